@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.20)
+project(forven_kernel LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+pybind11_add_module(_kernel NO_EXTRAS ${sources})
+# Without fused multiply-add, every instruction set gives the same bits.
+target_compile_options(_kernel PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno)
+install(TARGETS _kernel DESTINATION cpp_ext)

@@ -1,0 +1,1 @@
+"""The C++ kernel: indicators, rule evaluation and the simulator."""

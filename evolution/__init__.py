@@ -1,0 +1,1 @@
+"""Breeding of strategies: genomes, islands and the archive."""

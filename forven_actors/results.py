@@ -1,0 +1,77 @@
+"""What searches and research campaigns return."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from forven_core.config import Costs
+from forven_core.evidence import Check, Verdict
+from forven_core.model import Model
+
+
+class Member(Model):
+    """A stored strategy, with its figures on the open bars. Over several markets, each is their mean."""
+
+    id: str
+    source: str
+    sharpe: float
+    skill_sharpe: float
+    total_return: float
+    daily_drawdown: float = Field(description="The deepest fall of equity marked at each day's end.")
+    trades: int
+    complexity: int
+
+
+class ArchiveCell(Model):
+    """The best skill Sharpe found for one behaviour."""
+
+    holding: str
+    direction: str
+    exposure: str
+    style: str
+    skill_sharpe: float
+
+
+class SearchResult(Model):
+    markets: list[str]
+    generated: bool = Field(description="Some market's prices are generated, not real.")
+    costs: Costs
+    seed: int
+    sealed_from: datetime
+    generations: int
+    total_generations: int = Field(description="With those of the earlier runs that this one carried on.")
+    evaluated: int = Field(description="Distinct genomes backtested.")
+    cache_hits: int
+    search_seconds: float
+    search_bars: int
+    archive_coverage: float
+    archive_axes: dict[str, list[str]] = Field(description="Each behaviour's labels, in order.")
+    archive: list[ArchiveCell]
+    evicted: int = Field(description="Elites that a dream found fragile.")
+    front: list[Member]
+
+
+class Candidate(Member):
+    verdict: Verdict
+    reason: str
+    checks: list[Check]
+
+
+class FunnelStep(Model):
+    name: str
+    remaining: int
+    fell: dict[str, int] = Field(description="How many fell here, by reason.")
+
+
+class ResearchResult(SearchResult):
+    looks: int = Field(description="Looks taken so far at these markets' sealed bars.")
+    workspace_looks: int
+    expected_false_certificates: float
+    funnel: list[FunnelStep]
+    candidates: list[Candidate] = Field(description="The finalist first, then the best that fell.")
+    report: Path | None
+
+    @property
+    def certified(self) -> list[Candidate]:
+        return [each for each in self.candidates if each.verdict is Verdict.CERTIFIED]

@@ -1,0 +1,43 @@
+"""Settings, with their defaults and limits."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import Field
+
+from forven_core.model import Model
+
+
+class AutonomyMode(StrEnum):
+    """How much the hive does unasked."""
+
+    Observe = "observe"
+    Manual = "observe"
+    Semi = "semi"
+    Auto = "auto"
+
+
+class Costs(Model):
+    """Paid on every fill, in basis points of its value."""
+
+    fee_bps: float = Field(4.5, ge=0, le=1000)
+    slippage_bps: float = Field(2.0, ge=0, le=1000)
+
+
+class EvolutionConfig(Model):
+    islands: int = Field(5, ge=1, le=256)
+    population: int = Field(100, ge=8, le=10_000, description="Genomes bred per island and generation.")
+    migrate_every: int = Field(10, ge=1, le=1000, description="Generations between migrations.")
+    migrants: int = Field(4, ge=0, le=1000)
+    min_trades_per_year: float = Field(20, ge=0, le=100_000)
+    research_generations: int = Field(60, ge=1, le=1_000_000)
+    cache_megabytes: int = Field(256, ge=1, le=65_536, description="Indicator cache per island.")
+
+
+class HiveConfig(Model):
+    home: Path | None = Field(None, description="The workspace; by default FORVEN_HOME.")
+    total_capital: float = Field(100_000, gt=0, le=1e12)
+    max_agents: int = Field(20, ge=1, le=10_000)
+    initial_mode: AutonomyMode = AutonomyMode.Observe
+    costs: Costs = Field(default_factory=Costs)
+    evolution: EvolutionConfig = Field(default_factory=EvolutionConfig)

@@ -1,0 +1,38 @@
+"""What the checks found out about a strategy."""
+
+from enum import StrEnum
+
+from pydantic import Field, JsonValue
+
+from forven_core.model import Model
+
+
+class Verdict(StrEnum):
+    CERTIFIED = "certified"
+    REJECTED = "rejected"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Check(Model):
+    """One test of one strategy. A check that lacked the data to decide is neither passed nor `decided`."""
+
+    name: str
+    value: float | None
+    threshold: float | None
+    passed: bool
+    reason: str
+    decided: bool = True
+    sealed: bool = Field(False, description="Read sealed bars, so its figures are for people only.")
+    metrics: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Evidence(Model):
+    """A verdict with its checks, stamped with the data and the engine that produced them."""
+
+    strategy_id: str
+    verdict: Verdict
+    reason: str
+    checks: list[Check]
+    data: str = Field(description="Fingerprint of the bars that the checks read.")
+    engine: str
+    look: int | None = Field(None, description="Which look at the sealed bars this took, if any.")

@@ -1,0 +1,1 @@
+"""Price histories: imported, generated and resampled."""
