@@ -1,0 +1,121 @@
+"""Markets whose truth is known: pure noise, and the same noise with an edge planted in it."""
+
+from math import exp, log1p, sqrt
+
+import numpy as np
+
+from forven_core.config import Costs
+from forven_core.errors import ConfigError, did_you_mean
+from forven_core.markets import generated_edges as edges
+from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.generated_edges import Edge
+from forven_core.markets.generated_held_out import held_out
+from forven_core.markets.generated_noise import DAYS_PER_YEAR, FIRST_PRICE, YEAR_SECONDS, Noise
+
+_EDGES = {
+    "reversal": edges.reversal,
+    "momentum": edges.momentum,
+    "breakout": edges.breakout,
+    "time_of_day": edges.time_of_day,
+    "volatility_conditioned": edges.volatility_conditioned,
+    "held_out": held_out,
+}
+FAMILIES = tuple(_EDGES)
+MAX_SHARPE = 6.0
+
+_DEFAULT_COSTS = Costs()
+_MAX_PASSES = 6
+_TOLERANCE = 0.03  # of the strength; the trades of one history are too few to fix it much closer
+
+
+def noise_market(
+    name: str, seed: int, *, years: float = 8.0, bar_seconds: int = 3600, drift: float = 0.0
+) -> Market:
+    """A market with nothing to time. `drift` is the expected return of holding it for a year."""
+    if not -1 < drift <= 10:
+        raise ConfigError(f"drift is {drift}. Give an annual return above -1 and at most 10.")
+    bars = Noise.draw(seed, years, bar_seconds).bars(log1p(drift) * bar_seconds / YEAR_SECONDS)
+    return Market(name, bars, bar_seconds, generated=True)
+
+
+def planted_market(
+    name: str,
+    seed: int,
+    *,
+    family: str,
+    sharpe: float,
+    years: float = 8.0,
+    bar_seconds: int = 3600,
+    costs: Costs = _DEFAULT_COSTS,
+) -> Market:
+    """The seed's noise, drifting in favour of `planted_rule(family, seed)` whenever that holds a position.
+
+    The drift is one multiple of volatility throughout, set so that the rule's expected annual Sharpe after
+    `costs` is `sharpe`. Luck is left in: a backtest scatters round it by about 1 / sqrt(years).
+    """
+    edge = _edge(family, seed)
+    if not 0 <= sharpe <= MAX_SHARPE:
+        raise ConfigError(f"sharpe is {sharpe}. A planted edge has a Sharpe from 0 to {MAX_SHARPE:g}.")
+    noise = Noise.draw(seed, years, bar_seconds)
+    cost = (costs.fee_bps + costs.slippage_bps) / 10_000
+
+    # The drift moves the signals, and so the strength that is needed. The first is a rough guess.
+    strength = (sharpe + 0.8) * sqrt(bar_seconds / YEAR_SECONDS / 0.3)
+    for _ in range(_MAX_PASSES):
+        position, fills = _trade(edge, noise, strength)
+        if not position.any():
+            raise ConfigError(
+                f"The {family} rule never trades in {years:g} years of {bar_seconds}-second bars. "
+                "Ask for more years or shorter bars."
+            )
+        drift = strength * noise.volatility * position
+        needed = _needed_strength(noise, position, drift, fills * cost, sharpe)
+        if abs(needed - strength) <= _TOLERANCE * strength:
+            break
+        strength = needed
+    if edge.one_sided:
+        # Left alone, the edge would compound to absurd prices, so the other bars give it back. Only a rule
+        # that ignores prices is one-sided, and its trades are therefore unchanged.
+        idle = noise.volatility * (position == 0)
+        drift -= idle * drift.sum() / idle.sum()
+    return Market(name, noise.bars(drift), bar_seconds, generated=True)
+
+
+def planted_rule(family: str, seed: int) -> str:
+    """The strategy that the edge of `planted_market` was made for."""
+    return _edge(family, seed).rule
+
+
+def _edge(family: str, seed: int) -> Edge:
+    if family not in _EDGES:
+        hint = did_you_mean(family, FAMILIES) or f" Choose from {', '.join(FAMILIES)}."
+        raise ConfigError(f"There is no edge family '{family}'.{hint}")
+    return _EDGES[family](np.random.default_rng([seed, 1 + FAMILIES.index(family)]))
+
+
+def _trade(edge: Edge, noise: Noise, strength: float) -> tuple[Floats, Floats]:
+    """The rule's side during each bar, and its fills at each open, as it trades the prices that it moves."""
+    signal, hold = edge.new_signal(noise), edge.hold
+    position, fills = np.zeros(len(noise.timestamp)), np.zeros(len(noise.timestamp))
+    moves, pushes = noise.steps.sum(axis=0).tolist(), (strength * noise.volatility).tolist()
+    close, side, wanted, leaves = FIRST_PRICE, 0, 0, -1
+    for bar, (move, push) in enumerate(zip(moves, pushes, strict=True)):
+        if side and (bar == leaves or wanted == -side):
+            fills[bar] += 1
+            side = 0
+        if wanted and not side:
+            fills[bar] += 1
+            side, leaves = wanted, bar + hold
+        if side:
+            position[bar] = side
+        close *= exp(move + side * push)
+        wanted = signal(bar, close)
+    return position, fills
+
+
+def _needed_strength(noise: Noise, position: Floats, drift: Floats, paid: Floats, sharpe: float) -> float:
+    """The strength at which these trades would be expected to earn their costs and `sharpe` on top."""
+    day = (noise.timestamp - noise.timestamp[0]) // DAY_SECONDS
+    daily = np.bincount(day, position * np.expm1(noise.steps.sum(axis=0) + drift) - paid)
+    profit = sharpe / sqrt(DAYS_PER_YEAR) * daily.std() * len(daily)
+    return float((profit + paid.sum()) / np.sum(np.abs(position) * noise.volatility))
