@@ -1,0 +1,1 @@
+"""The `forven` command. Commands import what they need when they run, so that `--help` stays quick."""

@@ -1,0 +1,71 @@
+"""The `forven` command: its subcommands, and how a failure becomes one line and an exit code."""
+
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from forven_actors.cli import data
+from forven_core.errors import ForvenError
+
+app = typer.Typer(
+    help="Breed trading strategies on Ray at C++ speed, and tell real edges from luck.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(data.app, name="data")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"forven {metadata.version('forven-actors')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        code = app(prog_name="forven", standalone_mode=False)
+    except ForvenError as error:
+        _fail(str(error), 1)
+    except typer.TyperException as error:
+        _fail(_usage(error), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+    except typer.Abort:
+        _fail("Stopped, with no answer given.", 1)
+    if code == 128 + signal.SIGINT:  # typer's result for a KeyboardInterrupt
+        _fail("Interrupted. Run the same command to carry on.", code)
+    sys.exit(code)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Treat a request to terminate like Ctrl-C, so that a search saves its progress."""
+    raise KeyboardInterrupt
+
+
+def _usage(error: typer.TyperException) -> str:
+    context: typer.Context | None = getattr(error, "ctx", None)
+    command = context.command_path if context else "forven"
+    message = error.format_message()
+    if message.startswith("Usage:"):  # a group of commands, called with none
+        message = "Missing command."
+    return f"{message if message.endswith(('.', '?')) else message + '.'} See '{command} --help'."
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    one_line = "".join(each if each.isprintable() else " " for each in message)
+    print(one_line, file=sys.stderr)
+    sys.exit(code)

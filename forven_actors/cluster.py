@@ -1,0 +1,139 @@
+"""This process's connection to Ray: one it already has, the cluster at RAY_ADDRESS, or an embedded one."""
+
+import atexit
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+from urllib.parse import urlsplit
+
+from forven_actors.embedded import EmbeddedRay
+from forven_core.errors import ForvenError
+
+if TYPE_CHECKING:
+    from ray import ObjectRef
+
+T = TypeVar("T")
+
+ATTACH_TIMEOUT_SECONDS = 5
+
+_lock = threading.RLock()
+_users = 0
+_teardown = ExitStack()
+
+
+def connect() -> None:
+    """Make Ray usable in this process. Calls nest: the last `disconnect` ends what the first began."""
+    global _users, _teardown
+    with _lock:
+        if _users == 0:
+            with ExitStack() as teardown:
+                _open(teardown)
+                _teardown = teardown.pop_all()
+            # Registered after Ray's own exit hook, so that it runs first and spares that hook's pause.
+            atexit.register(_close)
+        _users += 1
+
+
+def disconnect() -> None:
+    """Undo one `connect`. A Ray that the caller initialised, or a cluster attached to, keeps running."""
+    global _users
+    with _lock:
+        if _users == 1:
+            _close()
+        _users = max(_users - 1, 0)
+
+
+@overload
+def fetch(refs: "ObjectRef[T]") -> T: ...
+@overload
+def fetch(refs: "Sequence[ObjectRef[T]]") -> list[T]: ...
+def fetch(refs: Any) -> Any:
+    """`ray.get`, except that a ForvenError arrives as itself, without Ray's traceback in its message."""
+    import ray
+
+    try:
+        return ray.get(list(refs) if isinstance(refs, Sequence) else refs)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ForvenError):
+            raise error.cause from None
+        raise
+
+
+def _close() -> None:
+    atexit.unregister(_close)
+    _teardown.close()
+
+
+def _open(teardown: ExitStack) -> None:
+    import ray
+
+    if ray.is_initialized():
+        return
+    address = os.environ.get("RAY_ADDRESS", "")
+    if address in ("", "local"):
+        _start(teardown)
+    else:
+        _attach(address, teardown)
+
+
+def _start(teardown: ExitStack) -> None:
+    from ray._raylet import AuthenticationTokenLoader
+
+    embedded = EmbeddedRay()
+    teardown.callback(embedded.stop)
+    # Ray keeps the first token that it reads, and each embedded cluster has its own.
+    tokens = AuthenticationTokenLoader.instance()
+    tokens.reset_cache()
+    teardown.callback(tokens.reset_cache)
+    _stay_on_loopback(teardown)
+    with embedded.environment():
+        _join(embedded.address(), teardown)
+
+
+def _attach(address: str, teardown: ExitStack) -> None:
+    from ray.exceptions import AuthenticationError
+
+    try:
+        if address != "auto":
+            # Ray itself would retry for minutes.
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            if not parts.hostname or not parts.port:
+                raise ValueError("expected HOST:PORT")
+            socket.create_connection((parts.hostname, parts.port), ATTACH_TIMEOUT_SECONDS).close()
+            if parts.hostname in ("127.0.0.1", "localhost"):
+                _stay_on_loopback(teardown)
+        _join(address, teardown)
+    except AuthenticationError as error:
+        raise ForvenError(
+            f"RAY_ADDRESS is '{address}', but that cluster's token is missing or wrong. "
+            "Set RAY_AUTH_TOKEN to it."
+        ) from error
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ForvenError(
+            f"RAY_ADDRESS is '{address}', but no Ray cluster answers there ({cause}). "
+            "Start it, or unset RAY_ADDRESS to run on this machine."
+        ) from error
+
+
+def _stay_on_loopback(teardown: ExitStack) -> None:
+    """Stop Ray swapping 127.0.0.1 for the machine's network address. It reads the variable only on import."""
+    from ray._private import ray_constants
+
+    teardown.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def _join(address: str, teardown: ExitStack) -> None:
+    import ray
+
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    teardown.callback(ray.shutdown)
+    ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+    if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces the program's handler with its own

@@ -1,0 +1,76 @@
+"""The process that owns an embedded Ray cluster, run as `python head.py SCRATCH`.
+
+It prints the cluster's address and waits on its standard input. A byte there, or the end of file that
+follows its parent's death however sudden, makes it stop every Ray process and delete SCRATCH.
+"""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+
+OBJECT_STORE_BYTES = 1 << 30  # an upper limit: pages are only taken as they are used
+
+
+def start_node(scratch: Path) -> Any:
+    """A head node without the dashboard, autoscaler and log monitor, which `ray.init` always starts."""
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    # Unless it finds this file at home, Ray's usage reporter asks cloud metadata addresses where it runs.
+    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    worker_environment = dict(os.environ)
+    os.environ["HOME"] = str(scratch)
+
+    class LeanNode(Node):
+        def start_api_server(self, **options: Any) -> None:
+            """With the dashboard off, this server's only job is to report usage."""
+
+        def start_raylet(self, *arguments: Any, **options: Any) -> None:
+            with patch.dict(os.environ, worker_environment, clear=True):
+                super().start_raylet(*arguments, **options)
+
+    parameters = RayParams(
+        node_ip_address="127.0.0.1",
+        temp_dir=str(scratch),
+        session_name="session",  # short, since a socket's path holds about a hundred characters
+        object_store_memory=min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
+        num_gpus=0,
+        include_dashboard=False,
+        include_log_monitor=False,
+        no_monitor=True,
+    )
+    return LeanNode(parameters, head=True, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def stop_descendants() -> None:
+    descendants = psutil.Process().children(recursive=True)
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                os.sched_yield()
+
+
+def main(scratch: Path) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        node = start_node(scratch)
+        print(node.gcs_address, flush=True)
+        sys.stdin.buffer.read(1)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        stop_descendants()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
