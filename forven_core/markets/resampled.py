@@ -87,7 +87,8 @@ def random_signs(market: Market, rng: np.random.Generator) -> Market:
     """Each bar mirrored or not, at random: direction is lost, while volatility and volume stay in place.
 
     A fair coin would leave half the variance as drift in simple returns. Keeping a log move x with
-    probability 1 / (1 + exp(x)) makes the expected simple return of every bar exactly zero.
+    probability 1 / (1 + exp(x)) makes the expected simple return of every bar exactly zero. Each bar
+    keeps its shape, and so whatever a target or stop inside one bar gained from it.
     """
     moves = Moves.of(market.bars)
     kept = rng.random(len(market.bars)) < 1 / (1 + np.exp(moves.close))
