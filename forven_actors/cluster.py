@@ -5,10 +5,13 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from forven_actors.embedded import EmbeddedRay
@@ -70,9 +73,7 @@ def _close() -> None:
 
 
 def _open(teardown: ExitStack) -> None:
-    import ray
-
-    if ray.is_initialized():
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return
     address = os.environ.get("RAY_ADDRESS", "")
     if address in ("", "local"):
@@ -82,17 +83,17 @@ def _open(teardown: ExitStack) -> None:
 
 
 def _start(teardown: ExitStack) -> None:
-    from ray._raylet import AuthenticationTokenLoader
-
     embedded = EmbeddedRay()
     teardown.callback(embedded.stop)
+    from ray._raylet import AuthenticationTokenLoader  # loads while the cluster starts
+
     # Ray keeps the first token that it reads, and each embedded cluster has its own.
     tokens = AuthenticationTokenLoader.instance()
     tokens.reset_cache()
     teardown.callback(tokens.reset_cache)
     _stay_on_loopback(teardown)
     with embedded.environment():
-        _join(embedded.address(), teardown)
+        _join(embedded.address(), teardown, import_path=sys.path)
 
 
 def _attach(address: str, teardown: ExitStack) -> None:
@@ -107,7 +108,7 @@ def _attach(address: str, teardown: ExitStack) -> None:
             socket.create_connection((parts.hostname, parts.port), ATTACH_TIMEOUT_SECONDS).close()
             if parts.hostname in ("127.0.0.1", "localhost"):
                 _stay_on_loopback(teardown)
-        _join(address, teardown)
+        _join(address, teardown, import_path=sys.path[:1])
     except AuthenticationError as error:
         raise ForvenError(
             f"RAY_ADDRESS is '{address}', but that cluster's token is missing or wrong. "
@@ -129,11 +130,18 @@ def _stay_on_loopback(teardown: ExitStack) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
 
 
-def _join(address: str, teardown: ExitStack) -> None:
+def _join(address: str, teardown: ExitStack, import_path: Sequence[str]) -> None:
     import ray
+    from ray.job_config import JobConfig
 
+    # Workers import from where the driver does. Unless the job is a client's, Ray puts the working
+    # directory first, where any folder named `evolution` would hide the installed package.
+    folders = [str(Path(each).absolute()) for each in reversed(import_path)]
+    job = JobConfig(_client_job=True, _py_driver_sys_path=folders)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     teardown.callback(ray.shutdown)
-    ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+    # This listener prints a worker's death on stdout. The same news reaches the caller as an exception.
+    with patch("ray._private.worker.listen_error_messages"):
+        ray.init(address, job_config=job, logging_level=logging.CRITICAL, log_to_driver=False)
     if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces the program's handler with its own

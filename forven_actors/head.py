@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from unittest.mock import patch
 import psutil
 
 OBJECT_STORE_BYTES = 1 << 30  # an upper limit: pages are only taken as they are used
+POLL_SECONDS = 0.01
 
 
 def start_node(scratch: Path) -> Any:
@@ -33,8 +35,15 @@ def start_node(scratch: Path) -> Any:
             """With the dashboard off, this server's only job is to report usage."""
 
         def start_raylet(self, *arguments: Any, **options: Any) -> None:
-            with patch.dict(os.environ, worker_environment, clear=True):
+            # Told that the dashboard is not installed, the node's agent loads none of its modules.
+            with (
+                patch.dict(os.environ, worker_environment, clear=True),
+                patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+            ):
                 super().start_raylet(*arguments, **options)
+            # Ray's own wait for the node, which follows and reports a failure, looks only once a second.
+            while not self.get_gcs_client().get_all_node_info() and not self.dead_processes():
+                time.sleep(POLL_SECONDS)
 
     parameters = RayParams(
         node_ip_address="127.0.0.1",
@@ -45,6 +54,10 @@ def start_node(scratch: Path) -> Any:
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
+        _system_config={
+            "enable_metrics_collection": False,
+            "prestart_worker_first_driver": False,  # the driver would wait for those workers
+        },
     )
     return LeanNode(parameters, head=True, shutdown_at_exit=False, spawn_reaper=True)
 
@@ -57,7 +70,7 @@ def stop_descendants() -> None:
     for process in descendants:
         with suppress(psutil.NoSuchProcess):
             while process.status() != psutil.STATUS_ZOMBIE:
-                os.sched_yield()
+                time.sleep(POLL_SECONDS)
 
 
 def main(scratch: Path) -> None:
