@@ -1,0 +1,139 @@
+"""Files and frames as batches of named columns, with nothing yet assumed about the cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.csv
+
+from forven_core.errors import DataError
+from forven_core.markets.bars import COLUMNS
+from forven_core.markets.validation import FIX_OR_DROP
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 20_000_000
+MAX_FILE_BYTES = 4 * 10**9
+MAX_RAGGED_ROWS = 10_000
+
+
+@dataclass
+class Source:
+    """`batches` yields the columns in the order of COLUMNS. Messages call the first row `first_row`."""
+
+    label: str
+    first_row: int
+    batches: Iterator[Sequence[pa.Array]]
+    ragged: list[int] = field(default_factory=list)
+
+
+def open_file(path: Path, drop_bad_rows: bool) -> Source:
+    if not path.is_file():
+        raise DataError(f"{path} is not a file. Give the path of a CSV, gzipped CSV or Parquet file.")
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise DataError(f"{path.name} has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}. Split it.")
+    if size == 0:
+        raise DataError(f"{path.name} is empty. Give a file with a header and at least two bars.")
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return Source(path.name, 1, _parquet_batches(path))
+    ragged: list[int] = []
+    return Source(path.name, 2, _csv_batches(path, ragged, drop_bad_rows), ragged)
+
+
+def open_frame(frame: "pd.DataFrame") -> Source:
+    """Rows are numbered from 0, as `iloc` takes them."""
+    import pandas as pd
+
+    label = "The frame"
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"Cannot read bars from a {type(frame).__name__}. Give a path or a pandas DataFrame.")
+    check_size(label, len(frame))
+    columns = [(str(name), column) for name, column in frame.items()]
+    has_times = any(_folded(name) == "timestamp" for name, _ in columns)
+    indexes_times = isinstance(frame.index, pd.DatetimeIndex) or _folded(str(frame.index.name)) == "timestamp"
+    if indexes_times and not has_times:
+        columns.append(("timestamp", frame.index.to_series()))
+    by_name = dict(columns)
+    chosen = [by_name[name] for name in _choose_columns(label, [name for name, _ in columns])]
+    typed = [pa.array(column.astype("string") if column.dtype == object else column) for column in chosen]
+    return Source(label, 0, (batch.columns for batch in pa.table(typed, names=COLUMNS).to_batches()))
+
+
+def check_size(label: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise DataError(f"{label} has over {MAX_ROWS:,} rows. Use a longer timeframe or a shorter history.")
+
+
+def _parquet_batches(path: Path) -> Iterator[Sequence[pa.Array]]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        check_size(path.name, file.metadata.num_rows)
+        schema = file.schema_arrow
+        times = [column.name for column in schema if pa.types.is_timestamp(column.type)]
+        # pandas saves a DatetimeIndex as a column, under whatever name the index had.
+        index = times[0] if len(times) == 1 and "timestamp" not in map(_folded, schema.names) else None
+        names = _choose_columns(path.name, ["timestamp" if name == index else name for name in schema.names])
+        names[0] = index or names[0]
+        for batch in file.iter_batches(columns=names):
+            yield batch.select(names).columns
+
+
+def _csv_batches(path: Path, ragged: list[int], drop_bad_rows: bool) -> Iterator[Sequence[pa.Array]]:
+    # Arrow numbers rows only when it reads on one thread. Blank lines are kept so that the numbers hold.
+    reading = pyarrow.csv.ReadOptions(use_threads=False)
+    refusals: list[str] = []
+
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip():
+            return "skip"
+        if drop_bad_rows and len(ragged) < MAX_RAGGED_ROWS:
+            ragged.append(row.number)
+            return "skip"
+        advice = "Too many rows are like it to drop." if drop_bad_rows else FIX_OR_DROP
+        found = f"{row.actual_columns} cells, where the header has {row.expected_columns}"
+        refusals.append(f"{path.name} row {row.number}: {found}. {advice}")
+        return "error"
+
+    lenient = pyarrow.csv.ParseOptions(invalid_row_handler=lambda _: "skip", ignore_empty_lines=False)
+    with pyarrow.csv.open_csv(path, reading, lenient) as header:
+        names = _choose_columns(path.name, header.schema.names)
+    parsing = pyarrow.csv.ParseOptions(invalid_row_handler=on_ragged, ignore_empty_lines=False)
+    as_text = pyarrow.csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()),
+        include_columns=names,
+        null_values=[""],
+        strings_can_be_null=True,
+    )
+    try:
+        with pyarrow.csv.open_csv(path, reading, parsing, as_text) as batches:
+            for batch in batches:
+                yield batch.columns
+    except pa.ArrowInvalid:
+        if refusals:
+            raise DataError(refusals[0]) from None
+        raise
+
+
+def _choose_columns(label: str, names: Sequence[str]) -> list[str]:
+    """The source's own spelling of each of COLUMNS."""
+    chosen = []
+    for wanted in COLUMNS:
+        matches = [name for name in names if _folded(name) == wanted]
+        if len(matches) > 1:
+            raise DataError(f"{label} has {len(matches)} columns called '{wanted}'. Keep one.")
+        if not matches:
+            found = ", ".join(repr(name[:40]) for name in names[:12]) or "none"
+            raise DataError(
+                f"{label} has no '{wanted}' column (found {found}). Name the columns {', '.join(COLUMNS)}."
+            )
+        chosen.append(matches[0])
+    return chosen
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()

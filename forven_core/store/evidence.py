@@ -1,0 +1,47 @@
+"""Every verdict reached. Newer evidence is added beside the old, which is kept."""
+
+import json
+
+from forven_core.clock import Clock
+from forven_core.evidence import Evidence
+from forven_core.store.database import Database
+from forven_core.store.strategies import Strategies
+
+
+class EvidenceLog:
+    def __init__(self, database: Database, strategies: Strategies, clock: Clock) -> None:
+        self._database = database
+        self._strategies = strategies
+        self._clock = clock
+
+    def put(self, evidence: Evidence) -> None:
+        with self._database.transaction():
+            self._database.insert(
+                "evidence",
+                strategy_id=self._strategies.get(evidence.strategy_id).id,
+                data=evidence.data,
+                engine=evidence.engine,
+                # pydantic's own JSON would turn an infinite figure into null.
+                document=json.dumps(evidence.model_dump()),
+                stored_at=self._clock.now(),
+            )
+
+    def get(self, strategy_id: str, data: str, engine: str) -> Evidence | None:
+        """The newest evidence from exactly these bars and this engine."""
+        return self._newest("strategy_id = ? AND data = ? AND engine = ?", strategy_id, data, engine)
+
+    def latest(self, strategy_id: str) -> Evidence | None:
+        """The newest evidence, stale or not."""
+        return self._newest("strategy_id = ?", strategy_id)
+
+    def history(self, strategy_id: str) -> list[Evidence]:
+        """All of it, oldest first."""
+        rows = self._database.rows(
+            "SELECT document FROM evidence WHERE strategy_id = ? ORDER BY id", strategy_id
+        )
+        return [Evidence(**json.loads(row["document"])) for row in rows]
+
+    def _newest(self, condition: str, *parameters: str) -> Evidence | None:
+        sql = f"SELECT document FROM evidence WHERE {condition} ORDER BY id DESC LIMIT 1"
+        document = self._database.value(sql, *parameters)
+        return None if document is None else Evidence(**json.loads(document))

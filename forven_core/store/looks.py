@@ -1,0 +1,92 @@
+"""The ledger of looks at sealed bars. Triggers keep it append-only.
+
+A look is written against its markets, so merged ledgers add up with no row rewritten. It also records the
+last bar that it could see, and counts for as long as that bar is sealed: a seal moved past it starts afresh.
+"""
+
+import builtins
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from forven_core.clock import Clock
+from forven_core.model import Model
+from forven_core.store.database import Database
+from forven_core.store.market_info import Time, market_row, market_rows
+from forven_core.store.seals import Seals
+
+_ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"
+
+
+class Look(Model):
+    id: int
+    strategy_id: str
+    data: str = Field(description="Fingerprint of the bars.")
+    markets: list[str]
+    purpose: str
+    number: int = Field(description="The looks at these sealed bars when it was taken, itself included.")
+    sealed_from: Time
+    taken_at: Time
+
+
+class Looks:
+    def __init__(self, database: Database, seals: Seals, clock: Clock) -> None:
+        self._database = database
+        self._seals = seals
+        self._clock = clock
+
+    def take(self, markets: Sequence[str], strategy_id: str, data: str, purpose: str) -> Look:
+        """Fixes the seals and commits the look: call it before computing. Asking again returns the same one."""
+        with self._database.transaction():
+            rows = market_rows(self._database, markets)
+            key = {
+                "strategy_id": strategy_id,
+                "data": data,
+                "markets": json.dumps([row["name"] for row in rows]),
+            }
+            find = "SELECT * FROM looks WHERE strategy_id = ? AND data = ? AND markets = ?"
+            if earlier := self._database.row(find, *key.values()):
+                return _look(earlier)
+            self._database.insert(
+                "looks",
+                **key,
+                purpose=purpose,
+                number=self.count(markets) + 1,
+                sealed_from=self._seals.fix([row["ledger"] for row in rows]),
+                taken_at=self._clock.now(),
+            )
+            look = _look(self._database.rows(find, *key.values())[0])
+            for row in rows:
+                self._database.insert(
+                    "look_markets", market=row["name"], look_id=look.id, last_time=row["last_time"]
+                )
+            return look
+
+    def count(self, markets: Sequence[str]) -> int:
+        """The looks at the bars now sealed in these markets' ledger; over several ledgers, the most."""
+        sql = f"SELECT count(DISTINCT look_id) FROM {_ENTRIES} WHERE ledger = ? AND entry.last_time >= ?"
+        with self._database.snapshot():
+            ledgers = {row["ledger"] for row in market_rows(self._database, markets)}
+            return max(int(self._database.value(sql, each, self._seals.of(each).time)) for each in ledgers)
+
+    def total(self) -> int:
+        """Every look in the workspace."""
+        return self._database.value("SELECT count(*) FROM looks") or 0
+
+    def ledgers_used(self) -> int:
+        """How many ledgers have been looked at: each is a separate chance of a false certificate."""
+        return self._database.value(f"SELECT count(DISTINCT ledger) FROM {_ENTRIES}") or 0
+
+    def list(self, market: str) -> builtins.list[Look]:
+        """Every look in this market's ledger, oldest first."""
+        sql = f"SELECT * FROM looks WHERE id IN (SELECT look_id FROM {_ENTRIES} WHERE ledger = ?) ORDER BY id"
+        with self._database.snapshot():
+            return [
+                _look(row) for row in self._database.rows(sql, market_row(self._database, market)["ledger"])
+            ]
+
+
+def _look(row: sqlite3.Row) -> Look:
+    return Look(**{**dict(row), "markets": json.loads(row["markets"]), "taken_at": int(row["taken_at"])})

@@ -1,0 +1,130 @@
+"""The schema's history. `PRAGMA user_version` counts the migrations applied; a change is a new one at the end."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+
+def migrate(connection: sqlite3.Connection, lock: Path) -> None:
+    import filelock
+    import sqlite_utils
+
+    migrations = sqlite_utils.Migrations("forven")
+    for migration in MIGRATIONS:
+        migrations()(migration)
+    database = sqlite_utils.Database(connection, execute_plugins=False)
+    # SQLite does not wait its turn to change the journal mode, so processes queue here instead.
+    with filelock.FileLock(lock):
+        database.enable_wal()
+        with database.atomic():
+            migrations.apply(database)
+            database.execute(f"PRAGMA user_version = {len(migrations.applied(database))}")
+
+
+def create_markets(database: "Database") -> None:
+    database.table("markets").create(
+        {
+            "name": str,
+            "file": str,
+            "bar_seconds": int,
+            "days_per_year": float,
+            "generated": int,
+            "bar_count": int,
+            "first_bar": str,
+            "first_time": int,
+            "last_time": int,
+            "gaps": int,
+            "ledger": int,
+            "seal": int,
+            "seal_fixed": int,
+            "daily_closes": bytes,
+        },
+        pk="name",
+    ).create_index(["ledger"])
+
+
+def create_strategies(database: "Database") -> None:
+    database.table("versions").create({"version": str, "source": str, "seen_until": int}, pk="version")
+    database.table("lineage").create(
+        {"parent": str, "child": str},
+        pk=("parent", "child"),
+        foreign_keys=[("parent", "versions", "version"), ("child", "versions", "version")],
+    )
+    strategies = database.table("strategies").create(
+        {
+            "id": str,
+            "version": str,
+            "markets": str,
+            "timeframe": str,
+            "fee_bps": float,
+            "slippage_bps": float,
+            "stage": str,
+            "origin": str,
+            "parent_id": str,
+            "metrics": str,
+            "created_at": float,
+        },
+        pk="id",
+        foreign_keys=[("version", "versions", "version")],
+    )
+    strategies.create_index(["stage"])
+    of_strategy = [("strategy_id", "strategies", "id")]
+    database.table("moves").create(
+        {"id": int, "strategy_id": str, "from_stage": str, "to_stage": str, "reason": str, "moved_at": float},
+        pk="id",
+        foreign_keys=of_strategy,
+    ).create_index(["strategy_id"])
+    database.table("evidence").create(
+        {"id": int, "strategy_id": str, "data": str, "engine": str, "document": str, "stored_at": float},
+        pk="id",
+        foreign_keys=of_strategy,
+    ).create_index(["strategy_id"])
+    _append_only(database, "moves", "evidence")
+
+
+def create_ledger(database: "Database") -> None:
+    database.table("looks").create(
+        {
+            "id": int,
+            "strategy_id": str,
+            "data": str,
+            "markets": str,
+            "purpose": str,
+            "number": int,
+            "sealed_from": int,
+            "taken_at": float,
+        },
+        pk="id",
+    ).create_index(["strategy_id", "data", "markets"], unique=True)
+    database.table("look_markets").create(
+        {"market": str, "look_id": int, "last_time": int},
+        pk=("market", "look_id"),
+        foreign_keys=[("market", "markets", "name"), ("look_id", "looks", "id")],
+    )
+    _append_only(database, "looks", "look_markets")
+
+
+def create_checkpoints(database: "Database") -> None:
+    # A key has one row of JSON, whose field is null, and a row for each field of bytes.
+    database.table("checkpoints").create({"key": str, "field": str, "value": bytes}).create_index(["key"])
+
+
+def _append_only(database: "Database", *tables: str) -> None:
+    for table in tables:
+        for action in ("update", "delete"):
+            database.execute(
+                f"CREATE TRIGGER {table}_no_{action} BEFORE {action} ON {table} "
+                f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
+            )
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [
+    create_markets,
+    create_strategies,
+    create_ledger,
+    create_checkpoints,
+]

@@ -1,0 +1,191 @@
+"""Stored strategies. A version is a text; a strategy is a version on given markets, timeframe and costs."""
+
+import builtins
+import hashlib
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from forven_core.clock import Clock
+from forven_core.config import Costs
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.markets.timeframe import timeframe_label
+from forven_core.model import Model
+from forven_core.store.database import Database
+from forven_core.store.market_info import Time, market_rows
+from forven_core.store.stages import Move, Stage, check_move, parse_stage
+
+MAX_PAGE = 10_000
+_ID_LENGTH = 12
+_RECORDS = "SELECT strategies.*, source, seen_until FROM strategies JOIN versions USING (version)"
+_RAISE_SEEN_UNTIL = """
+    WITH RECURSIVE heirs(version) AS (SELECT ? UNION SELECT child FROM lineage JOIN heirs ON parent = version)
+    UPDATE versions SET seen_until = ? WHERE version IN heirs AND (seen_until IS NULL OR seen_until < ?)
+"""
+
+
+@dataclass(frozen=True)
+class NewStrategy:
+    """`version` is a hash of the content. `seen_until` is None for a text that has seen no bars."""
+
+    source: str
+    version: str
+    markets: Sequence[str]
+    costs: Costs
+    origin: str
+    seen_until: int | None
+    parent_id: str | None = None
+    metrics: dict[str, Any] | None = None
+
+
+class StrategyRecord(Model):
+    id: str
+    version: str
+    source: str
+    markets: list[str]
+    timeframe: str
+    costs: Costs
+    stage: Stage
+    origin: str
+    parent_id: str | None
+    seen_until: Time | None = Field(description="The latest bar that this version or an ancestor saw.")
+    metrics: dict[str, Any]
+    created_at: Time
+
+
+class Strategies:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def add(
+        self,
+        source: str,
+        version: str,
+        markets: Sequence[str],
+        costs: Costs,
+        *,
+        origin: str,
+        seen_until: int | None,
+        parent_id: str | None = None,
+        metrics: dict[str, Any] | None = None,
+    ) -> StrategyRecord:
+        """Adding again keeps the id, stage and origin, takes any new metrics, and can only raise `seen_until`."""
+        new = NewStrategy(source, version, markets, costs, origin, seen_until, parent_id, metrics)
+        return self.add_many([new])[0]
+
+    def add_many(self, strategies: Sequence[NewStrategy]) -> builtins.list[StrategyRecord]:
+        """All of them or none."""
+        with self._database.transaction():
+            ids = [self._add(new) for new in strategies]
+            return [self.get(strategy_id) for strategy_id in ids]
+
+    def get(self, id: str) -> StrategyRecord:
+        row = self._database.row(f"{_RECORDS} WHERE id = ?", id) if id.isprintable() else None
+        if row is None:
+            ids = (each["id"] for each in self._database.rows("SELECT id FROM strategies"))
+            near = [each for each in ids if each[:3] == id[:3] or each[-3:] == id[-3:]]
+            hint = (
+                did_you_mean(id[:100], near) or " Use an id that `forven evolve` or `forven research` gave."
+            )
+            raise NotFoundError(f"There is no strategy {id[:100]!r}.{hint}")
+        return _record(row)
+
+    def list(
+        self, stage: str | None = None, limit: int = 100, offset: int = 0
+    ) -> builtins.list[StrategyRecord]:
+        """Newest first."""
+        if not 1 <= limit <= MAX_PAGE or not 0 <= offset < 2**63:
+            raise ForvenError(
+                f"Cannot list {limit} strategies from {offset}. Ask for 1 to {MAX_PAGE:,}, from 0 or later."
+            )
+        where, parameters = _in_stage(stage)
+        sql = f"{_RECORDS} {where} ORDER BY strategies.rowid DESC LIMIT ? OFFSET ?"
+        return [_record(row) for row in self._database.rows(sql, *parameters, limit, offset)]
+
+    def count(self, stage: str | None = None) -> int:
+        where, parameters = _in_stage(stage)
+        return self._database.value(f"SELECT count(*) FROM strategies {where}", *parameters) or 0
+
+    def move(self, id: str, stage: str, reason: str) -> StrategyRecord:
+        """The only way that a stage changes. Moving to the present stage does nothing, so a retry is safe."""
+        target = parse_stage(stage)
+        with self._database.transaction():
+            current = self.get(id).stage
+            if target is not current:
+                check_move(id, current, target)
+                self._database.write("UPDATE strategies SET stage = ? WHERE id = ?", target, id)
+                self._database.insert(
+                    "moves",
+                    strategy_id=id,
+                    from_stage=current,
+                    to_stage=target,
+                    reason=reason,
+                    moved_at=self._clock.now(),
+                )
+            return self.get(id)
+
+    def history(self, id: str) -> builtins.list[Move]:
+        """Its moves, oldest first."""
+        rows = self._database.rows(
+            "SELECT from_stage, to_stage, reason, CAST(moved_at AS INTEGER) AS moved_at "
+            "FROM moves WHERE strategy_id = ? ORDER BY id",
+            self.get(id).id,
+        )
+        return [Move(**dict(row)) for row in rows]
+
+    def _add(self, new: NewStrategy) -> str:
+        rows = market_rows(self._database, new.markets)
+        markets = json.dumps([row["name"] for row in rows])
+        timeframe = ",".join(map(timeframe_label, sorted({row["bar_seconds"] for row in rows})))
+        # Adding zero gives 0, 0.0 and -0.0 one spelling.
+        costs = {"fee_bps": new.costs.fee_bps + 0.0, "slippage_bps": new.costs.slippage_bps + 0.0}
+        identity = json.dumps([new.version, markets, timeframe, costs])
+        strategy_id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
+
+        self._add_version(new)
+        metrics = json.dumps(new.metrics or {})
+        if self._database.row("SELECT 1 FROM strategies WHERE id = ?", strategy_id) is None:
+            self._database.insert(
+                "strategies",
+                id=strategy_id,
+                version=new.version,
+                markets=markets,
+                timeframe=timeframe,
+                **costs,
+                stage=Stage.QUICK_SCREEN,
+                origin=new.origin,
+                parent_id=new.parent_id,
+                metrics=metrics,
+                created_at=self._clock.now(),
+            )
+        elif new.metrics is not None:
+            self._database.write("UPDATE strategies SET metrics = ? WHERE id = ?", metrics, strategy_id)
+        return strategy_id
+
+    def _add_version(self, new: NewStrategy) -> None:
+        self._database.write("INSERT OR IGNORE INTO versions VALUES (?, ?, NULL)", new.version, new.source)
+        seen = [new.seen_until]
+        if new.parent_id is not None:
+            parent = self.get(new.parent_id)
+            self._database.write("INSERT OR IGNORE INTO lineage VALUES (?, ?)", parent.version, new.version)
+            seen.append(parent.seen_until)
+        latest = max((int(time) for time in seen if time is not None), default=None)
+        if latest is not None:
+            self._database.write(_RAISE_SEEN_UNTIL, new.version, latest, latest)
+
+
+def _in_stage(stage: str | None) -> tuple[str, list[Stage]]:
+    return ("", []) if stage is None else ("WHERE stage = ?", [parse_stage(stage)])
+
+
+def _record(row: sqlite3.Row) -> StrategyRecord:
+    fields = dict(row)
+    fields["costs"] = Costs(fee_bps=fields.pop("fee_bps"), slippage_bps=fields.pop("slippage_bps"))
+    fields["markets"], fields["metrics"] = json.loads(row["markets"]), json.loads(row["metrics"])
+    fields["created_at"] = int(row["created_at"])
+    return StrategyRecord(**fields)

@@ -1,0 +1,53 @@
+"""One folder that holds everything, shared safely by threads and processes."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from forven_core.clock import Clock, SystemClock
+from forven_core.errors import ForvenError
+from forven_core.store.checkpoints import Checkpoints
+from forven_core.store.database import Database
+from forven_core.store.evidence import EvidenceLog
+from forven_core.store.looks import Looks
+from forven_core.store.markets import Markets
+from forven_core.store.seals import Seals
+from forven_core.store.strategies import Strategies
+
+
+class Store:
+    """The workspace at `home`: by default FORVEN_HOME, else the user's data folder."""
+
+    def __init__(self, home: Path | None = None, clock: Clock | None = None) -> None:
+        self.home = Path(home or _default_home()).expanduser().absolute()
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ForvenError(
+                f"The workspace {self.home} cannot be made: {error.strerror}. Set FORVEN_HOME to a folder."
+            ) from error
+        clock = clock or SystemClock()
+        self._database = Database(self.home / "forven.db")
+        seals = Seals(self._database)
+        self.looks = Looks(self._database, seals, clock)
+        self.markets = Markets(self._database, seals, self.looks, self.home / "bars")
+        self.strategies = Strategies(self._database, clock)
+        self.evidence = EvidenceLog(self._database, self.strategies, clock)
+        self.checkpoints = Checkpoints(self._database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _default_home() -> str:
+    if home := os.environ.get("FORVEN_HOME"):
+        return home
+    import platformdirs
+
+    return platformdirs.user_data_dir("forven-actors", appauthor=False)
