@@ -1,2 +1,143 @@
+// Converts between Python and the kernel, which knows nothing of Python.
+#include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
-PYBIND11_MODULE(_kernel, m) { m.doc() = "kernel"; }
+#include <pybind11/stl.h>
+
+#include <mutex>
+
+#include "simulator.hpp"
+#include "stream.hpp"
+
+namespace py = pybind11;
+using namespace forven;
+using namespace py::literals;
+
+namespace {
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
+
+template <class T>
+std::span<const T> column(const Array<T>& array) {
+  if (array.ndim() != 1) throw std::invalid_argument("array: needs one dimension");
+  return {array.data(), std::size_t(array.size())};
+}
+
+template <class T>
+py::array_t<T> to_array(std::vector<T> values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  py::capsule owner(owned, [](void* dropped) { delete static_cast<std::vector<T>*>(dropped); });
+  return py::array_t<T>(py::ssize_t(owned->size()), owned->data(), owner);
+}
+
+// Lets any thread call a simulator, with the GIL released.
+class Shared {
+ public:
+  Shared(const Array<std::int64_t>& stamps, const Array<double>& open, const Array<double>& high, const Array<double>& low,
+         const Array<double>& close, double days_per_year, std::size_t cache_bytes)
+      : simulator_(Tape(column(stamps), column(open), column(high), column(low), column(close)), days_per_year, cache_bytes) {}
+
+  template <class Work>
+  auto with(Work&& work) {
+    const py::gil_scoped_release released;
+    const std::scoped_lock lock(mutex_);
+    return work(simulator_);
+  }
+
+ private:
+  Simulator simulator_;
+  std::mutex mutex_;
+};
+
+py::tuple score(Shared& self, const std::vector<py::bytes>& programs, std::size_t start, std::size_t stop, double fee,
+                double slippage, bool keep_days) {
+  const std::vector<std::string_view> views(programs.begin(), programs.end());
+  std::vector<Score> scores;
+  std::vector<double> skill;
+  self.with([&](Simulator& simulator) {
+    simulator.cover(start, stop, {fee, slippage});
+    const Marks& marks = simulator.marks();
+    if (keep_days) skill.reserve(views.size() * marks.count);
+    for (const std::string_view program : views) {
+      scores.push_back(simulator.score(program));
+      if (keep_days) skill.insert(skill.end(), marks.skill.data(), marks.skill.data() + marks.count);
+    }
+  });
+  return py::make_tuple(to_array(std::move(scores)), to_array(std::move(skill)));
+}
+
+py::dict run(Shared& self, const py::bytes& program, std::size_t start, std::size_t stop, double fee, double slippage, bool skip) {
+  const std::string_view view = program;
+  Statement statement;
+  std::vector<std::int64_t> days;
+  std::vector<double> returns, skill, market;
+  self.with([&](Simulator& simulator) {
+    simulator.cover(start, stop, {fee, slippage});
+    statement = simulator.run(view, skip);
+    const Marks& marks = simulator.marks();
+    const auto copy = [&](auto& into, const auto* from) { into.assign(from, from + marks.count); };
+    copy(days, &simulator.tape().days[marks.first_day]);
+    copy(returns, marks.returns.data());
+    copy(skill, marks.skill.data());
+    copy(market, marks.market.data());
+  });
+  return py::dict("score"_a = to_array(std::vector{statement.score}), "trades"_a = to_array(std::move(statement.trades)),
+                  "equity"_a = to_array(std::move(statement.equity)), "held"_a = to_array(std::move(statement.held)),
+                  "fees"_a = statement.fees, "slippage"_a = statement.slippage, "days"_a = to_array(std::move(days)),
+                  "returns"_a = to_array(std::move(returns)), "skill"_a = to_array(std::move(skill)),
+                  "market"_a = to_array(std::move(market)));
+}
+
+py::array_t<double> feed(Stream& self, const Array<double>& rows) {
+  if (rows.ndim() != 2 || std::size_t(rows.shape(1)) != self.inputs())
+    throw std::invalid_argument("rows: need one column for each input");
+  py::array_t<double> slots({rows.shape(0), py::ssize_t(kSlots)});
+  double* out = slots.mutable_data();
+  for (py::ssize_t row = 0; row < rows.shape(0); ++row) {
+    self.step(rows.data() + row * rows.shape(1));
+    for (int slot = 0; slot < kSlots; ++slot) *out++ = self.slot(slot);
+  }
+  return slots;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_kernel, module) {
+  PYBIND11_NUMPY_DTYPE(Score, total_return, sharpe, skill_sharpe, cost_sharpe, daily_drawdown, time_in_market,
+                       mean_bars_held, long_share, trend_share, trades, behaviour);
+  PYBIND11_NUMPY_DTYPE(Trade, entry_bar, exit_bar, entry_price, exit_price, quantity, net_return, side, reason);
+
+  py::list table;
+  for (const Operation& each : operations()) table.append(py::make_tuple(each.name, each.inputs, each.max_window, each.stateless));
+  module.attr("OPERATIONS") = table;
+  module.attr("SLOTS") = kSlotNames;
+  module.attr("EXIT_REASONS") = kExitNames;
+  module.attr("MAX_INSTRUCTIONS") = kMaxInstructions;
+  module.attr("MAX_DEPTH") = kMaxDepth;
+  module.attr("MAX_SIZE") = kMaxSize;
+  module.attr("SCORE") = py::dtype::of<Score>();
+
+  module.def("allow_vectors", [](bool allowed) { return (vectors_allowed = allowed) && has_vectors(); });
+  module.def("apply", [](std::size_t code, std::array<double, kMaxInputs> inputs) {
+    if (code >= operations().size() || !operations()[code].stateless) throw std::invalid_argument("apply: needs a stateless operation");
+    return operations()[code].start(0)->step(inputs);
+  });
+
+  py::class_<Shared>(module, "Simulator")
+      .def(py::init<const Array<std::int64_t>&, const Array<double>&, const Array<double>&, const Array<double>&,
+                    const Array<double>&, double, std::size_t>())
+      .def("provide",
+           [](Shared& self, double key, const Array<double>& values) {
+             self.with([key, view = column(values)](Simulator& simulator) { simulator.provide(key, view); });
+           })
+      .def("score", score)
+      .def("run", run)
+      .def("values", [](Shared& self, const py::bytes& program, int slot, bool as_bits) {
+        const std::string_view view = program;
+        return to_array(self.with([&](Simulator& simulator) { return simulator.values(view, slot, as_bits); }));
+      });
+
+  py::class_<Stream>(module, "Stream")
+      .def(py::init([](const py::bytes& program, const std::vector<double>& keys) { return Stream(program, keys); }))
+      .def("feed", feed);
+}

@@ -1,0 +1,156 @@
+// The trading rules, written once as the step for one bar. Backtests and running agents both call it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+namespace forven {
+
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+inline constexpr double kMaxSize = 100;
+
+// Fractions of a fill's value.
+struct Costs {
+  double fee = 0, slippage = 0;
+};
+
+struct Bar {
+  double open, high, low;
+};
+
+// What was true at the previous close. T is bool, or a word of 64 bars.
+template <class T>
+struct Signal {
+  T go_long, go_short, long_exit, short_exit;
+
+  // No entry while that side's exit is true, or while both entries are.
+  static Signal from(T long_entry, T long_exit, T short_entry, T short_exit) {
+    return {T(long_entry & (long_entry ^ (long_exit | short_entry))),
+            T(short_entry & (short_entry ^ (short_exit | long_entry))), long_exit, short_exit};
+  }
+};
+
+// How to enter, read at the signal bar. Distances are in price, and kNever when absent.
+struct Plan {
+  double stop_loss = kNever, take_profit = kNever, trailing_stop = kNever, max_bars = kNever, size = 1;
+
+  // An entry whose stop or size is unknown, or not positive, is no entry: it neither opens nor reverses.
+  bool usable() const { return (stop_loss > 0) & (take_profit > 0) & (trailing_stop > 0) & (max_bars >= 1) & (size > 0); }
+};
+
+enum class Exit : std::int32_t { kSignal, kReverse, kMaxBars, kStopLoss, kTakeProfit, kTrailingStop, kRuin, kEnd };
+inline constexpr std::array kExitNames{"signal",      "reverse",       "max_bars", "stop_loss",
+                                       "take_profit", "trailing_stop", "ruin",     "end"};
+
+// Levels are held multiplied by `side`, so that higher is better for longs and shorts alike.
+struct Position {
+  double side = 0, quantity = 0, entry_price = 0, entry_equity = 0;
+  double stop = 0, target = 0, trailing_stop = 0, best = 0;
+  Exit stop_reason = Exit::kStopLoss;
+  std::int64_t entry_bar = 0, last_open = 0;  // the bar at whose open `max_bars` leaves
+};
+
+// A Book hears `filled(bar, account, signed quantity, price with slippage, price without)` after every fill,
+// then `closed(bar, account, position, price, reason)` if that fill ended a trade.
+class Account {
+ public:
+  explicit Account(Costs costs, double equity = 1) : costs_(costs), cash_(equity) {}
+
+  double cash() const { return cash_; }
+  double held() const { return position_.side * position_.quantity; }
+  bool flat() const { return position_.side == 0; }
+  bool ruined() const { return flat() && !(cash_ > 0); }
+  const Position& position() const { return position_; }
+
+  // Between these prices, with no signal and before `last_open`, `step` does nothing.
+  struct Quiet {
+    double lower, upper;
+  };
+  Quiet quiet() const {
+    const Position& p = position_;
+    const double ahead = p.trailing_stop < kNever ? std::min(p.target, p.best) : p.target;
+    return p.side > 0 ? Quiet{p.stop, ahead} : Quiet{-ahead, -p.stop};
+  }
+
+  // `read_plan` is called only when there is an entry to make.
+  template <class ReadPlan, class Book>
+  void step(std::int64_t at, const Bar& bar, const Signal<bool>& signal, ReadPlan&& read_plan, Book& book) {
+    if (!flat()) {
+      if (position_.side > 0 ? signal.long_exit : signal.short_exit) close(at, bar.open, Exit::kSignal, book);
+      else if (at >= position_.last_open) close(at, bar.open, Exit::kMaxBars, book);
+    }
+    const double wanted = int(signal.go_long) - int(signal.go_short);
+    if (wanted != 0 && wanted != position_.side) {
+      if (const Plan plan = read_plan(); plan.usable()) {
+        if (!flat()) close(at, bar.open, Exit::kReverse, book);
+        if (!ruined()) open(at, bar.open, wanted, plan, book);
+      }
+    }
+    if (!flat()) watch(at, bar, book);
+  }
+
+  template <class Book>
+  void close(std::int64_t at, double price, Exit reason, Book& book) {
+    const Position was = position_;
+    const double paid = price * (1 - was.side * costs_.slippage);
+    const double cash = cash_ + was.quantity * paid * (was.side - costs_.fee);
+    cash_ = reason != Exit::kRuin && cash > 0 ? cash : 0;
+    position_.side = 0;
+    book.filled(at, *this, -was.side * was.quantity, paid, price);
+    book.closed(at, *this, was, paid, reason);
+  }
+
+ private:
+  template <class Book>
+  void open(std::int64_t at, double price, double side, const Plan& plan, Book& book) {
+    const double paid = price * (1 + side * costs_.slippage);
+    const double equity_per_unit = paid * (1 + costs_.fee) / std::min(plan.size, kMaxSize);
+    const double level = side * paid;
+    // Where equity is zero acts as a stop that every position has.
+    const double ruin = equity_per_unit - paid * costs_.fee;
+    const double nearest = std::min({plan.stop_loss, plan.trailing_stop, ruin});
+    position_ = {
+        .side = side,
+        .quantity = cash_ / equity_per_unit,
+        .entry_price = paid,
+        .entry_equity = cash_,
+        .stop = level - nearest,
+        .target = level + plan.take_profit,
+        .trailing_stop = plan.trailing_stop,
+        .best = level,
+        .stop_reason = nearest == ruin ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
+        .entry_bar = at,
+        .last_open = at + std::int64_t(std::min(plan.max_bars, 1e15)),
+    };
+    cash_ -= position_.quantity * paid * (side + costs_.fee);
+    book.filled(at, *this, held(), paid, price);
+  }
+
+  template <class Book>
+  void watch(std::int64_t at, const Bar& bar, Book& book) {
+    Position& p = position_;
+    const double first = p.side * bar.open;
+    const double worst = std::min(p.side * bar.low, p.side * bar.high);
+    const double best = std::max(p.side * bar.low, p.side * bar.high);
+    if (worst <= p.stop && first < p.target) {
+      close(at, p.side * std::min(first, p.stop), p.stop_reason, book);
+    } else if (best >= p.target) {
+      close(at, p.side * std::max(first, p.target), Exit::kTakeProfit, book);
+    } else {
+      p.best = std::max(p.best, best);
+      if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {
+        p.stop = trailed;
+        p.stop_reason = Exit::kTrailingStop;
+      }
+    }
+  }
+
+  Costs costs_;
+  double cash_;
+  Position position_;
+};
+
+}  // namespace forven

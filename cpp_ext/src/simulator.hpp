@@ -1,0 +1,58 @@
+// Runs programs over one history.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "evaluator.hpp"
+#include "marks.hpp"
+
+namespace forven {
+
+struct Trade {
+  std::int64_t entry_bar, exit_bar;
+  double entry_price, exit_price, quantity, net_return;
+  std::int32_t side, reason;
+};
+
+// One run in full. Equity is marked at the close of each bar covered.
+struct Statement {
+  Score score{};
+  std::vector<Trade> trades;
+  std::vector<double> equity, held;
+  double fees = 0, slippage = 0;
+};
+
+// Not thread-safe.
+class Simulator {
+ public:
+  Simulator(Tape tape, double days_per_year, std::size_t cache_bytes);
+
+  void provide(double key, std::span<const double> values) { evaluator_.provide(key, values); }
+
+  // Later runs trade bars [start, stop), starting flat. Indicators always start from the first bar.
+  void cover(std::size_t start, std::size_t stop, Costs costs);
+  Score score(std::string_view program);
+  // With `skip` off, every bar is stepped; the result is the same.
+  Statement run(std::string_view program, bool skip);
+  // A slot's value on every bar: as numbers, or read back from the bits that the simulator would use.
+  std::vector<double> values(std::string_view program, int slot, bool as_bits);
+
+  const Tape& tape() const { return tape_; }
+  const Marks& marks() const { return marks_; }
+
+ private:
+  class Signals;
+  template <class Vectors, class Book>
+  void trade(const Signals& signals, bool skip, Book& book) const;
+
+  Tape tape_;
+  Marks marks_;
+  Evaluator evaluator_;
+  Program program_;
+  std::vector<Word> never_;
+  std::size_t start_ = 0, stop_ = 0;
+  Costs costs_;
+};
+
+}  // namespace forven

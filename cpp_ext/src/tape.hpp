@@ -1,0 +1,100 @@
+// A price history, laid out for the simulator.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "rules.hpp"
+
+namespace forven {
+
+class Tape {
+ public:
+  // All that a fill reads, in half a cache line.
+  struct alignas(32) Row : Bar {
+    float rest_of_day;  // the share of the day's bars from this one on
+    std::uint32_t day : 31;
+    std::uint32_t rose : 1;  // over the kTrendBars before this open
+  };
+  static constexpr std::size_t kTrendBars = 24;
+
+  using Column = std::span<const double>;
+  Tape(std::span<const std::int64_t> stamps, Column open, Column high, Column low, Column close)
+      : rows(stamps.size()), close(close.begin(), close.end()), low_(low.begin(), low.end()), high_(high.begin(), high.end()) {
+    const std::size_t bars = stamps.size();
+    if (bars == 0 || bars >= 1u << 31) throw std::invalid_argument("bars: need between 1 and 2^31");
+    if (open.size() != bars || high.size() != bars || low.size() != bars || close.size() != bars)
+      throw std::invalid_argument("bars: columns differ in length");
+    for (std::size_t i = 0; i < bars; ++i) {
+      if (i && stamps[i] <= stamps[i - 1]) throw std::invalid_argument("bars: stamps must rise");
+      if (!(low[i] > 0 && high[i] < kNever && low[i] <= open[i] && low[i] <= close[i] && open[i] <= high[i] && close[i] <= high[i]))
+        throw std::invalid_argument("bars: prices must be positive, finite, and between the low and the high");
+      const std::int64_t day = stamps[i] / 86'400 - (stamps[i] % 86'400 < 0);
+      if (days.empty() || days.back() != day) {
+        days.push_back(day);
+        day_starts_.push_back(i);
+      }
+      rows[i] = {{open[i], high[i], low[i]}, 0, std::uint32_t(days.size() - 1), open[i] > open[i - std::min(i, kTrendBars)]};
+    }
+    day_starts_.push_back(bars);
+    for (std::size_t day = 0; day < days.size(); ++day) {
+      const std::size_t from = day_starts_[day], to = day_starts_[day + 1];
+      for (std::size_t i = from; i < to; ++i) rows[i].rest_of_day = float(to - i) / float(to - from);
+      day_close.push_back(close[to - 1]);
+      day_return.push_back(close[to - 1] / close[from ? from - 1 : 0] - 1);
+    }
+    index_extremes();
+  }
+
+  std::size_t size() const { return rows.size(); }
+
+  // The first bar in [from, to) that touches either price, else `to`.
+  template <class Vectors>
+  std::size_t first_touch(std::size_t from, std::size_t to, Account::Quiet quiet) const {
+    if (quiet.lower < lowest_ && quiet.upper > highest_) return to;
+    for (std::size_t at = from; at < to;) {
+      const Range& block = blocks_[at / kBlock];
+      if (block.low > quiet.lower && block.high < quiet.upper) {
+        at = (at / kBlock + 1) * kBlock;
+      } else if (const unsigned mask = Vectors::touches(&low_[at], &high_[at], quiet.lower, quiet.upper)) {
+        return std::min(to, at + std::countr_zero(mask));
+      } else {
+        at += kScan;
+      }
+    }
+    return to;
+  }
+
+  std::vector<Row> rows;
+  std::vector<double> close;
+  std::vector<std::int64_t> days;  // since 1970; only those with bars
+  std::vector<double> day_close, day_return;
+
+ private:
+  static constexpr std::size_t kBlock = 64, kScan = 16;
+  struct Range {
+    double low = kNever, high = -kNever;
+  };
+
+  void index_extremes() {
+    blocks_.resize(size() / kBlock + 1);
+    for (std::size_t i = 0; i < size(); ++i) {
+      Range& block = blocks_[i / kBlock];
+      block = {std::min(block.low, low_[i]), std::max(block.high, high_[i])};
+      lowest_ = std::min(lowest_, low_[i]);
+      highest_ = std::max(highest_, high_[i]);
+    }
+    low_.resize(size() + kScan, kNever);
+    high_.resize(size() + kScan, -kNever);
+  }
+
+  std::vector<double> low_, high_;
+  std::vector<Range> blocks_;
+  std::vector<std::size_t> day_starts_;
+  double lowest_ = kNever, highest_ = -kNever;
+};
+
+}  // namespace forven

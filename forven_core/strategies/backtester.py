@@ -1,0 +1,117 @@
+"""Runs strategies over one market, sharing indicator values between them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpp_ext import _kernel
+from forven_core.config import Costs
+from forven_core.errors import DataError
+from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Market
+from forven_core.strategies.code import input_key, store
+from forven_core.strategies.language import Strategy, compile_expression
+from forven_core.strategies.result import Backtest, Trade
+
+# Stamped on evidence. Raise it whenever the same strategy and bars could give another result.
+ENGINE_VERSION = "1"
+
+Scores = NDArray[np.void]  # a row a strategy, with the fields of `Score` in cpp_ext/src/marks.hpp
+
+
+def input_columns(bars: Bars) -> dict[str, Floats]:
+    """The language's inputs. Hour and weekday are those of each bar's open, in UTC, with Monday as 0."""
+    days, seconds = np.divmod(bars.timestamp, DAY_SECONDS)
+    columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
+    return columns | {"hour": (seconds // 3600).astype(float), "weekday": ((days + 3) % 7).astype(float)}
+
+
+class Backtester:
+    """A run trades bars [start, stop), starting flat; indicators always start from the market's first bar."""
+
+    def __init__(self, market: Market, costs: Costs | None = None, cache_megabytes: int = 256) -> None:
+        bars = market.bars
+        if not len(bars):
+            raise DataError(f"Market '{market.name}' has no bars to test on. Import earlier history.")
+        self.market = market
+        self.costs = costs or Costs()
+        prices = (bars.open, bars.high, bars.low, bars.close)
+        self._simulator = _kernel.Simulator(
+            bars.timestamp, *prices, market.days_per_year, cache_megabytes << 20
+        )
+        for name, column in input_columns(bars).items():
+            self._simulator.provide(input_key(name), column)
+
+    def score(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Scores:
+        """The fast path: one call into the kernel, with no trade list and no bar-by-bar equity."""
+        return self._simulator.score(programs, *self._terms(start, stop, None), False)[0]
+
+    def skill_returns(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Floats:
+        """Daily skill returns, shaped (programs, days)."""
+        days = self._simulator.score(programs, *self._terms(start, stop, None), True)[1]
+        return days.reshape(len(programs), -1)
+
+    def run(
+        self,
+        strategy: Strategy,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        costs: Costs | None = None,
+        skip: bool = True,
+    ) -> Backtest:
+        """With `skip` off, the kernel steps through every bar as a running agent does, to the same result."""
+        statement = self._simulator.run(strategy.program, *self._terms(start, stop, costs), skip)
+        score, equity, bars = statement["score"][0], statement["equity"], self.market.bars[start:stop]
+        return Backtest(
+            market=self.market.name,
+            costs=costs or self.costs,
+            total_return=float(score["total_return"]),
+            buy_and_hold_return=float(bars.close[-1] / bars.open[0] - 1),
+            sharpe=float(score["sharpe"]),
+            skill_sharpe=float(score["skill_sharpe"]),
+            max_drawdown=max_drawdown(equity),
+            time_in_market=float(score["time_in_market"]),
+            fees_paid=statement["fees"],
+            slippage_paid=statement["slippage"],
+            trades=self._trades(statement["trades"]),
+            timestamp=bars.timestamp,
+            equity=equity,
+            days=statement["days"] * DAY_SECONDS,
+            daily_returns=statement["returns"],
+            skill_returns=statement["skill"],
+            market_returns=statement["market"],
+        )
+
+    def values(self, expression: str, *, as_bits: bool | None = None) -> Floats:
+        """An expression on every bar: NaN until it has warmed up, and 1 or 0 for a condition.
+
+        Conditions are worked out as bits, as the simulator does, unless `as_bits` is False.
+        """
+        code = compile_expression(expression)
+        program = code.instructions + store(_kernel.SLOTS[0])
+        return self._simulator.values(program, 0, code.is_condition if as_bits is None else as_bits)
+
+    def _terms(self, start: int, stop: int | None, costs: Costs | None) -> tuple[int, int, float, float]:
+        costs = costs or self.costs
+        stop = len(self.market.bars) if stop is None else stop
+        return start, stop, costs.fee_bps / 1e4, costs.slippage_bps / 1e4
+
+    def _trades(self, rows: NDArray[np.void]) -> list[Trade]:
+        stamps = self.market.bars.timestamp
+        columns = (
+            np.where(rows["side"] > 0, "long", "short"),
+            stamps[rows["entry_bar"]],
+            rows["entry_price"],
+            stamps[rows["exit_bar"]],
+            rows["exit_price"],
+            np.array(_kernel.EXIT_REASONS)[rows["reason"]],
+            rows["quantity"],
+            rows["net_return"],
+        )
+        return list(map(Trade, *(column.tolist() for column in columns)))
+
+
+def max_drawdown(equity: Floats) -> float:
+    """The deepest fall from a peak, counting the starting equity of 1 as one."""
+    return float(1 - np.min(equity / np.maximum.accumulate(np.maximum(equity, 1.0)), initial=1.0))

@@ -1,0 +1,61 @@
+"""Pieces of kernel programs. Programs are postfix, so pieces combine by concatenation."""
+
+import struct
+from typing import NamedTuple
+
+import xxhash
+
+from cpp_ext import _kernel
+
+_INSTRUCTION = struct.Struct("IId")
+_OPERATIONS = {row[0]: number for number, row in enumerate(_kernel.OPERATIONS)}
+
+
+class Code(NamedTuple):
+    """Instructions that leave one value on the stack."""
+
+    instructions: bytes
+    is_condition: bool = False
+    constant: float | None = None
+    depth: int = 0
+
+    @property
+    def length(self) -> int:
+        return len(self.instructions) // _INSTRUCTION.size
+
+
+def instruction(operation: str, window: int = 0, value: float = 0.0) -> bytes:
+    return _INSTRUCTION.pack(_OPERATIONS[operation], window, value)
+
+
+def longest_window(operation: str) -> int:
+    """0 for an operation that takes no window."""
+    return _kernel.OPERATIONS[_OPERATIONS[operation]][2]
+
+
+def constant(value: float, is_condition: bool = False) -> Code:
+    return Code(instruction("constant", value=value), is_condition, value)
+
+
+def input_key(name: str) -> float:
+    """The number by which programs and simulators know an input; 52 bits, so exact as a float."""
+    return float(xxhash.xxh3_64_intdigest(name.encode()) >> 12)
+
+
+def read_input(name: str) -> Code:
+    return Code(instruction("input", value=input_key(name)))
+
+
+def apply(operation: str, *inputs: Code, window: int = 0, is_condition: bool = False) -> Code:
+    """An operation on `inputs`, worked out now if it has no memory and they are all constant."""
+    number = _OPERATIONS[operation]
+    known = [each.constant for each in inputs if each.constant is not None]
+    if len(known) == len(inputs) and _kernel.OPERATIONS[number][3]:
+        return constant(_kernel.apply(number, [*known, 0.0, 0.0][:3]), is_condition)
+    instructions = b"".join(each.instructions for each in inputs) + instruction(operation, window)
+    return Code(instructions, is_condition, None, 1 + max(each.depth for each in inputs))
+
+
+def store(slot: str) -> bytes:
+    """The instruction that puts the value on the stack into one of a strategy's slots."""
+    return instruction("store", value=_kernel.SLOTS.index(slot))

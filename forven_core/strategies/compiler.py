@@ -1,0 +1,172 @@
+"""Turns one expression's syntax tree into kernel instructions. Whatever has no case here is refused."""
+
+import ast
+import inspect
+import math
+from collections.abc import Mapping
+from functools import cache
+
+from cpp_ext import _kernel
+from forven_core.errors import StrategyError, did_you_mean
+from forven_core.strategies.code import Code, apply, constant, longest_window, read_input
+from forven_core.strategies.functions import FUNCTIONS, INPUTS
+
+_ARITHMETIC = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+}
+_INPUTS = {name: read_input(name) for name in INPUTS}
+
+
+def refusal(node: ast.expr | ast.stmt, message: str) -> StrategyError:
+    return StrategyError(f"line {node.lineno}: {message}")
+
+
+def quoted(node: ast.AST) -> str:
+    text = " ".join(ast.unparse(node).split())
+    return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
+
+
+class Compiler:
+    """`names` are what the expression may read besides the inputs.
+
+    Inside a function's formula, `call` is the user's call, which is where errors point.
+    """
+
+    def __init__(self, names: Mapping[str, Code], call: ast.Call | None = None) -> None:
+        self._names = names
+        self._call = call
+
+    def compile(self, node: ast.expr) -> Code:
+        code = self._dispatch(node)
+        if code.length > _kernel.MAX_INSTRUCTIONS or code.depth > _kernel.MAX_DEPTH:
+            raise self._refuse(node, "is too large once names and functions are written out. Simplify it.")
+        if code.constant is not None and not math.isfinite(code.constant):
+            raise self._refuse(node, "is not a finite number.")
+        return code
+
+    def condition(self, node: ast.expr) -> Code:
+        code = self.compile(node)
+        if not code.is_condition:
+            raise self._refuse(node, "gives a number where a condition is needed. Compare it, as in 'x > 0'.")
+        return code
+
+    def _refuse(self, node: ast.expr, message: str) -> StrategyError:
+        shown = self._call or node
+        return refusal(shown, f"{quoted(shown)} {message}")
+
+    def _dispatch(self, node: ast.expr) -> Code:
+        match node:
+            case ast.Constant(bool(value)):
+                return constant(float(value), is_condition=True)
+            case ast.Constant(int(value) | float(value)):
+                return constant(float(value) if value < 1e308 else math.inf)
+            case ast.Name(name):
+                if code := self._names.get(name) or _INPUTS.get(name):
+                    return code
+                if name in FUNCTIONS:
+                    raise self._refuse(node, f"is a function. Call it as {FUNCTIONS[name].signature}.")
+                hint = did_you_mean(name, [*self._names, *INPUTS])
+                raise self._refuse(node, f"is not an input, or a name set on an earlier line.{hint}")
+            case ast.UnaryOp(ast.Not(), operand):
+                return apply("not", self.condition(operand), is_condition=True)
+            case ast.UnaryOp(ast.USub(), operand):
+                return apply("subtract", constant(0.0), self.compile(operand))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.compile(operand)
+            case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
+                return apply(_ARITHMETIC[type(operator)], self.compile(left), self.compile(right))
+            case ast.BoolOp(operator, values):
+                joint = "and" if isinstance(operator, ast.And) else "or"
+                return self._join(node, joint, [self.condition(each) for each in values])
+            case ast.Compare(first, operators, others):
+                sides = [self.compile(each) for each in (first, *others)]
+                links = [self._compare(node, each, *sides[i : i + 2]) for i, each in enumerate(operators)]
+                return self._join(node, "and", links)
+            case ast.IfExp(test, body, otherwise):
+                yes, no = self.compile(body), self.compile(otherwise)
+                both = yes.is_condition and no.is_condition
+                return apply("where", self.condition(test), yes, no, is_condition=both)
+            case ast.Call(ast.Name(name)):
+                return self._call_function(node, name)
+            case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(op=ast.Invert()):
+                raise self._refuse(node, "uses a bitwise operator. Write 'and', 'or' or 'not'.")
+            case ast.Subscript():
+                raise self._refuse(node, "is indexing. For an earlier bar, write lag(x, n).")
+        raise self._refuse(node, "is not part of the strategy language.")
+
+    def _join(self, node: ast.expr, joint: str, parts: list[Code]) -> Code:
+        if sum(part.length for part in parts) > _kernel.MAX_INSTRUCTIONS:
+            raise self._refuse(node, "is too large once names and functions are written out. Simplify it.")
+        joined, *rest = parts
+        for part in rest:
+            joined = apply(joint, joined, part, is_condition=True)
+        return joined
+
+    def _compare(self, node: ast.expr, operator: ast.cmpop, left: Code, right: Code) -> Code:
+        if isinstance(operator, ast.Gt | ast.GtE):
+            left, right = right, left
+        match operator:
+            case ast.Lt() | ast.Gt():
+                return apply("less", left, right, is_condition=True)
+            case ast.LtE() | ast.GtE():
+                return apply("less_equal", left, right, is_condition=True)
+            case ast.Eq():
+                return apply("equal", left, right, is_condition=True)
+            case ast.NotEq():
+                return apply("not", apply("equal", left, right), is_condition=True)
+        raise self._refuse(node, "uses 'in' or 'is'. Compare with <, <=, >, >=, == or !=.")
+
+    def _call_function(self, node: ast.Call, name: str) -> Code:
+        if name not in FUNCTIONS:
+            raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, FUNCTIONS)}")
+        signature, formula = _definition(name)
+        keywords = {each.arg or "**": self.compile(each.value) for each in node.keywords}
+        try:
+            bound = signature.bind(*map(self.compile, node.args), **keywords)
+        except TypeError:
+            raise self._refuse(node, f"does not match {FUNCTIONS[name].signature}.") from None
+        bound.apply_defaults()
+        arguments: dict[str, Code] = bound.arguments
+        if "condition" in arguments and not arguments["condition"].is_condition:
+            raise self._refuse(node, "needs a condition first, such as 'close > open'.")
+        if formula:
+            return Compiler(arguments, self._call or node).compile(formula)
+
+        inputs = list(arguments.values())
+        window = self._window(node, name, inputs.pop()) if longest_window(name) else 0
+        if name == "lag" and not window:
+            return inputs[0]
+        is_condition = name == "within" or (name == "lag" and inputs[0].is_condition)
+        return apply(name, *inputs, window=window, is_condition=is_condition)
+
+    def _window(self, node: ast.Call, name: str, code: Code) -> int:
+        bars = code.constant
+        if bars is None:
+            raise self._refuse(node, "needs a fixed number of bars, not one that changes from bar to bar.")
+        if bars < 0:
+            raise self._refuse(node, f"has {bars:g} bars: a negative lag or window would read the future.")
+        shortest, longest = int(name != "lag"), longest_window(name)
+        if not (bars.is_integer() and shortest <= bars <= longest):
+            raise self._refuse(
+                node, f"needs a whole number of bars from {shortest} to {longest:,}, not {bars:g}."
+            )
+        return int(bars)
+
+
+@cache
+def _definition(name: str) -> tuple[inspect.Signature, ast.expr | None]:
+    """A table row, read: its signature is written as a call, with defaults as keywords."""
+    row = FUNCTIONS[name]
+    call = ast.parse(row.signature, mode="eval").body
+    assert isinstance(call, ast.Call)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(ast.unparse(each), kind) for each in call.args] + [
+        inspect.Parameter(str(each.arg), kind, default=Compiler({}).compile(each.value))
+        for each in call.keywords
+    ]
+    return inspect.Signature(parameters), ast.parse(row.formula, mode="eval").body if row.formula else None

@@ -1,0 +1,173 @@
+"""Strategies: short texts in a subset of Python's syntax, which are read and never executed."""
+
+import ast
+import textwrap
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import xxhash
+
+from cpp_ext import _kernel
+from forven_core.errors import StrategyError, did_you_mean
+from forven_core.strategies.code import Code, store
+from forven_core.strategies.compiler import Compiler, quoted, refusal
+from forven_core.strategies.functions import INPUTS
+
+MAX_CHARACTERS = 20_000
+MAX_NESTING = 60
+
+CONDITION_SLOTS = ("long_entry", "long_exit", "short_entry", "short_exit")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    source: str
+    parameters: Mapping[str, float] = field(compare=False)
+    program: bytes = field(compare=False, repr=False)
+    tree: ast.Module = field(compare=False, repr=False)
+
+    @cached_property
+    def text(self) -> str:
+        """The source in one standard layout, without comments."""
+        return ast.unparse(self.tree) + "\n"
+
+    @property
+    def version(self) -> str:
+        """Names the content: layout and comments do not change it, and any edit does."""
+        return xxhash.xxh3_128_hexdigest(self.text.encode())
+
+    @property
+    def hypothesis(self) -> str:
+        return ast.get_docstring(self.tree) or ""
+
+    def with_parameters(self, values: Mapping[str, float]) -> "Strategy":
+        """The same source, comments included, with these parameters set anew."""
+        for name in values.keys() - self.parameters.keys():
+            raise StrategyError(
+                f"The strategy has no parameter '{name}'.{did_you_mean(name, self.parameters)}"
+            )
+        assigned = dict(map(_assignment, statements(self.tree)))
+        return self.with_numbers({assigned[name]: value for name, value in values.items()})
+
+    def with_numbers(self, values: Mapping[ast.expr, float]) -> "Strategy":
+        """The same source, with each of these nodes of `tree` replaced by a number."""
+        source = self.source.encode()  # the parser counts columns in bytes
+        starts = [0, 0]
+        for line in source.split(b"\n"):
+            starts.append(starts[-1] + len(line) + 1)
+        for node in sorted(values, key=lambda each: (each.lineno, each.col_offset), reverse=True):
+            assert node.end_lineno is not None and node.end_col_offset is not None
+            start, end = starts[node.lineno] + node.col_offset, starts[node.end_lineno] + node.end_col_offset
+            source = source[:start] + number_text(values[node]).encode() + source[end:]
+        return parse(source.decode())
+
+
+def number_text(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def parse(text: str) -> Strategy:
+    """Read and compile a strategy, or raise StrategyError naming the line at fault."""
+    source = textwrap.dedent(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    tree = _read(source)
+    read = {
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
+    names: dict[str, Code] = {}
+    parameters: dict[str, float] = {}
+    compiler = Compiler(names)
+    for statement in statements(tree):
+        name, value = _assignment(statement)
+        if name in names or name in INPUTS:
+            taken = "is set twice" if name in names else "is an input, and cannot be set"
+            raise refusal(statement, f"'{name}' {taken}. Use another name.")
+        code = names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
+        if name in _kernel.SLOTS:
+            _check_slot(statement, name, code)
+            continue
+        if _is_number(value):
+            parameters[name] = ast.literal_eval(value)
+        # Left alone, a misspelt stop or exit would be a strategy without one.
+        if name not in read and ((hint := did_you_mean(name, _kernel.SLOTS)) or name not in parameters):
+            raise refusal(statement, f"'{name}' is never used.{hint or ' Use it or remove it.'}")
+
+    if not names.keys() & {"long_entry", "short_entry"}:
+        raise StrategyError("The strategy never enters. Set long_entry or short_entry to a condition.")
+    slots = [slot for slot in _kernel.SLOTS if slot in names]
+    if sum(names[slot].length + 1 for slot in slots) > _kernel.MAX_INSTRUCTIONS:
+        raise StrategyError(
+            "The strategy is too large once names and functions are written out. Simplify it."
+        )
+    return Strategy(
+        source, parameters, b"".join(names[slot].instructions + store(slot) for slot in slots), tree
+    )
+
+
+def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:
+    match _read(text.strip()).body:
+        case [ast.Expr(value)]:
+            return Compiler(names or {}).compile(value)
+    raise StrategyError("Give one expression, such as 'sma(close, 20)'.")
+
+
+def statements(tree: ast.Module) -> list[ast.stmt]:
+    """Every line after the hypothesis."""
+    return tree.body if ast.get_docstring(tree) is None else tree.body[1:]
+
+
+def _read(source: str) -> ast.Module:
+    if len(source) > MAX_CHARACTERS:
+        raise StrategyError(f"The strategy has {len(source):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    too_deep = f"nested more than {MAX_NESTING} deep. Give its parts names of their own."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except SyntaxError as error:
+        raise StrategyError(f"line {error.lineno or 1}: {error.msg}.") from None
+    except ValueError as error:
+        raise StrategyError(f"The strategy is not readable text: {error}.") from None
+    except (RecursionError, MemoryError):
+        raise StrategyError(f"An expression is {too_deep}") from None
+    for statement in tree.body:
+        level: list[ast.AST] = [statement]
+        for _ in range(MAX_NESTING + 2):
+            level = [child for node in level for child in ast.iter_child_nodes(node)]
+            if not level:
+                break
+        else:
+            raise refusal(statement, f"the expression is {too_deep}")
+    return tree
+
+
+def _assignment(statement: ast.stmt) -> tuple[str, ast.expr]:
+    match statement:
+        case ast.Assign([ast.Name(name)], value):
+            return name, value
+    raise refusal(
+        statement, f"{quoted(statement)} is not part of the strategy language. Write 'name = expression'."
+    )
+
+
+def _is_number(node: ast.expr) -> bool:
+    literal = node.operand if isinstance(node, ast.UnaryOp) else node
+    return isinstance(literal, ast.Constant) and not isinstance(literal.value, bool)
+
+
+def _check_slot(statement: ast.stmt, slot: str, code: Code) -> None:
+    if slot in CONDITION_SLOTS:
+        return
+    value = code.constant
+    if code.is_condition:
+        raise refusal(statement, f"{slot} needs a number, not a condition.")
+    if value is None:
+        return
+    if value <= 0:
+        raise refusal(statement, f"{slot} is {value:g}. Make it positive, or leave the line out.")
+    if slot == "max_bars" and not value.is_integer():
+        raise refusal(statement, f"max_bars is {value:g}. Make it a whole number.")
+    if slot == "size" and value > _kernel.MAX_SIZE:
+        raise refusal(
+            statement, f"size is {value:g}. It is a fraction of equity, at most {_kernel.MAX_SIZE:g}."
+        )
