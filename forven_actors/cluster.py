@@ -143,5 +143,5 @@ def _join(address: str, teardown: ExitStack, import_path: Sequence[str]) -> None
     # This listener prints a worker's death on stdout. The same news reaches the caller as an exception.
     with patch("ray._private.worker.listen_error_messages"):
         ray.init(address, job_config=job, logging_level=logging.CRITICAL, log_to_driver=False)
-    if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces the program's handler with its own
+    if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler prints a stack trace

@@ -26,6 +26,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# Kept as text, `no` still reads as false for a switch, but is refused as a fee instead of meaning zero.
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_str)
+
+
 def load_config(path: str | Path) -> HiveConfig:
     """A relative `home` counts from the file's folder, so the file means the same from anywhere."""
     path = Path(path)

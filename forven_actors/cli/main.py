@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from forven_actors.cli import data
+from forven_actors.cli import backtest, data, demo, search
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (demo.demo, search.research, backtest.backtest, search.evolve, search.dream):
+    app.command()(command)
 app.add_typer(data.app, name="data")
 
 
@@ -47,7 +49,7 @@ def main() -> None:
     except typer.Abort:
         _fail("Stopped, with no answer given.", 1)
     if code == 128 + signal.SIGINT:  # typer's result for a KeyboardInterrupt
-        _fail("Interrupted. Run the same command to carry on.", code)
+        _fail("Interrupted. A search resumes when the same command is run again.", code)
     sys.exit(code)
 
 

@@ -1,0 +1,20 @@
+# Settings at their defaults. Use with: forven research --market BTC --config configs/hive.yaml
+# Any of them may be left out. docs/configuration.md gives their meanings and limits.
+
+# home: ~/forven          # the workspace; without this line, FORVEN_HOME
+total_capital: 100000
+max_agents: 20
+initial_mode: observe
+
+costs:                    # a side, in basis points
+  fee_bps: 4.5
+  slippage_bps: 2.0
+
+evolution:
+  islands: 5
+  population: 100         # genomes bred per island and generation
+  migrate_every: 10       # generations
+  migrants: 4
+  min_trades_per_year: 20
+  research_generations: 60
+  cache_megabytes: 256    # per island

@@ -1,0 +1,56 @@
+"""`forven demo`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from forven_actors.cli.options import ResearchGenerations, Seed
+from forven_actors.cli.output import Json, console, emit
+from forven_actors.cli.search import open_hive
+
+PLANTED_SHARPE = 3.0
+TRUTH = {
+    "NOISE": "pure noise, with no edge to find",
+    "PLANTED": f"noise with a planted reversal edge of Sharpe {PLANTED_SHARPE:g}",
+}
+
+
+def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
+    """Research two generated markets: pure noise, and a planted edge."""
+    from forven_actors import wording
+    from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_research
+    from forven_core.config import HiveConfig
+    from forven_core.markets.generated import noise_market, planted_market
+
+    # With one seed the two would share their noise, and so their ledger of looks.
+    markets = [
+        noise_market("NOISE", 2 * seed),
+        planted_market("PLANTED", 2 * seed + 1, family="reversal", sharpe=PLANTED_SHARPE),
+    ]
+    home = Path(tempfile.mkdtemp(prefix="forven-demo-"))
+    try:
+        with open_hive(HiveConfig(home=home)) as hive:
+            for market in markets:
+                hive.add_market(market.name, market)
+            results = {
+                name: hive.research(markets=[name], seed=seed, generations=generations) for name in TRUTH
+            }
+    except BaseException:
+        shutil.rmtree(home)
+        raise
+
+    def show() -> None:
+        summary = new_table("Generated market", "What it holds, unknown to the search", "Verdict", left=3)
+        for name, result in results.items():
+            console.rule(f"{name}: {TRUTH[name]}", align="left", style="dim")
+            show_research(result)
+            console.print()
+            verdict = wording.verdict(result)
+            summary.add_row(name, TRUTH[name], console.render_str(verdict, style=VERDICT_STYLES[verdict]))
+        console.rule("Summary", align="left", style="dim")
+        console.print(summary)
+        paragraph(f"The reports are kept in the scratch workspace {home}")
+        paragraph("Next, on prices of your own:")
+        console.print("  forven data import prices.csv --name BTC\n  forven research --market BTC")
+
+    emit({"generated": True, "workspace": home, "markets": results}, as_json, show)

@@ -1,0 +1,82 @@
+"""`forven evolve`, `dream` and `research`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from forven_actors.cli.options import (
+    ConfigFile,
+    FeeBps,
+    Generations,
+    Markets,
+    ResearchGenerations,
+    Seed,
+    SlippageBps,
+    settings,
+)
+from forven_actors.cli.output import Json, emit, progress
+
+if TYPE_CHECKING:
+    from forven_actors import HiveController
+    from forven_core.config import HiveConfig
+
+
+@contextmanager
+def open_hive(config: "HiveConfig") -> Iterator["HiveController"]:
+    """A hive that shows its progress on stderr."""
+    with progress() as report:
+        from forven_actors import HiveController
+
+        with HiveController(config, progress=report) as hive:
+            yield hive
+
+
+def evolve(
+    markets: Markets = None,
+    generations: Generations = 100,
+    seed: Seed = 0,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Breed strategies, carrying on from the stored population."""
+    from forven_actors.cli.views import show_search
+
+    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
+        result = hive.evolve(generations, markets=markets, seed=seed)
+    emit(result, as_json, lambda: show_search(result))
+
+
+def dream(
+    markets: Markets = None,
+    generations: Generations = 10_000,
+    seed: Seed = 0,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Search at length for new strategies, evicting the fragile."""
+    from forven_actors.cli.views import show_search
+
+    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
+        result = hive.dream(generations, markets=markets, seed=seed)
+    emit(result, as_json, lambda: show_search(result))
+
+
+def research(
+    markets: Markets = None,
+    generations: ResearchGenerations = None,
+    seed: Seed = 0,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Breed strategies, then judge one finalist on sealed bars."""
+    from forven_actors.cli.views import show_research
+
+    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
+        result = hive.research(markets=markets, seed=seed, generations=generations)
+    emit(result, as_json, lambda: show_research(result))

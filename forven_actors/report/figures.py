@@ -1,0 +1,196 @@
+"""Charts, as the plain JSON that plotly.js draws and `plotly.graph_objects.Figure` accepts.
+
+Plotly reads a few HTML tags in any label, so text from outside this module is escaped.
+"""
+
+import math
+from collections.abc import Sequence
+from html import escape
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from forven_actors.report.series import buy_and_hold, drawdown, thin
+from forven_actors.results import Member, SearchResult
+from forven_actors.wording import percent
+from forven_core.markets.bars import Floats, Ints
+from forven_core.strategies.result import Backtest
+
+Figure = dict[str, Any]
+
+INK, GREY, GRID, BLUE, RED, AMBER = "#1c2430", "#8b95a3", "#e9ecf1", "#2458c5", "#c0392f", "#a86a00"
+FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
+
+
+def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
+    """Equity against buy-and-hold on a log axis, over the drawdown, with any sealed bars shaded."""
+    times, growth = buy_and_hold(backtest)
+    fall = -drawdown(backtest.equity)
+    multiple = "%{y:,.3~f}x"
+    traces = [
+        _line("Buy and hold", times, growth, GREY, multiple),
+        _line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
+        _line("Drawdown", backtest.timestamp, fall, RED, "%{y:.1%}")
+        | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)", "showlegend": False},
+    ]
+    layout = _layout(
+        440,
+        hovermode="x unified",
+        hoversubplots="axis",
+        xaxis=_axis(type="date", anchor="y2", hoverformat="%Y-%m-%d %H:%M"),
+        yaxis=_axis("Growth of 1 (log scale)", type="log", domain=[0.29, 1])
+        | _log_ticks(np.concatenate([growth, backtest.equity])),
+        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
+    )
+    if backtest.timestamp[-1] >= sealed_from:
+        begin, end = _dates(np.array([sealed_from, backtest.timestamp[-1]]))
+        shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "line": {"width": 0}}
+        layout["shapes"] = [shade | {"x0": begin, "x1": end, "fillcolor": "rgba(240,180,41,0.15)"}]
+        note = {"text": "Sealed: never seen by the search", "showarrow": False, "font": {"color": AMBER}}
+        place = {"x": end, "xanchor": "right", "y": 1, "yref": "paper", "yanchor": "bottom"}
+        layout["annotations"] = [note | place]
+    return {"data": traces, "layout": layout}
+
+
+def costs_figure(backtest: Backtest) -> Figure:
+    """From the trades' gains, through what they cost, to the net return."""
+    fees, slippage, net = backtest.fees_paid, backtest.slippage_paid, backtest.total_return
+    amounts = [net + fees + slippage, -fees, -slippage, net]
+    trace = {
+        "type": "waterfall",
+        "orientation": "h",
+        "y": ["Before costs", "Fees", "Slippage", "Net return"],
+        "x": amounts,
+        "measure": ["relative", "relative", "relative", "total"],
+        "text": [percent(amount) for amount in amounts],
+        "textposition": "auto",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+        "increasing": {"marker": {"color": GREY}},
+        "decreasing": {"marker": {"color": RED}},
+        "totals": {"marker": {"color": BLUE}},
+        "connector": {"line": {"color": GREY, "width": 1}},
+    }
+    layout = _layout(
+        190,
+        xaxis=_axis("Share of starting equity", tickformat=",.0%"),
+        yaxis=_axis(autorange="reversed", showgrid=False),
+    )
+    return {"data": [trace], "layout": layout}
+
+
+def front_figure(front: Sequence[Member], marked: Member | None = None) -> Figure:
+    """The three objectives of the search: skill Sharpe, drawdown and, as colour, complexity."""
+    shades = {
+        "size": 9,
+        "color": [member.complexity for member in front],
+        "colorscale": [[0, "#9cc0f5"], [1, "#12306e"]],
+        "colorbar": {"title": {"text": "Complexity", "side": "right"}, "thickness": 10, "outlinewidth": 0},
+        "line": {"color": "white", "width": 1},
+    }
+    traces = [_members("Front", front, shades)]
+    if marked:
+        ring = {"size": 17, "symbol": "circle-open", "color": AMBER, "line": {"width": 2.5}}
+        traces.append(_members(f"Candidate {escape(marked.id)}", [marked], ring))
+    layout = _layout(
+        380,
+        xaxis=_axis("Drawdown, marked daily", tickformat=".0%", rangemode="tozero"),
+        yaxis=_axis("Skill Sharpe (annual)"),
+    )
+    return {"data": traces, "layout": layout}
+
+
+def archive_figure(result: SearchResult) -> Figure:
+    """The best skill Sharpe of each cell, with two behaviours nested on each axis. Empty cells are blank."""
+    axes = result.archive_axes
+    rows = list(product(axes["direction"], axes["style"]))
+    columns = list(product(axes["exposure"], axes["holding"]))
+    best = {
+        ((cell.direction, cell.style), (cell.exposure, cell.holding)): round(cell.skill_sharpe, 2)
+        for cell in result.archive
+        if math.isfinite(cell.skill_sharpe)
+    }
+    reach = max([1.0, *best.values()])
+    trace = {
+        "type": "heatmap",
+        "x": [[escape(each) for each in level] for level in zip(*columns, strict=True)],
+        "y": [[escape(each) for each in level] for level in zip(*rows, strict=True)],
+        "z": [[best.get((row, column)) for column in columns] for row in rows],
+        "zmin": -reach,
+        "zmax": reach,
+        "colorscale": [[0, RED], [0.5, "#eef0f3"], [1, BLUE]],
+        "colorbar": {"title": {"text": "Skill Sharpe", "side": "right"}, "thickness": 10, "outlinewidth": 0},
+        "texttemplate": "%{z:.1f}",
+        "textfont": {"size": 11},
+        "hovertemplate": "%{y}<br>%{x}<br>Skill Sharpe %{z:.2f}<extra></extra>",
+        "hoverongaps": False,
+        "xgap": 2,
+        "ygap": 2,
+    }
+    plain = {"showgrid": False, "dividercolor": GREY, "tickfont": {"size": 11}}
+    layout = _layout(
+        170 + 34 * len(rows),
+        xaxis=_axis("Holding time, within exposure", **plain),
+        yaxis=_axis("Style, within direction", autorange="reversed", **plain),
+    )
+    return {"data": [trace], "layout": layout}
+
+
+def _members(name: str, members: Sequence[Member], marker: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": name,
+        "x": [member.daily_drawdown for member in members],
+        "y": [member.skill_sharpe for member in members],
+        "text": [
+            f"{escape(each.id)}<br>{each.trades:,} trades, complexity {each.complexity}" for each in members
+        ],
+        "hovertemplate": "%{text}<br>Skill Sharpe %{y:.2f}, drawdown %{x:.1%}<extra></extra>",
+        "marker": marker,
+    }
+
+
+def _line(name: str, times: Ints, values: Floats, colour: str, hover: str) -> dict[str, Any]:
+    kept = thin(values)
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": name,
+        "x": _dates(times[kept]),
+        "y": [float(f"{value:.5g}") for value in values[kept]],
+        "line": {"color": colour, "width": 1.6 if colour == BLUE else 1},
+        "hovertemplate": hover,
+    }
+
+
+def _log_ticks(values: Floats) -> dict[str, Any]:
+    """Plotly's own would label 0.2, 2 and 20 alike as '2'."""
+    positive = values[values > 0]
+    decades = float(np.log10(positive.max() / positive.min())) if len(positive) else 0.0
+    ticks: dict[str, Any] = {
+        "minorloglabels": "complete",
+        "exponentformat": "none" if decades < 6 else "power",
+    }
+    return ticks | ({"dtick": "D2"} if 1 <= decades < 4 else {})
+
+
+def _dates(times: Ints) -> list[str]:
+    return [str(each) for each in np.datetime_as_string(times.astype("datetime64[s]"), unit="m")]
+
+
+def _axis(title: str = "", **options: Any) -> dict[str, Any]:
+    heading = {"text": title, "font": {"size": 12, "color": "#5b6675"}, "standoff": 10}
+    return {"title": heading, "gridcolor": GRID, "zeroline": False, "automargin": True} | options
+
+
+def _layout(height: int, **options: Any) -> dict[str, Any]:
+    return {
+        "height": height,
+        "margin": {"l": 60, "r": 16, "t": 10, "b": 24},
+        "font": {"family": FONT, "size": 12, "color": INK},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+    } | options

@@ -1,0 +1,69 @@
+"""The curves and per-period figures that a report draws from a backtest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from forven_core.markets.bars import DAY_SECONDS, Floats, Ints
+from forven_core.strategies.result import Backtest
+
+BUCKETS = 800  # about one for each pixel of a chart's width
+
+
+def thin(values: Floats, buckets: int = BUCKETS) -> Ints:
+    """Indices to draw: both ends, and the lowest and highest of each bucket, so no spike is lost."""
+    size = -(-len(values) // buckets)
+    if size <= 2:
+        return np.arange(len(values))
+    rows = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
+    starts = size * np.arange(len(rows))
+    ends = np.array([0, len(values) - 1])
+    return np.unique(np.concatenate([ends, starts + rows.argmin(axis=1), starts + rows.argmax(axis=1)]))
+
+
+def drawdown(equity: Floats, start: float = 1.0) -> Floats:
+    """The fall from the highest equity so far, `start` included, as a fraction from 0 to 1."""
+    peak = np.maximum(np.maximum.accumulate(equity), start)
+    return 1 - np.divide(equity, peak, out=np.ones_like(equity), where=peak > 0)
+
+
+def buy_and_hold(backtest: Backtest) -> tuple[Ints, Floats]:
+    """Times and the market's growth from 1, at each day's last bar."""
+    last_bars = np.searchsorted(backtest.timestamp, backtest.days + DAY_SECONDS) - 1
+    return backtest.timestamp[last_bars], np.cumprod(1 + backtest.market_returns)
+
+
+@dataclass(frozen=True)
+class Period:
+    name: str
+    first: int
+    last: int
+    total_return: float
+    buy_and_hold_return: float
+    max_drawdown: float
+    trades: int
+
+
+def periods(backtest: Backtest, sealed_from: int) -> list[Period]:
+    """The open bars, then the sealed ones if the backtest reached them. A trade counts where it opened."""
+    seal = int(np.searchsorted(backtest.timestamp, sealed_from))
+    times, growth = buy_and_hold(backtest)
+    found = []
+    for name, begin, end in (("Open bars", 0, seal), ("Sealed bars", seal, len(backtest.timestamp))):
+        if begin == end:
+            continue
+        first, last = int(backtest.timestamp[begin]), int(backtest.timestamp[end - 1])
+        start = float(backtest.equity[begin - 1]) if begin else 1.0
+        held = np.concatenate([[1.0], growth])[np.searchsorted(times, [first, last + 1])]
+        found.append(
+            Period(
+                name=name,
+                first=first,
+                last=last,
+                total_return=float(backtest.equity[end - 1]) / start - 1 if start else 0.0,
+                buy_and_hold_return=float(held[1] / held[0] - 1),
+                max_drawdown=float(drawdown(backtest.equity[begin:end], start).max()),
+                trades=sum(first <= trade.entry_time <= last for trade in backtest.trades),
+            )
+        )
+    return found

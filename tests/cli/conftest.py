@@ -1,0 +1,24 @@
+import signal
+import sys
+from collections import namedtuple
+
+import pytest
+
+from forven_actors.cli.main import main
+
+Outcome = namedtuple("Outcome", "code out err")
+
+
+@pytest.fixture
+def forven(monkeypatch, capsys):
+    """Runs the command in this process, so that it shares the tests' cluster."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["forven", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, on_sigterm)
