@@ -79,10 +79,10 @@ def _describe_import(info: "MarketInfo", added: int, dropped: int, moved: dict[s
     )
     if dropped:
         yield f"Dropped {_counted(dropped, 'bad row')}."
-    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of its time span."
+    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
     if info.shares_ledger_with:
         others = ", ".join(info.shares_ledger_with)
-        yield f"It moves with {others}, so they share their looks and the earliest seal, that of {info.seal_set_by}."
+        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."
     for other, was in moved.items():
         yield f"The seal of {other} moved earlier, from {was}."
     if moved and not info.seal_fixed and added == info.rows and info.seal_set_by == info.name:

@@ -16,20 +16,25 @@ def to_floats(column: pa.Array) -> Floats:
     return _values(column, np.float64, np.nan)
 
 
-def to_ints(column: pa.Array, null: int = 0) -> Ints:
-    """An int64 or timestamp column."""
-    return _values(column, np.int64, null)
+def to_ints(column: pa.Array) -> Ints:
+    """An int64 or timestamp column, with 0 for null."""
+    return _values(column, np.int64, 0)
 
 
 def from_numpy(values: Floats | Ints, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
 
 
+def nulls(column: pa.Array) -> NDArray[np.bool_]:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count > 0)
+    valid = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return np.logical_not(valid[column.offset : column.offset + len(column)])
+
+
 def _values(column: pa.Array, dtype: type[T], null: float) -> NDArray[T]:
-    validity, data = column.buffers()
-    rows = slice(column.offset, column.offset + len(column))
-    values = np.frombuffer(data, dtype, count=rows.stop)[rows]
+    values = np.frombuffer(column.buffers()[1], dtype, count=column.offset + len(column))[column.offset :]
     if column.null_count:
         values = values.copy()
-        values[np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows] == 0] = null
+        values[nulls(column)] = null
     return values

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forven_core.markets.arrow import to_floats, to_ints
+from forven_core.markets.arrow import nulls, to_floats, to_ints
 from forven_core.markets.bars import Floats, Ints
 from forven_core.markets.validation import NO_TIME
 
@@ -31,8 +31,8 @@ def read_times(column: pa.Array) -> Ints:
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))
     if pa.types.is_timestamp(column.type):
-        seconds = to_ints(column, NO_TIME) // _TICKS_PER_SECOND[column.type.unit]
-        known = (to_ints(column, NO_TIME) != NO_TIME) & (seconds >= _FIRST_TIME) & (seconds < _LAST_TIME)
+        seconds = to_ints(column) // _TICKS_PER_SECOND[column.type.unit]
+        known = ~nulls(column) & (seconds >= _FIRST_TIME) & (seconds < _LAST_TIME)
         return np.where(known, seconds, NO_TIME)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _from_counts(read_numbers(column))

@@ -27,7 +27,15 @@ class Source:
     label: str
     first_row: int
     batches: Iterator[Sequence[pa.Array]]
-    ragged: list[int] = field(default_factory=list)
+    skipped: dict[int, bool] = field(default_factory=dict)
+    """The rows that `batches` has left out so far, each with whether it held anything."""
+
+    def row_number(self, position: int) -> int:
+        """The source's own number for the row at this position among those yielded."""
+        number = self.first_row + position
+        for skipped in self.skipped:
+            number += skipped <= number
+        return number
 
 
 def open_file(path: Path, drop_bad_rows: bool) -> Source:
@@ -40,8 +48,8 @@ def open_file(path: Path, drop_bad_rows: bool) -> Source:
         raise DataError(f"{path.name} is empty. Give a file with a header and at least two bars.")
     if path.suffix.lower() in (".parquet", ".pq"):
         return Source(path.name, 1, _parquet_batches(path))
-    ragged: list[int] = []
-    return Source(path.name, 2, _csv_batches(path, ragged, drop_bad_rows), ragged)
+    skipped: dict[int, bool] = {}
+    return Source(path.name, 2, _csv_batches(path, skipped, drop_bad_rows), skipped)
 
 
 def open_frame(frame: "pd.DataFrame") -> Source:
@@ -83,19 +91,18 @@ def _parquet_batches(path: Path) -> Iterator[Sequence[pa.Array]]:
             yield batch.select(names).columns
 
 
-def _csv_batches(path: Path, ragged: list[int], drop_bad_rows: bool) -> Iterator[Sequence[pa.Array]]:
+def _csv_batches(path: Path, skipped: dict[int, bool], drop_bad_rows: bool) -> Iterator[Sequence[pa.Array]]:
     # Arrow numbers rows only when it reads on one thread. Blank lines are kept so that the numbers hold.
-    reading = pyarrow.csv.ReadOptions(use_threads=False)
+    reading = pyarrow.csv.ReadOptions(use_threads=False, encoding="utf-8-sig")
     refusals: list[str] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip():
-            return "skip"
-        if drop_bad_rows and len(ragged) < MAX_RAGGED_ROWS:
-            ragged.append(row.number)
+        has_cells = bool(row.text.strip())
+        if (drop_bad_rows or not has_cells) and len(skipped) < MAX_RAGGED_ROWS:
+            skipped[row.number] = has_cells
             return "skip"
         advice = "Too many rows are like it to drop." if drop_bad_rows else FIX_OR_DROP
-        found = f"{row.actual_columns} cells, where the header has {row.expected_columns}"
+        found = f"the header has {row.expected_columns} cells, and this row has {row.actual_columns}"
         refusals.append(f"{path.name} row {row.number}: {found}. {advice}")
         return "error"
 

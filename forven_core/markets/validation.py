@@ -1,11 +1,10 @@
 """Which rows are possible bars."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import COLUMNS, Bars, Ints, Market
 
@@ -19,14 +18,14 @@ _ROUNDING = 1e-12
 
 
 def possible_rows(bars: Bars) -> Mask:
-    return ~np.logical_or.reduce([mask for mask, _, _ in _faults(bars)])
+    return np.logical_not(np.any([mask for mask, _, _ in _faults(bars)], axis=0))
 
 
-def describe_fault(bars: Bars, row: int, cell: Callable[[str], object]) -> str:
-    """What is wrong with an impossible row. `cell` gives a column's value as the source wrote it."""
+def describe_fault(bars: Bars, row: int, cells: Sequence[object]) -> str:
+    """What is wrong with an impossible row. `cells` is that row as the source wrote it."""
     bar = bars[row : row + 1]
     column, complaint = next((column, complaint) for mask, column, complaint in _faults(bar) if mask[0])
-    written = cell(column)
+    written = cells[COLUMNS.index(column)]
     if written is None:
         return f"{column} is missing"
     values = {name: f"{getattr(bar, name)[0]:.12g}" for name in COLUMNS}
@@ -41,30 +40,24 @@ def check_bars(market: Market) -> None:
     possible = possible_rows(bars)
     if not possible.all():
         at = int(possible.argmin())
-        fault = describe_fault(bars, at, lambda name: getattr(bars, name)[at])
+        fault = describe_fault(bars, at, [getattr(bars, name)[at] for name in COLUMNS])
         raise DataError(f"{market.name} bar {at}: {fault}. Fix the bar, or leave it out.")
 
 
-def in_order(bars: Bars, rows: Ints, label: str, drop_bad_rows: bool) -> tuple[Bars, int]:
-    """Oldest first, each stamp once, and how many rows were dropped for disagreeing about a stamp.
+def in_order(bars: Bars) -> tuple[Bars, Ints]:
+    """The bars oldest first with each stamp once, and the pairs of rows, shape (n, 2), that dispute a stamp.
 
-    `rows` holds each bar's row number in the source. Nothing says which of two rivals is right, so both go.
+    Nothing says which row of such a pair is right, so its stamp is left out.
     """
     if (np.diff(bars.timestamp) > 0).all():
-        return bars, 0
+        return bars, np.empty((0, 2), np.int64)
     order = np.argsort(bars.timestamp, kind="stable")
-    bars, rows = bars[order], rows[order]
+    bars = bars[order]
     repeats = np.concatenate([[False], np.diff(bars.timestamp) == 0])
     changes = np.logical_or.reduce([np.diff(getattr(bars, name), prepend=0) != 0 for name in COLUMNS[1:]])
     conflicts = np.flatnonzero(repeats & changes)
-    if len(conflicts) and not drop_bad_rows:
-        at = conflicts[0]
-        raise DataError(
-            f"{label} row {rows[at]}: {iso(bars.timestamp[at])} is also in row {rows[at - 1]}, "
-            f"with other values. {FIX_OR_DROP}"
-        )
     disputed = np.isin(bars.timestamp, bars.timestamp[conflicts])
-    return bars[~repeats & ~disputed], int(disputed.sum())
+    return bars[~repeats & ~disputed], np.column_stack([order[conflicts - 1], order[conflicts]])
 
 
 def _faults(bars: Bars) -> Iterator[tuple[Mask, str, str]]:

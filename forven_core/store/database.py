@@ -18,7 +18,7 @@ _WAIT_SECONDS = 60
 
 
 class Database:
-    """Threads take turns on one connection. The file is made by the first write, and until then reads as empty."""
+    """Threads take turns on one connection. The first write makes the file; until then, reads are empty."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

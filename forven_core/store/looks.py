@@ -38,7 +38,7 @@ class Looks:
         self._clock = clock
 
     def take(self, markets: Sequence[str], strategy_id: str, data: str, purpose: str) -> Look:
-        """Fixes the seals and commits the look: call it before computing. Asking again returns the same one."""
+        """Fixes the seals and commits the look: call it before computing. A repeat returns the same look."""
         with self._database.transaction():
             rows = market_rows(self._database, markets)
             key = {

@@ -71,6 +71,7 @@ class Markets:
                     f"{name} cannot be removed: a search, a look or a strategy rests on it. "
                     "To start afresh, set FORVEN_HOME to a new folder."
                 )
+            self._seals.withdraw(name)
             self._database.write("DELETE FROM markets WHERE name = ?", name)
         self._delete_unused_files()
 

@@ -1,4 +1,4 @@
-"""The schema's history. `PRAGMA user_version` counts the migrations applied; a change is a new one at the end."""
+"""The schema's history. `PRAGMA user_version` counts the migrations applied. Add new ones at the end."""
 
 import sqlite3
 from collections.abc import Callable
@@ -108,6 +108,10 @@ def create_ledger(database: "Database") -> None:
     _append_only(database, "looks", "look_markets")
 
 
+def create_likenesses(database: "Database") -> None:
+    database.table("likenesses").create({"first": str, "second": str}, pk=("first", "second"))
+
+
 def create_checkpoints(database: "Database") -> None:
     # A key has one row of JSON, whose field is null, and a row for each field of bytes.
     database.table("checkpoints").create({"key": str, "field": str, "value": bytes}).create_index(["key"])
@@ -127,4 +131,5 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     create_strategies,
     create_ledger,
     create_checkpoints,
+    create_likenesses,
 ]

@@ -1,8 +1,8 @@
 """Where each market's sealed bars begin.
 
 Markets that are alike carry one `ledger` number, and the earliest of their own seals holds for them all.
-A market's own seal follows its history until a search or a look fixes it. Ledgers merge and never split,
-so a fixed seal can only move earlier.
+A market's own seal follows its history until a search or a look fixes it, with the rest of its ledger.
+A likeness is never forgotten once both markets are fixed, so a fixed seal never moves later.
 """
 
 from collections.abc import Sequence
@@ -41,15 +41,29 @@ class Seals:
             return min(self.of(ledger).time for ledger in ledgers)
 
     def share(self, name: str) -> None:
-        """Merges this market's ledger with that of every market like it."""
+        """Joins a new or extended market to the ledger of every market like it."""
         import numpy as np
 
         from forven_core.markets.likeness import alike
 
         with self._database.transaction():
-            rows = self._database.rows("SELECT name, ledger, daily_closes FROM markets")
+            rows = self._database.rows("SELECT name, daily_closes FROM markets")
             closes = {row["name"]: np.frombuffer(row["daily_closes"]).reshape(2, -1) for row in rows}
-            own = next(row["ledger"] for row in rows if row["name"] == name)
-            for row in rows:
-                if row["ledger"] != own and alike(closes[name], closes[row["name"]]):
-                    self._database.write("UPDATE markets SET ledger = ? WHERE ledger = ?", own, row["ledger"])
+            own = closes.pop(name)
+            for other, theirs in closes.items():
+                if alike(own, theirs):
+                    self._database.write("INSERT OR IGNORE INTO likenesses VALUES (?, ?)", name, other)
+                    self._merge(name, other)
+
+    def withdraw(self, name: str) -> None:
+        """Parts the markets that only this one joined. Its seal must not be fixed."""
+        with self._database.transaction():
+            self._database.write("DELETE FROM likenesses WHERE ? IN (first, second)", name)
+            self._database.write("UPDATE markets SET ledger = rowid")
+            for first, second in self._database.rows("SELECT first, second FROM likenesses"):
+                self._merge(first, second)
+
+    def _merge(self, first: str, second: str) -> None:
+        ledger = "(SELECT ledger FROM markets WHERE name = ?)"
+        ours, theirs = self._database.rows(f"SELECT {ledger}, {ledger}", first, second)[0]
+        self._database.write("UPDATE markets SET ledger = ? WHERE ledger = ?", ours, theirs)

@@ -74,7 +74,7 @@ class Strategies:
         parent_id: str | None = None,
         metrics: dict[str, Any] | None = None,
     ) -> StrategyRecord:
-        """Adding again keeps the id, stage and origin, takes any new metrics, and can only raise `seen_until`."""
+        """Adding again keeps the stage and origin, takes any new metrics, and can only raise `seen_until`."""
         new = NewStrategy(source, version, markets, costs, origin, seen_until, parent_id, metrics)
         return self.add_many([new])[0]
 
