@@ -85,10 +85,10 @@ def _open(teardown: ExitStack) -> None:
 def _start(teardown: ExitStack) -> None:
     embedded = EmbeddedRay()
     teardown.callback(embedded.stop)
-    from ray._raylet import AuthenticationTokenLoader  # loads while the cluster starts
+    from ray import _raylet  # loads while the cluster starts
 
     # Ray keeps the first token that it reads, and each embedded cluster has its own.
-    tokens = AuthenticationTokenLoader.instance()
+    tokens = _raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
     tokens.reset_cache()
     teardown.callback(tokens.reset_cache)
     _stay_on_loopback(teardown)

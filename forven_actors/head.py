@@ -45,21 +45,21 @@ def start_node(scratch: Path) -> Any:
             while not self.get_gcs_client().get_all_node_info() and not self.dead_processes():
                 time.sleep(POLL_SECONDS)
 
-    parameters = RayParams(
-        node_ip_address="127.0.0.1",
-        temp_dir=str(scratch),
-        session_name="session",  # short, since a socket's path holds about a hundred characters
-        object_store_memory=min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
-        num_gpus=0,
-        include_dashboard=False,
-        include_log_monitor=False,
-        no_monitor=True,
-        _system_config={
+    parameters: dict[str, Any] = {
+        "node_ip_address": "127.0.0.1",
+        "temp_dir": str(scratch),
+        "session_name": "session",  # short, since a socket's path holds about a hundred characters
+        "object_store_memory": min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
+        "num_gpus": 0,
+        "include_dashboard": False,
+        "include_log_monitor": False,
+        "no_monitor": True,
+        "_system_config": {
             "enable_metrics_collection": False,
             "prestart_worker_first_driver": False,  # the driver would wait for those workers
         },
-    )
-    return LeanNode(parameters, head=True, shutdown_at_exit=False, spawn_reaper=True)
+    }
+    return LeanNode(RayParams(**parameters), head=True, shutdown_at_exit=False, spawn_reaper=True)
 
 
 def stop_descendants() -> None:

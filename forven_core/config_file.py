@@ -27,7 +27,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # Kept as text, `no` still reads as false for a switch, but is refused as a fee instead of meaning zero.
-_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:bool", lambda loader, node: node.value)
 
 
 def load_config(path: str | Path) -> HiveConfig:

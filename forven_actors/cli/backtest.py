@@ -1,5 +1,6 @@
 """`forven backtest`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -29,12 +30,9 @@ def backtest(
     from forven_core.store import Store
 
     chosen = settings(config, fee_bps, slippage_bps)
-    run = backtesting.backtest(
-        strategy,
-        market=market,
-        data=data,
-        costs=chosen.costs if "costs" in chosen.model_fields_set else None,
-        unseal=unseal,
-        store=Store(chosen.home) if chosen.home else None,
-    )
+    costs = chosen.costs if "costs" in chosen.model_fields_set else None
+    with Store(chosen.home) if chosen.home else nullcontext() as store:
+        run = backtesting.backtest(
+            strategy, market=market, data=data, costs=costs, unseal=unseal, store=store
+        )
     emit(run.document(), as_json, lambda: show_backtest(run))

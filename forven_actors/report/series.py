@@ -30,7 +30,7 @@ def drawdown(equity: Floats, start: float = 1.0) -> Floats:
 def buy_and_hold(backtest: Backtest) -> tuple[Ints, Floats]:
     """Times and the market's growth from 1, at each day's last bar."""
     last_bars = np.searchsorted(backtest.timestamp, backtest.days + DAY_SECONDS) - 1
-    return backtest.timestamp[last_bars], np.cumprod(1 + backtest.market_returns)
+    return backtest.timestamp[last_bars], np.cumprod(1 + backtest.market_returns, dtype=np.float64)
 
 
 @dataclass(frozen=True)
