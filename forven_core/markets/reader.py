@@ -1,5 +1,6 @@
 """From a file or a frame to a market that a backtest can trust."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,7 @@ def read_source(source: "str | Path | pd.DataFrame", name: str, *, drop_bad_rows
             open_file(Path(source), drop_bad_rows) if isinstance(source, str | Path) else open_frame(source)
         )
         bars, dropped = _read_bars(opened, drop_bad_rows)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, EOFError, UnicodeError, zlib.error) as error:
         label = Path(source).name if isinstance(source, str | Path) else "The frame"
         cause = "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:160].rstrip(".")
         raise DataError(

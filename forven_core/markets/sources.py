@@ -1,5 +1,7 @@
 """Files and frames as batches of named columns, with nothing yet assumed about the cells."""
 
+import csv
+import gzip
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 MAX_ROWS = 20_000_000
 MAX_FILE_BYTES = 4 * 10**9
 MAX_RAGGED_ROWS = 10_000
+MAX_LINE_CHARACTERS = 100_000
+_BLOCK_CHARACTERS = 2**20
 
 
 @dataclass
@@ -42,8 +46,7 @@ def open_file(path: Path, drop_bad_rows: bool) -> Source:
     if not path.is_file():
         raise DataError(f"{path} is not a file. Give the path of a CSV, gzipped CSV or Parquet file.")
     size = path.stat().st_size
-    if size > MAX_FILE_BYTES:
-        raise DataError(f"{path.name} has {size:,} bytes, over the limit of {MAX_FILE_BYTES:,}. Split it.")
+    _check_bytes(path, size)
     if size == 0:
         raise DataError(f"{path.name} is empty. Give a file with a header and at least two bars.")
     if path.suffix.lower() in (".parquet", ".pq"):
@@ -92,23 +95,25 @@ def _parquet_batches(path: Path) -> Iterator[Sequence[pa.Array]]:
 
 
 def _csv_batches(path: Path, skipped: dict[int, bool], drop_bad_rows: bool) -> Iterator[Sequence[pa.Array]]:
-    # Arrow numbers rows only when it reads on one thread. Blank lines are kept so that the numbers hold.
-    reading = pyarrow.csv.ReadOptions(use_threads=False, encoding="utf-8-sig")
+    """Parses a block at a time. Arrow's streaming reader can hang the process at exit if it is left early."""
+    rows_before = 0
     refusals: list[str] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
         has_cells = bool(row.text.strip())
         if (drop_bad_rows or not has_cells) and len(skipped) < MAX_RAGGED_ROWS:
-            skipped[row.number] = has_cells
+            skipped[rows_before + row.number] = has_cells
             return "skip"
         advice = "Too many rows are like it to drop." if drop_bad_rows else FIX_OR_DROP
         found = f"the header has {row.expected_columns} cells, and this row has {row.actual_columns}"
-        refusals.append(f"{path.name} row {row.number}: {found}. {advice}")
+        refusals.append(f"{path.name} row {rows_before + row.number}: {found}. {advice}")
         return "error"
 
-    lenient = pyarrow.csv.ParseOptions(invalid_row_handler=lambda _: "skip", ignore_empty_lines=False)
-    with pyarrow.csv.open_csv(path, reading, lenient) as header:
-        names = _choose_columns(path.name, header.schema.names)
+    blocks = _text_blocks(path)
+    header = next(blocks)
+    names = _choose_columns(path.name, next(csv.reader([header])))
+    # Arrow numbers rows only when it reads on one thread. Blank lines are kept so that the numbers hold.
+    reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=16 * _BLOCK_CHARACTERS)
     parsing = pyarrow.csv.ParseOptions(invalid_row_handler=on_ragged, ignore_empty_lines=False)
     as_text = pyarrow.csv.ConvertOptions(
         column_types=dict.fromkeys(names, pa.string()),
@@ -116,14 +121,44 @@ def _csv_batches(path: Path, skipped: dict[int, bool], drop_bad_rows: bool) -> I
         null_values=[""],
         strings_can_be_null=True,
     )
-    try:
-        with pyarrow.csv.open_csv(path, reading, parsing, as_text) as batches:
-            for batch in batches:
-                yield batch.columns
-    except pa.ArrowInvalid:
-        if refusals:
-            raise DataError(refusals[0]) from None
-        raise
+    for block in blocks:
+        # Copied into Arrow's own memory, so that its threads never need the interpreter to free it.
+        buffer = pa.BufferOutputStream()
+        buffer.write((header + block).encode())
+        try:
+            table = pyarrow.csv.read_csv(buffer.getvalue(), reading, parsing, as_text)
+        except pa.ArrowInvalid:
+            if refusals:
+                raise DataError(refusals[0]) from None
+            raise
+        yield from (batch.columns for batch in table.to_batches())
+        rows_before += block.count("\n")
+
+
+def _text_blocks(path: Path) -> Iterator[str]:
+    """The first line, then blocks of whole lines."""
+    unpack = gzip.open if path.suffix.lower() == ".gz" else open
+    with unpack(path, "rt", encoding="utf-8-sig") as text:
+
+        def rest_of_line() -> str:
+            line = text.readline(MAX_LINE_CHARACTERS)
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise DataError(
+                    f"{path.name} has a line of over {MAX_LINE_CHARACTERS:,} characters. Give one bar a line."
+                )
+            return line
+
+        yield rest_of_line()
+        size = 0
+        while block := text.read(_BLOCK_CHARACTERS):
+            size += len(block)
+            _check_bytes(path, size)
+            yield block + rest_of_line()
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise DataError(f"{path.name} holds over {MAX_FILE_BYTES:,} bytes. Leave out columns, or split it.")
 
 
 def _choose_columns(label: str, names: Sequence[str]) -> list[str]:

@@ -18,7 +18,7 @@ _ROUNDING = 1e-12
 
 
 def possible_rows(bars: Bars) -> Mask:
-    return np.logical_not(np.any([mask for mask, _, _ in _faults(bars)], axis=0))
+    return ~np.asarray(np.any([mask for mask, _, _ in _faults(bars)], axis=0), bool)
 
 
 def describe_fault(bars: Bars, row: int, cells: Sequence[object]) -> str:

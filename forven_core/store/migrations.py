@@ -20,7 +20,8 @@ def migrate(connection: sqlite3.Connection, lock: Path) -> None:
     # SQLite does not wait its turn to change the journal mode, so processes queue here instead.
     with filelock.FileLock(lock):
         database.enable_wal()
-        with database.atomic():
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
             migrations.apply(database)
             database.execute(f"PRAGMA user_version = {len(migrations.applied(database))}")
 

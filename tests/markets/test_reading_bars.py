@@ -102,6 +102,9 @@ def test_rows_are_numbered_across_batches(csv):
     rows[80_000] = rows[80_000].replace(",99,", ",-99,")
     with pytest.raises(DataError, match="row 80002: low -99"):
         read_market(csv(HEADER, *rows), "M")
+    rows[70_000] += ",extra"
+    with pytest.raises(DataError, match="row 70002: the header has 6 cells"):
+        read_market(csv(HEADER, *rows), "M")
 
 
 def test_rows_that_dispute_a_stamp_are_refused_or_both_dropped(csv):
@@ -130,9 +133,10 @@ def test_a_frame_names_its_bad_row_by_position(frame):
         ("a.csv", "\n".join([HEADER, *ROWS]).encode("utf-16"), "cannot be read"),
         ("a.csv", "\n".join([HEADER, *ROWS, "café"]).encode("cp1252"), "cannot be read"),
         ("a.csv.gz", gzip.compress("\n".join([HEADER, *ROWS]).encode())[:-20], "cannot be read"),
+        ("a.csv.gz", gzip.compress(b"0" * 10**6), "a line of over"),
         ("a.parquet", b"not parquet", "cannot be read"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 @pytest.mark.filterwarnings("error")
 def test_an_unusable_file_gets_one_line(tmp_path, name, content, cause):
