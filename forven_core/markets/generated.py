@@ -75,7 +75,8 @@ def planted_market(
         strength = needed
     if edge.one_sided:
         # Left alone, the edge would compound to absurd prices, so the other bars give it back. Only a rule
-        # that ignores prices is one-sided, and its trades are therefore unchanged.
+        # that ignores prices is one-sided, and its trades are therefore unchanged. Its skill Sharpe,
+        # which credits it for sitting out those bars, is about an eighth above its plain one.
         idle = noise.volatility * (position == 0)
         drift -= idle * drift.sum() / idle.sum()
     return Market(name, noise.bars(drift), bar_seconds, generated=True)

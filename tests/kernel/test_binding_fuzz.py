@@ -1,0 +1,228 @@
+"""Whatever Python hands the kernel, it answers or raises ValueError or TypeError."""
+
+import random
+import struct
+from collections import Counter
+
+import numpy as np
+import pytest
+from random_cases import random_market, random_strategy
+
+from cpp_ext import _kernel
+from forven_core.strategies.backtester import Backtester, input_columns
+from forven_core.strategies.code import constant, input_key, instruction, read_input, store
+from forven_core.strategies.language import parse
+
+BARS = random_market(1, 200).bars
+COLUMNS = input_columns(BARS)
+KEYS = [input_key(name) for name in COLUMNS]
+ROWS = np.column_stack(list(COLUMNS.values()))
+PRICES = (BARS.open, BARS.high, BARS.low, BARS.close)
+PROGRAM = parse("long_entry = close > sma(close, 5)\nstop_loss = atr(3)\nmax_bars = 4").program
+ODD_NUMBERS = (
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    8.0,
+    9.0,
+    5e-324,
+    1e15,
+    1e19,
+    1e308,
+    -1e308,
+    np.inf,
+    -np.inf,
+    np.nan,
+)
+ODD_WINDOWS = (0, 1, 2, 63, 64, 65, 199, 200, 201, 2000, 100_000, 100_001, 2**31, 2**32 - 1)
+
+
+def simulator_of(stamps=BARS.timestamp, prices=PRICES, columns=COLUMNS):
+    simulator = _kernel.Simulator(stamps, *prices, 365.0, 0)
+    for name, column in columns.items():
+        simulator.provide(input_key(name), column)
+    return simulator
+
+
+def outcome(simulator, program):
+    """A program that is accepted must also give the same result on every path."""
+    try:
+        fast = simulator.run(program, 0, len(BARS), 0.001, 0.001, True)
+    except ValueError:
+        return "refused"
+    slow = simulator.run(program, 0, len(BARS), 0.001, 0.001, False)
+    assert fast["trades"].tobytes() == slow["trades"].tobytes()
+    assert np.all(fast["equity"] >= 0)
+    assert simulator.score([program], 0, len(BARS), 0.001, 0.001, True)[0]["trades"] == len(fast["trades"])
+    assert _kernel.Stream(program, KEYS).feed(ROWS).shape == (len(BARS), len(_kernel.SLOTS))
+    return "traded" if len(fast["trades"]) else "idle"
+
+
+def untyped_tree(rng, depth):
+    """Well formed, but with none of the parser's checks on types and constants."""
+    if depth == 0 or rng.random() < 0.2:
+        leaf = constant(rng.choice(ODD_NUMBERS)) if rng.random() < 0.3 else read_input(rng.choice([*COLUMNS]))
+        return leaf.instructions
+    name, inputs, longest, _ = rng.choice([row for row in _kernel.OPERATIONS if row[1] and row[0] != "store"])
+    window = min(rng.choice(ODD_WINDOWS[1:10]), longest)
+    return b"".join(untyped_tree(rng, depth - 1) for _ in range(inputs)) + instruction(name, window)
+
+
+def test_untyped_programs_run():
+    rng, simulator, outcomes = random.Random(1), simulator_of(), Counter()
+    for _ in range(1500):
+        slots = rng.sample(_kernel.SLOTS, rng.randrange(6))
+        outcomes[outcome(simulator, b"".join(untyped_tree(rng, 3) + store(slot) for slot in slots))] += 1
+    assert outcomes["refused"] == 0
+    assert outcomes["traded"] > 100
+
+
+def test_mutated_programs_run_or_are_refused():
+    rng, simulator, outcomes = random.Random(2), simulator_of(), Counter()
+    originals = [random_strategy(rng).program for _ in range(40)]
+    for _ in range(3000):
+        program = bytearray(rng.choice(originals))
+        at = 16 * rng.randrange(len(program) // 16)
+        match rng.randrange(7):
+            case 0:
+                struct.pack_into("I", program, at, rng.randrange(len(_kernel.OPERATIONS) + 2))
+            case 1:
+                struct.pack_into("I", program, at + 4, rng.choice(ODD_WINDOWS))
+            case 2:
+                struct.pack_into("d", program, at + 8, rng.choice(ODD_NUMBERS))
+            case 3:
+                program[at + rng.randrange(16)] ^= 1 << rng.randrange(8)
+            case 4:
+                del program[at : at + rng.choice([1, 16, 32, 10_000])]
+            case 5:
+                program[at:at] = rng.choice(originals)
+            case 6:
+                program = rng.randbytes(rng.choice([1, 16, 160]))
+        outcomes[outcome(simulator, bytes(program))] += 1
+    assert min(outcomes["refused"], outcomes["traded"]) > 300
+
+
+def test_programs_past_the_limits_are_refused():
+    close, slot = read_input("close").instructions, store("long_entry")
+    simulator = simulator_of()
+    assert outcome(simulator, close + instruction("abs") * _kernel.MAX_DEPTH + slot) == "traded"
+    assert outcome(simulator, close + instruction("abs") * (_kernel.MAX_DEPTH + 1) + slot) == "refused"
+    assert outcome(simulator, (close + slot) * (_kernel.MAX_INSTRUCTIONS // 2 + 1)) == "refused"
+
+
+def test_odd_inputs_are_survived():
+    rng = random.Random(3)
+    for _ in range(150):
+        columns = {name: column.copy() for name, column in COLUMNS.items()}
+        for column in columns.values():
+            column[rng.sample(range(len(BARS)), 5)] = rng.choices(ODD_NUMBERS, k=5)
+        assert outcome(simulator_of(columns=columns), random_strategy(rng).program) != "refused"
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        None,
+        "text",
+        3.0,
+        [],
+        [object()] * 200,
+        BARS.close[:-1],
+        BARS.close.reshape(2, -1),
+        *(np.full(200, price) for price in (0.0, -1.0, np.nan, np.inf)),
+    ],
+    ids=lambda column: type(column).__name__,
+)
+def test_an_unusable_price_column_is_refused(column):
+    for place in range(4):
+        with pytest.raises((ValueError, TypeError)):
+            simulator_of(prices=(*PRICES[:place], column, *PRICES[place + 1 :]))
+
+
+@pytest.mark.parametrize("stamps", [BARS.timestamp[::-1], np.zeros(200, int), BARS.timestamp[:5], []])
+def test_unusable_stamps_are_refused(stamps):
+    with pytest.raises(ValueError, match="bars"):
+        simulator_of(stamps)
+
+
+def test_the_furthest_stamps_are_days_like_any_other():
+    stamps = np.array([-(2**63), *range(198), 2**63 - 1])
+    assert len(simulator_of(stamps).run(PROGRAM, 0, 200, 0, 0, True)["days"]) == 3
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda column: np.repeat(column, 2)[::2],
+        lambda column: column[::-1].copy()[::-1],
+        lambda column: column.astype(">f8"),
+        lambda column: column.astype(np.int32),
+        lambda column: np.frombuffer(b"\0" + column.tobytes(), offset=1),
+        list,
+    ],
+    ids=["strided", "reversed", "big-endian", "integer", "unaligned", "list"],
+)
+def test_an_arrays_layout_does_not_matter(layout):
+    odd = simulator_of(prices=[*map(layout, PRICES)], columns={n: layout(c) for n, c in COLUMNS.items()})
+    found, expected = (each.score([PROGRAM], 0, 200, 0, 0, False)[0] for each in (odd, simulator_of()))
+    assert found == expected
+
+
+def test_the_simulator_keeps_its_own_copy_of_the_bars():
+    columns = {name: column.copy() for name, column in COLUMNS.items()}
+    simulator = simulator_of(prices=[*columns.values()][:4], columns=columns)
+    for column in columns.values():
+        column[:] = np.nan
+    assert (
+        simulator.score([PROGRAM], 0, 200, 0, 0, False)[0]
+        == simulator_of().score([PROGRAM], 0, 200, 0, 0, False)[0]
+    )
+
+
+def test_only_ranges_inside_the_history_run():
+    simulator, ends = simulator_of(), (-1, 0, 1, 63, 64, 65, 128, 199, 200, 201, 2**63, 2**64)
+    for start in ends:
+        for stop in ends:
+            if 0 <= start < stop <= 200:
+                assert len(simulator.run(PROGRAM, start, stop, 0, 0, True)["equity"]) == stop - start
+            else:
+                with pytest.raises((ValueError, TypeError)):
+                    simulator.run(PROGRAM, start, stop, 0, 0, True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda simulator: simulator.score([PROGRAM], 0, 200, np.nan, 0, False),
+        lambda simulator: simulator.score([PROGRAM], 0, 200, 0, -0.1, False),
+        lambda simulator: simulator.score([PROGRAM, None], 0, 200, 0, 0, False),
+        lambda simulator: simulator.score([PROGRAM, PROGRAM[:-16]], 0, 200, 0, 0, True),
+        lambda simulator: simulator.score(PROGRAM, 0, 200, 0, 0, False),
+        lambda simulator: simulator.values(PROGRAM, -1, True),
+        lambda simulator: simulator.values(PROGRAM, 1, True),
+        lambda simulator: simulator.values(PROGRAM, 9, False),
+        lambda simulator: simulator.provide(1.0, BARS.close[:5]),
+        lambda simulator: simulator.provide(KEYS[0], BARS.close),
+        lambda _: _kernel.Simulator.score(None, [PROGRAM], 0, 200, 0, 0, False),
+        lambda _: _kernel.apply(0, [0, 0, 0]),
+        lambda _: _kernel.apply(999, [0, 0, 0]),
+        lambda _: _kernel.apply(3, [0]),
+        lambda _: _kernel.Stream(PROGRAM, []),
+        lambda _: _kernel.Stream(PROGRAM, KEYS).feed(ROWS[:, :3]),
+        lambda _: _kernel.Stream(PROGRAM, KEYS).feed(ROWS[0]),
+    ],
+)
+def test_a_bad_call_is_refused_and_leaves_the_simulator_usable(call):
+    simulator = simulator_of()
+    before = simulator.score([PROGRAM], 0, 200, 0, 0, False)[0]
+    with pytest.raises((ValueError, TypeError)):
+        call(simulator)
+    assert simulator.score([PROGRAM], 0, 200, 0, 0, False)[0] == before
+
+
+def test_an_empty_batch_gives_empty_results():
+    backtester = Backtester(random_market(1, 200))
+    assert len(backtester.score([])) == 0
+    assert len(backtester.skill_returns([])) == 0

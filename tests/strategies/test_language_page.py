@@ -1,0 +1,52 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from cpp_ext import _kernel
+from forven_core.errors import StrategyError
+from forven_core.markets.generated import noise_market
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.code import longest_window
+from forven_core.strategies.functions import FUNCTIONS, INPUTS
+from forven_core.strategies.language import MAX_CHARACTERS, MAX_NESTING, parse
+
+PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+
+
+def test_the_page_lists_exactly_the_functions():
+    listed = re.findall(r"^\| `(\w+\(.*\))` \|", PAGE, re.MULTILINE)
+    assert sorted(listed) == sorted(row.signature for row in FUNCTIONS.values())
+
+
+def test_the_page_names_every_input_slot_and_exit_reason():
+    assert [
+        name for name in (*INPUTS, *_kernel.SLOTS, *_kernel.EXIT_REASONS) if f"`{name}`" not in PAGE
+    ] == []
+
+
+def test_the_examples_parse_and_trade():
+    backtester = Backtester(noise_market("noise", 1, years=1))
+    examples = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    assert examples
+    for example in examples:
+        assert backtester.run(parse(example)).trades
+
+
+def test_the_error_shown_is_the_real_one():
+    ((text, message),) = re.findall(r"```text\n(.*)\n(.*)\n```", PAGE)
+    with pytest.raises(StrategyError, match=re.escape(message)):
+        parse(text)
+
+
+def test_the_limits_are_the_real_ones():
+    stated = re.findall(r"\| ([\d,]+) \|$", PAGE.partition("| Limit |")[2], re.MULTILINE)
+    assert [int(limit.replace(",", "")) for limit in stated] == [
+        MAX_CHARACTERS,
+        MAX_NESTING,
+        _kernel.MAX_INSTRUCTIONS,
+        _kernel.MAX_DEPTH,
+        longest_window("sma"),
+        longest_window("rank"),
+        _kernel.MAX_SIZE,
+    ]
