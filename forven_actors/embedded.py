@@ -30,8 +30,7 @@ class EmbeddedRay:
     def __init__(self) -> None:
         self.settings = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self._scratch = Path(tempfile.mkdtemp(prefix="forven-ray-"))
-        with tempfile.TemporaryFile() as log:
-            self._log = os.fdopen(os.dup(log.fileno()))
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - `stop` closes it
         self._head = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), self._scratch],
             env=ONE_THREAD | os.environ | self.settings,
@@ -64,6 +63,8 @@ class EmbeddedRay:
             os.environ.update(before)
 
     def stop(self) -> None:
-        self._head.communicate("\n")
+        self._head.terminate()
+        self._head.wait()
+        self._head.communicate()  # closes the pipes
         self._log.close()
         shutil.rmtree(self._scratch, ignore_errors=True)  # in case the head itself was killed

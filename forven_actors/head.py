@@ -1,6 +1,6 @@
 """The process that owns an embedded Ray cluster, run as `python head.py SCRATCH`.
 
-It prints the cluster's address and waits on its standard input. A byte there, or the end of file that
+It prints the cluster's address and waits on its standard input. SIGTERM, or the end of file that
 follows its parent's death however sudden, makes it stop every Ray process and delete SCRATCH.
 """
 
@@ -41,9 +41,7 @@ def start_node(scratch: Path) -> Any:
                 patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
             ):
                 super().start_raylet(*arguments, **options)
-            # Ray's own wait for the node, which follows and reports a failure, looks only once a second.
-            while not self.get_gcs_client().get_all_node_info() and not self.dead_processes():
-                time.sleep(POLL_SECONDS)
+            wait_until_registered(self)
 
     parameters: dict[str, Any] = {
         "node_ip_address": "127.0.0.1",
@@ -62,6 +60,12 @@ def start_node(scratch: Path) -> Any:
     return LeanNode(RayParams(**parameters), head=True, shutdown_at_exit=False, spawn_reaper=True)
 
 
+def wait_until_registered(node: Any) -> None:
+    """Ray's own wait, which follows this one and reports a failure, looks only once a second."""
+    while not node.get_gcs_client().get_all_node_info() and not node.dead_processes():
+        time.sleep(POLL_SECONDS)
+
+
 def stop_descendants() -> None:
     descendants = psutil.Process().children(recursive=True)
     for process in descendants:
@@ -74,11 +78,11 @@ def stop_descendants() -> None:
 
 
 def main(scratch: Path) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         node = start_node(scratch)
         print(node.gcs_address, flush=True)
-        sys.stdin.buffer.read(1)
+        sys.stdin.read()
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         stop_descendants()

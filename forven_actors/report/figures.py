@@ -67,7 +67,7 @@ def costs_figure(backtest: Backtest) -> Figure:
         "textposition": "auto",
         "cliponaxis": False,
         "hoverinfo": "skip",
-        "increasing": {"marker": {"color": GREY}},
+        "increasing": {"marker": {"color": "#c5cbd4"}},
         "decreasing": {"marker": {"color": RED}},
         "totals": {"marker": {"color": BLUE}},
         "connector": {"line": {"color": GREY, "width": 1}},
@@ -92,7 +92,7 @@ def front_figure(front: Sequence[Member], marked: Member | None = None) -> Figur
     traces = [_members("Front", front, shades)]
     if marked:
         ring = {"size": 17, "symbol": "circle-open", "color": AMBER, "line": {"width": 2.5}}
-        traces.append(_members(f"Candidate {escape(marked.id)}", [marked], ring))
+        traces.append(_members(escape(marked.id), [marked], ring))
     layout = _layout(
         380,
         xaxis=_axis("Drawdown, marked daily", tickformat=".0%", rangemode="tozero"),
@@ -182,7 +182,8 @@ def _dates(times: Ints) -> list[str]:
 
 def _axis(title: str = "", **options: Any) -> dict[str, Any]:
     heading = {"text": title, "font": {"size": 12, "color": "#5b6675"}, "standoff": 10}
-    return {"title": heading, "gridcolor": GRID, "zeroline": False, "automargin": True} | options
+    look = {"gridcolor": GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 5}
+    return {"title": heading} | look | options
 
 
 def _layout(height: int, **options: Any) -> dict[str, Any]:
