@@ -1,1 +1,28 @@
-"""The public API."""
+"""The public API. Names load on first use, so that the command and the actors start quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from forven_actors.backtesting import backtest as backtest
+    from forven_actors.controller import HiveController as HiveController
+    from forven_core.config import AutonomyMode as AutonomyMode
+    from forven_core.config import Costs as Costs
+    from forven_core.config import HiveConfig as HiveConfig
+    from forven_core.errors import ForvenError as ForvenError
+
+_MODULES = {
+    "AutonomyMode": "forven_core.config",
+    "Costs": "forven_core.config",
+    "ForvenError": "forven_core.errors",
+    "HiveConfig": "forven_core.config",
+    "HiveController": "forven_actors.controller",
+    "backtest": "forven_actors.backtesting",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'forven_actors' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

@@ -31,6 +31,7 @@ _ROWS = (
     Function("roc(x, n)", "Change over n bars, as a fraction", "x / lag(x, n) - 1"),
     Function("sum(x, n)", "Sum of n bars"),
     Function("cumulative(x)", "Sum since the first bar"),
+    Function("average(x)", "Mean since the first bar", "cumulative(x) / cumulative(x == x)"),
     Function("sma(x, n)", "Simple moving average"),
     Function("ema(x, n)", "Exponential average, started from the first n bars' mean"),
     Function("wilder(x, n)", "Wilder's average: as ema, with weight 1 / n"),

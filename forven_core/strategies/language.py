@@ -36,7 +36,7 @@ class Strategy:
     @property
     def version(self) -> str:
         """Names the content: layout and comments do not change it, and any edit does."""
-        return xxhash.xxh3_128_hexdigest(self.text.encode())
+        return version_of(self.text)
 
     @property
     def hypothesis(self) -> str:
@@ -64,12 +64,18 @@ class Strategy:
         return parse(source.decode())
 
 
+def version_of(text: str) -> str:
+    """The version of a strategy whose text is already in the standard layout."""
+    return xxhash.xxh3_128_hexdigest(text.encode())
+
+
 def number_text(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
 def parse(text: str) -> Strategy:
     """Read and compile a strategy, or raise StrategyError naming the line at fault."""
+    _check_length(text)
     source = textwrap.dedent(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     tree = _read(source)
     read = {
@@ -106,6 +112,7 @@ def parse(text: str) -> Strategy:
 
 
 def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:
+    _check_length(text)
     match _read(text.strip()).body:
         case [ast.Expr(value)]:
             return Compiler(names or {}).compile(value)
@@ -117,9 +124,12 @@ def statements(tree: ast.Module) -> list[ast.stmt]:
     return tree.body if ast.get_docstring(tree) is None else tree.body[1:]
 
 
+def _check_length(text: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise StrategyError(f"The strategy is longer than the limit of {MAX_CHARACTERS:,} characters.")
+
+
 def _read(source: str) -> ast.Module:
-    if len(source) > MAX_CHARACTERS:
-        raise StrategyError(f"The strategy has {len(source):,} characters; the limit is {MAX_CHARACTERS:,}.")
     too_deep = f"nested more than {MAX_NESTING} deep. Give its parts names of their own."
     try:
         with warnings.catch_warnings(action="ignore"):

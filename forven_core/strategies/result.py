@@ -1,13 +1,13 @@
 """The full account of one backtest."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints
 
 
-@dataclass(frozen=True, slots=True)
-class Trade:
+class Trade(NamedTuple):
     """A round trip. Prices include slippage; times are bars' opening stamps; money is in starting equities."""
 
     side: str

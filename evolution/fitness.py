@@ -1,0 +1,62 @@
+"""Scores genomes on the markets of one search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpp_ext import _kernel
+from forven_core.config import Costs, EvolutionConfig
+from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.strategies.backtester import Backtester, Scores
+
+_FEWEST_TRADES = 60  # about what leaves the sealed bars their 30
+_MEANS = [name for name in _kernel.SCORE.names or () if name != "behaviour"]
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What a score is worth, given how much history it was measured on."""
+
+    years: float
+    min_trades: float
+
+    @classmethod
+    def of(cls, markets: Sequence[Market], config: EvolutionConfig) -> "Yardstick":
+        spans = [
+            market.bars.timestamp[-1] - market.bars.timestamp[0] + market.bar_seconds for market in markets
+        ]
+        years = float(np.mean(spans)) / DAY_SECONDS / 365.25
+        bars = np.mean([len(market.bars) for market in markets])
+        return cls(years, max(1.0, min(max(_FEWEST_TRADES, config.min_trades_per_year * years), bars / 20)))
+
+    def merit(self, scores: Scores, bits: Floats) -> Floats:
+        """Roughly the log odds that a rule has an edge that survives its costs; -inf under the floor on trades.
+
+        Half the squared t-statistic is the evidence, and the description's length is the prior against it.
+        One factor of t is taken before costs: luck is no likelier for a rule that trades often, so a net result
+        earned against high costs is stronger evidence.
+        """
+        net = scores["skill_sharpe"]
+        gross = np.maximum(net + scores["cost_sharpe"], np.abs(net))
+        merit: Floats = self.years * net * gross / 2 - np.log(2) * bits
+        return np.where(self.feasible(scores), merit, -np.inf)
+
+    def feasible(self, scores: Scores) -> np.typing.NDArray[np.bool_]:
+        return (scores["trades"] >= self.min_trades) & (scores["total_return"] > -1)
+
+
+class Scorer:
+    """Over several markets, each figure is the mean of theirs."""
+
+    def __init__(self, markets: Sequence[Market], costs: Costs, cache_megabytes: int) -> None:
+        share = max(1, cache_megabytes // len(markets))
+        self._backtesters = [Backtester(market, costs, share) for market in markets]
+
+    def score(self, programs: Sequence[bytes]) -> Scores:
+        pooled, *others = (backtester.score(programs) for backtester in self._backtesters)
+        if others:
+            for name in _MEANS:
+                pooled[name] = np.mean([scores[name] for scores in (pooled, *others)], axis=0)
+            pooled["behaviour"] += sum(scores["behaviour"] for scores in others)
+        return pooled

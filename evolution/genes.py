@@ -1,0 +1,122 @@
+"""The nodes of a genome. Each is a phrase of the strategy language, compiled once and then only concatenated.
+
+Conditions are written for the long side, with a mirror image for the short side.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from deap import gp
+
+from forven_core.strategies.code import Code, apply, read_input, store
+from forven_core.strategies.language import compile_expression, number_text
+
+# DEAP's types. Numbers, not classes: its crossover walks a set of them, and classes hash by address.
+RULE, SIDES, SIZE, STOP, TARGET, EXIT, CONDITION = range(7)
+
+Pair = tuple[bytes, bytes]  # instructions for the long side and for the short side
+
+_HOLE = read_input("hole")._replace(is_condition=True)
+
+
+@lru_cache(maxsize=1 << 14)
+def _compiled(expression: str) -> Code:
+    return compile_expression(expression, {"hole": _HOLE})
+
+
+class Comparison(NamedTuple):
+    """Sides are compiled apart, since thousands of comparisons share a few hundred of them."""
+
+    left: str
+    operator: str  # < or >
+    right: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    def code(self, values: Mapping[str, str]) -> Code:
+        sides = [_compiled(side.format_map(values)) for side in (self.left, self.right)]
+        return apply("less", *(sides if self.operator == "<" else sides[::-1]))
+
+
+@dataclass(eq=False, repr=False)
+class Gene:
+    """`values` fill the named holes of a gene's text, and become the strategy's parameters.
+
+    `bits` is the cost of describing it: about log2 of the really different choices that it stands for.
+    """
+
+    family: str
+    ret: int
+    bits: int
+    values: Mapping[str, float] = field(default_factory=dict)
+    neighbours: Sequence["Gene"] = ()  # one rung away on a ladder
+    arity = 0
+    args = ()  # type: tuple[int, ...]
+
+    @cached_property
+    def numbers(self) -> dict[str, str]:
+        return {name: number_text(value) for name, value in self.values.items()}
+
+    @cached_property
+    def name(self) -> str:
+        """How checkpoints and messages between actors refer to the gene."""
+        return ":".join([self.family, *self.numbers.values()])
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Clause(Gene):
+    """Comparisons that all hold, or with `joint` "or", of which one does."""
+
+    long: Sequence[Comparison]
+    short: Sequence[Comparison]
+    joint: str = "and"
+    release: "Clause | None" = None  # the measure has crossed back over its centre
+    words: tuple[str, str] = ("", "")
+
+    @cached_property
+    def pair(self) -> Pair:
+        return self._instructions(self.long), self._instructions(self.short)
+
+    def text(self, side: int) -> str:
+        return f" {self.joint} ".join(map(str, (self.long, self.short)[side]))
+
+    def _instructions(self, comparisons: Sequence[Comparison]) -> bytes:
+        code, *rest = (each.code(self.numbers) for each in comparisons)
+        for each in rest:
+            code = apply(self.joint, code, each)
+        return code.instructions
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Phrase(Gene):
+    """Sets `slot` to `template`, in which {0} and {1} stand for conditions. With no template it sets nothing."""
+
+    template: str = ""
+    slot: str = ""
+    words: str = ""
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        """The instructions on each side of every condition."""
+        code = _compiled(self.template.format("hole", "hole", **self.numbers))
+        return code.instructions.split(_HOLE.instructions)
+
+    @cached_property
+    def stored(self) -> bytes:
+        return self.pieces[0] + store(self.slot) if self.slot else b""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Operator(Phrase, gp.Primitive):  # type: ignore[misc]
+    """A phrase whose conditions are its children in the tree."""
+
+    args: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.arity = len(self.args)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__

@@ -1,0 +1,77 @@
+"""A genome is a typed tree in prefix order: rule(sides, size, stop, target, exit, entry)."""
+
+from typing import Any
+
+from deap import gp
+
+from evolution.genes import Clause, Gene, Pair
+from evolution.grammar import Grammar
+from forven_core.strategies.code import instruction, store
+
+Genome = Any  # a deap.gp.PrimitiveTree of genes
+EXIT_AT = 5
+MAX_GENES = 20
+
+_LONG_ENTRY, _LONG_EXIT, _SHORT_ENTRY, _SHORT_EXIT = map(
+    store, ("long_entry", "long_exit", "short_entry", "short_exit")
+)
+_NOT = instruction("not")
+
+
+def encode(genome: Genome) -> str:
+    return " ".join([gene.name for gene in genome])
+
+
+def decode(text: str, grammar: Grammar) -> Genome | None:
+    """None when the genome uses a gene that this grammar lacks."""
+    genes = [grammar.by_name.get(name) for name in text.split()]
+    return gp.PrimitiveTree(genes) if all(genes) else None
+
+
+def description_bits(genome: Genome) -> int:
+    return sum([gene.bits for gene in genome])
+
+
+def lead(genome: Genome) -> Clause | None:
+    """The first clause of the entry that can unwind, for the `release` exit."""
+    clauses: list[Gene] = genome[EXIT_AT + 1 :]
+    return next((gene for gene in clauses if isinstance(gene, Clause) and gene.release), None)
+
+
+def program(genome: Genome) -> bytes | None:
+    """The kernel program for what `wording.source` writes; None for a genome that could never trade."""
+    _, sides, size, stop, target, leave = genome[: EXIT_AT + 1]
+    stack: list[Pair] = []
+    for gene in genome[:EXIT_AT:-1]:
+        if not gene.arity:
+            stack.append(gene.pair)
+        elif gene.arity == 1:
+            long, short = stack.pop()
+            stack.append((long.join(gene.pieces), short.join(gene.pieces)))
+        else:
+            # Sorted, so that "a and b" is the same program as "b and a".
+            first, second = sorted((stack.pop(), stack.pop()))
+            if first == second:
+                return None
+            joint = gene.pieces[-1]
+            stack.append((first[0] + second[0] + joint, first[1] + second[1] + joint))
+
+    long, short = stack[0]
+    if long == short and sides.family == "both":
+        return None
+    if leave.arity:
+        exits = stack[1]
+    elif leave.slot:
+        exits = None
+    elif leave.template:
+        exits = long.join(leave.pieces), short.join(leave.pieces)
+    else:
+        clause = lead(genome)
+        exits = clause.release.pair if clause and clause.release else (long + _NOT, short + _NOT)
+
+    parts = [size.stored, stop.stored, target.stored, leave.stored]
+    if sides.family != "short":
+        parts += (long, _LONG_ENTRY, exits[0], _LONG_EXIT) if exits else (long, _LONG_ENTRY)
+    if sides.family != "long":
+        parts += (short, _SHORT_ENTRY, exits[1], _SHORT_EXIT) if exits else (short, _SHORT_ENTRY)
+    return b"".join(parts)

@@ -1,0 +1,131 @@
+"""The genes that one search may use, in the shape that DEAP's operators expect of a primitive set."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from evolution.clauses import breakouts, calendar, ladder, measures
+from evolution.genes import CONDITION, EXIT, RULE, SIDES, SIZE, STOP, TARGET, Gene, Operator, Phrase
+from forven_core.markets.bars import DAY_SECONDS, Market
+
+HOLDS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 64, 96, 144, 240)
+DELAYS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48)
+
+_DRAWS = 600  # places in a draw list for each unit of weight
+
+
+class Grammar:
+    """`terminals` and `primitives` repeat each gene in proportion to how often it should be drawn."""
+
+    ret = RULE
+
+    def __init__(self, markets: Sequence[Market]) -> None:
+        self.terminals: dict[int, list[Gene]] = defaultdict(list)
+        self.primitives: dict[int, list[Gene]] = defaultdict(list)
+        self.by_name: dict[str, Gene] = {}
+        self.root = Operator("rule", RULE, 0, args=(SIDES, SIZE, STOP, TARGET, EXIT, CONDITION))
+        self._add([self.root])
+        longest = max(8, min(len(market.bars) for market in markets) // 10)
+        self._add_clauses(markets, longest)
+        self._add_logic(longest)
+        self._add_exits(longest)
+        self._add_risk(longest)
+
+    def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
+        if genes:
+            draws = self.primitives if genes[0].arity else self.terminals
+            places = _DRAWS if genes[0].ret == CONDITION and not genes[0].arity else 20
+            draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
+            self.by_name.update((gene.name, gene) for gene in genes)
+
+    def _add_clauses(self, markets: Sequence[Market], longest: int) -> None:
+        has_volume = all(market.bars.volume.any() for market in markets)
+        for measure in measures(longest, has_volume):
+            for operator in "<>":
+                self._add(measure.clauses(operator), measure.weight)
+        for clauses in breakouts(longest):
+            self._add(clauses, 0.5)
+        if all(market.bar_seconds < DAY_SECONDS for market in markets):
+            self._add(calendar("hour", 24, (1, 2, 3, 4, 5, 6, 8, 10, 12)), 3)
+        if all(market.bar_seconds <= DAY_SECONDS for market in markets):
+            self._add(calendar("weekday", 7, (1, 2, 3, 5)), 0.5)
+
+    def _add_logic(self, longest: int) -> None:
+        def add(family: str, bits: int, template: str, words: str, weight: float) -> None:
+            def make(*delay: int) -> Operator:
+                values = dict(zip(["span"], delay, strict=False))
+                args = (CONDITION,) * (1 + ("{1}" in template))
+                return Operator(family, CONDITION, bits, values, template=template, words=words, args=args)
+
+            spans = [each for each in DELAYS[family != "lag" :] if each <= longest]
+            self._add(ladder(make, spans) if "{span}" in template else [make()], weight)
+
+        add("and", 1, "{0} and {1}", "{0} and {1}", 10)
+        add("or", 2, "{0} or {1}", "either {0} or {1}", 2)
+        add("onset", 2, "{0} and lag(not {0}, 1)", "it has just become so that {0}", 1)
+        add("within", 3, "within({0}, {span})", "at some time in the last {span} bars {0}", 1)
+        add("throughout", 3, "throughout({0}, {span})", "for {span} bars running {0}", 1)
+        add("lag", 3, "lag({0}, {span})", "{span} bars ago {0}", 1)
+
+    def _add_exits(self, longest: int) -> None:
+        holds = [each for each in HOLDS if each <= longest]
+        timed = ladder(
+            lambda n: Phrase(
+                "timed", EXIT, 2, {"hold": n}, template="{hold}", slot="max_bars", words="for {hold} bars"
+            ),
+            holds,
+        )
+        words = "until that has not been so for {hold} bars"
+        lingering = ladder(
+            lambda n: Phrase("linger", EXIT, 2, {"hold": n}, template="not within({0}, {hold})", words=words),
+            holds,
+        )
+        for one, other in zip(timed, lingering, strict=True):
+            one.neighbours, other.neighbours = [*one.neighbours, other], [*other.neighbours, one]
+        self._add(timed, 2)
+        self._add(lingering, 2)
+        self._add([Phrase("release", EXIT, 2, words="until the move has unwound")], 0.6)
+        self._add([Operator("until", EXIT, 1, words="until {0}", args=(CONDITION,))])
+
+    def _add_risk(self, longest: int) -> None:
+        def distances(
+            kind: int, slot: str, name: str, words: str, multiples: Sequence[float]
+        ) -> list[Phrase]:
+            template = f"{{{name}}} * atr({min(24, longest)})"
+            return ladder(
+                lambda k: Phrase(slot, kind, 4, {name: k}, template=template, slot=slot, words=words),
+                multiples,
+            )
+
+        both, long, short = (
+            Gene(name, SIDES, bits) for name, bits in (("both", 0), ("long", 1), ("short", 1))
+        )
+        both.neighbours, long.neighbours, short.neighbours = [long, short], [both], [both]
+        scaled = ladder(
+            lambda n: Phrase(
+                "calm",
+                SIZE,
+                1,
+                {"calm_bars": n},
+                template="min(0.6 * average(volatility({calm_bars})) / volatility({calm_bars}), 1)",
+                slot="size",
+                words="a size that falls as volatility rises",
+            ),
+            sorted({min(each, longest) for each in (24, 72, 168)}),
+        )
+        stops = distances(STOP, "stop_loss", "stop_atrs", "a stop", (2, 3, 4, 6, 9))
+        stops += distances(STOP, "trailing_stop", "trail_atrs", "a trailing stop", (3, 4, 6, 9, 14))
+        targets = distances(TARGET, "take_profit", "target_atrs", "a target", (2, 3, 5, 8, 12))
+        self._add([both], 2)
+        self._add([long, short], 2)
+        # The plain choice for each, which a new genome starts from.
+        self.plain: list[Gene] = [
+            Phrase("full", SIZE, 0),
+            Phrase("no_stop", STOP, 0),
+            Phrase("no_target", TARGET, 0),
+        ]
+        for plain, others in zip(self.plain, (scaled, stops, targets), strict=True):
+            self._add([plain])
+            self._add(others)
+            for gene in others:
+                gene.neighbours = [*gene.neighbours, plain]
+        self.plain[0].neighbours = scaled

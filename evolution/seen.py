@@ -1,0 +1,36 @@
+"""Which programs a search has already backtested, in constant memory."""
+
+import zlib
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from forven_core.markets.bars import Ints
+
+_PLACES = 1 << 26
+CAPACITY = _PLACES // 2  # past this, too many new programs would be taken for old ones
+
+
+class Seen:
+    """One bit for each hash value. A new program may be mistaken for an old one, but never the reverse."""
+
+    def __init__(self, packed: bytes = b"") -> None:
+        self._bits = bytearray(zlib.decompress(packed) if packed else _PLACES // 8)
+
+    def claim(self, program: bytes) -> int | None:
+        """Marks the program, and gives its place if it was new."""
+        place = xxh3_64_intdigest(program) % _PLACES
+        byte, bit = place >> 3, 1 << (place & 7)
+        if self._bits[byte] & bit:
+            return None
+        self._bits[byte] |= bit
+        return place
+
+    def update(self, places: Ints) -> None:
+        np.bitwise_or.at(
+            np.frombuffer(self._bits, np.uint8), places >> 3, (1 << (places & 7)).astype(np.uint8)
+        )
+
+    def pack(self) -> bytes:
+        packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+        return packer.compress(self._bits) + packer.flush()

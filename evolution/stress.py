@@ -1,0 +1,33 @@
+"""The other histories that a dream tries its elites on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forven_core.config import Costs
+from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.resampled import block_resampled, scaled_volatility
+
+SCENARIOS = ("resampled", "resampled", "resampled", "doubled volatility", "doubled costs")
+_BLOCK_DAYS = 90
+
+
+def scenario(
+    number: int, markets: Sequence[Market], costs: Costs, seed: Sequence[int]
+) -> tuple[list[Market], Costs]:
+    if SCENARIOS[number] == "doubled costs":
+        return list(markets), Costs.model_construct(
+            fee_bps=2 * costs.fee_bps, slippage_bps=2 * costs.slippage_bps
+        )
+    if SCENARIOS[number] == "doubled volatility":
+        return [scaled_volatility(market, 2) for market in markets], costs
+    rng = np.random.default_rng([*seed, number])
+    blocks = (max(1, _BLOCK_DAYS * DAY_SECONDS // market.bar_seconds) for market in markets)
+    return [block_resampled(market, rng, bars) for market, bars in zip(markets, blocks, strict=True)], costs
+
+
+def fragile(skill_sharpe: Floats, stressed: Floats) -> NDArray[np.bool_]:
+    """Which elites lose their skill in some scenario, or half of it in most. `stressed` is (scenarios, elites)."""
+    found: NDArray[np.bool_] = (stressed.min(axis=0) <= 0) | (np.median(stressed, axis=0) < skill_sharpe / 2)
+    return found

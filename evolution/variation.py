@@ -1,0 +1,62 @@
+"""Makes new genomes from old ones. DEAP draws from the `random` module, so all of this runs under `seeded`."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deap import gp
+
+from evolution.genes import CONDITION, EXIT, SIDES
+from evolution.genome import EXIT_AT, Genome
+from evolution.grammar import Grammar
+
+_PLAIN_LENGTH = EXIT_AT + 2
+
+
+@contextmanager
+def seeded(seed: str) -> Iterator[None]:
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+def fresh(grammar: Grammar) -> Genome:
+    """A rule of one clause. Real edges are found by way of their simplest form, so the search starts there."""
+    terminals = grammar.terminals
+    drawn = (
+        random.choice(terminals[SIDES]),
+        random.choice(terminals[EXIT]),
+        random.choice(terminals[CONDITION]),
+    )
+    return gp.PrimitiveTree([grammar.root, drawn[0], *grammar.plain, *drawn[1:]])
+
+
+def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
+    child = gp.PrimitiveTree(parent)
+    draw = random.random()
+    if draw < 0.5:
+        _nudge(child)
+    elif draw < 0.68:
+        gp.mutNodeReplacement(child, grammar)
+    elif draw < 0.78:
+        gp.cxOnePoint(child, gp.PrimitiveTree(mate))
+    elif draw < 0.88 and len(child) > _PLAIN_LENGTH:
+        gp.mutShrink(child)
+    elif draw < 0.97:
+        entry_at = child.searchSubtree(EXIT_AT).stop
+        (entry,) = gp.mutInsert(gp.PrimitiveTree(child[entry_at:]), grammar)
+        child[entry_at : len(child)] = entry
+    else:
+        child[child.searchSubtree(EXIT_AT)] = gp.genFull(grammar, 1, 1, EXIT)
+    return child
+
+
+def _nudge(genome: Genome) -> None:
+    """Moves one gene a rung along its ladder, most often in the entry or the exit."""
+    first = 1 if random.random() < 0.3 else EXIT_AT
+    at = first + int(random.random() * (len(genome) - first))
+    if near := genome[at].neighbours:
+        list.__setitem__(genome, at, random.choice(near))

@@ -1,0 +1,134 @@
+"""Backtests as users ask for them. No cluster is started."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forven_core.clock import iso
+from forven_core.config import Costs
+from forven_core.errors import ForvenError, NotFoundError, StrategyError
+from forven_core.store import Store, StrategyRecord
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
+from forven_core.strategies.result import Backtest
+
+_FIGURES = (
+    "total_return",
+    "buy_and_hold_return",
+    "sharpe",
+    "skill_sharpe",
+    "max_drawdown",
+    "time_in_market",
+    "fees_paid",
+    "slippage_paid",
+)
+
+
+@dataclass(frozen=True)
+class BacktestRun:
+    """`sealed_from` is None for a file of bars. `look` is None unless the run went past the seal."""
+
+    result: Backtest
+    source: str
+    generated: bool = False
+    sealed_from: int | None = None
+    look: int | None = None
+
+    def document(self) -> dict[str, Any]:
+        result = self.result
+        stamps = np.array([(trade.entry_time, trade.exit_time) for trade in result.trades], "datetime64[s]")
+        times = np.datetime_as_string(stamps, timezone="UTC").tolist()
+        return {
+            "market": result.market,
+            "generated": self.generated,
+            "from": iso(int(result.timestamp[0])),
+            "to": iso(int(result.timestamp[-1])),
+            "bars": len(result.timestamp),
+            "sealed_from": None if self.sealed_from is None else iso(self.sealed_from),
+            "stopped_at_seal": self.sealed_from is not None and self.look is None,
+            "look": self.look,
+            "costs": result.costs.model_dump(),
+            **{name: getattr(result, name) for name in _FIGURES},
+            "source": self.source,
+            "trades": [
+                trade._asdict() | {"entry_time": entered, "exit_time": left}
+                for trade, (entered, left) in zip(result.trades, times, strict=True)
+            ],
+        }
+
+
+def backtest(
+    strategy: str | Path,
+    *,
+    market: str | None = None,
+    data: Any = None,
+    costs: Costs | None = None,
+    unseal: bool = False,
+    store: Store | None = None,
+) -> BacktestRun:
+    """Run a strategy (a file, a stored id or its text) on a stored `market`, or on `data`: a file or a frame.
+
+    A market stops at its seal unless `unseal` is set, which counts as a look. A stored strategy keeps its own
+    costs unless others are given, and its own market if it has just one.
+    """
+    if market is not None and data is not None:
+        raise ForvenError("Both a market and a file of bars were given. Give --market or --data, not both.")
+    if unseal and data is not None:
+        raise ForvenError("A file of bars has no seal. Leave out --unseal, or give --market.")
+    rule, record = resolve(strategy, store)
+    costs = costs or (record.costs if record else Costs())
+    if data is not None:
+        from forven_core.markets.reader import read_market
+
+        name = Path(data).name if isinstance(data, str | Path) else "data"
+        return BacktestRun(Backtester(read_market(data, name), costs).run(rule), rule.source)
+    if market is None:
+        if record is None or len(record.markets) > 1:
+            raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
+        market = record.markets[0]
+
+    with nullcontext(store) if store else Store() as workspace:
+        look = None
+        if unseal:
+            bars = workspace.markets.load(market)
+            record = register(workspace, rule, [market], costs, record)
+            look = workspace.looks.take([market], record.id, bars.fingerprint(), "backtest").number
+        else:
+            bars = workspace.markets.open_bars(market)
+        sealed_from = workspace.markets.info(market).sealed_from
+        return BacktestRun(Backtester(bars, costs).run(rule), rule.source, bars.generated, sealed_from, look)
+
+
+def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:
+    """The strategy that a file, an id or a text names, with its record if it was an id."""
+    name = str(strategy)
+    if isinstance(strategy, str) and ("\n" in name or "=" in name) and not _is_file(name):
+        return parse(name), None
+    if isinstance(strategy, str) and name.isalnum() and not _is_file(name):
+        with nullcontext(store) if store else Store() as workspace:
+            record = workspace.strategies.get(name)
+        return parse(record.source), record
+    try:
+        with Path(name).open(encoding="utf-8") as file:
+            return parse(file.read(MAX_CHARACTERS + 1)), None
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no strategy file {name!r}. Give a file or a stored id.") from None
+    except UnicodeDecodeError:
+        raise StrategyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except StrategyError as error:
+        raise StrategyError(f"{name}{' ' if str(error).startswith('line') else ': '}{error}") from None
+
+
+def register(
+    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
+) -> StrategyRecord:
+    """Stores a person's rule on these markets and costs. What its version has already seen stays with it."""
+    origin = known.origin if known else "user"
+    return store.strategies.add(rule.source, rule.version, markets, costs, origin=origin, seen_until=None)
+
+
+def _is_file(name: str) -> bool:
+    return len(name) < 256 and name.isprintable() and Path(name).is_file()

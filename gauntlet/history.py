@@ -1,0 +1,110 @@
+"""The bars that a strategy is judged on: one market, or several traded with equal weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from forven_core.config import Costs
+from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Market
+from forven_core.strategies.backtester import Backtester, max_drawdown
+from forven_core.strategies.language import Strategy
+from forven_core.strategies.result import Backtest
+from gauntlet.statistics import sharpe
+
+YEAR_SECONDS = 365.25 * DAY_SECONDS
+_CACHE_MEGABYTES = 192
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """How one strategy did. Daily series are the markets' mean, with a closed market counted as flat."""
+
+    backtests: Sequence[Backtest]
+    days_per_year: float
+
+    @cached_property
+    def days(self) -> Ints:
+        return np.unique(np.concatenate([each.days for each in self.backtests]))
+
+    def pooled(self, series: Sequence[Floats]) -> Floats:
+        """The mean of a daily series for each market; days are along the last axis."""
+        total = np.zeros((*series[0].shape[:-1], len(self.days)))
+        for backtest, values in zip(self.backtests, series, strict=True):
+            total[..., np.searchsorted(self.days, backtest.days)] += values
+        return total / len(series)
+
+    @cached_property
+    def returns(self) -> Floats:
+        return self.pooled([each.daily_returns for each in self.backtests])
+
+    @cached_property
+    def skill(self) -> Floats:
+        return self.pooled([each.skill_returns for each in self.backtests])
+
+    @property
+    def skill_sharpe(self) -> float:
+        return self.annual(self.skill)
+
+    @property
+    def total_return(self) -> float:
+        return float(np.prod(1 + self.returns) - 1)
+
+    @property
+    def drawdown(self) -> float:
+        """Marked at every bar for one market, and daily for several."""
+        if len(self.backtests) == 1:
+            return self.backtests[0].max_drawdown
+        return max_drawdown(np.cumprod(1 + self.returns))
+
+    @property
+    def trades(self) -> int:
+        return sum(len(each.trades) for each in self.backtests)
+
+    def annual(self, returns: Floats) -> float:
+        return float(sharpe(returns, self.days_per_year))
+
+
+class History:
+    """Trading starts flat at the first bar from `since`; indicators warm up on the bars before it."""
+
+    def __init__(self, markets: Sequence[Market], costs: Costs, since: int | None = None) -> None:
+        self.markets, self.costs = markets, costs
+        self.since = min(int(market.bars.timestamp[0]) for market in markets) if since is None else since
+        self.until = max(int(market.bars.timestamp[-1]) + market.bar_seconds for market in markets)
+        self.days_per_year = max(market.days_per_year for market in markets)
+
+    @cached_property
+    def backtesters(self) -> list[Backtester]:
+        share = max(1, _CACHE_MEGABYTES // len(self.markets))
+        return [Backtester(market, self.costs, share) for market in self.markets]
+
+    @property
+    def years(self) -> float:
+        """Of the market that has the least."""
+        spans = []
+        for market in self.markets:
+            stamps = market.bars.timestamp[market.bars.count_before(self.since) :]
+            spans.append(stamps[-1] - stamps[0] + market.bar_seconds if len(stamps) else 0)
+        return float(min(spans) / YEAR_SECONDS)
+
+    def run(self, strategy: Strategy, costs: Costs | None = None) -> Record:
+        runs = [
+            each.run(strategy, each.market.bars.count_before(self.since), costs=costs)
+            for each in self.backtesters
+        ]
+        return Record(runs, self.days_per_year)
+
+    def skill_returns(self, strategies: Sequence[Strategy], like: Record) -> Floats:
+        """Shaped (strategies, days), on the days of `like`, which is any run over this history."""
+        programs = [strategy.program for strategy in strategies]
+        return like.pooled(
+            [
+                each.skill_returns(programs, each.market.bars.count_before(self.since))
+                for each in self.backtesters
+            ]
+        )
+
+    def altered(self, change: Callable[[Market], Market]) -> "History":
+        return History([change(market) for market in self.markets], self.costs, self.since)

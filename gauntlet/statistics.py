@@ -1,0 +1,87 @@
+"""Sharpe-ratio statistics. Ratios are per period unless named annual, and kurtosis is raw (3 for a normal)."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from forven_core.markets.bars import Floats
+
+_NORMAL = NormalDist()
+
+
+class Sample(NamedTuple):
+    """What the tests need to know of a series of returns."""
+
+    sharpe: float
+    periods: int
+    skewness: float = 0.0
+    kurtosis: float = 3.0
+
+    @classmethod
+    def of(cls, returns: Floats) -> "Sample":
+        if len(returns) < 2 or not returns.std():
+            return cls(0.0, len(returns))
+        standard = (returns - returns.mean()) / returns.std()
+        return cls(
+            float(sharpe(returns)), len(returns), float(np.mean(standard**3)), float(np.mean(standard**4))
+        )
+
+    @property
+    def spread(self) -> float:
+        """The variance of the Sharpe ratio's estimate, times the periods (Mertens 2002)."""
+        return max(1 - self.skewness * self.sharpe + (self.kurtosis - 1) / 4 * self.sharpe**2, 1e-12)
+
+
+def sharpe(returns: Floats, periods_per_year: float = 1.0) -> Floats:
+    """Along the last axis; 0 where returns do not vary."""
+    if returns.shape[-1] < 2:
+        return np.zeros(returns.shape[:-1])
+    mean, deviation = np.asarray(returns.mean(-1)), returns.std(-1, ddof=1)
+    ratio: Floats = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > 0)
+    return ratio * math.sqrt(periods_per_year)
+
+
+def probabilistic_sharpe(sample: Sample, benchmark: float = 0.0) -> float:
+    """The confidence that the true ratio is above `benchmark` (Bailey and López de Prado 2012)."""
+    return _NORMAL.cdf((sample.sharpe - benchmark) * math.sqrt(max(sample.periods - 1, 0) / sample.spread))
+
+
+def expected_best(trials: int) -> float:
+    """The expected largest of this many independent standard normal draws."""
+    if trials <= 1:
+        return 0.0
+    near, far = (-_NORMAL.inv_cdf(1 / (trials * scale)) for scale in (1, math.e))
+    return (1 - np.euler_gamma) * near + np.euler_gamma * far
+
+
+def deflated_sharpe(sample: Sample, trials: int, variance: float) -> float:
+    """The confidence that the ratio beats the best of `trials` worthless ones whose ratios have this variance.
+
+    Bailey and López de Prado 2014.
+    """
+    return probabilistic_sharpe(sample, math.sqrt(variance) * expected_best(trials))
+
+
+def minimum_track_record(sample: Sample, benchmark: float = 0.0, confidence: float = 0.95) -> float:
+    """The periods needed to show that the ratio is above `benchmark`; infinite when it is not."""
+    if sample.sharpe <= benchmark:
+        return math.inf
+    return 1 + sample.spread * (_NORMAL.inv_cdf(confidence) / (sample.sharpe - benchmark)) ** 2
+
+
+class Haircut(NamedTuple):
+    p_value: float
+    adjusted_p_value: float
+    sharpe: float
+
+
+def haircut(sample: Sample, tests: int) -> Haircut:
+    """The ratio that one test would need to be as surprising as this best of `tests` (Harvey and Liu 2015)."""
+    root = math.sqrt(max(sample.periods, 1))
+    p_value = math.erfc(max(sample.sharpe, 0) * root / math.sqrt(2))
+    adjusted = 1.0 if p_value == 1 else -math.expm1(max(tests, 1) * math.log1p(-p_value))
+    return Haircut(
+        p_value, adjusted, abs(_NORMAL.inv_cdf(adjusted / 2)) / root if adjusted else sample.sharpe
+    )
