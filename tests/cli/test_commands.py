@@ -1,0 +1,103 @@
+"""Each command from its arguments to its output, on a small generated market."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from forven_core.markets.bars import COLUMNS
+from forven_core.markets.generated import noise_market
+
+RULE = "long_entry = close > sma(close, 50)\nlong_exit = close < sma(close, 50)"
+
+
+@pytest.fixture(scope="module")
+def prices(tmp_path_factory):
+    bars = noise_market("X", 1).bars[:30_000]
+    path = tmp_path_factory.mktemp("prices") / "prices.parquet"
+    frame = pd.DataFrame({column: getattr(bars, column) for column in COLUMNS})
+    frame.assign(timestamp=pd.to_datetime(frame.timestamp, unit="s", utc=True)).to_parquet(path)
+    return path
+
+
+@pytest.fixture
+def document(forven):
+    def run(*arguments):
+        result = forven(*arguments, "--json")
+        assert result.code == 0, result.err
+        return json.loads(result.out, parse_constant=pytest.fail)
+
+    return run
+
+
+@pytest.fixture
+def market(document, prices):
+    return document("data", "import", prices, "--name", "X")
+
+
+@pytest.fixture
+def small(tmp_path):
+    path = tmp_path / "small.yaml"
+    path.write_text("evolution: {islands: 1, population: 60}")
+    return ["--market", "X", "--generations", 4, "--config", path]
+
+
+def test_backtest_says_where_it_stopped_and_what_a_look_is(forven, market):
+    stopped = forven("backtest", RULE, "--market", "X").out
+    assert f"Stopped at the seal: bars from {market['sealed_from'][:10]}" in stopped
+    assert "Buy and hold" in stopped
+    unsealed = forven("backtest", RULE, "--market", "X", "--unseal").out
+    assert "recorded as look 1" in unsealed
+    assert "Stopped" not in unsealed
+
+
+def test_backtest_of_a_file_prints_the_figure_in_its_json_and_obeys_cost_flags(forven, document, prices):
+    command = ["backtest", RULE, "--data", prices]
+    paid = document(*command)
+    free = document(*command, "--fee-bps", 0, "--slippage-bps", 0)
+    assert free["total_return"] > paid["total_return"]
+    assert len(free["trades"]) == len(paid["trades"]) > 0
+    text = forven(*command).out
+    assert re.search(rf"Sharpe \(annual\) +{paid['sharpe']:.2f}", text)
+    assert "seal" not in text
+
+
+def test_a_front_member_reproduces_its_sharpe_at_its_own_costs(cluster, document, market, small):
+    found = document("evolve", *small, "--fee-bps", 1)
+    member = found["front"][0]
+    assert (found["generations"], found["costs"]["fee_bps"]) == (4, 1)
+    assert document("backtest", member["id"], "--market", "X")["sharpe"] == pytest.approx(member["sharpe"])
+
+
+def test_dream_prints_the_front_and_its_best_rule(cluster, forven, market, small):
+    result = forven("dream", *small)
+    assert "Pareto front" in result.out
+    assert "_entry = " in result.out
+    assert "4/4" in result.err
+
+
+def test_research_writes_a_report_of_its_candidates(cluster, document, market, small):
+    found = document("research", *small)
+    report = Path(found["report"])
+    assert report.is_absolute()
+    assert found["candidates"][0]["id"] in report.read_text(encoding="utf-8")
+
+
+def test_an_unknown_market_is_one_line(cluster, forven, market):
+    result = forven("research", "--market", "X", "--market", "NOPE")
+    assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
+    assert "NOPE" in result.err
+
+
+def test_demo_is_labelled_and_keeps_its_reports_out_of_the_workspace(
+    cluster, forven, forven_home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    text = forven("demo", "--generations", 1).out
+    reports = [Path(each) for each in re.findall(r"^Report: (.+)$", text, re.MULTILINE)]
+    assert text.count("generated, not real") == len(set(reports)) == 2
+    assert all("generated, not real" in each.read_text(encoding="utf-8") for each in reports)
+    assert list(forven_home.iterdir()) == []
