@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -59,7 +58,8 @@ def show_backtest(run: "BacktestRun") -> None:
         figures.add_row("Trades that made money", percent(won, signed=False))
     figures.add_row("Fees (of starting equity)", percent(result.fees_paid, signed=False))
     figures.add_row("Slippage (of starting equity)", percent(result.slippage_paid, signed=False))
-    console.print(Padding(figures, (1, 0, 0, 0), expand=False))
+    console.print()
+    console.print(figures)
     if result.trades:
         _show_trades(result.trades)
     if run.look is not None:
@@ -79,13 +79,12 @@ def show_search(result: SearchResult) -> None:
     ranked = sorted(result.front, key=lambda member: -member.skill_sharpe)
     shown = ranked[:MEMBERS_SHOWN]
     paragraph(f"Pareto front: the best {len(shown)} of {len(ranked):,} by skill Sharpe", "bold")
-    table = new_table("Id", "Skill Sharpe", "Sharpe", "Return", "Drawdown", "Trades", "Complexity")
+    table = new_table("Id", "Skill Sharpe", "Sharpe", "Drawdown", "Trades", "Complexity")
     for member in shown:
         table.add_row(
             member.id,
             ratio(member.skill_sharpe),
             ratio(member.sharpe),
-            percent(member.total_return),
             percent(member.daily_drawdown, signed=False),
             f"{member.trades:,}",
             str(member.complexity),
@@ -112,9 +111,11 @@ def show_research(result: ResearchResult) -> None:
         _show_checks(first.checks)
         if others:
             paragraph("The best of the rest", "bold")
-            table = new_table("Id", "Verdict", "Why", left=3)
+            table = new_table("Id", "Verdict", "Open skill Sharpe", left=2)
+            table.add_column("Why")
             for other in others:
-                table.add_row(other.id, Text(other.verdict, VERDICT_STYLES[other.verdict]), other.reason)
+                verdict = Text(other.verdict, VERDICT_STYLES[other.verdict])
+                table.add_row(other.id, verdict, ratio(other.skill_sharpe), other.reason)
             console.print(table)
     paragraph(wording.headline(result), f"bold {VERDICT_STYLES[wording.verdict(result)]}")
     paragraph(wording.explanation(result), gap=False)
@@ -189,6 +190,10 @@ def _show_checks(checks: Sequence[Check]) -> None:
     console.print(table)
 
 
+def _price(price: float) -> str:
+    return f"{price:,.2f}" if price >= 100 else f"{price:#.5g}"
+
+
 def _show_trades(trades: Sequence[Trade]) -> None:
     shown = trades[-TRADES_SHOWN:]
     paragraph("Trades" if len(shown) == len(trades) else "Latest trades (--json lists them all)", "bold")
@@ -198,8 +203,8 @@ def _show_trades(trades: Sequence[Trade]) -> None:
             trade.side,
             date(trade.entry_time, "%Y-%m-%d %H:%M"),
             trade.exit_reason.replace("_", " "),
-            f"{trade.entry_price:,.7g}",
-            f"{trade.exit_price:,.7g}",
+            _price(trade.entry_price),
+            _price(trade.exit_price),
             number((trade.exit_time - trade.entry_time) / 3600),
             percent(trade.net_return),
         )

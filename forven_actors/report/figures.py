@@ -4,6 +4,7 @@ Plotly reads a few HTML tags in any label, so text from outside this module is e
 """
 
 import math
+import textwrap
 from collections.abc import Sequence
 from html import escape
 from itertools import product
@@ -60,7 +61,7 @@ def costs_figure(backtest: Backtest) -> Figure:
     trace = {
         "type": "waterfall",
         "orientation": "h",
-        "y": ["Before costs", "Fees", "Slippage", "Net return"],
+        "y": ["Gross gains", "Fees", "Slippage", "Net return"],
         "x": amounts,
         "measure": ["relative", "relative", "relative", "total"],
         "text": [percent(amount) for amount in amounts],
@@ -114,7 +115,7 @@ def archive_figure(result: SearchResult) -> Figure:
     reach = max([1.0, *best.values()])
     trace = {
         "type": "heatmap",
-        "x": [[escape(each) for each in level] for level in zip(*columns, strict=True)],
+        "x": [[escape(outer) for outer, _ in columns], [_wrapped(inner) for _, inner in columns]],
         "y": [[escape(each) for each in level] for level in zip(*rows, strict=True)],
         "z": [[best.get((row, column)) for column in columns] for row in rows],
         "zmin": -reach,
@@ -131,10 +132,15 @@ def archive_figure(result: SearchResult) -> Figure:
     plain = {"showgrid": False, "dividercolor": GREY, "tickfont": {"size": 11}}
     layout = _layout(
         170 + 34 * len(rows),
-        xaxis=_axis("Holding time, within exposure", **plain),
+        xaxis=_axis("Holding time, within exposure", tickangle=0, **plain),
         yaxis=_axis("Style, within direction", autorange="reversed", **plain),
     )
     return {"data": [trace], "layout": layout}
+
+
+def _wrapped(label: str) -> str:
+    """Narrow enough to stand upright under one cell."""
+    return "<br>".join(escape(line) for line in textwrap.wrap(label, 6, break_long_words=False))
 
 
 def _members(name: str, members: Sequence[Member], marker: dict[str, Any]) -> dict[str, Any]:
