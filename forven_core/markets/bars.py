@@ -1,11 +1,15 @@
 """Bars, and the market that they belong to. Light to import: actors receive these."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+
+from forven_core.markets.instrument import Instrument
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -37,22 +41,60 @@ class Bars:
 
 
 @dataclass(frozen=True, eq=False)
+class Series:
+    """Values in the order that they became known. `time` is what each one is about.
+
+    For a calendar, `time` is the event and `known_at` its announcement. For funding, both are the settlement.
+    """
+
+    time: Ints
+    known_at: Ints
+    value: Floats
+
+    def before(self, time: int) -> "Series":
+        known = int(np.searchsorted(self.known_at, time, side="right"))
+        return Series(self.time[:known], self.known_at[:known], self.value[:known])
+
+
+class Resolution(NamedTuple):
+    time: int
+    outcome: float  # what a yes share paid: 1 or 0
+
+
+@dataclass(frozen=True, eq=False)
 class Market:
-    """Everything that a backtest reads."""
+    """Everything that a backtest reads. `others` and `series` are the outside inputs on hand, by name."""
 
     name: str
     bars: Bars
     bar_seconds: int
     days_per_year: float = 365.0
     generated: bool = False
+    instrument: Instrument = Instrument.SPOT
+    funding: Series | None = None
+    resolution: Resolution | None = None
+    others: Mapping[str, "Market"] = field(default_factory=dict)
+    series: Mapping[str, Series] = field(default_factory=dict)
 
     def before(self, time: int) -> Self:
-        """The market as it was known at `time`: only the bars that had closed by then."""
-        return replace(self, bars=self.bars[: self.bars.count_before(time - self.bar_seconds + 1)])
+        """The market as it was known at `time`: the bars that had closed by then, and no later news."""
+        return replace(
+            self,
+            bars=self.bars[: self.bars.count_before(time - self.bar_seconds + 1)],
+            funding=self.funding and self.funding.before(time),
+            resolution=self.resolution if self.resolution and self.resolution.time <= time else None,
+            others={name: other.before(time) for name, other in self.others.items()},
+            series={name: series.before(time) for name, series in self.series.items()},
+        )
 
     def fingerprint(self) -> str:
         """Changes whenever anything that a backtest reads does."""
-        digest = xxhash.xxh3_64(f"{self.bar_seconds} {self.days_per_year}".encode())
-        for column in COLUMNS:
-            digest.update(getattr(self.bars, column).tobytes())
+        others = sorted((name, other.fingerprint()) for name, other in self.others.items())
+        terms = (self.bar_seconds, float(self.days_per_year), str(self.instrument), self.resolution, others)
+        digest = xxhash.xxh3_64(json.dumps([*terms, sorted(self.series)], default=float).encode())
+        arrays = [getattr(self.bars, column) for column in COLUMNS]
+        for series in filter(None, [self.funding, *(self.series[name] for name in sorted(self.series))]):
+            arrays += [series.time, series.known_at, series.value]
+        for array in arrays:
+            digest.update(array.tobytes())
         return digest.hexdigest()
