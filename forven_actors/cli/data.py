@@ -29,7 +29,7 @@ def import_market(
     """Store a file's bars as a market, and seal the last 35% of them."""
     from forven_core.markets.reader import read_source
     from forven_core.store import Store
-    from forven_core.store.markets import check_name
+    from forven_core.store.names import check_name
 
     check_name(name)
     reading = read_source(file, name, drop_bad_rows=drop_bad_rows)

@@ -1,4 +1,4 @@
-"""Adding bars to a market without changing those that it has."""
+"""Adding to a market or a series without changing what it has."""
 
 from dataclasses import replace
 
@@ -6,14 +6,16 @@ import numpy as np
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Market
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Series
+from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.markets.validation import Mask, check_market
 
 _ANOTHER_NAME = "Import them under another name."
 
 
 def extend(stored: Market, new: Market) -> Market:
-    """The bars of both, or `stored` itself when `new` adds none."""
+    """The bars and funding of both, or `stored` itself when `new` adds none."""
     if new.generated != stored.generated:
         kinds = ("generated", "real") if stored.generated else ("real", "generated")
         raise DataError(f"{stored.name} holds {kinds[0]} bars, and these are {kinds[1]}. {_ANOTHER_NAME}")
@@ -21,13 +23,69 @@ def extend(stored: Market, new: Market) -> Market:
         held, given = timeframe_label(stored.bar_seconds), timeframe_label(new.bar_seconds)
         raise DataError(f"{stored.name} holds {held} bars, and these are {given}. {_ANOTHER_NAME}")
 
+    bars = _extend_bars(stored, new)
+    instrument = _instrument(stored, new, shares_bars=len(bars) < len(stored.bars) + len(new.bars))
+    funding = stored.funding or new.funding
+    if stored.funding and new.funding:
+        funding = extend_series(f"The funding of {stored.name}", stored.funding, new.funding)
+    # A file of prices dates the resolution only as "after my last row", so the later date is the better.
+    resolutions = [each for each in (stored.resolution, new.resolution) if each]
+    if len({each.outcome for each in resolutions}) > 1:
+        raise DataError(f"{stored.name} and these bars resolved differently. {_ANOTHER_NAME}")
+    resolution = max(resolutions, default=None)
+
+    changes = (bars, instrument, funding, resolution)
+    if changes == (stored.bars, stored.instrument, stored.funding, stored.resolution):
+        return stored
+    market = replace(stored, bars=bars, instrument=instrument, funding=funding, resolution=resolution)
+    check_market(market)
+    return market
+
+
+def extend_series(label: str, stored: Series, new: Series) -> Series:
+    """The rows of both, or `stored` itself when `new` adds none."""
+    times, ours, theirs = np.intersect1d(stored.time, new.time, assume_unique=True, return_indices=True)
+    if len(changed := np.flatnonzero(~_same(stored.value[ours], new.value[theirs]))):
+        at = changed[0]
+        raise DataError(
+            f"{label} has {stored.value[ours[at]]} at {iso(times[at])}, and the new rows say "
+            f"{new.value[theirs[at]]}. Stored values are never rewritten: leave that row out."
+        )
+    if len(changed := np.flatnonzero(stored.known_at[ours] != new.known_at[theirs])):
+        at = changed[0]
+        raise DataError(
+            f"{label} has {iso(times[at])} as known at {iso(stored.known_at[ours[at]])}, and these say "
+            f"{iso(new.known_at[theirs[at]])}. Keep to one --lag, or `forven data remove` it first."
+        )
+    if len(times) == len(new.time):
+        return stored
+    time, known_at, value = (
+        np.concatenate([old, np.delete(added, theirs)])
+        for old, added in zip(vars(stored).values(), vars(new).values(), strict=True)
+    )
+    order = np.lexsort((time, known_at))
+    return Series(time[order], known_at[order], value[order])
+
+
+def _instrument(stored: Market, new: Market, shares_bars: bool) -> Instrument:
+    """Spot is what bars are taken for when nothing says more, so it gives way."""
+    if new.instrument in (stored.instrument, Instrument.SPOT):
+        return stored.instrument
+    if stored.instrument is Instrument.SPOT and (shares_bars or new.instrument is Instrument.EQUITY):
+        return new.instrument
+    raise DataError(
+        f"{stored.name} holds {stored.instrument} bars, and these are {new.instrument}. {_ANOTHER_NAME}"
+    )
+
+
+def _extend_bars(stored: Market, new: Market) -> Bars:
     times = stored.bars.timestamp
     after = np.searchsorted(times, new.bars.timestamp).clip(max=len(times) - 1)
     known = times[after] == new.bars.timestamp
     _refuse_changes(stored.name, stored.bars[after[known]], new.bars[known])
     added, after = new.bars[~known], after[~known]
     if not len(added):
-        return stored
+        return stored.bars
 
     for neighbour in (times[after], times[(after - 1).clip(min=0)]):
         overlaps = np.flatnonzero(np.abs(added.timestamp - neighbour) <= stored.bar_seconds / 2)
@@ -39,14 +97,18 @@ def extend(stored: Market, new: Market) -> Market:
             )
     places = np.searchsorted(times, added.timestamp)
     columns = (np.insert(getattr(stored.bars, name), places, getattr(added, name)) for name in COLUMNS)
-    return replace(stored, bars=Bars(*columns))
+    return Bars(*columns)
+
+
+def _same(old: Floats, new: Floats) -> Mask:
+    # Parsers differ in the last digit of a float, and a spreadsheet keeps only fifteen.
+    return np.isclose(old, new, rtol=1e-12, atol=0)
 
 
 def _refuse_changes(market: str, held: Bars, given: Bars) -> None:
     for name in COLUMNS[1:]:
         old, new = getattr(held, name), getattr(given, name)
-        # Parsers differ in the last digit of a float.
-        changed = np.flatnonzero(~np.isclose(old, new, rtol=1e-12, atol=0))
+        changed = np.flatnonzero(~_same(old, new))
         if len(changed):
             at = changed[0]
             raise DataError(

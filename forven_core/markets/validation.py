@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Ints, Market
+from forven_core.markets.bars import COLUMNS, Bars, Ints, Market, Series
+from forven_core.markets.instrument import Instrument
 
 NO_TIME = int(np.iinfo(np.int64).min)
+MAX_FUNDING_RATE = 0.1
 FIX_OR_DROP = "Fix the row, or pass --drop-bad-rows."
 
 Mask = NDArray[np.bool_]
@@ -32,7 +35,7 @@ def describe_fault(bars: Bars, row: int, cells: Sequence[object]) -> str:
     return f"{column} {complaint.format(written=repr(str(written)[:40]), value=values[column], **values)}"
 
 
-def check_bars(market: Market) -> None:
+def check_market(market: Market) -> None:
     """Holds a market that was built in code to the same rules as one read from a file."""
     bars = market.bars
     if len(bars) < 2 or not (np.diff(bars.timestamp) > 0).all():
@@ -42,6 +45,49 @@ def check_bars(market: Market) -> None:
         at = int(possible.argmin())
         fault = describe_fault(bars, at, [getattr(bars, name)[at] for name in COLUMNS])
         raise DataError(f"{market.name} bar {at}: {fault}. Fix the bar, or leave it out.")
+    if market.instrument is Instrument.BINARY and bars.high.max() >= 1:
+        at = int((bars.high >= 1).argmax())
+        raise DataError(
+            f"{market.name} has high {bars.high[at]:.12g} at {iso(bars.timestamp[at])}, and a binary market "
+            "trades between 0 and 1. Give prices as fractions, and leave out the settlement."
+        )
+    if market.funding and len(market.funding.time):
+        _check_funding(market, market.funding)
+    if market.resolution:
+        time, outcome = market.resolution
+        if market.instrument is not Instrument.BINARY or outcome not in (0, 1):
+            raise DataError(f"{market.name} cannot resolve so. Only a binary market does, at 0 or 1.")
+        if time <= bars.timestamp[-1]:
+            raise DataError(
+                f"{market.name} resolved at {iso(time)}, and has a bar at {iso(bars.timestamp[-1])}. "
+                "Leave out the bars from its resolution on."
+            )
+
+
+def check_series(name: str, series: Series, *, foreseen: bool = False) -> None:
+    """Only a calendar is `foreseen`: known before the time that it is about."""
+    if not 0 < len(series.time) == len(series.known_at) == len(series.value):
+        raise DataError(f"{name} needs at least one row, each with a time, a known_at and a value.")
+    if (np.diff(series.known_at) < 0).any() or (np.diff(np.sort(series.time)) == 0).any():
+        raise DataError(f"{name} needs its rows in the order that they became known, and each time once.")
+    for faulty, complaint in [
+        (~np.isfinite(series.value), "is not a finite number"),
+        ((series.known_at < series.time) & (not foreseen), "is known before its own time"),
+    ]:
+        if faulty.any():
+            raise DataError(f"{name} at {iso(series.time[faulty.argmax()])} {complaint}. Fix that row.")
+
+
+def _check_funding(market: Market, funding: Series) -> None:
+    if market.instrument is not Instrument.PERPETUAL:
+        raise DataError(f"{market.name} is {market.instrument}, which pays no funding. Make it a perpetual.")
+    check_series(f"The funding of {market.name}", funding)
+    at = int(np.abs(funding.value).argmax())
+    if abs(funding.value[at]) > MAX_FUNDING_RATE:
+        raise DataError(
+            f"{market.name} has a funding rate of {funding.value[at]:.12g} at {iso(funding.time[at])}. "
+            "Give each settlement's rate as a fraction: 0.0001 for 0.01%."
+        )
 
 
 def in_order(bars: Bars) -> tuple[Bars, Ints]:

@@ -6,14 +6,15 @@ so it is loaded only to create or upgrade the schema.
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from forven_core.errors import ForvenError
+from forven_core.errors import DataError, ForvenError
 from forven_core.store.migrations import MIGRATIONS, migrate
 
+T = TypeVar("T")
 _WAIT_SECONDS = 60
 
 
@@ -34,6 +35,15 @@ class Database:
     def snapshot(self) -> AbstractContextManager[None]:
         """Reads that all see one state, and block no other process."""
         return self._begin(write=False)
+
+    def with_files(self, read: Callable[[], T]) -> T:
+        """Runs a read of rows and the files that they name."""
+        try:
+            return read()
+        except DataError:
+            # An import may have replaced a file since its row was read. None can during a transaction.
+            with self.transaction():
+                return read()
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         with self.snapshot():

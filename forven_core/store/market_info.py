@@ -8,6 +8,7 @@ from pydantic import Field, PlainSerializer
 
 from forven_core.clock import iso
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store.database import Database
 
@@ -25,7 +26,10 @@ class Bar(Model):
 
 
 class MarketInfo(Model):
+    """Holds nothing of a binary market's resolution."""
+
     name: str
+    instrument: Instrument
     rows: int
     timeframe: str
     bar_seconds: int
@@ -33,6 +37,7 @@ class MarketInfo(Model):
     first: Bar
     last_time: Time = Field(description="The opening stamp of the last bar.")
     gaps: int
+    funding_events: int
     sealed_from: Time
     seal_fixed: bool = Field(description="New bars no longer move the seal later.")
     seal_set_by: str = Field(description="The market of this ledger whose seal is the earliest.")
@@ -51,10 +56,10 @@ def market_row(database: Database, name: str) -> sqlite3.Row:
     row = database.row("SELECT * FROM markets WHERE name = ?", name) if name.isprintable() else None
     if row is None:
         known = [each["name"] for each in database.rows("SELECT name FROM markets")]
-        hint = (
-            did_you_mean(name[:100], known) or " See `forven data list`, or add it with `forven data import`."
+        raise NotFoundError(
+            f"There is no market {name[:100]!r}.{did_you_mean(name[:100], known)} See `forven data list`, "
+            "or add it with `forven data import FILE --name NAME`."
         )
-        raise NotFoundError(f"There is no market {name[:100]!r}.{hint}")
     return row
 
 

@@ -5,48 +5,42 @@ from __future__ import annotations
 import builtins
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
+from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store.database import Database
 from forven_core.store.looks import Looks
 from forven_core.store.market_info import MarketInfo, market_row, market_rows
+from forven_core.store.names import check_name
 from forven_core.store.seals import OPEN_PERCENT, Seal, Seals
+from forven_core.store.series import StoredSeries
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
 
-MAX_NAME_LENGTH = 100
-
-
-def check_name(name: str) -> None:
-    """A name is only ever a key: files are named by the store."""
-    starts_well = name[:1].isalnum() or name[:1] == "^"
-    if not (starts_well and name.isprintable() and name == name.strip() and len(name) <= MAX_NAME_LENGTH):
-        raise DataError(
-            f"{name[:MAX_NAME_LENGTH]!r} cannot name a market. Use up to {MAX_NAME_LENGTH} printable "
-            "characters that start with a letter or a digit, such as BTC or BTC/USDT."
-        )
-
 
 class Markets:
-    def __init__(self, database: Database, seals: Seals, looks: Looks, folder: Path) -> None:
+    def __init__(
+        self, database: Database, seals: Seals, looks: Looks, series: StoredSeries, folder: Path
+    ) -> None:
         self._database = database
         self._seals = seals
         self._looks = looks
+        self._series = series
         self._folder = folder
 
     def add(self, market: Market) -> MarketInfo:
         """Stores a market, or extends the one of its name. Bars already stored are never changed."""
-        from forven_core.markets.validation import check_bars
+        from forven_core.markets.validation import check_market
 
         check_name(market.name)
-        check_bars(market)
+        check_market(market)
         with self._database.transaction():
             row = self._database.row("SELECT * FROM markets WHERE name = ?", market.name)
             if row is None:
@@ -84,6 +78,7 @@ class Markets:
             )
             return MarketInfo(
                 name=name,
+                instrument=row["instrument"],
                 rows=row["bar_count"],
                 timeframe=timeframe_label(row["bar_seconds"]),
                 bar_seconds=row["bar_seconds"],
@@ -91,6 +86,7 @@ class Markets:
                 first=json.loads(row["first_bar"]),
                 last_time=row["last_time"],
                 gaps=row["gaps"],
+                funding_events=row["funding_events"],
                 sealed_from=seal.time,
                 seal_fixed=seal.fixed,
                 seal_set_by=seal.set_by,
@@ -108,13 +104,15 @@ class Markets:
 
     def load(self, name: str) -> Market:
         """Every bar, sealed ones included. Take a look before judging a strategy on them."""
-        row = market_row(self._database, name)
-        try:
-            return self._read(row)
-        except DataError:
-            # An import may have replaced the file since the row was read. None can during a transaction.
-            with self._database.transaction():
-                return self._read(market_row(self._database, name))
+        return self._database.with_files(lambda: self._read(market_row(self._database, name)))
+
+    def with_inputs(self, market: Market, others: Iterable[str] = (), series: Iterable[str] = ()) -> Market:
+        """The market with these stored markets and series attached, whole. Cut it with `Market.before`."""
+        return replace(
+            market,
+            others={**market.others, **{name: self.load(name) for name in others}},
+            series={**market.series, **{name: self._series.load(name) for name in series}},
+        )
 
     def open_bars(self, name: str) -> Market:
         """The bars that closed by the seal, which this does not fix."""
@@ -137,11 +135,19 @@ class Markets:
             return self._seals.fix([row["ledger"] for row in rows])
 
     def _read(self, row: sqlite3.Row) -> Market:
-        from forven_core.markets.bars import Market
-        from forven_core.store.bar_files import read_bars
+        from forven_core.markets.bars import Bars, Market, Resolution, Series
+        from forven_core.store.column_files import read_columns
 
-        bars = read_bars(self._folder / row["file"])
-        return Market(row["name"], bars, row["bar_seconds"], row["days_per_year"], bool(row["generated"]))
+        return Market(
+            row["name"],
+            read_columns(self._folder / row["file"], Bars),
+            row["bar_seconds"],
+            row["days_per_year"],
+            bool(row["generated"]),
+            Instrument(row["instrument"]),
+            read_columns(self._folder / row["funding_file"], Series) if row["funding_file"] else None,
+            None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
+        )
 
     def _extend(self, row: sqlite3.Row, new: Market) -> None:
         from forven_core.markets.extension import extend
@@ -152,7 +158,7 @@ class Markets:
         if market is stored:
             return
         # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
-        if not row["seal_fixed"] and not market.generated:
+        if not (row["seal_fixed"] or market.generated or market.instrument is Instrument.BINARY):
             market = replace(
                 market, days_per_year=infer_days_per_year(market.bars.timestamp, market.bar_seconds)
             )
@@ -162,14 +168,20 @@ class Markets:
         from forven_core.markets.bars import COLUMNS
         from forven_core.markets.likeness import daily_closes
         from forven_core.markets.schedule import count_gaps
-        from forven_core.store.bar_files import write_bars
+        from forven_core.store.column_files import write_columns
 
-        times = market.bars.timestamp
+        times, resolution = market.bars.timestamp, market.resolution
+        funding = market.funding if market.funding and len(market.funding.time) else None
         columns = {
-            "file": write_bars(self._folder, market.bars),
+            "file": write_columns(self._folder, market.bars),
             "bar_seconds": int(market.bar_seconds),
             "days_per_year": float(market.days_per_year),
             "generated": market.generated,
+            "instrument": str(market.instrument),
+            "funding_file": funding and write_columns(self._folder, funding),
+            "funding_events": len(funding.time) if funding else 0,
+            "resolved_at": resolution and int(resolution.time),
+            "outcome": resolution and float(resolution.outcome),
             "bar_count": len(times),
             "first_bar": json.dumps({name: getattr(market.bars, name)[0].item() for name in COLUMNS}),
             "first_time": int(times[0]),
@@ -187,13 +199,12 @@ class Markets:
         self._seals.share(market.name)
 
     def _delete_unused_files(self) -> None:
-        from forven_core.store.bar_files import delete_others
+        from forven_core.store.column_files import delete_others
 
         # Files are written inside transactions, so holding one means that none is on its way in.
         with self._database.transaction():
-            delete_others(
-                self._folder, {row["file"] for row in self._database.rows("SELECT file FROM markets")}
-            )
+            rows = self._database.rows("SELECT file, funding_file FROM markets")
+            delete_others(self._folder, {file for row in rows for file in row})
 
 
 def _require_open_bars(market: sqlite3.Row, seal: Seal) -> None:

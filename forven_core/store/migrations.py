@@ -34,6 +34,11 @@ def create_markets(database: "Database") -> None:
             "bar_seconds": int,
             "days_per_year": float,
             "generated": int,
+            "instrument": str,
+            "funding_file": str,
+            "funding_events": int,
+            "resolved_at": int,
+            "outcome": float,
             "bar_count": int,
             "first_bar": str,
             "first_time": int,
@@ -113,6 +118,21 @@ def create_likenesses(database: "Database") -> None:
     database.table("likenesses").create({"first": str, "second": str}, pk=("first", "second"))
 
 
+def create_series(database: "Database") -> None:
+    database.table("series").create(
+        {
+            "name": str,
+            "kind": str,
+            "file": str,
+            "rows": int,
+            "first_time": int,
+            "last_time": int,
+            "lag_seconds": int,
+        },
+        pk="name",
+    )
+
+
 def create_checkpoints(database: "Database") -> None:
     # A key has one row of JSON, whose field is null, and a row for each field of bytes.
     database.table("checkpoints").create({"key": str, "field": str, "value": bytes}).create_index(["key"])
@@ -133,4 +153,5 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     create_ledger,
     create_checkpoints,
     create_likenesses,
+    create_series,
 ]

@@ -12,6 +12,7 @@ from forven_core.store.evidence import EvidenceLog
 from forven_core.store.looks import Looks
 from forven_core.store.markets import Markets
 from forven_core.store.seals import Seals
+from forven_core.store.series import StoredSeries
 from forven_core.store.strategies import Strategies
 
 
@@ -30,7 +31,8 @@ class Store:
         self._database = Database(self.home / "forven.db")
         seals = Seals(self._database)
         self.looks = Looks(self._database, seals, clock)
-        self.markets = Markets(self._database, seals, self.looks, self.home / "bars")
+        self.series = StoredSeries(self._database, self.home / "series")
+        self.markets = Markets(self._database, seals, self.looks, self.series, self.home / "bars")
         self.strategies = Strategies(self._database, clock)
         self.evidence = EvidenceLog(self._database, self.strategies, clock)
         self.checkpoints = Checkpoints(self._database)

@@ -1,28 +1,35 @@
-"""Bars on disk. A file is never changed, and counts only once a committed row names it."""
+"""Bars and series on disk. A file is never changed, and counts only once a committed row names it."""
 
 import os
 import uuid
 from collections.abc import Collection
+from dataclasses import fields
 from pathlib import Path
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forven_core.errors import DataError
 from forven_core.markets.arrow import from_numpy, to_floats, to_ints
-from forven_core.markets.bars import COLUMNS, Bars
+from forven_core.markets.bars import Bars, Series
+
+T = TypeVar("T", Bars, Series)
+_TIMES = ("timestamp", "time", "known_at")
 
 
-def write_bars(folder: Path, bars: Bars) -> str:
+def write_columns(folder: Path, columns: Bars | Series) -> str:
     """Returns the new file's name, once it is safely on disk."""
     folder.mkdir(exist_ok=True)
-    columns = [from_numpy(bars.timestamp.astype("int64", copy=False), pa.int64())]
-    columns += [
-        from_numpy(getattr(bars, name).astype(float, copy=False), pa.float64()) for name in COLUMNS[1:]
+    arrays = [
+        from_numpy(values.astype("int64", copy=False), pa.int64())
+        if name in _TIMES
+        else from_numpy(values.astype(float, copy=False), pa.float64())
+        for name, values in vars(columns).items()
     ]
     path = folder / f"{uuid.uuid4().hex}.parquet"
     with path.open("wb") as file:
-        table = pa.Table.from_arrays(columns, names=COLUMNS)
+        table = pa.Table.from_arrays(arrays, names=list(vars(columns)))
         pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
         file.flush()
         os.fsync(file.fileno())
@@ -35,15 +42,16 @@ def write_bars(folder: Path, bars: Bars) -> str:
     return path.name
 
 
-def read_bars(path: Path) -> Bars:
+def read_columns(path: Path, kind: type[T]) -> T:
+    columns: dict[str, Any] = {}
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            times, *values = (column.combine_chunks() for column in file.read(COLUMNS).columns)
+            for name in (field.name for field in fields(kind)):
+                column = file.read([name]).column(0).combine_chunks()
+                columns[name] = to_ints(column) if name in _TIMES else to_floats(column)
     except (OSError, pa.ArrowException) as error:
-        raise DataError(
-            f"The bars in {path} are missing or damaged. Restore the file from a backup."
-        ) from error
-    return Bars(to_ints(times), *map(to_floats, values))
+        raise DataError(f"{path} is missing or damaged. Restore the file from a backup.") from error
+    return kind(**columns)
 
 
 def delete_others(folder: Path, keep: Collection[str]) -> None:
