@@ -13,6 +13,11 @@ TRUTH = {
     "NOISE": "pure noise, with no edge to find",
     "PLANTED": f"noise with a planted reversal edge of Sharpe {PLANTED_SHARPE:g}",
 }
+FALSE_CERTIFICATE = (
+    "The certificate on NOISE is false: that rule was lucky on the sealed bars. The checks are set to let "
+    "this happen on up to one edgeless market in twenty. Another --seed gives other markets."
+)
+MISSED_EDGE = "The edge in PLANTED is real, and this campaign missed it. Another --seed gives other markets."
 
 
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
@@ -49,6 +54,10 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
             summary.add_row(name, TRUTH[name], console.render_str(verdict, style=VERDICT_STYLES[verdict]))
         console.rule("Summary", align="left", style="dim")
         console.print(summary)
+        if results["NOISE"].certified:
+            paragraph(FALSE_CERTIFICATE, "yellow")
+        if not results["PLANTED"].certified:
+            paragraph(MISSED_EDGE, "yellow")
         paragraph(f"The reports are kept in the scratch workspace {home}")
         paragraph("Next, on prices of your own:")
         console.print("  forven data import prices.csv --name BTC\n  forven research --market BTC")

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from forven_actors import wording
 from forven_actors.cli.output import console
-from forven_actors.results import FunnelStep, Member, ResearchResult, SearchResult
+from forven_actors.results import Candidate, FunnelStep, Member, ResearchResult, SearchResult
 from forven_actors.wording import count, date, label, number, percent, ratio
 from forven_core.evidence import Check, Verdict
 from forven_core.strategies.result import Trade
@@ -111,12 +112,7 @@ def show_research(result: ResearchResult) -> None:
         _show_checks(first.checks)
         if others:
             paragraph("The best of the rest", "bold")
-            table = new_table("Id", "Verdict", "Open skill Sharpe", left=2)
-            table.add_column("Why")
-            for other in others:
-                verdict = Text(other.verdict, VERDICT_STYLES[other.verdict])
-                table.add_row(other.id, verdict, ratio(other.skill_sharpe), other.reason)
-            console.print(table)
+            _show_others(others)
     paragraph(wording.headline(result), f"bold {VERDICT_STYLES[wording.verdict(result)]}")
     paragraph(wording.explanation(result), gap=False)
     paragraph(wording.looks(result), "dim", gap=False)
@@ -187,6 +183,16 @@ def _show_checks(checks: Sequence[Check]) -> None:
             number(check.threshold),
             check.reason,
         )
+    console.print(table)
+
+
+def _show_others(others: Sequence[Candidate]) -> None:
+    """Neighbours that fell for one reason share a row."""
+    table = new_table("Id", "Verdict", "Open skill Sharpe", left=2)
+    table.add_column("Why")
+    for (verdict, reason), group in groupby(others, lambda each: (each.verdict, each.reason)):
+        ids, sharpes = zip(*((each.id, ratio(each.skill_sharpe)) for each in group), strict=True)
+        table.add_row("\n".join(ids), Text(verdict, VERDICT_STYLES[verdict]), "\n".join(sharpes), reason)
     console.print(table)
 
 

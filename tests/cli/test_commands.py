@@ -100,4 +100,6 @@ def test_demo_is_labelled_and_keeps_its_reports_out_of_the_workspace(
     reports = [Path(each) for each in re.findall(r"^Report: (.+)$", text, re.MULTILINE)]
     assert text.count("generated, not real") == len(set(reports)) == 2
     assert all("generated, not real" in each.read_text(encoding="utf-8") for each in reports)
+    assert ("certificate on NOISE is false" in text) == ("rule certified on NOISE" in text)
+    assert ("missed it" in text) != ("rule certified on PLANTED" in text)
     assert list(forven_home.iterdir()) == []
