@@ -41,6 +41,7 @@ def lead(genome: Genome) -> Clause | None:
 def program(genome: Genome) -> bytes | None:
     """The kernel program for what `wording.source` writes; None for a genome that could never trade."""
     _, sides, size, stop, target, leave = genome[: EXIT_AT + 1]
+    both = sides.family == "both"
     stack: list[Pair] = []
     for gene in genome[:EXIT_AT:-1]:
         if not gene.arity:
@@ -51,13 +52,14 @@ def program(genome: Genome) -> bytes | None:
         else:
             # Sorted, so that "a and b" is the same program as "b and a".
             first, second = sorted((stack.pop(), stack.pop()))
-            if first == second:
+            # On both sides, "filter or direction" would make both entries true at once, and so mean "not filter".
+            if first == second or (both and gene.family == "or" and (first[0] == first[1] or second[0] == second[1])):
                 return None
             joint = gene.pieces[-1]
             stack.append((first[0] + second[0] + joint, first[1] + second[1] + joint))
 
     long, short = stack[0]
-    if long == short and sides.family == "both":
+    if both and long == short:
         return None
     if leave.arity:
         exits = stack[1]

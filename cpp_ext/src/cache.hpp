@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "pages.hpp"
+
 namespace forven {
 
 // Dropped arrays are reused, because faulting in fresh pages costs more than computing an indicator.
@@ -23,10 +25,10 @@ class Cache {
 
   // Holds stale values, or zeros when new.
   Array blank() {
-    if (spare_.empty()) spare_.push_back(std::make_unique<T[]>(length_));
-    T* array = spare_.back().release();
+    if (spare_.empty()) grow();
+    T* array = spare_.back();
     spare_.pop_back();
-    return Array(array, [this](T* dropped) { spare_.emplace_back(dropped); });
+    return Array(array, [this](T* dropped) { spare_.push_back(dropped); });
   }
 
   Array find(std::uint64_t hash) {
@@ -49,8 +51,18 @@ class Cache {
   static constexpr std::size_t kOverheadBytes = 160;
   using Entries = std::list<std::pair<std::uint64_t, Array>>;
 
-  std::size_t length_, capacity_;
-  std::vector<std::unique_ptr<T[]>> spare_;  // declared first, so that it outlives the entries
+  // Slabs double up to a few huge pages, so that one backtest takes little memory and a search few faults.
+  void grow() {
+    const std::size_t stride = (length_ + 7) / 8 * 8;
+    const std::size_t arrays = std::max<std::size_t>(1, std::min(allocated_, 4 * kHugePage / (stride * sizeof(T))));
+    T* slab = slabs_.emplace_back(arrays * stride).data();
+    spare_.reserve(allocated_ += arrays);
+    for (std::size_t i = arrays; i-- > 0;) spare_.push_back(slab + i * stride);
+  }
+
+  std::size_t length_, capacity_, allocated_ = 0;
+  std::vector<Pages<T>> slabs_;  // these two are declared first, so that they outlive the entries
+  std::vector<T*> spare_;
   Entries by_age_;
   std::unordered_map<std::uint64_t, typename Entries::iterator> index_;
 };

@@ -12,9 +12,19 @@ template <Test test>
 void compare_all(Operand a, Operand b, Word* out, std::size_t words) {
   with_best_vectors([&]<class Vectors>(Vectors) {
     const std::size_t a_step = a.advances * 64, b_step = b.advances * 64;
-    for (std::size_t i = 0; i < words; ++i)
-      out[i] = Vectors::template compare<test>(a.data + i * a_step, b.data + i * b_step);
+    const double *left = a.data, *right = b.data;
+    for (Word *into = out, *end = out + words; into < end; left += a_step, right += b_step)
+      *into++ = Vectors::template compare<test>(left, right);
   });
+}
+
+void shift(const Word* in, Word* __restrict out, std::size_t words, unsigned bars) {
+  if (words) out[0] = in[0] << bars;
+  for (std::size_t i = 1; i < words; ++i) out[i] = in[i] << bars | in[i - 1] >> 1 >> (63 - bars);
+}
+
+void join(const Word* a, const Word* b, Word* __restrict out, std::size_t words, bool both) {
+  for (std::size_t i = 0; i < words; ++i) out[i] = both ? a[i] & b[i] : a[i] | b[i];
 }
 
 }  // namespace
@@ -33,9 +43,10 @@ class Evaluator::Argument {
   std::vector<double> constant_;
 };
 
-// Series are padded to whole words, so that comparisons need no remainder loop.
+// Series are padded to whole words, so that comparisons need no remainder loop, and bits by one word more, so
+// that a word can be read from any byte.
 Evaluator::Evaluator(std::size_t bars, std::size_t cache_bytes)
-    : bars_(bars), words_((bars + 63) / 64), series_(words_ * 64, cache_bytes / 4 * 3), bits_(words_, cache_bytes / 4) {}
+    : bars_(bars), words_((bars + 63) / 64), series_(words_ * 64, cache_bytes / 4 * 3), bits_(words_ + 1, cache_bytes / 4) {}
 
 void Evaluator::provide(double key, std::span<const double> values) {
   if (values.size() != bars_) throw std::invalid_argument("input: needs one value for each bar");
@@ -114,25 +125,13 @@ Evaluator::Bits Evaluator::shifted(const Bits& from, std::size_t bars) {
   Bits out = bits_.blank();
   const std::size_t whole = std::min(bars / 64, words_), part = bars % 64, count = words_ - whole;
   std::fill_n(out.get(), whole, 0);
-  with_best_vectors([&](auto) {
-    const Word* in = from.get();
-    Word* __restrict into = out.get() + whole;
-    if (count) into[0] = in[0] << part;
-    for (std::size_t i = 1; i < count; ++i) into[i] = in[i] << part | in[i - 1] >> 1 >> (63 - part);
-  });
+  with_best_vectors([&](auto) { shift(from.get(), out.get() + whole, count, unsigned(part)); });
   return out;
 }
 
 Evaluator::Bits Evaluator::joined(const Bits& a, const Bits& b, bool both) {
   Bits out = bits_.blank();
-  with_best_vectors([&, words = words_](auto) {
-    const Word *left = a.get(), *right = b.get();
-    Word* __restrict into = out.get();
-    if (both)
-      for (std::size_t i = 0; i < words; ++i) into[i] = left[i] & right[i];
-    else
-      for (std::size_t i = 0; i < words; ++i) into[i] = left[i] | right[i];
-  });
+  with_best_vectors([&](auto) { join(a.get(), b.get(), out.get(), words_, both); });
   return out;
 }
 

@@ -130,13 +130,13 @@ struct RollingExtreme : Rolling<Extreme<Sign>> {
   }
 };
 
-// The least-squares slope, per bar.
+// The least-squares slope, per bar; 0 for a window of one.
 struct Slope : Rolling<Timed> {
   using Rolling::Rolling;
   double step(double x) {
     const auto [sum, timed] = window.push(x);
     const double middle = window.offset() - (n - 1) / 2;
-    return finite_only((timed - middle * sum) / (n * (n * n - 1) / 12));
+    return finite_only((timed - middle * sum) / std::max(n * (n * n - 1) / 12, 0.5));
   }
 };
 

@@ -39,7 +39,7 @@ class Marks {
     void filled(std::int64_t at, const Account& account, double quantity, double, double) {
       const Tape::Row& row = rows_[at];
       Day& day = days_[row.day];
-      day = {account.cash(), account.held(), day.traded + quantity * row.rest_of_day, 1};
+      day = {account.cash(), account.held(), day.traded + quantity * row.rest_of_day, ~std::uintptr_t(0)};
     }
     void closed(std::int64_t at, const Account&, const Position& was, double price, Exit) {
       const std::int64_t bars = std::max<std::int64_t>(at - was.entry_bar, 1);
@@ -57,7 +57,7 @@ class Marks {
     struct Day {
       double cash, held;  // after the day's last fill
       double traded;      // each fill's quantity times the share of the day that followed it
-      std::uint64_t filled;
+      std::uintptr_t filled;  // all ones if there was a fill
     };
     const Tape::Row* rows_;
     Day* days_;
@@ -73,8 +73,8 @@ class Marks {
     bars_ = stop - start;
     first_day = tape_.rows[start].day;
     count = tape_.rows[stop - 1].day - first_day + 1;
-    const std::size_t padded = count + kLanes;
-    for (auto* each : {&returns, &skill, &market, &exposure_, &fall_}) each->assign(padded, 0);
+    const std::size_t padded = count + 2 * kLanes;
+    for (auto* each : {&returns, &skill, &market, &exposure_, &peaks_}) each->assign(padded, 0);
     equity_.assign(padded, 1);
     exposure_sums_.assign(kExposureDays + padded, 0);
     shares_.assign(padded, 0);
@@ -92,8 +92,9 @@ class Marks {
   }
 
   Score score(const Book& book, Costs costs) {
-    mark_days();
-    const Moments plain = moments(returns), skilled = moments(skill);
+    mark_equity();
+    const double deepest_fall = mark_returns();
+    const auto [plain, skilled] = mark_skill();
     const auto annual = [&](double mean, double deviation) {
       const double ratio = mean / deviation * std::sqrt(days_per_year_);
       return std::isfinite(ratio) ? ratio : 0.0;
@@ -104,7 +105,7 @@ class Marks {
         .sharpe = annual(plain.mean, plain.deviation),
         .skill_sharpe = annual(skilled.mean, skilled.deviation),
         .cost_sharpe = annual(book.turnover_ * (costs.fee + costs.slippage) / double(count), skilled.deviation),
-        .daily_drawdown = deepest_fall(),
+        .daily_drawdown = deepest_fall,
         .time_in_market = std::min(1.0, share(book.bars_, std::int64_t(bars_))),
         .mean_bars_held = share(book.bars_, book.trades_),
         .long_share = share(book.long_bars_, book.bars_),
@@ -126,64 +127,74 @@ class Marks {
     double mean, deviation;
   };
 
-  void mark_days() {
+  static Lanes& lanes(double* at) { return *reinterpret_cast<Lanes*>(at); }
+  static double total(Lanes each) { return each[0] + each[1] + each[2] + each[3]; }
+
+  // Carries the account from fill to fill. Past the last day, equity stays as it is and nothing is held.
+  void mark_equity() {
     const std::size_t n = count;
-    const Book::Day* days = days_.data();
+    const Book::Day *today = &days_[first_day], *latest = &days_.back();
     const double* close = &tape_.day_close[first_day];
-    double* __restrict equity = equity_.data();  // [0] is starting equity
-    double* __restrict exposure = exposure_.data();
-    double* __restrict fall = fall_.data();
-    std::size_t latest = days_.size() - 1;
+    double *equity = equity_.data(), *value = exposure_.data(), *peaks = peaks_.data();  // equity[0] is the start
     double peak = 1, held = 0;
-    for (std::size_t i = 0; i < n; ++i) {
-      const Book::Day& today = days[first_day + i];
-      exposure[i] = (held + today.traded) * close[i];
-      latest ^= (latest ^ (first_day + i)) & -today.filled;  // a branch here would be mispredicted daily
-      held = days[latest].held;
-      equity[i + 1] = days[latest].cash + held * close[i];
-      fall[i] = peak = std::max(peak, equity[i + 1]);
+    for (std::size_t i = 0; i < n; ++i, ++today) {
+      value[i] = (held + today->traded) * close[i];
+      // Chosen by a mask, since a branch here would be mispredicted daily.
+      latest = reinterpret_cast<const Book::Day*>((std::uintptr_t(latest) & ~today->filled) |
+                                                  (std::uintptr_t(today) & today->filled));
+      held = latest->held;
+      const double marked = equity[i + 1] = latest->cash + held * close[i];
+      peaks[i] = peak = std::max(peak, marked);
     }
-    // Adding the smallest double changes no equity but zero, after which returns are 0 / tiny.
-    constexpr double tiny = std::numeric_limits<double>::min();
-    double* __restrict daily = returns.data();
-    for (std::size_t i = 0; i < n; ++i) {
-      daily[i] = (equity[i + 1] - equity[i]) / (equity[i] + tiny);
-      exposure[i] = exposure[i] * (equity[i + 1] > 0 ? 1.0 : 0.0) / (equity[i + 1] + tiny);
-      fall[i] = 1 - equity[i + 1] / fall[i];
+    std::fill_n(equity + n + 1, kLanes, equity[n]);
+    std::fill_n(peaks + n, kLanes, peak);
+  }
+
+  // Gives the deepest fall.
+  double mark_returns() {
+    double *equity = equity_.data(), *exposure = exposure_.data(), *peaks = peaks_.data(), *daily = returns.data();
+    const Lanes zero{};
+    Lanes lowest = zero + 1;
+    for (std::size_t i = 0, n = count; i < n; i += kLanes) {
+      const Lanes before = lanes(equity + i), after = lanes(equity + i + 1), kept = after / lanes(peaks + i);
+      lanes(daily + i) = before > 0 ? (after - before) / before : zero;
+      lanes(exposure + i) = after > 0 ? lanes(exposure + i) / after : zero;
+      lowest = kept < lowest ? kept : lowest;
     }
-    double* __restrict sums = exposure_sums_.data();  // [kExposureDays + i] sums the days before i
+    return 1 - std::min({lowest[0], lowest[1], lowest[2], lowest[3]});
+  }
+
+  // Gives the moments of plain returns and of skill returns.
+  std::array<Moments, 2> mark_skill() {
+    const std::size_t n = count;
+    const double* exposure = exposure_.data();
+    double* sums = exposure_sums_.data();  // [kExposureDays + i] sums the days before i
     double sum = 0;
-    for (std::size_t i = 0; i < n; ++i) sums[kExposureDays + i + 1] = sum += exposure[i];
-    double* __restrict out = skill.data();
-    const double *shares = shares_.data(), *moves = market.data();
-    for (std::size_t i = 0; i < n; ++i) out[i] = daily[i] - moves[i] * (sums[kExposureDays + i] - sums[i]) * shares[i];
-  }
-
-  Moments moments(const std::vector<double>& values) const {
-    Lanes sums{}, squares{};
-    for (std::size_t i = 0; i < count; i += kLanes) {
-      const Lanes each = *reinterpret_cast<const Lanes*>(&values[i]);
-      sums += each;
-      squares += each * each;
+    for (std::size_t i = 0; i < n; i += 2) {
+      sums[kExposureDays + i + 1] = sum + exposure[i];
+      sums[kExposureDays + i + 2] = sum += exposure[i] + exposure[i + 1];
     }
-    const double n = double(count), sum = sums[0] + sums[1] + sums[2] + sums[3];
-    return {sum / n, std::sqrt((squares[0] + squares[1] + squares[2] + squares[3] - sum * sum / n) / (n - 1))};
-  }
-
-  double deepest_fall() const {
-    Lanes deepest{};
-    for (std::size_t i = 0; i < count; i += kLanes) {
-      const Lanes each = *reinterpret_cast<const Lanes*>(&fall_[i]);
-      deepest = each > deepest ? each : deepest;
+    double *daily = returns.data(), *out = skill.data(), *shares = shares_.data(), *moves = market.data();
+    Lanes plain_sum{}, plain_squares{}, skill_sum{}, skill_squares{};
+    for (std::size_t i = 0; i < n; i += kLanes) {
+      const Lanes usual = (lanes(sums + kExposureDays + i) - lanes(sums + i)) * lanes(shares + i);
+      const Lanes plain = lanes(daily + i), skilled = lanes(out + i) = plain - lanes(moves + i) * usual;
+      plain_sum += plain;
+      plain_squares += plain * plain;
+      skill_sum += skilled;
+      skill_squares += skilled * skilled;
     }
-    return std::max({deepest[0], deepest[1], deepest[2], deepest[3]});
+    const auto moments = [days = double(n)](double sum, double squares) {
+      return Moments{sum / days, std::sqrt((squares - sum * sum / days) / (days - 1))};
+    };
+    return {moments(total(plain_sum), total(plain_squares)), moments(total(skill_sum), total(skill_squares))};
   }
 
   const Tape& tape_;
   double days_per_year_;
   std::size_t bars_ = 0;
   std::vector<Book::Day> days_;  // the last stands for the time before any fill
-  std::vector<double> equity_, exposure_, exposure_sums_, shares_, fall_;
+  std::vector<double> equity_, exposure_, exposure_sums_, shares_, peaks_;
 };
 
 }  // namespace forven

@@ -24,7 +24,7 @@ struct State {
 };
 
 // The rows that evaluators treat specially, in the table's order.
-enum Code : unsigned { kConstant, kInput, kStore, kLess, kLessEqual, kEqual, kAnd, kOr, kNot, kLag, kWithin };
+enum Code : unsigned { kConstant, kInput, kStore, kLess, kLessEqual, kEqual, kAnd, kOr, kNot, kLag, kWithin, kMultiply };
 
 struct Operation {
   const char* name;

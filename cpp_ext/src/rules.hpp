@@ -21,16 +21,15 @@ struct Bar {
   double open, high, low;
 };
 
-// What was true at the previous close. T is bool, or a word of 64 bars.
-template <class T>
-struct Signal {
-  T go_long, go_short, long_exit, short_exit;
+// No entry while that side's exit is true, or while both entries are. Each bit is a bar.
+inline std::uint64_t may_enter(std::uint64_t entry, std::uint64_t exit, std::uint64_t opposite_entry) {
+  return entry & ~(exit | opposite_entry);
+}
 
-  // No entry while that side's exit is true, or while both entries are.
-  static Signal from(T long_entry, T long_exit, T short_entry, T short_exit) {
-    return {T(long_entry & (long_entry ^ (long_exit | short_entry))),
-            T(short_entry & (short_entry ^ (short_exit | long_entry))), long_exit, short_exit};
-  }
+// What was true at the previous close.
+struct Signal {
+  int enter;  // the side that may enter: 1, -1, or 0 for neither
+  bool exit;  // of the side now held
 };
 
 // How to enter, read at the signal bar. Distances are in price, and kNever when absent.
@@ -47,8 +46,10 @@ inline constexpr std::array kExitNames{"signal",      "reverse",       "max_bars
 
 // Levels are held multiplied by `side`, so that higher is better for longs and shorts alike.
 struct Position {
-  double side = 0, quantity = 0, entry_price = 0, entry_equity = 0;
-  double stop = 0, target = 0, trailing_stop = 0, best = 0;
+  int side = 0;
+  double quantity = 0, entry_price = 0, entry_equity = 0;
+  double stop = 0, target = 0, trailing_stop = 0;
+  double best = 0;  // so far; kNever when there is no trailing stop to raise
   Exit stop_reason = Exit::kStopLoss;
   std::int64_t entry_bar = 0, last_open = 0;  // the bar at whose open `max_bars` leaves
 };
@@ -71,22 +72,20 @@ class Account {
   };
   Quiet quiet() const {
     const Position& p = position_;
-    const double ahead = p.trailing_stop < kNever ? std::min(p.target, p.best) : p.target;
-    return p.side > 0 ? Quiet{p.stop, ahead} : Quiet{-ahead, -p.stop};
+    const double ahead = std::min(p.target, p.best);
+    const double one = p.side * p.stop, other = p.side * ahead;
+    return {std::min(one, other), std::max(one, other)};
   }
 
   // `read_plan` is called only when there is an entry to make.
   template <class ReadPlan, class Book>
-  void step(std::int64_t at, const Bar& bar, const Signal<bool>& signal, ReadPlan&& read_plan, Book& book) {
-    if (!flat()) {
-      if (position_.side > 0 ? signal.long_exit : signal.short_exit) close(at, bar.open, Exit::kSignal, book);
-      else if (at >= position_.last_open) close(at, bar.open, Exit::kMaxBars, book);
-    }
-    const double wanted = int(signal.go_long) - int(signal.go_short);
-    if (wanted != 0 && wanted != position_.side) {
+  void step(std::int64_t at, const Bar& bar, Signal signal, ReadPlan&& read_plan, Book& book) {
+    if (!flat() && (signal.exit | (at >= position_.last_open)))
+      close(at, bar.open, signal.exit ? Exit::kSignal : Exit::kMaxBars, book);
+    if ((signal.enter != 0) & (signal.enter != position_.side)) {
       if (const Plan plan = read_plan(); plan.usable()) {
         if (!flat()) close(at, bar.open, Exit::kReverse, book);
-        if (!ruined()) open(at, bar.open, wanted, plan, book);
+        if (!ruined()) open(at, bar.open, signal.enter, plan, book);
       }
     }
     if (!flat()) watch(at, bar, book);
@@ -105,7 +104,7 @@ class Account {
 
  private:
   template <class Book>
-  void open(std::int64_t at, double price, double side, const Plan& plan, Book& book) {
+  void open(std::int64_t at, double price, int side, const Plan& plan, Book& book) {
     const double paid = price * (1 + side * costs_.slippage);
     const double equity_per_unit = paid * (1 + costs_.fee) / std::min(plan.size, kMaxSize);
     const double level = side * paid;
@@ -120,7 +119,7 @@ class Account {
         .stop = level - nearest,
         .target = level + plan.take_profit,
         .trailing_stop = plan.trailing_stop,
-        .best = level,
+        .best = plan.trailing_stop < kNever ? level : kNever,
         .stop_reason = nearest == ruin ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
         .entry_bar = at,
         .last_open = at + std::int64_t(std::min(plan.max_bars, 1e15)),
@@ -139,8 +138,8 @@ class Account {
       close(at, p.side * std::min(first, p.stop), p.stop_reason, book);
     } else if (best >= p.target) {
       close(at, p.side * std::max(first, p.target), Exit::kTakeProfit, book);
-    } else {
-      p.best = std::max(p.best, best);
+    } else if (best > p.best) {
+      p.best = best;
       if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {
         p.stop = trailed;
         p.stop_reason = Exit::kTrailingStop;

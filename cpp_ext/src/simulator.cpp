@@ -1,6 +1,7 @@
 #include "simulator.hpp"
 
 #include <bit>
+#include <cstring>
 
 #include "indicators.hpp"
 
@@ -9,16 +10,18 @@ namespace {
 
 bool bit(const Word* words, std::size_t at) { return words[at / 64] >> (at % 64) & 1; }
 
-// The first bar in [from, to) whose bit is set in `word(index)`, else `to`. Needs from < to.
-template <class WordAt>
-std::size_t first_set(WordAt&& word, std::size_t from, std::size_t to) {
-  std::size_t index = from / 64;
-  Word bits = word(index) & (~Word(0) << (from % 64));
-  while (!bits) {
-    if (++index * 64 >= to) return to;
-    bits = word(index);
+// The first bar in [from, to) whose bit is set, else `to`. Reading from `from`'s own byte covers the next 57 bars
+// or more at once, where reading whole words would mispredict at every boundary.
+std::size_t first_set(const Word* words, std::size_t from, std::size_t to) {
+  static_assert(std::endian::native == std::endian::little);
+  for (;;) {
+    Word bits;
+    std::memcpy(&bits, reinterpret_cast<const char*>(words) + from / 8, sizeof bits);
+    bits >>= from % 8;
+    const std::size_t next = from / 8 * 8 + 64;
+    if (bits | (next >= to)) return std::min(to, from + std::countr_zero(bits));
+    from = next;
   }
-  return std::min(to, index * 64 + std::countr_zero(bits));
 }
 
 // Writes a statement while passing everything on to the daily marks.
@@ -57,41 +60,75 @@ struct FullBook {
 class Simulator::Signals {
  public:
   Signals(Evaluator& evaluator, const Program& program, const Word* never) {
-    for (int slot = kLongEntry; slot <= kShortExit; ++slot) {
-      if (const Node* node = program.slot(slot)) kept_bits_[slot] = evaluator.bits(program, *node);
-      bits_[slot] = kept_bits_[slot] ? kept_bits_[slot].get() : never;
-    }
+    std::array<Evaluator::Bits, 4> raw;
+    for (int slot = kLongEntry; slot <= kShortExit; ++slot)
+      if (const Node* node = program.slot(slot)) raw[slot] = evaluator.bits(program, *node);
+    for (auto& each : kept_) each = evaluator.blank_bits();
+    const auto in = [&](int slot) { return raw[slot] ? raw[slot].get() : never; };
+    with_best_vectors([&](auto) {
+      resolve(evaluator.words(), in(kLongEntry), in(kLongExit), in(kShortEntry), in(kShortExit), kept_[0].get(),
+              kept_[1].get(), kept_[2].get(), kept_[3].get());
+    });
+    entries = kept_[0].get();
+    go_long_ = kept_[1].get();
+    departures = {kept_[2].get(), kept_[3].get()};
+    exits_ = {in(kShortExit), in(kLongExit)};
+    raw_ = std::move(raw);
+
     for (std::size_t i = 0; i < kFields.size(); ++i) {
       const Node* node = program.slot(kStopLoss + int(i));
       if (!node) continue;
+      // Multiples of one series share it, which keeps it in the processor's cache.
+      const bool multiple = node->code == kMultiply && program.input(*node, 0).code == kConstant;
+      factors_[i] = multiple ? program.input(*node, 0).value : 1;
       if (node->code == kConstant) constants_.*kFields[i] = node->value;
-      else series_[i] = evaluator.series(program, *node);
+      else series_[i] = evaluator.series(program, multiple ? program.input(*node, 1) : *node);
     }
   }
 
-  Signal<Word> word(std::size_t index) const {
-    return Signal<Word>::from(bits_[kLongEntry][index], bits_[kLongExit][index], bits_[kShortEntry][index],
-                              bits_[kShortExit][index]);
-  }
-  Signal<bool> at(std::size_t bar) const {
-    const Signal<Word> all = word(bar / 64);
-    const auto one = [&](Word bits) { return bool(bits >> (bar % 64) & 1); };
-    return {one(all.go_long), one(all.go_short), one(all.long_exit), one(all.short_exit)};
+  const Word* entries;                    // what a flat account acts on
+  std::array<const Word*, 2> departures;  // what a short and a long act on
+
+  Signal at(std::size_t bar, bool is_long) const {
+    return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
   }
   Plan plan(std::size_t bar) const {
     Plan plan = constants_;
-    for (std::size_t i = 0; i < kFields.size(); ++i)
-      if (series_[i]) plan.*kFields[i] = series_[i][std::ptrdiff_t(bar)];
+    for_each_series([&]<std::size_t i>(const double* series) { plan.*kFields[i] = finite_only(factors_[i] * series[bar]); });
     return plan;
+  }
+  void prefetch_plan(std::size_t bar) const {
+    for_each_series([&]<std::size_t>(const double* series) { __builtin_prefetch(series + bar); });
   }
 
  private:
   // In the order of their slots.
   static constexpr std::array kFields{&Plan::stop_loss, &Plan::take_profit, &Plan::trailing_stop, &Plan::max_bars, &Plan::size};
 
-  std::array<const Word*, 4> bits_;
-  std::array<Evaluator::Bits, 4> kept_bits_;
+  template <std::size_t i = 0, class Visit>
+  void for_each_series(Visit&& visit) const {
+    if (series_[i]) visit.template operator()<i>(series_[i].get());
+    if constexpr (i + 1 < kFields.size()) for_each_series<i + 1>(visit);
+  }
+
+  static void resolve(std::size_t words, const Word* long_entry, const Word* long_exit, const Word* short_entry,
+                      const Word* short_exit, Word* __restrict entries, Word* __restrict go_long,
+                      Word* __restrict leave_short, Word* __restrict leave_long) {
+    for (std::size_t i = 0; i < words; ++i) {
+      const Word up = may_enter(long_entry[i], long_exit[i], short_entry[i]);
+      const Word down = may_enter(short_entry[i], short_exit[i], long_entry[i]);
+      entries[i] = up | down;
+      go_long[i] = up;
+      leave_short[i] = short_exit[i] | up;
+      leave_long[i] = long_exit[i] | down;
+    }
+  }
+
+  const Word* go_long_;
+  std::array<const Word*, 2> exits_;
+  std::array<Evaluator::Bits, 4> raw_, kept_;
   std::array<Evaluator::Series, kFields.size()> series_;
+  std::array<double, kFields.size()> factors_{};
   Plan constants_;
 };
 
@@ -113,22 +150,29 @@ template <class Vectors, class Book>
 void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
   Account account(costs_);
   const std::size_t stop = stop_;
-  for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop; ++at) {
-    if (skip && account.flat()) {
-      if (account.ruined()) break;
-      const auto entries = [&](std::size_t index) { return signals.word(index).go_long | signals.word(index).go_short; };
-      at = first_set(entries, at - 1, stop - 1) + 1;
-    } else if (skip) {
-      const Word is_long = -Word(account.position().side > 0);
-      const auto exits = [&](std::size_t index) {
-        const Signal<Word> word = signals.word(index);
-        return ((word.long_exit | word.go_short) & is_long) | ((word.short_exit | word.go_long) & ~is_long);
-      };
-      const std::size_t latest = std::min(stop, std::size_t(account.position().last_open));
-      if (at < latest) at = tape_.first_touch<Vectors>(at, first_set(exits, at - 1, latest - 1) + 1, account.quiet());
+  const Tape::Row* rows = tape_.rows.data();
+  const auto step = [&](std::size_t at) {
+    const Signal signal = signals.at(at - 1, account.position().side > 0);
+    account.step(std::int64_t(at), rows[at], signal, [&] { return signals.plan(at - 1); }, book);
+  };
+  std::size_t at = std::max<std::size_t>(start_, 1);
+  if (!skip)
+    while (at < stop) step(at++);
+  // The step is written out twice, so that each copy is compiled, and predicted, for its own case.
+  while (at < stop && !account.ruined()) {
+    if (account.flat()) {
+      if ((at = first_set(signals.entries, at - 1, stop - 1) + 1) == stop) break;
+      step(at++);
     }
-    if (at == stop) break;
-    account.step(std::int64_t(at), tape_.rows[at], signals.at(at - 1), [&] { return signals.plan(at - 1); }, book);
+    while (!account.flat() && at < stop) {
+      const std::size_t latest = std::min(stop, std::size_t(account.position().last_open));
+      const std::size_t due = first_set(signals.departures[account.position().side > 0], at - 1, latest - 1) + 1;
+      const std::size_t again = first_set(signals.entries, due - 1, std::min(stop, due + 48) - 1);
+      __builtin_prefetch(rows + due);
+      __builtin_prefetch(rows + again + 1);
+      signals.prefetch_plan(again);
+      if ((at = tape_.first_touch<Vectors>(at, due, account.quiet())) < stop) step(at++);
+    }
   }
   if (!account.flat()) account.close(std::int64_t(stop - 1), tape_.close[stop - 1], Exit::kEnd, book);
 }

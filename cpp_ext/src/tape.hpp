@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "pages.hpp"
 #include "rules.hpp"
 
 namespace forven {
@@ -54,47 +55,43 @@ class Tape {
   // The first bar in [from, to) that touches either price, else `to`.
   template <class Vectors>
   std::size_t first_touch(std::size_t from, std::size_t to, Account::Quiet quiet) const {
-    if (quiet.lower < lowest_ && quiet.upper > highest_) return to;
-    for (std::size_t at = from; at < to;) {
-      const Range& block = blocks_[at / kBlock];
-      if (block.low > quiet.lower && block.high < quiet.upper) {
-        at = (at / kBlock + 1) * kBlock;
-      } else if (const unsigned mask = Vectors::touches(&low_[at], &high_[at], quiet.lower, quiet.upper)) {
-        return std::min(to, at + std::countr_zero(mask));
+    do {
+      const Range& ahead = reach_[from / kBlock];
+      if ((ahead.low > quiet.lower) & (ahead.high < quiet.upper)) {
+        from = from / kBlock * kBlock + kReach;
+      } else if (const unsigned mask = Vectors::touches(&low_[from], &high_[from], quiet.lower, quiet.upper)) {
+        return std::min(to, from + std::countr_zero(mask));
       } else {
-        at += kScan;
+        from += kScan;
       }
-    }
+    } while (from < to);
     return to;
   }
 
-  std::vector<Row> rows;
+  Pages<Row> rows;
   std::vector<double> close;
   std::vector<std::int64_t> days;  // since 1970; only those with bars
   std::vector<double> day_close, day_return;
 
  private:
-  static constexpr std::size_t kBlock = 64, kScan = 16;
+  static constexpr std::size_t kScan = 16, kBlock = 64, kReach = 4 * kBlock;
   struct Range {
     double low = kNever, high = -kNever;
+    void cover(Range other) { *this = {std::min(low, other.low), std::max(high, other.high)}; }
   };
 
   void index_extremes() {
-    blocks_.resize(size() / kBlock + 1);
-    for (std::size_t i = 0; i < size(); ++i) {
-      Range& block = blocks_[i / kBlock];
-      block = {std::min(block.low, low_[i]), std::max(block.high, high_[i])};
-      lowest_ = std::min(lowest_, low_[i]);
-      highest_ = std::max(highest_, high_[i]);
-    }
+    reach_.resize((size() + kReach) / kBlock + 1);
+    for (std::size_t i = 0; i < size(); ++i) reach_[i / kBlock].cover({low_[i], high_[i]});
+    for (std::size_t block = 0; block * kBlock < size(); ++block)
+      for (std::size_t next = 1; next < kReach / kBlock; ++next) reach_[block].cover(reach_[block + next]);
     low_.resize(size() + kScan, kNever);
     high_.resize(size() + kScan, -kNever);
   }
 
   std::vector<double> low_, high_;
-  std::vector<Range> blocks_;
+  std::vector<Range> reach_;  // of the kReach bars from the start of each block
   std::vector<std::size_t> day_starts_;
-  double lowest_ = kNever, highest_ = -kNever;
 };
 
 }  // namespace forven

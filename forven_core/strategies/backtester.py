@@ -49,7 +49,7 @@ class Backtester:
     def skill_returns(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Floats:
         """Daily skill returns, shaped (programs, days)."""
         days = self._simulator.score(programs, *self._terms(start, stop, None), True)[1]
-        return days.reshape(len(programs), -1)
+        return days.reshape(len(programs), -1 if programs else 0)
 
     def run(
         self,

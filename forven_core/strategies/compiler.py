@@ -3,8 +3,8 @@
 import ast
 import inspect
 import math
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, reduce
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
@@ -19,6 +19,7 @@ _ARITHMETIC = {
     ast.Mod: "remainder",
     ast.Pow: "power",
 }
+TOO_LARGE = "is too large once names and functions are written out. Simplify it."
 _INPUTS = {name: read_input(name) for name in INPUTS}
 
 
@@ -44,7 +45,7 @@ class Compiler:
     def compile(self, node: ast.expr) -> Code:
         code = self._dispatch(node)
         if code.length > _kernel.MAX_INSTRUCTIONS or code.depth > _kernel.MAX_DEPTH:
-            raise self._refuse(node, "is too large once names and functions are written out. Simplify it.")
+            raise self._refuse(node, TOO_LARGE)
         if code.constant is not None and not math.isfinite(code.constant):
             raise self._refuse(node, "is not a finite number.")
         return code
@@ -64,7 +65,7 @@ class Compiler:
             case ast.Constant(bool(value)):
                 return constant(float(value), is_condition=True)
             case ast.Constant(int(value) | float(value)):
-                return constant(float(value) if value < 1e308 else math.inf)
+                return constant(float(value))
             case ast.Name(name):
                 if code := self._names.get(name) or _INPUTS.get(name):
                     return code
@@ -82,11 +83,11 @@ class Compiler:
                 return apply(_ARITHMETIC[type(operator)], self.compile(left), self.compile(right))
             case ast.BoolOp(operator, values):
                 joint = "and" if isinstance(operator, ast.And) else "or"
-                return self._join(node, joint, [self.condition(each) for each in values])
+                return _joined(joint, self._all(node, values, self.condition))
             case ast.Compare(first, operators, others):
-                sides = [self.compile(each) for each in (first, *others)]
+                sides = self._all(node, [first, *others], self.compile)
                 links = [self._compare(node, each, *sides[i : i + 2]) for i, each in enumerate(operators)]
-                return self._join(node, "and", links)
+                return _joined("and", links)
             case ast.IfExp(test, body, otherwise):
                 yes, no = self.compile(body), self.compile(otherwise)
                 both = yes.is_condition and no.is_condition
@@ -99,13 +100,14 @@ class Compiler:
                 raise self._refuse(node, "is indexing. For an earlier bar, write lag(x, n).")
         raise self._refuse(node, "is not part of the strategy language.")
 
-    def _join(self, node: ast.expr, joint: str, parts: list[Code]) -> Code:
-        if sum(part.length for part in parts) > _kernel.MAX_INSTRUCTIONS:
-            raise self._refuse(node, "is too large once names and functions are written out. Simplify it.")
-        joined, *rest = parts
-        for part in rest:
-            joined = apply(joint, joined, part, is_condition=True)
-        return joined
+    def _all(self, node: ast.expr, operands: list[ast.expr], build: Callable[[ast.expr], Code]) -> list[Code]:
+        """Gives up as soon as the operands are too large together, before more of them are built."""
+        codes, length = [], 0
+        for operand in operands:
+            codes.append(build(operand))
+            if (length := length + codes[-1].length) > _kernel.MAX_INSTRUCTIONS:
+                raise self._refuse(node, TOO_LARGE)
+        return codes
 
     def _compare(self, node: ast.expr, operator: ast.cmpop, left: Code, right: Code) -> Code:
         if isinstance(operator, ast.Gt | ast.GtE):
@@ -125,9 +127,14 @@ class Compiler:
         if name not in FUNCTIONS:
             raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, FUNCTIONS)}")
         signature, formula = _definition(name)
-        keywords = {each.arg or "**": self.compile(each.value) for each in node.keywords}
+        codes = self._all(node, [*node.args, *(each.value for each in node.keywords)], self.compile)
+        keywords = {
+            each.arg or "**": code for each, code in zip(node.keywords, codes[len(node.args) :], strict=True)
+        }
+        if len(keywords) < len(node.keywords):
+            raise self._refuse(node, "gives one argument twice.")
         try:
-            bound = signature.bind(*map(self.compile, node.args), **keywords)
+            bound = signature.bind(*codes[: len(node.args)], **keywords)
         except TypeError:
             raise self._refuse(node, f"does not match {FUNCTIONS[name].signature}.") from None
         bound.apply_defaults()
@@ -156,6 +163,10 @@ class Compiler:
                 node, f"needs a whole number of bars from {shortest} to {longest:,}, not {bars:g}."
             )
         return int(bars)
+
+
+def _joined(joint: str, parts: list[Code]) -> Code:
+    return reduce(lambda left, right: apply(joint, left, right, is_condition=True), parts)
 
 
 @cache

@@ -12,7 +12,7 @@ import xxhash
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
 from forven_core.strategies.code import Code, store
-from forven_core.strategies.compiler import Compiler, quoted, refusal
+from forven_core.strategies.compiler import TOO_LARGE, Compiler, quoted, refusal
 from forven_core.strategies.functions import INPUTS
 
 MAX_CHARACTERS = 20_000
@@ -49,7 +49,9 @@ class Strategy:
                 f"The strategy has no parameter '{name}'.{did_you_mean(name, self.parameters)}"
             )
         assigned = dict(map(_assignment, statements(self.tree)))
-        return self.with_numbers({assigned[name]: value for name, value in values.items()})
+        return self.with_numbers(
+            {assigned[name]: value for name, value in values.items() if value != self.parameters[name]}
+        )
 
     def with_numbers(self, values: Mapping[ast.expr, float]) -> "Strategy":
         """The same source, with each of these nodes of `tree` replaced by a number."""
@@ -76,7 +78,9 @@ def number_text(value: float) -> str:
 def parse(text: str) -> Strategy:
     """Read and compile a strategy, or raise StrategyError naming the line at fault."""
     _check_length(text)
-    source = textwrap.dedent(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    source = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if source.lstrip("\n")[:1].isspace():
+        source = textwrap.dedent(source)
     tree = _read(source)
     read = {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
@@ -103,9 +107,7 @@ def parse(text: str) -> Strategy:
         raise StrategyError("The strategy never enters. Set long_entry or short_entry to a condition.")
     slots = [slot for slot in _kernel.SLOTS if slot in names]
     if sum(names[slot].length + 1 for slot in slots) > _kernel.MAX_INSTRUCTIONS:
-        raise StrategyError(
-            "The strategy is too large once names and functions are written out. Simplify it."
-        )
+        raise StrategyError(f"The strategy {TOO_LARGE}")
     return Strategy(
         source, parameters, b"".join(names[slot].instructions + store(slot) for slot in slots), tree
     )
@@ -143,12 +145,22 @@ def _read(source: str) -> ast.Module:
     for statement in tree.body:
         level: list[ast.AST] = [statement]
         for _ in range(MAX_NESTING + 2):
+            _check_literals(level)
             level = [child for node in level for child in ast.iter_child_nodes(node)]
             if not level:
                 break
         else:
             raise refusal(statement, f"the expression is {too_deep}")
     return tree
+
+
+def _check_literals(nodes: list[ast.AST]) -> None:
+    for node in nodes:
+        match node:
+            case ast.Constant(int(value)) if value > 1e308:
+                raise refusal(node, "an integer there is not a finite number.")
+            case ast.Constant(str(text)) if text.encode(errors="ignore").decode() != text:
+                raise refusal(node, "the text holds an escape that is not a character.")
 
 
 def _assignment(statement: ast.stmt) -> tuple[str, ast.expr]:

@@ -8,7 +8,7 @@ from forven_core.markets.bars import Floats, Ints
 
 
 class Trade(NamedTuple):
-    """A round trip. Prices include slippage; times are bars' opening stamps; money is in starting equities."""
+    """A round trip. Prices include slippage, times are bars' opening stamps, and starting equity is 1."""
 
     side: str
     entry_time: int
