@@ -115,7 +115,11 @@ def archive_figure(result: SearchResult) -> Figure:
     reach = max([1.0, *best.values()])
     trace = {
         "type": "heatmap",
-        "x": [[escape(outer) for outer, _ in columns], [_wrapped(inner) for _, inner in columns]],
+        # A blank line keeps the outer labels clear of the wrapped inner ones.
+        "x": [
+            [f"&nbsp;<br>{escape(outer)}" for outer, _ in columns],
+            [_wrapped(inner) for _, inner in columns],
+        ],
         "y": [[escape(each) for each in level] for level in zip(*rows, strict=True)],
         "z": [[best.get((row, column)) for column in columns] for row in rows],
         "zmin": -reach,
