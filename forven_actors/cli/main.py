@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from forven_actors.cli import backtest, data, demo, search
+from forven_actors.cli import backtest, data, demo, fetch, search
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, search.research, backtest.backtest, search.evolve, search.dream):
     app.command()(command)
+data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")
 
 
@@ -49,7 +50,7 @@ def main() -> None:
     except typer.Abort:
         _fail("Stopped, with no answer given.", 1)
     if code == 128 + signal.SIGINT:  # typer's result for a KeyboardInterrupt
-        _fail("Interrupted. A search resumes when the same command is run again.", code)
+        _fail("Interrupted. A search or a fetch resumes when the same command is run again.", code)
     sys.exit(code)
 
 

@@ -1,0 +1,72 @@
+"""`forven data fetch`: a market's history, from an exchange."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forven_actors.cli.output import Json, console, emit, progress
+from forven_core.clock import iso
+
+if TYPE_CHECKING:
+    from forven_core.exchanges.fetch import Fetched
+
+
+def fetch(
+    exchange: Annotated[str, typer.Argument(help="A ccxt id such as binance, or kalshi or polymarket.")],
+    symbol: Annotated[
+        str,
+        typer.Argument(help="BTC/USDT, the perpetual BTC/USDT:USDT, a Kalshi ticker or a Polymarket slug."),
+    ],
+    timeframe: Annotated[str, typer.Option(metavar="LENGTH", help="The length of a bar.")] = "1h",
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="In UTC. Default: the market's first bar, or all that there is."),
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Stop before this. Default: now.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The market to create or extend. Default: EXCHANGE:SYMBOL:TIMEFRAME.")
+    ] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="A proxy or test network to ask instead. Default: FORVEN_EXCHANGE_URL."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Download closed bars from an exchange, with their funding or resolution. Run it again to resume."""
+    from forven_core.exchanges.fetch import fetch_market
+    from forven_core.store import Store
+
+    with Store() as store, progress() as report:
+        fetched = fetch_market(
+            store, exchange, symbol, timeframe, since, until, name, progress=report, base_url=base_url
+        )
+
+    def show() -> None:
+        for line in _describe(fetched):
+            console.print(line, soft_wrap=True)
+
+    document = fetched.model_dump(mode="json")
+    emit(document.pop("market") | document, as_json, show)
+
+
+def _describe(fetched: "Fetched") -> Iterator[str]:
+    info = fetched.market
+    since = "the beginning" if fetched.asked_since is None else iso(fetched.asked_since)
+    added = f"{fetched.added_rows:,} new"
+    yield f"{info.name}: {info.rows:,} bars of {info.timeframe} ({added}). Gaps: {info.gaps:,}."
+    yield f"Asked for  {since} to {iso(fetched.asked_until)}"
+    yield f"Received   {iso(fetched.received_since)} to {iso(fetched.received_until)}"
+    if fetched.added_funding:
+        yield f"New funding settlements: {fetched.added_funding:,}."
+    if fetched.resolved_at:
+        yield f"Resolved at {iso(fetched.resolved_at)}."
+    if fetched.dropped_rows:
+        yield f"Impossible bars left out: {fetched.dropped_rows:,}."
+    yield from fetched.notes
+    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
+    if info.shares_ledger_with:
+        others = ", ".join(info.shares_ledger_with)
+        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."

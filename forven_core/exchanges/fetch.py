@@ -1,0 +1,250 @@
+"""Bringing a market's history from an exchange into the workspace."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from forven_core.clock import Clock, SystemClock, iso
+from forven_core.errors import DataError, ForvenError, NotFoundError
+from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
+from forven_core.exchanges.history import History, Progress, as_bars, closed_before
+from forven_core.exchanges.listing import Listing, find_pair, parse_time
+from forven_core.exchanges.paging import Span
+from forven_core.exchanges.predictions import find_kalshi, find_polymarket
+from forven_core.exchanges.shortfalls import missing_bars, missing_funding
+from forven_core.markets.bars import COLUMNS, Bars, Market, Series
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.schedule import ROUND_THE_CLOCK, infer_days_per_year
+from forven_core.markets.sources import MAX_ROWS
+from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
+from forven_core.markets.validation import in_order
+from forven_core.model import Model
+from forven_core.store import MarketInfo, Store
+from forven_core.store.market_info import Time
+from forven_core.store.names import MAX_NAME_LENGTH, check_name
+
+MAX_SYMBOL_LENGTH = 300
+
+_FINDERS = {"kalshi": find_kalshi, "polymarket": find_polymarket}
+_BARS_COMPARED = 20
+_SAME_PRICE = 0.02
+_NO_TIMES = np.empty(0, np.int64)
+
+
+class Fetched(Model):
+    market: MarketInfo
+    exchange: str
+    symbol: str
+    asked_since: Time | None
+    asked_until: Time
+    received_since: Time = Field(description="The open of the first bar now held in the range asked for.")
+    received_until: Time = Field(description="The close of the last.")
+    added_rows: int
+    dropped_rows: int = Field(description="Impossible bars that the exchange sent.")
+    added_funding: int
+    resolved_at: Time | None = Field(description="The outcome itself is sealed with the last bars.")
+    notes: list[str] = Field(description="Where the history falls short of what was asked for.")
+
+
+def fetch_market(
+    store: Store,
+    exchange_id: str,
+    symbol: str,
+    timeframe: str = "1h",
+    since: int | str | None = None,
+    until: int | str | None = None,
+    name: str | None = None,
+    clock: Clock | None = None,
+    progress: Progress | None = None,
+    *,
+    base_url: str | None = None,
+    timeout_seconds: float = TIMEOUT_SECONDS,
+) -> Fetched:
+    """Stores the closed bars that open from `since` and before `until`, with their funding or resolution.
+
+    Times are seconds or ISO 8601. Without `since`, a stored market is brought up to date, and a new one gets
+    all that there is. The market changes once, at the end; a call that stops early keeps its pages for the
+    next. This runs an event loop of its own, so call it from a thread when inside another.
+    """
+    start, end = _seconds(since), _seconds(until)
+    if start is not None and end is not None and start >= end:
+        raise DataError(f"since ({since}) is not before until ({until}). Swap them, or leave one out.")
+    if len(symbol) > MAX_SYMBOL_LENGTH:
+        raise DataError(f"{symbol[:40]!r}... is too long for a symbol. Give one such as BTC/USDT.")
+    if name is not None:
+        check_name(name)
+
+    async def run() -> Fetched:
+        async with Connection(exchange_id, base_url, timeout_seconds) as connection:
+            label = _offered_timeframe(connection, timeframe)
+            listing = await _FINDERS.get(connection.id, find_pair)(connection, symbol, label)
+            now = int(await connection.now(clock or SystemClock()))
+            chosen = name or _default_name(listing, symbol)
+            with _spool_stem(store, listing) as stem:
+                history = History(listing, stem, progress or (lambda *_: None))
+                return await _fetch(
+                    store, listing, history, chosen, start, min(now, now if end is None else end), now
+                )
+
+    return asyncio.run(run())
+
+
+def _seconds(time: int | str | None) -> int | None:
+    return None if time is None else max(0, parse_time(time) if isinstance(time, str) else time)
+
+
+async def _fetch(
+    store: Store, listing: Listing, history: History, name: str, since: int | None, until: int, now: int
+) -> Fetched:
+    stored = store.markets.load(name) if name in store.markets.names() else None
+    held = stored.bars if stored else as_bars(np.empty((0, len(COLUMNS))))
+    if stored:
+        await _refuse_another_market(stored, listing)
+        since = int(held.timestamp[0]) if since is None else since
+    span = _span(listing, since, until, now)
+    try:
+        new, dropped = await history.bars(span, held.timestamp)
+        bars, _ = in_order(Bars(*(np.append(getattr(held, each), getattr(new, each)) for each in COLUMNS)))
+        received = bars.timestamp[bars.count_before(span.start) : bars.count_before(span.end)]
+        if not len(received) or len(bars) < 2:
+            raise NotFoundError(
+                f"{listing.connection.id} has {'only one' if len(received) else 'no'} closed "
+                f"{listing.timeframe} bar of {listing.symbol} from {iso(span.start)} to {iso(until)}. "
+                "Ask for other dates, or another timeframe."
+            )
+        covered = Span(int(received[0]), int(received[-1]) + listing.bar_seconds)
+        funding, funding_notes = await _funding(listing, history, stored, covered)
+    except ExchangeError as error:
+        raise ExchangeError(f"{error} The same fetch resumes where this one stopped.") from error
+
+    market = _market(listing, name, bars, funding, until)
+    info = store.markets.add(market)
+    history.discard()
+    return Fetched(
+        market=info,
+        exchange=listing.connection.id,
+        symbol=listing.symbol,
+        asked_since=since,
+        asked_until=until,
+        received_since=covered.start,
+        received_until=covered.end,
+        added_rows=len(new),
+        dropped_rows=dropped,
+        added_funding=len(funding.time) if funding else 0,
+        resolved_at=market.resolution.time if market.resolution else None,
+        notes=[*missing_bars(listing, since, span, received), *funding_notes, *listing.notes],
+    )
+
+
+def _market(listing: Listing, name: str, bars: Bars, funding: Series | None, until: int) -> Market:
+    step, instrument = listing.bar_seconds, listing.instrument
+    # A binary market's quiet days would pass for a calendar.
+    days = ROUND_THE_CLOCK if instrument is Instrument.BINARY else infer_days_per_year(bars.timestamp, step)
+    resolution = None
+    if listing.resolution and listing.resolution.time <= until:
+        # A venue may date it before prices that it had already sent, and later is the safe side.
+        resolution = listing.resolution._replace(
+            time=max(listing.resolution.time, int(bars.timestamp[-1]) + 1)
+        )
+    return Market(name, bars, step, days, instrument=instrument, funding=funding, resolution=resolution)
+
+
+def _span(listing: Listing, since: int | None, until: int, now: int) -> Span:
+    """When the bars to fetch open."""
+    step = listing.bar_seconds
+    start = max(since or 0, listing.opened - step + 1)
+    if start >= now:
+        raise DataError(f"It is only {iso(now)} at {listing.connection.id}. Ask for an earlier date.")
+    end = min(until, closed_before(now, step), listing.closed or now)
+    if (count := (end - start) // step) > MAX_ROWS:
+        raise DataError(
+            f"That range holds {count:,} bars of {listing.timeframe}, and the limit is {MAX_ROWS:,}. "
+            "Give a later --since, or a longer timeframe."
+        )
+    return Span(start, end)
+
+
+async def _funding(
+    listing: Listing, history: History, stored: Market | None, covered: Span
+) -> tuple[Series | None, list[str]]:
+    """The settlements that `stored` lacks, and a note on those that the exchange lacks too."""
+    if listing.instrument is not Instrument.PERPETUAL:
+        return None, []
+    held = stored.funding.time if stored and stored.funding else _NO_TIMES
+    funding = None
+    if listing.connection.exchange.has.get("fetchFundingRateHistory"):
+        funding = await history.funding(Span(covered.start, covered.end + 1), held)
+        held = np.union1d(held, funding.time)
+    return funding if funding and len(funding.time) else None, list(missing_funding(held, covered))
+
+
+async def _refuse_another_market(stored: Market, listing: Listing) -> None:
+    """Bars cannot be taken out of a market again, so the exchange must agree with those that it ends on."""
+    held = f"{timeframe_label(stored.bar_seconds)} {'generated' if stored.generated else stored.instrument}"
+    asked = f"{timeframe_label(listing.bar_seconds)} {listing.instrument}"
+    if held != asked:
+        raise DataError(f"{stored.name} holds {held} bars, and these are {asked}. Give another --name.")
+    ours = stored.bars[-_BARS_COMPARED:]
+    theirs = as_bars(await listing.bars(int(ours.timestamp[0])))
+    times, here, there = np.intersect1d(ours.timestamp, theirs.timestamp, return_indices=True)
+    # A binary price is a probability, whose tick is a large share of it when it is small.
+    slack = _SAME_PRICE if listing.instrument is Instrument.BINARY else 0
+    differs = ~np.isclose(ours.close[here], theirs.close[there], rtol=_SAME_PRICE, atol=slack)
+    if differs.sum() > len(times) / 2:
+        at = int(differs.argmax())
+        raise DataError(
+            f"{stored.name} closed at {ours.close[here[at]]:.12g} on {iso(times[at])}, and "
+            f"{listing.connection.id} says {theirs.close[there[at]]:.12g} for {listing.symbol}. "
+            "Give another --name."
+        )
+
+
+def _offered_timeframe(connection: Connection, timeframe: str) -> str:
+    """The exchange's label for it. Months have no fixed length, so they are not on offer."""
+    exchange = connection.exchange
+    if not exchange.has.get("fetchOHLCV"):
+        raise DataError(f"{connection.id} offers no history of bars. Use another exchange.")
+    offered = {
+        exchange.parse_timeframe(each): each for each in exchange.timeframes or () if each[-1] in "smhdw"
+    }
+    try:
+        return str(offered[timeframe_seconds(timeframe)])
+    except (DataError, KeyError):
+        choices = ", ".join(offered[seconds] for seconds in sorted(offered))
+        raise DataError(
+            f"{connection.id} has no timeframe {timeframe[:20]!r}. Use one of {choices}."
+        ) from None
+
+
+def _default_name(listing: Listing, asked: str) -> str:
+    """It names the exchange and the timeframe too, so that two fetches never mix by accident."""
+    symbol = asked if listing.connection.id == "polymarket" else listing.symbol
+    name = f"{listing.connection.id}:{symbol}:{listing.timeframe}"
+    if len(name) > MAX_NAME_LENGTH:
+        raise DataError(f"{symbol[:40]}... is too long to name a market. Give a --name.")
+    return name
+
+
+@contextmanager
+def _spool_stem(store: Store, listing: Listing) -> Iterator[Path]:
+    """Where this listing's pages wait, held against any other fetch of it."""
+    connection = listing.connection
+    source = json.dumps([connection.id, connection.base_url, listing.symbol, listing.timeframe])
+    stem = store.home / "fetches" / xxhash.xxh3_64_hexdigest(source.encode())
+    stem.parent.mkdir(exist_ok=True)
+    try:
+        lock = FileLock(stem.with_suffix(".lock")).acquire(blocking=False)
+    except Timeout:
+        raise ForvenError(
+            f"{listing.symbol} at {listing.timeframe} is already being fetched from {connection.id}. "
+            "Wait for that to finish."
+        ) from None
+    with lock:
+        yield stem
