@@ -10,6 +10,7 @@ import numpy as np
 from forven_core.clock import iso
 from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
+from forven_core.markets.bars import Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
@@ -84,7 +85,11 @@ def backtest(
         from forven_core.markets.reader import read_market
 
         name = Path(data).name if isinstance(data, str | Path) else "data"
-        return BacktestRun(Backtester(read_market(data, name), costs).run(rule), rule.source)
+        bars = read_market(data, name)
+        if rule.others or rule.series:
+            with nullcontext(store) if store else Store() as workspace:
+                bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
+        return BacktestRun(Backtester(bars, costs).run(rule), rule.source)
     if market is None:
         if record is None or len(record.markets) > 1:
             raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
@@ -92,14 +97,26 @@ def backtest(
 
     with nullcontext(store) if store else Store() as workspace:
         look = None
+        bars = market_for(workspace, market, rule, unseal=unseal)
+        backtester = Backtester(bars, costs)
+        backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
         if unseal:
-            bars = workspace.markets.load(market)
             record = register(workspace, rule, [market], costs, record)
             look = workspace.looks.take([market], record.id, bars.fingerprint(), "backtest").number
-        else:
-            bars = workspace.markets.open_bars(market)
         sealed_from = workspace.markets.info(market).sealed_from
-        return BacktestRun(Backtester(bars, costs).run(rule), rule.source, bars.generated, sealed_from, look)
+        return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
+
+
+def market_for(store: Store, name: str, *strategies: Strategy, unseal: bool = False) -> Market:
+    """A stored market with all that these strategies read, everything cut at that market's seal.
+
+    With `unseal` nothing is cut, and the caller must take a look before judging a strategy on it.
+    """
+    market = store.markets.load(name) if unseal else store.markets.open_bars(name)
+    others = {other for each in strategies for other in each.others} - {name}
+    series = {series for each in strategies for series in each.series}
+    market = store.markets.with_inputs(market, sorted(others), sorted(series))
+    return market if unseal else market.before(store.markets.info(name).sealed_from)
 
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:

@@ -1,6 +1,6 @@
 """Runs strategies over one market, sharing indicator values between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from cpp_ext import _kernel
 from forven_core.config import Costs
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Market
-from forven_core.strategies.code import input_key, store
+from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.strategies.code import Input
+from forven_core.strategies.inputs import Evaluator
 from forven_core.strategies.language import Strategy, compile_expression
 from forven_core.strategies.result import Backtest, Trade
 
@@ -17,13 +18,6 @@ from forven_core.strategies.result import Backtest, Trade
 ENGINE_VERSION = "1"
 
 Scores = NDArray[np.void]  # a row a strategy, with the fields of `Score` in cpp_ext/src/marks.hpp
-
-
-def input_columns(bars: Bars) -> dict[str, Floats]:
-    """The language's inputs. Hour and weekday are those of each bar's open, in UTC, with Monday as 0."""
-    days, seconds = np.divmod(bars.timestamp, DAY_SECONDS)
-    columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    return columns | {"hour": (seconds // 3600).astype(float), "weekday": ((days + 3) % 7).astype(float)}
 
 
 class Backtester:
@@ -35,12 +29,12 @@ class Backtester:
             raise DataError(f"Market '{market.name}' has no bars to test on. Import earlier history.")
         self.market = market
         self.costs = costs or Costs()
-        prices = (bars.open, bars.high, bars.low, bars.close)
-        self._simulator = _kernel.Simulator(
-            bars.timestamp, *prices, market.days_per_year, cache_megabytes << 20
-        )
-        for name, column in input_columns(bars).items():
-            self._simulator.provide(input_key(name), column)
+        self._evaluator = Evaluator(market, cache_megabytes << 20)
+        self._simulator = self._evaluator.simulator
+
+    def require(self, inputs: Iterable[Input]) -> None:
+        """Provides outside inputs, such as `Code.inputs`, to programs given to `score` or `skill_returns`."""
+        self._evaluator.require(inputs)
 
     def score(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Scores:
         """The fast path: one call into the kernel, with no trade list and no bar-by-bar equity."""
@@ -61,6 +55,7 @@ class Backtester:
         skip: bool = True,
     ) -> Backtest:
         """With `skip` off, the kernel steps through every bar as a running agent does, to the same result."""
+        self.require(strategy.inputs)
         statement = self._simulator.run(strategy.program, *self._terms(start, stop, costs), skip)
         score, equity, bars = statement["score"][0], statement["equity"], self.market.bars[start:stop]
         return Backtest(
@@ -89,8 +84,7 @@ class Backtester:
         Conditions are worked out as bits, as the simulator does, unless `as_bits` is False.
         """
         code = compile_expression(expression)
-        program = code.instructions + store(_kernel.SLOTS[0])
-        return self._simulator.values(program, 0, code.is_condition if as_bits is None else as_bits)
+        return self._evaluator.values(code, code.is_condition if as_bits is None else as_bits)
 
     def _terms(self, start: int, stop: int | None, costs: Costs | None) -> tuple[int, int, float, float]:
         costs = costs or self.costs

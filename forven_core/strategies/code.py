@@ -1,7 +1,9 @@
 """Pieces of kernel programs. Programs are postfix, so pieces combine by concatenation."""
 
 import struct
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import xxhash
 
@@ -11,13 +13,31 @@ _INSTRUCTION = struct.Struct("IId")
 _OPERATIONS = {row[0]: number for number, row in enumerate(_kernel.OPERATIONS)}
 
 
+InputKind = Literal["other", "hedge", "series", "hours_until", "hours_since", "funding", "higher"]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column from outside a market's own bars. `name` is a market's, a series' or a timeframe's."""
+
+    kind: InputKind
+    name: str = ""
+    column: str = ""  # of another market; for `higher`, a hash of `inner`
+    inner: "Code | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}({self.name!r}, {self.column!r})"
+
+
 class Code(NamedTuple):
-    """Instructions that leave one value on the stack."""
+    """Instructions that leave one value on the stack, and the outside inputs that they read."""
 
     instructions: bytes
     is_condition: bool = False
     constant: float | None = None
     depth: int = 0
+    inputs: frozenset[Input] = frozenset()
 
     @property
     def length(self) -> int:
@@ -46,6 +66,16 @@ def read_input(name: str) -> Code:
     return Code(instruction("input", value=input_key(name)))
 
 
+def read_outside(wanted: Input, is_condition: bool = False) -> Code:
+    return Code(read_input(wanted.label).instructions, is_condition, inputs=frozenset([wanted]))
+
+
+def names_read(inputs: Iterable[Input], *kinds: InputKind) -> tuple[str, ...]:
+    """The names in inputs of these kinds, those inside `higher` included, in order."""
+    nested = [each for outer in inputs for each in (outer.inner.inputs if outer.inner else [outer])]
+    return tuple(sorted({each.name for each in nested if each.kind in kinds}))
+
+
 def apply(operation: str, *inputs: Code, window: int = 0, is_condition: bool = False) -> Code:
     """An operation on `inputs`, worked out now if it has no memory and they are all constant."""
     number = _OPERATIONS[operation]
@@ -53,7 +83,12 @@ def apply(operation: str, *inputs: Code, window: int = 0, is_condition: bool = F
     if len(known) == len(inputs) and _kernel.OPERATIONS[number][3]:
         return constant(_kernel.apply(number, [*known, 0.0, 0.0][:3]), is_condition)
     instructions = b"".join(each.instructions for each in inputs) + instruction(operation, window)
-    return Code(instructions, is_condition, None, 1 + max(each.depth for each in inputs))
+    depth, outside = 0, inputs[0].inputs
+    for each in inputs:
+        depth = max(depth, each.depth)
+        if each.inputs:
+            outside |= each.inputs
+    return Code(instructions, is_condition, None, 1 + depth, outside)
 
 
 def store(slot: str) -> bytes:

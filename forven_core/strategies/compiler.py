@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Mapping
 from functools import cache, reduce
 
+import xxhash
+
 from cpp_ext import _kernel
-from forven_core.errors import StrategyError, did_you_mean
-from forven_core.strategies.code import Code, apply, constant, longest_window, read_input
-from forven_core.strategies.functions import FUNCTIONS, INPUTS
+from forven_core.errors import DataError, StrategyError, did_you_mean
+from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
+from forven_core.strategies.code import Code, Input, apply, constant, longest_window, read_input, read_outside
+from forven_core.strategies.functions import COLUMNS, FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
 
 _ARITHMETIC = {
     ast.Add: "add",
@@ -20,7 +23,9 @@ _ARITHMETIC = {
     ast.Pow: "power",
 }
 TOO_LARGE = "is too large once names and functions are written out. Simplify it."
-_INPUTS = {name: read_input(name) for name in INPUTS}
+NAMED_INPUTS = {name: read_input(name) for name in INPUTS} | {"funding": read_outside(Input("funding"))}
+_CALLABLE = FUNCTIONS | OUTSIDE_FUNCTIONS
+_MAX_NAME_LENGTH = 100
 
 
 def refusal(node: ast.expr | ast.stmt, message: str) -> StrategyError:
@@ -56,6 +61,13 @@ class Compiler:
             raise self._refuse(node, "gives a number where a condition is needed. Compare it, as in 'x > 0'.")
         return code
 
+    def name(self, node: ast.expr) -> str:
+        """Of a market or a series."""
+        match node:
+            case ast.Constant(str(text)) if text.isprintable() and 0 < len(text) <= _MAX_NAME_LENGTH:
+                return text
+        raise self._refuse(node, 'is not a name in quotes, such as "ETH".')
+
     def _refuse(self, node: ast.expr, message: str) -> StrategyError:
         shown = self._call or node
         return refusal(shown, f"{quoted(shown)} {message}")
@@ -67,11 +79,11 @@ class Compiler:
             case ast.Constant(int(value) | float(value)):
                 return constant(float(value))
             case ast.Name(name):
-                if code := self._names.get(name) or _INPUTS.get(name):
+                if code := self._names.get(name) or NAMED_INPUTS.get(name):
                     return code
-                if name in FUNCTIONS:
-                    raise self._refuse(node, f"is a function. Call it as {FUNCTIONS[name].signature}.")
-                hint = did_you_mean(name, [*self._names, *INPUTS])
+                if name in _CALLABLE:
+                    raise self._refuse(node, f"is a function. Call it as {_CALLABLE[name].signature}.")
+                hint = did_you_mean(name, [*self._names, *NAMED_INPUTS])
                 raise self._refuse(node, f"is not an input, or a name set on an earlier line.{hint}")
             case ast.UnaryOp(ast.Not(), operand):
                 return apply("not", self.condition(operand), is_condition=True)
@@ -92,6 +104,8 @@ class Compiler:
                 yes, no = self.compile(body), self.compile(otherwise)
                 both = yes.is_condition and no.is_condition
                 return apply("where", self.condition(test), yes, no, is_condition=both)
+            case ast.Call(ast.Name(name)) if name in OUTSIDE_FUNCTIONS:
+                return self._call_outside(node, name)
             case ast.Call(ast.Name(name)):
                 return self._call_function(node, name)
             case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(op=ast.Invert()):
@@ -125,7 +139,7 @@ class Compiler:
 
     def _call_function(self, node: ast.Call, name: str) -> Code:
         if name not in FUNCTIONS:
-            raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, FUNCTIONS)}")
+            raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, _CALLABLE)}")
         signature, formula = _definition(name)
         codes = self._all(node, [*node.args, *(each.value for each in node.keywords)], self.compile)
         keywords = {
@@ -150,6 +164,34 @@ class Compiler:
             return inputs[0]
         is_condition = name == "within" or (name == "lag" and inputs[0].is_condition)
         return apply(name, *inputs, window=window, is_condition=is_condition)
+
+    def _call_outside(self, node: ast.Call, function: str) -> Code:
+        second = {"other": "column", "higher": "x"}.get(function)
+        named_well = all(second and each.arg == second for each in node.keywords) and node.args
+        match function, [*node.args, *(each.value for each in node.keywords)] if named_well else []:
+            case "other", [name]:
+                return read_outside(Input("other", self.name(name), "close"))
+            case "other", [name, ast.Constant(str(column)) | ast.Name(column)] if column in COLUMNS:
+                return read_outside(Input("other", self.name(name), column))
+            case "other", [_, column_node]:
+                raise self._refuse(column_node, f"is not a column. Give one of {', '.join(COLUMNS)}.")
+            case (("series" | "hours_until" | "hours_since") as kind, [name]):
+                return read_outside(Input(kind, self.name(name)))
+            case "higher", [ast.Constant(str(timeframe)), inner]:
+                return self._higher(node, timeframe, self.compile(inner))
+        raise self._refuse(node, f"does not match {OUTSIDE_FUNCTIONS[function].signature}.")
+
+    def _higher(self, node: ast.Call, timeframe: str, inner: Code) -> Code:
+        try:
+            label = timeframe_label(timeframe_seconds(timeframe))
+        except DataError as error:
+            raise refusal(node, str(error)) from None
+        if any(each.inner for each in inner.inputs):
+            raise self._refuse(node, "holds another higher(). Write them side by side.")
+        if inner.length == _kernel.MAX_INSTRUCTIONS:  # no room for the instruction that stores it
+            raise self._refuse(node, TOO_LARGE)
+        digest = xxhash.xxh3_128_hexdigest(inner.instructions)
+        return read_outside(Input("higher", label, digest, inner), inner.is_condition)
 
     def _window(self, node: ast.Call, name: str, code: Code) -> int:
         bars = code.constant

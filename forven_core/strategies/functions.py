@@ -120,4 +120,15 @@ _ROWS = (
 )
 
 FUNCTIONS = {row.name: row for row in _ROWS}
-INPUTS = ("open", "high", "low", "close", "volume", "hour", "weekday")
+COLUMNS = ("open", "high", "low", "close", "volume")
+INPUTS = (*COLUMNS, "hour", "weekday")
+
+# These take a name in quotes first, and are worked out in inputs.py.
+_OUTSIDE_ROWS = (
+    Function('other("ETH", column="close")', "A column of another market's latest bar"),
+    Function('series("VIX")', "The latest value of an outside series"),
+    Function('hours_until("FOMC")', "Hours to a calendar's next announced event"),
+    Function('hours_since("FOMC")', "Hours from a calendar's last event"),
+    Function('higher("1d", x)', "x on longer bars, as of the last that has closed"),
+)
+OUTSIDE_FUNCTIONS = {row.name: row for row in _OUTSIDE_ROWS}

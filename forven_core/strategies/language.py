@@ -11,12 +11,12 @@ import xxhash
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
-from forven_core.strategies.code import Code, store
-from forven_core.strategies.compiler import TOO_LARGE, Compiler, quoted, refusal
-from forven_core.strategies.functions import INPUTS
+from forven_core.strategies.code import Code, Input, names_read, store
+from forven_core.strategies.compiler import NAMED_INPUTS, TOO_LARGE, Compiler, quoted, refusal
 
 MAX_CHARACTERS = 20_000
 MAX_NESTING = 60
+MAX_OUTSIDE_INPUTS = 100
 
 CONDITION_SLOTS = ("long_entry", "long_exit", "short_entry", "short_exit")
 
@@ -27,6 +27,17 @@ class Strategy:
     parameters: Mapping[str, float] = field(compare=False)
     program: bytes = field(compare=False, repr=False)
     tree: ast.Module = field(compare=False, repr=False)
+    inputs: frozenset[Input] = field(default=frozenset(), compare=False, repr=False)
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        """The other markets that it reads or hedges with."""
+        return names_read(self.inputs, "other", "hedge")
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        """The outside series and calendars that it reads."""
+        return names_read(self.inputs, "series", "hours_until", "hours_since")
 
     @cached_property
     def text(self) -> str:
@@ -90,7 +101,7 @@ def parse(text: str) -> Strategy:
     compiler = Compiler(names)
     for statement in statements(tree):
         name, value = _assignment(statement)
-        if name in names or name in INPUTS:
+        if name in names or name in NAMED_INPUTS:
             taken = "is set twice" if name in names else "is an input, and cannot be set"
             raise refusal(statement, f"'{name}' {taken}. Use another name.")
         code = names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
@@ -108,9 +119,11 @@ def parse(text: str) -> Strategy:
     slots = [slot for slot in _kernel.SLOTS if slot in names]
     if sum(names[slot].length + 1 for slot in slots) > _kernel.MAX_INSTRUCTIONS:
         raise StrategyError(f"The strategy {TOO_LARGE}")
-    return Strategy(
-        source, parameters, b"".join(names[slot].instructions + store(slot) for slot in slots), tree
-    )
+    inputs = frozenset(each for slot in slots for each in names[slot].inputs)
+    if len(inputs.union(*(each.inner.inputs for each in inputs if each.inner))) > MAX_OUTSIDE_INPUTS:
+        raise StrategyError(f"The strategy reads more than {MAX_OUTSIDE_INPUTS} outside inputs. Simplify it.")
+    program = b"".join(names[slot].instructions + store(slot) for slot in slots)
+    return Strategy(source, parameters, program, tree, inputs)
 
 
 def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:

@@ -9,8 +9,9 @@ import pytest
 from random_cases import random_market, random_strategy
 
 from cpp_ext import _kernel
-from forven_core.strategies.backtester import Backtester, input_columns
+from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.code import constant, input_key, instruction, read_input, store
+from forven_core.strategies.inputs import input_columns
 from forven_core.strategies.language import parse
 
 BARS = random_market(1, 200).bars

@@ -10,9 +10,10 @@ from numpy.testing import assert_array_equal
 from random_cases import random_call, random_case, random_condition, random_market, random_strategy
 
 from cpp_ext import _kernel
-from forven_core.strategies.backtester import Backtester, input_columns
+from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.code import input_key, store
 from forven_core.strategies.functions import FUNCTIONS
+from forven_core.strategies.inputs import input_columns
 from forven_core.strategies.language import compile_expression
 
 MARKETS = [random_market(seed, 1500) for seed in (0, 1)]

@@ -1,0 +1,111 @@
+"""Works out the columns that programs read. Backtests and running agents both take them from here."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from threading import Lock
+from typing import TypeVar
+
+from cpp_ext import _kernel
+from forven_core.errors import DataError
+from forven_core.markets import joins
+from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Market, Series
+from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
+from forven_core.strategies.code import Code, Input, input_key, store
+
+_Held = TypeVar("_Held")
+_HIGHER_CACHE_BYTES = 8 << 20
+
+
+def input_columns(bars: Bars) -> dict[str, Floats]:
+    """The inputs of every market. Hour and weekday are those of each bar's open, in UTC, with Monday as 0."""
+    days, seconds = divmod(bars.timestamp, DAY_SECONDS)
+    columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
+    return columns | {"hour": (seconds // 3600).astype(float), "weekday": ((days + 3) % 7).astype(float)}
+
+
+class Inputs:
+    """A market's outside inputs. More bars or later news never change a column's earlier values."""
+
+    def __init__(self, market: Market) -> None:
+        self.market = market
+        self._now = joins.close_times(market)
+        self._higher: dict[int, Evaluator] = {}
+
+    def column(self, wanted: Input) -> Floats:
+        """One value a bar, as known at its close."""
+        match wanted.kind:
+            case "other":
+                return joins.other_column(self.market, self.other(wanted.name), wanted.column)
+            case "hedge":
+                return joins.other_column(self.market, self.other(wanted.name), "close")
+            case "series":
+                return joins.latest_value(self._series(wanted.name, "--series"), self._now)
+            case "hours_until":
+                return joins.hours_until(self._series(wanted.name, "--events"), self._now)
+            case "hours_since":
+                return joins.hours_since(self._series(wanted.name, "--events"), self._now)
+            case "funding":
+                if self.market.funding is None:
+                    raise DataError(
+                        f"The strategy reads funding, and {self.market.name} has none. "
+                        "Choose a perpetual, and import its funding."
+                    )
+                return joins.latest_value(self.market.funding, self._now)
+            case "higher":
+                assert wanted.inner is not None
+                longer = self._resampled(timeframe_seconds(wanted.name))
+                return joins.as_of(joins.close_times(longer.market), longer.values(wanted.inner), self._now)
+
+    def other(self, name: str) -> Market:
+        if name == self.market.name:
+            return self.market
+        return _held(self.market.others, name, "market", "")
+
+    def _series(self, name: str, flag: str) -> Series:
+        return _held(self.market.series, name, "series", f" {flag}")
+
+    def _resampled(self, seconds: int) -> "Evaluator":
+        market = self.market
+        if seconds % market.bar_seconds:
+            raise DataError(
+                f"{market.name} has {timeframe_label(market.bar_seconds)} bars, which do not add up to "
+                f"{timeframe_label(seconds)}. Give higher() a multiple of them."
+            )
+        if seconds not in self._higher:
+            longer = replace(market, bars=joins.higher_bars(market, seconds), bar_seconds=seconds)
+            self._higher[seconds] = Evaluator(longer, _HIGHER_CACHE_BYTES)
+        return self._higher[seconds]
+
+
+class Evaluator:
+    """A kernel over one market, given each outside input when it is first needed."""
+
+    def __init__(self, market: Market, cache_bytes: int) -> None:
+        bars = market.bars
+        self.market, self.inputs = market, Inputs(market)
+        prices = (bars.open, bars.high, bars.low, bars.close)
+        self.simulator = _kernel.Simulator(bars.timestamp, *prices, market.days_per_year, cache_bytes)
+        for name, column in input_columns(bars).items():
+            self.simulator.provide(input_key(name), column)
+        self._provided: set[Input] = set()
+        self._lock = Lock()
+
+    def require(self, inputs: Iterable[Input]) -> None:
+        with self._lock:
+            for each in sorted(set(inputs) - self._provided, key=lambda each: each.label):
+                self.simulator.provide(input_key(each.label), self.inputs.column(each))
+                self._provided.add(each)
+
+    def values(self, code: Code, as_bits: bool = False) -> Floats:
+        self.require(code.inputs)
+        return self.simulator.values(code.instructions + store(_kernel.SLOTS[0]), 0, as_bits)
+
+
+def _held(on_hand: Mapping[str, _Held], name: str, kind: str, flag: str) -> _Held:
+    if name not in on_hand:
+        raise DataError(
+            f"The strategy reads the {kind} {name!r}, which is not on hand. "
+            f"Add it with `forven data import FILE --name {shlex.quote(name)}{flag}`."
+        )
+    return on_hand[name]
