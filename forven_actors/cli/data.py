@@ -1,126 +1,116 @@
-"""`forven data`: bring price histories into the workspace, and see what it holds."""
+"""`forven data`: bring histories into the workspace, and see what it holds."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+from forven_actors.cli import data_import, data_views
 from forven_actors.cli.output import Json, console, emit
-from forven_core.clock import iso
 
-if TYPE_CHECKING:
-    from forven_core.store import MarketInfo
-
-app = typer.Typer(help="Import and list markets.", no_args_is_help=True)
-
-
-@app.command("import")
-def import_market(
-    file: Annotated[
-        Path, typer.Argument(help="CSV, gzipped CSV or Parquet: timestamp, open, high, low, close, volume.")
-    ],
-    name: Annotated[str, typer.Option(help="The market to create or extend.")],
-    drop_bad_rows: Annotated[
-        bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Store a file's bars as a market, and seal the last 35% of them."""
-    from forven_core.markets.reader import read_source
-    from forven_core.store import Store
-    from forven_core.store.names import check_name
-
-    check_name(name)
-    reading = read_source(file, name, drop_bad_rows=drop_bad_rows)
-    with Store() as store:
-        before = {each.name: each for each in store.markets.list()}
-        info = store.markets.add(reading.market)
-    added = info.rows - (before[name].rows if name in before else 0)
-    moved = {
-        other: iso(before[other].sealed_from)
-        for other in [name, *info.shares_ledger_with]
-        if other in before and info.sealed_from < before[other].sealed_from
-    }
-
-    def show() -> None:
-        for line in _describe_import(info, added, reading.dropped_rows, moved):
-            console.print(line, soft_wrap=True)
-
-    changes = {"added_rows": added, "dropped_rows": reading.dropped_rows, "seals_moved_from": moved}
-    emit(info.model_dump(mode="json") | changes, as_json, show)
+app = typer.Typer(help="Import, list and check markets and series.", no_args_is_help=True)
+app.command("import")(data_import.import_data)
 
 
 @app.command("list")
-def list_markets(as_json: Json = False) -> None:
-    """List the markets, with their seals and the looks taken."""
+def list_data(as_json: Json = False) -> None:
+    """List the markets, with their seals and the looks taken, and the series."""
     from forven_core.store import Store
 
     with Store() as store:
-        markets = store.markets.list()
-    emit({"markets": [each.model_dump(mode="json") for each in markets]}, as_json, lambda: _show(markets))
+        markets, series = store.markets.list(), store.series.list()
+    emit({"markets": markets, "series": series}, as_json, lambda: data_views.show_list(markets, series))
+
+
+@app.command("check")
+def check(
+    name: Annotated[str | None, typer.Argument(help="A market or a file. By default, every market.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Report holes, bad rows, jumps, funding, the seal and the looks."""
+    from forven_core.store import Store
+
+    with Store() as store:
+        names = store.markets.names()
+        if name is not None and name not in names and Path(name).exists():
+            _check_file(Path(name), as_json)
+            return
+        reports = [
+            (store.markets.info(each), store.markets.quality(each), store.looks.list(each))
+            for each in (names if name is None else [name])
+        ]
+        for info, _, _ in reports:
+            store.markets.load(info.name)  # which verifies the checksums of its files
+    documents = [
+        {**info.model_dump(mode="json"), **dict(quality), "look_history": looks}
+        for info, quality, looks in reports
+    ]
+
+    def show() -> None:
+        data_views.say(line for report in reports for line in data_views.stored_report(*report))
+        if not reports:
+            console.print(data_views.NO_MARKETS)
+
+    emit({"markets": documents}, as_json, show)
+
+
+@app.command("reseal")
+def reseal(
+    name: Annotated[str, typer.Argument(help="The market.")],
+    since: Annotated[
+        str | None,
+        typer.Option("--from", metavar="DATE", help="Seal from here. Looks that reach it still count."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the result, and change nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Move a seal later, past the bars that have been looked at. It cannot be moved back."""
+    from forven_core.clock import iso
+    from forven_core.markets.reader.times import read_time
+    from forven_core.store import Store
+
+    with Store() as store:
+        before = store.markets.info(name)
+        ledger = store.markets.reseal(name, None if since is None else read_time(since), dry_run=dry_run)
+    documents = [
+        {**each.model_dump(mode="json"), "sealed_years": each.sealed_years, "power": data_views.power(each)}
+        for each in ledger
+    ]
+    document = documents[0] | {"was_sealed_from": iso(before.sealed_from), "dry_run": dry_run}
+    emit(document | {"markets": documents}, as_json, lambda: data_views.show_reseal(before, ledger, dry_run))
 
 
 @app.command("remove")
-def remove_market(name: Annotated[str, typer.Argument(help="The market.")], as_json: Json = False) -> None:
-    """Undo the import of a market that nothing has used yet."""
+def remove(
+    name: Annotated[str, typer.Argument(help="The market or series.")],
+    series: Annotated[bool, typer.Option("--series", help="The series, if a market has its name.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Undo the import of a market or a series that nothing has used yet."""
     from forven_core.store import Store
 
     with Store() as store:
-        store.markets.remove(name)
+        if series or (name in store.series.names() and name not in store.markets.names()):
+            store.series.remove(name)
+        else:
+            store.markets.remove(name)
     emit({"removed": name}, as_json, lambda: console.print(f"Removed {name}."))
 
 
-def _describe_import(info: "MarketInfo", added: int, dropped: int, moved: dict[str, str]) -> Iterator[str]:
-    new = "" if added == info.rows else f" ({added:,} new)"
-    yield (
-        f"{info.name}: {info.rows:,} bars of {info.timeframe}{new}, {_day(info.first.timestamp)} to "
-        f"{_day(info.last_time)}, with {_counted(info.gaps, 'gap')}."
-    )
-    if dropped:
-        yield f"Dropped {_counted(dropped, 'bad row')}."
-    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
-    if info.shares_ledger_with:
-        others = ", ".join(info.shares_ledger_with)
-        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."
-    for other, was in moved.items():
-        yield f"The seal of {other} moved earlier, from {was}."
-    if moved and not info.seal_fixed and added == info.rows and info.seal_set_by == info.name:
-        yield f"To undo that, run `forven data remove {info.name}` before the next search or look."
+def _check_file(path: Path, as_json: bool) -> None:
+    from forven_core.clock import iso
+    from forven_core.markets.reader import read_source
+    from forven_core.markets.timeframe import timeframe_label
+    from forven_core.store.quality import Quality
 
-
-def _show(markets: list["MarketInfo"]) -> None:
-    from rich.table import Table
-
-    if not markets:
-        console.print("No markets yet. Add one with `forven data import FILE --name NAME`.")
-        return
-    table = Table(box=None, pad_edge=False)
-    table.add_column("Market", overflow="fold")
-    for heading in ("Bar", "Rows", "From", "To", "Gaps", "Sealed from", "Looks"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for each in markets:
-        table.add_row(
-            each.name + (" (generated)" if each.generated else ""),
-            each.timeframe,
-            f"{each.rows:,}",
-            _day(each.first.timestamp),
-            _day(each.last_time),
-            f"{each.gaps:,}",
-            _day(each.sealed_from) + ("*" if each.seal_fixed else " "),
-            str(each.looks),
-        )
-    console.print(table)
-    if any(each.seal_fixed for each in markets):
-        console.print("* Fixed by a search or a look.")
-    for each in markets:
-        if each.shares_ledger_with and each.seal_set_by == each.name:
-            console.print(f"Sharing the seal and looks of {each.name}: {', '.join(each.shares_ledger_with)}.")
-
-
-def _day(time: int) -> str:
-    return iso(time)[:10]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    reading = read_source(path, path.name, drop_bad_rows=True)
+    documents: list[dict[str, Any]] = []
+    lines = []
+    for market in reading.markets:
+        times, quality = market.bars.timestamp, Quality.of(market)
+        facts = {"name": market.name, "rows": len(times), "timeframe": timeframe_label(market.bar_seconds)}
+        documents.append({**facts, "first_time": iso(times[0]), "last_time": iso(times[-1]), **dict(quality)})
+        lines.append(data_views.span(market.name, len(times), market.bar_seconds, times[0], times[-1]) + ".")
+        lines += data_views.indented([*data_views.holes(quality), *data_views.jumps(quality)])
+    lines += [*data_views.left_out(reading.tally), *data_views.indented(reading.tally.faults)]
+    emit({"markets": documents, **vars(reading.tally)}, as_json, lambda: data_views.say(lines))

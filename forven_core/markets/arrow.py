@@ -32,6 +32,19 @@ def nulls(column: pa.Array) -> NDArray[np.bool_]:
     return np.logical_not(valid[column.offset : column.offset + len(column)])
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    return column.cast(pa.large_string())
+
+
+def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Where the regular expression is found. A null matches nothing."""
+    import pyarrow.compute as pc
+
+    if not len(text):
+        return np.zeros(0, bool)
+    return _values(pc.match_substring_regex(text, pattern).cast(pa.uint8()), np.uint8, 0).view(np.bool_)
+
+
 def _values(column: pa.Array, dtype: type[T], null: float) -> NDArray[T]:
     values = np.frombuffer(column.buffers()[1], dtype, count=column.offset + len(column))[column.offset :]
     if column.null_count:

@@ -6,8 +6,9 @@ import numpy as np
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Series
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.jumps import spliced
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.markets.validation import Mask, check_market
 
@@ -82,7 +83,7 @@ def _extend_bars(stored: Market, new: Market) -> Bars:
     times = stored.bars.timestamp
     after = np.searchsorted(times, new.bars.timestamp).clip(max=len(times) - 1)
     known = times[after] == new.bars.timestamp
-    _refuse_changes(stored.name, stored.bars[after[known]], new.bars[known])
+    _refuse_changes(stored, after[known], new.bars[known])
     added, after = new.bars[~known], after[~known]
     if not len(added):
         return stored.bars
@@ -105,13 +106,15 @@ def _same(old: Floats, new: Floats) -> Mask:
     return np.isclose(old, new, rtol=1e-12, atol=0)
 
 
-def _refuse_changes(market: str, held: Bars, given: Bars) -> None:
+def _refuse_changes(stored: Market, rows: Ints, given: Bars) -> None:
+    """A caller may hand back bars that it loaded, so their spliced prices are no change either."""
+    loaded = spliced(stored)
     for name in COLUMNS[1:]:
-        old, new = getattr(held, name), getattr(given, name)
-        changed = np.flatnonzero(~_same(old, new))
-        if len(changed):
-            at = changed[0]
+        old, new = getattr(stored.bars, name)[rows], getattr(given, name)
+        changed = ~_same(old, new)
+        if changed.any() and (changed := changed & ~_same(getattr(loaded.bars, name)[rows], new)).any():
+            at = changed.argmax()
             raise DataError(
-                f"{market} has {name} {old[at]} at {iso(held.timestamp[at])}, and the new bars say "
+                f"{stored.name} has {name} {old[at]} at {iso(given.timestamp[at])}, and the new bars say "
                 f"{new[at]}. Stored bars are never rewritten: leave that bar out, or use another name."
             )

@@ -9,7 +9,7 @@ import numpy as np
 from forven_core.markets.bars import DAY_SECONDS, Ints
 
 ROUND_THE_CLOCK = 365.0
-_EXCHANGE_DAYS = 252.0
+EXCHANGE_DAYS = 252.0
 _WEEKS_PER_YEAR = 52
 _DAYS_TO_TELL_A_CALENDAR = 14
 _LONG_WEEKEND_SECONDS = 4.5 * DAY_SECONDS
@@ -36,20 +36,24 @@ def infer_days_per_year(timestamp: Ints, bar_seconds: int) -> float:
         return ROUND_THE_CLOCK
     possible = trades_on[np.arange(days[0], days[-1] + 1) % 7].sum()
     keeps_holidays = len(days) < 0.985 * possible
-    return _EXCHANGE_DAYS if weekdays == 5 and keeps_holidays else float(weekdays * _WEEKS_PER_YEAR)
+    return EXCHANGE_DAYS if weekdays == 5 and keeps_holidays else float(weekdays * _WEEKS_PER_YEAR)
 
 
 def count_gaps(timestamp: Ints, bar_seconds: int, days_per_year: float) -> int:
-    """Runs of missing bars. The nights, weekends and holidays of a market that closes are not counted."""
+    return len(find_gaps(timestamp, bar_seconds, days_per_year))
+
+
+def find_gaps(timestamp: Ints, bar_seconds: int, days_per_year: float) -> Ints:
+    """The index of the bar after each run of missing ones. Nights, weekends and holidays are no gaps."""
     steps = np.diff(timestamp)
     # Summer time and the lengths of months stretch a step without leaving room for a bar.
     breaks = steps > 1.25 * bar_seconds
     if days_per_year == ROUND_THE_CLOCK or bar_seconds > DAY_SECONDS:
-        return int(breaks.sum())
+        return np.flatnonzero(breaks) + 1
     closures = steps[breaks] <= _LONG_WEEKEND_SECONDS
     if bar_seconds < DAY_SECONDS:
         weeks = (timestamp[-1] - timestamp[0]) / (7 * DAY_SECONDS)
         resumes_at = timestamp[1:][breaks] % DAY_SECONDS
         _, which, counts = np.unique(resumes_at, return_inverse=True, return_counts=True)
         closures &= counts[which] >= max(2, weeks / 5)
-    return int((~closures).sum())
+    return np.flatnonzero(breaks)[~closures] + 1

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Ints, Market, Series
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.instrument import Instrument
 
 NO_TIME = int(np.iinfo(np.int64).min)
 MAX_FUNDING_RATE = 0.1
 FIX_OR_DROP = "Fix the row, or pass --drop-bad-rows."
+NOT_A_TIME = "{written} is not a date or a Unix time"
+NOT_A_NUMBER = "{written} is not a finite number"
 
 Mask = NDArray[np.bool_]
 
@@ -91,26 +93,29 @@ def _check_funding(market: Market, funding: Series) -> None:
 
 
 def in_order(bars: Bars) -> tuple[Bars, Ints]:
-    """The bars oldest first with each stamp once, and the pairs of rows, shape (n, 2), that dispute a stamp.
+    """The bars oldest first with each stamp once, and the disputes, both as `sort_out` finds them."""
+    rows, disputes = sort_out(bars.timestamp, [getattr(bars, name) for name in COLUMNS[1:]])
+    return bars[rows], disputes
 
-    Nothing says which row of such a pair is right, so its stamp is left out.
+
+def sort_out(time: Ints, values: Sequence[Floats]) -> tuple[Ints, Ints]:
+    """The rows to keep, oldest first with each time once, and the pairs, shape (n, 2), that dispute a time.
+
+    Nothing says which row of such a pair is right, so its time is left out.
     """
-    if (np.diff(bars.timestamp) > 0).all():
-        return bars, np.empty((0, 2), np.int64)
-    order = np.argsort(bars.timestamp, kind="stable")
-    bars = bars[order]
-    repeats = np.concatenate([[False], np.diff(bars.timestamp) == 0])
-    changes = np.logical_or.reduce([np.diff(getattr(bars, name), prepend=0) != 0 for name in COLUMNS[1:]])
-    conflicts = np.flatnonzero(repeats & changes)
-    disputed = np.isin(bars.timestamp, bars.timestamp[conflicts])
-    return bars[~repeats & ~disputed], np.column_stack([order[conflicts - 1], order[conflicts]])
+    order = np.argsort(time, kind="stable")
+    repeats = np.flatnonzero(np.diff(time[order]) == 0) + 1
+    pairs = np.column_stack([order[repeats - 1], order[repeats]])
+    disputes = pairs[np.logical_or.reduce([each[pairs[:, 0]] != each[pairs[:, 1]] for each in values])]
+    rows = np.delete(order, repeats)
+    return rows[~np.isin(time[rows], time[disputes[:, 0]])], disputes
 
 
 def _faults(bars: Bars) -> Iterator[tuple[Mask, str, str]]:
     """Each fault's rows, its column, and the template of the complaint."""
-    yield bars.timestamp == NO_TIME, "timestamp", "{written} is not an ISO 8601 or Unix time"
+    yield bars.timestamp == NO_TIME, "timestamp", NOT_A_TIME
     for name in COLUMNS[1:]:
-        yield ~np.isfinite(getattr(bars, name)), name, "{written} is not a finite number"
+        yield ~np.isfinite(getattr(bars, name)), name, NOT_A_NUMBER
     for name in ("open", "high", "low", "close"):
         yield getattr(bars, name) <= 0, name, "{value} is not above zero"
     yield bars.volume < 0, "volume", "{value} is negative"

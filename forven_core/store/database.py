@@ -32,6 +32,16 @@ class Database:
         """All or nothing, and the only writer from its first read. An inner one is part of the outer."""
         return self._begin(write=True)
 
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """A transaction that is always undone."""
+        with self.transaction():
+            self.write("SAVEPOINT rehearsal")
+            try:
+                yield
+            finally:
+                self.write("ROLLBACK TO rehearsal")
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Reads that all see one state, and block no other process."""
         return self._begin(write=False)

@@ -71,6 +71,13 @@ class Looks:
             ledgers = {row["ledger"] for row in market_rows(self._database, markets)}
             return max(int(self._database.value(sql, each, self._seals.of(each).time)) for each in ledgers)
 
+    def seen_until(self, market: str) -> int | None:
+        """When the last bar closed that any look in this market's ledger could see."""
+        sql = f"SELECT max(entry.last_time + bar_seconds) FROM {_ENTRIES} WHERE ledger = ?"
+        with self._database.snapshot():
+            closed: int | None = self._database.value(sql, market_row(self._database, market)["ledger"])
+            return closed
+
     def total(self) -> int:
         """Every look in the workspace."""
         return self._database.value("SELECT count(*) FROM looks") or 0

@@ -1,5 +1,6 @@
 """What is known of a stored market without reading its bars."""
 
+import shlex
 import sqlite3
 from collections.abc import Sequence
 from typing import Annotated
@@ -11,6 +12,8 @@ from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store.database import Database
+
+_YEAR_SECONDS = 365.25 * 86_400
 
 Time = Annotated[int, PlainSerializer(iso, return_type=str, when_used="json")]
 """Seconds since 1970 UTC in Python, and ISO 8601 in JSON."""
@@ -37,10 +40,16 @@ class MarketInfo(Model):
     first: Bar
     last_time: Time = Field(description="The opening stamp of the last bar.")
     gaps: int
+    jumps: int = Field(description="Suspicious moves from one bar to the next.")
+    spliced_jumps: int = Field(description="Those taken for a change of units, which no strategy earns.")
+    dropped_rows: int = Field(description="Impossible or disputed rows that its imports left out.")
+    repeated_rows: int = Field(description="Exact repeats that its imports passed over.")
     funding_events: int
+    funding_coverage: float | None = Field(description="The share of a perpetual's span that has funding.")
     sealed_from: Time
-    seal_fixed: bool = Field(description="New bars no longer move the seal later.")
-    seal_set_by: str = Field(description="The market of this ledger whose seal is the earliest.")
+    own_seal: Time = Field(description="Where the last 35% of its own bars begin.")
+    seal_fixed: bool = Field(description="Imports no longer move the seal.")
+    seal_set_by: str = Field(description="The market of this ledger whose seal holds.")
     generated: bool
     looks: int
     shares_ledger_with: list[str]
@@ -50,6 +59,16 @@ class MarketInfo(Model):
         """The fraction of the market's time span that lies before the seal."""
         span = self.last_time + self.bar_seconds - self.first.timestamp
         return min(1.0, max(0.0, (self.sealed_from - self.first.timestamp) / span))
+
+    @property
+    def reseal_command(self) -> str:
+        """What to run so that its own seal holds, whatever looks have been taken."""
+        return f"forven data reseal {shlex.quote(self.name)} --from {iso(self.own_seal)}"
+
+    @property
+    def sealed_years(self) -> float:
+        sealed_from = max(self.sealed_from, self.first.timestamp)
+        return max(0, self.last_time + self.bar_seconds - sealed_from) / _YEAR_SECONDS
 
 
 def market_row(database: Database, name: str) -> sqlite3.Row:

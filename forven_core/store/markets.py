@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
@@ -23,6 +23,7 @@ from forven_core.store.series import StoredSeries
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
+    from forven_core.store.quality import Quality
 
 
 class Markets:
@@ -37,21 +38,30 @@ class Markets:
 
     def add(self, market: Market) -> MarketInfo:
         """Stores a market, or extends the one of its name. Bars already stored are never changed."""
+        return self.add_many([market])[0]
+
+    def add_many(
+        self, markets: Sequence[Market], *, dropped_rows: int = 0, repeated_rows: int = 0
+    ) -> builtins.list[MarketInfo]:
+        """All of them or none. The counts of rows left out of their source go on each one's record."""
         from forven_core.markets.validation import check_market
 
-        check_name(market.name)
-        check_market(market)
+        for market in markets:
+            check_name(market.name)
+            check_market(market)
         with self._database.transaction():
-            row = self._database.row("SELECT * FROM markets WHERE name = ?", market.name)
-            if row is None:
-                ledger = 1 + (self._database.value("SELECT max(ledger) FROM markets") or 0)
-                self._database.insert("markets", name=market.name, ledger=ledger, seal_fixed=False)
-                self._write(market)
-            else:
-                self._extend(row, market)
-            info = self.info(market.name)
+            for market in markets:
+                if self._add(market):
+                    self._database.write(
+                        "UPDATE markets SET dropped_rows = dropped_rows + ?, "
+                        "repeated_rows = repeated_rows + ? WHERE name = ?",
+                        dropped_rows,
+                        repeated_rows,
+                        market.name,
+                    )
+            infos = [self.info(market.name) for market in markets]
         self._delete_unused_files()
-        return info
+        return infos
 
     def remove(self, name: str) -> None:
         """Undoes a mistaken import, and its pull on a shared seal. A market that has been used stays."""
@@ -60,9 +70,9 @@ class Markets:
             has_strategies = self._database.row(
                 "SELECT 1 FROM strategies, json_each(strategies.markets) WHERE json_each.value = ?", name
             )
-            if row["seal_fixed"] or has_strategies:
+            if row["fixed_seal"] is not None or has_strategies:
                 raise DataError(
-                    f"{name} cannot be removed: a search, a look or a strategy rests on it. "
+                    f"{name} cannot be removed: a fixed seal or a strategy rests on it. "
                     "To start afresh, set FORVEN_HOME to a new folder."
                 )
             self._seals.withdraw(name)
@@ -76,6 +86,7 @@ class Markets:
             others = self._database.rows(
                 "SELECT name FROM markets WHERE ledger = ? AND name != ? ORDER BY name", row["ledger"], name
             )
+            quality = json.loads(row["quality"])
             return MarketInfo(
                 name=name,
                 instrument=row["instrument"],
@@ -85,7 +96,13 @@ class Markets:
                 days_per_year=row["days_per_year"],
                 first=json.loads(row["first_bar"]),
                 last_time=row["last_time"],
-                gaps=row["gaps"],
+                gaps=quality["gaps"],
+                jumps=quality["jumps"],
+                spliced_jumps=quality["spliced_jumps"],
+                dropped_rows=row["dropped_rows"],
+                repeated_rows=row["repeated_rows"],
+                funding_coverage=quality["funding_coverage"],
+                own_seal=row["own_seal"],
                 funding_events=row["funding_events"],
                 sealed_from=seal.time,
                 seal_fixed=seal.fixed,
@@ -95,6 +112,11 @@ class Markets:
                 shares_ledger_with=[other["name"] for other in others],
             )
 
+    def quality(self, name: str) -> Quality:
+        from forven_core.store.quality import Quality
+
+        return Quality(**json.loads(market_row(self._database, name)["quality"]))
+
     def names(self) -> builtins.list[str]:
         return [row["name"] for row in self._database.rows("SELECT name FROM markets ORDER BY name")]
 
@@ -103,8 +125,10 @@ class Markets:
             return [self.info(name) for name in self.names()]
 
     def load(self, name: str) -> Market:
-        """Every bar, sealed ones included. Take a look before judging a strategy on them."""
-        return self._database.with_files(lambda: self._read(market_row(self._database, name)))
+        """Every bar, sealed ones included, `spliced` at any break. Take a look before judging on them."""
+        from forven_core.markets.jumps import spliced
+
+        return spliced(self._database.with_files(lambda: self._read(market_row(self._database, name))))
 
     def with_inputs(self, market: Market, others: Iterable[str] = (), series: Iterable[str] = ()) -> Market:
         """The market with these stored markets and series attached, whole. Cut it with `Market.before`."""
@@ -119,7 +143,7 @@ class Markets:
         with self._database.snapshot():
             row = market_row(self._database, name)
             seal = self._seals.of(row["ledger"])
-        _require_open_bars(row, seal)
+            self._require_open_bars(row, seal)
         return self.load(name).before(seal.time)
 
     def fix_seal(self, names: Sequence[str]) -> int:
@@ -131,8 +155,42 @@ class Markets:
             rows = market_rows(self._database, names)
             earliest = min(self._seals.of(row["ledger"]) for row in rows)
             for row in rows:
-                _require_open_bars(row, earliest)
+                self._require_open_bars(row, earliest)
             return self._seals.fix([row["ledger"] for row in rows])
+
+    def reseal(
+        self, name: str, since: int | None = None, *, dry_run: bool = False
+    ) -> builtins.list[MarketInfo]:
+        """Moves the seal of the market's ledger later, fixes it there, and returns the ledger's markets.
+
+        By default it goes to the market's own seal or, if later, past every bar that was looked at, so that
+        the count of looks starts afresh. At an earlier `since`, the looks that reached it still count.
+        """
+        with self._database.rehearsal() if dry_run else self._database.transaction():
+            info = self.info(name)
+            time = (
+                max(info.own_seal, self._looks.seen_until(name) or info.own_seal) if since is None else since
+            )
+            if time > info.last_time:
+                _refuse_nothing_sealed(info, since)
+            if time < info.sealed_from and since is not None:
+                raise DataError(
+                    f"{name} is sealed from {iso(info.sealed_from)}, and bars that have been open cannot be "
+                    "sealed again. Give a later date."
+                )
+            if time > info.sealed_from:
+                self._seals.move(market_row(self._database, name)["ledger"], time)
+            return [self.info(each) for each in (name, *info.shares_ledger_with)]
+
+    def _require_open_bars(self, market: sqlite3.Row, seal: Seal) -> None:
+        if market["first_time"] + market["bar_seconds"] <= seal.time:
+            return
+        info = self.info(market["name"])
+        advice = f"Run `{info.reseal_command}`" if info.sealed_from == seal.time else "Search them apart"
+        raise DataError(
+            f"{info.name} has no open bars: it starts at {iso(info.first.timestamp)}, and the seal of "
+            f"{seal.set_by} applies to it from {iso(seal.time)}. {advice}, or import earlier bars."
+        )
 
     def _read(self, row: sqlite3.Row) -> Market:
         from forven_core.markets.bars import Bars, Market, Resolution, Series
@@ -149,26 +207,35 @@ class Markets:
             None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
         )
 
-    def _extend(self, row: sqlite3.Row, new: Market) -> None:
+    def _add(self, new: Market) -> bool:
+        """Whether anything changed."""
         from forven_core.markets.extension import extend
         from forven_core.markets.schedule import infer_days_per_year
 
+        row = self._database.row("SELECT * FROM markets WHERE name = ?", new.name)
+        if row is None:
+            ledger = 1 + (self._database.value("SELECT max(ledger) FROM markets") or 0)
+            self._database.insert("markets", name=new.name, ledger=ledger, dropped_rows=0, repeated_rows=0)
+            self._write(new)
+            return True
         stored = self._read(row)
         market = extend(stored, new)
         if market is stored:
-            return
+            return False
         # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
-        if not (row["seal_fixed"] or market.generated or market.instrument is Instrument.BINARY):
+        if row["fixed_seal"] is None and not market.generated and market.instrument is not Instrument.BINARY:
             market = replace(
                 market, days_per_year=infer_days_per_year(market.bars.timestamp, market.bar_seconds)
             )
         self._write(market)
+        return True
 
     def _write(self, market: Market) -> None:
         from forven_core.markets.bars import COLUMNS
+        from forven_core.markets.jumps import spliced
         from forven_core.markets.likeness import daily_closes
-        from forven_core.markets.schedule import count_gaps
         from forven_core.store.column_files import write_columns
+        from forven_core.store.quality import Quality
 
         times, resolution = market.bars.timestamp, market.resolution
         funding = market.funding if market.funding and len(market.funding.time) else None
@@ -186,15 +253,13 @@ class Markets:
             "first_bar": json.dumps({name: getattr(market.bars, name)[0].item() for name in COLUMNS}),
             "first_time": int(times[0]),
             "last_time": int(times[-1]),
-            "gaps": count_gaps(times, market.bar_seconds, market.days_per_year),
-            "daily_closes": daily_closes(market).tobytes(),
+            "quality": json.dumps(Quality.of(market).model_dump()),
+            "own_seal": int(times[len(times) * OPEN_PERCENT // 100]),
+            "daily_closes": daily_closes(spliced(market)).tobytes(),
         }
+        assignments = ", ".join(f"{column} = ?" for column in columns)
         self._database.write(
-            f"UPDATE markets SET {', '.join(f'{column} = ?' for column in columns)}, "
-            "seal = CASE WHEN seal_fixed THEN seal ELSE ? END WHERE name = ?",
-            *columns.values(),
-            int(times[len(times) * OPEN_PERCENT // 100]),
-            market.name,
+            f"UPDATE markets SET {assignments} WHERE name = ?", *columns.values(), market.name
         )
         self._seals.share(market.name)
 
@@ -207,10 +272,13 @@ class Markets:
             delete_others(self._folder, {file for row in rows for file in row})
 
 
-def _require_open_bars(market: sqlite3.Row, seal: Seal) -> None:
-    if market["first_time"] + market["bar_seconds"] > seal.time:
-        undo = "" if seal.fixed else f", or undo that import with `forven data remove {seal.set_by}`"
+def _refuse_nothing_sealed(info: MarketInfo, since: int | None) -> NoReturn:
+    last = iso(info.last_time)
+    if since is not None:
         raise DataError(
-            f"{market['name']} has no open bars: it starts at {iso(market['first_time'])}, and the seal of "
-            f"{seal.set_by} applies to it from {iso(seal.time)}. Import earlier bars{undo}."
+            f"{info.name} ends at {last}, so {iso(since)} would seal nothing. Give an earlier date."
         )
+    partly = (
+        f", or run `{info.reseal_command}`, which keeps the looks" if info.own_seal > info.sealed_from else ""
+    )
+    raise DataError(f"{info.name} has been looked at up to its last bar, {last}. Import newer bars{partly}.")

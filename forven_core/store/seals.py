@@ -1,8 +1,8 @@
 """Where each market's sealed bars begin.
 
-Markets that are alike carry one `ledger` number, and the earliest of their own seals holds for them all.
-A market's own seal follows its history until a search or a look fixes it, with the rest of its ledger.
-A likeness is never forgotten once both markets are fixed, so a fixed seal never moves later.
+Markets that are alike carry one `ledger` number and one seal. Until a search, a look or a person fixes it,
+that is the earliest of their own seals, which follow their histories. Afterwards newcomers take the fixed
+one, and only a market that links two fixed ledgers changes it, to the earlier.
 """
 
 from collections.abc import Sequence
@@ -25,20 +25,22 @@ class Seals:
 
     def of(self, ledger: int) -> Seal:
         (row,) = self._database.rows(
-            "SELECT seal, seal_fixed, name FROM markets WHERE ledger = ? "
-            "ORDER BY seal, seal_fixed DESC, name LIMIT 1",
+            "SELECT coalesce(fixed_seal, own_seal) AS seal, fixed_seal IS NOT NULL AS fixed, name "
+            "FROM markets WHERE ledger = ? ORDER BY fixed DESC, seal, abs(own_seal - seal), name LIMIT 1",
             ledger,
         )
-        return Seal(row["seal"], bool(row["seal_fixed"]), row["name"])
+        return Seal(row["seal"], bool(row["fixed"]), row["name"])
 
     def fix(self, ledgers: Sequence[int]) -> int:
-        """Fixes the seal of every market in these ledgers, and returns the earliest."""
+        """Fixes the seal of every market in these ledgers where it now is, and returns the earliest."""
         with self._database.transaction():
             for ledger in ledgers:
-                self._database.write(
-                    "UPDATE markets SET seal_fixed = 1 WHERE ledger = ? AND NOT seal_fixed", ledger
-                )
+                sql = "UPDATE markets SET fixed_seal = ? WHERE ledger = ? AND fixed_seal IS NULL"
+                self._database.write(sql, self.of(ledger).time, ledger)
             return min(self.of(ledger).time for ledger in ledgers)
+
+    def move(self, ledger: int, time: int) -> None:
+        self._database.write("UPDATE markets SET fixed_seal = ? WHERE ledger = ?", time, ledger)
 
     def share(self, name: str) -> None:
         """Joins a new or extended market to the ledger of every market like it."""

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from forven_core.errors import DataError
-from forven_core.markets import sources
 from forven_core.markets.bars import COLUMNS
-from forven_core.markets.reader import read_market, read_source
+from forven_core.markets.reader import limits, read_market, read_source
 
 HEADER = "timestamp,open,high,low,close,volume"
 START = 1_577_836_800
@@ -80,12 +79,12 @@ def test_times_are_read_as_utc(csv, stamps):
         ("2020-01-01T05:00:00Z,{low},102,99,101,5", "open '{low}' is not a finite number"),
         (
             "2020-13-01T05:00:00Z,100,102,99,101,5",
-            "timestamp '2020-13-01T05:00:00Z' is not an ISO 8601 or Unix time",
+            "timestamp '2020-13-01T05:00:00Z' is not a date or a Unix time",
         ),
-        ("20200101,100,102,99,101,5", "timestamp '20200101' is not an ISO 8601 or Unix time"),
-        ("now,100,102,99,101,5", "timestamp 'now' is not an ISO 8601 or Unix time"),
+        ("17,100,102,99,101,5", "timestamp '17' is not a date or a Unix time"),
+        ("now,100,102,99,101,5", "timestamp 'now' is not a date or a Unix time"),
         (",100,102,99,101,5", "timestamp is missing"),
-        ("2020-01-01T05:00:00Z,100,102", "the header has 6 cells, and this row has 3"),
+        ("2020-01-01T05:00:00Z,100,102", "the table has 6 columns, and this row has 3"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line_or_dropped(csv, row, fault):
@@ -94,7 +93,7 @@ def test_a_bad_row_is_named_by_its_line_or_dropped(csv, row, fault):
         read_market(path, "M")
     assert str(error.value) == f"prices.csv row 5: {fault}. Fix the row, or pass --drop-bad-rows."
     reading = read_source(path, "M", drop_bad_rows=True)
-    assert (reading.market.bars.timestamp.tolist(), reading.dropped_rows) == (HOURS, 1)
+    assert (reading.market.bars.timestamp.tolist(), reading.tally.dropped_rows) == (HOURS, 1)
 
 
 def test_rows_are_numbered_across_batches(csv):
@@ -103,7 +102,7 @@ def test_rows_are_numbered_across_batches(csv):
     with pytest.raises(DataError, match="row 80002: low -99"):
         read_market(csv(HEADER, *rows), "M")
     rows[70_000] += ",extra"
-    with pytest.raises(DataError, match="row 70002: the header has 6 cells"):
+    with pytest.raises(DataError, match="row 70002: the table has 6 columns"):
         read_market(csv(HEADER, *rows), "M")
 
 
@@ -112,7 +111,7 @@ def test_rows_that_dispute_a_stamp_are_refused_or_both_dropped(csv):
     with pytest.raises(DataError, match="row 5: 2020-01-01T00:00:00Z is also in row 2"):
         read_market(path, "M")
     reading = read_source(path, "M", drop_bad_rows=True)
-    assert (reading.market.bars.timestamp.tolist(), reading.dropped_rows) == (HOURS[1:], 2)
+    assert (reading.market.bars.timestamp.tolist(), reading.tally.dropped_rows) == (HOURS[1:], 2)
 
 
 def test_a_frame_names_its_bad_row_by_position(frame):
@@ -128,7 +127,7 @@ def test_a_frame_names_its_bad_row_by_position(frame):
         ("a.csv", f"{HEADER}\n".encode(), "has no rows"),
         ("a.csv", f"{HEADER}\n{ROWS[0]}\n".encode(), "only one usable bar"),
         ("a.csv", b"timestamp,vix\n2020-01-01,12\n", "no 'open' column"),
-        ("a.csv", f"{HEADER},Close\n".encode(), "2 columns called 'close'"),
+        ("a.csv", f"{HEADER},Close\n{ROWS[0]},1\n".encode(), "2 columns called 'close'"),
         ("a.csv", np.random.default_rng(0).bytes(5000), "cannot be read"),
         ("a.csv", "\n".join([HEADER, *ROWS]).encode("utf-16"), "cannot be read"),
         ("a.csv", "\n".join([HEADER, *ROWS, "café"]).encode("cp1252"), "cannot be read"),
@@ -147,7 +146,7 @@ def test_an_unusable_file_gets_one_line(tmp_path, name, content, cause):
 
 
 def test_input_past_the_limit_is_refused(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_ROWS", 49)
+    monkeypatch.setattr(limits, "MAX_ROWS", 49)
     frame.to_csv(tmp_path / "a.csv.gz")
     frame.to_parquet(tmp_path / "a.parquet")
     for source in (frame, tmp_path / "a.csv.gz", tmp_path / "a.parquet"):

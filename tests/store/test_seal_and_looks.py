@@ -99,14 +99,57 @@ def test_merged_ledgers_count_each_look_once_and_part_if_the_import_is_undone(st
     assert store.markets.list() == apart
 
 
-def test_an_earlier_seal_moves_a_fixed_one_and_holds_once_used(store, walk, day):
+def test_a_newcomer_takes_a_fixed_seal_and_never_moves_it(store, walk, day):
     store.markets.add(walk("A", 0, 400))
     store.markets.fix_seal(["A"])
-    store.markets.add(walk("B", 0, 100))
-    assert store.markets.fix_seal(["A"]) == day(65)
-    assert store.markets.add(walk("B", 0, 900)).sealed_from == day(65)
+    info = store.markets.add(walk("B", 0, 100))
+    assert (info.sealed_from, info.seal_set_by, info.shares_ledger_with) == (day(260), "A", ["A"])
+    assert store.markets.fix_seal(["B"]) == store.markets.fix_seal(["A"]) == day(260)
+    assert store.markets.add(walk("B", 0, 900)).sealed_from == day(260)
     with pytest.raises(DataError, match="cannot be removed"):
         store.markets.remove("B")
+
+
+def test_resealing_starts_after_the_last_bar_looked_at_and_keeps_the_old_looks(store, walk, day):
+    store.markets.add(walk("A", 0, 400))
+    first = look(store, ["A"], "s")
+    with pytest.raises(DataError, match="looked at up to its last bar"):
+        store.markets.reseal("A")
+    before = store.markets.add(walk("A", 0, 500))
+    rehearsed = store.markets.reseal("A", dry_run=True)
+    assert store.markets.info("A") == before
+    (info,) = store.markets.reseal("A")
+    assert (info.sealed_from, info.looks, before.looks) == (day(400), 0, 1)
+    assert rehearsed == [info] == store.markets.reseal("A")
+    assert store.looks.list("A") == [first]
+    assert look(store, ["A"], "s", "more bars").number == 1
+
+
+def test_a_seal_moved_to_a_date_keeps_the_looks_that_reach_it_and_cannot_go_back(store, walk, day):
+    store.markets.add(walk("A", 0, 400))
+    look(store, ["A"], "s")
+    (info,) = store.markets.reseal("A", day(300))
+    assert (info.sealed_from, info.looks) == (day(300), 1)
+    for since, cause in [(day(299), "cannot be sealed again"), (day(400), "would seal nothing")]:
+        with pytest.raises(DataError, match=cause):
+            store.markets.reseal("A", since)
+
+
+def test_any_order_of_imports_and_looks_leaves_a_way_to_open_each_market(tmp_path, walk):
+    markets = [walk("Spot", 0, 450), walk("Venue", 20, 120), walk("Perpetual", 270, 430, hours=4)]
+    for number, order in enumerate(permutations(markets)):
+        with Store(tmp_path / str(number)) as store:
+            for market in order:
+                store.markets.add(market)
+                look(store, [market.name], market.name)
+            for market in markets:
+                info = store.markets.info(market.name)
+                if not info.open_share:
+                    with pytest.raises(DataError, match=info.reseal_command):
+                        store.markets.open_bars(market.name)
+                    store.markets.reseal(market.name, info.own_seal)
+                assert len(store.markets.open_bars(market.name).bars) > 100
+            assert store.markets.info("Spot").looks >= 2
 
 
 def test_a_market_with_no_open_bars_says_why_and_fixes_nothing(store, walk):

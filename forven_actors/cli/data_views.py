@@ -1,0 +1,209 @@
+"""What the data commands say."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+from forven_actors.cli.output import console
+from forven_core.clock import iso
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import timeframe_label
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from forven_core.markets.reader.rows import Tally
+    from forven_core.store import Look, MarketInfo, SeriesInfo
+    from forven_core.store.quality import Quality
+
+NO_MARKETS = "No markets yet. Add one with `forven data import FILE --name NAME`."
+_LISTED = 3
+_SHARPES = (2, 3)
+_SIGNIFICANCE = 0.05
+_YEARS_FOR_A_VERDICT = 1.0
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        console.print("".join(filter(str.isprintable, line)), soft_wrap=True)
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def day(time: int) -> str:
+    return iso(time)[:10]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(name: str, rows: int, bar_seconds: int, first: int, last: int) -> str:
+    return f"{name}: {rows:,} bars of {timeframe_label(bar_seconds)}, {day(first)} to {day(last)}"
+
+
+def headline(info: "MarketInfo") -> str:
+    name = f"{info.name} ({_kind(info)})"
+    return span(name, info.rows, info.bar_seconds, info.first.timestamp, info.last_time)
+
+
+def left_out(tally: "Tally") -> Iterator[str]:
+    if tally.dropped_rows:
+        yield f"Dropped {counted(tally.dropped_rows, 'bad row')}."
+    if tally.repeated_rows:
+        yield f"Passed over {counted(tally.repeated_rows, 'repeated row')}."
+    if tally.empty_rows:
+        yield f"Passed over {counted(tally.empty_rows, 'row')} with a time and no values."
+    yield from tally.notes
+
+
+def holes(quality: "Quality") -> Iterator[str]:
+    if not quality.gaps:
+        yield "No gaps."
+        return
+    yield f"{counted(quality.gaps, 'gap')}, with {counted(quality.missing_bars, 'bar')} missing. The longest:"
+    for hole in quality.longest_gaps[:_LISTED]:
+        yield f"  {iso(hole.start)} to {iso(hole.end)}, {counted(hole.missing_bars, 'bar')}"
+
+
+def jumps(quality: "Quality") -> Iterator[str]:
+    if not quality.jumps:
+        yield "No suspicious jumps."
+        return
+    yield f"{counted(quality.jumps, 'suspicious jump')} in price. The largest:"
+    for jump in quality.largest_jumps[:_LISTED]:
+        size = f"{'up' if jump.ratio > 1 else 'down'} {max(jump.ratio, 1 / jump.ratio):,.1f}-fold"
+        hole = f" across {counted(jump.missing_bars, 'missing bar')}" if jump.missing_bars else ""
+        fate = (
+            "It is taken for a change of units: earlier prices are restated, and no strategy earns it."
+            if jump.spliced
+            else "It is kept as a real move. If it is a split or a bad tick, import corrected prices."
+        )
+        yield f"  {iso(jump.time)}, {size}{hole}. {fate}"
+
+
+def funding(info: "MarketInfo") -> Iterator[str]:
+    if info.funding_coverage is not None:
+        percent = math.floor(100 * info.funding_coverage)
+        rest = " None is charged where it is missing, so add it with --funding FILE." if percent < 99 else ""
+        yield f"Funding covers {percent}% of it, with {counted(info.funding_events, 'settlement')}.{rest}"
+
+
+def seal(info: "MarketInfo") -> Iterator[str]:
+    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
+    if info.shares_ledger_with:
+        others = ", ".join(info.shares_ledger_with)
+        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."
+    yield from way_to_open(info)
+    if not info.sealed_years:
+        yield "It ends before the seal, so it can be searched but not judged: judge on a market that goes on."
+
+
+def way_to_open(info: "MarketInfo") -> Iterator[str]:
+    if info.own_seal > info.sealed_from and info.open_share < 0.4:
+        yield f"To open more of {info.name} than {info.open_share:.0%}, run `{info.reseal_command}`."
+
+
+def stored_report(info: "MarketInfo", quality: "Quality", looks: Sequence["Look"]) -> list[str]:
+    rows = (
+        f"Its imports left out {counted(info.dropped_rows, 'impossible or disputed row')} "
+        f"and {counted(info.repeated_rows, 'duplicate')}."
+    )
+    taken = f"{counted(info.looks, 'look')} at the bars now sealed, of {len(looks):,} in its ledger."
+    details = [*holes(quality), rows, *jumps(quality), *funding(info), *seal(info), taken]
+    return [f"{headline(info)}.", *indented(details)]
+
+
+def power(info: "MarketInfo") -> dict[str, float]:
+    """The chance that the next look passes the deflated Sharpe gate, by the strategy's true annual Sharpe.
+
+    An estimate over y years is taken as normal, with a deviation of 1 / sqrt(y).
+    """
+    from gauntlet.statistics import expected_best
+
+    normal, years = NormalDist(), info.sealed_years
+    bar = normal.inv_cdf(1 - _SIGNIFICANCE) + expected_best(info.looks + 1)
+    return {
+        f"sharpe_{sharpe}": normal.cdf(sharpe * math.sqrt(years) - bar)
+        if years >= _YEARS_FOR_A_VERDICT
+        else 0.0
+        for sharpe in _SHARPES
+    }
+
+
+def show_reseal(before: "MarketInfo", ledger: Sequence["MarketInfo"], dry_run: bool) -> None:
+    was, now = iso(before.sealed_from), iso(ledger[0].sealed_from)
+    moved = f"{'would move' if dry_run else 'moved'} from {was} to {now}" if now != was else f"stays at {was}"
+    say([f"The seal of {before.name} {moved}. Earlier verdicts are kept."])
+    table = _table(
+        "Market", "Open", "Sealed years", "Looks", *(f"Power at Sharpe {each}" for each in _SHARPES)
+    )
+    for each in ledger:
+        chances = (f"{chance:.0%}" for chance in power(each).values())
+        table.add_row(
+            each.name, f"{each.open_share:.0%}", f"{each.sealed_years:.2f}", str(each.looks), *chances
+        )
+    console.print(table)
+    say(["Power is the chance that the next look passes a real edge. A verdict needs a sealed year."])
+
+
+def show_list(markets: Sequence["MarketInfo"], series: Sequence["SeriesInfo"]) -> None:
+    if markets:
+        _show_markets(markets)
+    else:
+        console.print(NO_MARKETS)
+    if series:
+        table = _table("Series", "Kind", "Rows", "From", "To", "Usually known")
+        for each in series:
+            lag = each.lag_seconds
+            known = f"{timeframe_label(abs(lag))} {'after' if lag > 0 else 'before'}" if lag else "at once"
+            table.add_row(
+                each.name, each.kind, f"{each.rows:,}", day(each.first_time), day(each.last_time), known
+            )
+        console.print()
+        console.print(table)
+
+
+def _show_markets(markets: Sequence["MarketInfo"]) -> None:
+    table = _table("Market", "Bar", "Rows", "From", "To", "Gaps", "Sealed from", "Looks")
+    notes = ["* Fixed: imports no longer move it."] if any(each.seal_fixed for each in markets) else []
+    for each in markets:
+        is_plain = each.instrument is Instrument.SPOT and not each.generated
+        table.add_row(
+            each.name if is_plain else f"{each.name} ({_kind(each)})",
+            each.timeframe,
+            f"{each.rows:,}",
+            day(each.first.timestamp),
+            day(each.last_time),
+            f"{each.gaps:,}",
+            day(each.sealed_from) + ("*" if each.seal_fixed else " "),
+            str(each.looks),
+        )
+        if each.shares_ledger_with and each.seal_set_by == each.name:
+            notes.append(f"Sharing the seal and looks of {each.name}: {', '.join(each.shares_ledger_with)}.")
+        notes += way_to_open(each)
+        notes += (f"{each.name}: {line}" for line in funding(each))
+        if each.jumps or each.dropped_rows:
+            found = (
+                f"{counted(each.jumps, 'suspicious jump')} and {counted(each.dropped_rows, 'dropped row')}"
+            )
+            notes.append(f"{each.name} has {found}: see `forven data check`.")
+    console.print(table)
+    say(notes)
+
+
+def _kind(info: "MarketInfo") -> str:
+    return f"generated {info.instrument}" if info.generated else info.instrument
+
+
+def _table(first: str, *headings: str) -> "Table":
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    table.add_column(first, overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table

@@ -1,0 +1,110 @@
+"""Tables with an open, a high, a low and a close."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from forven_core.markets.bars import Bars, Floats
+from forven_core.markets.reader import aliases
+from forven_core.markets.reader.options import Options
+from forven_core.markets.reader.rows import Rows, Tally, numeric_columns, time_columns
+from forven_core.markets.reader.table import Table
+from forven_core.markets.validation import Mask, describe_fault, possible_rows
+
+_PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "close": aliases.CLOSE}
+# Where the open, high, low and close stand when nothing names them: as most have it, then as Bitfinex and
+# KuCoin do, then as Coinbase does.
+_ORDERS = ((0, 1, 2, 3), (0, 2, 3, 1), (2, 1, 0, 3))
+_VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]{2,10}\)?|volume_[a-z]{3,4}")
+
+
+def holds_candles(table: Table) -> bool:
+    if not any(table.names):
+        return len(numeric_columns(table)) >= len(_PRICES)
+    return any(table.find(_PRICES[name]) is not None for name in ("open", "high", "low"))
+
+
+def read_candles(
+    table: Table, options: Options, tally: Tally, other: Sequence[int | None]
+) -> tuple[Rows, Mask, list[Floats]]:
+    """The rows, those to keep, and their open, high, low, close and volume."""
+    if any(table.names):
+        prices, volumes = _named_prices(table), _named_volumes(table)
+        rows = Rows(table, options, tally, [*prices, *volumes], other)
+    else:
+        after = [at for at in numeric_columns(table) if at > time_columns(table)[0]][:6]
+        if len(after) < len(_PRICES):
+            raise table.lacks("open", "Name the columns timestamp, open, high, low, close and volume.")
+        rows = Rows(table, options, tally, after)
+        prices, volumes = _by_position(rows, after)
+
+    values = [rows.numbers[at] for at in prices]
+    empty = np.logical_and.reduce([rows.blank(at) for at in prices])
+    volume = _choose_volume(rows, volumes, values[-1])
+    if volume is None:
+        tally.note("There is no volume, so every bar's is 0.")
+        values.append(np.zeros(len(rows.time)))
+    else:
+        blank = rows.blank(volume)
+        if (blank & np.isfinite(values[-1])).any():
+            tally.note("Where a bar's volume is blank, it is taken as 0.")
+        values.append(np.where(blank, 0.0, rows.numbers[volume]))
+    bars = Bars(rows.time, *values)
+
+    def fault(row: int) -> str:
+        cells = [None if at is None else rows.written(at, row) for at in (*prices, volume)]
+        return describe_fault(bars, row, [rows.written_time(row), *cells])
+
+    return rows, rows.keep(possible_rows(bars), fault, empty), values
+
+
+def _named_prices(table: Table) -> list[int]:
+    columns = []
+    for name, spellings in _PRICES.items():
+        if (at := table.find(spellings)) is None:
+            raise table.lacks(name, "Name the columns timestamp, open, high, low, close and volume.")
+        columns.append(at)
+    return columns
+
+
+def _named_volumes(table: Table) -> list[int]:
+    """Every column that could be the volume, the likeliest first."""
+
+    def called(spellings: Sequence[str]) -> list[int]:
+        keys = [aliases.key(name) for name in table.names]
+        return [at for spelling in spellings for at, key in enumerate(keys) if key == spelling]
+
+    of_assets = [at for at, name in enumerate(table.names) if _VOLUME_OF_AN_ASSET.fullmatch(name)]
+    real = list(dict.fromkeys([*called(aliases.VOLUME), *of_assets])) or called(aliases.QUOTE_VOLUME)
+    return [*real[:3], *called(aliases.TICK_VOLUME)[:1]]
+
+
+def _by_position(rows: Rows, columns: Sequence[int]) -> tuple[list[int], list[int]]:
+    def possible(order: Sequence[int]) -> int:
+        time = rows.time[:10_000]
+        values = [*(rows.numbers[columns[at]][: len(time)] for at in order), np.zeros(len(time))]
+        return int(possible_rows(Bars(time, *values)).sum())
+
+    prices = [columns[at] for at in max(_ORDERS, key=possible)]
+    volumes = list(columns[4:])
+    if len(volumes) > 1:
+        # A fifth price, such as a mean, may stand before the volume.
+        fifth, high, low = (rows.numbers[at] for at in (volumes[0], *prices[1:3]))
+        if np.mean((low <= fifth) & (fifth <= high)) > 0.9:
+            del volumes[0]
+    return prices, volumes[:1]
+
+
+def _choose_volume(rows: Rows, columns: Sequence[int], close: Floats) -> int | None:
+    """The first that is not all zero, unless it is another's value in the quote currency."""
+    traded = [at for at in columns if (rows.numbers[at] > 0).any()]
+    if not traded:
+        return next(iter(columns), None)
+    for base in traded[1:]:
+        with np.errstate(all="ignore"):
+            price = rows.numbers[traded[0]] / rows.numbers[base]
+            as_quote, as_base = np.abs(np.log(price / close)), np.abs(np.log(price * close))
+        if np.mean((as_quote < 0.2) & (as_quote < as_base)) > 0.5:
+            return base
+    return traded[0]

@@ -1,0 +1,14 @@
+"""What a person can say about a source that the source does not."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Options:
+    drop_bad_rows: bool = False
+    timezone: str | None = None  # of the times that name none; UTC by default
+    day_first: bool | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str = "utf-8-sig"
+    select: str | None = None  # one market, or one column of values, among several

@@ -1,0 +1,220 @@
+"""A table's times and numbers, which of its rows to keep, and an account of the others."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forven_core.clock import iso
+from forven_core.errors import DataError
+from forven_core.markets.arrow import as_text, matches, nulls, to_ints
+from forven_core.markets.bars import Floats, Ints
+from forven_core.markets.reader import aliases, dates
+from forven_core.markets.reader.numbers import blanks, read_numbers
+from forven_core.markets.reader.options import Options
+from forven_core.markets.reader.table import Table
+from forven_core.markets.reader.times import looks_like_time, read_times, to_seconds
+from forven_core.markets.validation import FIX_OR_DROP, NO_TIME, NOT_A_NUMBER, NOT_A_TIME, Mask, sort_out
+
+_FAULTS_LISTED = 10
+
+
+@dataclass
+class Tally:
+    """What an import left out or assumed."""
+
+    dropped_rows: int = 0
+    repeated_rows: int = 0
+    empty_rows: int = 0
+    faults: list[str] = field(default_factory=list)
+    """The first few reasons for dropping a row."""
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str | None) -> None:
+        if text and text not in self.notes:
+            self.notes.append(text)
+
+    def drop(self, count: int, faults: Sequence[str], options: Options, advice: str = FIX_OR_DROP) -> None:
+        if count and not options.drop_bad_rows:
+            raise DataError(f"{faults[0]}. {advice}")
+        self.dropped_rows += count
+        self.faults += faults[: _FAULTS_LISTED - len(self.faults)]
+
+
+def time_columns(table: Table) -> list[int]:
+    """The column of times, then that of the time of day if it is apart."""
+    besides = [table.find(aliases.KNOWN_AT)]
+    moment, day, clock = (table.find(each) for each in (aliases.MOMENT, aliases.DATE, aliases.CLOCK))
+
+    def holds(at: int, test: Callable[[str], object]) -> bool:
+        cells = table.cells(at)
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
+
+    def is_clock(at: int) -> bool:
+        return holds(at, lambda cell: dates.time_of_day(cell) is not None and (":" in cell or at == clock))
+
+    named = [at for at in (moment, clock, day) if at is not None]
+    unnamed = (at for at in range(len(table.names)) if at not in besides and holds(at, looks_like_time))
+    first = next((at for at in named if not is_clock(at) or named == [at]), None)
+    if first is None and (first := next(unnamed, None)) is None:
+        raise table.lacks("timestamp", "Give a column of dates or Unix times.")
+    beside = [first + 1] if first + 1 < len(table.names) and not table.names[first + 1] else []
+    has_clock = holds(first, lambda cell: re.search(r":(?!00)\d\d|[ T](?!00)\d\d?:|^\d{9}", cell))
+    clocks = (at for at in (*named, *beside) if at != first and not has_clock and is_clock(at))
+    return [first, *list(clocks)[:1]]
+
+
+def numeric_columns(table: Table) -> list[int]:
+    """The columns, other than times, that hold numbers or nothing in the sample."""
+    times = time_columns(table)
+    return [
+        at
+        for at, name in enumerate(table.names)
+        if at not in times
+        and aliases.key(name) not in (*aliases.MOMENT, *aliases.DATE, *aliases.KNOWN_AT, *aliases.SCHEDULED)
+        and (name or not any(table.names))
+        and 2 * sum(bool(re.match(r"\W{0,3}\d", cell)) for cell in table.cells(at)) >= len(table.cells(at))
+    ]
+
+
+class Rows:
+    """Reads a table's times, the columns `numeric` as numbers, and the columns `other` as they are."""
+
+    def __init__(
+        self,
+        table: Table,
+        options: Options,
+        tally: Tally,
+        numeric: Sequence[int],
+        other: Sequence[int | None] = (),
+    ) -> None:
+        self.table, self._options, self._tally = table, options, tally
+        self._times = time_columns(table)
+        wanted = list(dict.fromkeys(at for at in (*self._times, *numeric, *other) if at is not None))
+        self.columns: dict[int, pa.Array] = dict(zip(wanted, table.read(wanted), strict=True))
+        day, *clock = (self.columns[at] for at in self._times)
+        if not len(day):
+            self.keep(np.zeros(0, bool), str)
+            raise DataError(f"{table.label} has no usable rows. Check its separators.")
+        self.micros = read_times(table.label, day, options, *clock)
+        self.time = to_seconds(self.micros)
+        read = read_numbers(table.label, [self.columns[at] for at in numeric], options.decimal)
+        self.numbers: dict[int, Floats] = dict(zip(numeric, read, strict=True))
+        tally.note(table.note)
+
+    def blank(self, column: int) -> Mask:
+        return blanks(self.columns[column], self.numbers[column])
+
+    def written(self, column: int, row: int) -> str | None:
+        cell: str | None = as_text(self.columns[column][row : row + 1])[0].as_py()
+        return cell
+
+    def written_time(self, row: int) -> str | None:
+        return " ".join(filter(None, (self.written(at, row) for at in self._times))) or None
+
+    def words(self, column: int) -> tuple[list[str], Ints]:
+        """The column's distinct texts, and each row's index among them."""
+        encoded = pc.utf8_trim_whitespace(as_text(self.columns[column])).dictionary_encode("encode")
+        return [word or "" for word in encoded.dictionary.to_pylist()], to_ints(
+            encoded.indices.cast(pa.int64())
+        )
+
+    def unreadable(self, row: int, columns: Sequence[int]) -> str | None:
+        """What is wrong with the row's time, or with the first of these numbers that is not one."""
+        if self.time[row] == NO_TIME:
+            return _complaint("timestamp", self.written_time(row), NOT_A_TIME)
+        for at in columns:
+            if not np.isfinite(self.numbers[at][row]):
+                return _complaint(self.table.names[at][:40] or "value", self.written(at, row), NOT_A_NUMBER)
+        return None
+
+    def keep(self, sound: Mask, fault: Callable[[int], str | None], empty: Mask | None = None) -> Mask:
+        """The sound rows. Any other raises or is dropped, unless it is a remark or is dated but `empty`."""
+        timed = self.time != NO_TIME if len(sound) else sound
+        sound = sound & timed
+        bad = ~sound
+        if bad.any():
+            bad &= ~self._remarks(timed)
+            if empty is not None:
+                self._tally.empty_rows += int((bad & timed & empty).sum())
+                bad &= ~(timed & empty)
+        faults = {number: text for number, text in self.table.skipped.items() if text}
+        count = len(faults) + int(bad.sum())
+        for at in np.flatnonzero(bad)[:_FAULTS_LISTED].tolist():
+            faults[self.table.row_number(at)] = fault(at) or ""
+        listed = [f"{self.table.label} row {at}: {faults[at]}" for at in sorted(faults)[:_FAULTS_LISTED]]
+        self._tally.drop(count, listed, self._options)
+        return sound
+
+    def _remarks(self, timed: Mask) -> Mask:
+        """Blank rows, a header said again, and totals below the table."""
+        times = self.columns[self._times[0]]
+        wordy = ~timed & ~matches(as_text(times), r"\d")
+        remarks = wordy.copy()
+        for numbers in self.numbers.values():
+            remarks &= np.isnan(numbers)
+        if timed.any():
+            below = len(timed) - int(timed[::-1].argmax())
+            remarks[below:] |= (wordy & ~nulls(times))[below:]
+        return remarks
+
+
+def _complaint(column: str, written: str | None, complaint: str) -> str:
+    return (
+        f"{column} is missing"
+        if written is None
+        else f"{column} {complaint.format(written=repr(written[:40]))}"
+    )
+
+
+@dataclass
+class Part:
+    """The rows kept from one table. `kept` marks them among those that it had."""
+
+    table: Table
+    kept: Mask
+    time: Ints
+    values: list[Floats]
+
+    @classmethod
+    def of(cls, rows: Rows, kept: Mask, values: Sequence[Floats]) -> "Part":
+        chosen = slice(None) if kept.all() else kept
+        return cls(rows.table, kept, rows.time[chosen], [each[chosen] for each in values])
+
+
+def joined(parts: Sequence[Part]) -> tuple[Ints, list[Floats]]:
+    if len(parts) == 1:
+        return parts[0].time, parts[0].values
+    columns = zip(*(part.values for part in parts), strict=True)
+    return np.concatenate([part.time for part in parts]), [np.concatenate(each) for each in columns]
+
+
+def in_order(
+    parts: Sequence[Part], options: Options, tally: Tally, advice: str = FIX_OR_DROP
+) -> tuple[Ints, list[Floats]]:
+    """Oldest first, with each time once."""
+    time, values = joined(parts)
+    if (np.diff(time) > 0).all():
+        return time, values
+    kept, disputes = sort_out(time, values)
+
+    def fault(pair: Ints) -> str:
+        (first_label, first), (label, second) = (_place(parts, int(each)) for each in pair)
+        where = "" if first_label == label else f"{first_label} "
+        return f"{label} row {second}: {iso(time[pair[0]])} is also in {where}row {first}, with other values"
+
+    disputed = int(np.isin(time, time[disputes[:, 0]]).sum())
+    tally.drop(disputed, list(map(fault, disputes[:_FAULTS_LISTED])), options, advice)
+    tally.repeated_rows += len(time) - len(kept) - disputed
+    return time[kept], [each[kept] for each in values]
+
+
+def _place(parts: Sequence[Part], position: int) -> tuple[str, int]:
+    for part in parts:
+        if position < len(part.time):
+            break
+        position -= len(part.time)
+    return part.table.label, part.table.row_number(int(np.flatnonzero(part.kept)[position]))

@@ -1,0 +1,84 @@
+"""What is amiss in a market's history. Nothing here changes it."""
+
+import numpy as np
+from pydantic import Field
+
+from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.jumps import find_jumps
+from forven_core.markets.schedule import find_gaps
+from forven_core.model import Model
+from forven_core.store.market_info import Time
+
+_LISTED = 10
+_USUAL_FUNDING_SECONDS = 8 * 3600
+
+
+class Hole(Model):
+    start: Time
+    end: Time
+    missing_bars: int
+
+
+class PriceJump(Model):
+    time: Time
+    ratio: float = Field(description="The new price over the close before it.")
+    missing_bars: int = Field(description="How many bars would fit just before it.")
+    spliced: bool = Field(description="It is taken for a change of units, and no strategy earns it.")
+
+
+class Quality(Model):
+    gaps: int
+    missing_bars: int
+    longest_gaps: list[Hole]
+    jumps: int
+    spliced_jumps: int
+    largest_jumps: list[PriceJump]
+    funding_coverage: float | None = Field(description="Of a perpetual's time span.")
+
+    @classmethod
+    def of(cls, market: Market) -> "Quality":
+        """`market` has its prices as they were given."""
+        times, seconds = market.bars.timestamp, market.bar_seconds
+        after = find_gaps(times, seconds, market.days_per_year)
+        starts, ends = times[after - 1] + seconds, times[after]
+        missing = np.rint((ends - starts) / seconds).clip(min=1).astype(np.int64)
+        jumps = find_jumps(market)
+        largest = np.lexsort((-np.abs(np.log(jumps.ratio)), ~jumps.is_break))[:_LISTED]
+        return cls(
+            gaps=len(after),
+            missing_bars=int(missing.sum()),
+            longest_gaps=[
+                Hole(start=starts[at].item(), end=ends[at].item(), missing_bars=missing[at].item())
+                for at in np.argsort(-missing, kind="stable")[:_LISTED]
+            ],
+            jumps=len(jumps.time),
+            spliced_jumps=int(jumps.is_break.sum()),
+            largest_jumps=[
+                PriceJump(
+                    time=jumps.time[at].item(),
+                    ratio=jumps.ratio[at].item(),
+                    missing_bars=jumps.missing_bars[at].item(),
+                    spliced=jumps.is_break[at].item(),
+                )
+                for at in largest
+            ],
+            funding_coverage=_funding_coverage(market),
+        )
+
+
+def _funding_coverage(market: Market) -> float | None:
+    """A settlement covers the interval before it. Intervals change, so each is judged by its neighbours."""
+    if market.instrument is not Instrument.PERPETUAL:
+        return None
+    if not market.funding or not len(market.funding.time):
+        return 0.0
+    times = market.funding.time
+    steps = np.diff(times) if len(times) > 1 else np.array([_USUAL_FUNDING_SECONDS])
+    steps = np.append(steps[0], steps)[: len(times)]
+    around = np.pad(steps, 1, mode="reflect")
+    periods = np.minimum(steps, np.maximum(around[:-2], around[2:])).clip(max=DAY_SECONDS)
+    # The bars may run on for an interval before the next settlement is due.
+    starts, ends = np.append(times - periods, times[-1]), np.append(times, times[-1] + periods[-1])
+    first, last = market.bars.timestamp[0], market.bars.timestamp[-1] + market.bar_seconds
+    return float((ends.clip(first, last) - starts.clip(first, last)).sum() / (last - first))
