@@ -1,10 +1,12 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from forven_actors.cli.data import app
+from forven_core.errors import DataError
 
 
 @pytest.fixture
@@ -35,3 +37,57 @@ def test_an_import_that_moves_a_seal_says_so_and_can_be_undone(data):
     assert "BTC[red]" in data("list")
     data("remove Old")
     assert data("list --json") == before
+
+
+def test_check_reports_a_file_and_then_the_market_made_of_it(data):
+    frame = pd.read_csv("long.csv").drop(range(100, 196))
+    frame.loc[196:, ["open", "high", "low", "close"]] *= 1000
+    frame.loc[7, "high"] = 1
+    pd.concat([frame, frame[-2:]]).to_csv("odd.csv", index=False)
+    of_file = json.loads(data("check odd.csv --json"))
+    assert (of_file["dropped_rows"], of_file["repeated_rows"], len(of_file["faults"])) == (1, 2, 1)
+    assert "across 96 missing bars" in data("import odd.csv --name M --drop-bad-rows")
+    data("import odd.csv --name M --drop-bad-rows")
+    (stored,) = json.loads(data("check --json"))["markets"]
+    assert stored.items() >= {"dropped_rows": 1, "repeated_rows": 2, "gaps": 2, "missing_bars": 97}.items()
+    assert stored["largest_jumps"] == of_file["markets"][0]["largest_jumps"]
+    assert "no strategy earns it" in data("check M")
+    assert "1 suspicious jump" in data("list")
+
+
+def test_reseal_shows_the_power_that_simulation_finds(data, walk):
+    pd.DataFrame(vars(walk("A", 0, 1000, hours=24).bars)).to_csv("days.csv", index=False)
+    data("import days.csv --name BTC")
+    data("import short.csv --name Old")
+    assert "would move" in data("reseal BTC --dry-run")
+    resealed = json.loads(data("reseal BTC --from 2021-08-23 --json"))
+    assert (resealed["sealed_from"], resealed["seal_fixed"]) == ("2021-08-23T00:00:00Z", True)
+    returns = np.random.default_rng(0).normal(2 / 365**0.5, 1, (4000, 400))
+    passes = returns.mean(1) / returns.std(1) * 400**0.5 > 1.645
+    assert resealed["power"]["sharpe_2"] == pytest.approx(passes.mean(), abs=0.025)
+
+
+def test_a_series_is_extended_on_its_own_schedule_listed_and_removed(data):
+    days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=24), "dvol": range(24)})
+    days[:23].to_csv("first.csv", index=False)
+    days[21:].to_csv("weekdays.csv", index=False)
+    data("import first.csv --name DVOL --series")
+    info = json.loads(data("import weekdays.csv --name DVOL --series --json"))
+    assert (info["rows"], info["added_rows"], info["lag_seconds"]) == (24, 1, 86_400)
+    data("import first.csv --name Meetings --events --notice 2w")
+    assert "2w before" in data("list")
+    data("remove DVOL")
+    assert [each["name"] for each in json.loads(data("list --json"))["series"]] == ["Meetings"]
+    with pytest.raises(DataError, match="--lag does not apply to a market"):
+        data("import long.csv --name BTC --lag 1d")
+
+
+def test_a_file_of_several_markets_is_stored_whole_or_not_at_all(data):
+    wide = pd.DataFrame({"timestamp": pd.date_range("2024-01-01", periods=3), "Up": 60, "Down": 41})
+    wide.to_csv("wide.csv", index=False)
+    data("import long.csv --name E/Down")
+    with pytest.raises(DataError, match="E/Down holds"):
+        data("import wide.csv --name E")
+    imported = json.loads(data("import wide.csv --name F --json"))["markets"]
+    assert [(each["name"], each["first"]["close"]) for each in imported] == [("F/Up", 0.6), ("F/Down", 0.41)]
+    assert len(json.loads(data("list --json"))["markets"]) == 3

@@ -1,0 +1,104 @@
+"""Times `forven data import` from start to exit, in a fresh workspace, with the peak memory of its process.
+
+python benchmarks/import_speed.py                    # a million rows in each format
+python benchmarks/import_speed.py --rows 10000000 --format csv
+"""
+
+import argparse
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def write(kind: str, rows: int, folder: Path) -> Path:
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    rng = np.random.default_rng(0)
+    close = (30_000 * np.exp(rng.normal(0, 0.0003, rows).cumsum())).round(2)
+    open_ = np.append(close[0], close[:-1])
+    seconds = 1_100_000_040 + 60 * np.arange(rows)
+    stamps = pa.array(seconds, pa.timestamp("s"))
+    values = {
+        "open": open_,
+        "high": (np.maximum(open_, close) + 5).round(2),
+        "low": (np.minimum(open_, close) - 5).round(2),
+        "close": close,
+        "volume": rng.exponential(20, rows).round(5),
+    }
+
+    def csv(
+        times: pa.Array, text: Callable[[pa.Array], pa.Array] = lambda column: column, separator: str = ","
+    ) -> Path:
+        table = pa.table(
+            {"timestamp": times, **{name: text(pa.array(each)) for name, each in values.items()}}
+        )
+        options = pyarrow.csv.WriteOptions(delimiter=separator, quoting_style="none")
+        pyarrow.csv.write_csv(table, folder / "bars.csv", options)
+        return folder / "bars.csv"
+
+    path = folder / f"bars.{kind}"
+    if kind == "parquet":
+        pyarrow.parquet.write_table(pa.table({"timestamp": stamps, **values}), path)
+    elif kind == "json":
+        path.write_text(
+            json.dumps(
+                list(
+                    zip((1000 * seconds).tolist(), *(each.tolist() for each in values.values()), strict=True)
+                )
+            )
+        )
+    elif kind == "european":
+        return csv(
+            pc.strftime(stamps, "%d/%m/%Y %H:%M"),
+            lambda column: pc.replace_substring(column.cast(pa.string()), ".", ","),
+            ";",
+        )
+    else:
+        plain = csv(pc.strftime(stamps, "%Y-%m-%dT%H:%M:%SZ"))
+        if kind == "csv.gz":
+            with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as packed:
+                shutil.copyfileobj(source, packed)
+    return path
+
+
+def measure(kind: str, rows: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        # Written by another process, because a child starts with its parent's peak memory.
+        with ProcessPoolExecutor(1) as pool:
+            path = pool.submit(write, kind, rows, Path(scratch)).result()
+        command = [Path(sys.executable).with_name("forven"), "data", "import", path, "--name", "M", "--json"]
+        started = time.perf_counter()
+        with subprocess.Popen(
+            command, env={**os.environ, "FORVEN_HOME": f"{scratch}/home"}, stdout=subprocess.PIPE
+        ) as child:
+            assert child.stdout is not None
+            imported = json.load(child.stdout)["rows"]
+            usage = os.wait4(child.pid, 0)[2]
+        seconds = time.perf_counter() - started
+        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        cpu = usage.ru_utime + usage.ru_stime
+        print(f"{kind:9} {imported:>11,} rows {seconds:6.2f} s {cpu:6.2f} s of CPU {megabytes:6,.0f} MB")
+
+
+if __name__ == "__main__":
+    kinds = ["csv", "csv.gz", "parquet", "european", "json"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--format", choices=kinds, action="append", help="european is 31/01/2024;1234,5")
+    arguments = parser.parse_args()
+    for each in arguments.format or kinds:
+        measure(each, arguments.rows)
