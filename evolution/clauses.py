@@ -6,11 +6,12 @@ Windows and thresholds come from ladders, so that genomes share cached indicator
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeVar
 
-from evolution.genes import CONDITION, Clause, Comparison, Gene
+from evolution.genes import CONDITION, Clause, Comparison, Gene, compiled
+from forven_core.strategies.code import Input
 
 WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 30, 38, 48, 60, 76, 96, 120, 168, 240, 336, 480, 720)
 COARSE_WINDOWS = (1, 3, 6, 12, 24, 48, 96, 168, 336)
@@ -53,17 +54,25 @@ class Measure:
     windows: Sequence[int]
     threshold: Callable[[float, int], float]  # from a level in deviations, and the window
     centre: int | None = 0
-    weight: int = 1  # how often it is drawn
+    weight: float = 1  # how often it is drawn
     bits: int = 8
+
+    def inputs(self) -> set[Input]:
+        return {
+            each
+            for window in self.windows
+            for each in compiled(self.expression.format(lookback=window)).inputs
+        }
 
     def clauses(self, operator: str) -> list[Clause]:
         levels = FILTER_LEVELS if self.centre is None else LEVELS
         releases = {window: self._release(operator, window) for window in self.windows}
 
         def make(window: int, level: float) -> Clause:
+            common = level < 1.25
             level = -level if self.centre is None and operator == "<" else level
             values = {"lookback": window, "threshold": float(f"{self.threshold(level, window):.3g}")}
-            return self._clause(operator, values, releases[window])
+            return replace(self._clause(operator, values, releases[window]), common=common)
 
         return ladder(make, self.windows, levels)
 
@@ -142,10 +151,20 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
             "volatility",
             f"volatility({{lookback}}) / volatility({month})",
             "{lookback}-bar volatility",
-            coarse[2:],
+            coarse[4:],
             lambda level, _: 0.93 * math.exp(0.3 * level),
             centre=None,
             bits=5,
+        ),
+        Measure(
+            "range",
+            f"atr({{lookback}}) / atr({min(240, longest)})",
+            "the {lookback}-bar average range",
+            [each for each in (4, 8, 14, 24, 48) if each <= longest // 2],
+            lambda level, _: math.exp(0.2 * level),
+            centre=None,
+            weight=2,
+            bits=4,
         ),
         Measure(
             "efficiency",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from deap import gp
 
 from forven_core.strategies.code import Code, apply, read_input, store
-from forven_core.strategies.language import compile_expression, number_text
+from forven_core.strategies.language import compile_expression, number_text, parse
 
 # DEAP's types. Numbers, not classes: its crossover walks a set of them, and classes hash by address.
 RULE, SIDES, SIZE, STOP, TARGET, EXIT, CONDITION = range(7)
@@ -22,8 +22,17 @@ _HOLE = read_input("hole")._replace(is_condition=True)
 
 
 @lru_cache(maxsize=1 << 14)
-def _compiled(expression: str) -> Code:
+def compiled(expression: str) -> Code:
     return compile_expression(expression, {"hole": _HOLE})
+
+
+def plain(name: str) -> str:
+    """A user's name for something, safe inside a template."""
+    return name.replace("{", "{{").replace("}", "}}")
+
+
+def literal(name: str) -> str:
+    return plain(repr(name))
 
 
 class Comparison(NamedTuple):
@@ -37,7 +46,7 @@ class Comparison(NamedTuple):
         return " ".join(self)
 
     def code(self, values: Mapping[str, str]) -> Code:
-        sides = [_compiled(side.format_map(values)) for side in (self.left, self.right)]
+        sides = [compiled(side.format_map(values)) for side in (self.left, self.right)]
         return apply("less", *(sides if self.operator == "<" else sides[::-1]))
 
 
@@ -53,6 +62,7 @@ class Gene:
     bits: int
     values: Mapping[str, float] = field(default_factory=dict)
     neighbours: Sequence["Gene"] = ()  # one rung away on a ladder
+    common: bool = False  # a condition that is true on a large share of bars
     arity = 0
     args = ()  # type: tuple[int, ...]
 
@@ -97,15 +107,20 @@ class Phrase(Gene):
     template: str = ""
     slot: str = ""
     words: str = ""
+    lines: str = ""  # whole lines of the strategy, for settings that one slot cannot hold
 
     @cached_property
     def pieces(self) -> list[bytes]:
         """The instructions on each side of every condition."""
-        code = _compiled(self.template.format("hole", "hole", **self.numbers))
+        code = compiled(self.template.format("hole", "hole", **self.numbers))
         return code.instructions.split(_HOLE.instructions)
 
     @cached_property
     def stored(self) -> bytes:
+        if self.lines:
+            # A strategy needs an entry or a quote to be read. This entry is stored first, and so replaced.
+            entry = "" if self.ret == EXIT else "long_entry = False\n"
+            return parse(entry + self.lines.format_map(self.numbers)).program
         return self.pieces[0] + store(self.slot) if self.slot else b""
 
 

@@ -40,7 +40,7 @@ def lead(genome: Genome) -> Clause | None:
 
 def program(genome: Genome) -> bytes | None:
     """The kernel program for what `wording.source` writes; None for a genome that could never trade."""
-    _, sides, size, stop, target, leave = genome[: EXIT_AT + 1]
+    root, sides, size, stop, target, leave = genome[: EXIT_AT + 1]
     both = sides.family == "both"
     stack: list[Pair] = []
     for gene in genome[:EXIT_AT:-1]:
@@ -53,12 +53,16 @@ def program(genome: Genome) -> bytes | None:
             # Sorted, so that "a and b" is the same program as "b and a".
             first, second = sorted((stack.pop(), stack.pop()))
             # On both sides, "filter or direction" would make both entries true at once, and so mean "not filter".
-            if first == second or (both and gene.family == "or" and (first[0] == first[1] or second[0] == second[1])):
+            if first == second or (
+                both and gene.family == "or" and (first[0] == first[1] or second[0] == second[1])
+            ):
                 return None
             joint = gene.pieces[-1]
             stack.append((first[0] + second[0] + joint, first[1] + second[1] + joint))
 
     long, short = stack[0]
+    if leave.lines:  # quotes, which rest on each side while its condition holds
+        return b"".join([leave.stored, size.stored, long, _NOT, _LONG_EXIT, short, _NOT, _SHORT_EXIT])
     if both and long == short:
         return None
     if leave.arity:
@@ -71,7 +75,7 @@ def program(genome: Genome) -> bytes | None:
         clause = lead(genome)
         exits = clause.release.pair if clause and clause.release else (long + _NOT, short + _NOT)
 
-    parts = [size.stored, stop.stored, target.stored, leave.stored]
+    parts = [root.stored, size.stored, stop.stored, target.stored, leave.stored]
     if sides.family != "short":
         parts += (long, _LONG_ENTRY, exits[0], _LONG_EXIT) if exits else (long, _LONG_ENTRY)
     if sides.family != "long":

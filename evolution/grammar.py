@@ -4,8 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from evolution.clauses import breakouts, calendar, ladder, measures
-from evolution.genes import CONDITION, EXIT, RULE, SIDES, SIZE, STOP, TARGET, Gene, Operator, Phrase
-from forven_core.markets.bars import DAY_SECONDS, Market
+from evolution.genes import (
+    CONDITION,
+    EXIT,
+    RULE,
+    SIDES,
+    SIZE,
+    STOP,
+    TARGET,
+    Gene,
+    Operator,
+    Phrase,
+    compiled,
+    literal,
+    plain,
+)
+from evolution.ground import Ground
+from evolution.outside import event_clauses, outside_measures
+from forven_core.markets.bars import DAY_SECONDS
+from forven_core.strategies.code import Input
+from forven_core.strategies.language import parse
 
 HOLDS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 64, 96, 144, 240)
 DELAYS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48)
@@ -18,17 +36,26 @@ class Grammar:
 
     ret = RULE
 
-    def __init__(self, markets: Sequence[Market]) -> None:
+    def __init__(self, ground: Ground) -> None:
         self.terminals: dict[int, list[Gene]] = defaultdict(list)
         self.primitives: dict[int, list[Gene]] = defaultdict(list)
         self.by_name: dict[str, Gene] = {}
-        self.root = Operator("rule", RULE, 0, args=(SIDES, SIZE, STOP, TARGET, EXIT, CONDITION))
+        self.inputs: set[Input] = set()
+        hedge = f"hedge = {literal(ground.hedge)}" if ground.hedge else ""
+        words = f"the opposite side in {plain(ground.hedge)}" if ground.hedge else ""
+        children = (SIDES, SIZE, STOP, TARGET, EXIT, CONDITION)
+        self.root = Operator("rule", RULE, 0, args=children, lines=hedge, words=words)
         self._add([self.root])
-        longest = max(8, min(len(market.bars) for market in markets) // 10)
-        self._add_clauses(markets, longest)
+        if hedge:
+            self.inputs |= parse(f"{hedge.format()}\nlong_entry = False").inputs
+        longest = max(8, min(len(market.bars) for market in ground.markets) // 10)
+        self._add_clauses(ground, longest)
         self._add_logic(longest)
-        self._add_exits(longest)
-        self._add_risk(longest)
+        if ground.quotes:
+            self._add_quotes(longest)
+        else:
+            self._add_exits(longest)
+        self._add_risk(longest, ground.quotes)
 
     def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
         if genes:
@@ -37,11 +64,17 @@ class Grammar:
             draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
             self.by_name.update((gene.name, gene) for gene in genes)
 
-    def _add_clauses(self, markets: Sequence[Market], longest: int) -> None:
-        has_volume = all(market.bars.volume.any() for market in markets)
-        for measure in measures(longest, has_volume):
+    def _add_clauses(self, ground: Ground, longest: int) -> None:
+        markets = ground.markets
+        outside = list(outside_measures(ground, longest))
+        for measure in measures(longest, all(market.bars.volume.any() for market in markets)) + outside:
             for operator in "<>":
                 self._add(measure.clauses(operator), measure.weight)
+        for measure in outside:
+            self.inputs |= measure.inputs()
+        for clauses in event_clauses(ground):
+            self._add(clauses, 3)
+            self.inputs |= compiled(clauses[0].long[0].left.format()).inputs
         for clauses in breakouts(longest):
             self._add(clauses, 0.5)
         if all(market.bar_seconds < DAY_SECONDS for market in markets):
@@ -86,7 +119,20 @@ class Grammar:
         self._add([Phrase("release", EXIT, 2, words="until the move has unwound")], 0.6)
         self._add([Operator("until", EXIT, 1, words="until {0}", args=(CONDITION,))])
 
-    def _add_risk(self, longest: int) -> None:
+    def _add_quotes(self, longest: int) -> None:
+        reach = f"{{quote_atrs}} * atr({min(24, longest)})"
+        lines = (
+            f"bid = close - {reach}\nask = close + {reach}\nlots = {{max_lots}}\nskew = {{lean}} * {reach}"
+        )
+
+        def make(width: float, lots: int, lean: float) -> Phrase:
+            return Phrase(
+                "quotes", EXIT, 4, {"quote_atrs": width, "max_lots": lots, "lean": lean}, lines=lines
+            )
+
+        self._add(ladder(make, (0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3), (1, 2, 4, 8), (0, 0.5, 1)))
+
+    def _add_risk(self, longest: int, quoting: bool) -> None:
         def distances(
             kind: int, slot: str, name: str, words: str, multiples: Sequence[float]
         ) -> list[Phrase]:
@@ -104,28 +150,32 @@ class Grammar:
             lambda n: Phrase(
                 "calm",
                 SIZE,
-                1,
+                0,
                 {"calm_bars": n},
                 template="min(0.6 * average(volatility({calm_bars})) / volatility({calm_bars}), 1)",
                 slot="size",
                 words="a size that falls as volatility rises",
             ),
-            sorted({min(each, longest) for each in (24, 72, 168)}),
+            sorted({min(each, longest) for each in (24, 96)}),
         )
         stops = distances(STOP, "stop_loss", "stop_atrs", "a stop", (2, 3, 4, 6, 9))
         stops += distances(STOP, "trailing_stop", "trail_atrs", "a trailing stop", (3, 4, 6, 9, 14))
         targets = distances(TARGET, "take_profit", "target_atrs", "a target", (2, 3, 5, 8, 12))
         self._add([both], 2)
-        self._add([long, short], 2)
+        if quoting:
+            both.neighbours, stops, targets = [], [], []
+        else:
+            self._add([long, short], 2)
         # The plain choice for each, which a new genome starts from.
         self.plain: list[Gene] = [
             Phrase("full", SIZE, 0),
             Phrase("no_stop", STOP, 0),
             Phrase("no_target", TARGET, 0),
         ]
-        for plain, others in zip(self.plain, (scaled, stops, targets), strict=True):
-            self._add([plain])
+        for bare, others in zip(self.plain, (scaled, stops, targets), strict=True):
+            self._add([bare])
             self._add(others)
             for gene in others:
-                gene.neighbours = [*gene.neighbours, plain]
+                gene.neighbours = [*gene.neighbours, bare]
         self.plain[0].neighbours = scaled
+        self.sizes = [self.plain[0], scaled[0]]

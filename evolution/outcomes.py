@@ -16,6 +16,7 @@ class Epoch(NamedTuple):
     skill_sharpe: Floats  # of each
     repeats: int  # children that had been backtested before
     elites: list[Elite]
+    sample: list[str]  # a few of the genomes backtested, whatever their scores
 
 
 class Found(NamedTuple):
@@ -25,5 +26,10 @@ class Found(NamedTuple):
     version: str
     score: np.void
     bits: int
-    merit: float
-    on_front: bool
+    support: float  # the highest merit among the rules that trade much as it does
+
+
+class Findings(NamedTuple):
+    front: list[Found]
+    shortlist: list[Found]  # the most promising first
+    best_merit: float

@@ -1,4 +1,4 @@
-"""Makes new genomes from old ones. DEAP draws from the `random` module, so all of this runs under `seeded`."""
+"""Makes new genomes from old. DEAP draws from the `random` module, so all of this runs under `seeded`."""
 
 import random
 from collections.abc import Iterator
@@ -25,13 +25,13 @@ def seeded(seed: str) -> Iterator[None]:
 
 def fresh(grammar: Grammar) -> Genome:
     """A rule of one clause. Real edges are found by way of their simplest form, so the search starts there."""
-    terminals = grammar.terminals
-    drawn = (
-        random.choice(terminals[SIDES]),
-        random.choice(terminals[EXIT]),
-        random.choice(terminals[CONDITION]),
-    )
-    return gp.PrimitiveTree([grammar.root, drawn[0], *grammar.plain, *drawn[1:]])
+    terminals, choose = grammar.terminals, random.choice
+    clause, leave = choose(terminals[CONDITION]), choose(terminals[EXIT])
+    # Leaving on a timer while the entry is still true only pays to enter again.
+    while leave.family == "timed" and leave.values["hold"] < 12 and clause.common:
+        leave = choose(terminals[EXIT])
+    sides = choose(terminals[SIDES])
+    return gp.PrimitiveTree([grammar.root, sides, choose(grammar.sizes), *grammar.plain[1:], leave, clause])
 
 
 def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
@@ -45,7 +45,7 @@ def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
         gp.cxOnePoint(child, gp.PrimitiveTree(mate))
     elif draw < 0.88 and len(child) > _PLAIN_LENGTH:
         gp.mutShrink(child)
-    elif draw < 0.97:
+    elif draw < 0.97 or not grammar.primitives[EXIT]:
         entry_at = child.searchSubtree(EXIT_AT).stop
         (entry,) = gp.mutInsert(gp.PrimitiveTree(child[entry_at:]), grammar)
         child[entry_at : len(child)] = entry

@@ -10,15 +10,19 @@ from evolution.genome import EXIT_AT, Genome, lead
 
 def source(genome: Genome) -> str:
     """In the language's standard layout."""
-    _, sides, *risk, leave = genome[: EXIT_AT + 1]
+    root, sides, *risk, leave = genome[: EXIT_AT + 1]
     entry_at = genome.searchSubtree(EXIT_AT).stop
     names, parameters = _name_parameters(genome, entry_at)
 
-    lines, sentences = [], []
+    lines, sentences = [gene.lines.format_map(names[at]) for at, gene in ((0, root), (EXIT_AT, leave))], []
     for side, (name, verb) in enumerate((("long", "Buys"), ("short", "Sells short"))):
         if sides.family not in (name, "both"):
             continue
         entry, when = _condition(genome, entry_at, side, names)
+        if leave.lines:
+            lines.append(f"{name}_exit = not ({entry})")
+            sentences.append(f"Rests {('a bid below', 'an ask above')[side]} the price while {when}.")
+            continue
         lines.append(f"{name}_entry = {entry}")
         until = ""
         if leave.arity:
@@ -34,7 +38,7 @@ def source(genome: Genome) -> str:
         sentences.append(f"{verb} when {when}, and holds {leave.words.format(until, **leave.numbers)}.")
 
     lines += [f"{gene.slot} = {gene.template.format_map(names[at])}" for at, gene in _setting_slots(genome)]
-    if extras := [gene.words for gene in risk if gene.slot]:
+    if extras := [gene.words.format() for gene in (root, *risk) if gene.words]:
         sentences.append(f"Uses {' and '.join(extras)}.")
     hypothesis = textwrap.fill(" ".join(sentences), 96, break_on_hyphens=False)
     return ast.unparse(ast.parse("\n".join([repr(hypothesis), *parameters, *lines]))) + "\n"

@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from forven_actors.backtesting import backtest as backtest
     from forven_actors.controller import HiveController as HiveController
+    from forven_actors.measurements import CalibrationPlan as CalibrationPlan
     from forven_core.config import AutonomyMode as AutonomyMode
     from forven_core.config import Costs as Costs
     from forven_core.config import HiveConfig as HiveConfig
+    from forven_core.config import Scope as Scope
     from forven_core.errors import ForvenError as ForvenError
 
 _MODULES = {
     "AutonomyMode": "forven_core.config",
+    "CalibrationPlan": "forven_actors.measurements",
     "Costs": "forven_core.config",
     "ForvenError": "forven_core.errors",
     "HiveConfig": "forven_core.config",
     "HiveController": "forven_actors.controller",
+    "Scope": "forven_core.config",
     "backtest": "forven_actors.backtesting",
 }
 __all__ = list(_MODULES)

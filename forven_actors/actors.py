@@ -1,34 +1,53 @@
-"""Thin actors around plain classes, and the handle through which the rest of the code calls them."""
+"""The search's actors: thin shells around plain classes."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import ray
 
-
-class _Host:
-    """Holds one object, which can be replaced without paying for a new process."""
-
-    _held: Any = None
-
-    def build(self, make: Callable[..., Any], *arguments: Any) -> None:
-        self._held = None  # so that the old object's memory is free before the new one needs it
-        self._held = make(*arguments)
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._held, method)(*arguments)
+from evolution.archive import Archive, Elite
+from evolution.ground import Ground
+from evolution.outcomes import Epoch
 
 
 # Islands ask for no CPU, so that five fit on two cores.
 @ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
-class IslandActor(_Host):
+class IslandActor:
+    """Keeps its terrain from one search to the next, so that searches of the same bars find warm caches."""
+
     def __init__(self) -> None:
-        import evolution.island  # noqa: F401  (loaded while the caller is still reading bars)
+        from evolution import island, terrain  # only islands need DEAP and pymoo
+
+        self._make_island, self._make_terrain = island.Island, terrain.Terrain
+        self._key: object = None
+
+    def build(self, ground: Ground, population: Sequence[str], seen: bytes) -> None:
+        if (key := (ground.question, ground.data, ground.config)) != self._key:
+            # The old caches are freed before the new ones fill.
+            self._key = None
+            vars(self).pop("_island", None)
+            vars(self).pop("_terrain", None)
+            self._terrain, self._key = self._make_terrain(ground), key
+        self._island = self._make_island(self._terrain, population, seen)
+
+    def advance(self, *arguments: Any) -> Epoch:
+        return self._island.advance(*arguments)
+
+    def survey(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of the terrain."""
+        return getattr(self._terrain, method)(*arguments)
 
 
 @ray.remote(num_cpus=0)
-class ArchiveActor(_Host):
-    pass
+class ArchiveActor:
+    def build(self, elites: Iterable[Elite], banned: Iterable[int]) -> None:
+        self._archive = Archive(elites, banned)
+
+    def offer(self, elites: Iterable[Elite]) -> list[Elite]:
+        return self._archive.offer(elites)
+
+    def evict(self, fragile: Iterable[int]) -> tuple[list[Elite], list[int]]:
+        return self._archive.evict(fragile)
 
 
 class Archipelago:

@@ -1,78 +1,104 @@
-"""Runs a search, and stores and describes what it found."""
+"""What goes into a search from the store, and what is stored and returned when it ends."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from evolution.archive import AXES, CELLS, labels
+from evolution.ground import Ground
 from evolution.outcomes import Found
+from evolution.progress import Progress
 from forven_actors.results import ArchiveCell, Member, SearchResult
-from forven_core.errors import DataError
-from forven_core.markets.bars import Market
+from forven_core.config import HiveConfig, Scope
+from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
 from forven_core.store import NewStrategy, Store
-
-if TYPE_CHECKING:
-    from forven_actors.search import Search
+from forven_core.strategies.loading import earliest_seal
 
 MIN_OPEN_BARS = 100
 
 
-def open_markets(store: Store, names: Sequence[str]) -> tuple[list[Market], int]:
-    """These markets cut at the earliest of their seals, which this fixes; and that seal."""
-    whole = [store.markets.load(name) for name in sorted(set(names))]
+def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Ground, int]:
+    """The markets and their inputs cut at the earliest seal, and that seal.
 
-    def cut(seal: int) -> list[Market]:
+    It is fixed only if there are enough open bars to search, so that a market too short keeps a seal that moves.
+    """
+    if scope.hedge and scope.quotes:
+        raise ForvenError("Both a hedge and quotes were asked for. A strategy has one or the other.")
+    if scope.hedge in names:
+        raise ForvenError(f"{scope.hedge} cannot hedge itself. Give another market.")
+    wanted = sorted({*scope.inputs, *filter(None, [scope.hedge])})
+    kinds = dict.fromkeys(store.series.names("values"), "series") | dict.fromkeys(
+        store.series.names("events"), "calendars"
+    )
+    kinds |= dict.fromkeys(store.markets.names(), "others")
+    for name in wanted:
+        if name not in kinds:
+            raise NotFoundError(
+                f"There is no market or series {name!r}.{did_you_mean(name, kinds) or ' See `forven data list`.'}"
+            )
+    others, series, calendars = (
+        [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
+    )
+    whole = [
+        store.markets.with_inputs(store.markets.load(name), others, series + calendars)
+        for name in sorted(set(names))
+    ]
+
+    def cut(seal: int) -> tuple[Ground, int]:
         markets = [market.before(seal) for market in whole]
-        for market in markets:
-            if len(market.bars) < MIN_OPEN_BARS:
-                raise DataError(
-                    f"Market '{market.name}' has {len(market.bars)} bars before the seal, and a search needs "
-                    f"{MIN_OPEN_BARS}. Import more history."
-                )
-        return markets
+        return Ground(
+            markets, config.costs, config.evolution, others, series, calendars, scope.hedge, scope.quotes
+        ), seal
 
-    # Checked first, so that a refused search leaves the seal free to move with new bars.
-    cut(min(store.markets.info(market.name).sealed_from for market in whole))
-    seal = store.markets.fix_seal(names)
-    return cut(seal), seal
+    ground, seal = cut(earliest_seal(store, names))
+    return (ground, seal) if shortfall(ground) else cut(store.markets.fix_seal(names))
 
 
-def store_members(store: Store, search: "Search", found: Sequence[Found]) -> list[Member]:
-    figures = [
-        {
+def shortfall(ground: Ground) -> DataError | None:
+    bars, name = min((len(market.bars), market.name) for market in ground.markets)
+    if bars >= MIN_OPEN_BARS:
+        return None
+    return DataError(
+        f"{name} has {bars} bars before the seal, and a search needs {MIN_OPEN_BARS}. Import more history."
+    )
+
+
+def store_members(store: Store, ground: Ground, found: Sequence[Found]) -> list[Member]:
+    def new(each: Found) -> NewStrategy:
+        figures = {
             name: float(each.score[name])
             for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown")
         }
-        | {"trades": int(each.score["trades"]), "complexity": each.bits}
-        for each in found
-    ]
-    names, seen_until = [market.name for market in search.markets], search.progress.seen_until
-    records = store.strategies.add_many(
-        [
-            NewStrategy(
-                each.source, each.version, names, search.costs, "evolution", seen_until, metrics=metrics
-            )
-            for each, metrics in zip(found, figures, strict=True)
-        ]
-    )
+        metrics = figures | {"trades": int(each.score["trades"]), "complexity": each.bits}
+        return NewStrategy(
+            each.source,
+            each.version,
+            ground.names,
+            ground.costs,
+            "evolution",
+            ground.last_bar,
+            metrics=metrics,
+        )
+
+    records = store.strategies.add_many([new(each) for each in found])
     return [Member(id=record.id, source=record.source, **record.metrics) for record in records]
 
 
-def search_result(search: "Search", seal: int, front: Sequence[Member]) -> SearchResult:
-    progress, markets = search.progress, search.markets
+def search_result(
+    ground: Ground, seal: int, progress: Progress, front: Sequence[Member], seconds: float
+) -> SearchResult:
     assert progress.run is not None
     return SearchResult(
-        markets=[market.name for market in markets],
-        generated=any(market.generated for market in markets),
-        costs=search.costs,
+        markets=ground.names,
+        generated=any(market.generated for market in ground.markets),
+        costs=ground.costs,
         seed=progress.run.seed,
         sealed_from=datetime.fromtimestamp(seal, UTC),
-        generations=progress.run.generations,
+        generations=progress.done,
         total_generations=progress.generation,
         evaluated=progress.evaluated,
         cache_hits=progress.cache_hits,
-        search_seconds=search.seconds(),
-        search_bars=sum(len(market.bars) for market in markets),
+        search_seconds=seconds,
+        search_bars=sum(len(market.bars) for market in ground.markets),
         archive_coverage=len(progress.elites) / CELLS,
         archive_axes={name: list(axis.labels) for name, axis in AXES.items()},
         archive=[

@@ -1,79 +1,158 @@
 """A research campaign: search the open bars, choose one finalist there, and judge it on the sealed ones."""
 
-import itertools
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from evolution.progress import Run
+from evolution.outcomes import Found
+from evolution.progress import Progress, Run
 from forven_actors.breeding import search_result, store_members
-from forven_actors.results import Candidate, FunnelStep, ResearchResult
-from forven_actors.search import Reporter, Search
-from forven_core.evidence import Verdict
+from forven_actors.campaign_result import campaign_result
+from forven_actors.candidates import candidate, tuned_case
+from forven_actors.preparing import prepare_all
+from forven_actors.results import Candidate, FunnelStep, Reporter, ResearchResult
+from forven_actors.search import Search
+from forven_core.config import GauntletConfig
+from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.store import Store
 from forven_core.strategies.language import parse
 from gauntlet.checks import first_fault
-from gauntlet.deflated_sharpe import MAX_P_VALUE
-from gauntlet.history import History
-from gauntlet.judge import fingerprint, judge, record_verdict
-from gauntlet.screen import quick_screen
+from gauntlet.cpcv import with_search_pbo
+from gauntlet.deflated_sharpe import with_search_deflation
+from gauntlet.history import History, Record
+from gauntlet.judge import Case
+from gauntlet.screen import beyond_luck, distinct, quick_screen
 
-SHORTLIST = 6
+SHORTLIST = 12
+CONTENDERS = 6  # of the shortlist, unlike each other
+WAVE = 2  # contenders taken through readiness at a time; fixed, so that cores do not change the outcome
 
 
-def research(store: Store, search: Search, seal: int, run: Run, report: Reporter) -> ResearchResult:
-    search.run(run, search.stored(), report, "Searching")
-    found = search.found(SHORTLIST)
-    members = store_members(store, search, found)
-    searched = search_result(search, seal, [m for m, f in zip(members, found, strict=True) if f.on_front])
-    history, data = History(search.markets, search.costs), fingerprint(search.markets)
-    candidates, fell, finalist = [], Counter[str](), None
-    for member in members[:SHORTLIST]:
-        checks = quick_screen(history.run(parse(member.source)))
-        if fault := first_fault(checks):
-            fell[fault.name] += 1
-        if not fault and finalist is None:
-            evidence = finalist = judge(store, store.strategies.get(member.id), checks)
-        else:
-            evidence = record_verdict(store, member.id, checks, data)
-        candidate = Candidate(
-            **dict(member), verdict=evidence.verdict, reason=evidence.reason, checks=evidence.checks
+class Contender(NamedTuple):
+    case: Case
+    checks: list[Check]
+
+
+class Campaign:
+    def __init__(self, store: Store, search: Search, config: GauntletConfig, report: Reporter) -> None:
+        self._store, self._search, self._config, self._report = store, search, config, report
+        self._funnel: list[FunnelStep] = []
+        self._fallen: list[Candidate] = []
+
+    def run(self, run: Run, seal: int, inherited: Progress) -> ResearchResult:
+        """`inherited` is the stored population, whose elites compete too. The campaign leaves it as it is.
+
+        So the same request reaches the same finalist, and gets its stored verdict without another look.
+        """
+        search, ground = self._search, self._search.ground
+        start = search.stored()
+        if start.run != run:
+            start = search.blank().model_copy(
+                update={"elites": inherited.elites, "banned": inherited.banned, "trials": inherited.trials}
+            )
+        search.run(run, start, self._report, "Searching")
+        found = search.findings(SHORTLIST)
+        front = store_members(self._store, ground, found.front)
+        searched = search_result(ground, seal, search.progress, front, search.seconds())
+
+        self._step("bred", searched.evaluated, {})
+        weaker = max(0, searched.evaluated - len(found.shortlist))
+        self._step("shortlist", len(found.shortlist), {"weaker on open bars, or too few trades": weaker})
+        self._report("Judging", 0, 2, "on open bars")
+        finalist = self._readied(self._screened(found.shortlist))
+        self._report("Judging", 1, 2, "on sealed bars" if finalist else "no candidate is worth a look")
+        candidates = self._judged(finalist) + sorted(self._fallen, key=lambda each: -len(each.checks))
+        self._report("Judging", 2, 2, "")
+        search.forget()
+        return campaign_result(self._store, searched, self._funnel, candidates)
+
+    def _step(self, name: str, remaining: int, fell: dict[str, int]) -> None:
+        self._funnel.append(
+            FunnelStep(name=name, remaining=remaining, fell={why: n for why, n in fell.items() if n})
         )
-        candidates.insert(0 if evidence is finalist else len(candidates), candidate)
-    search.forget()
-    return ResearchResult(
-        **dict(searched),
-        looks=store.looks.count(searched.markets),
-        workspace_looks=store.looks.total(),
-        expected_false_certificates=MAX_P_VALUE * store.looks.ledgers_used(),
-        funnel=[
-            FunnelStep(name="bred", remaining=searched.evaluated, fell={}),
-            FunnelStep(name="quick_screen", remaining=len(candidates) - fell.total(), fell=fell),
-            FunnelStep(
-                name="certified", remaining=sum(c.verdict is Verdict.CERTIFIED for c in candidates), fell={}
-            ),
-        ],
-        candidates=candidates,
-        report=None,
-    )
 
+    def _fall(self, case: Case, checks: list[Check]) -> None:
+        self._fallen.append(candidate(case, case.verdict_so_far() or case.close(checks)))
 
-def with_report(store: Store, result: ResearchResult) -> ResearchResult:
-    """Writes the campaign's report. Only a candidate that has taken a look is drawn past the seal."""
-    from forven_actors.report import write_report
+    def _screened(self, shortlist: Sequence[Found]) -> list[Contender]:
+        ground, fell = self._search.ground, Counter[str]()
+        history, contenders = History(ground.markets, ground.costs), []
+        kept: dict[str, Record] = {}
+        for each in shortlist:
+            if len(kept) == CONTENDERS:
+                fell["others were enough"] += 1
+                continue
+            record = history.run(parse(each.source))
+            if not distinct(record, kept).passed:
+                fell["duplicate"] += 1
+                continue
+            case = Case(self._store, store_members(self._store, ground, [each])[0].id, self._config)
+            kept[case.stored.id] = record
+            earlier = case.verdict_so_far()
+            checks = [*quick_screen(case.subject), beyond_luck(each.support, case.subject)]
+            # One that has had its look goes on, to be given that verdict again.
+            if (earlier and earlier.look) or not (
+                fault := first_fault(earlier.checks if earlier else checks)
+            ):
+                contenders.append(Contender(case, checks))
+            else:
+                fell[f"failed {fault.name}"] += 1
+                self._fall(case, checks)
+        self._step("quick_screen", len(contenders), fell)
+        return contenders
 
-    whole = [store.markets.load(name) for name in result.markets]
-    seal = int(result.sealed_from.timestamp())
-    histories = {
-        True: History(whole, result.costs),
-        False: History([each.before(seal) for each in whole], result.costs),
-    }
-    backtests = {
-        each.id: histories[any(check.sealed for check in each.checks)].run(parse(each.source)).backtests
-        for each in result.candidates
-    }
-    folder = store.home / "reports"
-    folder.mkdir(exist_ok=True)
-    paths = (folder / f"research-{number:04}.html" for number in itertools.count(1))
-    path = next(each for each in paths if not each.exists())
-    result = result.model_copy(update={"report": path})
-    write_report(path, result, backtests)
-    return result
+    def _readied(self, contenders: Sequence[Contender]) -> Contender | None:
+        """The most promising contender that passes every check on open bars."""
+        finalist, fell = None, Counter[str]()
+        for first in range(0, len(contenders), WAVE):
+            wave = contenders[first : first + WAVE]
+            if finalist:
+                fell["behind the finalist"] += len(wave)
+                for contender in wave:
+                    self._fall(*contender)
+                continue
+            for (case, checks), (best, more) in zip(
+                wave, prepare_all([each.case.subject for each in wave], True), strict=True
+            ):
+                ready = Contender(tuned_case(self._store, case, best), checks + more)
+                fault = first_fault(ready.checks)
+                if fault or finalist:
+                    fell[f"failed {fault.name}" if fault else "behind the finalist"] += 1
+                    self._fall(*ready)
+                else:
+                    finalist = ready
+        self._step("readiness", int(finalist is not None), fell)
+        return finalist
+
+    def _judged(self, finalist: Contender | None) -> list[Candidate]:
+        if finalist is None:
+            self._step("sealed_bars", 0, {})
+            return []
+        case, evidence = self._look(*finalist)
+        fault = first_fault(evidence.checks)
+        why = {f"{'failed' if fault.decided else 'lacks'} {fault.name}": 1} if fault else {}
+        self._step("sealed_bars", int(evidence.verdict is Verdict.CERTIFIED), why)
+        return [candidate(case, evidence)]
+
+    def _look(self, case: Case, checks: list[Check]) -> tuple[Case, Evidence]:
+        """A finalist that trades just like one already judged takes no look: that one's verdict stands for it."""
+        if earlier := case.verdict_so_far():
+            return case, earlier
+        unlike = distinct(case.subject.record, case.rivals())
+        if not unlike.passed:
+            self._fall(case, [*checks, unlike])
+            twin = Case(self._store, str(unlike.metrics["nearest"]), self._config)
+            if earlier := twin.verdict_so_far():
+                return twin, earlier
+
+        def annotate(check: Check) -> Check:
+            record, trials = case.subject.record, self._search.progress.trials
+            if check.name == "deflated_sharpe":
+                return with_search_deflation(check, record, trials.count, trials.variance)
+            return (
+                with_search_pbo(check, record, self._search.trial_returns())
+                if check.name == "cpcv_pbo"
+                else check
+            )
+
+        return case, case.judge([*checks, unlike], annotate)

@@ -1,5 +1,6 @@
 """What searches and research campaigns return."""
 
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from pydantic import Field
 from forven_core.config import Costs
 from forven_core.evidence import Check, Verdict
 from forven_core.model import Model
+
+Reporter = Callable[[str, int, int, str], None]
+"""Hears of progress: a task's name, how much of it is done, the total, and a short note."""
 
 
 class Member(Model):
@@ -20,7 +24,7 @@ class Member(Model):
     total_return: float
     daily_drawdown: float = Field(description="The deepest fall of equity marked at each day's end.")
     trades: int
-    complexity: int
+    complexity: int | None = Field(description="A bred rule's length, in bits of choice.")
 
 
 class ArchiveCell(Model):
@@ -55,6 +59,8 @@ class SearchResult(Model):
 class Candidate(Member):
     verdict: Verdict
     reason: str
+    robustness: float = Field(description="From 0 to 100, for ranking.")
+    look: int | None = Field(description="Which look at the sealed bars it took, if any.")
     checks: list[Check]
 
 
@@ -65,6 +71,8 @@ class FunnelStep(Model):
 
 
 class ResearchResult(SearchResult):
+    verdict: Verdict
+    reason: str
     looks: int = Field(description="Looks taken so far at these markets' sealed bars.")
     workspace_looks: int
     expected_false_certificates: float

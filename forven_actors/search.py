@@ -4,7 +4,6 @@ Epochs end at fixed generations and draw from seeds of their own, so one seed gi
 of cores, however often the search was interrupted.
 """
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -13,99 +12,91 @@ import numpy as np
 import ray
 
 from evolution import stress
-from evolution.archive import Archive
+from evolution.archive import Elite
+from evolution.ground import Ground
 from evolution.migration import arrivals
-from evolution.outcomes import Epoch, Found
+from evolution.outcomes import Epoch, Findings
 from evolution.progress import Progress, Run
 from evolution.seen import CAPACITY, Seen
 from forven_actors.actors import Archipelago
 from forven_actors.cluster import fetch
-from forven_core.config import Costs, EvolutionConfig
+from forven_actors.results import Reporter
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import Ints, Market
+from forven_core.markets.bars import Floats, Ints
 from forven_core.store import Store
-from forven_core.strategies.backtester import ENGINE_VERSION
 
 T = TypeVar("T")
-Reporter = Callable[[str, int, int, str], None]  # task, done, total, note
 
 CHECKPOINT_SECONDS = 5
 STRESS_EVERY = 500  # generations of a dream
-FRONT_SIZE = 30
 _RESTARTS = 3  # in a row, without an epoch between them
 
 
-def _island(*arguments: Any) -> Any:
-    from evolution.island import Island  # only islands need DEAP and pymoo
-
-    return Island(*arguments)
-
-
 class Search:
-    """`markets` must already be cut at their seal. Searches with one `name` share a stored population."""
+    """Searches of one question under one `name` share a stored population."""
 
-    def __init__(
-        self,
-        actors: Archipelago,
-        store: Store,
-        markets: Sequence[Market],
-        costs: Costs,
-        config: EvolutionConfig,
-        name: str = "population",
-    ) -> None:
-        self._actors, self._store, self.costs, self._config = actors, store, costs, config
-        self.markets = markets
-        self._key = json.dumps([name, [market.name for market in markets], costs.fee_bps, costs.slippage_bps])
-        self._data = " ".join([ENGINE_VERSION, *(market.fingerprint() for market in markets)])
-        self._seen_until = max(int(market.bars.timestamp[-1]) for market in markets)
+    def __init__(self, actors: Archipelago, store: Store, ground: Ground, name: str = "population") -> None:
+        self.ground, self._actors, self._store = ground, actors, store
+        self._key = f"{name} {ground.question}"
         self._seen = Seen()
+        self._began = time.perf_counter()
         # Swapped as one, so that Ctrl-C never leaves them out of step: the progress, and the places
         # that its last epoch added to `Seen`.
-        self._state: tuple[Progress, Ints] = (self._blank(), np.empty(0, np.int64))
+        self._state: tuple[Progress, Ints] = (self.blank(), np.empty(0, np.int64))
 
     @property
     def progress(self) -> Progress:
         return self._state[0]
 
+    def blank(self) -> Progress:
+        return Progress(data=self.ground.data, seen_until=self.ground.last_bar)
+
     def stored(self) -> Progress:
         """The last checkpoint, unless its genomes have seen bars that are now sealed."""
         saved = self._store.checkpoints.load(self._key)
-        if not saved or saved["progress"]["seen_until"] > self._seen_until:
-            return self._blank()
+        if not saved or saved["progress"]["seen_until"] > self.ground.last_bar:
+            return self.blank()
         progress = Progress(**saved["progress"])
-        self._seen = Seen(saved["seen"] if progress.data == self._data else b"")
+        self._seen = Seen(saved["seen"] if progress.data == self.ground.data else b"")
         return progress
 
     def run(self, run: Run, start: Progress, report: Reporter, task: str) -> None:
         """Checkpoints along the way. Once it has stored what was found, the caller saves or forgets the end."""
+        if not start.marked:
+            self._seen = Seen()
         spread = start.populations or [[]]
-        populations = [spread[i % len(spread)] for i in range(self._config.islands)]
+        populations = [spread[i % len(spread)] for i in range(self.ground.config.islands)]
         self._update(start.starting(run), populations=populations)
         report(task, self.progress.done, run.generations, "starting islands")
         self._retrying(self._build)
-        began = saved = time.perf_counter()
-        self._began = began - self.progress.seconds
+        saved = time.perf_counter()
+        self._began = saved - self.progress.seconds
         try:
             while self.progress.done < run.generations:
                 self._retrying(self._epoch)
-                report(task, self.progress.done, run.generations, self._note())
-                if time.perf_counter() - saved > CHECKPOINT_SECONDS and self.progress.done < run.generations:
+                if self.progress.done < run.generations and time.perf_counter() - saved > CHECKPOINT_SECONDS:
                     self.save()
                     saved = time.perf_counter()
+                report(task, self.progress.done, run.generations, self._note())
         except BaseException:
             self.save()
             raise
 
-    def found(self, best: int) -> list[Found]:
-        """The Pareto front and the `best` by merit, over every island and the archive."""
+    def findings(self, shortlist: int = 0) -> Findings:
         progress = self.progress
         # After a dream, only the elites have been stressed.
         islands = [] if progress.run and progress.run.dreaming else progress.populations
         genomes = [elite.genome for elite in progress.elites] + [
             each for island in islands for each in island
         ]
-        arguments = (list(dict.fromkeys(genomes)), progress.banned, FRONT_SIZE, best)
-        return self._retrying(lambda: fetch(self._actors.islands[0].call.remote("describe", *arguments)))
+        found: Findings = self._survey("findings", list(dict.fromkeys(genomes)), progress.banned, shortlist)
+        return found
+
+    def trial_returns(self) -> Floats:
+        """Daily skill returns of a sample of the genomes backtested, and of the archive's elites."""
+        genomes = self.progress.sample + [elite.genome for elite in self.progress.elites]
+        returns: Floats = self._survey("skill_returns", list(dict.fromkeys(genomes)))
+        return returns
 
     def save(self) -> None:
         progress, news = self._state
@@ -121,11 +112,11 @@ class Search:
         """Wall time since the islands were ready, with that of any interrupted start."""
         return time.perf_counter() - self._began
 
-    def _blank(self) -> Progress:
-        return Progress(data=self._data, seen_until=self._seen_until)
-
     def _update(self, progress: Progress, news: Ints | None = None, **changes: Any) -> None:
         self._state = (progress.model_copy(update=changes), self._state[1] if news is None else news)
+
+    def _survey(self, *arguments: Any) -> Any:
+        return self._retrying(lambda: fetch(self._actors.islands[0].survey.remote(*arguments)))
 
     def _retrying(self, step: Callable[[], T]) -> T:
         """A step changes nothing until it succeeds, so after an actor dies it can simply be done again."""
@@ -144,72 +135,51 @@ class Search:
     def _build(self) -> None:
         progress, news = self._state
         self._seen.update(news)
-        shared = ray.put(self.markets), self.costs, self._config
+        ground, islands = ray.put(self.ground), self._actors.islands
         seen = self._seen.pack() if progress.marked else b""
-        islands = self._actors.islands
-        fetch(
-            [
-                each.build.remote(_island, *shared, genomes, seen)
-                for each, genomes in zip(islands, progress.populations, strict=True)
-            ]
-        )
+        pairs = zip(islands, progress.populations, strict=True)
+        fetch([island.build.remote(ground, genomes, seen) for island, genomes in pairs])
         # Elites are scored again, since the bars or the engine may have changed.
-        elites = islands[0].call.remote("elites", [elite.genome for elite in progress.elites])
-        fetch(self._actors.archive.build.remote(Archive, elites, progress.banned))
-        self._update(progress, elites=sorted(fetch(elites)), data=self._data, seen_until=self._seen_until)
+        rescored = fetch(islands[0].survey.remote("elites", [elite.genome for elite in progress.elites]))
+        fetch(self._actors.archive.build.remote(rescored, progress.banned))
+        self._update(
+            progress, elites=sorted(rescored), data=self.ground.data, seen_until=self.ground.last_bar
+        )
 
     def _epoch(self) -> None:
         progress, news = self._state
-        run, config, archive = progress.run, self._config, self._actors.archive
+        run, config, archive = progress.run, self.ground.config, self._actors.archive
         assert run is not None
         full = progress.marked > CAPACITY
-        if full:
-            self._seen = Seen()
         generations = min(config.migrate_every, run.generations - progress.done)
         seed = f"{run.seed} {progress.generation}"
+        landings = enumerate(zip(self._actors.islands, arrivals(progress, config, seed), strict=True))
         pending = [
-            island.call.remote(
-                "advance", generations, f"{seed} {number}", immigrants, None if full else news, restart
+            island.advance.remote(
+                generations, f"{seed} {number}", immigrants, None if full else news, restart
             )
-            for number, (island, (immigrants, restart)) in enumerate(
-                zip(self._actors.islands, arrivals(progress, config, seed), strict=True)
-            )
+            for number, (island, (immigrants, restart)) in landings
         ]
-        if not full:
+        if full:
+            self._seen = Seen()
+        else:
             self._seen.update(news)
         epochs: list[Epoch] = fetch(pending)
-        offered = archive.call.remote("offer", [elite for epoch in epochs for elite in epoch.elites])
-        # Two islands may have bred one genome in the same epoch. It counts once.
-        places, first = np.unique(np.concatenate([epoch.places for epoch in epochs]), return_index=True)
-        skill = np.concatenate([epoch.skill_sharpe for epoch in epochs])
-        changes: dict[str, Any] = {
-            "generation": progress.generation + generations,
-            "done": progress.done + generations,
-            "populations": [epoch.population for epoch in epochs],
-            "elites": fetch(offered),
-            "evaluated": progress.evaluated + len(places),
-            "cache_hits": progress.cache_hits
-            + sum(epoch.repeats for epoch in epochs)
-            + len(skill)
-            - len(places),
-            "trials": progress.trials.plus(len(places), skill[first].sum(), np.square(skill[first]).sum()),
-            "marked": len(places) + (0 if full else progress.marked),
-        }
-        due = (
-            changes["done"] == run.generations
-            or changes["done"] // STRESS_EVERY > progress.done // STRESS_EVERY
-        )
+        offered = archive.offer.remote([elite for epoch in epochs for elite in epoch.elites])
+        after, places = progress.after(generations, epochs, forgetting=full)
+        changes: dict[str, Any] = {"elites": fetch(offered)}
+        due = after.done == run.generations or after.done // STRESS_EVERY > progress.done // STRESS_EVERY
         if run.dreaming and due and changes["elites"]:
             fragile = self._fragile(changes["elites"], [run.seed, progress.generation])
-            changes["elites"], changes["banned"] = fetch(archive.call.remote("evict", fragile))
+            changes["elites"], changes["banned"] = fetch(archive.evict.remote(fragile))
             changes["evicted"] = progress.evicted + len(fragile)
-        self._update(progress, places, **changes, seconds=self.seconds())
+        self._update(after, places, **changes, seconds=self.seconds())
 
-    def _fragile(self, elites: Sequence[Any], seed: Sequence[int]) -> list[int]:
+    def _fragile(self, elites: Sequence[Elite], seed: Sequence[int]) -> list[int]:
         islands, genomes = self._actors.islands, [elite.genome for elite in elites]
         scenarios = range(len(stress.SCENARIOS))
         stressed = fetch(
-            [islands[i % len(islands)].call.remote("stressed", genomes, i, seed) for i in scenarios]
+            [islands[i % len(islands)].survey.remote("stressed", genomes, i, seed) for i in scenarios]
         )
         failed = stress.fragile(np.array([elite.skill_sharpe for elite in elites]), np.array(stressed))
         return [elite.cell for elite, fell in zip(elites, failed, strict=True) if fell]

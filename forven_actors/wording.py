@@ -56,26 +56,13 @@ def role(first: Candidate) -> str:
     return "Finalist" if any(check.sealed for check in first.checks) else "Best candidate"
 
 
-def verdict(result: ResearchResult) -> Verdict:
-    """The campaign's verdict, which is its finalist's."""
-    if result.certified:
-        return Verdict.CERTIFIED
-    return result.candidates[0].verdict if result.candidates else Verdict.REJECTED
-
-
 def headline(result: ResearchResult) -> str:
     markets = ", ".join(result.markets)
     return {
         Verdict.CERTIFIED: f"{count(len(result.certified), 'rule')} certified on {markets}",
         Verdict.REJECTED: f"Nothing certified on {markets}",
         Verdict.INCONCLUSIVE: f"Too little evidence to decide on {markets}",
-    }[verdict(result)]
-
-
-def explanation(result: ResearchResult) -> str:
-    if not result.candidates:
-        return "The search found no rule worth testing."
-    return (result.certified or result.candidates)[0].reason
+    }[result.verdict]
 
 
 def looks(result: ResearchResult) -> str:

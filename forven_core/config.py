@@ -30,8 +30,31 @@ class EvolutionConfig(Model):
     migrate_every: int = Field(10, ge=1, le=1000, description="Generations between migrations.")
     migrants: int = Field(4, ge=0, le=1000)
     min_trades_per_year: float = Field(20, ge=0, le=100_000)
-    research_generations: int = Field(60, ge=1, le=1_000_000)
+    research_generations: int = Field(30, ge=1, le=1_000_000)
     cache_megabytes: int = Field(256, ge=1, le=65_536, description="Indicator cache per island.")
+
+
+class Scope(Model):
+    """What a search may use besides its markets' own bars and funding."""
+
+    inputs: list[str] = Field(
+        default_factory=list, max_length=20, description="Stored markets, series and calendars."
+    )
+    hedge: str | None = Field(None, description="A market in which every rule takes the opposite side.")
+    quotes: bool = Field(False, description="Breed resting two-sided quotes, in place of entries.")
+
+
+class Preset(StrEnum):
+    RELAXED = "relaxed"
+    DEFAULT = "default"
+    STRICT = "strict"
+
+
+class GauntletConfig(Model):
+    preset: Preset = Preset.DEFAULT
+    capital: float = Field(
+        10_000, gt=0, le=1e12, description="What a strategy must have the capacity to trade."
+    )
 
 
 class HiveConfig(Model):
@@ -41,3 +64,4 @@ class HiveConfig(Model):
     initial_mode: AutonomyMode = AutonomyMode.Observe
     costs: Costs = Field(default_factory=Costs)
     evolution: EvolutionConfig = Field(default_factory=EvolutionConfig)
+    gauntlet: GauntletConfig = Field(default_factory=GauntletConfig)

@@ -33,6 +33,7 @@ class Evidence(Model):
     verdict: Verdict
     reason: str
     checks: list[Check]
+    robustness: float = Field(0, description="From 0 to 100, for ranking.")
     data: str = Field(description="Fingerprint of the bars that the checks read.")
     engine: str
     look: int | None = Field(None, description="Which look at the sealed bars this took, if any.")

@@ -6,12 +6,14 @@ from typing import Any
 from forven_core.evidence import Check, Verdict
 
 
-def undecided(
-    name: str, reason: str, value: float | None = None, threshold: float | None = None, **more: Any
-) -> Check:
+def decided(name: str, value: float, threshold: float, passed: object, reason: str, **metrics: Any) -> Check:
     return Check(
-        name=name, value=value, threshold=threshold, passed=False, decided=False, reason=reason, **more
+        name=name, value=value, threshold=threshold, passed=bool(passed), reason=reason, metrics=metrics
     )
+
+
+def undecided(name: str, reason: str, value: float | None = None, threshold: float | None = None) -> Check:
+    return Check(name=name, value=value, threshold=threshold, passed=False, decided=False, reason=reason)
 
 
 def first_fault(checks: Sequence[Check]) -> Check | None:
@@ -20,10 +22,34 @@ def first_fault(checks: Sequence[Check]) -> Check | None:
     return next((check for check in faults if check.decided), faults[0] if faults else None)
 
 
+def gate(name: str, parts: Sequence[Check]) -> Check:
+    """A gate on sealed bars that needs all its parts. It shows the first that fell, or else the first."""
+    fault = first_fault(parts)
+    shown = fault or parts[0]
+    metrics = {
+        part.name: part.model_dump(include={"value", "threshold", "passed"}) | part.metrics for part in parts
+    }
+    return shown.model_copy(
+        update={
+            "name": name,
+            "sealed": True,
+            "reason": " ".join(part.reason for part in parts if not (fault and part.passed)),
+            "metrics": metrics if len(parts) > 1 else shown.metrics,
+        }
+    )
+
+
 def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
-    """Nothing is certified on open bars alone."""
+    """Nothing is certified on open bars alone, and on too short a history nothing is rejected either."""
+    if short := next((check for check in checks if check.name == "sealed_history"), None):
+        return Verdict.INCONCLUSIVE, short.reason
     if fault := first_fault(checks):
         return Verdict.REJECTED if fault.decided else Verdict.INCONCLUSIVE, fault.reason
     if not any(check.sealed for check in checks):
-        return Verdict.INCONCLUSIVE, "It passed on open bars, but the one look went to a stronger candidate."
-    return Verdict.CERTIFIED, "It passed every check, on open bars and on sealed bars that it had never seen."
+        return (
+            Verdict.INCONCLUSIVE,
+            "Nothing counts against it so far, but the one look went to a stronger candidate.",
+        )
+    unmeasured = [check.reason for check in checks if check.value is None and not check.sealed]
+    passed = "It passed every check, on open bars and on sealed bars that it had never seen."
+    return Verdict.CERTIFIED, " ".join([passed, *unmeasured])

@@ -1,25 +1,40 @@
-"""The first gate: is the sealed result too good to be the luckiest of the looks taken?"""
+"""Gate 1: is the sealed result too good to be the luckiest of the looks taken?"""
+
+import math
 
 from forven_core.evidence import Check
+from gauntlet.checks import decided, gate
 from gauntlet.history import Record
-from gauntlet.statistics import Sample, deflated_sharpe
+from gauntlet.statistics import Sample, deflated_sharpe, haircut
+from gauntlet.subject import Sitting
 
-MAX_P_VALUE = 0.05
 
-
-def run_deflated_sharpe(sealed: Record, looks: int) -> Check:
-    sample = Sample.of(sealed.skill)
-    p_value = 1 - deflated_sharpe(sample, looks, 1 / sample.periods)
+def run_deflated_sharpe(sitting: Sitting) -> Check:
+    record, most = sitting.record, sitting.thresholds.max_p_value
+    sample = Sample.of(record.skill)
+    p_value = 1 - deflated_sharpe(sample, sitting.looks, 1 / sample.periods)
+    error = math.sqrt(sample.spread / sample.periods * record.days_per_year)
     reason = (
-        f"Sealed skill Sharpe is {sealed.skill_sharpe:.2f}. At look {looks}, luck alone does as well "
-        f"with probability {p_value:.2g}."
+        f"Sealed skill Sharpe is {record.skill_sharpe:.2f} ± {1.96 * error:.2f}. At look {sitting.looks}, "
+        f"luck alone does as well with probability {p_value:.2g}."
     )
-    return Check(
-        name="deflated_sharpe",
-        value=p_value,
-        threshold=MAX_P_VALUE,
-        passed=p_value < MAX_P_VALUE,
-        reason=reason,
-        sealed=True,
-        metrics={"skill_sharpe": sealed.skill_sharpe, "looks": looks, "days": sample.periods},
+    figures = {
+        "skill_sharpe": record.skill_sharpe,
+        "standard_error": error,
+        "looks": sitting.looks,
+        "days": sample.periods,
+    }
+    return gate("deflated_sharpe", [decided("p_value", p_value, most, p_value < most, reason, **figures)])
+
+
+def with_search_deflation(check: Check, open_record: Record, trials: int, annual_variance: float) -> Check:
+    """Adds two corrections of the open result for all of a search's trials. They inform, and decide nothing."""
+    sample, days = Sample.of(open_record.skill), open_record.days_per_year
+    p_value = 1 - deflated_sharpe(sample, trials, annual_variance / days)
+    cut = haircut(sample, trials).sharpe * math.sqrt(days)
+    note = (
+        f"For comparison, deflating the open result by all {trials:,} trials gives {p_value:.2g}, and the "
+        f"Harvey-Liu haircut takes its {open_record.skill_sharpe:.2f} to {cut:.2f}."
     )
+    figures = {"trials": trials, "all_trials_p_value": p_value, "haircut_sharpe": cut}
+    return check.model_copy(update={"reason": f"{check.reason} {note}", "metrics": check.metrics | figures})

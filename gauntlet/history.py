@@ -13,7 +13,7 @@ from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest
 from gauntlet.statistics import sharpe
 
-YEAR_SECONDS = 365.25 * DAY_SECONDS
+YEAR_SECONDS = 365 * DAY_SECONDS
 _CACHE_MEGABYTES = 192
 
 
@@ -56,7 +56,7 @@ class Record:
         """Marked at every bar for one market, and daily for several."""
         if len(self.backtests) == 1:
             return self.backtests[0].max_drawdown
-        return max_drawdown(np.cumprod(1 + self.returns))
+        return max_drawdown(np.cumprod(1 + self.returns, dtype=np.float64))
 
     @property
     def trades(self) -> int:
@@ -80,31 +80,57 @@ class History:
         share = max(1, _CACHE_MEGABYTES // len(self.markets))
         return [Backtester(market, self.costs, share) for market in self.markets]
 
-    @property
-    def years(self) -> float:
-        """Of the market that has the least."""
+    @staticmethod
+    def years_from(markets: Sequence[Market], since: int) -> float:
+        """The span of bars from `since`, in the market that has the least."""
         spans = []
-        for market in self.markets:
-            stamps = market.bars.timestamp[market.bars.count_before(self.since) :]
+        for market in markets:
+            stamps = market.bars.timestamp[market.bars.count_before(since) :]
             spans.append(stamps[-1] - stamps[0] + market.bar_seconds if len(stamps) else 0)
         return float(min(spans) / YEAR_SECONDS)
 
-    def run(self, strategy: Strategy, costs: Costs | None = None) -> Record:
+    @property
+    def years(self) -> float:
+        return self.years_from(self.markets, self.since)
+
+    def run(self, strategy: Strategy, costs: Costs | None = None, skip: bool = True) -> Record:
         runs = [
-            each.run(strategy, each.market.bars.count_before(self.since), costs=costs)
-            for each in self.backtesters
+            each.run(strategy, self.start(each.market), costs=costs, skip=skip) for each in self.backtesters
         ]
         return Record(runs, self.days_per_year)
 
     def skill_returns(self, strategies: Sequence[Strategy], like: Record) -> Floats:
         """Shaped (strategies, days), on the days of `like`, which is any run over this history."""
-        programs = [strategy.program for strategy in strategies]
+        programs = self._programs(strategies)
         return like.pooled(
-            [
-                each.skill_returns(programs, each.market.bars.count_before(self.since))
-                for each in self.backtesters
-            ]
+            [each.skill_returns(programs, self.start(each.market)) for each in self.backtesters]
         )
+
+    def trades(self, strategies: Sequence[Strategy]) -> Ints:
+        programs = self._programs(strategies)
+        counts = [each.score(programs, self.start(each.market))["trades"] for each in self.backtesters]
+        return np.asarray(np.sum(counts, axis=0))
+
+    def start(self, market: Market) -> int:
+        return market.bars.count_before(self.since)
 
     def altered(self, change: Callable[[Market], Market]) -> "History":
         return History([change(market) for market in self.markets], self.costs, self.since)
+
+    def _programs(self, strategies: Sequence[Strategy]) -> list[bytes]:
+        for backtester in self.backtesters:
+            backtester.require(each for strategy in strategies for each in strategy.inputs)
+        return [strategy.program for strategy in strategies]
+
+
+def exposure(market: Market, backtest: Backtest) -> Floats:
+    """The signed value held at each bar's close, over equity. Of a hedged trade, this is the main leg."""
+    stamps, trades = backtest.timestamp, backtest.trades
+    quantities = np.array(
+        [0.0, *(each.quantity if each.side == "long" else -each.quantity for each in trades)]
+    )
+    exits = np.array([0, *(each.exit_time for each in trades)])
+    latest = np.searchsorted([each.entry_time for each in trades], stamps, side="right")
+    value = quantities[latest] * (stamps < exits[latest]) * market.bars.close[-len(stamps) :]
+    shares: Floats = np.divide(value, backtest.equity, out=np.zeros_like(value), where=backtest.equity > 0)
+    return shares

@@ -1,56 +1,122 @@
-"""The only place where a strategy is judged on sealed bars."""
+"""Where verdicts are reached and stored, and the only place where a strategy is judged on sealed bars."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from forven_core.clock import iso
-from forven_core.evidence import Check, Evidence
+from forven_core.config import GauntletConfig, Preset
+from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.bars import Market
-from forven_core.store import Store, StrategyRecord
+from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.strategies.backtester import ENGINE_VERSION
 from forven_core.strategies.language import parse
-from gauntlet.checks import undecided, verdict_of
-from gauntlet.deflated_sharpe import run_deflated_sharpe
-from gauntlet.history import History
+from forven_core.strategies.loading import earliest_seal, whole_markets
+from gauntlet.checks import first_fault, undecided, verdict_of
+from gauntlet.examination import sit
+from gauntlet.history import History, Record
+from gauntlet.score import robustness
+from gauntlet.screen import TERMINAL
+from gauntlet.subject import Sitting, Subject
 
+# Stamped on evidence. Raise it whenever a check could give the same strategy and bars another result.
+CHECKS_VERSION = "1"
 MIN_SEALED_YEARS = 1.0
-MIN_SEALED_TRADES = 30
+_RIVALS = 30  # the latest looks that a candidate is compared with
 
 
-def fingerprint(markets: Sequence[Market]) -> str:
-    return " ".join(market.fingerprint() for market in markets)
-
-
-def record_verdict(
-    store: Store, strategy_id: str, checks: list[Check], data: str, look: int | None = None
-) -> Evidence:
-    verdict, reason = verdict_of(checks)
-    evidence = Evidence(
-        strategy_id=strategy_id,
-        verdict=verdict,
-        reason=reason,
-        checks=checks,
-        data=data,
-        engine=ENGINE_VERSION,
-        look=look,
+def too_short(markets: Sequence[Market], since: int) -> Check | None:
+    """Says what is lacking when under a year of bars follows `since`. It reads only their stamps."""
+    years = History.years_from(markets, since)
+    if years >= MIN_SEALED_YEARS:
+        return None
+    reason = (
+        f"Only {years * 365:,.0f} days are sealed, from {iso(since)[:10]}, and a verdict needs a year: "
+        f"{math.ceil((MIN_SEALED_YEARS - years) * 365):,} more days of bars."
     )
-    store.evidence.put(evidence)
-    return evidence
+    return undecided("sealed_history", reason, years, MIN_SEALED_YEARS)
 
 
-def judge(store: Store, strategy: StrategyRecord, open_checks: list[Check]) -> Evidence:
-    markets = [store.markets.load(name) for name in strategy.markets]
-    data = fingerprint(markets)
-    if (stored := store.evidence.get(strategy.id, data, ENGINE_VERSION)) and stored.look:
-        return stored
-    seals = [store.markets.info(name).sealed_from for name in strategy.markets]
-    history = History(markets, strategy.costs, max(*seals, (strategy.seen_until or 0) + 1))
-    if history.years < MIN_SEALED_YEARS:
-        reason = f"Only {history.years:.2f} years are sealed, from {iso(history.since)}."
-        return record_verdict(store, strategy.id, [*open_checks, undecided("sealed_history", reason)], data)
-    look = store.looks.take(strategy.markets, strategy.id, data, "gauntlet")
-    sealed = history.run(parse(strategy.source))
-    if sealed.trades < MIN_SEALED_TRADES:
-        checks = [undecided("sealed_trades", f"It made {sealed.trades} trades on sealed bars.", sealed=True)]
-    else:
-        checks = [run_deflated_sharpe(sealed, look.number)]
-    return record_verdict(store, strategy.id, open_checks + checks, data, look.number)
+class Case:
+    """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
+
+    def __init__(self, store: Store, strategy_id: str, config: GauntletConfig) -> None:
+        self._store, self._config = store, config
+        self.stored = record = store.strategies.get(strategy_id)
+        strategy = parse(record.source)
+        self._markets = whole_markets(store, record.markets, strategy)
+        seal = earliest_seal(store, record.markets)
+        self.subject = Subject(
+            strategy, History([each.before(seal) for each in self._markets], record.costs), config
+        )
+        self._data = " ".join(market.fingerprint() for market in self._markets)
+        self._engine = f"{ENGINE_VERSION}.{CHECKS_VERSION} {config.preset} {config.capital:g}"
+
+    def verdict_so_far(self) -> Evidence | None:
+        """Evidence that a new examination could not change: from a look at these very bars, or an archived strategy's."""
+        fresh = self._store.evidence.get(self.stored.id, self._data, self._engine)
+        if fresh and fresh.look:
+            return fresh
+        return self._store.evidence.latest(self.stored.id) if self.stored.stage is Stage.ARCHIVED else None
+
+    def rivals(self) -> dict[str, Record]:
+        """By id, the open results of other strategies that have been judged on these markets' present sealed bars."""
+        found = {}
+        for look in self._store.looks.list(self.stored.markets[0])[-_RIVALS:]:
+            evidence = self._store.evidence.get(look.strategy_id, look.data, self._engine)
+            if evidence and evidence.look and look.strategy_id != self.stored.id and look.data == self._data:
+                rival = self._store.strategies.get(look.strategy_id)
+                if rival.costs == self.stored.costs:
+                    found[rival.id] = self.subject.history.run(parse(rival.source))
+        return found
+
+    def close(self, checks: Sequence[Check]) -> Evidence:
+        """Records a verdict from open bars alone."""
+        lacking = too_short(self._markets, self._sealed_from())
+        return self._record([*checks, lacking] if lacking else list(checks), None)
+
+    def judge(
+        self, checks: Sequence[Check], annotate: Callable[[Check], Check] = lambda check: check
+    ) -> Evidence:
+        """Takes the look, unless the open checks or too little sealed history already settle the matter."""
+        if first_fault(checks) or too_short(self._markets, self._sealed_from()):
+            return self.close(checks)
+        record = self.stored
+        look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
+        # Not `look.number`: a rule first seen through `backtest --unseal` may have been picked from later looks.
+        looks = max(look.number, self._store.looks.count(record.markets))
+        sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
+        return self._record([*checks, *map(annotate, sit(sitting))], look.number)
+
+    def _sealed_from(self) -> int:
+        """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""
+        seals = (self._store.markets.info(name).sealed_from for name in self.stored.markets)
+        return max(*seals, (self.stored.seen_until or 0) + 1)
+
+    def _record(self, checks: list[Check], look: int | None) -> Evidence:
+        verdict, reason = verdict_of(checks)
+        evidence = Evidence(
+            strategy_id=self.stored.id,
+            verdict=verdict,
+            reason=reason,
+            checks=checks,
+            robustness=robustness(checks),
+            data=self._data,
+            engine=self._engine,
+            look=look,
+        )
+        self._store.evidence.put(evidence)
+        if stage := self._next_stage(self._store.strategies.get(self.stored.id), evidence):
+            self._store.strategies.move(self.stored.id, stage, reason)
+        return evidence
+
+    def _next_stage(self, record: StrategyRecord, evidence: Evidence) -> Stage | None:
+        """A failure that another preset or less capital could undo is not terminal, and neither is a hold."""
+        if record.stage not in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
+            return None
+        fault = first_fault(evidence.checks)
+        final = fault and (
+            fault.name in TERMINAL or (fault.sealed and self._config.preset is not Preset.STRICT)
+        )
+        if final and evidence.verdict is Verdict.REJECTED:
+            return Stage.ARCHIVED
+        return Stage.GAUNTLET if any(check.name == "confirmation" for check in evidence.checks) else None

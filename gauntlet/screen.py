@@ -1,18 +1,84 @@
 """The quick screen: cheap reasons to drop a candidate, from one backtest on open bars."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from forven_core.evidence import Check
+from forven_core.markets.bars import Market
+from gauntlet.checks import decided, undecided
 from gauntlet.history import Record
+from gauntlet.subject import Subject
 
+TERMINAL = ("enough_trades", "plausible", "not_overfit", "distinct")
 MIN_TRADES = 30
 MAX_PLAUSIBLE_SHARPE = 15.0
+MAX_LIKENESS = 0.95
 _LUCKY_DAYS_SHARE = 0.005
+_MAX_SPIKE_SHARE = 0.002
 
 
-def quick_screen(record: Record) -> list[Check]:
-    trades = _trades(record)
-    return [trades, _plausible(record), _overfit(record)] if trades.passed else [trades]
+def quick_screen(subject: Subject) -> list[Check]:
+    """A fault in the data is a hold, and nothing else is decided until it is mended."""
+    quality = _data_quality(subject)
+    if not quality.passed:
+        return [quality]
+    trades = _trades(subject.record)
+    return [
+        quality,
+        trades,
+        *([_plausible(subject.record), _overfit(subject.record)] if trades.passed else []),
+    ]
+
+
+def distinct(record: Record, others: Mapping[str, Record]) -> Check:
+    """Whether daily returns differ enough from each of these strategies', by id. Equal texts behave equally."""
+    likeness = {other: _correlation(record, others[other]) for other in others}
+    nearest = max(likeness, key=likeness.__getitem__, default=None)
+    if nearest is None:
+        return decided("distinct", 0, MAX_LIKENESS, True, "No strategy came before it.")
+    passed = likeness[nearest] < MAX_LIKENESS
+    reason = f"Its daily returns correlate {likeness[nearest]:.2f} with those of {nearest}"
+    reason += ", the most alike." if passed else ", so it is a duplicate."
+    return decided("distinct", likeness[nearest], MAX_LIKENESS, passed, reason, nearest=nearest)
+
+
+def beyond_luck(merit: float, subject: Subject) -> Check:
+    """For a bred rule: whether its evidence pays for the choices that the search made in writing it."""
+    least = subject.thresholds.min_merit
+    passed = merit >= least
+    reason = f"A skill Sharpe of {subject.record.skill_sharpe:.2f} on open bars is " + (
+        "more than a search usually finds in noise" if passed else "no more than a search finds in noise"
+    )
+    return decided("beyond_luck", merit, least, passed, f"{reason}, for a rule of this size.")
+
+
+def _correlation(one: Record, other: Record) -> float:
+    _, here, there = np.intersect1d(one.days, other.days, assume_unique=True, return_indices=True)
+    pair = np.array([one.returns[here], other.returns[there]])
+    return float(np.corrcoef(pair)[0, 1]) if len(here) > 2 and pair.std(axis=1).all() else 0.0
+
+
+def _data_quality(subject: Subject) -> Check:
+    share, name = max((_spike_share(market), market.name) for market in subject.history.markets)
+    if share <= _MAX_SPIKE_SHARE:
+        return decided(
+            "data_quality", share, _MAX_SPIKE_SHARE, True, "The open bars show no run of bad prices."
+        )
+    reason = (
+        f"On {share:.1%} of {name}'s open bars the close leaps and comes straight back, as bad prices do. "
+        f"See `forven data check {name}`; it is held until the bars change."
+    )
+    return undecided("data_quality", reason, share, _MAX_SPIKE_SHARE)
+
+
+def _spike_share(market: Market) -> float:
+    """Of closes that move over 5%, and 25 times a usual move, and at once go nine tenths of the way back."""
+    moves = np.diff(np.log(market.bars.close))
+    if len(moves) < 2 or not moves.any():
+        return 0.0
+    out, back = np.abs(moves[:-1]), np.abs(moves[:-1] + moves[1:])
+    return float(np.mean((out > max(0.05, 25 * np.median(np.abs(moves[moves != 0])))) & (back < out / 10)))
 
 
 def _trades(record: Record) -> Check:
@@ -20,9 +86,7 @@ def _trades(record: Record) -> Check:
     reason = f"It made {record.trades:,} trades on open bars" + (
         "." if enough else ", too few to measure an edge."
     )
-    return Check(
-        name="enough_trades", value=record.trades, threshold=MIN_TRADES, passed=enough, reason=reason
-    )
+    return decided("enough_trades", record.trades, MIN_TRADES, enough, reason)
 
 
 def _plausible(record: Record) -> Check:
@@ -33,27 +97,18 @@ def _plausible(record: Record) -> Check:
         if plausible
         else "points to bad prices or missing costs, not to an edge."
     )
-    return Check(
-        name="plausible", value=ratio, threshold=MAX_PLAUSIBLE_SHARPE, passed=plausible, reason=reason
-    )
+    return decided("plausible", ratio, MAX_PLAUSIBLE_SHARPE, plausible, reason)
 
 
 def _overfit(record: Record) -> Check:
     """A fitted rule's result tends to rest on one stretch of history, or on a handful of days."""
-    halves = [record.annual(half) for half in np.array_split(record.skill, 2)]
+    first, second = (record.annual(half) for half in np.array_split(record.skill, 2))
     lucky = max(1, round(_LUCKY_DAYS_SHARE * len(record.skill)))
     trimmed = record.annual(np.sort(record.skill)[:-lucky])
-    weakest = min(*halves, trimmed)
-    figures = (
-        f"{halves[0]:.2f} and {halves[1]:.2f} in the two halves of the open bars, "
-        f"and {trimmed:.2f} without its best {lucky} days"
+    weakest = min(first, second, trimmed)
+    reason = (
+        f"Skill Sharpe is {first:.2f} and {second:.2f} in the two halves of the open bars, and {trimmed:.2f} "
+        f"without its best {lucky} days" + ("." if weakest > 0 else ", so it shows no lasting skill.")
     )
-    return Check(
-        name="not_overfit",
-        value=weakest,
-        threshold=0,
-        passed=weakest > 0,
-        reason=f"Skill Sharpe is {figures}"
-        + ("." if weakest > 0 else ", so any result rests on too little."),
-        metrics={"first_half": halves[0], "second_half": halves[1], "without_best_days": trimmed},
-    )
+    figures = {"first_half": first, "second_half": second, "without_best_days": trimmed}
+    return decided("not_overfit", weakest, 0, weakest > 0, reason, **figures)

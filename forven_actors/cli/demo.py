@@ -22,7 +22,6 @@ MISSED_EDGE = "The edge in PLANTED is real, and this campaign missed it. Another
 
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
     """Research two generated markets: pure noise, and a planted edge."""
-    from forven_actors import wording
     from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_research
     from forven_core.config import HiveConfig
     from forven_core.markets.generated import noise_market, planted_market
@@ -50,7 +49,7 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
             console.rule(f"{name}: {TRUTH[name]}", align="left", style="dim")
             show_research(result)
             console.print()
-            verdict = wording.verdict(result)
+            verdict = result.verdict
             summary.add_row(name, TRUTH[name], console.render_str(verdict, style=VERDICT_STYLES[verdict]))
         console.rule("Summary", align="left", style="dim")
         console.print(summary)

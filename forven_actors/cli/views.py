@@ -113,8 +113,8 @@ def show_research(result: ResearchResult) -> None:
         if others:
             paragraph("The best of the rest", "bold")
             _show_others(others)
-    paragraph(wording.headline(result), f"bold {VERDICT_STYLES[wording.verdict(result)]}")
-    paragraph(wording.explanation(result), gap=False)
+    paragraph(wording.headline(result), f"bold {VERDICT_STYLES[result.verdict]}")
+    paragraph(result.reason, gap=False)
     paragraph(wording.looks(result), "dim", gap=False)
     if result.report:
         console.print(f"\nReport: {result.report}", soft_wrap=True)

@@ -1,0 +1,45 @@
+"""What a search is given."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from forven_core.config import Costs, EvolutionConfig
+from forven_core.markets.bars import Market
+from forven_core.strategies.backtester import ENGINE_VERSION
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """`markets` are cut at their seal, and carry the other markets, series and calendars named here."""
+
+    markets: Sequence[Market]
+    costs: Costs
+    config: EvolutionConfig
+    others: Sequence[str] = ()
+    series: Sequence[str] = ()
+    calendars: Sequence[str] = ()
+    hedge: str | None = None
+    quotes: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [market.name for market in self.markets]
+
+    @property
+    def last_bar(self) -> int:
+        return max(int(market.bars.timestamp[-1]) for market in self.markets)
+
+    @property
+    def question(self) -> str:
+        """Equal for searches whose genomes mean the same, and so can share a population."""
+        costs = [self.costs.fee_bps + 0.0, self.costs.slippage_bps + 0.0]
+        return json.dumps(
+            [self.names, costs, self.others, self.series, self.calendars, self.hedge, self.quotes]
+        )
+
+    @cached_property
+    def data(self) -> str:
+        """Changes whenever a genome's score could."""
+        return " ".join([ENGINE_VERSION, *(market.fingerprint() for market in self.markets)])

@@ -1,0 +1,41 @@
+"""A permutation test in which the whole search is run again on each shuffle."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from evolution.ground import Ground
+from evolution.progress import Run
+from forven_actors.actors import Archipelago
+from forven_actors.measurements import Audit
+from forven_actors.results import Reporter
+from forven_actors.search import Search
+from forven_core.markets.resampled import shuffled
+from forven_core.store import Store
+
+
+def audit(
+    actors: Archipelago, store: Store, ground: Ground, run: Run, shuffles: int, report: Reporter
+) -> Audit:
+    """Every search starts from nothing, the real one too, so that all of them have the same chances."""
+    (market,) = ground.markets
+    merits: list[float] = []
+    for number in range(shuffles + 1):
+        report("Auditing", number, shuffles + 1, "shuffled bars" if number else "real bars")
+        history = shuffled(market, np.random.default_rng([run.seed, number])) if number else market
+        search = Search(actors, store, replace(ground, markets=[history]), "audit")
+        search.run(run, search.blank(), lambda *_: None, "")
+        merits.append(search.findings().best_merit)
+        search.forget()
+    rank = 1 + sum(merit >= merits[0] for merit in merits[1:])
+    real, *others = (merit if math.isfinite(merit) else None for merit in merits)
+    return Audit(
+        market=market.name,
+        generated=market.generated,
+        generations=run.generations,
+        real_merit=real,
+        shuffled_merits=others,
+        rank=rank,
+        p_value=rank / (shuffles + 1),
+    )

@@ -1,0 +1,128 @@
+"""Runs whole campaigns on markets whose truth is known, and counts the verdicts."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from forven_actors.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
+from forven_actors.results import Reporter, ResearchResult
+from forven_core.config import Costs, GauntletConfig, HiveConfig
+from forven_core.errors import ConfigError
+from forven_core.markets.bars import Market
+from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, planted_market
+from forven_core.markets.resampled import random_signs
+from forven_core.store import Store
+from forven_core.strategies.backtester import ENGINE_VERSION
+from gauntlet.examination import sit
+from gauntlet.history import History
+from gauntlet.judge import CHECKS_VERSION, Case
+from gauntlet.subject import Sitting
+
+Research = Callable[[Store, str, Costs, int], ResearchResult]  # store, market, costs, seed
+Outcome = dict[str, Any]
+
+NULLS = ("noise", "strong_drift", "low_costs", "random_signs")
+GATES = ("deflated_sharpe", "walk_forward", "cpcv_pbo", "bootstrap_robustness", "structural_validation")
+_LOW_COSTS = Costs(fee_bps=0.1, slippage_bps=0)
+_DRIFTS = (1.5, -0.5)  # a year, in turn
+_NAME = "CALIBRATION"
+
+
+class Trial(NamedTuple):
+    kind: str
+    sharpe: float
+    seed: int
+
+
+def calibrate(
+    store: Store, plan: CalibrationPlan, config: HiveConfig, research: Research, report: Reporter
+) -> Calibration:
+    """Each market gets a scratch workspace. Only its outcome is kept in `store`, for resuming."""
+    for sharpe in plan.sharpes:
+        if not 0 < sharpe <= MAX_SHARPE:
+            raise ConfigError(
+                f"A planted Sharpe of {sharpe:g} is out of range. Give one above 0, up to {MAX_SHARPE:g}."
+            )
+    real = store.markets.load(plan.real_market) if plan.real_market else None
+    settings = config.model_dump_json(include={"costs", "evolution", "gauntlet"})
+    versions = (metadata.version("forven-actors"), ENGINE_VERSION, CHECKS_VERSION)
+    trials, outcomes = list(_trials(plan)), {}
+    for done, trial in enumerate(trials):
+        report("Calibrating", done, len(trials), trial.kind.replace("_", " "))
+        source = real.fingerprint() if real and trial.kind == "random_signs" else plan.years
+        key = json.dumps(["calibration", versions, settings, plan.campaigns, source, trial])
+        if not (outcome := store.checkpoints.load(key)):
+            started = time.perf_counter()
+            costs = _LOW_COSTS if trial.kind == "low_costs" else config.costs
+            outcome = _outcome(
+                _market(trial, plan, costs, real), costs, plan.campaigns, config.gauntlet, research
+            )
+            outcome["seconds"] = time.perf_counter() - started
+            store.checkpoints.save(key, outcome)
+        outcomes[trial] = outcome
+    report("Calibrating", len(trials), len(trials), "")
+    seconds = sum(outcome["seconds"] for outcome in outcomes.values()) / max(len(trials), 1)
+    return Calibration(plan=plan, rows=list(_rows(outcomes)), seconds_per_market=seconds)
+
+
+def _trials(plan: CalibrationPlan) -> Iterator[Trial]:
+    """Kinds take turns, so that a run cut short has some of each. No two markets share their noise."""
+    for number in range(max(plan.nulls, plan.edges)):
+        seed = 1000 * (plan.first_seed + number)
+        for place, kind in enumerate(NULLS if plan.real_market else NULLS[:-1]):
+            if number < plan.nulls:
+                yield Trial(kind, 0.0, seed + place)
+        for level, sharpe in enumerate(plan.sharpes if number < plan.edges else ()):
+            for place, family in enumerate(FAMILIES):
+                yield Trial(family, sharpe, seed + 10 * (level + 1) + place)
+
+
+def _market(trial: Trial, plan: CalibrationPlan, costs: Costs, real: Market | None) -> Market:
+    if trial.sharpe:
+        return planted_market(
+            _NAME, trial.seed, family=trial.kind, sharpe=trial.sharpe, years=plan.years, costs=costs
+        )
+    if real and trial.kind == "random_signs":
+        return replace(random_signs(real, np.random.default_rng(trial.seed)), name=_NAME, generated=True)
+    drift = _DRIFTS[trial.seed // 1000 % 2] if trial.kind == "strong_drift" else 0.0
+    return noise_market(_NAME, trial.seed, years=plan.years, drift=drift)
+
+
+def _outcome(
+    market: Market, costs: Costs, campaigns: int, config: GauntletConfig, research: Research
+) -> Outcome:
+    with tempfile.TemporaryDirectory(prefix="forven-calibration-") as home, Store(Path(home)) as scratch:
+        seal = scratch.markets.add(market).sealed_from
+        results = [research(scratch, _NAME, costs, seed) for seed in range(campaigns)]
+        best = results[0].candidates[:1]
+        checks = best[0].checks if best else []
+        if best and not best[0].look:
+            subject = Case(scratch, best[0].id, config).subject
+            checks = sit(Sitting(subject, History([market], costs, seal), looks=1))
+        return {
+            "certified": any(result.certified for result in results),
+            "looks": results[-1].looks,
+            "passed": [check.name for check in checks if check.passed and check.name in GATES],
+            "reason": results[0].reason,
+        }
+
+
+def _rows(outcomes: dict[Trial, Outcome]) -> Iterator[CalibrationRow]:
+    for sharpe in sorted({trial.sharpe for trial in outcomes}):
+        level = [trial for trial in outcomes if trial.sharpe == sharpe]
+        for kind in [*dict.fromkeys(trial.kind for trial in level), "all"]:
+            chosen = [outcomes[trial] for trial in level if kind in (trial.kind, "all")]
+            yield CalibrationRow(
+                kind=kind,
+                sharpe=sharpe,
+                certified=Rate.count([each["certified"] for each in chosen]),
+                looked=Rate.count([each["looks"] > 0 for each in chosen]),
+                gates={gate: Rate.count([gate in each["passed"] for each in chosen]) for gate in GATES},
+            )

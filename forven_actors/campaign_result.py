@@ -1,0 +1,60 @@
+"""Sums up a research campaign, and writes its report."""
+
+import itertools
+from collections.abc import Sequence
+
+from forven_actors.results import Candidate, FunnelStep, ResearchResult, SearchResult
+from forven_core.evidence import Verdict
+from forven_core.store import Store
+from forven_core.strategies.language import parse
+from forven_core.strategies.loading import open_markets, whole_markets
+from gauntlet.history import History
+from gauntlet.judge import too_short
+from gauntlet.presets import Thresholds
+
+
+def campaign_result(
+    store: Store,
+    searched: SearchResult,
+    funnel: Sequence[FunnelStep],
+    candidates: Sequence[Candidate],
+    obstacle: str = "",
+) -> ResearchResult:
+    """`obstacle` is why no search could be made, if none was."""
+    if candidates:
+        verdict, reason = candidates[0].verdict, candidates[0].reason
+    else:
+        markets = [store.markets.load(name) for name in searched.markets]
+        short = too_short(markets, int(searched.sealed_from.timestamp()))
+        lacking = " ".join(filter(None, [obstacle, short.reason if short else ""]))
+        verdict = Verdict.INCONCLUSIVE if lacking else Verdict.REJECTED
+        reason = lacking or "The search found no rule that trades often enough to be tested."
+    return ResearchResult(
+        **dict(searched),
+        verdict=verdict,
+        reason=reason,
+        looks=store.looks.count(searched.markets),
+        workspace_looks=store.looks.total(),
+        expected_false_certificates=Thresholds.max_p_value * store.looks.ledgers_used(),
+        funnel=list(funnel),
+        candidates=list(candidates),
+        report=None,
+    )
+
+
+def with_report(store: Store, result: ResearchResult) -> ResearchResult:
+    """Only a candidate that has taken a look is drawn past the seal."""
+    from forven_actors.report import write_report
+
+    backtests = {}
+    for each in result.candidates:
+        strategy = parse(each.source)
+        markets = (whole_markets if each.look else open_markets)(store, result.markets, strategy)
+        backtests[each.id] = History(markets, result.costs).run(strategy).backtests
+    folder = store.home / "reports"
+    folder.mkdir(exist_ok=True)
+    paths = (folder / f"research-{number:04}.html" for number in itertools.count(1))
+    path = next(each for each in paths if not each.exists())
+    result = result.model_copy(update={"report": path})
+    write_report(path, result, backtests)
+    return result

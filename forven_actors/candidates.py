@@ -1,0 +1,45 @@
+"""Stored strategies with their verdicts, as callers see them."""
+
+from forven_actors.results import Candidate
+from forven_core.evidence import Evidence
+from forven_core.store import Store
+from forven_core.strategies.language import Strategy
+from gauntlet.judge import Case
+
+
+def tuned_case(store: Store, case: Case, best: Strategy) -> Case:
+    """The case of `best`: a new version whose parameters were fitted on the open bars, unless nothing changed."""
+    old = case.stored
+    if best.version == old.version:
+        return case
+    seen_until = max(int(market.bars.timestamp[-1]) for market in case.subject.history.markets)
+    metrics = {key: old.metrics[key] for key in old.metrics.keys() & {"complexity"}}
+    new = store.strategies.add(
+        best.source,
+        best.version,
+        old.markets,
+        old.costs,
+        origin="tuning",
+        seen_until=seen_until,
+        parent_id=old.id,
+        metrics=metrics,
+    )
+    return Case(store, new.id, case.subject.config)
+
+
+def candidate(case: Case, evidence: Evidence) -> Candidate:
+    record, stored = case.subject.record, case.stored
+    scores = [each.score([case.subject.strategy.program])[0] for each in case.subject.history.backtesters]
+    means = {
+        name: float(sum(score[name] for score in scores) / len(scores))
+        for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown")
+    }
+    return Candidate(
+        id=stored.id,
+        source=stored.source,
+        **means,
+        trades=record.trades // len(scores),
+        complexity=stored.metrics.get("complexity"),
+        **evidence.model_dump(include={"verdict", "reason", "robustness", "look"}),
+        checks=evidence.checks,
+    )

@@ -1,0 +1,49 @@
+"""The gauntlet for one strategy of a person's choosing. It is quick enough to need no cluster."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from forven_actors.backtesting import register, resolve
+from forven_actors.candidates import candidate, tuned_case
+from forven_actors.results import Candidate
+from forven_core.config import Costs, GauntletConfig
+from forven_core.errors import ForvenError
+from forven_core.store import Store
+from forven_core.strategies.loading import open_markets
+from gauntlet.checks import first_fault
+from gauntlet.examination import prepare
+from gauntlet.history import History
+from gauntlet.judge import Case
+from gauntlet.screen import distinct, quick_screen
+
+
+def run_gauntlet(
+    strategy: str | Path,
+    markets: Sequence[str] | None = None,
+    *,
+    costs: Costs | None = None,
+    config: GauntletConfig | None = None,
+    tune: bool = False,
+    store: Store | None = None,
+) -> Candidate:
+    """Judge a strategy (a file, a stored id or its text). It takes a look only if it passes on open bars.
+
+    With `tune`, its best parameters are applied first, and the verdict is of that new version.
+    """
+    with nullcontext(store) if store else Store() as workspace:
+        rule, known = resolve(strategy, workspace)
+        names = [markets] if isinstance(markets, str) else list(markets or (known.markets if known else ()))
+        if not names:
+            raise ForvenError("No market was given. Give --market NAME.")
+        costs = costs or (known.costs if known else Costs())
+        History(open_markets(workspace, names, rule), costs).run(rule)  # a rule that cannot run is not stored
+        case = Case(workspace, register(workspace, rule, names, costs, known).id, config or GauntletConfig())
+        if earlier := case.verdict_so_far():
+            return candidate(case, earlier)
+
+        checks = [*quick_screen(case.subject), distinct(case.subject.record, case.rivals())]
+        if not first_fault(checks):
+            best, more = prepare(case.subject, tune)
+            case, checks = tuned_case(workspace, case, best), checks + more
+        return candidate(case, case.verdict_so_far() or case.judge(checks))

@@ -1,0 +1,54 @@
+"""Gate 4: does the result survive resampling, beat its own positions mistimed, and bear a storm?"""
+
+import numpy as np
+
+from forven_core.evidence import Check
+from forven_core.markets.bars import Floats
+from gauntlet.checks import decided, gate
+from gauntlet.stress import stress
+from gauntlet.subject import Sitting
+
+RESAMPLES = 2000
+
+
+def run_bootstrap_robustness(sitting: Sitting) -> Check:
+    limits, returns = sitting.thresholds, sitting.record.skill
+    block = max(1, round(len(returns) ** (1 / 3)))
+    positive = float(np.mean(resampled_means(returns, block, RESAMPLES, np.random.default_rng(0)) > 0))
+    beaten = sitting.shifts.share_beaten()
+    return gate(
+        "bootstrap_robustness",
+        [
+            decided(
+                "bootstrap",
+                positive,
+                limits.min_positive_share,
+                positive > limits.min_positive_share,
+                f"Skill Sharpe is positive in {positive:.1%} of block resamples of the sealed days.",
+                mean_block_days=block,
+            ),
+            decided(
+                "timing",
+                beaten,
+                limits.min_shifts_beaten,
+                beaten >= limits.min_shifts_beaten,
+                f"Its timing beats {beaten:.1%} of shifts of the same positions.",
+            ),
+            *stress(sitting.subject),
+        ],
+    )
+
+
+def resampled_means(returns: Floats, mean_block: float, count: int, rng: np.random.Generator) -> Floats:
+    """The stationary bootstrap (Politis and Romano 1994), adding up whole blocks from running sums."""
+    rows = len(returns)
+    running = np.concatenate([[0], np.cumsum(np.tile(returns, 2))])
+    totals, left = np.zeros(count), np.full(count, rows)
+    while left.any():
+        starts, lengths = (
+            rng.integers(rows, size=count),
+            np.minimum(rng.geometric(1 / mean_block, count), left),
+        )
+        totals += running[starts + lengths] - running[starts]
+        left -= lengths
+    return totals / rows

@@ -1,0 +1,61 @@
+"""The order of the checks. All that can be decided on open bars is decided before a look is spent."""
+
+from dataclasses import replace
+
+from forven_core.evidence import Check
+from forven_core.strategies.language import Strategy
+from gauntlet import readiness
+from gauntlet.bootstrap import run_bootstrap_robustness
+from gauntlet.checks import undecided
+from gauntlet.cpcv import run_cpcv_pbo
+from gauntlet.deflated_sharpe import run_deflated_sharpe
+from gauntlet.stress import stress
+from gauntlet.structural import capacity, hypothesis, run_structural_validation
+from gauntlet.subject import Sitting, Subject
+from gauntlet.walk_forward import run_walk_forward
+
+MIN_SEALED_TRADES = 30
+GATES = (
+    run_deflated_sharpe,
+    run_walk_forward,
+    run_cpcv_pbo,
+    run_bootstrap_robustness,
+    run_structural_validation,
+)
+
+
+def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
+    """The readiness steps, and the gates' parts that need no sealed bar.
+
+    With `tune`, the best parameters are applied, and the later checks are of that new version, which is returned.
+    """
+    sweep = readiness.timeframe_sweep(subject)
+    best, optimised = readiness.optimise(subject)
+    if tune and best != subject.strategy:
+        subject = replace(subject, strategy=best)
+    return subject.strategy, [
+        sweep,
+        optimised,
+        readiness.confirmation(subject),
+        readiness.monte_carlo(subject),
+        readiness.parameter_jitter(subject),
+        readiness.cost_stress(subject),
+        readiness.regime_split(subject),
+        *stress(subject),
+        hypothesis(subject),
+        capacity(subject),
+    ]
+
+
+def sit(sitting: Sitting) -> list[Check]:
+    """All five gates. They are one look between them, so none is skipped when another fails."""
+    trades, years = sitting.record.trades, sitting.history.years
+    if trades >= MIN_SEALED_TRADES:
+        return [run(sitting) for run in GATES]
+    wait = (
+        f" At that pace it needs {(MIN_SEALED_TRADES / trades - 1) * years * 365:,.0f} more days."
+        if trades
+        else ""
+    )
+    reason = f"It made {trades} trades on sealed bars, and a verdict needs {MIN_SEALED_TRADES}.{wait}"
+    return [undecided("sealed_trades", reason, trades, MIN_SEALED_TRADES).model_copy(update={"sealed": True})]

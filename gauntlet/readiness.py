@@ -1,0 +1,154 @@
+"""The readiness steps. They read open bars only, so a candidate that fails one has cost no look."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from forven_core.config import Costs
+from forven_core.errors import DataError
+from forven_core.evidence import Check
+from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.joins import higher_bars
+from forven_core.markets.timeframe import timeframe_label
+from forven_core.strategies.language import Strategy, parse
+from gauntlet.checks import decided, undecided
+from gauntlet.history import History
+from gauntlet.statistics import sharpe
+from gauntlet.subject import Subject
+from gauntlet.tuning import REFIT_SPAN, refit
+
+JITTER_SPAN = 0.10
+_TIMEFRAMES = (300, 900, 3600, 7200, 14_400, DAY_SECONDS, 7 * DAY_SECONDS)
+_FEWEST_BARS = 500
+_PATHS = 1000
+_MAX_DRAWS = 4_000_000
+
+
+def timeframe_sweep(subject: Subject) -> Check:
+    """The same rule on the next two longer bars. An edge need not carry over, but one timeframe must have it."""
+    history, own = subject.history, max(market.bar_seconds for market in subject.history.markets)
+    bars = min(len(market.bars) * market.bar_seconds for market in history.markets)
+    found = {timeframe_label(own): subject.record.skill_sharpe}
+    for seconds in [
+        each for each in _TIMEFRAMES if each > own and not each % own and bars / each >= _FEWEST_BARS
+    ][:2]:
+        with suppress(DataError):  # the rule itself reads bars that these do not add up to
+            longer = history.altered(partial(_on_longer_bars, seconds=seconds))
+            found[timeframe_label(seconds)] = longer.run(subject.strategy).skill_sharpe
+    best, least = max(found, key=found.__getitem__), subject.thresholds.min_open_sharpe
+    reason = "Skill Sharpe is " + ", ".join(f"{value:.2f} on {name} bars" for name, value in found.items())
+    reason += "." if found[best] > least else ": too weak on each."
+    return decided(
+        "timeframe_sweep", found[best], least, found[best] > least, reason, skill_sharpe=found, best=best
+    )
+
+
+def _on_longer_bars(market: Market, seconds: int) -> Market:
+    others = {
+        name: _on_longer_bars(other, seconds) if other.bar_seconds == market.bar_seconds else other
+        for name, other in market.others.items()
+    }
+    return replace(market, bars=higher_bars(market, seconds), bar_seconds=seconds, others=others)
+
+
+def optimise(subject: Subject) -> tuple[Strategy, Check]:
+    """The best-founded parameters within a quarter of the present ones, which may be those very ones."""
+    variants = subject.knobs.variants(48, REFIT_SPAN)
+    returns = subject.history.skill_returns(variants, subject.record)
+    chosen = refit(returns)
+    before, after = (subject.record.annual(returns[row]) for row in (0, chosen))
+    best, least = variants[chosen], subject.thresholds.min_open_sharpe
+    changes = {
+        name: value for name, value in best.parameters.items() if value != subject.strategy.parameters[name]
+    }
+    listed = ", ".join(f"{name} = {value:g}" for name, value in changes.items()) or "other numbers"
+    reason = (
+        f"Of {len(variants)} settings, the middle of the best is {listed}: skill Sharpe {after:.2f}, from {before:.2f}."
+        if chosen
+        else f"Of {len(variants)} settings, its own is the middle of the best, with skill Sharpe {before:.2f}."
+    )
+    return best, decided(
+        "parameter_optimisation", after, least, after > least, reason, before=before, parameters=changes
+    )
+
+
+def confirmation(subject: Subject) -> Check:
+    """The stored text, read afresh and stepped through every bar as an agent would, must give the same trades."""
+    history, record, least = subject.history, subject.record, subject.thresholds.min_open_sharpe
+    stepped = History(history.markets, history.costs).run(parse(subject.strategy.text), skip=False)
+    same = all(
+        one.trades == other.trades for one, other in zip(record.backtests, stepped.backtests, strict=True)
+    )
+    reason = (
+        f"Stepped bar by bar it makes the same {stepped.trades:,} trades, with skill Sharpe {stepped.skill_sharpe:.2f}."
+        if same
+        else "Stepped bar by bar it trades differently, which is a fault in the engine. Please report it."
+    )
+    return decided("confirmation", stepped.skill_sharpe, least, same and stepped.skill_sharpe > least, reason)
+
+
+def monte_carlo(subject: Subject) -> Check:
+    """Histories of as many trades, drawn with replacement."""
+    record = subject.record
+    gains = np.array([trade.net_return for each in record.backtests for trade in each.trades]) / len(
+        record.backtests
+    )
+    paths = max(100, min(_PATHS, _MAX_DRAWS // len(gains)))
+    draws = np.random.default_rng(0).choice(
+        np.log(np.maximum(1 + gains, 1e-12)).astype(np.float32), (paths, len(gains))
+    )
+    levels = np.cumsum(draws, axis=1)
+    falls = 1 - np.exp((levels - np.maximum.accumulate(np.maximum(levels, 0), axis=1)).min(axis=1))
+    chance, bad_fall = float(np.mean(levels[:, -1] <= 0)), float(np.quantile(falls, 0.95))
+    most = subject.thresholds.max_loss_chance
+    reason = (
+        f"With its trades redrawn {paths:,} times, {chance:.1%} of histories lose money, "
+        f"and one in twenty falls {bad_fall:.0%} or more."
+    )
+    return decided("monte_carlo", chance, most, chance < most, reason, drawdown_95=bad_fall)
+
+
+def parameter_jitter(subject: Subject) -> Check:
+    own, *near = subject.knobs.variants(20, JITTER_SPAN)
+    least = subject.thresholds.min_jitter_retention
+    if not near:
+        return decided("parameter_jitter", 1, least, True, "It has no number that a 10% change would move.")
+    returns = subject.history.skill_returns([own, *near], subject.record)
+    ratios = sharpe(returns, subject.record.days_per_year)
+    kept = float(np.median(ratios[1:]) / ratios[0]) if ratios[0] > 0 else 0.0
+    reason = f"With its numbers moved by up to 10%, it typically keeps {kept:.0%} of its skill Sharpe."
+    return decided(
+        "parameter_jitter", kept, least, kept >= least, reason, worst_skill_sharpe=float(ratios.min())
+    )
+
+
+def cost_stress(subject: Subject) -> Check:
+    """Mean return falls almost in a straight line with fees, so two runs place the break-even cost."""
+    costs, record = subject.history.costs, subject.record
+    paid = costs.fee_bps + costs.slippage_bps
+    extra = max(paid, 1.0)
+    dearer = subject.history.run(
+        subject.strategy,
+        Costs.model_construct(fee_bps=costs.fee_bps + extra, slippage_bps=costs.slippage_bps),
+    )
+    margins = [
+        before.mean() / max(before.mean() - after.mean(), 1e-18)
+        for before, after in ((record.skill, dearer.skill), (record.returns, dearer.returns))
+    ]
+    break_even, least = max(0.0, paid + extra * float(min(margins))), subject.thresholds.min_cost_cover * paid
+    reason = (
+        f"It breaks even at {break_even:.1f} bps a side, against {paid:g} paid. "
+        f"At {paid + extra:g} bps its skill Sharpe is {dearer.skill_sharpe:.2f}."
+    )
+    return decided(
+        "cost_stress", break_even, least, break_even > least, reason, stressed_sharpe=dearer.skill_sharpe
+    )
+
+
+def regime_split(subject: Subject) -> Check:
+    if not subject.regimes.names:
+        return undecided("regime_split", "There are too few open days to tell regimes apart; 100 are needed.")
+    split = subject.regimes.split(subject.history.markets[0], subject.record)
+    return split.check("regime_split", subject.thresholds.min_regimes, "open")

@@ -1,0 +1,77 @@
+"""Kinds of market weather, fitted on open bars. A day's label comes only from the days before it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from forven_core.evidence import Check
+from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Market
+from gauntlet.checks import decided
+from gauntlet.history import Record
+
+REGIMES = 4
+_WINDOW_DAYS = 20
+_FEWEST_DAYS = 20  # a profit in a regime rarer than this does not count
+
+
+class Split(NamedTuple):
+    """For each regime by name: its days, and the strategy's compound return over them."""
+
+    days: dict[str, int]
+    returns: dict[str, float]
+
+    def check(self, name: str, least: int, bars: str) -> Check:
+        good = sum(value > 0 and self.days[regime] >= _FEWEST_DAYS for regime, value in self.returns.items())
+        listed = ", ".join(
+            f"{value:+.0%} when {regime}" for regime, value in self.returns.items() if self.days[regime]
+        )
+        reason = f"On {bars} bars it profits in {good} of {len(self.returns)} regimes: {listed}."
+        return decided(name, good, least, good >= least, reason, days=self.days, returns=self.returns)
+
+
+class Regimes:
+    """k-means on each day's trailing volatility and trend. `names` is empty when there are too few days."""
+
+    def __init__(self, market: Market) -> None:
+        from sklearn.cluster import KMeans  # slow to import, and most commands never need it
+
+        features = _features(market)[1]
+        self.names: list[str] = []
+        if len(np.unique(features, axis=0)) < REGIMES * _FEWEST_DAYS:
+            return
+        self._mean, self._scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-12)
+        self._model = KMeans(REGIMES, n_init=3, random_state=0).fit((features - self._mean) / self._scale)
+        for volatility, trend in self._model.cluster_centers_:
+            weather = "stormy" if volatility > 0.35 else "calm" if volatility < -0.35 else "ordinary"
+            name = f"{weather} and {'rising' if trend > 0.35 else 'falling' if trend < -0.35 else 'level'}"
+            self.names.append(f"{name} ({len(self.names) + 1})" if name in self.names else name)
+
+    def labels(self, market: Market, days: Ints) -> Ints:
+        """A regime number for each of these days' opening stamps; -1 while the window fills."""
+        known_from, features = _features(market)
+        if not self.names or not len(features):
+            return np.full(len(days), -1)
+        numbers = np.append(self._model.predict((features - self._mean) / self._scale), -1)
+        return np.asarray(numbers[np.searchsorted(known_from, days, side="right") - 1], np.int64)
+
+    def split(self, market: Market, record: Record) -> Split:
+        labels = self.labels(market, record.days)
+        chosen = {name: record.returns[labels == number] for number, name in enumerate(self.names)}
+        return Split(
+            {name: len(returns) for name, returns in chosen.items()},
+            {name: float(np.prod(1 + returns) - 1) for name, returns in chosen.items()},
+        )
+
+
+def _features(market: Market) -> tuple[Ints, Floats]:
+    """When each row becomes known, and rows of log volatility and of trend in deviations."""
+    day = market.bars.timestamp // DAY_SECONDS
+    last = np.flatnonzero(np.diff(day, append=day[-1] + 1))
+    moves = np.diff(np.log(market.bars.close[last]))
+    if len(moves) < _WINDOW_DAYS:
+        return np.empty(0, np.int64), np.empty((0, 2))
+    windows = sliding_window_view(moves, _WINDOW_DAYS)
+    deviation = np.maximum(windows.std(axis=1), 1e-6)
+    trend = np.clip(windows.mean(axis=1) / deviation, -1, 1)
+    return (day[last][_WINDOW_DAYS:] + 1) * DAY_SECONDS, np.column_stack([np.log(deviation), trend])

@@ -1,0 +1,39 @@
+"""The robustness score, from 0 to 100. It ranks strategies, and decides nothing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from forven_core.evidence import Check
+
+
+class Part(NamedTuple):
+    check: str
+    path: tuple[str, ...]  # into its metrics; empty for its value
+    nothing: float  # the figure that earns no points
+    full: float
+    points: float
+
+
+# Sealed bars carry most of the weight. A check that was not run earns nothing.
+PARTS = (
+    Part("deflated_sharpe", ("skill_sharpe",), 0, 4, 30),
+    Part("walk_forward", ("ratio", "value"), 0, 1, 15),
+    Part("cpcv_pbo", (), 0.5, 0, 10),
+    Part("bootstrap_robustness", ("timing", "value"), 0.5, 1, 5),
+    Part("structural_validation", ("regimes", "value"), 0, 4, 10),
+    Part("not_overfit", (), 0, 3, 8),
+    Part("parameter_jitter", (), 0.4, 1, 8),
+    Part("cost_stress", ("stressed_sharpe",), 0, 3, 8),
+    Part("drawdown", (), 0.5, 0.05, 6),
+)
+
+
+def robustness(checks: Sequence[Check]) -> float:
+    by_name, total = {check.name: check for check in checks if check.decided}, 0.0
+    for part in PARTS:
+        if check := by_name.get(part.check):
+            figure: Any = check.metrics if part.path else check.value
+            for key in part.path:
+                figure = figure[key]
+            total += part.points * min(1, max(0, (figure - part.nothing) / (part.full - part.nothing)))
+    return round(total, 1)

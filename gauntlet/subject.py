@@ -1,0 +1,58 @@
+"""What the checks are handed. All of it is worked out from a strategy and bars, never supplied by a caller."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from forven_core.config import GauntletConfig
+from forven_core.strategies.language import Strategy
+from gauntlet.history import History, Record
+from gauntlet.presets import PRESETS, Thresholds
+from gauntlet.regimes import Regimes
+from gauntlet.shifts import Shifts
+from gauntlet.tuning import Knobs
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A strategy on its open bars."""
+
+    strategy: Strategy
+    history: History
+    config: GauntletConfig
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return PRESETS[self.config.preset]
+
+    @cached_property
+    def record(self) -> Record:
+        return self.history.run(self.strategy)
+
+    @cached_property
+    def knobs(self) -> Knobs:
+        return Knobs(self.strategy, self.history)
+
+    @cached_property
+    def regimes(self) -> Regimes:
+        return Regimes(self.history.markets[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Sitting:
+    """One look: a frozen subject, every bar with trading from the seal on, and the looks taken there so far."""
+
+    subject: Subject
+    history: History
+    looks: int
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.subject.thresholds
+
+    @cached_property
+    def record(self) -> Record:
+        return self.history.run(self.subject.strategy)
+
+    @cached_property
+    def shifts(self) -> Shifts:
+        return Shifts(self.history, self.subject.strategy)

@@ -1,0 +1,62 @@
+"""Gate 2: does the rule keep working when its parameters are refitted as time goes by?"""
+
+import numpy as np
+
+from forven_core.clock import iso
+from forven_core.evidence import Check
+from gauntlet.checks import decided, gate
+from gauntlet.history import History
+from gauntlet.subject import Sitting
+from gauntlet.tuning import REFIT_SPAN, refit
+
+WINDOWS = 5
+
+
+def run_walk_forward(sitting: Sitting) -> Check:
+    """The sealed bars are cut into test windows, each traded with parameters refitted on all earlier bars.
+
+    Each setting is run once over the whole history, and a window takes its days from the setting chosen for
+    it. No day's return depends on a later day, so this equals refitting as the windows arrive.
+    """
+    subject, limits = sitting.subject, sitting.thresholds
+    whole = History(sitting.history.markets, sitting.history.costs)
+    record, variants = whole.run(subject.strategy), subject.knobs.variants(32, REFIT_SPAN)
+    returns = whole.skill_returns(variants, record)
+
+    tested, windows = [], []
+    for days in np.array_split(np.flatnonzero(record.days >= sitting.history.since), WINDOWS):
+        chosen = refit(returns[:, : days[0]])
+        tested.append(returns[chosen, days])
+        windows.append(
+            {
+                "from": iso(int(record.days[days[0]])),
+                "training_sharpe": record.annual(returns[chosen, : days[0]]),
+                "test_sharpe": record.annual(tested[-1]),
+                "parameters": dict(variants[chosen].parameters),
+            }
+        )
+    forward = record.annual(np.concatenate(tested))
+    trained = float(np.mean([window["training_sharpe"] for window in windows]))  # type: ignore[arg-type]
+    ratio = forward / trained if trained > 0 else 0.0
+    how = f"Refitted for each of {WINDOWS} sealed windows" if len(variants) > 1 else "With no number to refit"
+    return gate(
+        "walk_forward",
+        [
+            decided(
+                "out_of_sample",
+                forward,
+                limits.min_forward_sharpe,
+                forward > limits.min_forward_sharpe,
+                f"{how}, its skill Sharpe out of sample is {forward:.2f}.",
+                windows=windows,
+            ),
+            decided(
+                "ratio",
+                ratio,
+                limits.min_forward_ratio,
+                ratio > limits.min_forward_ratio,
+                f"Out of sample it keeps {ratio:.0%} of the {trained:.2f} that it had in training.",
+                in_sample=trained,
+            ),
+        ],
+    )
