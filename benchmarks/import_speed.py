@@ -78,7 +78,8 @@ def measure(kind: str, rows: int) -> None:
         # Written by another process, because a child starts with its parent's peak memory.
         with ProcessPoolExecutor(1) as pool:
             path = pool.submit(write, kind, rows, Path(scratch)).result()
-        command = [Path(sys.executable).with_name("forven"), "data", "import", path, "--name", "M", "--json"]
+        forven = str(Path(sys.executable).with_name("forven"))
+        command = [forven, "data", "import", str(path), "--name", "M", "--json"]
         started = time.perf_counter()
         with subprocess.Popen(
             command, env={**os.environ, "FORVEN_HOME": f"{scratch}/home"}, stdout=subprocess.PIPE

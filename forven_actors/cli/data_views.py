@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 NO_MARKETS = "No markets yet. Add one with `forven data import FILE --name NAME`."
 _LISTED = 3
 _SHARPES = (2, 3)
-_SIGNIFICANCE = 0.05
-_YEARS_FOR_A_VERDICT = 1.0
 
 
 def say(lines: Iterable[str]) -> None:
@@ -122,14 +120,14 @@ def power(info: "MarketInfo") -> dict[str, float]:
 
     An estimate over y years is taken as normal, with a deviation of 1 / sqrt(y).
     """
+    from gauntlet.judge import MIN_SEALED_YEARS
+    from gauntlet.presets import Thresholds
     from gauntlet.statistics import expected_best
 
     normal, years = NormalDist(), info.sealed_years
-    bar = normal.inv_cdf(1 - _SIGNIFICANCE) + expected_best(info.looks + 1)
+    bar = normal.inv_cdf(1 - Thresholds().max_p_value) + expected_best(info.looks + 1)
     return {
-        f"sharpe_{sharpe}": normal.cdf(sharpe * math.sqrt(years) - bar)
-        if years >= _YEARS_FOR_A_VERDICT
-        else 0.0
+        f"sharpe_{sharpe}": normal.cdf(sharpe * math.sqrt(years) - bar) if years >= MIN_SEALED_YEARS else 0.0
         for sharpe in _SHARPES
     }
 

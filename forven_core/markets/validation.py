@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 
 # Adjusted prices are products of floats, and can miss their own high or low in the last digit.
 _ROUNDING = 1e-12
+_LARGEST_PRICE = 1e100  # so that the ratio of any two is a finite number
 
 
 def possible_rows(bars: Bars) -> Mask:
@@ -118,6 +119,8 @@ def _faults(bars: Bars) -> Iterator[tuple[Mask, str, str]]:
         yield ~np.isfinite(getattr(bars, name)), name, NOT_A_NUMBER
     for name in ("open", "high", "low", "close"):
         yield getattr(bars, name) <= 0, name, "{value} is not above zero"
+    yield bars.high > _LARGEST_PRICE, "high", "{value} is too large for a price"
+    yield bars.low < 1 / _LARGEST_PRICE, "low", "{value} is too small for a price"
     yield bars.volume < 0, "volume", "{value} is negative"
     top, bottom = bars.high * (1 + _ROUNDING), bars.low * (1 - _ROUNDING)
     yield top < bars.low, "high", "{value} is below low {low}"

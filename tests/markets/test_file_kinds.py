@@ -70,6 +70,9 @@ def file(tmp_path):
             "<DATE>\t<TIME>\t<OPEN>\t<HIGH>\t<LOW>\t<CLOSE>\t<TICKVOL>\t<VOL>\n",
             f"{{t:%Y.%m.%d,%T}},{PLAIN},0".replace(",", "\t"),
         ),
+        ("Date,Time,Open,High,Low,Close,Vol\n", f"{{t:%d-%b-%y,%H%M}},{PLAIN}"),
+        ("t,T,o,h,l,c,v\n", f"{{s}}000,{{s}}999,{PLAIN}"),
+        (f"Price,Open,High,Low,Close,Volume\nTicker{',7203.T' * 5}\nDate,,,,,\n", f"{{t:%F %T}},{PLAIN}"),
         ("time,open,high,low,close,real_volume,tick_volume\n", f"{{s}},{PLAIN},7"),
         (
             "unix,open,high,low,close,Volume USDT,Volume BTC\n",
@@ -80,6 +83,11 @@ def file(tmp_path):
 )
 def test_each_way_of_writing_a_table_gives_the_same_bars(file, header, row):
     assert rows_of(read_market(file(text(header, row)), "M")) == BARS
+
+
+def test_rows_above_the_only_header_are_kept(file):
+    lines = text("", f"{{s}},{PLAIN}").splitlines()
+    assert rows_of(read_market(file("\n".join([lines[0], HEADER, *lines[1:]])), "M")) == BARS
 
 
 def test_remarks_and_dated_blanks_are_passed_over_and_a_cut_row_is_not(file):
@@ -198,6 +206,13 @@ def test_what_could_be_misread_is_refused(file, row, cause):
         read_market(file(text(f"{HEADER}\n", row)), "M")
 
 
+def test_a_large_volume_is_not_taken_for_the_time(file):
+    rows = "".join(f"5,5,5,5,{volume}\n" for volume in (493729600, 601904800, 552160000))
+    for header in ("", "open,high,low,close,volume\n"):
+        with pytest.raises(DataError, match="no 'timestamp' column"):
+            read_market(file(header + rows), "M")
+
+
 def test_another_encoding_is_read_when_named(file):
     path = file(text("", f"{{s}},{PLAIN}").encode("utf-16"))
     with pytest.raises(DataError, match="--encoding"):
@@ -238,7 +253,7 @@ def test_the_hosts_time_zone_changes_nothing(file, tmp_path):
 
 
 def test_an_archive_that_unpacks_too_far_is_refused(file, tmp_path, monkeypatch):
-    content = text("", f"{{s}},{PLAIN}").encode() * 20_000
+    content = text(f"{HEADER}\n", f"{{s}},{PLAIN}").encode() * 20_000
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.csv", content)
     sources = [tmp_path / "a.zip", file(gzip.compress(content), "a.csv.gz")]

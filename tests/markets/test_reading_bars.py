@@ -72,6 +72,7 @@ def test_times_are_read_as_utc(csv, stamps):
         ("2020-01-01T05:00:00Z,103,102,99,101,5", "open 103 is above high 102"),
         ("2020-01-01T05:00:00Z,100,102,99,98,5", "close 98 is below low 99"),
         ("2020-01-01T05:00:00Z,100,102,0,101,5", "low 0 is not above zero"),
+        ("2020-01-01T05:00:00Z,100,1e308,99,101,5", "high 1e+308 is too large for a price"),
         ("2020-01-01T05:00:00Z,100,102,99,101,-1", "volume -1 is negative"),
         ("2020-01-01T05:00:00Z,100,102,99,,5", "close is missing"),
         ("2020-01-01T05:00:00Z,100,102,99,NaN,5", "close 'NaN' is not a finite number"),

@@ -22,7 +22,7 @@ _VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]
 def holds_candles(table: Table) -> bool:
     if not any(table.names):
         return len(numeric_columns(table)) >= len(_PRICES)
-    return any(table.find(_PRICES[name]) is not None for name in ("open", "high", "low"))
+    return sum(table.find(_PRICES[name]) is not None for name in ("open", "high", "low")) > 1
 
 
 def read_candles(

@@ -1,8 +1,10 @@
 """JSON and spreadsheets, which arrive as Python values."""
 
+import gc
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import pyarrow as pa
@@ -17,6 +19,19 @@ _MAX_SHEET_CELLS = 30_000_000
 _MAX_KEYS = 1000
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Parsed values hold no cycles, and searching a million rows for some takes longer than parsing them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collection()
 def open_json(label: str, text: str, budget: limits.Budget, *, one_a_line: bool) -> Table:
     """Rows as arrays or objects, or columns as arrays or objects, at any depth of wrapping."""
     if not text.strip():
@@ -32,6 +47,7 @@ def open_json(label: str, text: str, budget: limits.Budget, *, one_a_line: bool)
     return _from_rows(label, rows, names)
 
 
+@_no_collection()
 def open_workbook(label: str, file: IO[bytes], budget: limits.Budget) -> Table:
     """The sheet with the most rows."""
     from python_calamine import CalamineError, CalamineWorkbook
@@ -41,7 +57,8 @@ def open_workbook(label: str, file: IO[bytes], budget: limits.Budget) -> Table:
     file.seek(0)
     try:
         workbook = CalamineWorkbook.from_filelike(file)
-        sheet = max(map(workbook.get_sheet_by_name, workbook.sheet_names), key=lambda each: each.height)
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
+        sheet = max(sheets, key=lambda each: each.height)
         budget.spend(label, rows=sheet.height)
         table = _from_rows(label, sheet.to_python(skip_empty_area=False))
     except CalamineError as error:

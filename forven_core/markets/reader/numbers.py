@@ -77,6 +77,9 @@ def _decimal_mark(label: str, columns: Sequence[pa.Array]) -> str:
 def _written(column: pa.Array, mark: str) -> Floats:
     """Numbers as people write them: with thousands marks, a currency sign, or a scale such as 1.2K."""
     text, other = as_text(column), "," if mark == "." else "."
+    has_only_commas = mark == "," and not pc.any(pc.match_substring(text, ".")).as_py()
+    if has_only_commas and (plain := plain_numbers(pc.replace_substring(text, ",", "."))) is not None:
+        return plain
     # Pairs of digits are the Indian grouping, as in 12,34,567.
     whole = rf"\d+|[1-9]\d{{0,2}}(?:\{other}\d{{2,3}})*\{other}\d{{3}}"
     digits = rf"(?:(?:{whole})(?:\{mark}\d*)?|\{mark}\d+)"

@@ -32,7 +32,7 @@ def read_points(
     rows = Rows(table, options, tally, columns, other)
     prices = np.array([rows.numbers[at] for at in columns])
     blank = np.array([rows.blank(at) for at in columns])
-    if instrument is None and not _shows_chances(table, prices[:, np.isfinite(prices).all(0)]):
+    if instrument is None and not _shows_chances(table, prices):
         raise table.lacks("open", _NOT_BARS)
 
     binary = instrument in (None, Instrument.BINARY)
@@ -55,12 +55,15 @@ def read_points(
 
 def _shows_chances(table: Table, prices: Floats) -> bool:
     """Its columns are named as only chances are, or those of rival outcomes add up to about a certainty."""
-    if table.find((*aliases.CHANCE, *aliases.RESOLUTION)) is not None:
-        return bool(prices.size and np.median(prices) <= 100)
-    if len(prices) < 2 or not prices.size:
+    quoted = np.isfinite(prices)
+    if not quoted.any():
         return False
-    total = np.median(prices.sum(0)) / (100 if prices.max() > 1 else 1)
-    return bool(0.9 <= total <= 1.15)
+    if table.find((*aliases.CHANCE, *aliases.RESOLUTION)) is not None:
+        return bool(np.median(prices[quoted]) <= 100)
+    counts = quoted.sum(0)
+    totals = np.where(quoted, prices, 0).sum(0)[counts == counts.max()]
+    certainty = 100 if prices[quoted].max() > 1 else 1
+    return bool(counts.max() > 1 and 0.9 <= np.median(totals) / certainty <= 1.15)
 
 
 def usual_bar_seconds(times: Sequence[Ints]) -> int:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +48,7 @@ class Tally:
 
 def time_columns(table: Table) -> list[int]:
     """The column of times, then that of the time of day if it is apart."""
-    besides = [table.find(aliases.KNOWN_AT)]
+    known_at = table.find(aliases.KNOWN_AT)
     moment, day, clock = (table.find(each) for each in (aliases.MOMENT, aliases.DATE, aliases.CLOCK))
 
     def holds(at: int, test: Callable[[str], object]) -> bool:
@@ -56,8 +58,18 @@ def time_columns(table: Table) -> list[int]:
     def is_clock(at: int) -> bool:
         return holds(at, lambda cell: dates.time_of_day(cell) is not None and (":" in cell or at == clock))
 
+    def runs_like_time(at: int) -> bool:
+        """A large volume looks like a Unix time, but does not rise or fall steadily."""
+        cells = table.cells(at)
+        rising = sum(earlier < later for earlier, later in pairwise(cells))
+        falling = sum(earlier > later for earlier, later in pairwise(cells))
+        is_steady = (
+            min(rising, falling) <= len(cells) // 20 and aliases.key(table.names[at]) not in aliases.VOLUME
+        )
+        return holds(at, dates.starts_with_date) or (is_steady and holds(at, looks_like_time))
+
     named = [at for at in (moment, clock, day) if at is not None]
-    unnamed = (at for at in range(len(table.names)) if at not in besides and holds(at, looks_like_time))
+    unnamed = (at for at in range(len(table.names)) if at != known_at and runs_like_time(at))
     first = next((at for at in named if not is_clock(at) or named == [at]), None)
     if first is None and (first := next(unnamed, None)) is None:
         raise table.lacks("timestamp", "Give a column of dates or Unix times.")
@@ -99,9 +111,11 @@ class Rows:
         if not len(day):
             self.keep(np.zeros(0, bool), str)
             raise DataError(f"{table.label} has no usable rows. Check its separators.")
-        self.micros = read_times(table.label, day, options, *clock)
+        with ThreadPoolExecutor(1) as beside:  # Arrow lets go of the interpreter, so the two overlap.
+            times = beside.submit(read_times, table.label, day, options, *clock)
+            read = read_numbers(table.label, [self.columns[at] for at in numeric], options.decimal)
+        self.micros = times.result()
         self.time = to_seconds(self.micros)
-        read = read_numbers(table.label, [self.columns[at] for at in numeric], options.decimal)
         self.numbers: dict[int, Floats] = dict(zip(numeric, read, strict=True))
         tally.note(table.note)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from forven_core.errors import DataError
-from forven_core.markets.reader import aliases
+from forven_core.markets.reader import aliases, dates
 
 SAMPLE_ROWS = 200
-_VALUE = re.compile(r"\W{0,3}\d[\d\s.,:/+\-'TZeEKMB%]*\W?|.*\d{1,4}[-/. ]\w{1,9}[-/., ]+\d{2,4}.*")
+_NUMBER = re.compile(r"\W{0,3}\d[\d\s.,'eE+\-KMB%]*\W?")
 
 
 @dataclass
@@ -41,11 +41,13 @@ class Table:
         """The column's cells in the sample, less the blank ones."""
         return [cell for row in self.sample if (cell := row[column].strip())]
 
-    def find(self, spellings: Sequence[str], *, besides: Sequence[int | None] = ()) -> int | None:
+    def find(self, spellings: Sequence[str]) -> int | None:
         """The column with the earliest of these spellings that any has."""
         keys = [aliases.key(name) for name in self.names]
         for spelling in spellings:
-            found = [at for at, key in enumerate(keys) if key == spelling and at not in besides]
+            found = [at for at, key in enumerate(keys) if key == spelling]
+            if len(spelling) == 1 and len(found) > 1:  # Exchanges call a bar's start t, and its end T.
+                found = [at for at in found if self.names[at] == spelling] or found
             if len(found) > 1:
                 raise DataError(f"{self.label} has {len(found)} columns called '{spelling}'. Keep one.")
             if found:
@@ -65,7 +67,7 @@ class Layout(NamedTuple):
 
 def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
     """Passes over titles above the header, and rows of tickers or units below it."""
-    has_values = [any(_VALUE.fullmatch(cell.strip()[:60]) for cell in row) for row in rows]
+    has_values = list(map(_count_values, rows))
     known = [sum(aliases.key(cell) in aliases.HEADINGS for cell in row) for row in rows]
     # A line such as "Date,2024-01-31" above the table is no header, but bars may have a column called "200".
     headers = [at for at, count in enumerate(known) if count >= (3 if has_values[at] else 1)]
@@ -80,13 +82,21 @@ def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
         above = rows[start - 1] if start else []
         names = list(above) if len(above) == width and _is_mostly_filled(above) else []
     else:
-        start, names = data[0], list(rows[header])
+        names = list(rows[header])
+        # In files that were joined together, rows of data may come before the only header.
+        full = (at for at in range(header) if len(rows[at]) == width and has_values[at] > max(2, width / 2))
+        start = next(full, data[0])
         # Only blank cells may make the difference: any others would shift values under the wrong names.
         spare = [*names[width:], *(cell for at in data[:1] for cell in rows[at][len(names) :])]
         if any(cell.strip() for cell in spare):
             width = len(names)
     sample = [list(row) for row in rows[start:] if len(row) == width]
     return Layout([name.strip() for name in [*names, *[""] * width][:width]], start, sample)
+
+
+def _count_values(row: Sequence[str]) -> int:
+    cells = (cell.strip()[:60] for cell in row)
+    return sum(bool(_NUMBER.fullmatch(cell) or dates.starts_with_date(cell)) for cell in cells)
 
 
 def _is_mostly_filled(row: Sequence[str]) -> bool:

@@ -34,7 +34,7 @@ def read_times(label: str, column: pa.Array, options: Options, clock: pa.Array |
     """`clock` is the time of day, where that has a column of its own."""
     micros, local = _read(label, column, options)
     if clock is not None:
-        of_day = _each_distinct(pc.utf8_trim_whitespace(as_text(clock)), dates.time_of_day)
+        of_day = _times_of_day(pc.utf8_trim_whitespace(as_text(clock)))
         micros = np.where((micros == NO_TIME) | (of_day == NO_TIME), NO_TIME, micros + of_day * MICROS)
     known = (micros >= _FIRST_TIME * MICROS) & (micros < _LAST_TIME * MICROS)
     micros = np.where(known, micros, NO_TIME)
@@ -64,7 +64,7 @@ def wall_clock(seconds: Ints, zone: str | None) -> Ints:
 
 
 def looks_like_time(cell: str) -> bool:
-    count = re.fullmatch(r"[1-9]\d{8,18}(\.0*)?|1\.\d+[eE]\+?(09?|9|12|15|18)", cell)
+    count = re.fullmatch(r"[1-9]\d{8,18}(\.0*)?|1([,.\s]\d{3}){3,6}|1\.\d+[eE]\+?(09?|9|12|15|18)", cell)
     return bool(count or dates.starts_with_date(cell))
 
 
@@ -93,6 +93,13 @@ def _read(label: str, column: pa.Array, options: Options) -> tuple[Ints, Mask]:
             text[:100].cast(kind)  # A cast that fails is slow for every cell.
             return _read(label, text.cast(kind), options)
     return _from_text(label, text, options)
+
+
+def _times_of_day(cells: pa.Array) -> Ints:
+    """Bare digits are HH, HHMM or HHMMSS, less any leading zeros, so the longest tells which."""
+    longest = pc.max(pc.binary_length(cells)).as_py() or 0
+    left_out = "0000" if longest <= 2 else "00" if longest <= 4 else ""
+    return _each_distinct(cells, lambda cell: dates.time_of_day(cell + left_out if cell.isdigit() else cell))
 
 
 def _from_counts(counts: Floats) -> tuple[Ints, Mask]:
