@@ -16,5 +16,9 @@ evolution:
   migrate_every: 10       # generations
   migrants: 4
   min_trades_per_year: 20
-  research_generations: 60
+  research_generations: 30
   cache_megabytes: 256    # per island
+
+gauntlet:
+  preset: default         # or relaxed, or strict
+  capital: 10000

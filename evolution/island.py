@@ -51,7 +51,7 @@ class Island:
         return Epoch(
             population=[encode(genome) for genome in self._population.genomes],
             places=np.array(places, np.int64),
-            skill_sharpe=bred.scores["skill_sharpe"].copy(),
+            gross_sharpe=bred.scores["skill_sharpe"] + bred.scores["cost_sharpe"],
             repeats=repeats,
             elites=bred.elites(),
             sample=[encode(genome) for genome in bred.genomes[:: len(places) // _SAMPLED + 1]],

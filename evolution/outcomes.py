@@ -13,7 +13,7 @@ class Epoch(NamedTuple):
 
     population: list[str]  # by falling merit
     places: Ints  # in `Seen`, of each genome backtested
-    skill_sharpe: Floats  # of each
+    gross_sharpe: Floats  # the skill Sharpe of each, before costs
     repeats: int  # children that had been backtested before
     elites: list[Elite]
     sample: list[str]  # a few of the genomes backtested, whatever their scores

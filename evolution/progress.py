@@ -22,7 +22,7 @@ class Run(Model):
 
 
 class Trials(Model):
-    """The distinct genomes backtested, and the spread of their skill Sharpe ratios."""
+    """The distinct genomes backtested, and the spread of their skill Sharpe ratios before costs."""
 
     count: int = 0
     total: float = 0
@@ -65,7 +65,7 @@ class Progress(Model):
         """The progress once every island has done these generations, and the places that they added to `Seen`."""
         # Two islands may have bred one genome in the same epoch. It counts once.
         places, first = np.unique(np.concatenate([epoch.places for epoch in epochs]), return_index=True)
-        skill = np.concatenate([epoch.skill_sharpe for epoch in epochs])
+        skill = np.concatenate([epoch.gross_sharpe for epoch in epochs])
         changes = {
             "generation": self.generation + generations,
             "done": self.done + generations,

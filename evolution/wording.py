@@ -35,13 +35,19 @@ def source(genome: Genome) -> str:
             text = f"not {name}_entry"
         if not leave.slot:
             lines.append(f"{name}_exit = {text}")
-        sentences.append(f"{verb} when {when}, and holds {leave.words.format(until, **leave.numbers)}.")
+        held = leave.words.format(until, **_quoted(names[EXIT_AT]))
+        sentences.append(f"{verb} when {when}, and holds {held}.")
 
     lines += [f"{gene.slot} = {gene.template.format_map(names[at])}" for at, gene in _setting_slots(genome)]
     if extras := [gene.words.format() for gene in (root, *risk) if gene.words]:
         sentences.append(f"Uses {' and '.join(extras)}.")
     hypothesis = textwrap.fill(" ".join(sentences), 96, break_on_hyphens=False)
     return ast.unparse(ast.parse("\n".join([repr(hypothesis), *parameters, *lines]))) + "\n"
+
+
+def _quoted(names: dict[str, str]) -> dict[str, str]:
+    """Words name parameters, not their values, and so stay true when the parameters are tuned."""
+    return {hole: f"`{name}`" for hole, name in names.items()}
 
 
 def _setting_slots(genome: Genome) -> list[tuple[int, Genome]]:
@@ -67,8 +73,8 @@ def _condition(genome: Genome, at: int, side: int, names: dict[int, dict[str, st
     """The subtree at `at`, as an expression and in words."""
     gene = genome[at]
     if isinstance(gene, Clause):
-        return gene.text(side).format_map(names[at]), gene.words[side].format_map(gene.numbers)
+        return gene.text(side).format_map(names[at]), gene.words[side].format_map(_quoted(names[at]))
     children = [at + 1] if gene.arity == 1 else [at + 1, genome.searchSubtree(at + 1).stop]
     texts, words = zip(*(_condition(genome, child, side, names) for child in children), strict=True)
     text = gene.template.format(*(f"({each})" for each in texts), **names[at])
-    return text, gene.words.format(*words, **gene.numbers)
+    return text, gene.words.format(*words, **_quoted(names[at]))

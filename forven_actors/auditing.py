@@ -9,7 +9,7 @@ from evolution.ground import Ground
 from evolution.progress import Run
 from forven_actors.actors import Archipelago
 from forven_actors.measurements import Audit
-from forven_actors.results import Reporter
+from forven_actors.results import Reporter, silent
 from forven_actors.search import Search
 from forven_core.markets.resampled import shuffled
 from forven_core.store import Store
@@ -25,7 +25,7 @@ def audit(
         report("Auditing", number, shuffles + 1, "shuffled bars" if number else "real bars")
         history = shuffled(market, np.random.default_rng([run.seed, number])) if number else market
         search = Search(actors, store, replace(ground, markets=[history]), "audit")
-        search.run(run, search.blank(), lambda *_: None, "")
+        search.run(run, search.blank(), silent, "")
         merits.append(search.findings().best_merit)
         search.forget()
     rank = 1 + sum(merit >= merits[0] for merit in merits[1:])

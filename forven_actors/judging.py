@@ -44,6 +44,7 @@ def run_gauntlet(
 
         checks = [*quick_screen(case.subject), distinct(case.subject.record, case.rivals())]
         if not first_fault(checks):
-            best, more = prepare(case.subject, tune)
-            case, checks = tuned_case(workspace, case, best), checks + more
+            best, checks = prepare(case.subject, tune)
+            case = tuned_case(workspace, case, best)
+            checks.append(distinct(case.subject.record, case.rivals()))
         return candidate(case, case.verdict_so_far() or case.judge(checks))

@@ -114,7 +114,10 @@ class Campaign:
             for (case, checks), (best, more) in zip(
                 wave, prepare_all([each.case.subject for each in wave], True), strict=True
             ):
-                ready = Contender(tuned_case(self._store, case, best), checks + more)
+                ready = Contender(
+                    tuned_case(self._store, case, best),
+                    [*more, *(each for each in checks if each.name == "beyond_luck")],
+                )
                 fault = first_fault(ready.checks)
                 if fault or finalist:
                     fell[f"failed {fault.name}" if fault else "behind the finalist"] += 1

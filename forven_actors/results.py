@@ -14,6 +14,10 @@ Reporter = Callable[[str, int, int, str], None]
 """Hears of progress: a task's name, how much of it is done, the total, and a short note."""
 
 
+def silent(task: str, done: int, total: int, note: str) -> None:
+    """The reporter for work whose progress nobody watches."""
+
+
 class Member(Model):
     """A stored strategy, with its figures on the open bars. Over several markets, each is their mean."""
 

@@ -39,7 +39,9 @@ def date(time: datetime | int, style: str = "%Y-%m-%d") -> str:
 
 def label(name: str) -> str:
     """`deflated_sharpe` as `Deflated Sharpe`."""
-    words = name.replace("_", " ").replace("sharpe", "Sharpe")
+    words = name.replace("_", " ")
+    for word in ("Sharpe", "Monte Carlo", "CPCV PBO"):
+        words = words.replace(word.lower(), word)
     return words[:1].upper() + words[1:]
 
 

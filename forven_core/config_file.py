@@ -3,13 +3,15 @@
 import reprlib
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from forven_core.config import HiveConfig
 from forven_core.errors import ConfigError, did_you_mean
+
+M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 100_000
 
@@ -45,22 +47,22 @@ def load_config(path: str | Path) -> HiveConfig:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise ConfigError(f"{path}: {cause}. Give a YAML file of settings, in UTF-8.") from error
-    config = validate_config({} if settings is None else settings, str(path))
+    config = validated(HiveConfig, {} if settings is None else settings, str(path))
     if config.home is None:
         return config
     return config.model_copy(update={"home": path.absolute().parent / config.home.expanduser()})
 
 
-def validate_config(settings: object, origin: str) -> HiveConfig:
+def validated(model: type[M], settings: object, origin: str) -> M:
     """`origin` says where the settings came from, and leads any error's message."""
     try:
-        return HiveConfig.model_validate(settings)
+        return model.model_validate(settings)
     except ValidationError as error:
         first = error.errors()[0]
         keys = [str(key) for key in first["loc"]]
         name, value = ".".join(keys), reprlib.repr(first["input"])
         if first["type"] in ("extra_forbidden", "invalid_key"):
-            problem = f"there is no setting '{name}'.{_nearest_setting(keys)}"
+            problem = f"there is no setting '{name}'.{_nearest_setting(model, keys)}"
         elif first["type"] == "model_type":
             problem = f"{name or 'the top level'} is {value}. Write it as lines of 'setting: value'."
         else:
@@ -68,8 +70,8 @@ def validate_config(settings: object, origin: str) -> HiveConfig:
         raise ConfigError(f"{origin}: {problem}") from None
 
 
-def _nearest_setting(keys: Sequence[str]) -> str:
-    known = _setting_names(HiveConfig)
+def _nearest_setting(model: type[BaseModel], keys: Sequence[str]) -> str:
+    known = _setting_names(model)
     misplaced = [name for name in known if name.rpartition(".")[2] == keys[-1]]
     if misplaced:
         return f" Did you mean '{misplaced[0]}'?"

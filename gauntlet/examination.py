@@ -9,6 +9,7 @@ from gauntlet.bootstrap import run_bootstrap_robustness
 from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
+from gauntlet.screen import quick_screen
 from gauntlet.stress import stress
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.subject import Sitting, Subject
@@ -25,15 +26,16 @@ GATES = (
 
 
 def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
-    """The readiness steps, and the gates' parts that need no sealed bar.
+    """Every check on open bars: the quick screen, the readiness steps, and the gates' parts that need no look.
 
-    With `tune`, the best parameters are applied, and the later checks are of that new version, which is returned.
+    With `tune`, the best parameters are applied. That new version is the one checked, and is returned.
     """
     sweep = readiness.timeframe_sweep(subject)
     best, optimised = readiness.optimise(subject)
     if tune and best != subject.strategy:
         subject = replace(subject, strategy=best)
     return subject.strategy, [
+        *quick_screen(subject),
         sweep,
         optimised,
         readiness.confirmation(subject),

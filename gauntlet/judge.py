@@ -52,7 +52,7 @@ class Case:
         self._engine = f"{ENGINE_VERSION}.{CHECKS_VERSION} {config.preset} {config.capital:g}"
 
     def verdict_so_far(self) -> Evidence | None:
-        """Evidence that a new examination could not change: from a look at these very bars, or an archived strategy's."""
+        """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy."""
         fresh = self._store.evidence.get(self.stored.id, self._data, self._engine)
         if fresh and fresh.look:
             return fresh

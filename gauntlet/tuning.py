@@ -27,7 +27,7 @@ class Knob(NamedTuple):
 
     def at(self, shift: float) -> float:
         moved = self.value * (1 + shift * self.reach)
-        return max(1, round(moved)) if self.whole else float(f"{moved:.4g}") if shift else self.value
+        return max(1, round(moved)) if self.whole else float(f"{moved:.{3 if self.reach == 1 else 5}g}")
 
 
 class Knobs:

@@ -2,12 +2,13 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Annotated, NoReturn
 
 import typer
 
-from forven_actors.cli import backtest, data, demo, fetch, search
+from forven_actors.cli import backtest, data, demo, fetch, judge, search
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
@@ -17,7 +18,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, search.research, backtest.backtest, search.evolve, search.dream):
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    search.research,
+    backtest.backtest,
+    judge.gauntlet,
+    judge.show,
+    search.evolve,
+    search.dream,
+    judge.audit,
+    judge.calibrate,
+]
+for command in _COMMANDS:
     app.command()(command)
 data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from forven_core.config import HiveConfig
+    from forven_core.config import HiveConfig, Scope
 
 MAX_GENERATIONS = 1_000_000
 
@@ -27,14 +27,46 @@ ResearchGenerations = Annotated[
 FeeBps = Annotated[float | None, typer.Option(metavar="BPS", help="Fee a side, in basis points.")]
 SlippageBps = Annotated[float | None, typer.Option(metavar="BPS", help="Slippage a side, in basis points.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
+PresetName = Annotated[
+    str | None, typer.Option("--preset", metavar="NAME", help="relaxed, default or strict.")
+]
+Capital = Annotated[
+    float | None, typer.Option(metavar="AMOUNT", help="What a strategy must have room to trade.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with", metavar="NAME", help="A market, series or calendar that rules may read. May be repeated."
+    ),
+]
+Hedge = Annotated[str | None, typer.Option(metavar="NAME", help="Take the opposite side in this market.")]
+Quotes = Annotated[bool, typer.Option("--quotes", help="Breed resting two-sided quotes.")]
 
 
-def settings(file: Path | None, fee_bps: float | None, slippage_bps: float | None) -> "HiveConfig":
+def settings(
+    file: Path | None,
+    fee_bps: float | None = None,
+    slippage_bps: float | None = None,
+    preset: str | None = None,
+    capital: float | None = None,
+) -> "HiveConfig":
     """Flags win over the file, and the file over the defaults. Only what was asked for counts as set."""
-    from forven_core.config_file import load_config, validate_config
+    from forven_core.config import HiveConfig
+    from forven_core.config_file import load_config, validated
 
     chosen = load_config(file).model_dump(exclude_unset=True) if file else {}
-    for name, value in (("fee_bps", fee_bps), ("slippage_bps", slippage_bps)):
-        if value is not None:
-            chosen.setdefault("costs", {})[name] = value
-    return validate_config(chosen, "On the command line")
+    flags: dict[str, dict[str, object]] = {
+        "costs": {"fee_bps": fee_bps, "slippage_bps": slippage_bps},
+        "gauntlet": {"preset": preset, "capital": capital},
+    }
+    for section, values in flags.items():
+        if given := {name: value for name, value in values.items() if value is not None}:
+            chosen[section] = chosen.get(section, {}) | given
+    return validated(HiveConfig, chosen, "On the command line")
+
+
+def scope(inputs: list[str] | None, hedge: str | None, quotes: bool) -> "Scope":
+    from forven_core.config import Scope
+    from forven_core.config_file import validated
+
+    return validated(Scope, {"inputs": inputs or [], "hedge": hedge, "quotes": quotes}, "On the command line")

@@ -5,13 +5,19 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from forven_actors.cli.options import (
+    Capital,
     ConfigFile,
     FeeBps,
     Generations,
+    Hedge,
+    Inputs,
     Markets,
+    PresetName,
+    Quotes,
     ResearchGenerations,
     Seed,
     SlippageBps,
+    scope,
     settings,
 )
 from forven_actors.cli.output import Json, emit, progress
@@ -35,6 +41,9 @@ def evolve(
     markets: Markets = None,
     generations: Generations = 100,
     seed: Seed = 0,
+    inputs: Inputs = None,
+    hedge: Hedge = None,
+    quotes: Quotes = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -44,7 +53,7 @@ def evolve(
     from forven_actors.cli.views import show_search
 
     with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.evolve(generations, markets=markets, seed=seed)
+        result = hive.evolve(generations, markets=markets, seed=seed, scope=scope(inputs, hedge, quotes))
     emit(result, as_json, lambda: show_search(result))
 
 
@@ -52,6 +61,9 @@ def dream(
     markets: Markets = None,
     generations: Generations = 10_000,
     seed: Seed = 0,
+    inputs: Inputs = None,
+    hedge: Hedge = None,
+    quotes: Quotes = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -61,14 +73,19 @@ def dream(
     from forven_actors.cli.views import show_search
 
     with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.dream(generations, markets=markets, seed=seed)
+        result = hive.dream(generations, markets=markets, seed=seed, scope=scope(inputs, hedge, quotes))
     emit(result, as_json, lambda: show_search(result))
 
 
 def research(
     markets: Markets = None,
     generations: ResearchGenerations = None,
+    preset: PresetName = None,
+    capital: Capital = None,
     seed: Seed = 0,
+    inputs: Inputs = None,
+    hedge: Hedge = None,
+    quotes: Quotes = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -77,6 +94,8 @@ def research(
     """Breed strategies, then judge one finalist on sealed bars."""
     from forven_actors.cli.views import show_research
 
-    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.research(markets=markets, seed=seed, generations=generations)
+    with open_hive(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
+        result = hive.research(
+            markets=markets, seed=seed, scope=scope(inputs, hedge, quotes), generations=generations
+        )
     emit(result, as_json, lambda: show_research(result))

@@ -44,9 +44,9 @@ def paragraph(text: str, style: str = "", gap: bool = True) -> None:
 def show_backtest(run: "BacktestRun") -> None:
     result = run.result
     period = f"{date(int(result.timestamp[0]))} to {date(int(result.timestamp[-1]))}"
-    _heading(f"{result.market}, {period}, {count(len(result.timestamp), 'bar')}", run.generated)
+    heading(f"{result.market}, {period}, {count(len(result.timestamp), 'bar')}", run.generated)
     paragraph(f"After {wording.costs(result.costs)}.", "dim", gap=False)
-    _show_rule(run.source)
+    show_rule(run.source)
     figures = new_table("", "Strategy", "Buy and hold")
     figures.add_row("Total return", percent(result.total_return), percent(result.buy_and_hold_return))
     figures.add_row("Sharpe (annual)", ratio(result.sharpe))
@@ -92,7 +92,7 @@ def show_search(result: SearchResult) -> None:
         )
     console.print(table)
     paragraph(f"Best rule: {shown[0].id}", "bold")
-    _show_rule(shown[0].source)
+    show_rule(shown[0].source)
     paragraph(
         "These figures come from the bars that the rules were bred on, so they flatter them. "
         "'forven research' judges a finalist on the sealed bars."
@@ -106,10 +106,10 @@ def show_research(result: ResearchResult) -> None:
     if result.candidates:
         first, *others = result.candidates
         paragraph(f"{wording.role(first)}: {first.id}", "bold")
-        paragraph(_open_figures(first), "dim", gap=False)
-        _show_rule(first.source)
+        paragraph(open_figures(first), "dim", gap=False)
+        show_rule(first.source)
         paragraph("Checks", "bold")
-        _show_checks(first.checks)
+        show_checks(first.checks)
         if others:
             paragraph("The best of the rest", "bold")
             _show_others(others)
@@ -120,14 +120,14 @@ def show_research(result: ResearchResult) -> None:
         console.print(f"\nReport: {result.report}", soft_wrap=True)
 
 
-def _heading(text: str, generated: bool) -> None:
+def heading(text: str, generated: bool) -> None:
     paragraph(text, "bold", gap=False)
     if generated:
         paragraph(wording.GENERATED, "yellow", gap=False)
 
 
 def _show_effort(result: SearchResult) -> None:
-    _heading(
+    heading(
         f"{', '.join(result.markets)}: {count(result.evaluated, 'distinct rule')} backtested "
         f"in {result.search_seconds:.1f} s",
         result.generated,
@@ -145,14 +145,14 @@ def _show_effort(result: SearchResult) -> None:
     )
 
 
-def _open_figures(member: Member) -> str:
+def open_figures(member: Member) -> str:
     return (
         f"On open bars: skill Sharpe {ratio(member.skill_sharpe)}, Sharpe {ratio(member.sharpe)}, "
         f"drawdown {percent(member.daily_drawdown, signed=False)}, {count(member.trades, 'trade')}."
     )
 
 
-def _show_rule(source: str) -> None:
+def show_rule(source: str) -> None:
     """Lines are never broken, so that the rule can be pasted into a file."""
     console.print()
     for line in source.strip().splitlines():
@@ -167,11 +167,11 @@ def _show_funnel(funnel: Sequence[FunnelStep]) -> None:
         fell = sorted(((many, why) for why, many in step.fell.items() if many), reverse=True) or [(0, "")]
         for index, (many, why) in enumerate(fell):
             lead = ("", "") if index else (label(step.name), f"{step.remaining:,}")
-            table.add_row(*lead, f"{many:,}" if many else "", why.replace("_", " "))
+            table.add_row(*lead, f"{many:,}" if many else "", label(why))
     console.print(table)
 
 
-def _show_checks(checks: Sequence[Check]) -> None:
+def show_checks(checks: Sequence[Check]) -> None:
     table = new_table("Check", "Outcome", "Value", "Threshold", left=2)
     table.add_column("Why")
     for check in checks:

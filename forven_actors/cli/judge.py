@@ -1,0 +1,115 @@
+"""`forven gauntlet`, `show`, `audit` and `calibrate`."""
+
+from typing import Annotated
+
+import typer
+
+from forven_actors.cli.options import (
+    Capital,
+    ConfigFile,
+    FeeBps,
+    PresetName,
+    ResearchGenerations,
+    Seed,
+    SlippageBps,
+    settings,
+)
+from forven_actors.cli.output import Json, emit
+from forven_actors.cli.search import open_hive
+
+
+def gauntlet(
+    strategy: Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")],
+    markets: Annotated[
+        list[str] | None,
+        typer.Option("--market", metavar="NAME", help="Repeat for several, with equal weights."),
+    ] = None,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Apply the best parameters first, as a new version.")
+    ] = False,
+    preset: PresetName = None,
+    capital: Capital = None,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Judge one strategy. If it passes on open bars, this takes a look."""
+    from forven_actors import HiveController
+    from forven_actors.cli.verdict_views import show_candidate
+
+    with HiveController(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
+        judged = hive.gauntlet(strategy, markets, tune=tune)
+        stored = hive.store.strategies.get(judged.id)
+        looks = hive.store.looks.count(stored.markets)
+        generated = any(hive.store.markets.info(name).generated for name in stored.markets)
+    document = dict(judged) | {"markets": stored.markets, "generated": generated, "looks": looks}
+    emit(document, as_json, lambda: show_candidate(judged, stored.markets, generated))
+
+
+def show(
+    strategy_id: Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")],
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Show a stored strategy, with every check of its latest verdict."""
+    from forven_actors.cli.verdict_views import show_dossier
+    from forven_actors.dossier import dossier
+    from forven_core.store import Store
+
+    with Store(settings(config).home) as store:
+        found = dossier(store, strategy_id)
+    emit(found, as_json, lambda: show_dossier(found))
+
+
+def audit(
+    market: Annotated[str, typer.Option(metavar="NAME", help="The market to search.")],
+    shuffles: Annotated[int, typer.Option(metavar="N", help="Shuffled histories to search.")] = 19,
+    generations: ResearchGenerations = None,
+    seed: Seed = 0,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Rank a search among reruns of it on shuffled bars. It takes no look."""
+    from forven_actors.cli.verdict_views import show_audit
+
+    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
+        result = hive.audit(market, shuffles=shuffles, seed=seed, generations=generations)
+    emit(result, as_json, lambda: show_audit(result))
+
+
+def calibrate(
+    nulls: Annotated[int, typer.Option(metavar="N", help="Markets of each edgeless kind.")] = 20,
+    edges: Annotated[int, typer.Option(metavar="N", help="Markets of each edge family, at each Sharpe.")] = 5,
+    sharpes: Annotated[
+        list[float] | None, typer.Option("--sharpe", metavar="S", help="Of planted edges. Default: 2 and 3.")
+    ] = None,
+    campaigns: Annotated[int, typer.Option(metavar="N", help="Campaigns in a row on each market.")] = 1,
+    years: Annotated[float, typer.Option(metavar="N", help="Of hourly bars in each market.")] = 8,
+    seed: Annotated[int, typer.Option(metavar="S", help="The number of the first market.")] = 0,
+    market: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Also use this market's bars, randomly signed, as a null."),
+    ] = None,
+    preset: PresetName = None,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how often research certifies noise, and how often a real edge."""
+    from forven_actors.cli.verdict_views import show_calibration
+    from forven_actors.measurements import CalibrationPlan
+    from forven_core.config_file import validated
+
+    asked = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}
+    plan = validated(
+        CalibrationPlan,
+        asked | {"real_market": market} | ({"sharpes": sharpes} if sharpes else {}),
+        "On the command line",
+    )
+    with open_hive(settings(config, fee_bps, slippage_bps, preset)) as hive:
+        result = hive.calibrate(plan)
+    emit(result, as_json, lambda: show_calibration(result))

@@ -1,0 +1,181 @@
+"""The half of a hive that finds and judges strategies."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evolution.ground import Ground
+from evolution.progress import Progress, Run
+from forven_actors.breeding import search_result, shortfall, store_members, survey
+from forven_actors.campaign_result import campaign_result, with_report
+from forven_actors.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.results import Candidate, Reporter, ResearchResult, SearchResult, silent
+from forven_actors.runtime import Runtime
+from forven_core.config import Costs, HiveConfig, Scope
+from forven_core.errors import ForvenError
+from forven_core.store import Store
+
+if TYPE_CHECKING:
+    from forven_actors.actors import Archipelago
+
+MAX_GENERATIONS = 10_000_000
+
+
+class Laboratory:
+    """One search runs at a time; a second caller waits its turn."""
+
+    def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
+        """`progress` hears a task's name, how much of it is done, the total and a short note."""
+        self.config = config or HiveConfig()
+        self._runtime = Runtime(self.config.home)
+        self.store = self._runtime.store
+        self._progress = progress or silent
+        self._searching = threading.Lock()
+        self._archipelago: Archipelago | None = None
+
+    def evolve(
+        self,
+        generations: int = 100,
+        *,
+        markets: Sequence[str] | None = None,
+        seed: int = 0,
+        scope: Scope | None = None,
+    ) -> SearchResult:
+        """Breed on open bars, carrying on from the stored population. If interrupted, ask again to resume."""
+        return self._breed("Evolving", markets, scope, _run(generations, seed))
+
+    def dream(
+        self,
+        generations: int = 10_000,
+        *,
+        markets: Sequence[str] | None = None,
+        seed: int = 0,
+        scope: Scope | None = None,
+    ) -> SearchResult:
+        """As `evolve`, but islands take turns to start afresh, and elites that fail stress are evicted."""
+        return self._breed("Dreaming", markets, scope, _run(generations, seed, dreaming=True))
+
+    def research(
+        self,
+        markets: Sequence[str] | None = None,
+        *,
+        seed: int = 0,
+        generations: int | None = None,
+        scope: Scope | None = None,
+    ) -> ResearchResult:
+        """Search, choose one finalist on the open bars, and take at most one look at the sealed ones."""
+        return with_report(
+            self.store, self._campaign(self.store, self._names(markets), scope, seed, generations)
+        )
+
+    def gauntlet(
+        self, strategy: str | Path, markets: Sequence[str] | None = None, *, tune: bool = False
+    ) -> Candidate:
+        """Judge one strategy: a file, a stored id or its text."""
+        from forven_actors.judging import run_gauntlet
+
+        costs = self.config.costs if "costs" in self.config.model_fields_set else None
+        return run_gauntlet(
+            strategy, markets, costs=costs, config=self.config.gauntlet, tune=tune, store=self.store
+        )
+
+    def audit(
+        self, market: str, *, shuffles: int = 19, seed: int = 0, generations: int | None = None
+    ) -> Audit:
+        """Rerun the whole search on shuffled open bars, and rank the real result among them. It takes no look."""
+        run = self._campaign_run(seed, generations)
+        _check_count("shuffles", shuffles, 10_000)
+        with self._searching:
+            ground, _ = self._searchable([market], None)
+            actors = self._actors()
+            from forven_actors.auditing import audit
+
+            return audit(actors, self.store, ground, run, shuffles, self._progress)
+
+    def calibrate(self, plan: CalibrationPlan | None = None) -> Calibration:
+        """Measure how often research certifies noise, and real edges, on generated markets. It resumes."""
+        self._actors()
+        from forven_actors.calibrating import calibrate
+
+        def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
+            config = self.config.model_copy(update={"costs": costs})
+            return self._campaign(store, [market], None, seed, None, config, silent)
+
+        return calibrate(self.store, plan or CalibrationPlan(), self.config, campaign, self._progress)
+
+    def _campaign(
+        self,
+        store: Store,
+        names: Sequence[str],
+        scope: Scope | None,
+        seed: int,
+        generations: int | None,
+        config: HiveConfig | None = None,
+        report: Reporter | None = None,
+    ) -> ResearchResult:
+        config, run = config or self.config, self._campaign_run(seed, generations)
+        with self._searching:
+            self._runtime.own()
+            ground, seal = survey(store, names, config, scope or Scope())
+            if obstacle := shortfall(ground):
+                nothing = search_result(ground, seal, Progress(data="", seen_until=0, run=run), [], 0)
+                return campaign_result(store, nothing, [], [], str(obstacle))
+            actors = self._actors()
+            from forven_actors.research import Campaign
+            from forven_actors.search import Search
+
+            campaign = Campaign(
+                store, Search(actors, store, ground, "campaign"), config.gauntlet, report or self._progress
+            )
+            return campaign.run(run, seal, Search(actors, store, ground).stored())
+
+    def _campaign_run(self, seed: int, generations: int | None) -> Run:
+        return _run(self.config.evolution.research_generations if generations is None else generations, seed)
+
+    def _breed(self, task: str, markets: Sequence[str] | None, scope: Scope | None, run: Run) -> SearchResult:
+        with self._searching:
+            ground, seal = self._searchable(self._names(markets), scope)
+            actors = self._actors()
+            from forven_actors.search import Search
+
+            search = Search(actors, self.store, ground)
+            search.run(run, search.stored(), self._progress, task)
+            front = store_members(self.store, ground, search.findings().front)
+            search.save()
+            return search_result(ground, seal, search.progress, front, search.seconds())
+
+    def _names(self, markets: Sequence[str] | None) -> list[str]:
+        names = [markets] if isinstance(markets, str) else list(markets or self.store.markets.names())
+        if not names:
+            raise ForvenError(
+                "The workspace has no markets. Add one with `forven data import` or add_market."
+            )
+        return names
+
+    def _searchable(self, names: Sequence[str], scope: Scope | None) -> tuple[Ground, int]:
+        self._runtime.own()
+        ground, seal = survey(self.store, names, self.config, scope or Scope())
+        if obstacle := shortfall(ground):
+            raise obstacle
+        return ground, seal
+
+    def _actors(self) -> "Archipelago":
+        self._runtime.connect()
+        if self._archipelago is None:
+            from forven_actors.actors import Archipelago
+
+            self._archipelago = Archipelago(self.config.evolution.islands)
+            self._runtime.on_close(self._archipelago.stop)
+        return self._archipelago
+
+
+def _check_count(name: str, value: int, most: int, least: int = 1) -> None:
+    if not least <= value <= most or value % 1:
+        raise ForvenError(f"{name} is {value}. Give a whole number from {least} to {most:,}.")
+
+
+def _run(generations: int, seed: int, dreaming: bool = False) -> Run:
+    _check_count("generations", generations, MAX_GENERATIONS)
+    _check_count("seed", seed, 2**32 - 1, least=0)
+    return Run(dreaming=dreaming, seed=seed, generations=generations)
