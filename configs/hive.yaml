@@ -16,7 +16,7 @@ evolution:
   migrate_every: 10       # generations
   migrants: 4
   min_trades_per_year: 20
-  research_generations: 30
+  research_generations: 40
   cache_megabytes: 256    # per island
 
 gauntlet:

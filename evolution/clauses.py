@@ -7,6 +7,7 @@ Windows and thresholds come from ladders, so that genomes share cached indicator
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from forven_core.strategies.code import Input
 WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 30, 38, 48, 60, 76, 96, 120, 168, 240, 336, 480, 720)
 COARSE_WINDOWS = (1, 3, 6, 12, 24, 48, 96, 168, 336)
 LEVELS = (-1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
-FILTER_LEVELS = (-1, -0.5, -0.25, 0, 0.25, 0.5, 1, 1.5, 2)
+FILTER_LEVELS = (-1, -0.5, 0, 0.25, 0.5, 1, 1.5, 2, 2.5)
 
 G = TypeVar("G", bound=Gene)
 
@@ -148,6 +149,22 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
             lambda level, _: 0.35 * level,
         ),
         Measure(
+            "streak",
+            "sum(sign(change(close, 1)), {lookback}) / sqrt({lookback})",
+            "the count of rising closes in {lookback} bars",
+            [each for each in (3, 4, 5, 6, 8, 12, 24) if each <= longest],
+            lambda level, _: level - 0.05,
+            weight=0.7,
+        ),
+        Measure(
+            "wicks",
+            f"sum(min(open, close) + max(open, close) - low - high, {{lookback}}) / (atr({week}) * sqrt({{lookback}}))",
+            "the lower wick of {lookback} bars, against the upper,",
+            coarse[:5],
+            lambda level, _: 0.4 * level,
+            weight=0.7,
+        ),
+        Measure(
             "volatility",
             f"volatility({{lookback}}) / volatility({month})",
             "{lookback}-bar volatility",
@@ -160,8 +177,8 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
             "range",
             f"atr({{lookback}}) / atr({min(240, longest)})",
             "the {lookback}-bar average range",
-            [each for each in (4, 8, 14, 24, 48) if each <= longest // 2],
-            lambda level, _: math.exp(0.2 * level),
+            [each for each in (1, 4, 8, 14, 24, 48) if each <= longest // 2],
+            lambda level, window: math.exp(level * (0.12 + 0.4 / math.sqrt(window))),
             centre=None,
             weight=2,
             bits=4,
@@ -182,9 +199,17 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
                 f"sma(volume, {{lookback}}) / sma(volume, {month})",
                 "{lookback}-bar volume",
                 coarse[:-2],
-                lambda level, _: 0.9 * math.exp(0.4 * level),
+                lambda level, window: 0.9 * math.exp(level * (0.3 + 0.4 / math.sqrt(window))),
                 centre=None,
-                bits=6,
+                weight=1.5,
+                bits=5,
+            ),
+            Measure(
+                "surge",
+                f"sum(sign(change(close, 1)) * volume, {{lookback}}) / (sma(volume, {week}) * sqrt({{lookback}}))",
+                "the volume of {lookback} bars, signed by their direction,",
+                coarse[:6],
+                lambda level, _: 1.3 * level,
             ),
             Measure(
                 "flow",
@@ -199,18 +224,32 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
 
 
 def breakouts(longest: int) -> Iterator[list[Clause]]:
-    """The close passes every earlier high, or every earlier close, of a window; and the same downwards."""
-    for name, top, bottom in (("breakout", "high", "low"), ("record", "close", "close")):
-        up = [Comparison("close", ">", f"lag(highest({top}, {{lookback}}), 1)")]
-        down = [Comparison("close", "<", f"lag(lowest({bottom}, {{lookback}}), 1)")]
-        words = ("the price makes a new {lookback}-bar high", "the price makes a new {lookback}-bar low")
-        for family, long, short, said in ((f"{name}>", up, down, words), (f"{name}<", down, up, words[::-1])):
-            yield ladder(
-                lambda window, family=family, long=long, short=short, said=said: Clause(
-                    family, CONDITION, 6, {"lookback": window}, long=long, short=short, words=said
-                ),
-                [each for each in WINDOWS[3:] if each <= longest],
-            )
+    """The close passes a window's highs or its closes, or only the high passes and the close falls back."""
+    top, bottom = "lag(highest(high, {lookback}), 1)", "lag(lowest(low, {lookback}), 1)"
+    new = ("the price makes a new {lookback}-bar high", "the price makes a new {lookback}-bar low")
+    kinds = {
+        "breakout": ([Comparison("close", ">", top)], [Comparison("close", "<", bottom)], new),
+        "record": (
+            [Comparison("close", ">", "lag(highest(close, {lookback}), 1)")],
+            [Comparison("close", "<", "lag(lowest(close, {lookback}), 1)")],
+            new,
+        ),
+        "rejection": (
+            [Comparison("high", ">", top), Comparison("close", "<", top)],
+            [Comparison("low", "<", bottom), Comparison("close", ">", bottom)],
+            (f"{new[0]} and closes back under it", f"{new[1]} and closes back over it"),
+        ),
+    }
+
+    def make(
+        family: str, long: list[Comparison], short: list[Comparison], words: tuple[str, str], window: int
+    ) -> Clause:
+        return Clause(family, CONDITION, 6, {"lookback": window}, long=long, short=short, words=words)
+
+    windows = [each for each in WINDOWS[3:] if each <= longest]
+    for name, (up, down, words) in kinds.items():
+        yield ladder(partial(make, f"{name}>", up, down, words), windows)
+        yield ladder(partial(make, f"{name}<", down, up, words[::-1]), windows)
 
 
 def calendar(name: str, period: int, lengths: Sequence[int]) -> list[Clause]:

@@ -161,7 +161,7 @@ class Grammar:
         stops = distances(STOP, "stop_loss", "stop_atrs", "a stop", (2, 3, 4, 6, 9))
         stops += distances(STOP, "trailing_stop", "trail_atrs", "a trailing stop", (3, 4, 6, 9, 14))
         targets = distances(TARGET, "take_profit", "target_atrs", "a target", (2, 3, 5, 8, 12))
-        self._add([both], 2)
+        self._add([both], 3)
         if quoting:
             both.neighbours, stops, targets = [], [], []
         else:

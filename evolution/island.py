@@ -14,7 +14,7 @@ from evolution.terrain import Terrain
 from evolution.variation import fresh, seeded, vary
 from forven_core.markets.bars import Ints
 
-FRESH_SHARE = 0.2  # of each generation, so that a population never stops exploring
+FRESH_SHARE = 0.3  # of each generation, so that a population never stops exploring
 _ATTEMPTS = 30  # per child; only a grammar with almost nothing left in it uses them up
 _SAMPLED = 8
 

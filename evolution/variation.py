@@ -10,6 +10,7 @@ from evolution.genes import CONDITION, EXIT, SIDES
 from evolution.genome import EXIT_AT, Genome
 from evolution.grammar import Grammar
 
+_COMPOUND_SHARE = 0.3
 _PLAIN_LENGTH = EXIT_AT + 2
 
 
@@ -24,14 +25,18 @@ def seeded(seed: str) -> Iterator[None]:
 
 
 def fresh(grammar: Grammar) -> Genome:
-    """A rule of one clause. Real edges are found by way of their simplest form, so the search starts there."""
+    """Mostly a rule of one clause, since real edges tend to be found by way of their simplest form."""
     terminals, choose = grammar.terminals, random.choice
     clause, leave = choose(terminals[CONDITION]), choose(terminals[EXIT])
     # Leaving on a timer while the entry is still true only pays to enter again.
     while leave.family == "timed" and leave.values["hold"] < 12 and clause.common:
         leave = choose(terminals[EXIT])
-    sides = choose(terminals[SIDES])
-    return gp.PrimitiveTree([grammar.root, sides, choose(grammar.sizes), *grammar.plain[1:], leave, clause])
+    entry = [clause]
+    if random.random() < _COMPOUND_SHARE:
+        operator = choose(grammar.primitives[CONDITION])
+        entry = [operator, clause, *(choose(terminals[CONDITION]) for _ in operator.args[1:])]
+    head = [grammar.root, choose(terminals[SIDES]), choose(grammar.sizes), *grammar.plain[1:]]
+    return gp.PrimitiveTree([*head, leave, *entry])
 
 
 def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
