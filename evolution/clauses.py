@@ -17,7 +17,7 @@ from forven_core.strategies.code import Input
 WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 30, 38, 48, 60, 76, 96, 120, 168, 240, 336, 480, 720)
 COARSE_WINDOWS = (1, 3, 6, 12, 24, 48, 96, 168, 336)
 LEVELS = (-1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
-FILTER_LEVELS = (-1, -0.5, 0, 0.25, 0.5, 1, 1.5, 2, 2.5)
+FILTER_LEVELS = (-0.7, -0.3, 0, 0.3, 0.6, 0.9, 1.2, 1.4, 1.6, 1.8, 2.1)
 
 G = TypeVar("G", bound=Gene)
 
@@ -70,7 +70,7 @@ class Measure:
         releases = {window: self._release(operator, window) for window in self.windows}
 
         def make(window: int, level: float) -> Clause:
-            common = level < 1.25
+            common = level < (0.8 if self.centre is None else 1.2)
             level = -level if self.centre is None and operator == "<" else level
             values = {"lookback": window, "threshold": float(f"{self.threshold(level, window):.3g}")}
             return replace(self._clause(operator, values, releases[window]), common=common)
@@ -196,12 +196,12 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         found += [
             Measure(
                 "volume",
-                f"sma(volume, {{lookback}}) / sma(volume, {month})",
+                f"sma(volume, {{lookback}}) / sma(volume, {min(100, longest)})",
                 "{lookback}-bar volume",
-                coarse[:-2],
+                coarse[:4],
                 lambda level, window: 0.9 * math.exp(level * (0.3 + 0.4 / math.sqrt(window))),
                 centre=None,
-                weight=1.5,
+                weight=2,
                 bits=5,
             ),
             Measure(
@@ -241,15 +241,35 @@ def breakouts(longest: int) -> Iterator[list[Clause]]:
         ),
     }
 
-    def make(
-        family: str, long: list[Comparison], short: list[Comparison], words: tuple[str, str], window: int
-    ) -> Clause:
-        return Clause(family, CONDITION, 6, {"lookback": window}, long=long, short=short, words=words)
-
     windows = [each for each in WINDOWS[3:] if each <= longest]
     for name, (up, down, words) in kinds.items():
-        yield ladder(partial(make, f"{name}>", up, down, words), windows)
-        yield ladder(partial(make, f"{name}<", down, up, words[::-1]), windows)
+        yield ladder(partial(_of_window, f"{name}>", 6, up, down, words), windows)
+        yield ladder(partial(_of_window, f"{name}<", 6, down, up, words[::-1]), windows)
+
+
+def steers(longest: int) -> Iterator[list[Clause]]:
+    """The bare direction of the last few bars. It gives a side to a filter, such as a surge of volume."""
+    words = (
+        "the price is above that of {lookback} bars ago",
+        "the price is below that of {lookback} bars ago",
+    )
+    up, down = ([Comparison("close", each, "lag(close, {lookback})")] for each in "><")
+    windows = [each for each in (1, 2, 3, 4, 5, 7, 10, 14, 24, 72) if each <= longest]
+    yield ladder(partial(_of_window, "steer>", 3, up, down, words), windows)
+    yield ladder(partial(_of_window, "steer<", 3, down, up, words[::-1]), windows)
+
+
+def _of_window(
+    family: str,
+    bits: int,
+    long: list[Comparison],
+    short: list[Comparison],
+    words: tuple[str, str],
+    window: int,
+) -> Clause:
+    return Clause(
+        family, CONDITION, bits, {"lookback": window}, common=bits < 6, long=long, short=short, words=words
+    )
 
 
 def calendar(name: str, period: int, lengths: Sequence[int]) -> list[Clause]:

@@ -3,6 +3,7 @@
 Conditions are written for the long side, with a mirror image for the short side.
 """
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -69,6 +70,10 @@ class Gene:
     @cached_property
     def numbers(self) -> dict[str, str]:
         return {name: number_text(value) for name, value in self.values.items()}
+
+    @cached_property
+    def family_number(self) -> int:
+        return zlib.crc32(self.family.partition(":")[0].encode())
 
     @cached_property
     def name(self) -> str:

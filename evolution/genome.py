@@ -32,6 +32,15 @@ def description_bits(genome: Genome) -> int:
     return sum([gene.bits for gene in genome])
 
 
+def niche(genome: Genome) -> int:
+    """Equal for genomes whose first clause measures the same thing in the same direction."""
+    at = EXIT_AT + 1
+    while genome[at].arity:
+        at += 1
+    number: int = genome[at].family_number
+    return number
+
+
 def lead(genome: Genome) -> Clause | None:
     """The first clause of the entry that can unwind, for the `release` exit."""
     clauses: list[Gene] = genome[EXIT_AT + 1 :]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evolution.clauses import breakouts, calendar, ladder, measures
+from evolution.clauses import breakouts, calendar, ladder, measures, steers
 from evolution.genes import (
     CONDITION,
     EXIT,
@@ -60,7 +60,7 @@ class Grammar:
     def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
         if genes:
             draws = self.primitives if genes[0].arity else self.terminals
-            places = _DRAWS if genes[0].ret == CONDITION and not genes[0].arity else 20
+            places = _DRAWS if genes[0].ret == CONDITION and not genes[0].arity else 10
             draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
             self.by_name.update((gene.name, gene) for gene in genes)
 
@@ -75,6 +75,10 @@ class Grammar:
         for clauses in event_clauses(ground):
             self._add(clauses, 3)
             self.inputs |= compiled(clauses[0].long[0].left.format()).inputs
+        self.steers: list[Gene] = []
+        for clauses in steers(longest):
+            self._add(clauses, 0.25)
+            self.steers += clauses
         for clauses in breakouts(longest):
             self._add(clauses, 0.5)
         if all(market.bar_seconds < DAY_SECONDS for market in markets):

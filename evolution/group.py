@@ -18,10 +18,15 @@ class Group:
     scores: Scores
     bits: Floats
     merit: Floats
+    niches: Ints
 
     def __getitem__(self, rows: Ints) -> "Group":
         return Group(
-            [self.genomes[row] for row in rows.tolist()], self.scores[rows], self.bits[rows], self.merit[rows]
+            [self.genomes[row] for row in rows.tolist()],
+            self.scores[rows],
+            self.bits[rows],
+            self.merit[rows],
+            self.niches[rows],
         )
 
     @staticmethod
@@ -31,6 +36,7 @@ class Group:
             np.concatenate([group.scores for group in groups], dtype=groups[0].scores.dtype),
             np.concatenate([group.bits for group in groups]),
             np.concatenate([group.merit for group in groups]),
+            np.concatenate([group.niches for group in groups]),
         )
 
     def best_rows(self, keys: Ints) -> Ints:

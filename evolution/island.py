@@ -83,12 +83,20 @@ class Island:
         return genomes, programs, repeats
 
     def _select(self, arrivals: Group, keep: bool = True) -> None:
-        """Only one genome of each behaviour lives on. The best by merit always do, and NSGA-II picks the rest."""
+        """Only one genome of each behaviour lives on, and NSGA-II picks most of those.
+
+        The best by merit always live. So does the best of each niche, since a narrow edge looks poor until
+        its numbers are nearly right, and needs time to climb.
+        """
         pool = Group.join(self._population, arrivals) if keep else arrivals
         rows = pool.best_rows(pool.scores["behaviour"])
         size = self._terrain.config.population
         if len(rows) > size:
-            safe, rest = rows[: size // 5], rows[size // 5 :]
-            chosen = survivors(objectives(pool.scores, pool.bits)[rest], size - len(safe))
-            rows = np.concatenate([safe, rest[np.sort(chosen)]])
+            lives = np.arange(len(rows)) < size // 10
+            lives[np.sort(np.unique(pool.niches[rows], return_index=True)[1])[: size // 3]] = True
+            rest = np.flatnonzero(~lives)
+            lives[
+                rest[survivors(objectives(pool.scores, pool.bits)[rows[rest]], size - int(lives.sum()))]
+            ] = True
+            rows = rows[lives]
         self._population = pool[rows]

@@ -8,7 +8,7 @@ from evolution import stress
 from evolution.archive import Elite
 from evolution.consensus import VOTERS, outlook
 from evolution.fitness import Scorer, Yardstick
-from evolution.genome import Genome, decode, description_bits, program
+from evolution.genome import Genome, decode, description_bits, niche, program
 from evolution.grammar import Grammar
 from evolution.ground import Ground
 from evolution.group import Group
@@ -31,7 +31,8 @@ class Terrain:
     def group(self, genomes: list[Genome], programs: list[bytes]) -> Group:
         scores = self._scorer.score(programs)
         bits = np.array([description_bits(genome) for genome in genomes], float)
-        return Group(genomes, scores, bits, self._yardstick.merit(scores, bits))
+        niches = np.array([niche(genome) for genome in genomes], np.int64)
+        return Group(genomes, scores, bits, self._yardstick.merit(scores, bits), niches)
 
     def scored(self, texts: Sequence[str]) -> Group:
         """Leaves out any genome that this grammar cannot express."""

@@ -3,10 +3,12 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
 
 from deap import gp
 
-from evolution.genes import CONDITION, EXIT, SIDES
+from evolution.genes import CONDITION, EXIT, SIDES, Gene
 from evolution.genome import EXIT_AT, Genome
 from evolution.grammar import Grammar
 
@@ -27,16 +29,24 @@ def seeded(seed: str) -> Iterator[None]:
 def fresh(grammar: Grammar) -> Genome:
     """Mostly a rule of one clause, since real edges tend to be found by way of their simplest form."""
     terminals, choose = grammar.terminals, random.choice
-    clause, leave = choose(terminals[CONDITION]), choose(terminals[EXIT])
-    # Leaving on a timer while the entry is still true only pays to enter again.
-    while leave.family == "timed" and leave.values["hold"] < 12 and clause.common:
+    clause: Any = choose(terminals[CONDITION])
+    leave: Any = choose(terminals[EXIT])
+    while clause.common and _churns(clause, leave):
         leave = choose(terminals[EXIT])
-    entry = [clause]
-    if random.random() < _COMPOUND_SHARE:
+    sides, entry = choose(terminals[SIDES]), [clause]
+    if sides.family == "both" and clause.long == clause.short and not leave.lines:
+        entry = [grammar.by_name["and"], clause, choose(grammar.steers)]
+    elif random.random() < _COMPOUND_SHARE:
         operator = choose(grammar.primitives[CONDITION])
         entry = [operator, clause, *(choose(terminals[CONDITION]) for _ in operator.args[1:])]
-    head = [grammar.root, choose(terminals[SIDES]), choose(grammar.sizes), *grammar.plain[1:]]
+    head = [grammar.root, sides, choose(grammar.sizes), *grammar.plain[1:]]
     return gp.PrimitiveTree([*head, leave, *entry])
+
+
+def _churns(clause: Gene, leave: Gene) -> bool:
+    """Whether a condition that is often true would trade every few bars, which few edges could pay for."""
+    hold, lookback = leave.values.get("hold", 1), clause.values.get("lookback", 24)
+    return hold < 30 if leave.family == "timed" else leave.family != "quotes" and hold * lookback < 24
 
 
 def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
@@ -52,7 +62,10 @@ def vary(parent: Genome, mate: Genome, grammar: Grammar) -> Genome:
         gp.mutShrink(child)
     elif draw < 0.97 or not grammar.primitives[EXIT]:
         entry_at = child.searchSubtree(EXIT_AT).stop
-        (entry,) = gp.mutInsert(gp.PrimitiveTree(child[entry_at:]), grammar)
+        # DEAP would scan the whole draw list to make this choice.
+        operator = random.choice(grammar.primitives[CONDITION])
+        offered = SimpleNamespace(primitives={CONDITION: [operator]}, terminals=grammar.terminals)
+        (entry,) = gp.mutInsert(gp.PrimitiveTree(child[entry_at:]), offered)
         child[entry_at : len(child)] = entry
     else:
         child[child.searchSubtree(EXIT_AT)] = gp.genFull(grammar, 1, 1, EXIT)
