@@ -15,6 +15,7 @@ EXIT_REASONS: list[str]
 MAX_INSTRUCTIONS: int
 MAX_DEPTH: int
 MAX_SIZE: float
+MAX_LOTS: float
 SCORE: np.dtype[np.void]  # the fields of `Score` in marks.hpp
 
 def allow_vectors(allowed: bool, /) -> bool:
@@ -31,10 +32,18 @@ class Statement(TypedDict):
     held: NDArray[np.float64]
     fees: float
     slippage: float
+    funding: float
     days: NDArray[np.int64]
     returns: NDArray[np.float64]
     skill: NDArray[np.float64]
     market: NDArray[np.float64]
+
+class Terms:
+    def __init__(self, funding: ArrayLike, binary: bool, resolution: tuple[int, float] | None, /) -> None:
+        """`funding` has the fields of `Funding` in fills.hpp for each bar, or no rows.
+
+        `resolution` is the bar after whose close the market resolves, and its outcome.
+        """
 
 class Simulator:
     def __init__(
@@ -46,9 +55,13 @@ class Simulator:
         close: ArrayLike,
         days_per_year: float,
         cache_bytes: int,
+        terms: Terms = ...,
         /,
     ) -> None: ...
     def provide(self, key: float, values: ArrayLike, /) -> None: ...
+    def provide_leg(self, key: float, open: ArrayLike, close: ArrayLike, terms: Terms, /) -> None:
+        """A hedge on this simulator's bars. Where it has none, its open is NaN and its close is its last."""
+
     def score(
         self,
         programs: Sequence[bytes],

@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "quotes.hpp"
 #include "simulator.hpp"
 #include "stream.hpp"
 
@@ -30,12 +31,20 @@ py::array_t<T> to_array(std::vector<T> values) {
   return py::array_t<T>(py::ssize_t(owned->size()), owned->data(), owner);
 }
 
+Terms terms_of(const Array<double>& funding, bool binary, std::optional<std::pair<std::size_t, double>> resolution) {
+  if (funding.ndim() != 2 || funding.shape(1) != 3) throw std::invalid_argument("funding: needs three columns");
+  Terms terms{{}, binary};
+  for (const double *row = funding.data(), *end = row + funding.size(); row < end; row += 3) terms.funding.push_back({row[0], row[1], row[2]});
+  if (resolution) std::tie(terms.resolves_at, terms.outcome) = *resolution;
+  return terms;
+}
+
 // Lets any thread call a simulator, with the GIL released.
 class Shared {
  public:
   Shared(const Array<std::int64_t>& stamps, const Array<double>& open, const Array<double>& high, const Array<double>& low,
-         const Array<double>& close, double days_per_year, std::size_t cache_bytes)
-      : simulator_(Tape(column(stamps), column(open), column(high), column(low), column(close)), days_per_year, cache_bytes) {}
+         const Array<double>& close, double days_per_year, std::size_t cache_bytes, const Terms& terms)
+      : simulator_(Tape(column(stamps), column(open), column(high), column(low), column(close), terms), days_per_year, cache_bytes) {}
 
   template <class Work>
   auto with(Work&& work) {
@@ -83,7 +92,8 @@ py::dict run(Shared& self, const py::bytes& program, std::size_t start, std::siz
   });
   return py::dict("score"_a = to_array(std::vector{statement.score}), "trades"_a = to_array(std::move(statement.trades)),
                   "equity"_a = to_array(std::move(statement.equity)), "held"_a = to_array(std::move(statement.held)),
-                  "fees"_a = statement.fees, "slippage"_a = statement.slippage, "days"_a = to_array(std::move(days)),
+                  "fees"_a = statement.fees, "slippage"_a = statement.slippage, "funding"_a = statement.funding,
+                  "days"_a = to_array(std::move(days)),
                   "returns"_a = to_array(std::move(returns)), "skill"_a = to_array(std::move(skill)),
                   "market"_a = to_array(std::move(market)));
 }
@@ -115,6 +125,7 @@ PYBIND11_MODULE(_kernel, module) {
   module.attr("MAX_INSTRUCTIONS") = kMaxInstructions;
   module.attr("MAX_DEPTH") = kMaxDepth;
   module.attr("MAX_SIZE") = kMaxSize;
+  module.attr("MAX_LOTS") = kMaxLots;
   module.attr("SCORE") = py::dtype::of<Score>();
 
   module.def("allow_vectors", [](bool allowed) { return (vectors_allowed = allowed) && has_vectors(); });
@@ -123,9 +134,17 @@ PYBIND11_MODULE(_kernel, module) {
     return operations()[code].start(0)->step(inputs);
   });
 
+  py::class_<Terms>(module, "Terms").def(py::init(&terms_of));
+
   py::class_<Shared>(module, "Simulator")
       .def(py::init<const Array<std::int64_t>&, const Array<double>&, const Array<double>&, const Array<double>&,
-                    const Array<double>&, double, std::size_t>())
+                    const Array<double>&, double, std::size_t, const Terms&>(),
+           "stamps"_a, "open"_a, "high"_a, "low"_a, "close"_a, "days_per_year"_a, "cache_bytes"_a, "terms"_a = Terms{})
+      .def("provide_leg",
+           [](Shared& self, double key, const Array<double>& open, const Array<double>& close, const Terms& terms) {
+             Leg leg(column(open), column(close), terms);
+             self.with([&](Simulator& simulator) { simulator.provide_leg(key, std::move(leg)); });
+           })
       .def("provide",
            [](Shared& self, double key, const Array<double>& values) {
              self.with([key, view = column(values)](Simulator& simulator) { simulator.provide(key, view); });

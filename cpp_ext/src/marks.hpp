@@ -5,11 +5,14 @@
 // - A day's exposure is the mean signed quantity held at its bars' closes, times its last close, over its last equity.
 // - A day's skill return is its return, less the market's times the mean exposure of the previous 90 days
 //   (of as many as there are; none on the first day).
+// - A hedge's exposure and return are taken off likewise. In a binary market, a short's exposure is the value of its
+//   no shares, and where the mean exposure is short, the return is theirs.
 // - Sharpe ratios use the sample deviation, and are 0 when that is 0 or there is only one day.
 #pragma once
 
 #include <cmath>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "program.hpp"
@@ -36,20 +39,21 @@ class Marks {
    public:
     explicit Book(Marks& marks) : rows_(marks.tape_.rows.data()), days_(marks.days_.data()) {}
 
-    void filled(std::int64_t at, const Account& account, double quantity, double, double) {
+    void charged(double, const Fill&) {}
+    void moved(std::int64_t at, double quantity, double cash, double held) {
       const Tape::Row& row = rows_[at];
       Day& day = days_[row.day];
-      day = {account.cash(), account.held(), day.traded + quantity * row.rest_of_day, ~std::uintptr_t(0)};
+      day = {cash, held, day.traded + quantity * row.rest_of_day, ~std::uintptr_t(0)};
     }
-    void closed(std::int64_t at, const Account&, const Position& was, double price, Exit) {
-      const std::int64_t bars = std::max<std::int64_t>(at - was.entry_bar, 1);
+    void closed(const RoundTrip& was) {
+      const std::int64_t bars = std::max<std::int64_t>(was.exit_bar - was.entry_bar, 1);
       const bool is_long = was.side > 0;
       ++trades_;
       bars_ += bars;
       long_bars_ += is_long * bars;
       with_trend_ += is_long == bool(rows_[was.entry_bar].rose);
-      turnover_ += was.quantity * (was.entry_price + price) / was.entry_equity;
-      behaviour_ = mix(behaviour_, std::uint64_t(at) << 32 | std::uint64_t(was.entry_bar) << 1 | is_long);
+      turnover_ += was.turnover / was.entry_equity;
+      behaviour_ = mix(behaviour_, std::uint64_t(was.exit_bar) << 32 | std::uint64_t(was.entry_bar) << 1 | is_long);
     }
 
    private:
@@ -70,19 +74,17 @@ class Marks {
 
   // Chooses the bars [start, stop) for the runs that follow.
   void cover(std::size_t start, std::size_t stop) {
+    start_ = start;
     bars_ = stop - start;
     first_day = tape_.rows[start].day;
     count = tape_.rows[stop - 1].day - first_day + 1;
     const std::size_t padded = count + 2 * kLanes;
-    for (auto* each : {&returns, &skill, &market, &exposure_, &peaks_}) each->assign(padded, 0);
+    for (auto* each : {&returns, &skill, &market, &no_returns_, &exposure_, &peaks_}) each->assign(padded, 0);
     equity_.assign(padded, 1);
     exposure_sums_.assign(kExposureDays + padded, 0);
     shares_.assign(padded, 0);
     for (std::size_t i = 1; i < count; ++i) shares_[i] = 1.0 / double(std::min(i, kExposureDays));
-    std::copy_n(&tape_.day_return[first_day], count, market.begin());
-    const double first_close = count > 1 ? tape_.day_close[first_day] : tape_.close[stop - 1];
-    market[0] = first_close / tape_.rows[start].open - 1;
-    if (count > 1) market[count - 1] = tape_.close[stop - 1] / tape_.day_close[first_day + count - 2] - 1;
+    for (std::size_t i = 0; i < count; ++i) std::tie(market[i], no_returns_[i]) = std::tuple_cat(day_returns(tape_.leg, i));
   }
 
   Book open_book() {
@@ -91,10 +93,16 @@ class Marks {
     return Book(*this);
   }
 
-  Score score(const Book& book, Costs costs) {
+  // A hedge, and for each day covered the sum of the quantities held in it at the day's closes.
+  struct Hedge {
+    const Leg& leg;
+    std::vector<double> held;
+  };
+
+  Score score(const Book& book, Costs costs, const Hedge* hedge = nullptr) {
     mark_equity();
     const double deepest_fall = mark_returns();
-    const auto [plain, skilled] = mark_skill();
+    const auto [plain, skilled] = hedge || tape_.leg.binary ? mark_legs_skill(hedge) : mark_skill<true>();
     const auto annual = [&](double mean, double deviation) {
       const double ratio = mean / deviation * std::sqrt(days_per_year_);
       return std::isfinite(ratio) ? ratio : 0.0;
@@ -134,7 +142,7 @@ class Marks {
   void mark_equity() {
     const std::size_t n = count;
     const Book::Day *today = &days_[first_day], *latest = &days_.back();
-    const double* close = &tape_.day_close[first_day];
+    const double *close = &tape_.day_close[first_day], *worth = tape_.leg.kind() == Kind::kFunded ? &tape_.day_worth[first_day] : close;
     double *equity = equity_.data(), *value = exposure_.data(), *peaks = peaks_.data();  // equity[0] is the start
     double peak = 1, held = 0;
     for (std::size_t i = 0; i < n; ++i, ++today) {
@@ -143,7 +151,7 @@ class Marks {
       latest = reinterpret_cast<const Book::Day*>((std::uintptr_t(latest) & ~today->filled) |
                                                   (std::uintptr_t(today) & today->filled));
       held = latest->held;
-      const double marked = equity[i + 1] = latest->cash + held * close[i];
+      const double marked = equity[i + 1] = latest->cash + held * worth[i];
       peaks[i] = peak = std::max(peak, marked);
     }
     std::fill_n(equity + n + 1, kLanes, equity[n]);
@@ -164,13 +172,46 @@ class Marks {
     return 1 - std::min({lowest[0], lowest[1], lowest[2], lowest[3]});
   }
 
-  // Gives the moments of plain returns and of skill returns.
+  std::size_t last_bar(std::size_t i) const { return std::min(tape_.day_starts[first_day + i + 1], start_ + bars_) - 1; }
+  std::array<double, 2> day_returns(const Leg& leg, std::size_t i) const {
+    return leg.returns(i ? tape_.day_starts[first_day + i] : start_, last_bar(i), i == 0);
+  }
+
+  // Adds to `drift_` what the usual exposure to a leg would have earned. `exposure_` holds its yes-priced exposures.
+  template <class DayReturns>
+  void add_drift(const Leg& leg, DayReturns&& returns_on) {
+    double sum = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto [yes, no] = returns_on(i);
+      const double usual = sum * shares_[i];
+      drift_[i] += usual * (leg.binary && usual < 0 ? -no : yes);
+      if (leg.binary && exposure_[i] < 0) exposure_[i] *= 1 / leg.close[last_bar(i)] - 1;
+      sum += exposure_[i] - (i < kExposureDays ? 0 : exposure_[i - kExposureDays]);
+    }
+  }
+
+  __attribute__((noinline)) std::array<Moments, 2> mark_legs_skill(const Hedge* hedge) {
+    drift_.assign(skill.size(), 0);
+    add_drift(tape_.leg, [&](std::size_t i) { return std::array{market[i], no_returns_[i]}; });
+    if (hedge) {
+      const std::size_t* starts = &tape_.day_starts[first_day];
+      for (std::size_t i = 0; i < count; ++i) {
+        const double held = hedge->held[i] / double(starts[i + 1] - starts[i]), equity = equity_[i + 1];
+        exposure_[i] = held != 0 && equity > 0 ? held * hedge->leg.close[last_bar(i)] / equity : 0;
+      }
+      add_drift(hedge->leg, [&](std::size_t i) { return day_returns(hedge->leg, i); });
+    }
+    return mark_skill<false>();
+  }
+
+  // Gives the moments of plain returns and of skill returns. Unless `simple`, what is taken off is `drift_`.
+  template <bool simple>
   std::array<Moments, 2> mark_skill() {
     const std::size_t n = count;
     const double* exposure = exposure_.data();
     double* sums = exposure_sums_.data();  // [kExposureDays + i] sums the days before i
     double sum = 0;
-    for (std::size_t i = 0; i < n; i += 2) {
+    for (std::size_t i = 0; simple && i < n; i += 2) {
       sums[kExposureDays + i + 1] = sum + exposure[i];
       sums[kExposureDays + i + 2] = sum += exposure[i] + exposure[i + 1];
     }
@@ -178,7 +219,8 @@ class Marks {
     Lanes plain_sum{}, plain_squares{}, skill_sum{}, skill_squares{};
     for (std::size_t i = 0; i < n; i += kLanes) {
       const Lanes usual = (lanes(sums + kExposureDays + i) - lanes(sums + i)) * lanes(shares + i);
-      const Lanes plain = lanes(daily + i), skilled = lanes(out + i) = plain - lanes(moves + i) * usual;
+      const Lanes drift = simple ? lanes(moves + i) * usual : lanes(drift_.data() + i);
+      const Lanes plain = lanes(daily + i), skilled = lanes(out + i) = plain - drift;
       plain_sum += plain;
       plain_squares += plain * plain;
       skill_sum += skilled;
@@ -192,9 +234,9 @@ class Marks {
 
   const Tape& tape_;
   double days_per_year_;
-  std::size_t bars_ = 0;
+  std::size_t start_ = 0, bars_ = 0;
   std::vector<Book::Day> days_;  // the last stands for the time before any fill
-  std::vector<double> equity_, exposure_, exposure_sums_, shares_, peaks_;
+  std::vector<double> equity_, exposure_, exposure_sums_, shares_, peaks_, no_returns_, drift_;
 };
 
 }  // namespace forven

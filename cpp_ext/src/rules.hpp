@@ -1,25 +1,9 @@
 // The trading rules, written once as the step for one bar. Backtests and running agents both call it.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstdint>
-#include <limits>
+#include "fills.hpp"
 
 namespace forven {
-
-inline constexpr double kNever = std::numeric_limits<double>::infinity();
-inline constexpr double kMaxSize = 100;
-
-// Fractions of a fill's value.
-struct Costs {
-  double fee = 0, slippage = 0;
-};
-
-struct Bar {
-  double open, high, low;
-};
 
 // No entry while that side's exit is true, or while both entries are. Each bit is a bar.
 inline std::uint64_t may_enter(std::uint64_t entry, std::uint64_t exit, std::uint64_t opposite_entry) {
@@ -38,11 +22,21 @@ struct Plan {
 
   // An entry whose stop or size is unknown, or not positive, is no entry: it neither opens nor reverses.
   bool usable() const { return (stop_loss > 0) & (take_profit > 0) & (trailing_stop > 0) & (max_bars >= 1) & (size > 0); }
+  // The bar at whose open `max_bars` leaves.
+  std::int64_t last_open(std::int64_t entry_bar) const { return entry_bar + std::int64_t(std::min(max_bars, 1e15)); }
 };
 
-enum class Exit : std::int32_t { kSignal, kReverse, kMaxBars, kStopLoss, kTakeProfit, kTrailingStop, kRuin, kEnd };
-inline constexpr std::array kExitNames{"signal",      "reverse",       "max_bars", "stop_loss",
-                                       "take_profit", "trailing_stop", "ruin",     "end"};
+// Rules 1, 2 and 6. `read_plan` is called only when there is an entry to make.
+template <class Trader, class ReadPlan, class Leave, class Enter>
+void act_at_open(const Trader& trader, std::int64_t at, Signal signal, ReadPlan&& read_plan, Leave&& leave, Enter&& enter) {
+  if (!trader.flat() && (signal.exit | (at >= trader.position().last_open))) leave(signal.exit ? Exit::kSignal : Exit::kMaxBars);
+  if ((signal.enter != 0) & (signal.enter != trader.position().side)) {
+    if (const auto plan = read_plan(); plan.usable()) {
+      if (!trader.flat()) leave(Exit::kReverse);
+      if (!trader.ruined()) enter(plan);
+    }
+  }
+}
 
 // Levels are held multiplied by `side`, so that higher is better for longs and shorts alike.
 struct Position {
@@ -50,12 +44,20 @@ struct Position {
   double quantity = 0, entry_price = 0, entry_equity = 0;
   double stop = 0, target = 0, trailing_stop = 0;
   double best = 0;  // so far; kNever when there is no trailing stop to raise
+  double ruin = 0;  // where equity is zero, less the funding total; without funding, it is part of `stop`
   Exit stop_reason = Exit::kStopLoss;
-  std::int64_t entry_bar = 0, last_open = 0;  // the bar at whose open `max_bars` leaves
+  std::int64_t entry_bar = 0, last_open = 0;
 };
 
-// A Book hears `filled(bar, account, signed quantity, price with slippage, price without)` after every fill,
-// then `closed(bar, account, position, price, reason)` if that fill ended a trade.
+// Between these prices, with no signal and before `last_open`, a step does nothing.
+struct Quiet {
+  double lower, upper;
+};
+
+// Known when compiling, so that a plain market pays nothing for the others' rules.
+enum class Kind { kPlain, kFunded, kBinary };
+
+template <Kind kind>
 class Account {
  public:
   explicit Account(Costs costs, double equity = 1) : costs_(costs), cash_(equity) {}
@@ -66,78 +68,89 @@ class Account {
   bool ruined() const { return flat() && !(cash_ > 0); }
   const Position& position() const { return position_; }
 
-  // Between these prices, with no signal and before `last_open`, `step` does nothing.
-  struct Quiet {
-    double lower, upper;
-  };
-  Quiet quiet() const {
+  // For bars whose `Funding::worst` is at most `worst_funding`.
+  Quiet quiet(double worst_funding) const {
     const Position& p = position_;
-    const double ahead = std::min(p.target, p.best);
-    const double one = p.side * p.stop, other = p.side * ahead;
+    const double one = p.side * stop(worst_funding), other = p.side * std::min(p.target, p.best);
     return {std::min(one, other), std::max(one, other)};
   }
 
-  // `read_plan` is called only when there is an entry to make.
   template <class ReadPlan, class Book>
-  void step(std::int64_t at, const Bar& bar, Signal signal, ReadPlan&& read_plan, Book& book) {
-    if (!flat() && (signal.exit | (at >= position_.last_open)))
-      close(at, bar.open, signal.exit ? Exit::kSignal : Exit::kMaxBars, book);
-    if ((signal.enter != 0) & (signal.enter != position_.side)) {
-      if (const Plan plan = read_plan(); plan.usable()) {
-        if (!flat()) close(at, bar.open, Exit::kReverse, book);
-        if (!ruined()) open(at, bar.open, signal.enter, plan, book);
-      }
-    }
-    if (!flat()) watch(at, bar, book);
+  void step(std::int64_t at, const Bar& bar, const Funding& funding, Signal signal, ReadPlan&& read_plan, Book& book) {
+    act_at_open(
+        *this, at, signal, read_plan, [&](Exit reason) { close(at, exit_fill(bar.open, funding.open), reason, book); },
+        [&](const Plan& plan) { open(at, bar.open, funding.open, signal.enter, plan, book); });
+    if (!flat()) watch(at, bar, funding, book);
   }
 
   template <class Book>
-  void close(std::int64_t at, double price, Exit reason, Book& book) {
-    const Position was = position_;
-    const double paid = price * (1 - was.side * costs_.slippage);
-    const double cash = cash_ + was.quantity * paid * (was.side - costs_.fee);
-    cash_ = reason != Exit::kRuin && cash > 0 ? cash : 0;
-    position_.side = 0;
-    book.filled(at, *this, -was.side * was.quantity, paid, price);
-    book.closed(at, *this, was, paid, reason);
+  void finish(std::int64_t at, const Closing& last, Book& book) {
+    if (flat()) return;
+    const Fill fill = last.fill(costs_, -position_.side, no_shares(position_.side));
+    close(at, fill, last.resolves() ? Exit::kResolution : Exit::kEnd, book);
   }
 
  private:
+  static constexpr bool kFunded = kind == Kind::kFunded, kBinary = kind == Kind::kBinary;
+
+  static bool no_shares(int side) { return kBinary && side < 0; }
+  Fill exit_fill(double price, double funding) const { return costs_.fill(-position_.side, price, no_shares(position_.side), funding); }
+  double stop(double worst_funding) const { return kFunded ? std::max(position_.stop, position_.ruin + worst_funding) : position_.stop; }
+
   template <class Book>
-  void open(std::int64_t at, double price, int side, const Plan& plan, Book& book) {
-    const double paid = price * (1 + side * costs_.slippage);
-    const double equity_per_unit = paid * (1 + costs_.fee) / std::min(plan.size, kMaxSize);
-    const double level = side * paid;
+  void open(std::int64_t at, double price, double funding, int side, const Plan& plan, Book& book) {
+    const Fill fill = costs_.fill(side, price, no_shares(side), funding);
+    const double equity_per_unit = fill.value * (1 + costs_.fee) / capped(plan.size, kBinary);
+    const double level = side * fill.price;
     // Where equity is zero acts as a stop that every position has.
-    const double ruin = equity_per_unit - paid * costs_.fee;
-    const double nearest = std::min({plan.stop_loss, plan.trailing_stop, ruin});
+    const double ruin = equity_per_unit - fill.fee;
+    const double nearest = std::min({plan.stop_loss, plan.trailing_stop, kFunded ? kNever : ruin});
     position_ = {
         .side = side,
         .quantity = cash_ / equity_per_unit,
-        .entry_price = paid,
+        .entry_price = fill.price,
         .entry_equity = cash_,
         .stop = level - nearest,
         .target = level + plan.take_profit,
         .trailing_stop = plan.trailing_stop,
         .best = plan.trailing_stop < kNever ? level : kNever,
-        .stop_reason = nearest == ruin ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
+        .ruin = kFunded ? level - ruin - side * funding : 0,
+        .stop_reason = !kFunded && nearest == ruin ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
         .entry_bar = at,
-        .last_open = at + std::int64_t(std::min(plan.max_bars, 1e15)),
+        .last_open = plan.last_open(at),
     };
-    cash_ -= position_.quantity * paid * (side + costs_.fee);
-    book.filled(at, *this, held(), paid, price);
+    cash_ += position_.quantity * fill.cash;
+    book.charged(held(), fill);
+    book.moved(at, held(), cash_, held());
   }
 
   template <class Book>
-  void watch(std::int64_t at, const Bar& bar, Book& book) {
+  void close(std::int64_t at, const Fill& fill, Exit reason, Book& book) {
+    const Position& was = position_;
+    const int side = was.side;
+    const double entry_value = no_shares(side) ? 1 - was.entry_price : was.entry_price;
+    cash_ = remaining(cash_ + was.quantity * fill.cash, reason);
+    position_.side = 0;
+    book.charged(-side * was.quantity, fill);
+    book.moved(at, -side * was.quantity, cash_, 0);
+    book.closed({side, was.entry_bar, at, was.entry_price, fill.price, was.quantity, was.entry_equity, cash_,
+                 was.quantity * (entry_value + fill.value), reason});
+  }
+
+  // Rules 4, 5 and 8.
+  template <class Book>
+  void watch(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
     Position& p = position_;
     const double first = p.side * bar.open;
     const double worst = std::min(p.side * bar.low, p.side * bar.high);
     const double best = std::max(p.side * bar.low, p.side * bar.high);
-    if (worst <= p.stop && first < p.target) {
-      close(at, p.side * std::min(first, p.stop), p.stop_reason, book);
+    const auto leave = [&](double level, Exit reason) {
+      close(at, exit_fill(p.side * level, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
+    };
+    if (const double floor = stop(funding.worst(p.side)); worst <= floor && first < p.target) {
+      leave(std::min(first, floor), kFunded && floor > p.stop ? Exit::kRuin : p.stop_reason);
     } else if (best >= p.target) {
-      close(at, p.side * std::max(first, p.target), Exit::kTakeProfit, book);
+      leave(std::max(first, p.target), Exit::kTakeProfit);
     } else if (best > p.best) {
       p.best = best;
       if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {

@@ -1,136 +1,50 @@
 #include "simulator.hpp"
 
-#include <bit>
-#include <cstring>
-
-#include "indicators.hpp"
+#include "quotes.hpp"
+#include "signals.hpp"
 
 namespace forven {
 namespace {
 
-bool bit(const Word* words, std::size_t at) { return words[at / 64] >> (at % 64) & 1; }
-
-// The first bar in [from, to) whose bit is set, else `to`. Reading from `from`'s own byte covers the next 57 bars
-// or more at once, where reading whole words would mispredict at every boundary.
-std::size_t first_set(const Word* words, std::size_t from, std::size_t to) {
-  static_assert(std::endian::native == std::endian::little);
-  for (;;) {
-    Word bits;
-    std::memcpy(&bits, reinterpret_cast<const char*>(words) + from / 8, sizeof bits);
-    bits >>= from % 8;
-    const std::size_t next = from / 8 * 8 + 64;
-    if (bits | (next >= to)) return std::min(to, from + std::countr_zero(bits));
-    from = next;
-  }
-}
+// How far ahead funding is bounded. Further would loosen the bound, and stop at more bars where nothing happens.
+constexpr std::size_t kFundingHorizon = 2048;
 
 // Writes a statement while passing everything on to the daily marks.
 struct FullBook {
-  void filled(std::int64_t at, const Account& account, double quantity, double paid, double price) {
-    daily.filled(at, account, quantity, paid, price);
-    mark_until(std::size_t(at));
-    cash = account.cash();
-    held = account.held();
-    statement.fees += std::abs(quantity) * paid * costs.fee;
-    statement.slippage += quantity * (paid - price);
+  void charged(double quantity, const Fill& fill) {
+    statement.fees += std::abs(quantity) * fill.fee;
+    statement.slippage += std::abs(quantity) * fill.slippage;
+    statement.funding -= quantity * fill.funding;
   }
-  void closed(std::int64_t at, const Account& account, const Position& was, double price, Exit reason) {
-    daily.closed(at, account, was, price, reason);
-    statement.trades.push_back({was.entry_bar, at, was.entry_price, price, was.quantity,
-                                account.cash() / was.entry_equity - 1, std::int32_t(was.side), std::int32_t(reason)});
+  void moved(std::int64_t at, double quantity, double now_cash, double now_held) {
+    daily.moved(at, quantity, now_cash, now_held);
+    mark_until(std::size_t(at));
+    cash = now_cash;
+    held = now_held;
+  }
+  void closed(const RoundTrip& trip) {
+    daily.closed(trip);
+    statement.trades.push_back({trip.entry_bar, trip.exit_bar, trip.entry_price, trip.exit_price, trip.quantity,
+                                trip.exit_equity / trip.entry_equity - 1, std::int32_t(trip.side), std::int32_t(trip.reason)});
   }
   void mark_until(std::size_t stop) {
     for (; marked < stop; ++marked) {
-      statement.equity.push_back(cash + held * tape.close[marked]);
+      statement.equity.push_back(cash + held * (leg.close[marked] - leg.funding(marked).close));
       statement.held.push_back(held);
     }
   }
 
   Marks::Book daily;
-  const Tape& tape;
-  Costs costs;
+  const Leg& leg;
   std::size_t marked;
   Statement statement{};
   double cash = 1, held = 0;
 };
 
+const Marks::Book& daily(const Marks::Book& book) { return book; }
+const Marks::Book& daily(const FullBook& book) { return book.daily; }
+
 }  // namespace
-
-// A program's slots, evaluated.
-class Simulator::Signals {
- public:
-  Signals(Evaluator& evaluator, const Program& program, const Word* never) {
-    std::array<Evaluator::Bits, 4> raw;
-    for (int slot = kLongEntry; slot <= kShortExit; ++slot)
-      if (const Node* node = program.slot(slot)) raw[slot] = evaluator.bits(program, *node);
-    for (auto& each : kept_) each = evaluator.blank_bits();
-    const auto in = [&](int slot) { return raw[slot] ? raw[slot].get() : never; };
-    with_best_vectors([&](auto) {
-      resolve(evaluator.words(), in(kLongEntry), in(kLongExit), in(kShortEntry), in(kShortExit), kept_[0].get(),
-              kept_[1].get(), kept_[2].get(), kept_[3].get());
-    });
-    entries = kept_[0].get();
-    go_long_ = kept_[1].get();
-    departures = {kept_[2].get(), kept_[3].get()};
-    exits_ = {in(kShortExit), in(kLongExit)};
-    raw_ = std::move(raw);
-
-    for (std::size_t i = 0; i < kFields.size(); ++i) {
-      const Node* node = program.slot(kStopLoss + int(i));
-      if (!node) continue;
-      // Multiples of one series share it, which keeps it in the processor's cache.
-      const bool multiple = node->code == kMultiply && program.input(*node, 0).code == kConstant;
-      factors_[i] = multiple ? program.input(*node, 0).value : 1;
-      if (node->code == kConstant) constants_.*kFields[i] = node->value;
-      else series_[i] = evaluator.series(program, multiple ? program.input(*node, 1) : *node);
-    }
-  }
-
-  const Word* entries;                    // what a flat account acts on
-  std::array<const Word*, 2> departures;  // what a short and a long act on
-
-  Signal at(std::size_t bar, bool is_long) const {
-    return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
-  }
-  Plan plan(std::size_t bar) const {
-    Plan plan = constants_;
-    for_each_series([&]<std::size_t i>(const double* series) { plan.*kFields[i] = finite_only(factors_[i] * series[bar]); });
-    return plan;
-  }
-  void prefetch_plan(std::size_t bar) const {
-    for_each_series([&]<std::size_t>(const double* series) { __builtin_prefetch(series + bar); });
-  }
-
- private:
-  // In the order of their slots.
-  static constexpr std::array kFields{&Plan::stop_loss, &Plan::take_profit, &Plan::trailing_stop, &Plan::max_bars, &Plan::size};
-
-  template <std::size_t i = 0, class Visit>
-  void for_each_series(Visit&& visit) const {
-    if (series_[i]) visit.template operator()<i>(series_[i].get());
-    if constexpr (i + 1 < kFields.size()) for_each_series<i + 1>(visit);
-  }
-
-  static void resolve(std::size_t words, const Word* long_entry, const Word* long_exit, const Word* short_entry,
-                      const Word* short_exit, Word* __restrict entries, Word* __restrict go_long,
-                      Word* __restrict leave_short, Word* __restrict leave_long) {
-    for (std::size_t i = 0; i < words; ++i) {
-      const Word up = may_enter(long_entry[i], long_exit[i], short_entry[i]);
-      const Word down = may_enter(short_entry[i], short_exit[i], long_entry[i]);
-      entries[i] = up | down;
-      go_long[i] = up;
-      leave_short[i] = short_exit[i] | up;
-      leave_long[i] = long_exit[i] | down;
-    }
-  }
-
-  const Word* go_long_;
-  std::array<const Word*, 2> exits_;
-  std::array<Evaluator::Bits, 4> raw_, kept_;
-  std::array<Evaluator::Series, kFields.size()> series_;
-  std::array<double, kFields.size()> factors_{};
-  Plan constants_;
-};
 
 Simulator::Simulator(Tape tape, double days_per_year, std::size_t cache_bytes)
     : tape_(std::move(tape)), marks_(tape_, days_per_year), evaluator_(tape_.size(), cache_bytes), never_(evaluator_.words()) {
@@ -145,15 +59,22 @@ void Simulator::cover(std::size_t start, std::size_t stop, Costs costs) {
   if (start != start_ || stop != stop_) marks_.cover(start_ = start, stop_ = stop);
 }
 
+void Simulator::provide_leg(double key, Leg leg) {
+  if (leg.size() != tape_.size()) throw std::invalid_argument("leg: needs one value for each bar");
+  hedges_.insert_or_assign(key, std::move(leg));
+}
+
 // A signal on bar i acts on bar i + 1. Skipping passes over only those bars where the step would do nothing.
-template <class Vectors, class Book>
+template <class Vectors, Kind kind, class Book>
 void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
-  Account account(costs_);
+  constexpr bool funded = kind == Kind::kFunded;
+  Account<kind> account(costs_);
   const std::size_t stop = stop_;
   const Tape::Row* rows = tape_.rows.data();
+  const Leg& leg = tape_.leg;
   const auto step = [&](std::size_t at) {
     const Signal signal = signals.at(at - 1, account.position().side > 0);
-    account.step(std::int64_t(at), rows[at], signal, [&] { return signals.plan(at - 1); }, book);
+    account.step(std::int64_t(at), rows[at], funded ? leg.funding(at) : Funding{}, signal, [&] { return signals.plan(at - 1); }, book);
   };
   std::size_t at = std::max<std::size_t>(start_, 1);
   if (!skip)
@@ -165,40 +86,102 @@ void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
       step(at++);
     }
     while (!account.flat() && at < stop) {
-      const std::size_t latest = std::min(stop, std::size_t(account.position().last_open));
-      const std::size_t due = first_set(signals.departures[account.position().side > 0], at - 1, latest - 1) + 1;
+      const int side = account.position().side;
+      const std::size_t latest = std::min(funded ? std::min(stop, at + kFundingHorizon) : stop, std::size_t(account.position().last_open));
+      const std::size_t due = first_set(signals.departures[side > 0], at - 1, latest - 1) + 1;
       const std::size_t again = first_set(signals.entries, due - 1, std::min(stop, due + 48) - 1);
       __builtin_prefetch(rows + due);
       __builtin_prefetch(rows + again + 1);
       signals.prefetch_plan(again);
-      if ((at = tape_.first_touch<Vectors>(at, due, account.quiet())) < stop) step(at++);
+      if (funded) leg.prefetch_funding(again + 1);
+      const Quiet quiet = account.quiet(funded ? leg.funding_bound(at - 1, std::min(due, stop - 1), side) : 0);
+      if ((at = tape_.first_touch<Vectors>(at, due, quiet)) < stop) step(at++);
     }
   }
-  if (!account.flat()) account.close(std::int64_t(stop - 1), tape_.close[stop - 1], Exit::kEnd, book);
+  account.finish(std::int64_t(stop - 1), leg.closing(stop - 1), book);
+}
+
+template <class Book>
+Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
+  const Node& named = *program_.slot(kHedge);
+  const auto found = named.code == kInput ? hedges_.find(named.value) : hedges_.end();
+  if (found == hedges_.end()) throw std::invalid_argument("program: hedges with a leg that was not provided");
+  Marks::Hedge hedge{found->second, std::vector<double>(marks_.count)};
+  const Numbers ratio(evaluator_, program_, kHedgeRatio, 1);
+  const auto bars = [&](std::size_t at) { return LegBars{tape_.leg.bar(at), hedge.leg.bar(at)}; };
+  HedgedAccount account(costs_, {tape_.leg.binary, hedge.leg.binary});
+  for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_; ++at) {
+    if (skip && account.flat() && (account.ruined() || (at = first_set(signals.entries, at - 1, stop_ - 1) + 1) == stop_)) break;
+    const Signal signal = signals.at(at - 1, account.position().side > 0);
+    account.step(std::int64_t(at), bars(at), signal, [&] { return HedgedPlan{signals.plan(at - 1), ratio[at - 1]}; }, book);
+    hedge.held[tape_.rows[at].day - marks_.first_day] += account.position().held[1];
+  }
+  account.finish(std::int64_t(stop_ - 1), bars(stop_ - 1), book);
+  return marks_.score(daily(book), costs_, &hedge);
+}
+
+template <class Book>
+Score Simulator::trade_quotes(const Signals& signals, Book& book) {
+  const auto numbers = [&](Slot slot, double absent) { return Numbers(evaluator_, program_, slot, absent); };
+  const Numbers bid = numbers(kBid, kUnknown), ask = numbers(kAsk, kUnknown), skew = numbers(kSkew, 0);
+  const Numbers lots = numbers(kLots, 1), size = numbers(kSize, 1);
+  const Leg& leg = tape_.leg;
+  QuotingAccount account(costs_, leg.binary);
+  for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_ && !account.ruined(); ++at) {
+    const std::size_t i = at - 1;
+    const QuotePlan plan{leg.close[i], bid[i], ask[i], skew[i], lots[i], size[i], signals.exit(i, true), signals.exit(i, false)};
+    account.step(std::int64_t(at), tape_.rows[at], leg.funding(at), plan, book);
+  }
+  account.finish(std::int64_t(stop_ - 1), leg.closing(stop_ - 1), book);
+  return marks_.score(daily(book), costs_);
+}
+
+// Chooses, once for the whole run, the loop compiled for this strategy and market. Each loop keeps the book in a
+// variable of its own, whose counters can then stay in registers.
+template <class Skip, class OpenBook, class CloseBook>
+Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book) {
+  program_.read(program);
+  const Signals signals(evaluator_, program_, never_.data());
+  const auto play_with = [&](auto&& loop) {
+    Score score;
+    with_best_vectors([&](auto vectors) {
+      auto book = open_book();
+      score = loop(vectors, book);
+      close_book(book);
+    });
+    return score;
+  };
+  const auto single = [&]<Kind kind>(std::integral_constant<Kind, kind>) {
+    return play_with([&]<class Vectors>(Vectors, auto& book) {
+      trade<Vectors, kind>(signals, skip, book);
+      return marks_.score(daily(book), costs_);
+    });
+  };
+  if (program_.slot(kBid) || program_.slot(kAsk)) return play_with([&](auto, auto& book) { return trade_quotes(signals, book); });
+  if (program_.slot(kHedge)) return play_with([&](auto, auto& book) { return trade_hedged(signals, skip, book); });
+  if (tape_.leg.kind() == Kind::kFunded) return single(std::integral_constant<Kind, Kind::kFunded>{});
+  if (tape_.leg.kind() == Kind::kBinary) return single(std::integral_constant<Kind, Kind::kBinary>{});
+  return single(std::integral_constant<Kind, Kind::kPlain>{});
 }
 
 Score Simulator::score(std::string_view program) {
-  program_.read(program);
-  const Signals signals(evaluator_, program_, never_.data());
-  Score score;
-  with_best_vectors([&]<class Vectors>(Vectors) {
-    Marks::Book book = marks_.open_book();
-    trade<Vectors>(signals, true, book);
-    score = marks_.score(book, costs_);
-  });
-  return score;
+  return play(program, std::true_type{}, [&] { return marks_.open_book(); }, [](Marks::Book&) {});
 }
 
 Statement Simulator::run(std::string_view program, bool skip) {
-  program_.read(program);
-  const Signals signals(evaluator_, program_, never_.data());
-  FullBook book{marks_.open_book(), tape_, costs_, start_};
-  book.statement.equity.reserve(stop_ - start_);
-  book.statement.held.reserve(stop_ - start_);
-  with_best_vectors([&]<class Vectors>(Vectors) { trade<Vectors>(signals, skip, book); });
-  book.mark_until(stop_);
-  book.statement.score = marks_.score(book.daily, costs_);
-  return std::move(book.statement);
+  Statement statement;
+  const auto open = [&] {
+    FullBook book{marks_.open_book(), tape_.leg, start_};
+    book.statement.equity.reserve(stop_ - start_);
+    book.statement.held.reserve(stop_ - start_);
+    return book;
+  };
+  const Score score = play(program, skip, open, [&](FullBook& book) {
+    book.mark_until(stop_);
+    statement = std::move(book.statement);
+  });
+  statement.score = score;
+  return statement;
 }
 
 std::vector<double> Simulator::values(std::string_view program, int slot, bool as_bits) {

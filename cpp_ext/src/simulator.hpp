@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "evaluator.hpp"
@@ -20,8 +21,10 @@ struct Statement {
   Score score{};
   std::vector<Trade> trades;
   std::vector<double> equity, held;
-  double fees = 0, slippage = 0;
+  double fees = 0, slippage = 0, funding = 0;
 };
+
+class Signals;
 
 // Not thread-safe.
 class Simulator {
@@ -29,6 +32,8 @@ class Simulator {
   Simulator(Tape tape, double days_per_year, std::size_t cache_bytes);
 
   void provide(double key, std::span<const double> values) { evaluator_.provide(key, values); }
+  // For programs whose hedge is the input with this key.
+  void provide_leg(double key, Leg leg);
 
   // Later runs trade bars [start, stop), starting flat. Indicators always start from the first bar.
   void cover(std::size_t start, std::size_t stop, Costs costs);
@@ -42,13 +47,19 @@ class Simulator {
   const Marks& marks() const { return marks_; }
 
  private:
-  class Signals;
-  template <class Vectors, class Book>
+  template <class Skip, class OpenBook, class CloseBook>
+  Score play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book);
+  template <class Vectors, Kind kind, class Book>
   void trade(const Signals& signals, bool skip, Book& book) const;
+  template <class Book>
+  Score trade_hedged(const Signals& signals, bool skip, Book& book);
+  template <class Book>
+  Score trade_quotes(const Signals& signals, Book& book);
 
   Tape tape_;
   Marks marks_;
   Evaluator evaluator_;
+  std::unordered_map<double, Leg> hedges_;
   Program program_;
   std::vector<Word> never_;
   std::size_t start_ = 0, stop_ = 0;

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "leg.hpp"
 #include "pages.hpp"
-#include "rules.hpp"
 
 namespace forven {
 
@@ -23,29 +23,29 @@ class Tape {
   static constexpr std::size_t kTrendBars = 24;
 
   using Column = std::span<const double>;
-  Tape(std::span<const std::int64_t> stamps, Column open, Column high, Column low, Column close)
-      : rows(stamps.size()), close(close.begin(), close.end()), low_(low.begin(), low.end()), high_(high.begin(), high.end()) {
+  Tape(std::span<const std::int64_t> stamps, Column open, Column high, Column low, Column close, const Terms& terms)
+      : rows(stamps.size()), leg(open, close, terms), low_(low.begin(), low.end()), high_(high.begin(), high.end()) {
     const std::size_t bars = stamps.size();
     if (bars == 0 || bars >= 1u << 31) throw std::invalid_argument("bars: need between 1 and 2^31");
     if (open.size() != bars || high.size() != bars || low.size() != bars || close.size() != bars)
       throw std::invalid_argument("bars: columns differ in length");
     for (std::size_t i = 0; i < bars; ++i) {
       if (i && stamps[i] <= stamps[i - 1]) throw std::invalid_argument("bars: stamps must rise");
-      if (!(low[i] > 0 && high[i] < kNever && low[i] <= open[i] && low[i] <= close[i] && open[i] <= high[i] && close[i] <= high[i]))
+      if (!(low[i] > 0 && high[i] < (leg.binary ? 1 : kNever) && low[i] <= open[i] && low[i] <= close[i] && open[i] <= high[i] && close[i] <= high[i]))
         throw std::invalid_argument("bars: prices must be positive, finite, and between the low and the high");
       const std::int64_t day = stamps[i] / 86'400 - (stamps[i] % 86'400 < 0);
       if (days.empty() || days.back() != day) {
         days.push_back(day);
-        day_starts_.push_back(i);
+        day_starts.push_back(i);
       }
       rows[i] = {{open[i], high[i], low[i]}, 0, std::uint32_t(days.size() - 1), open[i] > open[i - std::min(i, kTrendBars)]};
     }
-    day_starts_.push_back(bars);
+    day_starts.push_back(bars);
     for (std::size_t day = 0; day < days.size(); ++day) {
-      const std::size_t from = day_starts_[day], to = day_starts_[day + 1];
+      const std::size_t from = day_starts[day], to = day_starts[day + 1];
       for (std::size_t i = from; i < to; ++i) rows[i].rest_of_day = float(to - i) / float(to - from);
       day_close.push_back(close[to - 1]);
-      day_return.push_back(close[to - 1] / close[from ? from - 1 : 0] - 1);
+      day_worth.push_back(leg.closing(to - 1).worth());
     }
     index_extremes();
   }
@@ -54,7 +54,7 @@ class Tape {
 
   // The first bar in [from, to) that touches either price, else `to`.
   template <class Vectors>
-  std::size_t first_touch(std::size_t from, std::size_t to, Account::Quiet quiet) const {
+  std::size_t first_touch(std::size_t from, std::size_t to, Quiet quiet) const {
     do {
       const Range& ahead = reach_[from / kBlock];
       if ((ahead.low > quiet.lower) & (ahead.high < quiet.upper)) {
@@ -69,9 +69,10 @@ class Tape {
   }
 
   Pages<Row> rows;
-  std::vector<double> close;
+  Leg leg;
   std::vector<std::int64_t> days;  // since 1970; only those with bars
-  std::vector<double> day_close, day_return;
+  std::vector<double> day_close, day_worth;  // without and with funding
+  std::vector<std::size_t> day_starts;       // and then the number of bars
 
  private:
   static constexpr std::size_t kScan = 16, kBlock = 64, kReach = 4 * kBlock;
@@ -91,7 +92,6 @@ class Tape {
 
   std::vector<double> low_, high_;
   std::vector<Range> reach_;  // of the kReach bars from the start of each block
-  std::vector<std::size_t> day_starts_;
 };
 
 }  // namespace forven

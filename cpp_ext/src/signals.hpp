@@ -1,0 +1,121 @@
+// A program's slots, evaluated over a whole history and read a bar at a time.
+#pragma once
+
+#include <bit>
+#include <cstring>
+
+#include "evaluator.hpp"
+#include "indicators.hpp"
+#include "rules.hpp"
+
+namespace forven {
+
+inline bool bit(const Word* words, std::size_t at) { return words[at / 64] >> (at % 64) & 1; }
+
+// The first bar in [from, to) whose bit is set, else `to`. Reading from `from`'s own byte covers the next 57 bars
+// or more at once, where reading whole words would mispredict at every boundary.
+inline std::size_t first_set(const Word* words, std::size_t from, std::size_t to) {
+  static_assert(std::endian::native == std::endian::little);
+  for (;;) {
+    Word bits;
+    std::memcpy(&bits, reinterpret_cast<const char*>(words) + from / 8, sizeof bits);
+    bits >>= from % 8;
+    const std::size_t next = from / 8 * 8 + 64;
+    if (bits | (next >= to)) return std::min(to, from + std::countr_zero(bits));
+    from = next;
+  }
+}
+
+// The conditions, and the plan for an entry.
+class Signals {
+ public:
+  Signals(Evaluator& evaluator, const Program& program, const Word* never) {
+    std::array<Evaluator::Bits, 4> raw;
+    for (int slot = kLongEntry; slot <= kShortExit; ++slot)
+      if (const Node* node = program.slot(slot)) raw[slot] = evaluator.bits(program, *node);
+    for (auto& each : kept_) each = evaluator.blank_bits();
+    const auto in = [&](int slot) { return raw[slot] ? raw[slot].get() : never; };
+    with_best_vectors([&](auto) {
+      resolve(evaluator.words(), in(kLongEntry), in(kLongExit), in(kShortEntry), in(kShortExit), kept_[0].get(),
+              kept_[1].get(), kept_[2].get(), kept_[3].get());
+    });
+    entries = kept_[0].get();
+    go_long_ = kept_[1].get();
+    departures = {kept_[2].get(), kept_[3].get()};
+    exits_ = {in(kShortExit), in(kLongExit)};
+    raw_ = std::move(raw);
+
+    for (std::size_t i = 0; i < kFields.size(); ++i) {
+      const Node* node = program.slot(kStopLoss + int(i));
+      if (!node) continue;
+      // Multiples of one series share it, which keeps it in the processor's cache.
+      const bool multiple = node->code == kMultiply && program.input(*node, 0).code == kConstant;
+      factors_[i] = multiple ? program.input(*node, 0).value : 1;
+      if (node->code == kConstant) constants_.*kFields[i] = node->value;
+      else series_[i] = evaluator.series(program, multiple ? program.input(*node, 1) : *node);
+    }
+  }
+
+  const Word* entries;                    // what a flat account acts on
+  std::array<const Word*, 2> departures;  // what a short and a long act on
+
+  Signal at(std::size_t bar, bool is_long) const {
+    return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
+  }
+  bool exit(std::size_t bar, bool is_long) const { return bit(exits_[is_long], bar); }
+  Plan plan(std::size_t bar) const {
+    Plan plan = constants_;
+    for_each_series([&]<std::size_t i>(const double* series) { plan.*kFields[i] = finite_only(factors_[i] * series[bar]); });
+    return plan;
+  }
+  void prefetch_plan(std::size_t bar) const {
+    for_each_series([&]<std::size_t>(const double* series) { __builtin_prefetch(series + bar); });
+  }
+
+ private:
+  // In the order of their slots.
+  static constexpr std::array kFields{&Plan::stop_loss, &Plan::take_profit, &Plan::trailing_stop, &Plan::max_bars, &Plan::size};
+
+  template <std::size_t i = 0, class Visit>
+  void for_each_series(Visit&& visit) const {
+    if (series_[i]) visit.template operator()<i>(series_[i].get());
+    if constexpr (i + 1 < kFields.size()) for_each_series<i + 1>(visit);
+  }
+
+  static void resolve(std::size_t words, const Word* long_entry, const Word* long_exit, const Word* short_entry,
+                      const Word* short_exit, Word* __restrict entries, Word* __restrict go_long,
+                      Word* __restrict leave_short, Word* __restrict leave_long) {
+    for (std::size_t i = 0; i < words; ++i) {
+      const Word up = may_enter(long_entry[i], long_exit[i], short_entry[i]);
+      const Word down = may_enter(short_entry[i], short_exit[i], long_entry[i]);
+      entries[i] = up | down;
+      go_long[i] = up;
+      leave_short[i] = short_exit[i] | up;
+      leave_long[i] = long_exit[i] | down;
+    }
+  }
+
+  const Word* go_long_;
+  std::array<const Word*, 2> exits_;
+  std::array<Evaluator::Bits, 4> raw_, kept_;
+  std::array<Evaluator::Series, kFields.size()> series_;
+  std::array<double, kFields.size()> factors_{};
+  Plan constants_;
+};
+
+// Any other slot.
+class Numbers {
+ public:
+  __attribute__((noinline)) Numbers(Evaluator& evaluator, const Program& program, Slot slot, double absent) : constant_(absent) {
+    const Node* node = program.slot(slot);
+    if (node && node->code == kConstant) constant_ = finite_only(node->value);
+    else if (node) series_ = evaluator.series(program, *node);
+  }
+  double operator[](std::size_t bar) const { return series_ ? finite_only(series_[bar]) : constant_; }
+
+ private:
+  Evaluator::Series series_;
+  double constant_;
+};
+
+}  // namespace forven
