@@ -8,7 +8,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from forven_actors.cli import backtest, data, demo, fetch, judge, search
+from forven_actors.cli import (
+    backtest,
+    chat,
+    daemon,
+    data,
+    demo,
+    fetch,
+    floor,
+    imprint,
+    judge,
+    pipeline,
+    search,
+    swarm,
+)
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
@@ -33,6 +46,8 @@ for command in _COMMANDS:
     app.command()(command)
 data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")
+for area in (swarm, imprint, pipeline, floor, daemon, chat):
+    area.register(app)
 
 
 @app.callback(invoke_without_command=True)

@@ -27,18 +27,18 @@ class Store:
             raise ForvenError(
                 f"The workspace {self.home} cannot be made: {error.strerror}. Set FORVEN_HOME to a folder."
             ) from error
-        clock = clock or SystemClock()
-        self._database = Database(self.home / "forven.db")
-        seals = Seals(self._database)
-        self.looks = Looks(self._database, seals, clock)
-        self.series = StoredSeries(self._database, self.home / "series")
-        self.markets = Markets(self._database, seals, self.looks, self.series, self.home / "bars")
-        self.strategies = Strategies(self._database, clock)
-        self.evidence = EvidenceLog(self._database, self.strategies, clock)
-        self.checkpoints = Checkpoints(self._database)
+        self.clock = clock = clock or SystemClock()
+        self.database = Database(self.home / "forven.db")
+        seals = Seals(self.database)
+        self.looks = Looks(self.database, seals, clock)
+        self.series = StoredSeries(self.database, self.home / "series")
+        self.markets = Markets(self.database, seals, self.looks, self.series, self.home / "bars")
+        self.strategies = Strategies(self.database, clock)
+        self.evidence = EvidenceLog(self.database, self.strategies, clock)
+        self.checkpoints = Checkpoints(self.database)
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self

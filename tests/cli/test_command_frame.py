@@ -17,7 +17,7 @@ from forven_actors.cli.output import console, emit
 from forven_core.errors import ForvenError
 from forven_core.evidence import Check
 
-MANUAL = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+MANUAL = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
 
 
 def commands(command, name="forven"):

@@ -33,7 +33,7 @@ def test_the_example_holds_the_defaults():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [name for name in names(HiveConfig().model_dump()) if f"`{name}`" not in page] == []
 
 

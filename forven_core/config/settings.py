@@ -1,10 +1,15 @@
-"""Settings, with their defaults and limits."""
+"""The hive's settings, and those of its searches."""
 
 from enum import StrEnum
 from pathlib import Path
 
 from pydantic import Field
 
+from forven_core.config.floor import FloorConfig
+from forven_core.config.models import DeepdiveConfig, ModelsConfig
+from forven_core.config.promotion import PromotionConfig
+from forven_core.config.research import ResearchConfig
+from forven_core.config.swarm import SwarmConfig
 from forven_core.model import Model
 
 
@@ -57,7 +62,7 @@ class GauntletConfig(Model):
     )
 
 
-class HiveConfig(Model):
+class HiveConfig(SwarmConfig, PromotionConfig):
     home: Path | None = Field(None, description="The workspace; by default FORVEN_HOME.")
     total_capital: float = Field(100_000, gt=0, le=1e12)
     max_agents: int = Field(20, ge=1, le=10_000)
@@ -65,3 +70,7 @@ class HiveConfig(Model):
     costs: Costs = Field(default_factory=Costs)
     evolution: EvolutionConfig = Field(default_factory=EvolutionConfig)
     gauntlet: GauntletConfig = Field(default_factory=GauntletConfig)
+    floor: FloorConfig = Field(default_factory=FloorConfig)
+    models: ModelsConfig = Field(default_factory=ModelsConfig)
+    deepdive: DeepdiveConfig = Field(default_factory=DeepdiveConfig)
+    research: ResearchConfig = Field(default_factory=ResearchConfig)

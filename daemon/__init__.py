@@ -1,0 +1,1 @@
+"""The loops that run unattended: research, and the trading floor."""

@@ -1,0 +1,1 @@
+"""The trading floor: prices, orders and hard risk controls."""

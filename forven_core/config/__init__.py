@@ -1,0 +1,13 @@
+"""Settings, with their defaults and limits."""
+
+from forven_core.config.settings import (
+    AutonomyMode,
+    Costs,
+    EvolutionConfig,
+    GauntletConfig,
+    HiveConfig,
+    Preset,
+    Scope,
+)
+
+__all__ = ["AutonomyMode", "Costs", "EvolutionConfig", "GauntletConfig", "HiveConfig", "Preset", "Scope"]

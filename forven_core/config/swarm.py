@@ -1,0 +1,7 @@
+"""Settings."""
+
+from forven_core.model import Model
+
+
+class SwarmConfig(Model):
+    pass

@@ -1,0 +1,1 @@
+"""The tables, by area. `migrations` applies them in order."""

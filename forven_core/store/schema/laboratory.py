@@ -1,0 +1,122 @@
+"""Markets, strategies, the look ledger and searches."""
+
+from typing import TYPE_CHECKING
+
+from forven_core.store.schema.triggers import append_only
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+
+def create_markets(database: "Database") -> None:
+    database.table("markets").create(
+        {
+            "name": str,
+            "file": str,
+            "bar_seconds": int,
+            "days_per_year": float,
+            "generated": int,
+            "instrument": str,
+            "funding_file": str,
+            "funding_events": int,
+            "resolved_at": int,
+            "outcome": float,
+            "bar_count": int,
+            "first_bar": str,
+            "first_time": int,
+            "last_time": int,
+            "quality": str,
+            "dropped_rows": int,
+            "repeated_rows": int,
+            "ledger": int,
+            "own_seal": int,
+            "fixed_seal": int,
+            "daily_closes": bytes,
+        },
+        pk="name",
+    ).create_index(["ledger"])
+
+
+def create_strategies(database: "Database") -> None:
+    database.table("versions").create({"version": str, "source": str, "seen_until": int}, pk="version")
+    database.table("lineage").create(
+        {"parent": str, "child": str},
+        pk=("parent", "child"),
+        foreign_keys=[("parent", "versions", "version"), ("child", "versions", "version")],
+    )
+    strategies = database.table("strategies").create(
+        {
+            "id": str,
+            "version": str,
+            "markets": str,
+            "timeframe": str,
+            "fee_bps": float,
+            "slippage_bps": float,
+            "stage": str,
+            "origin": str,
+            "parent_id": str,
+            "metrics": str,
+            "created_at": float,
+        },
+        pk="id",
+        foreign_keys=[("version", "versions", "version")],
+    )
+    strategies.create_index(["stage"])
+    of_strategy = [("strategy_id", "strategies", "id")]
+    database.table("moves").create(
+        {"id": int, "strategy_id": str, "from_stage": str, "to_stage": str, "reason": str, "moved_at": float},
+        pk="id",
+        foreign_keys=of_strategy,
+    ).create_index(["strategy_id"])
+    database.table("evidence").create(
+        {"id": int, "strategy_id": str, "data": str, "engine": str, "document": str, "stored_at": float},
+        pk="id",
+        foreign_keys=of_strategy,
+    ).create_index(["strategy_id"])
+    append_only(database, "moves", "evidence")
+
+
+def create_ledger(database: "Database") -> None:
+    database.table("looks").create(
+        {
+            "id": int,
+            "strategy_id": str,
+            "data": str,
+            "markets": str,
+            "purpose": str,
+            "number": int,
+            "sealed_from": int,
+            "taken_at": float,
+        },
+        pk="id",
+    ).create_index(["strategy_id", "data", "markets"], unique=True)
+    database.table("look_markets").create(
+        {"market": str, "look_id": int, "last_time": int},
+        pk=("market", "look_id"),
+        foreign_keys=[("market", "markets", "name"), ("look_id", "looks", "id")],
+    )
+    append_only(database, "looks", "look_markets")
+
+
+def create_likenesses(database: "Database") -> None:
+    database.table("likenesses").create({"first": str, "second": str}, pk=("first", "second"))
+
+
+def create_series(database: "Database") -> None:
+    database.table("series").create(
+        {
+            "name": str,
+            "kind": str,
+            "file": str,
+            "rows": int,
+            "first_time": int,
+            "last_time": int,
+            "lag_seconds": int,
+        },
+        pk="name",
+    )
+
+
+def create_checkpoints(database: "Database") -> None:
+    # A key has one row of JSON, whose field is null, and a row for each field of bytes.
+    database.table("checkpoints").create({"key": str, "field": str, "value": bytes}).create_index(["key"])

@@ -1,0 +1,1 @@
+"""The field through which agents influence each other."""
