@@ -9,7 +9,7 @@ from forven_core.errors import ConfigError, did_you_mean
 from forven_core.markets import generated_edges as edges
 from forven_core.markets.bars import DAY_SECONDS, Floats, Market
 from forven_core.markets.generated_edges import Edge
-from forven_core.markets.generated_held_out import held_out
+from forven_core.markets.generated_held_out import held_out_a, held_out_b
 from forven_core.markets.generated_noise import DAYS_PER_YEAR, FIRST_PRICE, YEAR_SECONDS, Noise
 
 _EDGES = {
@@ -18,7 +18,9 @@ _EDGES = {
     "breakout": edges.breakout,
     "time_of_day": edges.time_of_day,
     "volatility_conditioned": edges.volatility_conditioned,
-    "held_out": held_out,
+    "volume_surge": edges.volume_surge,
+    "held_out_a": held_out_a,
+    "held_out_b": held_out_b,
 }
 FAMILIES = tuple(_EDGES)
 MAX_SHARPE = 6.0
