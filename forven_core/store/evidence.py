@@ -4,6 +4,7 @@ import json
 
 from forven_core.clock import Clock
 from forven_core.evidence import Evidence
+from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
 from forven_core.store.strategies import Strategies
 
@@ -33,6 +34,10 @@ class EvidenceLog:
     def latest(self, strategy_id: str) -> Evidence | None:
         """The newest evidence, stale or not."""
         return self._newest("strategy_id = ?", strategy_id)
+
+    def certificate_fault(self, strategy_id: str) -> str | None:
+        """Why it holds no certificate today; None when it holds one."""
+        return certificate_fault(self._database, strategy_id)
 
     def history(self, strategy_id: str) -> list[Evidence]:
         """All of it, oldest first."""

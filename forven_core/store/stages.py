@@ -24,6 +24,7 @@ LEGAL_MOVES: dict[Stage, tuple[Stage, ...]] = {
     Stage.LIVE_GRADUATED: (Stage.ARCHIVED,),
     Stage.ARCHIVED: (),
 }
+TRADING_STAGES = (Stage.PAPER, Stage.SHADOW, Stage.LIVE_GRADUATED)
 
 
 class Move(Model):

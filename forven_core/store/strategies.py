@@ -15,13 +15,19 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.model import Model
+from forven_core.store.approvals import Approvals
+from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
+from forven_core.store.events import Events
 from forven_core.store.market_info import Time, market_rows
+from forven_core.store.rows import check_page, storable
 from forven_core.store.stages import Move, Stage, check_move, parse_stage
 
-MAX_PAGE = 10_000
 _ID_LENGTH = 12
-_RECORDS = "SELECT strategies.*, source, seen_until FROM strategies JOIN versions USING (version)"
+_RECORDS = """
+    SELECT strategies.*, source, seen_until, id IN (SELECT strategy_id FROM uncertified) AS uncertified
+    FROM strategies JOIN versions USING (version)
+"""
 _RAISE_SEEN_UNTIL = """
     WITH RECURSIVE heirs(version) AS (SELECT ? UNION SELECT child FROM lineage JOIN heirs ON parent = version)
     UPDATE versions SET seen_until = ? WHERE version IN heirs AND (seen_until IS NULL OR seen_until < ?)
@@ -55,11 +61,14 @@ class StrategyRecord(Model):
     seen_until: Time | None = Field(description="The latest bar that this version or an ancestor saw.")
     metrics: dict[str, Any]
     created_at: Time
+    uncertified: bool = Field(False, description="Put on paper with no certificate, so it can never pass.")
 
 
 class Strategies:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, approvals: Approvals, events: Events, clock: Clock) -> None:
         self._database = database
+        self._approvals = approvals
+        self._events = events
         self._clock = clock
 
     def add(
@@ -99,10 +108,7 @@ class Strategies:
         self, stage: str | None = None, limit: int = 100, offset: int = 0
     ) -> builtins.list[StrategyRecord]:
         """Newest first."""
-        if not 1 <= limit <= MAX_PAGE or not 0 <= offset < 2**63:
-            raise ForvenError(
-                f"Cannot list {limit} strategies from {offset}. Ask for 1 to {MAX_PAGE:,}, from 0 or later."
-            )
+        check_page("strategies", limit, offset)
         where, parameters = _in_stage(stage)
         sql = f"{_RECORDS} {where} ORDER BY strategies.rowid DESC LIMIT ? OFFSET ?"
         return [_record(row) for row in self._database.rows(sql, *parameters, limit, offset)]
@@ -112,20 +118,32 @@ class Strategies:
         return self._database.value(f"SELECT count(*) FROM strategies {where}", *parameters) or 0
 
     def move(self, id: str, stage: str, reason: str) -> StrategyRecord:
-        """The only way that a stage changes. Moving to the present stage does nothing, so a retry is safe."""
+        """The only way that a stage changes. Moving to the present stage does nothing, so a retry is safe.
+
+        Shadow needs a certificate, and live a person's grant as well. Entering paper without a certificate
+        labels it uncertified for good.
+        """
         target = parse_stage(stage)
         with self._database.transaction():
             current = self.get(id).stage
             if target is not current:
                 check_move(id, current, target)
+                self._admit(id, target)
                 self._database.write("UPDATE strategies SET stage = ? WHERE id = ?", target, id)
                 self._database.insert(
                     "moves",
                     strategy_id=id,
                     from_stage=current,
                     to_stage=target,
-                    reason=reason,
+                    reason=storable(reason),
                     moved_at=self._clock.now(),
+                )
+                # Without the reason: a verdict's may quote sealed figures, and models read events.
+                self._events.add(
+                    "stage",
+                    f"Moved from {current} to {target}.",
+                    subject=id,
+                    data={"from": current, "to": target},
                 )
             return self.get(id)
 
@@ -137,6 +155,18 @@ class Strategies:
             self.get(id).id,
         )
         return [Move(**dict(row)) for row in rows]
+
+    def _admit(self, id: str, stage: Stage) -> None:
+        if stage is Stage.PAPER and certificate_fault(self._database, id):
+            self._database.insert("uncertified", strategy_id=id)
+        if stage in (Stage.SHADOW, Stage.LIVE_GRADUATED) and (fault := certificate_fault(self._database, id)):
+            raise ForvenError(f"Strategy {id} cannot move to {stage}. {fault} See `forven why {id}`.")
+        if stage is Stage.LIVE_GRADUATED and self._approvals.live_grant(id) is None:
+            raise ForvenError(
+                f"Strategy {id} cannot go live: no person has approved it. See `forven why {id}`."
+            )
+        if stage in (Stage.PAPER, Stage.ARCHIVED):
+            self._approvals.withdraw(id, f"The strategy moved to {stage}.")
 
     def _add(self, new: NewStrategy) -> str:
         rows = market_rows(self._database, new.markets)

@@ -6,9 +6,13 @@ from typing import Self
 
 from forven_core.clock import Clock, SystemClock
 from forven_core.errors import ForvenError
+from forven_core.store.approvals import Approvals
 from forven_core.store.checkpoints import Checkpoints
+from forven_core.store.control import Control
 from forven_core.store.database import Database
+from forven_core.store.events import Events
 from forven_core.store.evidence import EvidenceLog
+from forven_core.store.forward import ForwardRecords
 from forven_core.store.looks import Looks
 from forven_core.store.markets import Markets
 from forven_core.store.seals import Seals
@@ -33,7 +37,11 @@ class Store:
         self.looks = Looks(self.database, seals, clock)
         self.series = StoredSeries(self.database, self.home / "series")
         self.markets = Markets(self.database, seals, self.looks, self.series, self.home / "bars")
-        self.strategies = Strategies(self.database, clock)
+        self.events = Events(self.database, clock)
+        self.control = Control(self.database, self.events, clock)
+        self.approvals = Approvals(self.database, self.events, clock)
+        self.strategies = Strategies(self.database, self.approvals, self.events, clock)
+        self.forward = ForwardRecords(self.database, self.strategies)
         self.evidence = EvidenceLog(self.database, self.strategies, clock)
         self.checkpoints = Checkpoints(self.database)
 

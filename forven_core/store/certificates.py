@@ -1,0 +1,36 @@
+"""Whether a strategy's stored evidence certifies it today."""
+
+import json
+
+from forven_core.evidence import Verdict
+from forven_core.store.database import Database
+
+# Stamped on evidence. Raise it whenever a check could give the same strategy and bars another result.
+CHECKS_VERSION = "1"
+
+
+def current_engine() -> str:
+    """The first word of the stamp on this release's evidence. The preset and the capital follow it."""
+    from forven_core.strategies.backtester import ENGINE_VERSION
+
+    return f"{ENGINE_VERSION}.{CHECKS_VERSION}"
+
+
+def certificate_fault(database: Database, strategy_id: str) -> str | None:
+    """Why it holds no certificate, in words that give away no sealed figure; None when it holds one.
+
+    Only the newest verdict counts. Bars that arrive after it do not spoil it: they are the forward test.
+    """
+    if database.row("SELECT 1 FROM uncertified WHERE strategy_id = ?", strategy_id):
+        return "It was put on paper uncertified, so it can never pass paper."
+    # Not SQLite's JSON functions, which refuse the infinite figures that a document may hold.
+    row = database.row(
+        "SELECT engine, document FROM evidence WHERE strategy_id = ? ORDER BY id DESC LIMIT 1", strategy_id
+    )
+    if row is None:
+        return "It has no verdict, and needs a certified one."
+    if (verdict := json.loads(row["document"])["verdict"]) != Verdict.CERTIFIED:
+        return f"Its latest verdict is {verdict}, and needs to be certified."
+    if (engine := row["engine"].partition(" ")[0]) != current_engine():
+        return f"It was certified by engine {engine}, and needs a verdict from engine {current_engine()}."
+    return None
