@@ -25,6 +25,8 @@ _FIGURES = (
     "time_in_market",
     "fees_paid",
     "slippage_paid",
+    "funding_paid",
+    "bars_missing_funding",
 )
 
 
@@ -37,6 +39,16 @@ class BacktestRun:
     generated: bool = False
     sealed_from: int | None = None
     look: int | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        missing, bars = self.result.bars_missing_funding, len(self.result.timestamp)
+        if not missing:
+            return []
+        return [
+            f"Funding is missing on {missing:,} of {bars:,} bars, and none was charged there. "
+            "Add it with `forven data import FILE --name NAME --funding`."
+        ]
 
     def document(self) -> dict[str, Any]:
         result = self.result
@@ -53,6 +65,7 @@ class BacktestRun:
             "look": self.look,
             "costs": result.costs.model_dump(),
             **{name: getattr(result, name) for name in _FIGURES},
+            "warnings": self.warnings,
             "source": self.source,
             "trades": [
                 trade._asdict() | {"entry_time": entered, "exit_time": left}

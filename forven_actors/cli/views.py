@@ -59,8 +59,15 @@ def show_backtest(run: "BacktestRun") -> None:
         figures.add_row("Trades that made money", percent(won, signed=False))
     figures.add_row("Fees (of starting equity)", percent(result.fees_paid, signed=False))
     figures.add_row("Slippage (of starting equity)", percent(result.slippage_paid, signed=False))
+    if result.funding_paid:
+        flow = "paid" if result.funding_paid > 0 else "received"
+        figures.add_row(
+            f"Funding {flow} (of starting equity)", percent(abs(result.funding_paid), signed=False)
+        )
     console.print()
     console.print(figures)
+    for warning in run.warnings:
+        paragraph(warning, "yellow")
     if result.trades:
         _show_trades(result.trades)
     if run.look is not None:

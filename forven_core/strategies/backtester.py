@@ -1,6 +1,7 @@
 """Runs strategies over one market, sharing indicator values between them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,16 @@ from cpp_ext import _kernel
 from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.funding import lacks_funding
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.code import Input
 from forven_core.strategies.inputs import Evaluator
 from forven_core.strategies.language import Strategy, compile_expression
 from forven_core.strategies.result import Backtest, Trade
+from forven_core.strategies.terms import funding_totals
 
 # Stamped on evidence. Raise it whenever the same strategy and bars could give another result.
-ENGINE_VERSION = "1"
+ENGINE_VERSION = "2"
 
 Scores = NDArray[np.void]  # a row a strategy, with the fields of `Score` in cpp_ext/src/marks.hpp
 
@@ -31,6 +35,7 @@ class Backtester:
         self.costs = costs or Costs()
         self._evaluator = Evaluator(market, cache_megabytes << 20)
         self._simulator = self._evaluator.simulator
+        self._lacks_funding: dict[str | None, NDArray[np.bool_]] = {}
 
     def require(self, inputs: Iterable[Input]) -> None:
         """Provides outside inputs, such as `Code.inputs`, to programs given to `score` or `skill_returns`."""
@@ -62,7 +67,7 @@ class Backtester:
             market=self.market.name,
             costs=costs or self.costs,
             total_return=float(score["total_return"]),
-            buy_and_hold_return=float(bars.close[-1] / bars.open[0] - 1),
+            buy_and_hold_return=self._buy_and_hold(start, start + len(bars) - 1),
             sharpe=float(score["sharpe"]),
             skill_sharpe=float(score["skill_sharpe"]),
             max_drawdown=max_drawdown(equity),
@@ -76,6 +81,9 @@ class Backtester:
             daily_returns=statement["returns"],
             skill_returns=statement["skill"],
             market_returns=statement["market"],
+            funding_paid=statement["funding"],
+            bars_missing_funding=int(np.count_nonzero(self._unfunded(strategy.hedge)[start:stop])),
+            exposure=self._exposure(statement["held"], bars.close, equity),
         )
 
     def values(self, expression: str, *, as_bits: bool | None = None) -> Floats:
@@ -85,6 +93,28 @@ class Backtester:
         """
         code = compile_expression(expression)
         return self._evaluator.values(code, code.is_condition if as_bits is None else as_bits)
+
+    @cached_property
+    def _funding(self) -> Floats:
+        return funding_totals(self.market)
+
+    def _buy_and_hold(self, first: int, last: int) -> float:
+        bars, resolution = self.market.bars, self.market.resolution
+        end = resolution.outcome if resolution and last == len(bars) - 1 else bars.close[last]
+        paid = self._funding[last, 2] - self._funding[first, 0] if len(self._funding) else 0
+        return float((end - paid) / bars.open[first] - 1)
+
+    def _unfunded(self, hedge: str | None) -> NDArray[np.bool_]:
+        if hedge not in self._lacks_funding:
+            legs = [self.market, self.market.others[hedge]] if hedge else [self.market]
+            self._lacks_funding[hedge] = np.any([lacks_funding(leg, self.market) for leg in legs], axis=0)
+        return self._lacks_funding[hedge]
+
+    def _exposure(self, held: Floats, close: Floats, equity: Floats) -> Floats:
+        if self.market.instrument is Instrument.BINARY:
+            close = np.where(held < 0, 1 - close, close)
+        shares: Floats = np.divide(held * close, equity, out=np.zeros_like(held), where=equity > 0)
+        return shares
 
     def _terms(self, start: int, stop: int | None, costs: Costs | None) -> tuple[int, int, float, float]:
         costs = costs or self.costs

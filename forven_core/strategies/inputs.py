@@ -12,6 +12,7 @@ from forven_core.markets import joins
 from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Market, Series
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
+from forven_core.strategies.terms import hedge_leg, terms_of
 
 _Held = TypeVar("_Held")
 _HIGHER_CACHE_BYTES = 8 << 20
@@ -85,7 +86,9 @@ class Evaluator:
         bars = market.bars
         self.market, self.inputs = market, Inputs(market)
         prices = (bars.open, bars.high, bars.low, bars.close)
-        self.simulator = _kernel.Simulator(bars.timestamp, *prices, market.days_per_year, cache_bytes)
+        self.simulator = _kernel.Simulator(
+            bars.timestamp, *prices, market.days_per_year, cache_bytes, terms_of(market)
+        )
         for name, column in input_columns(bars).items():
             self.simulator.provide(input_key(name), column)
         self._provided: set[Input] = set()
@@ -94,6 +97,9 @@ class Evaluator:
     def require(self, inputs: Iterable[Input]) -> None:
         with self._lock:
             for each in sorted(set(inputs) - self._provided, key=lambda each: each.label):
+                if each.kind == "hedge":
+                    leg = hedge_leg(self.market, self.inputs.other(each.name))
+                    self.simulator.provide_leg(input_key(each.label), *leg)
                 self.simulator.provide(input_key(each.label), self.inputs.column(each))
                 self._provided.add(each)
 

@@ -11,14 +11,13 @@ import xxhash
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
-from forven_core.strategies.code import Code, Input, names_read, store
+from forven_core.strategies.code import Code, Input, names_read, read_outside, store
 from forven_core.strategies.compiler import NAMED_INPUTS, TOO_LARGE, Compiler, quoted, refusal
+from forven_core.strategies.slots import CONDITION_SLOTS, check_slot, check_together
 
 MAX_CHARACTERS = 20_000
 MAX_NESTING = 60
 MAX_OUTSIDE_INPUTS = 100
-
-CONDITION_SLOTS = ("long_entry", "long_exit", "short_entry", "short_exit")
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,15 @@ class Strategy:
     def others(self) -> tuple[str, ...]:
         """The other markets that it reads or hedges with."""
         return names_read(self.inputs, "other", "hedge")
+
+    @property
+    def hedge(self) -> str | None:
+        """The market in which every trade has a second leg."""
+        return next(iter(names_read(self.inputs, "hedge")), None)
+
+    @property
+    def rests_quotes(self) -> bool:
+        return any(_assignment(each)[0] in ("bid", "ask") for each in statements(self.tree))
 
     @property
     def series(self) -> tuple[str, ...]:
@@ -98,15 +106,22 @@ def parse(text: str) -> Strategy:
     }
     names: dict[str, Code] = {}
     parameters: dict[str, float] = {}
+    slot_lines: dict[str, ast.stmt] = {}
     compiler = Compiler(names)
+    hedge = None
     for statement in statements(tree):
         name, value = _assignment(statement)
         if name in names or name in NAMED_INPUTS:
             taken = "is set twice" if name in names else "is an input, and cannot be set"
             raise refusal(statement, f"'{name}' {taken}. Use another name.")
-        code = names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
+        if name == "hedge":
+            hedge = compiler.name(value)
+            names[name] = read_outside(Input("other", hedge, "close"))
+        else:
+            names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
         if name in _kernel.SLOTS:
-            _check_slot(statement, name, code)
+            check_slot(statement, name, names[name])
+            slot_lines[name] = statement
             continue
         if _is_number(value):
             parameters[name] = ast.literal_eval(value)
@@ -114,8 +129,9 @@ def parse(text: str) -> Strategy:
         if name not in read and ((hint := did_you_mean(name, _kernel.SLOTS)) or name not in parameters):
             raise refusal(statement, f"'{name}' is never used.{hint or ' Use it or remove it.'}")
 
-    if not names.keys() & {"long_entry", "short_entry"}:
-        raise StrategyError("The strategy never enters. Set long_entry or short_entry to a condition.")
+    check_together(slot_lines)
+    if hedge:  # later lines read its close, and the slot names the leg
+        names["hedge"] = read_outside(Input("hedge", hedge))
     slots = [slot for slot in _kernel.SLOTS if slot in names]
     if sum(names[slot].length + 1 for slot in slots) > _kernel.MAX_INSTRUCTIONS:
         raise StrategyError(f"The strategy {TOO_LARGE}")
@@ -188,21 +204,3 @@ def _assignment(statement: ast.stmt) -> tuple[str, ast.expr]:
 def _is_number(node: ast.expr) -> bool:
     literal = node.operand if isinstance(node, ast.UnaryOp) else node
     return isinstance(literal, ast.Constant) and not isinstance(literal.value, bool)
-
-
-def _check_slot(statement: ast.stmt, slot: str, code: Code) -> None:
-    if slot in CONDITION_SLOTS:
-        return
-    value = code.constant
-    if code.is_condition:
-        raise refusal(statement, f"{slot} needs a number, not a condition.")
-    if value is None:
-        return
-    if value <= 0:
-        raise refusal(statement, f"{slot} is {value:g}. Make it positive, or leave the line out.")
-    if slot == "max_bars" and not value.is_integer():
-        raise refusal(statement, f"max_bars is {value:g}. Make it a whole number.")
-    if slot == "size" and value > _kernel.MAX_SIZE:
-        raise refusal(
-            statement, f"size is {value:g}. It is a fraction of equity, at most {_kernel.MAX_SIZE:g}."
-        )

@@ -1,16 +1,13 @@
 """A market's funding, resolution and hedge, laid out bar by bar as the kernel takes them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cpp_ext import _kernel
 from forven_core.errors import DataError
 from forven_core.markets import joins
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
-
-_USUAL_FUNDING_SECONDS = 8 * 3600
 
 
 def terms_of(market: Market) -> _kernel.Terms:
@@ -63,20 +60,6 @@ def funding_totals(market: Market) -> Floats:
     )
     at_close = np.cumsum(in_all)
     return np.column_stack([np.append(0.0, at_close[:-1]) + before, inside, at_close])
-
-
-def lacks_funding(market: Market, during: Market) -> NDArray[np.bool_]:
-    """For each bar of `during`, whether a settlement of `market` is missing there."""
-    if market.instrument is not Instrument.PERPETUAL or not (market.funding and len(market.funding.time)):
-        return np.full(len(during.bars), market.instrument is Instrument.PERPETUAL)
-    time = np.sort(market.funding.time)
-    gaps = np.diff(time)
-    beside = np.maximum(np.append(0, gaps[:-1]), np.append(gaps[1:], 0)) if len(gaps) > 1 else gaps
-    hole = gaps > np.minimum(1.5 * beside, DAY_SECONDS)
-    lead, tail = gaps[~hole][[0, -1]] if not hole.all() else (_USUAL_FUNDING_SECONDS,) * 2
-    starts = np.concatenate([[-np.inf], time[:-1][hole], [time[-1] + tail - 1]])
-    ends = np.concatenate([[time[0] - lead], time[1:][hole], [np.inf]])
-    return starts[np.searchsorted(ends, during.bars.timestamp, side="right")] < joins.close_times(during)
 
 
 def _check_hedge(market: Market, hedge: Market) -> None:

@@ -1,0 +1,53 @@
+"""What a strategy may set each of the simulator's names to, and which of them go together."""
+
+import ast
+from collections.abc import Mapping
+
+from cpp_ext import _kernel
+from forven_core.errors import StrategyError
+from forven_core.strategies.code import Code
+from forven_core.strategies.compiler import refusal
+
+CONDITION_SLOTS = ("long_entry", "long_exit", "short_entry", "short_exit")
+
+_ENTRIES = {"long_entry", "short_entry"}
+_QUOTES = {"bid", "ask"}
+_NOT_WITH_QUOTES = {*_ENTRIES, "stop_loss", "take_profit", "trailing_stop", "max_bars", "hedge"}
+_NEEDS = {"hedge_ratio": {"hedge"}, "lots": _QUOTES, "skew": _QUOTES}
+
+
+def check_slot(statement: ast.stmt, slot: str, code: Code) -> None:
+    if slot in CONDITION_SLOTS:
+        return
+    value = code.constant
+    if code.is_condition:
+        raise refusal(statement, f"{slot} needs a number, not a condition.")
+    if value is None or slot in ("hedge_ratio", "skew"):
+        return
+    if value <= 0:
+        raise refusal(statement, f"{slot} is {value:g}. Make it positive, or leave the line out.")
+    if slot in ("max_bars", "lots") and not value.is_integer():
+        raise refusal(statement, f"{slot} is {value:g}. Make it a whole number.")
+    if slot == "lots" and value > _kernel.MAX_LOTS:
+        raise refusal(statement, f"lots is {value:g}. Make it at most {_kernel.MAX_LOTS:,.0f}.")
+    if slot == "size" and value > _kernel.MAX_SIZE:
+        raise refusal(
+            statement, f"size is {value:g}. It is a fraction of equity, at most {_kernel.MAX_SIZE:g}."
+        )
+
+
+def check_together(lines: Mapping[str, ast.stmt]) -> None:
+    """`lines` holds the statement that sets each slot. A slot that the simulator would ignore is refused."""
+    if not lines.keys() & (_ENTRIES | _QUOTES):
+        raise StrategyError(
+            "The strategy never enters. Set long_entry or short_entry to a condition, or bid or ask to a price."
+        )
+    for slot, statement in lines.items():
+        if slot in _NOT_WITH_QUOTES and lines.keys() & _QUOTES:
+            raise refusal(
+                statement,
+                f"{slot} does not go with resting quotes. Remove it, or give bid and ask other names.",
+            )
+        if slot in _NEEDS and not lines.keys() & _NEEDS[slot]:
+            needed = " or ".join(sorted(_NEEDS[slot]))
+            raise refusal(statement, f"{slot} does nothing without {needed}. Set that, or use another name.")
