@@ -67,6 +67,10 @@ class Gene:
     arity = 0
     args = ()  # type: tuple[int, ...]
 
+    @property
+    def steers(self) -> bool:
+        return self.family.startswith("steer")
+
     @cached_property
     def numbers(self) -> dict[str, str]:
         return {name: number_text(value) for name, value in self.values.items()}
@@ -134,6 +138,8 @@ class Operator(Phrase, gp.Primitive):  # type: ignore[misc]
     """A phrase whose conditions are its children in the tree."""
 
     args: tuple[int, ...] = ()
+    guard: Clause | None = None  # of the root: what every entry needs too
+    narrowed: bool = False  # of the root: a steer alone is no entry
 
     def __post_init__(self) -> None:
         self.arity = len(self.args)

@@ -15,7 +15,7 @@ MAX_GENES = 20
 _LONG_ENTRY, _LONG_EXIT, _SHORT_ENTRY, _SHORT_EXIT = map(
     store, ("long_entry", "long_exit", "short_entry", "short_exit")
 )
-_NOT = instruction("not")
+_NOT, _AND = instruction("not"), instruction("and")
 
 
 def encode(genome: Genome) -> str:
@@ -50,6 +50,10 @@ def lead(genome: Genome) -> Clause | None:
 def program(genome: Genome) -> bytes | None:
     """The kernel program for what `wording.source` writes; None for a genome that could never trade."""
     root, sides, size, stop, target, leave = genome[: EXIT_AT + 1]
+    if root.narrowed and all(
+        gene.arity or gene.steers for gene in genome[genome.searchSubtree(EXIT_AT).stop :]
+    ):
+        return None
     both = sides.family == "both"
     stack: list[Pair] = []
     for gene in genome[:EXIT_AT:-1]:
@@ -70,6 +74,8 @@ def program(genome: Genome) -> bytes | None:
             stack.append((first[0] + second[0] + joint, first[1] + second[1] + joint))
 
     long, short = stack[0]
+    if root.guard:
+        long, short = (side + root.guard.pair[0] + _AND for side in stack[0])
     if leave.lines:  # quotes, which rest on each side while its condition holds
         return b"".join([leave.stored, size.stored, long, _NOT, _LONG_EXIT, short, _NOT, _SHORT_EXIT])
     if both and long == short:

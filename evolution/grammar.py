@@ -21,6 +21,8 @@ from evolution.genes import (
 )
 from evolution.ground import Ground
 from evolution.outside import event_clauses, outside_measures
+from evolution.thesis import admits, guard
+from forven_core.errors import ForvenError
 from forven_core.markets.bars import DAY_SECONDS
 from forven_core.strategies.code import Input
 from forven_core.strategies.language import parse
@@ -40,15 +42,21 @@ class Grammar:
         self.terminals: dict[int, list[Gene]] = defaultdict(list)
         self.primitives: dict[int, list[Gene]] = defaultdict(list)
         self.by_name: dict[str, Gene] = {}
+        self.by_family: dict[str, list[Gene]] = defaultdict(list)
         self.inputs: set[Input] = set()
+        self._ground = ground
+        longest = max(8, min(len(market.bars) for market in ground.markets) // 10)
         hedge = f"hedge = {literal(ground.hedge)}" if ground.hedge else ""
         words = f"the opposite side in {plain(ground.hedge)}" if ground.hedge else ""
         children = (SIDES, SIZE, STOP, TARGET, EXIT, CONDITION)
-        self.root = Operator("rule", RULE, 0, args=children, lines=hedge, words=words)
+        regime = guard(ground.thesis.regime, longest) if ground.thesis.regime else None
+        narrowed = bool(ground.thesis.indicators or ground.thesis.timeframe)
+        self.root = Operator(
+            "rule", RULE, 0, args=children, lines=hedge, words=words, guard=regime, narrowed=narrowed
+        )
         self._add([self.root])
         if hedge:
             self.inputs |= parse(f"{hedge.format()}\nlong_entry = False").inputs
-        longest = max(8, min(len(market.bars) for market in ground.markets) // 10)
         self._add_clauses(ground, longest)
         self._add_logic(longest)
         if ground.quotes:
@@ -58,7 +66,13 @@ class Grammar:
         self._add_risk(longest, ground.quotes)
 
     def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
+        admitted = [gene for gene in genes if admits(self._ground, gene)]
+        if len(admitted) < len(genes):
+            genes = admitted
+            for gene in genes:
+                gene.neighbours = [near for near in gene.neighbours if admits(self._ground, near)]
         if genes:
+            self.by_family[genes[0].family] += genes
             draws = self.primitives if genes[0].arity else self.terminals
             places = _DRAWS if genes[0].ret == CONDITION and not genes[0].arity else 10
             draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
@@ -85,6 +99,11 @@ class Grammar:
             self._add(calendar("hour", 24, (1, 2, 3, 4, 5, 6, 8, 10, 12)), 3)
         if all(market.bar_seconds <= DAY_SECONDS for market in markets):
             self._add(calendar("weekday", 7, (1, 2, 3, 5)), 0.5)
+        if all(gene.steers for gene in self.terminals[CONDITION]):
+            raise ForvenError(
+                f"Nothing that the thesis allows can be measured on {', '.join(ground.names)}. "
+                "Name other indicators, a shorter timeframe, or the inputs that they need."
+            )
 
     def _add_logic(self, longest: int) -> None:
         def add(family: str, bits: int, template: str, words: str, weight: float) -> None:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from forven_core.config import Costs, EvolutionConfig
+from forven_core.config import Costs, EvolutionConfig, Thesis
 from forven_core.markets.bars import Market
 from forven_core.strategies.backtester import ENGINE_VERSION
 
@@ -22,6 +22,7 @@ class Ground:
     calendars: Sequence[str] = ()
     hedge: str | None = None
     quotes: bool = False
+    thesis: Thesis = field(default_factory=Thesis)
 
     @property
     def names(self) -> list[str]:
@@ -35,9 +36,8 @@ class Ground:
     def question(self) -> str:
         """Equal for searches whose genomes mean the same, and so can share a population."""
         costs = [self.costs.fee_bps + 0.0, self.costs.slippage_bps + 0.0]
-        return json.dumps(
-            [self.names, costs, self.others, self.series, self.calendars, self.hedge, self.quotes]
-        )
+        inputs = [self.others, self.series, self.calendars]
+        return json.dumps([self.names, costs, *inputs, self.hedge, self.quotes, self.thesis.model_dump()])
 
     @cached_property
     def data(self) -> str:

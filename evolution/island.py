@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evolution.founders import founders
 from evolution.genome import MAX_GENES, Genome, encode, program
 from evolution.group import Group
 from evolution.outcomes import Epoch
@@ -62,9 +63,10 @@ class Island:
         grammar, claim, parents = self._terrain.grammar, self._seen.claim, self._population.genomes
         draw, count = random.random, len(parents)
         genomes, programs, repeats = [], [], 0
+        first = iter(()) if count else founders(grammar)
         for _ in range(self._terrain.config.population):
             if not count or draw() < FRESH_SHARE:
-                child = mate = fresh(grammar)
+                child = mate = next(first, None) or fresh(grammar)
             else:
                 # Parents are in order of merit, so squaring a uniform draw favours the best.
                 mate = parents[int(draw() * count)]

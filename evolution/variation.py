@@ -13,6 +13,7 @@ from evolution.genome import EXIT_AT, Genome
 from evolution.grammar import Grammar
 
 _COMPOUND_SHARE = 0.3
+_REDRAWS = 30  # bounded, since a short history has no exit slow enough
 _PLAIN_LENGTH = EXIT_AT + 2
 
 
@@ -31,7 +32,9 @@ def fresh(grammar: Grammar) -> Genome:
     terminals, choose = grammar.terminals, random.choice
     clause: Any = choose(terminals[CONDITION])
     leave: Any = choose(terminals[EXIT])
-    while clause.common and _churns(clause, leave):
+    for _ in range(_REDRAWS if clause.common else 0):
+        if not _churns(clause, leave):
+            break
         leave = choose(terminals[EXIT])
     sides, entry = choose(terminals[SIDES]), [clause]
     if sides.family == "both" and clause.long == clause.short and not leave.lines:

@@ -19,6 +19,8 @@ def source(genome: Genome) -> str:
         if sides.family not in (name, "both"):
             continue
         entry, when = _condition(genome, entry_at, side, names)
+        if root.guard:
+            entry, when = f"({entry}) and {root.guard.text(side)}", f"{root.guard.words[side]} and {when}"
         if leave.lines:
             lines.append(f"{name}_exit = not ({entry})")
             sentences.append(f"Rests {('a bid below', 'an ask above')[side]} the price while {when}.")

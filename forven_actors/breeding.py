@@ -10,6 +10,7 @@ from evolution.progress import Progress
 from forven_actors.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
+from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import NewStrategy, Store
 from forven_core.strategies.loading import earliest_seal
 
@@ -25,6 +26,8 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
         raise ForvenError("Both a hedge and quotes were asked for. A strategy has one or the other.")
     if scope.hedge in names:
         raise ForvenError(f"{scope.hedge} cannot hedge itself. Give another market.")
+    if scope.thesis.timeframe:
+        timeframe_seconds(scope.thesis.timeframe)  # refused now, before the seal is fixed
     wanted = sorted({*scope.inputs, *filter(None, [scope.hedge])})
     kinds = dict.fromkeys(store.series.names("values"), "series") | dict.fromkeys(
         store.series.names("events"), "calendars"
@@ -46,7 +49,15 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
     def cut(seal: int) -> tuple[Ground, int]:
         markets = [market.before(seal) for market in whole]
         return Ground(
-            markets, config.costs, config.evolution, others, series, calendars, scope.hedge, scope.quotes
+            markets,
+            config.costs,
+            config.evolution,
+            others,
+            series,
+            calendars,
+            scope.hedge,
+            scope.quotes,
+            scope.thesis,
         ), seal
 
     ground, seal = cut(earliest_seal(store, names))

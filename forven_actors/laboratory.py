@@ -63,11 +63,15 @@ class Laboratory:
         seed: int = 0,
         generations: int | None = None,
         scope: Scope | None = None,
+        look: bool = True,
+        report: bool = True,
     ) -> ResearchResult:
-        """Search, choose one finalist on the open bars, and take at most one look at the sealed ones."""
-        return with_report(
-            self.store, self._campaign(self.store, self._names(markets), scope, seed, generations)
-        )
+        """Search, choose one finalist on the open bars, and take at most one look at the sealed ones.
+
+        With `look` off, the finalist waits for `gauntlet`. With `report` off, no page is written.
+        """
+        result = self._campaign(self.store, self._names(markets), scope, seed, generations, look=look)
+        return with_report(self.store, result) if report else result
 
     def gauntlet(
         self, strategy: str | Path, markets: Sequence[str] | None = None, *, tune: bool = False
@@ -113,6 +117,7 @@ class Laboratory:
         generations: int | None,
         config: HiveConfig | None = None,
         report: Reporter | None = None,
+        look: bool = True,
     ) -> ResearchResult:
         config, run = config or self.config, self._campaign_run(seed, generations)
         with self._searching:
@@ -128,7 +133,7 @@ class Laboratory:
             campaign = Campaign(
                 store, Search(actors, store, ground, "campaign"), config.gauntlet, report or self._progress
             )
-            return campaign.run(run, seal, Search(actors, store, ground).stored())
+            return campaign.run(run, seal, Search(actors, store, ground).stored(), look)
 
     def _campaign_run(self, seed: int, generations: int | None) -> Run:
         return _run(self.config.evolution.research_generations if generations is None else generations, seed)

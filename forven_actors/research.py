@@ -39,7 +39,7 @@ class Campaign:
         self._funnel: list[FunnelStep] = []
         self._fallen: list[Candidate] = []
 
-    def run(self, run: Run, seal: int, inherited: Progress) -> ResearchResult:
+    def run(self, run: Run, seal: int, inherited: Progress, look: bool = True) -> ResearchResult:
         """`inherited` is the stored population, whose elites compete too. The campaign leaves it as it is.
 
         So the same request reaches the same finalist, and gets its stored verdict without another look.
@@ -60,11 +60,12 @@ class Campaign:
         self._step("shortlist", len(found.shortlist), {"weaker on open bars, or too few trades": weaker})
         self._report("Judging", 0, 2, "on open bars")
         finalist = self._readied(self._screened(found.shortlist))
-        self._report("Judging", 1, 2, "on sealed bars" if finalist else "no candidate is worth a look")
-        candidates = self._judged(finalist) + sorted(self._fallen, key=lambda each: -len(each.checks))
+        self._report("Judging", 1, 2, "on sealed bars" if finalist and look else "no look is taken")
+        candidates = self._judged(finalist, look) + sorted(self._fallen, key=lambda each: -len(each.checks))
         self._report("Judging", 2, 2, "")
         search.forget()
-        return campaign_result(self._store, searched, self._funnel, candidates)
+        result = campaign_result(self._store, searched, self._funnel, candidates)
+        return result.model_copy(update={"finalist": candidates[0].id if finalist else None})
 
     def _step(self, name: str, remaining: int, fell: dict[str, int]) -> None:
         self._funnel.append(
@@ -127,10 +128,14 @@ class Campaign:
         self._step("readiness", int(finalist is not None), fell)
         return finalist
 
-    def _judged(self, finalist: Contender | None) -> list[Candidate]:
+    def _judged(self, finalist: Contender | None, look: bool) -> list[Candidate]:
         if finalist is None:
             self._step("sealed_bars", 0, {})
             return []
+        if not look:
+            self._step("sealed_bars", 0, {"no look was asked for": 1})
+            case = finalist.case
+            return [candidate(case, case.verdict_so_far() or case.close(finalist.checks))]
         case, evidence = self._look(*finalist)
         fault = first_fault(evidence.checks)
         why = {f"{'failed' if fault.decided else 'lacks'} {fault.name}": 1} if fault else {}

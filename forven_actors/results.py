@@ -82,6 +82,7 @@ class ResearchResult(SearchResult):
     expected_false_certificates: float
     funnel: list[FunnelStep]
     candidates: list[Candidate] = Field(description="The finalist first, then the best that fell.")
+    finalist: str | None = Field(None, description="The id of the one that passed every check on open bars.")
     report: Path | None
 
     @property

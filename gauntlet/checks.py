@@ -48,7 +48,7 @@ def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
     if not any(check.sealed for check in checks):
         return (
             Verdict.INCONCLUSIVE,
-            "Nothing counts against it so far, but the one look went to a stronger candidate.",
+            "Nothing counts against it so far, but it has had no look at the sealed bars.",
         )
     unmeasured = [check.reason for check in checks if check.value is None and not check.sealed]
     passed = "It passed every check, on open bars and on sealed bars that it had never seen."

@@ -41,6 +41,18 @@ Inputs = Annotated[
 ]
 Hedge = Annotated[str | None, typer.Option(metavar="NAME", help="Take the opposite side in this market.")]
 Quotes = Annotated[bool, typer.Option("--quotes", help="Breed resting two-sided quotes.")]
+Indicators = Annotated[
+    list[str] | None,
+    typer.Option("--indicator", metavar="NAME", help="Breed only from these. May be repeated."),
+]
+RegimeName = Annotated[
+    str | None,
+    typer.Option(
+        "--regime",
+        metavar="NAME",
+        help="Enter only in it: trending, ranging, volatile, calm, rising or falling.",
+    ),
+]
 
 
 def settings(
@@ -65,8 +77,16 @@ def settings(
     return validated(HiveConfig, chosen, "On the command line")
 
 
-def scope(inputs: list[str] | None, hedge: str | None, quotes: bool) -> "Scope":
+def scope(
+    inputs: list[str] | None,
+    hedge: str | None,
+    quotes: bool,
+    indicators: list[str] | None,
+    regime: str | None,
+) -> "Scope":
     from forven_core.config import Scope
     from forven_core.config_file import validated
 
-    return validated(Scope, {"inputs": inputs or [], "hedge": hedge, "quotes": quotes}, "On the command line")
+    thesis = {"indicators": indicators or [], "regime": regime}
+    chosen = {"inputs": inputs or [], "hedge": hedge, "quotes": quotes, "thesis": thesis}
+    return validated(Scope, chosen, "On the command line")

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from forven_actors.cli.options import (
     Capital,
@@ -10,10 +12,12 @@ from forven_actors.cli.options import (
     FeeBps,
     Generations,
     Hedge,
+    Indicators,
     Inputs,
     Markets,
     PresetName,
     Quotes,
+    RegimeName,
     ResearchGenerations,
     Seed,
     SlippageBps,
@@ -44,6 +48,8 @@ def evolve(
     inputs: Inputs = None,
     hedge: Hedge = None,
     quotes: Quotes = False,
+    indicators: Indicators = None,
+    regime: RegimeName = None,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -52,8 +58,9 @@ def evolve(
     """Breed strategies, carrying on from the stored population."""
     from forven_actors.cli.views import show_search
 
+    within = scope(inputs, hedge, quotes, indicators, regime)
     with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.evolve(generations, markets=markets, seed=seed, scope=scope(inputs, hedge, quotes))
+        result = hive.evolve(generations, markets=markets, seed=seed, scope=within)
     emit(result, as_json, lambda: show_search(result))
 
 
@@ -64,6 +71,8 @@ def dream(
     inputs: Inputs = None,
     hedge: Hedge = None,
     quotes: Quotes = False,
+    indicators: Indicators = None,
+    regime: RegimeName = None,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -72,8 +81,9 @@ def dream(
     """Search at length for new strategies, evicting the fragile."""
     from forven_actors.cli.views import show_search
 
+    within = scope(inputs, hedge, quotes, indicators, regime)
     with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.dream(generations, markets=markets, seed=seed, scope=scope(inputs, hedge, quotes))
+        result = hive.dream(generations, markets=markets, seed=seed, scope=within)
     emit(result, as_json, lambda: show_search(result))
 
 
@@ -82,10 +92,13 @@ def research(
     generations: ResearchGenerations = None,
     preset: PresetName = None,
     capital: Capital = None,
+    no_look: Annotated[bool, typer.Option("--no-look", help="Stop before the sealed bars.")] = False,
     seed: Seed = 0,
     inputs: Inputs = None,
     hedge: Hedge = None,
     quotes: Quotes = False,
+    indicators: Indicators = None,
+    regime: RegimeName = None,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -94,8 +107,9 @@ def research(
     """Breed strategies, then judge one finalist on sealed bars."""
     from forven_actors.cli.views import show_research
 
+    within = scope(inputs, hedge, quotes, indicators, regime)
     with open_hive(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
         result = hive.research(
-            markets=markets, seed=seed, scope=scope(inputs, hedge, quotes), generations=generations
+            markets=markets, seed=seed, scope=within, generations=generations, look=not no_look
         )
     emit(result, as_json, lambda: show_research(result))

@@ -6,8 +6,22 @@ from forven_core.config.settings import (
     EvolutionConfig,
     GauntletConfig,
     HiveConfig,
+    Indicator,
     Preset,
+    Regime,
     Scope,
+    Thesis,
 )
 
-__all__ = ["AutonomyMode", "Costs", "EvolutionConfig", "GauntletConfig", "HiveConfig", "Preset", "Scope"]
+__all__ = [
+    "AutonomyMode",
+    "Costs",
+    "EvolutionConfig",
+    "GauntletConfig",
+    "HiveConfig",
+    "Indicator",
+    "Preset",
+    "Regime",
+    "Scope",
+    "Thesis",
+]

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -39,14 +40,39 @@ class EvolutionConfig(Model):
     cache_megabytes: int = Field(256, ge=1, le=65_536, description="Indicator cache per island.")
 
 
+class Regime(StrEnum):
+    TRENDING = "trending"
+    RANGING = "ranging"
+    VOLATILE = "volatile"
+    CALM = "calm"
+    RISING = "rising"
+    FALLING = "falling"
+
+
+Indicator = Literal[
+    "move", "zscore", "rsi", "stochastic", "trend", "streak", "wicks", "breakout", "record", "rejection",
+    "volatility", "range", "efficiency", "volume", "surge", "flow", "hour", "weekday",
+    "higher", "funding", "spread", "leader", "series", "event",
+]  # fmt: skip
+
+
+class Thesis(Model):
+    """Narrows a search. Left empty, it allows everything."""
+
+    indicators: list[Indicator] = Field(default_factory=list, description="What conditions may measure.")
+    regime: Regime | None = Field(None, description="Every entry needs the market to be in it.")
+    timeframe: str | None = Field(None, description="No window or holding time is shorter, such as 4h.")
+
+
 class Scope(Model):
-    """What a search may use besides its markets' own bars and funding."""
+    """What a search may use besides its markets' own bars and funding, and what it is confined to."""
 
     inputs: list[str] = Field(
         default_factory=list, max_length=20, description="Stored markets, series and calendars."
     )
     hedge: str | None = Field(None, description="A market in which every rule takes the opposite side.")
     quotes: bool = Field(False, description="Breed resting two-sided quotes, in place of entries.")
+    thesis: Thesis = Field(default_factory=Thesis)
 
 
 class Preset(StrEnum):
