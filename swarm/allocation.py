@@ -1,0 +1,91 @@
+"""How the hive's capital is shared out. What nobody has earned stays idle."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from forven_core.markets.bars import Floats
+from swarm.fitness import NEUTRAL
+from swarm.ranges import within
+from swarm.reputation import UNKNOWN
+
+LOSING_FITNESS = 0.7
+FULL_FITNESS = 1.6
+_TOKEN = 0.25  # of the probation stake: a loser keeps this much, so that its record goes on
+_ROUNDING = 1e-12  # kept back, so that no order of adding the amounts up passes the total
+
+
+class Claim(NamedTuple):
+    fitness: float = NEUTRAL
+    reputation: float = UNKNOWN
+    capital: float = 0.0  # what it has now
+    stake: float | None = None  # what the operator gave it, which stands in for the probation stake
+    ceiling: float | None = None  # a limit of its own, such as a live approval's
+
+
+class Allocator:
+    """Shares are fractions of the total. A change smaller than `dead_band` of the amount is not made."""
+
+    def __init__(
+        self,
+        max_share: float = 0.15,
+        probation_share: float = 0.02,
+        dead_band: float = 0.2,
+        equal_weights: bool = False,
+    ) -> None:
+        self._max_share = within("max_share", max_share, 0, 1)
+        self._probation_share = min(within("probation_share", probation_share, 0, 1), self._max_share)
+        self._dead_band = within("dead_band", dead_band, 0, 1)
+        self._equal_weights = equal_weights
+
+    def probation(self, total: float) -> float:
+        """The stake of an agent with no record."""
+        return total * self._probation_share
+
+    def allocate(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
+        """Each agent's capital: never more than its cap, and together never more than `total`."""
+        total = within("total capital", total, 0)
+        if not claims:
+            return {}
+        held, caps, wanted = np.array([self._terms(name, claim, total) for name, claim in claims.items()]).T
+        targets = _fitted(wanted, caps, total * (1 - _ROUNDING))
+        stays = (np.abs(targets - held) <= self._dead_band * np.maximum(targets, held)) & (held <= caps)
+        amounts = np.where(stays, held, targets)
+        if amounts.sum() > total * (1 - _ROUNDING / 2) and not (stays.all() and sum(held.tolist()) <= total):
+            amounts = targets
+        return dict(zip(claims, amounts.tolist(), strict=True))
+
+    def _terms(self, name: str, claim: Claim, total: float) -> tuple[float, float, float]:
+        """What it holds, its cap, and what it has earned before any cap."""
+        held = within(f"The capital of {name}", claim.capital, 0)
+        full = cap = total * self._max_share
+        if claim.ceiling is not None:
+            cap = min(cap, within(f"The ceiling of {name}", claim.ceiling, 0))
+        if self._equal_weights:
+            return held, cap, full
+        stake = self.probation(total)
+        if claim.stake is not None:
+            stake = min(within(f"The stake of {name}", claim.stake, 0), full)
+        token = min(_TOKEN * self.probation(total), stake)
+        fitness = within(f"The fitness of {name}", claim.fitness)
+        if fitness >= NEUTRAL:
+            earned = stake + (full - stake) * (fitness - NEUTRAL) / (FULL_FITNESS - NEUTRAL)
+        else:
+            earned = stake * (fitness - LOSING_FITNESS) / (NEUTRAL - LOSING_FITNESS)
+        trust = within(f"The reputation of {name}", claim.reputation, 0, 1) / UNKNOWN
+        return held, cap, max(earned * trust, token)
+
+
+def _fitted(wanted: Floats, caps: Floats, budget: float) -> Floats:
+    """Capped amounts, after scaling every want down by the least that fits the budget."""
+    if np.minimum(wanted, caps).sum() <= budget:
+        return np.minimum(wanted, caps)
+    fits, overflows = 0.0, 1.0
+    for _ in range(50):
+        scale = (fits + overflows) / 2
+        if np.minimum(scale * wanted, caps).sum() <= budget:
+            fits = scale
+        else:
+            overflows = scale
+    return np.minimum(fits * wanted, caps)

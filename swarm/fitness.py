@@ -1,0 +1,168 @@
+"""How well each agent is doing going forward, and which have run out of time."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from forven_core.markets.bars import DAY_SECONDS, Floats
+from gauntlet.statistics import sharpe
+from swarm.correlation import Numbers, by_day, correlations
+from swarm.ranges import within
+
+NEUTRAL = 1.0
+MAX_PROFIT_FACTOR = 100.0  # stands for "no losing trade", since JSON has no infinity
+SLOW_TRADER_GRACE = 3
+_CORRELATION_DAYS = 90
+_FULL_DRAWDOWN = 0.3
+
+
+class Figures(NamedTuple):
+    days: int
+    trades: int
+    total_return: float
+    max_drawdown: float
+    sharpe: float
+    profit_factor: float
+
+
+class Track(NamedTuple):
+    """An agent's forward record, oldest first. Times are in seconds; returns are net of changes of capital."""
+
+    days: Numbers  # a stamp within each UTC day, flat days included
+    returns: Numbers
+    trade_times: Numbers = ()  # of exits
+    trade_returns: Numbers = ()
+    cell: int | None = None  # its behaviour cell in the archive
+    days_per_year: float = 365.0
+    skill_returns: Numbers | None = None  # one a day; when given, the Sharpe term is theirs
+
+
+class Fitness(NamedTuple):
+    """`value` is from 0 to 2, where 1 says nothing either way. The rest is what went into it."""
+
+    value: float
+    sharpe: float
+    profit_factor: float
+    drawdown: float
+    diversity: float
+    confidence: float
+    tax: float  # the share taken off
+    resembles: str | None  # the agent on whose account it is taxed
+
+
+def forward_figures(daily_returns: Numbers, trade_returns: Numbers, days_per_year: float = 365.0) -> Figures:
+    """Plain figures over a whole record, as promotion reads them. Drawdown is marked at each day's end."""
+    returns, trades = np.asarray(daily_returns, float), np.asarray(trade_returns, float)
+    return Figures(
+        len(returns),
+        len(trades),
+        float(np.prod(1 + returns) - 1),
+        float(_drawdowns(returns).max(initial=0)),
+        float(sharpe(returns, days_per_year)),
+        _profit_factor(trades),
+    )
+
+
+class FitnessScorer:
+    """Evidence halves in weight every `half_life_days`.
+
+    A record counts for half at `prior_days` days or `prior_trades` recent trades, whichever it is shorter of.
+    An exact copy of a better agent loses `diversity_tax` of its fitness.
+    """
+
+    def __init__(
+        self,
+        half_life_days: float = 60.0,
+        prior_days: float = 30.0,
+        prior_trades: float = 4.0,
+        diversity_tax_threshold: float = 0.7,
+        diversity_tax: float = 0.3,
+    ) -> None:
+        self._half_life = within("half_life_days", half_life_days, 1, 3650)
+        self._prior_days = within("prior_days", prior_days, 1e-9)
+        self._prior_trades = within("prior_trades", prior_trades, 1e-9)
+        self._threshold = within("diversity_tax_threshold", diversity_tax_threshold, 0, 1)
+        self._tax = within("diversity_tax", diversity_tax, 0, 1)
+        window = max(math.ceil(6 * self._half_life), _CORRELATION_DAYS)
+        self._weights = 0.5 ** (np.arange(window)[::-1] / self._half_life)
+
+    def score(self, tracks: Mapping[str, Track], now: float) -> dict[str, Fitness]:
+        """Scores the living agents together, since diversity depends on the company. Ignores what is past `now`."""
+        if not tracks:
+            return {}
+        names, records, window = list(tracks), list(tracks.values()), len(self._weights)
+        returns = by_day([(track.days, track.returns) for track in records], now, window)
+        skill = by_day(
+            [(t.days, t.returns if t.skill_returns is None else t.skill_returns) for t in records],
+            now,
+            window,
+        )
+        ratio = self._daily_sharpe(skill) * np.sqrt([track.days_per_year for track in records])
+        factor, trades = np.array([self._recent_trades(track, now) for track in records]).T
+        drawdown = (_drawdowns(np.where(np.isfinite(returns), returns, 0.0)) * self._weights).max(axis=1)
+        sharing = Counter(track.cell for track in records)
+        diversity = np.array([0.0 if track.cell is None else 1 / sharing[track.cell] for track in records])
+        days = np.isfinite(returns).sum(axis=1)
+        confidence = np.minimum(days / (days + self._prior_days), trades / (trades + self._prior_trades))
+        merit = 0.65 * np.tanh(ratio / 3) + 0.2 * (factor**2 - 1) / (factor**2 + 1) + 0.1 * diversity
+        # A fall is a fact however short the record, so drawdown is not shrunk.
+        untaxed = NEUTRAL + confidence * merit - 0.15 * np.minimum(drawdown / _FULL_DRAWDOWN, 1)
+
+        born = [track.days[0] if len(track.days) else now for track in records]
+        rank = np.argsort(np.lexsort((born, -untaxed.round(2))))  # near ties go to the elder
+        likeness = np.nan_to_num(correlations(returns[:, -_CORRELATION_DAYS:])) * (rank < rank[:, None])
+        tax = (
+            self._tax * np.maximum(likeness.max(axis=1) - self._threshold, 0) / max(1 - self._threshold, 1e-9)
+        )
+        resembled = [
+            names[other] if paid else None for other, paid in zip(likeness.argmax(1), tax, strict=True)
+        ]
+        columns = (untaxed * (1 - tax), ratio, factor, drawdown, diversity, confidence, tax)
+        return dict(
+            zip(names, map(Fitness, *(column.tolist() for column in columns), resembled), strict=True)
+        )
+
+    def _daily_sharpe(self, table: Floats) -> Floats:
+        known = np.isfinite(table)
+        weights, values = known * self._weights, np.where(known, table, 0.0)
+        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+        mean = (weights * values).sum(axis=1)
+        deviation = np.sqrt((weights * (values - mean[:, None]) ** 2).sum(axis=1))
+        return np.asarray(np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > 1e-12))
+
+    def _recent_trades(self, track: Track, now: float) -> tuple[float, float]:
+        """The profit factor and the number of trades, each trade weighted by its age."""
+        ages = (now - np.asarray(track.trade_times, float)) / DAY_SECONDS
+        weights = 0.5 ** (ages[ages >= 0] / self._half_life)
+        return _profit_factor(weights * np.asarray(track.trade_returns, float)[ages >= 0]), float(
+            weights.sum()
+        )
+
+
+def age_cull_reason(
+    age_days: float, trades: int, promoted: bool, *, min_trades: int, age_cull_days: float = 30.0
+) -> str | None:
+    """Why an agent's time is up, or None. One still short of `min_trades` gets three times as long."""
+    if promoted or age_days <= age_cull_days:
+        return None
+    if trades >= min_trades:
+        return f"Not promoted after {age_days:.0f} days and {trades} trades; the limit is {age_cull_days:g} days."
+    if age_days > SLOW_TRADER_GRACE * age_cull_days:
+        return f"Only {trades} of the {min_trades} trades needed for promotion after {age_days:.0f} days."
+    return None
+
+
+def _drawdowns(returns: Floats) -> Floats:
+    """The fall from the peak so far, along the last axis."""
+    equity = np.cumprod(1 + returns, axis=-1)
+    return np.asarray(1 - equity / np.maximum.accumulate(np.maximum(equity, 1.0), axis=-1))
+
+
+def _profit_factor(trades: Floats) -> float:
+    gains, losses = float(trades[trades > 0].sum()), abs(float(trades[trades < 0].sum()))
+    if not losses:
+        return MAX_PROFIT_FACTOR if gains else 0.0
+    return min(gains / losses, MAX_PROFIT_FACTOR)
