@@ -1,7 +1,183 @@
-"""Commands."""
+"""`forven mode`, `strategies`, `why`, `promote`, `approvals`, `approve`, `deny` and `events`. None starts Ray."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forven_actors.cli.options import ConfigFile, settings
+from forven_actors.cli.output import Json, emit
+from forven_core.errors import ForvenError
+
+if TYPE_CHECKING:
+    from forven_core.config import HiveConfig
+    from forven_core.store import Store
+
+StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
+ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An id from `forven approvals`.")]
+Limit = Annotated[int, typer.Option(metavar="N", help="Rows to list, up to 10,000.")]
+Offset = Annotated[int, typer.Option(metavar="N", help="Rows to skip.")]
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (mode, strategies, why, promote, approvals, approve, deny, events):
+        app.command()(command)
+
+
+def mode(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[MODE]", help="observe (or manual), semi or auto.")
+    ] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Show or set how much the hive does unasked."""
+    from forven_actors.cli.pipeline_results import autonomy
+    from forven_actors.cli.pipeline_views import show_mode
+
+    with _workspace(config) as (store, chosen):
+        result = autonomy(store, chosen, name)
+    emit(result, as_json, lambda: show_mode(result))
+
+
+def strategies(
+    stage: Annotated[str | None, typer.Option(metavar="NAME", help="Only those in this stage.")] = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """List stored strategies and their stages, newest first."""
+    from forven_actors.cli.pipeline_results import strategy_page
+    from forven_actors.cli.pipeline_views import show_strategies
+
+    with _workspace(config) as (store, _):
+        page = strategy_page(store, stage, limit, offset)
+    emit(page, as_json, lambda: show_strategies(page))
+
+
+def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
+    """Say what a strategy is waiting for, and what to run next."""
+    from forven_actors.cli.pipeline_views import show_standing
+    from forven_core import promotion
+
+    with _workspace(config) as (store, chosen):
+        standing = promotion.why(store, strategy_id, chosen)
+    emit(standing, as_json, lambda: show_standing(standing))
+
+
+def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
+    """Ask for a strategy's next move, in any mode. It skips no requirement."""
+    from forven_actors.cli.pipeline_views import show_outcome
+    from forven_core import promotion
+
+    with _workspace(config) as (store, chosen):
+        outcome = promotion.advance(store, strategy_id, chosen, asked=True)
+    if not outcome.moved and outcome.approval is None:
+        lacking = " ".join(outcome.waiting_for)
+        raise ForvenError(f"Strategy {strategy_id} cannot move on. {lacking} See `forven why {strategy_id}`.")
+    emit(outcome, as_json, lambda: show_outcome(outcome))
+
+
+def approvals(
+    status: Annotated[
+        str, typer.Option(metavar="NAME", help="pending, approved, denied, withdrawn or all.")
+    ] = "pending",
+    limit: Limit = 100,
+    offset: Offset = 0,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """List the requests that wait for a person."""
+    from forven_actors.cli.pipeline_results import approval_page
+    from forven_actors.cli.pipeline_views import show_approvals
+
+    with _workspace(config) as (store, _):
+        page = approval_page(store, status, limit, offset)
+    emit(page, as_json, lambda: show_approvals(page))
+
+
+def approve(
+    approval_id: ApprovalId,
+    ceiling: Annotated[
+        float | None, typer.Option(metavar="AMOUNT", help="For live: the most capital that it may trade.")
+    ] = None,
+    venue: Annotated[str | None, typer.Option(metavar="NAME", help="For live: where it may trade.")] = None,
+    confirm: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="For live: 'GO LIVE'. Asked for if left out.")
+    ] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Approve a request. Going live takes a ceiling, a venue and the words GO LIVE."""
+    from forven_actors.cli.pipeline_views import show_decision, show_stakes
+    from forven_core import promotion
+    from forven_core.promotion.decisions import obstacles
+    from forven_core.store.approvals import GO_LIVE, missing_terms
+
+    with _workspace(config) as (store, chosen):
+        request = store.approvals.pending(approval_id)
+        # A person is asked only when the words are all that is missing.
+        if (
+            request.kind == "live"
+            and confirm is None
+            and ceiling
+            and venue
+            and not missing_terms(GO_LIVE, ceiling, venue)
+            and not obstacles(store, request, chosen)
+        ):
+            show_stakes(request, store.strategies.get(request.subject_id), ceiling, venue)
+            # Not typer's prompt, which writes to stdout, where only the JSON may go.
+            print(f"Type {GO_LIVE} to confirm: ", end="", file=sys.stderr, flush=True)
+            confirm = sys.stdin.readline(100).rstrip("\r\n") or None
+        decision = promotion.approve(
+            store, request.id, chosen, confirmation=confirm, ceiling=ceiling, venue=venue
+        )
+    emit(decision, as_json, lambda: show_decision(decision))
+
+
+def deny(
+    approval_id: ApprovalId,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the decision.")] = "",
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Deny a request. It is not queued again unless you ask."""
+    from forven_actors.cli.pipeline_views import show_decision
+    from forven_core import promotion
+
+    with _workspace(config) as (store, _):
+        decision = promotion.deny(store, approval_id, reason)
+    emit(decision, as_json, lambda: show_decision(decision))
+
+
+def events(
+    kind: Annotated[str | None, typer.Option(metavar="NAME", help="Only events of this kind.")] = None,
+    subject: Annotated[str | None, typer.Option(metavar="ID", help="Only events about this.")] = None,
+    after: Annotated[
+        int | None, typer.Option(metavar="ID", help="Those that follow this event, oldest first.")
+    ] = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """List the activity log, newest first."""
+    from forven_actors.cli.pipeline_results import event_page
+    from forven_actors.cli.pipeline_views import show_events
+
+    with _workspace(config) as (store, _):
+        page = event_page(store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)
+    emit(page, as_json, lambda: show_events(page))
+
+
+@contextmanager
+def _workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
+    from forven_core.store import Store
+
+    chosen = settings(file)
+    with Store(chosen.home) as store:
+        yield store, chosen

@@ -1,0 +1,65 @@
+"""The mode, and pages of strategies, approvals and events. Each needs only a store."""
+
+from pydantic import Field
+
+from forven_core.config import AutonomyMode, HiveConfig
+from forven_core.model import Model
+from forven_core.store import Approval, Event, Store, StrategyRecord
+
+
+class ModeResult(Model):
+    mode: AutonomyMode
+
+
+class StrategyPage(Model):
+    strategies: list[StrategyRecord]
+    total: int
+    offset: int
+
+
+class ApprovalPage(Model):
+    approvals: list[Approval]
+    total: int
+    offset: int
+
+
+class EventPage(Model):
+    events: list[Event]
+    last_id: int = Field(description="The highest id here. Pass it as `after` to read on.")
+
+
+def autonomy(store: Store, config: HiveConfig, mode: str | None = None) -> ModeResult:
+    """The mode in force, after setting it if one is given."""
+    if mode is not None:
+        store.control.set_mode(mode)
+    return ModeResult(mode=store.control.mode(config.initial_mode))
+
+
+def strategy_page(store: Store, stage: str | None = None, limit: int = 100, offset: int = 0) -> StrategyPage:
+    with store.database.snapshot():
+        found = store.strategies.list(stage, limit, offset)
+        return StrategyPage(strategies=found, total=store.strategies.count(stage), offset=offset)
+
+
+def approval_page(store: Store, status: str = "pending", limit: int = 100, offset: int = 0) -> ApprovalPage:
+    """`status` may be "all"."""
+    wanted = None if status == "all" else status
+    with store.database.snapshot():
+        found = store.approvals.list(wanted, limit=limit, offset=offset)
+        return ApprovalPage(approvals=found, total=store.approvals.count(wanted), offset=offset)
+
+
+def event_page(
+    store: Store,
+    *,
+    after: int | None = None,
+    kind: str | None = None,
+    subject: str | None = None,
+    limit: int = 100,
+    offset: int = 0,
+) -> EventPage:
+    """The newest first; or with `after`, the oldest that follow it first, so that a reader misses none."""
+    found = store.events.list(
+        after=after or 0, kind=kind, subject=subject, limit=limit, offset=offset, newest_first=after is None
+    )
+    return EventPage(events=found, last_id=max((event.id for event in found), default=after or 0))

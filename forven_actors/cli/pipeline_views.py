@@ -1,0 +1,125 @@
+"""Stages, approvals and events as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from forven_actors.cli.output import console, errors
+from forven_actors.cli.pipeline_results import ApprovalPage, EventPage, ModeResult, StrategyPage
+from forven_core.clock import iso
+from forven_core.promotion import Decision, Outcome, Standing
+from forven_core.promotion.standing import approve_command
+from forven_core.store import Approval, ApprovalStatus, StrategyRecord
+
+_MODES = {
+    "observe": "Nothing is promoted or queued unless you ask.",
+    "semi": "Strategies that qualify move on, or are queued for you. Going live needs your approval.",
+}
+_MODES["auto"] = _MODES["semi"]
+
+
+def show_mode(result: ModeResult) -> None:
+    _say(f"The mode is {result.mode}. {_MODES[result.mode]}")
+
+
+def show_strategies(page: StrategyPage) -> None:
+    _columns(
+        ["Id", "Stage", "Markets", "Bars", "Origin", "Created"],
+        (
+            [
+                each.id,
+                each.stage + " (uncertified)" * each.uncertified,
+                ",".join(each.markets),
+                each.timeframe,
+                each.origin,
+                iso(each.created_at)[:10],
+            ]
+            for each in page.strategies
+        ),
+    )
+    _footer(len(page.strategies), page.offset, page.total, "No strategies. `forven research` breeds some.")
+
+
+def show_approvals(page: ApprovalPage) -> None:
+    _columns(
+        ["Id", "Kind", "Subject", "Status", "Requested", "Reason"],
+        (
+            [
+                str(each.id),
+                each.kind,
+                each.subject_id,
+                each.status,
+                iso(each.requested_at),
+                each.note or each.reason,
+            ]
+            for each in page.approvals
+        ),
+    )
+    _footer(len(page.approvals), page.offset, page.total, "No approvals.")
+    if pending := [each for each in page.approvals if each.status is ApprovalStatus.PENDING]:
+        _say(f"Next: `{approve_command(pending[0])}`, or `forven deny {pending[0].id}`.")
+
+
+def show_events(page: EventPage) -> None:
+    _columns(
+        ["Id", "Time", "Kind", "Subject", "Message"],
+        ([str(each.id), iso(each.at), each.kind, each.subject, each.message] for each in page.events),
+    )
+    if not page.events:
+        _say("No events.")
+
+
+def show_standing(standing: Standing) -> None:
+    _say(f"Strategy {standing.id}. {standing.summary}")
+    if standing.waiting_for:
+        _say(f"Before {standing.next_stage}:")
+    for line in standing.waiting_for:
+        _say(f"  - {line}")
+    _say(f"Next: {standing.next_command}")
+
+
+def show_outcome(outcome: Outcome) -> None:
+    if outcome.approval:
+        _say(f"Approval {outcome.approval.id} is pending. Next: {approve_command(outcome.approval)}")
+    else:
+        _say(f"Strategy {outcome.strategy_id} moved to {outcome.stage}.")
+
+
+def show_decision(decision: Decision) -> None:
+    approval = decision.approval
+    where = f" Strategy {approval.subject_id} is in {decision.stage}." if decision.stage else ""
+    _say(f"Approval {approval.id} is {approval.status}.{where} {approval.note}".rstrip())
+
+
+def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, venue: str) -> None:
+    """On stderr, ahead of the prompt."""
+    lines = [
+        f"Approval {request.id}: strategy {strategy.id} on {', '.join(strategy.markets)}, {strategy.timeframe} bars.",
+        *(f"    {line}" for line in strategy.source.splitlines()),
+        f"It will trade real money on {venue}, up to {ceiling:,.2f}.",
+    ]
+    errors.print("\n".join(map(_plain, lines)), soft_wrap=True)
+
+
+def _columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A line a row: rich's tables are too slow for a long page, and fold ids that people copy."""
+    cells = [[_plain(cell) for cell in row] for row in rows]
+    if cells:
+        widths = [min(40, max(map(len, column))) for column in zip(headers, *cells, strict=True)]
+        for row in [headers, *cells]:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _footer(shown: int, offset: int, total: int, nothing: str) -> None:
+    if not total:
+        _say(nothing)
+    elif shown < total:
+        more = f" For the next page, pass --offset {offset + shown}." if offset + shown < total else ""
+        _say(f"{shown:,} of {total:,}.{more}")
+
+
+def _say(text: str) -> None:
+    console.print(_plain(text), soft_wrap=True)
+
+
+def _plain(text: str) -> str:
+    """Reasons and messages come from users and models, whose escape codes must not reach the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

@@ -1,0 +1,98 @@
+"""What each move needs. Every input is read from the store, so no caller supplies one."""
+
+import math
+
+from forven_core.config.promotion import PromotionConfig
+from forven_core.config_file import validated
+from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
+from forven_core.store.market_info import market_rows
+from forven_core.store.stages import LEGAL_MOVES
+
+# The moves that a person decides, by the stage that they leave.
+APPROVAL_TO_LEAVE = {Stage.GAUNTLET: ApprovalKind.PAPER, Stage.SHADOW: ApprovalKind.LIVE}
+
+
+def next_stage(stage: Stage) -> Stage | None:
+    return next((each for each in LEGAL_MOVES[stage] if each is not Stage.ARCHIVED), None)
+
+
+def unmet(store: Store, strategy_id: str, config: PromotionConfig) -> list[str]:
+    """What its next stage lacks, a sentence each, apart from a person's approval. Empty when it qualifies."""
+    # `model_copy` and `model_construct` skip validation, and with it the floors.
+    settings = {name: getattr(config, name) for name in PromotionConfig.model_fields}
+    config = validated(PromotionConfig, settings, "In the promotion settings")
+    with store.database.snapshot():
+        strategy = store.strategies.get(strategy_id)
+        if next_stage(strategy.stage) is None:
+            return [f"It is {strategy.stage}, and there is no stage to promote it to."]
+        faults = [store.evidence.certificate_fault(strategy.id)]
+        if strategy.stage is Stage.PAPER and not strategy.uncertified:
+            faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config)
+        elif strategy.stage is Stage.SHADOW:
+            faults += [
+                f"The market {name} is generated, and can never be traded live."
+                for name in generated_markets(store, strategy)
+            ]
+            paper, shadow = (store.forward.get(strategy.id, each) for each in (Stage.PAPER, Stage.SHADOW))
+            faults += _for_live(paper, shadow, config)
+        return [fault for fault in faults if fault]
+
+
+def generated_markets(store: Store, strategy: StrategyRecord) -> list[str]:
+    return [row["name"] for row in market_rows(store.database, strategy.markets) if row["generated"]]
+
+
+def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig) -> list[str | None]:
+    paper = paper or _NO_RECORD
+    return [
+        _at_least("days on paper", paper.days, config.min_days_paper),
+        _at_least("closed trades on paper", paper.trades, config.min_trades_paper),
+        _above("Sharpe on paper", _finite(paper.sharpe), config.min_sharpe_paper),
+    ]
+
+
+def _for_live(
+    paper: ForwardRecord | None, shadow: ForwardRecord | None, config: PromotionConfig
+) -> list[str | None]:
+    paper, shadow = paper or _NO_RECORD, shadow or _NO_RECORD
+    growth = max(1 + paper.total_return, 0) * max(1 + shadow.total_return, 0)
+    return [
+        _at_least("days in shadow", shadow.days, config.min_days_shadow),
+        _at_least("closed trades in shadow", shadow.trades, config.min_trades_shadow),
+        _at_least("days over paper and shadow", paper.days + shadow.days, config.min_days_forward),
+        _at_least(
+            "closed trades over paper and shadow", paper.trades + shadow.trades, config.min_trades_forward
+        ),
+        _above("Sharpe in shadow", _finite(shadow.sharpe), config.min_sharpe_shadow),
+        _above("return over paper and shadow", _finite(growth - 1), config.min_return_forward, ".2%"),
+        _above("profit factor in shadow", shadow.profit_factor, config.min_profit_factor_shadow),
+        _drawdown("on paper", paper, config.max_drawdown_forward),
+        _drawdown("in shadow", shadow, config.max_drawdown_forward),
+    ]
+
+
+# Each test is written as its passing case, so that NaN fails it.
+_NO_RECORD = ForwardRecord(0, 0, math.nan, math.nan, math.nan, math.nan)
+
+
+def _at_least(what: str, value: float, least: float) -> str | None:
+    return None if value >= least else f"It has {math.floor(value * 10) / 10:g} of {least:g} {what}."
+
+
+def _above(what: str, value: float, bar: float, style: str = ".2f") -> str | None:
+    return None if value > bar else f"Its {what} is {_shown(value, style)}, and must be above {bar:{style}}."
+
+
+def _drawdown(where: str, record: ForwardRecord, limit: float) -> str | None:
+    depth = abs(record.max_drawdown)
+    if depth <= limit:
+        return None
+    return f"Its drawdown {where} is {_shown(depth, '.2%')}, and may be at most {limit:.2%}."
+
+
+def _finite(value: float) -> float:
+    return value if math.isfinite(value) else math.nan
+
+
+def _shown(value: float, style: str) -> str:
+    return "not known yet" if math.isnan(value) else format(value, style)
