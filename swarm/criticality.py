@@ -1,0 +1,120 @@
+"""Risks that no single agent can see: the whole portfolio's drawdown, correlation and concentration."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swarm.correlation import Numbers, by_day, correlations
+from swarm.ranges import within
+
+_CORRELATION_DAYS = 60
+_MIN_COMMITTED = 0.5  # of the total; with less at work, moving as one endangers little
+
+
+class Holding(NamedTuple):
+    """One agent as the monitor sees it, in money."""
+
+    market: str
+    capital: float
+    pnl: float  # since its birth, open position included, changes of capital not
+    position_value: float = 0.0  # negative when short
+    days: Numbers = ()  # stamps and daily returns, as in a Track
+    returns: Numbers = ()
+
+
+class Gauge(NamedTuple):
+    value: float = 0.0
+    agent: str | None = None  # the one that adds most to it
+
+
+class Criticality(NamedTuple):
+    drawdown: Gauge
+    correlation: Gauge
+    concentration: Gauge
+
+
+class CriticalityMonitor:
+    """Correlation and concentration read 0 until they involve at least `min_agents` agents."""
+
+    def __init__(self, min_agents: int = 5) -> None:
+        self._min_agents = within("min_agents", min_agents, 2)
+        self._pnl: dict[str, float] = {}
+        self._equity_gain = 0.0
+        self.rebase()
+
+    def observe(
+        self, holdings: Mapping[str, Holding], total_capital: float, now: float, paused: Collection[str] = ()
+    ) -> Criticality:
+        """`total_capital` is what was paid in. Report a retiring agent once more, with its final P&L.
+
+        Paused agents count towards drawdown only: they are already on their way out of the market.
+        """
+        total = within("total_capital", total_capital, 1e-9)
+        for name, holding in holdings.items():
+            within(f"The P&L of {name}", holding.pnl)
+            within(f"The position of {name}", holding.position_value)
+        active = {name: holding for name, holding in holdings.items() if name not in paused}
+        self._mark(holdings, total)
+        losses = {name: self._pnl_at_peak.get(name, 0.0) - holding.pnl for name, holding in active.items()}
+        worst = max((name for name in losses if losses[name] > 0), key=losses.__getitem__, default=None)
+        return Criticality(
+            Gauge(1 - self._of_peak, worst),
+            self._correlation(active, total, now),
+            self._concentration(active, total),
+        )
+
+    def rebase(self) -> None:
+        """Makes the present the peak."""
+        self._of_peak = 1.0
+        self._pnl_at_peak = dict(self._pnl)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "of_peak": self._of_peak,
+            "equity_gain": self._equity_gain,
+            "pnl": dict(self._pnl),
+            "pnl_at_peak": dict(self._pnl_at_peak),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._of_peak, self._equity_gain = state["of_peak"], state["equity_gain"]
+        self._pnl, self._pnl_at_peak = dict(state["pnl"]), dict(state["pnl_at_peak"])
+
+    def _mark(self, holdings: Mapping[str, Holding], total: float) -> None:
+        """Compounds returns made of P&L alone, so that moving money in, out or around is no gain or loss."""
+        gain = sum(holding.pnl - self._pnl.get(name, 0.0) for name, holding in holdings.items())
+        equity = total + self._equity_gain
+        self._of_peak *= max(1 + gain / (equity if equity > 0 else total), 0.0)
+        self._equity_gain += gain
+        self._pnl.update((name, float(holding.pnl)) for name, holding in holdings.items())
+        if self._of_peak >= 1:
+            self.rebase()
+
+    def _correlation(self, holdings: Mapping[str, Holding], total: float, now: float) -> Gauge:
+        """The mean over pairs of agents, weighted by their capital."""
+        if len(holdings) < self._min_agents:
+            return Gauge()
+        series = [(holding.days, holding.returns) for holding in holdings.values()]
+        pairs = correlations(by_day(series, now, _CORRELATION_DAYS))
+        capital = np.array([holding.capital for holding in holdings.values()], float)
+        weights = np.outer(capital, capital) * np.isfinite(pairs)
+        judged = weights.any(axis=1)
+        if judged.sum() < self._min_agents or capital[judged].sum() < _MIN_COMMITTED * total:
+            return Gauge()
+        parts = (weights * np.nan_to_num(pairs)).sum(axis=1) / weights.sum()
+        return Gauge(float(parts.sum()), list(holdings)[parts.argmax()])
+
+    def _concentration(self, holdings: Mapping[str, Holding], total: float) -> Gauge:
+        """The largest net position in one market, over the total capital, idle capital included."""
+        markets: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, holding in holdings.items():
+            if holding.position_value:
+                markets[holding.market][name] = holding.position_value
+        crowded = [positions for positions in markets.values() if len(positions) >= self._min_agents]
+        if not crowded:
+            return Gauge()
+        positions = max(crowded, key=lambda positions: abs(sum(positions.values())))
+        net = sum(positions.values())
+        return Gauge(abs(net) / total, max(positions, key=lambda name: positions[name] * net))
