@@ -6,6 +6,7 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.store import NewStrategy, Stage
+from forven_core.store.certificates import current_engine
 
 
 @pytest.fixture
@@ -71,7 +72,12 @@ def test_stages_are_passed_in_order_and_recorded(store, add):
     with pytest.raises(ForvenError, match="cannot move from quick_screen to live_graduated"):
         store.strategies.move(id, "live_graduated", "eager")
     route = ["gauntlet", "paper", "shadow", "live_graduated", "archived"]
+    stamp = {"data": "d", "engine": current_engine()}
+    store.evidence.put(Evidence(strategy_id=id, verdict=Verdict.CERTIFIED, reason="", checks=[], **stamp))
     for stage in route:
+        if stage == "live_graduated":
+            request = store.approvals.request("live", id, "ready")
+            store.approvals.record_approval(request.id, confirmation="GO LIVE", ceiling=1, venue="binance")
         store.strategies.move(id, stage, f"to {stage}")
         store.strategies.move(id, stage, "retried")
     history = store.strategies.history(id)

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from forven_actors.cli.main import app
+from forven_core.errors import ForvenError
+
+
+def run(line, typed=None):
+    return CliRunner().invoke(app, line.split(), input=typed, catch_exceptions=False).stdout
+
+
+def document(line, typed=None):
+    return json.loads(run(f"{line} --json", typed))
+
+
+def test_the_mode_is_kept():
+    modes = [document(f"mode {name}")["mode"] for name in ("", "auto", "", "manual")]
+    assert modes == ["observe", "auto", "auto", "observe"]
+
+
+def test_following_why_leads_to_paper(desk):
+    id = desk.at("gauntlet")
+    for _ in range(2):
+        run(document(f"why {id}")["next_command"].removeprefix("forven"))
+    assert desk.stage(id) == "paper"
+    assert "0 of 14 days on paper" in run(f"why {id}")
+
+
+def test_going_live_asks_for_the_words(desk):
+    id, request = desk.queued()
+    line = f"approve {request} --ceiling 500 --venue binance"
+    assert [each["subject_id"] for each in document("approvals")["approvals"]] == [id]
+    for typed in ("", "y\n"):
+        with pytest.raises(ForvenError, match="type GO LIVE exactly"):
+            run(line, typed)
+    assert document(line, "GO LIVE\n")["stage"] == "live_graduated"
+    assert "binance, with at most 500.00" in run(f"why {id}")
+    assert document("approvals")["approvals"] == []
+
+
+def test_strategies_are_paged_and_labelled(desk):
+    ids = [desk.at("paper", certified=False), desk.at("paper"), desk.at("gauntlet")]
+    page = document("strategies --stage paper --limit 1 --offset 1")
+    assert ([each["id"] for each in page["strategies"]], page["total"]) == (ids[:1], 2)
+    assert run("strategies").count("(uncertified)") == 1
+
+
+def test_escape_codes_do_not_reach_the_terminal(store):
+    store.approvals.request("crucible", "c", "a\x1b[2J[bold]b")
+    for line in ("approvals", "events"):
+        assert "a [2J[bold]b" in run(line)
+    assert document("deny 1")["approval"]["status"] == "denied"
+    assert store.approvals.request("crucible", "c", "again").status == "denied"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mode fast",
+        "why x",
+        "approve 1",
+        "deny x",
+        "approvals --status x",
+        "events --after -1",
+        "strategies --limit 0",
+    ],
+)
+def test_bad_input_is_refused(line):
+    with pytest.raises(ForvenError, match=line.split()[-1]):
+        run(line)
