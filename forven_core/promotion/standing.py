@@ -66,7 +66,7 @@ def _wait(
         return [], "forven status" if strategy.stage is Stage.LIVE_GRADUATED else show
     lacking = unmet(store, strategy.id, config)
     halted = halt_in_the_way(store) if strategy.stage is Stage.SHADOW else None
-    waits = [*lacking, *filter(None, [halted, request and awaited(request)])]
+    waits = [*lacking, *filter(None, [halted, awaited(request) if request else None])]
     if strategy.uncertified or (strategy.stage is Stage.SHADOW and generated_markets(store, strategy)):
         return waits, show
     if store.evidence.certificate_fault(strategy.id):
