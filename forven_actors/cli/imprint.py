@@ -1,7 +1,90 @@
-"""Commands."""
+"""`forven imprint`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forven_actors.cli.data_import import Decimal
+from forven_actors.cli.options import ConfigFile, FeeBps, SlippageBps, settings
+from forven_actors.cli.output import Json, console, emit
+
+if TYPE_CHECKING:
+    from swarm.imprint import StoredImprint
+
+_CLOSE_AGREEMENT = 0.7
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(imprint)
+
+
+def imprint(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An exchange's export of your fills.")],
+    market: Annotated[str, typer.Option(metavar="NAME", help="The imported market that they were made in.")],
+    symbol: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Which to learn from, if the file holds several.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of times that name none. Default UTC.")
+    ] = None,
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 03/04/2024.")
+    ] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark, if 1,234 leaves doubt.")] = None,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="Of a text file that is not UTF-8.")
+    ] = "utf-8-sig",
+    drop_bad_rows: Annotated[
+        bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
+    ] = False,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Learn a readable rule from your own trades, and store it."""
+    import swarm.imprint
+    from forven_core.store import Store
+
+    chosen = settings(config, fee_bps, slippage_bps)
+    with Store(chosen.home) as store:
+        learned = swarm.imprint.imprint(
+            store,
+            file,
+            market,
+            symbol=symbol,
+            costs=chosen.costs,
+            timezone=timezone,
+            day_first=day_first,
+            decimal=decimal and decimal.value,
+            encoding=encoding,
+            drop_bad_rows=drop_bad_rows,
+        )
+    emit(learned, as_json, lambda: _show(learned))
+
+
+def _show(learned: "StoredImprint") -> None:
+    from forven_actors.cli.views import heading, new_table, paragraph, show_rule
+    from forven_actors.wording import count, date, percent, ratio
+
+    heading(f"{learned.market}, imprint {learned.id} from {count(learned.fills, 'fill')}", learned.generated)
+    show_rule(learned.source)
+    fits = learned.fitted, learned.later
+    table = new_table("", "Fitted on", "Later, not fitted on")
+    table.add_row("From", *(date(fit.start) for fit in fits))
+    table.add_row("Your trades", *(f"{fit.trades:,}" for fit in fits))
+    table.add_row("The rule's trades", *(f"{fit.rule_trades:,}" for fit in fits))
+    table.add_row("Your entries that it made", *(percent(fit.recall, signed=False) for fit in fits))
+    table.add_row("Its entries that you made", *(percent(fit.precision, signed=False) for fit in fits))
+    table.add_row("Agreement of positions (0 to 1)", *(ratio(fit.agreement) for fit in fits))
+    console.print(table)
+    if learned.later.agreement < _CLOSE_AGREEMENT:
+        paragraph("The fit is loose: this rule explains only a part of your trading.", "yellow")
+    if learned.fills_outside:
+        paragraph(f"Left out: {count(learned.fills_outside, 'fill')} outside the market's bars.", "yellow")
+    paragraph(
+        "This measures likeness to you, not profit. Only bars after "
+        f"{date(learned.seen_until)} can count as sealed evidence for the rule."
+    )
+    paragraph(f"Next: forven backtest {learned.id}", "dim")
