@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+
+from swarm.criticality import CriticalityMonitor, Holding
+from swarm.kill_chain import KillChain, Step
+
+DAY = 86_400
+NOW = 59 * DAY
+
+
+def swarm(count, capital, alike=False, position=0.0):
+    def holding(number):
+        returns = np.random.default_rng(0 if alike else number).normal(0, 0.01, 60)
+        return Holding("BTC", capital, 0.0, position, np.arange(60) * DAY, returns)
+
+    return {f"a{number}": holding(number) for number in range(count)}
+
+
+def test_drawdown_ignores_deposits_reallocations_and_retirements():
+    monitor = CriticalityMonitor()
+
+    def drawdown(total, **agents):
+        holdings = {name: Holding("BTC", *money) for name, money in agents.items()}
+        return monitor.observe(holdings, total, 0).drawdown.value
+
+    assert drawdown(1000, a=(500, 200), b=(500, 0)) == 0
+    assert drawdown(1000, a=(500, 200), b=(500, -120)) == pytest.approx(0.1)
+    assert drawdown(1000, a=(10, 200), b=(900, -120)) == pytest.approx(0.1)
+    assert drawdown(1920, b=(900, -120), c=(900, 0)) == pytest.approx(0.1)
+    assert drawdown(1920, b=(900, -120), c=(900, -200)) == pytest.approx(0.19)
+
+
+def test_steps_climb_latch_across_a_restart_and_clear_on_reset():
+    def check(chain, loss):
+        holdings = {"good": Holding("BTC", 500, 0.0), "bad": Holding("ETH", 500, -loss)}
+        new = [trip.step for trip in chain.check(holdings, 1000, 0)]
+        return new, chain.entry_scale("good"), chain.entry_scale("bad")
+
+    chain = KillChain(max_drawdown=0.25)
+    assert check(chain, 99) == ([], 1, 1)
+    assert check(chain, 101) == ([Step.PauseAgent], 1, 0)
+    assert check(chain, 110) == ([], 1, 0)
+    assert check(chain, 151) == ([Step.ShrinkAll], 0.5, 0)
+    assert check(chain, 300) == ([Step.PauseAll, Step.FlattenAll], 0, 0)
+    restored = KillChain()
+    restored.restore(json.loads(json.dumps(chain.state())))
+    assert check(restored, -50) == ([], 0, 0)
+    assert restored.step is Step.FlattenAll
+    assert "30.0%" in restored.trips[-1].reason
+    chain.reset()
+    assert check(chain, 300) == ([], 1, 1)
+    assert check(chain, 371)[0] == [Step.PauseAgent]
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_small_swarm_all_in_on_one_market_trips_nothing(count):
+    assert KillChain().check(swarm(count, 1000 / count, True, 1000 / count), 1000, NOW) == []
+
+
+@pytest.mark.parametrize(
+    ("holdings", "causes"),
+    [
+        (swarm(10, 100, position=100), ["concentration"] * 3),
+        (swarm(10, 80, alike=True), ["correlation"] * 4),
+        (swarm(10, 20, alike=True, position=20), []),
+        (swarm(10, 100, position=50), []),
+    ],
+)
+def test_a_large_swarm_is_paused_only_until_it_is_within_limits(holdings, causes):
+    chain = KillChain()
+    for _ in range(10):
+        chain.check(holdings, 1000, NOW)
+    assert [trip.cause for trip in chain.trips] == causes
+    assert len(chain.paused) == len(causes)
