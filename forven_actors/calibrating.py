@@ -19,10 +19,10 @@ from forven_core.markets.bars import Market
 from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, planted_market
 from forven_core.markets.resampled import random_signs
 from forven_core.store import Store
-from forven_core.strategies.backtester import ENGINE_VERSION
+from forven_core.store.certificates import current_engine
 from gauntlet.examination import sit
 from gauntlet.history import History
-from gauntlet.judge import CHECKS_VERSION, Case
+from gauntlet.judge import Case
 from gauntlet.subject import Sitting
 
 Research = Callable[[Store, str, Costs, int], ResearchResult]  # store, market, costs, seed
@@ -52,7 +52,7 @@ def calibrate(
             )
     real = store.markets.load(plan.real_market) if plan.real_market else None
     settings = config.model_dump_json(include={"costs", "evolution", "gauntlet"})
-    versions = (metadata.version("forven-actors"), ENGINE_VERSION, CHECKS_VERSION)
+    versions = (metadata.version("forven-actors"), current_engine())
     trials, outcomes = list(_trials(plan)), {}
     for done, trial in enumerate(trials):
         report("Calibrating", done, len(trials), trial.kind.replace("_", " "))

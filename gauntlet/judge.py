@@ -8,7 +8,7 @@ from forven_core.config import GauntletConfig, Preset
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.bars import Market
 from forven_core.store import Stage, Store, StrategyRecord
-from forven_core.strategies.backtester import ENGINE_VERSION
+from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, whole_markets
 from gauntlet.checks import first_fault, undecided, verdict_of
@@ -18,8 +18,6 @@ from gauntlet.score import robustness
 from gauntlet.screen import TERMINAL
 from gauntlet.subject import Sitting, Subject
 
-# Stamped on evidence. Raise it whenever a check could give the same strategy and bars another result.
-CHECKS_VERSION = "1"
 MIN_SEALED_YEARS = 1.0
 _RIVALS = 30  # the latest looks that a candidate is compared with
 
@@ -49,7 +47,7 @@ class Case:
             strategy, History([each.before(seal) for each in self._markets], record.costs), config
         )
         self._data = " ".join(market.fingerprint() for market in self._markets)
-        self._engine = f"{ENGINE_VERSION}.{CHECKS_VERSION} {config.preset} {config.capital:g}"
+        self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def verdict_so_far(self) -> Evidence | None:
         """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy."""

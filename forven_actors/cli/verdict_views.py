@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from forven_actors.measurements import Audit, Calibration, Rate
     from forven_actors.results import Candidate
 
-_GATE_HEADINGS = ("Deflated", "Forward", "PBO", "Bootstrap", "Structure")
+_GATE_HEADINGS = ("DSR", "WF", "PBO", "Boot", "Struct")
 
 
 def show_candidate(candidate: "Candidate", markets: Sequence[str], generated: bool) -> None:
@@ -82,26 +82,17 @@ def show_audit(audit: "Audit") -> None:
 def show_calibration(result: "Calibration") -> None:
     for sharpe in dict.fromkeys(row.sharpe for row in result.rows):
         paragraph(f"Planted edge of Sharpe {sharpe:g}" if sharpe else "No edge", "bold")
-        table = new_table("Market", "Certified", "95% interval", "Looked", *_GATE_HEADINGS)
+        table = new_table("Market", "Certified", "Looked", *_GATE_HEADINGS)
         for row in (each for each in result.rows if each.sharpe == sharpe):
-            certified = f"{row.certified.passed} of {row.certified.of}"
-            gates = (
-                f"{gate.rate:.0%}\n{_interval(gate)}" if row.kind == "all" else f"{gate.rate:.0%}"
-                for gate in row.gates.values()
-            )
-            style = "bold" if row.kind == "all" else ""
-            table.add_row(
-                label(row.kind),
-                certified,
-                _interval(row.certified),
-                f"{row.looked.rate:.0%}",
-                *gates,
-                style=style,
-            )
+            rates = [row.looked, *row.gates.values()]
+            certified = f"{row.certified.passed} of {row.certified.of}\n{_interval(row.certified)}"
+            shares = (f"{rate.rate:.0%}\n{_interval(rate)}" for rate in rates)
+            table.add_row(label(row.kind), certified, *shares, style="bold" if row.kind == "all" else "")
         console.print(table)
     paragraph(
         f"{count(result.plan.campaigns, 'campaign')} on each generated market, at {result.seconds_per_market:.1f} s a "
-        "market. The five gates were run on every market's best candidate, even where research took no look.",
+        "market. Under each rate is its 95% interval. The five gates (deflated Sharpe, walk-forward, overfitting, "
+        "bootstrap and structural) were run on every market's best candidate, even where research took no look.",
         "dim",
     )
 

@@ -86,6 +86,29 @@ def test_research_writes_a_report_of_its_candidates(cluster, document, market, s
     assert found["candidates"][0]["id"] in report.read_text(encoding="utf-8")
 
 
+def test_research_can_be_narrowed_and_kept_from_the_seal(cluster, forven, document, market, small):
+    found = document("research", *small, "--indicator", "rsi", "--regime", "calm", "--no-look")
+    assert found["looks"] == 0
+    assert all("rsi(" in each["source"] and "calm" in each["source"] for each in found["front"])
+    assert "'rsi'" in forven("evolve", *small, "--indicator", "rsj").err
+
+
+def test_gauntlet_stores_the_verdict_that_show_prints(forven, document, market):
+    judged = document("gauntlet", RULE, "--market", "X")
+    assert (judged["verdict"], judged["looks"]) == ("rejected", 0)
+    assert document("show", judged["id"])["checks"] == judged["checks"]
+    shown = forven("show", judged["id"]).out.lower()
+    assert all(check["name"].replace("_", " ") in shown for check in judged["checks"])
+
+
+def test_audit_and_calibrate_print_their_findings(cluster, forven, market, small, tmp_path):
+    assert re.search(r"[123] of 3", forven("audit", *small, "--shuffles", 2).out)
+    config = tmp_path / "tiny.yaml"
+    config.write_text("evolution: {islands: 1, population: 30, research_generations: 2}")
+    printed = forven("calibrate", "--nulls", 1, "--edges", 0, "--years", 3, "--config", config).out
+    assert "0 of 3" in printed
+
+
 def test_an_unknown_market_is_one_line(cluster, forven, market):
     result = forven("research", "--market", "X", "--market", "NOPE")
     assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)

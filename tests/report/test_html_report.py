@@ -84,13 +84,19 @@ def make_result(text="plain", **changes):
         ],
         "evicted": 0,
         "front": [member | {"id": text}],
+        "verdict": "certified",
+        "reason": text,
         "looks": 1,
         "workspace_looks": 4,
         "expected_false_certificates": 0.15,
         "funnel": [FunnelStep(name=text, remaining=2, fell={text: 2498})],
         "candidates": [
-            Candidate(**member, id="first", verdict="certified", reason=text, checks=checks),
-            Candidate(**member, id="second", verdict="rejected", reason=text, checks=checks),
+            Candidate(
+                **member, id="first", verdict="certified", reason=text, robustness=70, look=1, checks=checks
+            ),
+            Candidate(
+                **member, id="second", verdict="rejected", reason=text, robustness=9, look=None, checks=checks
+            ),
         ],
         "report": None,
     }
@@ -138,7 +144,7 @@ def test_text_stays_text_and_nothing_is_loaded(render):
 
 
 def test_a_campaign_that_found_nothing_still_has_a_report(render):
-    empty = make_result(generated=True, candidates=[], front=[], archive=[], funnel=[])
+    empty = make_result(generated=True, verdict="rejected", candidates=[], front=[], archive=[], funnel=[])
     text = render(empty).text
     assert "Nothing certified" in text
     assert "generated, not real" in text
