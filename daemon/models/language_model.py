@@ -1,0 +1,138 @@
+"""One streamed reply from the configured model, paid for whatever becomes of it."""
+
+import math
+import os
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+from langchain_core.exceptions import ModelConnectionError, ModelTimeoutError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langsmith import tracing_context
+
+from daemon.models.endpoint import Endpoint, configured_endpoint
+from daemon.models.errors import ModelError
+from daemon.models.prices import cost_usd
+from daemon.models.replies import Reply, encodable, finish_reason, read_reply
+from daemon.models.spend import Account, Charge, Spend
+from forven_core.config.models import ModelsConfig
+from forven_core.store import Store
+
+_CHARACTERS_A_TOKEN = 3  # English runs to about four, so an estimate errs on the high side
+_MOST_CHARACTERS_A_TOKEN = 16
+
+
+class LanguageModel:
+    """Safe to share between threads."""
+
+    def __init__(self, endpoint: Endpoint, store: Store, config: ModelsConfig) -> None:
+        self.endpoint, self.config = endpoint, config
+        self.spend = Spend(store)
+        self._clock = store.clock
+
+    def check_daily_cap(self) -> None:
+        """Raises OverBudgetError once background work has used up the day's money."""
+        self.spend.check_daily_cap(self.config.agent_daily_cost_cap_usd)
+
+    def stream(
+        self,
+        messages: Sequence[BaseMessage],
+        tools: Sequence[BaseTool],
+        account: Account,
+        *,
+        may_call: bool = True,
+    ) -> Iterator[str | Reply]:
+        """Text as it arrives and then the Reply, or else ModelError. It checks no budget: `tool_loop` does."""
+        schemas = [convert_to_openai_tool(tool) for tool in tools]
+        sent = len(str(schemas)) + sum(
+            len(f"{each.content}{getattr(each, 'tool_calls', '')}") for each in messages
+        )
+        # Entered before asking, so that a process killed in mid-reply has still paid for its prompt.
+        entry = self.spend.add(self.endpoint.label, account, self._charge(AIMessageChunk(""), sent, 0))
+        chunks: list[AIMessageChunk] = []
+        whole, received = AIMessageChunk(""), 0
+        try:
+            with closing(self._chunks(messages, schemas, may_call)) as arriving:
+                for chunk in arriving:
+                    chunks.append(chunk)
+                    received += len(chunk.text) + sum(
+                        len(call["args"] or "") for call in chunk.tool_call_chunks
+                    )
+                    if max(received, len(chunks)) > self.config.max_output_tokens * _MOST_CHARACTERS_A_TOKEN:
+                        raise ValueError("the reply ran far past models.max_output_tokens")
+                    if chunk.text:
+                        yield encodable(chunk.text)
+            whole = add_ai_message_chunks(*chunks)
+            if not finish_reason(whole):
+                raise ValueError("the reply was cut off")
+        except Exception as error:  # the clients raise anything from KeyError up at a server's bad output
+            if not chunks and _never_began(error):
+                sent = 0
+            raise self._failure(error) from error
+        finally:
+            charge = self._charge(whole, sent, received)
+            self.spend.correct(entry, charge)
+        yield read_reply(whole, charge)
+
+    @cached_property
+    def _client(self) -> BaseChatModel:
+        return self.endpoint.client(self.config)
+
+    def _chunks(
+        self, messages: Sequence[BaseMessage], schemas: list[dict[str, Any]], may_call: bool
+    ) -> Generator[AIMessageChunk, None, None]:
+        # The tools stay listed even when they may not be called, since the history refers to them.
+        none: Any = {"type": "none"} if self.endpoint.provider == "anthropic" else "none"
+        client = self._client
+        bound = client.bind_tools(schemas, tool_choice=None if may_call else none) if schemas else client
+        chunks = bound.stream(list(messages))
+        while True:
+            # A step at a time, so that the setting never leaks into the caller's own context.
+            with tracing_context(enabled=False):
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
+            assert isinstance(chunk, AIMessageChunk)
+            yield chunk
+
+    def _charge(self, whole: AIMessageChunk, sent: int, received: int) -> Charge:
+        usage: Mapping[str, Any] = (finish_reason(whole) and whole.usage_metadata) or {}
+        reported = [max(0, min(usage.get(side, 0), 10**9)) for side in ("input_tokens", "output_tokens")]
+        tokens_in = reported[0] or math.ceil(sent / _CHARACTERS_A_TOKEN)
+        tokens_out = reported[1] or math.ceil(received / _CHARACTERS_A_TOKEN)
+        return Charge(
+            input_tokens=tokens_in,
+            output_tokens=tokens_out,
+            cost_usd=cost_usd(self.endpoint, self.config, tokens_in, tokens_out, self._clock.now()),
+            estimated=[tokens_in, tokens_out] != reported,
+        )
+
+    def _failure(self, error: Exception) -> ModelError:
+        cause = " ".join(encodable(str(error)).split()) or type(error).__name__
+        if key := self.endpoint.api_key:
+            cause = cause.replace(key, "***")
+        advice = {
+            401: "Check the key.",
+            404: "Check FORVEN_LLM_MODEL and FORVEN_LLM_BASE_URL.",
+            429: "Wait, or check the account's limits.",
+        }.get(getattr(error, "status_code", 0), "Check the server, and try again.")
+        return ModelError(f"{self.endpoint.label} gave no answer: {cause[:300].rstrip('.')}. {advice}")
+
+
+def configured_model(
+    store: Store, config: ModelsConfig, environment: Mapping[str, str] = os.environ
+) -> LanguageModel | None:
+    """None when the environment names no model. Nothing is contacted until a reply is asked for."""
+    endpoint = configured_endpoint(environment)
+    return endpoint and LanguageModel(endpoint, store, config)
+
+
+def _never_began(error: Exception) -> bool:
+    """A request that timed out may have been worked on, and billed."""
+    unreachable = isinstance(error, ModelConnectionError) and not isinstance(error, ModelTimeoutError)
+    return unreachable or getattr(error, "status_code", 0) >= 400

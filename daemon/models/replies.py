@@ -1,0 +1,88 @@
+"""A model's reply, put in a form that is safe to store, to act on and to send back."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages.tool import ToolCall, ToolCallChunk
+
+from daemon.models.spend import Charge
+
+_IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both providers accept as a name or an id
+
+
+@dataclass(frozen=True)
+class Call:
+    """`fault` says why the call cannot be run as written; its arguments are then empty."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    fault: str = ""
+
+    def as_tool_call(self) -> ToolCall:
+        return ToolCall(type="tool_call", id=self.id, name=self.name, args=self.arguments)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`message` is for the next request. `truncated` means that it ran into `max_output_tokens`."""
+
+    text: str
+    calls: list[Call]
+    charge: Charge
+    truncated: bool
+    message: AIMessage
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half a surrogate pair, which neither SQLite nor a terminal takes."""
+    return text.encode(errors="replace").decode()
+
+
+def finish_reason(whole: AIMessageChunk) -> str | None:
+    """None if the stream ended before the server said why. The clients raise nothing for that."""
+    keys = ("normalized_finish_reason", "finish_reason", "stop_reason")
+    return next(filter(None, map(whole.response_metadata.get, keys)), None)
+
+
+def read_reply(whole: AIMessageChunk, charge: Charge) -> Reply:
+    text = encodable(whole.text)
+    calls: list[Call] = []
+    for chunk in whole.tool_call_chunks:
+        calls.append(_call(chunk, {call.id for call in calls}))
+    # Providers want their reasoning blocks back unchanged, but refuse a history that holds a broken call.
+    content = whole.content
+    ids_kept = [call.id for call in calls] == [chunk["id"] for chunk in whole.tool_call_chunks]
+    if text != whole.text or not ids_kept or any(call.fault for call in calls):
+        blocks = [each for each in content if isinstance(each, dict) and "thinking" in each.get("type", "")]
+        content = [*blocks, *([text] if text.strip() else [])] if blocks else text
+    message = AIMessage(content, tool_calls=[call.as_tool_call() for call in calls])
+    return Reply(text, calls, charge, finish_reason(whole) in ("length", "max_tokens"), message)
+
+
+def _call(chunk: ToolCallChunk, taken: set[str]) -> Call:
+    call_id, name, written = chunk["id"] or "", chunk["name"] or "", chunk["args"] or "{}"
+    if call_id in taken or not _IDENTIFIER.fullmatch(call_id):
+        call_id = f"call_{uuid.uuid4().hex[:24]}"
+    if not _IDENTIFIER.fullmatch(name):
+        return Call(call_id, "unnamed", {}, f"{name[:64]!a} is not the name of a tool.")
+    # Not langchain's own reading, which completes broken JSON: half a strategy would pass for a whole one.
+    try:
+        arguments = json.loads(written)
+        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict) or _nests_deeply(arguments):
+        return Call(
+            call_id, name, {}, f"The arguments {written[:200]!a} are not a JSON object. Send them again."
+        )
+    return Call(call_id, name, arguments)
+
+
+def _nests_deeply(value: object, levels: int = 20) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not levels or _nests_deeply(each, levels - 1) for each in inner)
