@@ -1,15 +1,25 @@
-"""Other histories that a market might have had. Each keeps the market's stamps and its first price."""
+"""Other histories that a market might have had. Each keeps the market's stamps and its first price.
 
+A market's `others`, a hedge among them, are remade on the same draws, so they still move with it. A binary
+market's moves are those of its odds, which keeps its price between 0 and 1.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints, Market
+from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints, Market, Series
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.joins import as_of, close_times
 
 # Prices stay within e to this power of the first, which leaves room to square them in a float.
 _MAX_LOG_LEVEL = 300.0
+# A binary market stays within these odds either way, or its own if they are longer.
+_LONGEST_ODDS = 999.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,30 +67,35 @@ class Moves:
 def block_resampled(market: Market, rng: np.random.Generator, mean_block_bars: float) -> Market:
     """The stationary bootstrap (Politis and Romano 1994) over whole UTC days.
 
-    A bar is always replaced by one from the same time of day, and a block is at least a day long.
+    A bar is always replaced by one from the same time of day, and a block is at least a day long. A binary
+    market's outcome is drawn anew, at the chance that its new last price gives.
     """
     if not mean_block_bars > 0:
         raise DataError(f"mean_block_bars is {mean_block_bars}. Give a positive number of bars.")
     stamps = market.bars.timestamp
-    days, day = np.unique(stamps // DAY_SECONDS, return_inverse=True)
+    days, first_bar, day = np.unique(stamps // DAY_SECONDS, return_index=True, return_inverse=True)
     slot = stamps % DAY_SECONDS // market.bar_seconds
 
-    order = np.arange(len(days))
-    starts_block = rng.random(len(days)) * mean_block_bars * len(days) < len(stamps)
+    order, era = np.arange(len(days)), _eras(market)[first_bar]
+    first = np.searchsorted(era, era)
+    length = np.searchsorted(era, era, side="right") - first
+    starts_block = (rng.random(len(days)) * mean_block_bars * len(days) < len(stamps)) | (order == first)
     block_start = np.maximum.accumulate(np.where(starts_block, order, 0))
-    source_day = (rng.integers(len(days), size=len(days))[block_start] + order - block_start) % len(days)
+    source_day = first + (rng.integers(length)[block_start] + order - block_start) % length
 
     held, wanted = day * DAY_SECONDS + slot, source_day[day] * DAY_SECONDS + slot
     rows = np.minimum(np.searchsorted(held, wanted), len(stamps) - 1)
     # Where the source day has a hole, repeating its next bar would make a trend. Any day's bar stands in.
-    stand_in = np.empty_like(rows)
-    stand_in[np.argsort(slot, kind="stable")] = np.argsort(slot + rng.random(len(stamps)))
-    return _with_moves(market, Moves.of(market.bars)[np.where(held[rows] == wanted, rows, stand_in)])
+    stand_in, kind = np.empty_like(rows), era[day] * DAY_SECONDS + slot
+    stand_in[np.argsort(kind, kind="stable")] = np.lexsort((rng.random(len(stamps)), kind))
+    rows = np.where(held[rows] == wanted, rows, stand_in)
+    return _resolved_anew(_Draw(market, rows, rng).remade(market), rng.random())
 
 
 def shuffled(market: Market, rng: np.random.Generator) -> Market:
     """The same bars in a random order: the total return is kept, and no bar says anything of the next."""
-    return _with_moves(market, Moves.of(market.bars)[rng.permutation(len(market.bars))])
+    rows = rng.permutation(len(market.bars))
+    return _Draw(market, rows[np.argsort(_eras(market)[rows], kind="stable")], rng).remade(market)
 
 
 def random_signs(market: Market, rng: np.random.Generator) -> Market:
@@ -88,33 +103,166 @@ def random_signs(market: Market, rng: np.random.Generator) -> Market:
 
     A fair coin would leave half the variance as drift in simple returns. Keeping a log move x with
     probability 1 / (1 + exp(x)) makes the expected simple return of every bar exactly zero. Each bar
-    keeps its shape, and so whatever a target or stop inside one bar gained from it.
+    keeps its shape, and so whatever a target or stop inside one bar gained from it. Funding and series
+    stay in place too, and a binary market's outcome is drawn anew.
     """
-    moves = Moves.of(market.bars)
-    kept = rng.random(len(market.bars)) < 1 / (1 + np.exp(moves.close))
-    return _with_moves(market, moves.times(np.where(kept, 1.0, -1.0)))
+    closes, coins = close_times(market), rng.random(len(market.bars))
+
+    def mirrored(each: Market) -> Market:
+        moves, time = _moves(each), close_times(each)
+        bar = np.minimum(np.searchsorted(closes, time), len(closes) - 1)
+        during = (market.bars.timestamp[bar] < time) & (time <= closes[bar])
+        tossed = np.where(during, coins[bar], rng.random(len(time)))
+        if each.instrument is Instrument.BINARY:
+            return _with_moves(each, moves.times(_fair_binary_signs(each, moves.close, tossed)))
+        return _with_moves(each, moves.times(np.where(tossed < 1 / (1 + np.exp(moves.close)), 1.0, -1.0)))
+
+    return _resolved_anew(_with_others(market, mirrored), rng.random())
 
 
 def scaled_volatility(market: Market, factor: float) -> Market:
-    """Every log move multiplied by `factor`, the drift with the rest."""
+    """Every log move multiplied by `factor`, the drift with the rest. Funding, series and outcomes stay."""
     if not 0 < factor < np.inf:
         raise DataError(f"The volatility factor is {factor}. Give a positive number.")
-    return _with_moves(market, Moves.of(market.bars).times(factor))
+    return _with_others(market, lambda each: _with_moves(each, _moves(each).times(factor)))
 
 
 def with_gap(market: Market, bar: int, move: float) -> Market:
-    """Bar number `bar` opens `move` (a fraction) from the previous close, and later prices follow."""
-    bars = market.bars
+    """Bar number `bar` opens `move` (a fraction) from the previous close, and later prices follow.
+
+    Other markets stay put, which is the worst case for a hedge. In a binary market, the move is the share
+    of its price that the losing side gives up.
+    """
+    bars, binary = market.bars, market.instrument is Instrument.BINARY
     if not 0 < bar < len(bars):
         raise DataError(f"{market.name} cannot gap at bar {bar}. Choose a bar from 1 to {len(bars) - 1}.")
-    if not -1 < move < np.inf:
-        raise DataError(f"A gap of {move} leaves no price. Give a fraction above -1.")
+    if not -1 < move < (1 if binary else np.inf):
+        bounds = "between -1 and 1" if binary else "above -1"
+        raise DataError(f"A gap of {move} leaves no price. Give a fraction {bounds}.")
+    before, later = bars.close[bar - 1], np.arange(len(bars)) >= bar
     # Scaling in place of rechaining leaves earlier prices the same to the last bit, and so earlier trades.
-    scale = np.ones(len(bars))
-    scale[bar:] = (1 + move) * bars.close[bar - 1] / bars.open[bar]
-    open_, high, low, close = (price * scale for price in (bars.open, bars.high, bars.low, bars.close))
-    return replace(market, bars=replace(bars, open=open_, high=high, low=low, close=close))
+    if binary:
+        scale = _odds(before + move * (before if move < 0 else 1 - before)) / _odds(bars.open[bar])
+        gapped = _repriced(bars, lambda price: np.where(later, _chance(scale * _odds(price), market), price))
+    else:
+        scale = (1 + move) * before / bars.open[bar]
+        gapped = _repriced(bars, lambda price: np.where(later, scale * price, price))
+    return replace(market, bars=gapped)
+
+
+class _Draw:
+    """Bar i of a market is replaced by bar `rows[i]`, along with all that became known since the close before.
+
+    Whatever came before the market's first bar or after its last stays where it was.
+    """
+
+    def __init__(self, market: Market, rows: Ints, rng: np.random.Generator) -> None:
+        self._edges = np.append(market.bars.timestamp[0], close_times(market))
+        # With a row for the time before the bars, and one for the time after.
+        self._rows = np.concatenate([[0], rows + 1, [len(rows) + 1]])
+        self._shifts = np.pad(market.bars.timestamp[rows] - market.bars.timestamp, 1)
+        self._rng = rng
+
+    def remade(self, market: Market) -> Market:
+        return _with_others(market, self._remade_alone)
+
+    def _source_time(self, time: Ints) -> Ints:
+        return time + self._shifts[np.searchsorted(self._edges, time)]
+
+    def _remade_alone(self, market: Market) -> Market:
+        closes = close_times(market)
+        wanted = self._source_time(closes)
+        rows = np.minimum(np.searchsorted(closes, wanted), len(closes) - 1)
+        if (missing := closes[rows] != wanted).any():
+            during = np.flatnonzero((self._edges[0] < closes) & (closes <= self._edges[-1]))
+            rows[missing] = self._rng.choice(during, missing.sum())
+        return replace(
+            _with_moves(market, _moves(market)[rows]),
+            funding=market.funding and self._funding(market.funding),
+            series={name: self._series(series) for name, series in market.series.items()},
+        )
+
+    def _funding(self, funding: Series) -> Series:
+        """Settlements keep their times, and each takes the rate that stood at its source."""
+        rates = as_of(funding.known_at, funding.value, self._source_time(funding.time))
+        return replace(funding, value=np.where(np.isnan(rates), funding.value, rates))
+
+    def _series(self, series: Series) -> Series:
+        """A value goes with the bar in which it was published, and an event with that in which it happened."""
+        happened = np.maximum(series.time, series.known_at)
+        order = np.argsort(happened, kind="stable")
+        home = np.searchsorted(self._edges, happened[order])
+        first = np.searchsorted(home, self._rows)
+        counts = np.searchsorted(home, self._rows, side="right") - first
+        bar = np.repeat(np.arange(len(counts)), counts)
+        rows = order[np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(len(bar))]
+        # News from a hole must not reach back past the close before its new bar.
+        earliest = np.append(happened.min(initial=0), self._edges + 1)[bar]
+        shift = np.maximum(happened[rows] - self._shifts[bar], earliest) - happened[rows]
+        time, known_at = series.time[rows] + shift, series.known_at[rows] + shift
+        by_news = np.argsort(known_at, kind="stable")
+        return Series(time[by_news], known_at[by_news], series.value[rows][by_news])
+
+
+def _eras(market: Market) -> Ints:
+    """For each bar, a number that rises where another market starts or ends.
+
+    Bars are drawn from their own era, since in any other a related market would have no move to go with them.
+    """
+    others = [each for each in market.others.values() if len(each.bars)]
+    cuts = [time for each in others for time in (each.bars.timestamp[0], close_times(each)[-1])]
+    return np.searchsorted(np.sort(cuts), market.bars.timestamp, side="right")
+
+
+def _with_others(market: Market, change: Callable[[Market], Market]) -> Market:
+    changed = change(market) if len(market.bars) else market
+    return replace(changed, others={name: _with_others(each, change) for name, each in market.others.items()})
+
+
+def _resolved_anew(market: Market, luck: float) -> Market:
+    def resolved(each: Market) -> Market:
+        outcome = float(luck < each.bars.close[-1])
+        return replace(each, resolution=each.resolution and each.resolution._replace(outcome=outcome))
+
+    return _with_others(market, resolved)
+
+
+def _fair_binary_signs(market: Market, moves: Floats, coins: Floats) -> Floats:
+    """The fair coin depends on the price so far. Once that is as near 0 or 1 as it may go, it stays."""
+    signs, odds, longest = np.zeros(len(moves)), float(_odds(market.bars.open[0])), _longest_odds(market)
+    for bar, (move, coin) in enumerate(zip(moves.tolist(), coins.tolist(), strict=True)):
+        if not 1 / longest <= odds <= longest:
+            break
+        ratio = math.exp(move)
+        signs[bar] = sign = 1 if coin < (1 + odds * ratio) / ((1 + odds) * (1 + ratio)) else -1
+        odds *= ratio**sign
+    return signs
+
+
+def _moves(market: Market) -> Moves:
+    return Moves.of(_repriced(market.bars, _odds) if market.instrument is Instrument.BINARY else market.bars)
 
 
 def _with_moves(market: Market, moves: Moves) -> Market:
-    return replace(market, bars=moves.chained(market.bars.timestamp, market.bars.open[0]))
+    stamps, first = market.bars.timestamp, market.bars.open[0]
+    if market.instrument is not Instrument.BINARY:
+        return replace(market, bars=moves.chained(stamps, first))
+    odds = moves.chained(stamps, float(_odds(first)))
+    return replace(market, bars=_repriced(odds, lambda each: _chance(each, market)))
+
+
+def _repriced(bars: Bars, change: Callable[[Floats], Floats]) -> Bars:
+    return replace(bars, **{name: change(getattr(bars, name)) for name in ("open", "high", "low", "close")})
+
+
+def _odds(chance: Floats) -> Floats:
+    return chance / (1 - chance)
+
+
+def _chance(odds: Floats, market: Market) -> Floats:
+    longest = _longest_odds(market)
+    return 1 / (1 + 1 / np.clip(odds, 1 / longest, longest))
+
+
+def _longest_odds(market: Market) -> float:
+    return float(max(_LONGEST_ODDS, _odds(market.bars.high.max()), 1 / _odds(market.bars.low.min())))

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from forven_core.errors import DataError
-from forven_core.markets.bars import Bars, Market
+from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.instrument import Instrument
 from forven_core.markets.resampled import (
     block_resampled,
     random_signs,
@@ -13,6 +14,8 @@ from forven_core.markets.resampled import (
     shuffled,
     with_gap,
 )
+from forven_core.markets.samples import sample_market
+from forven_core.markets.validation import check_market
 
 RESAMPLERS = {
     "blocks": lambda market, rng: block_resampled(market, rng, 120),
@@ -123,3 +126,79 @@ def test_a_gap_moves_one_open_and_nothing_before_it(holed):
 def test_impossible_requests_are_refused(whole, attempt):
     with pytest.raises(DataError):
         attempt(whole)
+
+
+DRAWN = {name: RESAMPLERS[name] for name in ("blocks", "shuffled")}
+
+
+@pytest.mark.parametrize("name", ["blocks", "shuffled", "signs", "scaled"])
+def test_a_related_market_keeps_moving_with_it_even_if_it_started_later(name):
+    spot, perpetual = sample_market("SAMPLE-SPOT"), sample_market("SAMPLE-PERP")
+    younger = replace(perpetual, bars=perpetual.bars[18_000:])
+    market = RESAMPLERS[name](replace(spot, others={"H": younger}), np.random.default_rng(1))
+    before = np.corrcoef(log_returns(spot)[18_000:], log_returns(younger))[0, 1]
+    after = np.corrcoef(log_returns(market)[18_000:], log_returns(market.others["H"]))[0, 1]
+    assert after == pytest.approx(before, abs=0.04)
+    assert not np.allclose(market.others["H"].bars.close, younger.bars.close)
+
+
+def test_funding_series_events_and_longer_bars_come_with_their_block(whole):
+    stamps, numbers = whole.bars.timestamp, whole.bars.volume
+    closes = stamps + 3600
+    daily = replace(whole, bars=whole.bars[::24], bar_seconds=86_400)
+    market = replace(
+        whole,
+        funding=Series(closes[7::8], closes[7::8], numbers[7::8]),
+        series={
+            "published late": Series(closes[5::24] - 90_000, closes[5::24], numbers[5::24]),
+            "announced early": Series(closes[3::240], closes[3::240] - 10**6, numbers[3::240]),
+        },
+        others={"daily": daily},
+    )
+    market = block_resampled(market, np.random.default_rng(1), 120)
+    source, (late, early) = market.bars.volume, market.series.values()
+    assert np.array_equal(market.funding.value, source[7::8])
+    assert np.array_equal(market.others["daily"].bars.volume, source[::24])
+    assert np.array_equal(late.value, source[5::24])
+    assert np.array_equal([late.known_at, late.time + 90_000], [closes[5::24]] * 2)
+    assert np.array_equal([early.time, early.known_at + 10**6], [closes[source % 240 == 3]] * 2)
+
+
+@pytest.mark.parametrize("resample", DRAWN.values(), ids=DRAWN)
+def test_news_is_first_seen_at_the_close_of_the_bar_that_it_came_with(holed, resample):
+    stamps = holed.bars.timestamp
+    just_after_each_close = np.append(stamps[0], stamps[:-1] + 3600) + 1
+    news = Series(just_after_each_close, just_after_each_close, holed.bars.volume)
+    market = resample(replace(holed, series={"news": news}), np.random.default_rng(1))
+    news = market.series["news"]
+    assert np.array_equal(np.searchsorted(stamps + 3600, news.known_at), np.arange(len(stamps)))
+    assert np.array_equal(news.value, market.bars.volume)
+
+
+def binary_of(close):
+    open_ = np.append(close[0], close[:-1])
+    stamps, ones = 3600 * np.arange(len(close)), np.ones(len(close))
+    bars = Bars(stamps, open_, np.maximum(open_, close), np.minimum(open_, close), close, ones)
+    return Market("yes", bars, 3600, instrument=Instrument.BINARY, resolution=Resolution(10**8, 1.0))
+
+
+@pytest.mark.parametrize("resample", RESAMPLERS.values(), ids=RESAMPLERS)
+def test_binary_prices_stay_between_0_and_1(resample):
+    wild = binary_of(np.random.default_rng(0).integers(1, 100, 2000) / 100)
+    for seed in range(5):
+        market = resample(replace(wild, others={"twin": wild}), np.random.default_rng(seed))
+        check_market(market)
+        check_market(market.others["twin"])
+        assert not np.array_equal(market.bars.close, wild.bars.close)
+
+
+def test_with_random_signs_a_binary_price_is_the_chance_of_yes():
+    rising, rng = binary_of(np.linspace(0.1, 0.9, 12)), np.random.default_rng(6)
+    markets = [random_signs(rising, rng) for _ in range(1500)]
+    assert np.mean([each.bars.close[-1] for each in markets]) == pytest.approx(0.1, abs=0.01)
+    assert np.mean([each.resolution.outcome for each in markets]) == pytest.approx(0.1, abs=0.025)
+
+
+@pytest.mark.parametrize(("move", "price"), [(-0.2, 0.72), (0.2, 0.92)])
+def test_a_binary_gap_takes_its_share_from_the_losing_side(move, price):
+    assert with_gap(binary_of(np.full(4, 0.9)), 2, move).bars.close == pytest.approx([0.9, 0.9, price, price])
