@@ -10,10 +10,10 @@ import numpy as np
 from forven_core.clock import iso
 from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
-from forven_core.markets.bars import Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
+from forven_core.strategies.loading import open_markets, whole_markets
 from forven_core.strategies.result import Backtest
 
 _FIGURES = (
@@ -110,7 +110,7 @@ def backtest(
 
     with nullcontext(store) if store else Store() as workspace:
         look = None
-        bars = market_for(workspace, market, rule, unseal=unseal)
+        (bars,) = (whole_markets if unseal else open_markets)(workspace, [market], rule)
         backtester = Backtester(bars, costs)
         backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
         if unseal:
@@ -118,18 +118,6 @@ def backtest(
             look = workspace.looks.take([market], record.id, bars.fingerprint(), "backtest").number
         sealed_from = workspace.markets.info(market).sealed_from
         return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
-
-
-def market_for(store: Store, name: str, *strategies: Strategy, unseal: bool = False) -> Market:
-    """A stored market with all that these strategies read, everything cut at that market's seal.
-
-    With `unseal` nothing is cut, and the caller must take a look before judging a strategy on it.
-    """
-    market = store.markets.load(name) if unseal else store.markets.open_bars(name)
-    others = {other for each in strategies for other in each.others} - {name}
-    series = {series for each in strategies for series in each.series}
-    market = store.markets.with_inputs(market, sorted(others), sorted(series))
-    return market if unseal else market.before(store.markets.info(name).sealed_from)
 
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:

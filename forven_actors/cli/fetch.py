@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forven_actors.cli import data_views
 from forven_actors.cli.output import Json, console, emit, progress
 from forven_core.clock import iso
 
@@ -66,7 +67,4 @@ def _describe(fetched: "Fetched") -> Iterator[str]:
     if fetched.dropped_rows:
         yield f"Impossible bars left out: {fetched.dropped_rows:,}."
     yield from fetched.notes
-    yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
-    if info.shares_ledger_with:
-        others = ", ".join(info.shares_ledger_with)
-        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."
+    yield from data_views.seal(info)

@@ -15,14 +15,15 @@ from forven_core.clock import Clock, SystemClock, iso
 from forven_core.errors import DataError, ForvenError, NotFoundError
 from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
 from forven_core.exchanges.history import History, Progress, as_bars, closed_before
-from forven_core.exchanges.listing import Listing, find_pair, parse_time
+from forven_core.exchanges.listing import Listing, find_pair
 from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
 from forven_core.markets.bars import COLUMNS, Bars, Market, Series
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.reader.limits import MAX_ROWS
+from forven_core.markets.reader.times import read_time
 from forven_core.markets.schedule import ROUND_THE_CLOCK, infer_days_per_year
-from forven_core.markets.sources import MAX_ROWS
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.markets.validation import in_order
 from forven_core.model import Model
@@ -97,7 +98,7 @@ def fetch_market(
 
 
 def _seconds(time: int | str | None) -> int | None:
-    return None if time is None else max(0, parse_time(time) if isinstance(time, str) else time)
+    return None if time is None else max(0, read_time(time) if isinstance(time, str) else time)
 
 
 async def _fetch(

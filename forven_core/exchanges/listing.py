@@ -1,7 +1,6 @@
 """What an exchange lists under a symbol, and how to ask for one page of its history."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -87,17 +86,6 @@ async def find_pair(connection: Connection, symbol: str, timeframe: str) -> List
     size = exchange.feature_value(market["symbol"], "fetchOHLCV", "limit") or _SAFE_PAGE_SIZE
     instrument = Instrument.SPOT if market["spot"] else Instrument.PERPETUAL
     return Listing(connection, market["symbol"], timeframe, instrument, int(size))
-
-
-def parse_time(text: str) -> int:
-    """An ISO 8601 date or time, which is in UTC unless it says otherwise."""
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise DataError(
-            f"{text[:40]!r} is not a date. Write it as 2020-01-31 or 2020-01-31T08:00Z."
-        ) from None
-    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def _kinds_to_load(exchange_id: str, symbol: str) -> list[str] | None:

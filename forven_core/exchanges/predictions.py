@@ -8,9 +8,10 @@ import numpy as np
 
 from forven_core.errors import DataError, NotFoundError
 from forven_core.exchanges.connection import Connection
-from forven_core.exchanges.listing import Listing, parse_time
+from forven_core.exchanges.listing import Listing
 from forven_core.markets.bars import Floats, Resolution
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.reader.times import read_time
 
 _KALSHI_PAGE_SIZE = 4000
 _NO_CLEAN_RESOLUTION = "It has closed without a dated yes or no, so no resolution is stored."
@@ -100,7 +101,7 @@ def _plain(symbol: str, unknown: str) -> str:
 
 
 def _first_time(raw: dict[str, Any], *fields: str) -> int | None:
-    return next((parse_time(raw[field]) for field in fields if raw.get(field)), None)
+    return next((read_time(raw[field]) for field in fields if raw.get(field)), None)
 
 
 def _settle(listing: Listing, time: int | None, paid: float | None) -> None:

@@ -8,23 +8,14 @@ from forven_core.clock import iso
 from forven_core.exchanges.listing import Listing
 from forven_core.exchanges.paging import Span
 from forven_core.markets.bars import Ints
-
-_LONGEST_FUNDING_SECONDS = 8 * 3600
+from forven_core.markets.funding import funding_holes
 
 
 def missing_funding(times: Ints, covered: Span) -> Iterator[str]:
-    """Intervals change, so a hole is one longer than those on both sides of it, or than any in use."""
-    edges = np.union1d(times[(times > covered.start) & (times < covered.end)], covered)
-    steps = np.diff(edges)
-    # The first and last steps are only parts of an interval.
-    whole = np.concatenate([[0, 0], steps[1:-1], [0, 0]])[: len(steps) + 2]
-    neighbours = np.maximum(whole[:-2], whole[2:])
-    usual = np.where(
-        neighbours > 0, np.minimum(neighbours, _LONGEST_FUNDING_SECONDS), _LONGEST_FUNDING_SECONDS
-    )
-    if len(holes := np.flatnonzero(steps > 1.5 * usual)):
+    starts, ends = (edges.clip(covered.start, covered.end) for edges in funding_holes(times))
+    if len(holes := np.flatnonzero(starts < ends)):
         more = f", and in {len(holes) - 1:,} more stretches" if len(holes) > 1 else ""
-        first = f"between {iso(edges[holes[0]])} and {iso(edges[holes[0] + 1])}"
+        first = f"between {iso(int(starts[holes[0]]))} and {iso(int(ends[holes[0]]))}"
         yield f"Funding is missing {first}{more}, so costs there are unknown."
 
 

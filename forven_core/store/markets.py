@@ -140,11 +140,17 @@ class Markets:
 
     def open_bars(self, name: str) -> Market:
         """The bars that closed by the seal, which this does not fix."""
+        seal = self.open_until([name])
+        return self.load(name).before(seal)
+
+    def open_until(self, names: Sequence[str]) -> int:
+        """The earliest of these markets' seals. Refused if that leaves one of them no bars."""
         with self._database.snapshot():
-            row = market_row(self._database, name)
-            seal = self._seals.of(row["ledger"])
-            self._require_open_bars(row, seal)
-        return self.load(name).before(seal.time)
+            rows = market_rows(self._database, names)
+            earliest = min(self._seals.of(row["ledger"]) for row in rows)
+            for row in rows:
+                self._require_open_bars(row, earliest)
+            return earliest.time
 
     def fix_seal(self, names: Sequence[str]) -> int:
         """Fixes these markets' seals for a search, and returns the earliest, at which to cut them all.
@@ -152,11 +158,8 @@ class Markets:
         If that would leave one of them no bars, it is refused and nothing is fixed.
         """
         with self._database.transaction():
-            rows = market_rows(self._database, names)
-            earliest = min(self._seals.of(row["ledger"]) for row in rows)
-            for row in rows:
-                self._require_open_bars(row, earliest)
-            return self._seals.fix([row["ledger"] for row in rows])
+            self.open_until(names)
+            return self._seals.fix([row["ledger"] for row in market_rows(self._database, names)])
 
     def reseal(
         self, name: str, since: int | None = None, *, dry_run: bool = False

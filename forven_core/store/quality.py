@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.bars import Market
+from forven_core.markets.funding import funding_holes
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import find_jumps
 from forven_core.markets.schedule import find_gaps
@@ -11,7 +12,6 @@ from forven_core.model import Model
 from forven_core.store.market_info import Time
 
 _LISTED = 10
-_USUAL_FUNDING_SECONDS = 8 * 3600
 
 
 class Hole(Model):
@@ -68,17 +68,9 @@ class Quality(Model):
 
 
 def _funding_coverage(market: Market) -> float | None:
-    """A settlement covers the interval before it. Intervals change, so each is judged by its neighbours."""
     if market.instrument is not Instrument.PERPETUAL:
         return None
-    if not market.funding or not len(market.funding.time):
-        return 0.0
-    times = market.funding.time
-    steps = np.diff(times) if len(times) > 1 else np.array([_USUAL_FUNDING_SECONDS])
-    steps = np.append(steps[0], steps)[: len(times)]
-    around = np.pad(steps, 1, mode="reflect")
-    periods = np.minimum(steps, np.maximum(around[:-2], around[2:])).clip(max=DAY_SECONDS)
-    # The bars may run on for an interval before the next settlement is due.
-    starts, ends = np.append(times - periods, times[-1]), np.append(times, times[-1] + periods[-1])
-    first, last = market.bars.timestamp[0], market.bars.timestamp[-1] + market.bar_seconds
-    return float((ends.clip(first, last) - starts.clip(first, last)).sum() / (last - first))
+    times = market.bars.timestamp
+    first, last = times[0], times[-1] + market.bar_seconds
+    starts, ends = funding_holes(market.funding.time if market.funding else times[:0])
+    return float(1 - (ends.clip(first, last) - starts.clip(first, last)).sum() / (last - first))

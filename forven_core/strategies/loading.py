@@ -23,5 +23,5 @@ def earliest_seal(store: Store, names: Sequence[str]) -> int:
 
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
     """Every input cut at the earliest of these markets' seals, which this does not fix."""
-    seal = earliest_seal(store, names)
+    seal = store.markets.open_until(names)
     return [market.before(seal) for market in whole_markets(store, names, strategy)]

@@ -148,9 +148,9 @@ def test_funding_is_events_whose_interval_changes(serve, fetch):
 @pytest.mark.parametrize(
     ("step", "missing", "expected"),
     [
-        (8, [24], "between 2020-01-01T16:00:00Z and 2020-01-02T08:00:00Z,"),
-        (1, [24, 25], "between 2020-01-01T23:00:00Z and 2020-01-02T02:00:00Z,"),
-        (8, [0, 8, 16], "between 2020-01-01T00:00:00Z and 2020-01-02T00:00:00Z,"),
+        (8, [24], "between 2020-01-01T16:00:00Z and 2020-01-02T00:00:00Z,"),
+        (1, [24, 25], "between 2020-01-01T23:00:00Z and 2020-01-02T01:00:00Z,"),
+        (8, [0, 8, 16], "between 2020-01-01T00:00:00Z and 2020-01-01T16:00:00Z,"),
     ],
 )
 def test_missing_funding_is_reported_and_asked_for_again(serve, fetch, step, missing, expected):

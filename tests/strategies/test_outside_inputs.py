@@ -9,13 +9,14 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from forven_actors.backtesting import backtest, market_for
+from forven_actors.backtesting import backtest
 from forven_core.errors import DataError, NotFoundError, StrategyError
 from forven_core.markets.bars import COLUMNS, Bars, Market, Series
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import compile_expression, parse
+from forven_core.strategies.loading import open_markets
 
 HOUR = 3600
 
@@ -156,7 +157,7 @@ def test_stored_inputs_stop_at_the_targets_seal(tmp_path, monkeypatch):
         store.markets.add(longer)
         store.series.add("VIX", Series(longer.bars.timestamp, longer.bars.timestamp, longer.bars.close))
         text = 'long_entry = other("ETH") > series("VIX")\nmax_bars = 2'
-        market = market_for(store, "BTC", parse(text))
+        (market,) = open_markets(store, ["BTC"], parse(text))
         assert market.others["ETH"].bars.timestamp[-1] + HOUR == market.series["VIX"].known_at[-1] == seal
         assert backtest(text, market="BTC", store=store).result.trades
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from forven_core.errors import DataError
-from forven_core.markets.sources import MAX_ROWS
 
+MAX_ROWS = 20_000_000  # of a fetch too
 MAX_BYTES = 4 * 10**9
 MAX_DOCUMENT_BYTES = 500 * 10**6  # JSON and spreadsheets, which are parsed whole
 MAX_FILES = 10_000

@@ -45,9 +45,9 @@ def read_times(label: str, column: pa.Array, options: Options, clock: pa.Array |
 
 def read_time(text: str) -> int:
     """One time that a person typed, in seconds."""
-    (micros,) = read_times(
-        "The command", pa.array([text.encode(errors="replace")], pa.large_string()), Options()
-    )
+    micros = NO_TIME
+    with suppress(DataError):  # whose advice is about a file, and flags that only an import has
+        (micros,) = read_times("", pa.array([text.encode(errors="replace")], pa.large_string()), Options())
     if micros == NO_TIME:
         raise DataError(f"{text[:40]!r} is not a date. Give one such as 2024-01-31.")
     return int(micros // MICROS)
