@@ -1,26 +1,35 @@
-from collections import Counter
-
 import numpy as np
 import pytest
-from plain_twin import SIDES, simulate
-from random_cases import random_case
+from plain_traders import SIDES
+from plain_twin import simulate
+from random_instruments import KINDS, case_of
 
 from cpp_ext import _kernel
 from forven_core.strategies.backtester import Backtester
 
-SEEDS = range(300)
+SEEDS = {kind: range(200 if kind == "plain" else 100) for kind in KINDS}
+EXITS = {
+    "plain": {*_kernel.EXIT_REASONS} - {"resolution", "quote"},
+    "perpetual": {*_kernel.EXIT_REASONS} - {"resolution", "quote"},
+    "binary": {*_kernel.EXIT_REASONS} - {"ruin", "quote"},
+    "hedge": {*_kernel.EXIT_REASONS} - {"quote"},
+    "quotes": {"signal", "ruin", "end", "resolution", "quote"},
+}
 
 
 def assert_close(found, expected, name, tolerance=1e-8):
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_kernel_equals_its_plain_twin(seed):
-    case = random_case(seed)
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in SEEDS[kind]])
+def test_the_kernel_equals_its_plain_twin(kind, seed):
+    case = case_of(kind, seed)
     backtester, stamps = Backtester(case.market, case.costs), case.market.bars.timestamp
-    slots = {name: backtester.values(text, as_bits=False) for name, text in case.slots.items()}
-    twin = simulate(case.market, case.costs, slots, case.start, case.stop)
+    slots = {
+        name: backtester.values(text, as_bits=False) for name, text in case.slots.items() if name != "hedge"
+    }
+    hedge = case.market.others.get(case.strategy.hedge)
+    twin = simulate(case.market, case.costs, slots, case.start, case.stop, hedge)
     result = backtester.run(case.strategy, case.start, case.stop)
     score = backtester.score([case.strategy.program], case.start, case.stop)[0]
     trades = twin.account.trades
@@ -31,9 +40,18 @@ def test_the_kernel_equals_its_plain_twin(seed):
     for name in ("entry_price", "exit_price", "quantity", "net_return"):
         assert_close(*([getattr(each, name) for each in side] for side in (result.trades, trades)), name)
     assert result.days.tolist() == twin.days
-    for name in ("equity", "total_return", "max_drawdown", "daily_returns", "market_returns", "sharpe"):
+    for name in (
+        "equity",
+        "total_return",
+        "max_drawdown",
+        "daily_returns",
+        "market_returns",
+        "sharpe",
+        "buy_and_hold_return",
+        "exposure",
+    ):
         assert_close(getattr(result, name), getattr(twin, name), name)
-    for name in ("fees_paid", "slippage_paid"):
+    for name in ("fees_paid", "slippage_paid", "funding_paid"):
         assert_close(getattr(result, name), getattr(twin.account, name), name)
     # The kernel holds each bar's share of its day in single precision.
     for name in ("skill_returns", "skill_sharpe"):
@@ -49,9 +67,10 @@ def test_the_kernel_equals_its_plain_twin(seed):
     assert_close(score["time_in_market"], min(lengths.sum() / (case.stop - case.start), 1), "time_in_market")
 
 
-def test_the_random_cases_reach_every_exit_on_both_sides():
-    exits = Counter()
-    for case in map(random_case, SEEDS):
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_random_cases_reach_every_exit_on_both_sides(kind):
+    exits = set()
+    for case in (case_of(kind, seed) for seed in SEEDS[kind]):
         result = Backtester(case.market, case.costs).run(case.strategy, case.start, case.stop)
         exits.update((trade.side, trade.exit_reason) for trade in result.trades)
-    assert min(exits[side, reason] for side in SIDES.values() for reason in _kernel.EXIT_REASONS) >= 3
+    assert exits == {(side, reason) for side in SIDES.values() for reason in EXITS[kind]}

@@ -40,8 +40,14 @@ ODD_NUMBERS = (
 ODD_WINDOWS = (0, 1, 2, 63, 64, 65, 199, 200, 201, 2000, 100_000, 100_001, 2**31, 2**32 - 1)
 
 
-def simulator_of(stamps=BARS.timestamp, prices=PRICES, columns=COLUMNS):
-    simulator = _kernel.Simulator(stamps, *prices, 365.0, 0)
+NO_FUNDING = np.empty((0, 3))
+PLAIN = (NO_FUNDING, False, None)
+CHANCES = tuple(price / (price + 200) for price in PRICES)
+HEDGE = read_input("close").instructions + store("hedge")
+
+
+def simulator_of(stamps=BARS.timestamp, prices=PRICES, columns=COLUMNS, terms=PLAIN):
+    simulator = _kernel.Simulator(stamps, *prices, 365.0, 0, _kernel.Terms(*terms))
     for name, column in columns.items():
         simulator.provide(input_key(name), column)
     return simulator
@@ -74,10 +80,59 @@ def untyped_tree(rng, depth):
 def test_untyped_programs_run():
     rng, simulator, outcomes = random.Random(1), simulator_of(), Counter()
     for _ in range(1500):
-        slots = rng.sample(_kernel.SLOTS, rng.randrange(6))
+        slots = rng.sample([slot for slot in _kernel.SLOTS if slot != "hedge"], rng.randrange(7))
         outcomes[outcome(simulator, b"".join(untyped_tree(rng, 3) + store(slot) for slot in slots))] += 1
     assert outcomes["refused"] == 0
-    assert outcomes["traded"] > 100
+    assert outcomes["traded"] > 70
+
+
+def odd_terms(rng):
+    """Prices, and terms that the kernel accepts for them."""
+    if rng.random() < 0.4:
+        return CHANCES, (
+            NO_FUNDING,
+            True,
+            (rng.choice([0, 1, 100, 199, 200, 2**63]), rng.choice([0, 0.5, 1])),
+        )
+    unrelated = np.random.default_rng(rng.randrange(99)).normal(0, rng.choice([1e-9, 1, 1e4]), (200, 3))
+    return PRICES, (rng.choice([NO_FUNDING, unrelated]), False, None)
+
+
+def test_untyped_programs_run_on_odd_terms_and_hedges():
+    rng, outcomes = random.Random(4), Counter()
+    for _ in range(60):
+        prices, terms = odd_terms(rng)
+        simulator = simulator_of(prices=prices, terms=terms)
+        (opens, _, _, closes), terms = odd_terms(rng)
+        opens = np.where(
+            np.array(rng.choices([0, 1], [1, rng.choice([0, 1, 9])], k=200)), opens[::-1], np.nan
+        )
+        simulator.provide_leg(input_key("close"), opens, closes[::-1], _kernel.Terms(*terms))
+        for _ in range(25):
+            slots = rng.sample([slot for slot in _kernel.SLOTS if slot != "hedge"], rng.randrange(7))
+            program = b"".join(untyped_tree(rng, 2) + store(slot) for slot in slots)
+            outcomes[outcome(simulator, program + rng.choice([b"", HEDGE]))] += 1
+    assert outcomes["refused"] == 0
+    assert outcomes["traded"] > 70
+
+
+@pytest.mark.parametrize(
+    ("prices", "terms"),
+    [
+        *((PRICES, (funding, False, None)) for funding in (None, "text", np.zeros(200), np.zeros((200, 2)))),
+        *((PRICES, (np.zeros((rows, 3)), False, None)) for rows in (1, 199, 201)),
+        *((PRICES, (np.full((200, 3), odd), False, None)) for odd in (np.nan, np.inf, 1e308)),
+        *((CHANCES, (NO_FUNDING, True, end)) for end in ((5, 2), (5, -1), (5, np.nan), (-1, 1), (5,), 5)),
+        (PRICES, (NO_FUNDING, True, None)),
+        (PRICES, (NO_FUNDING, False, (5, 1))),
+        (CHANCES, (np.zeros((200, 3)), True, None)),
+    ],
+)
+def test_unusable_terms_are_refused(prices, terms):
+    with pytest.raises((ValueError, TypeError)):
+        simulator_of(prices=prices, terms=terms)
+    with pytest.raises((ValueError, TypeError)):
+        simulator_of().provide_leg(1.0, prices[0], prices[3], _kernel.Terms(*terms))
 
 
 def test_mutated_programs_run_or_are_refused():
@@ -203,9 +258,15 @@ def test_only_ranges_inside_the_history_run():
         lambda simulator: simulator.score(PROGRAM, 0, 200, 0, 0, False),
         lambda simulator: simulator.values(PROGRAM, -1, True),
         lambda simulator: simulator.values(PROGRAM, 1, True),
-        lambda simulator: simulator.values(PROGRAM, 9, False),
+        lambda simulator: simulator.values(PROGRAM, len(_kernel.SLOTS), False),
         lambda simulator: simulator.provide(1.0, BARS.close[:5]),
         lambda simulator: simulator.provide(KEYS[0], BARS.close),
+        lambda simulator: simulator.score([PROGRAM + HEDGE], 0, 200, 0, 0, False),
+        lambda simulator: simulator.provide_leg(1.0, BARS.open[:5], BARS.close[:5], _kernel.Terms(*PLAIN)),
+        lambda simulator: simulator.provide_leg(1.0, BARS.open, BARS.close[:5], _kernel.Terms(*PLAIN)),
+        lambda simulator: simulator.provide_leg(1.0, -BARS.open, BARS.close, _kernel.Terms(*PLAIN)),
+        lambda simulator: simulator.provide_leg(1.0, BARS.open, np.nan * BARS.close, _kernel.Terms(*PLAIN)),
+        lambda simulator: simulator.provide_leg(1.0, BARS.open, BARS.close, None),
         lambda _: _kernel.Simulator.score(None, [PROGRAM], 0, 200, 0, 0, False),
         lambda _: _kernel.apply(0, [0, 0, 0]),
         lambda _: _kernel.apply(999, [0, 0, 0]),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from random_cases import random_call, random_case, random_condition, random_market, random_strategy
+from random_instruments import KINDS, case_of
 
 from cpp_ext import _kernel
 from forven_core.strategies.backtester import Backtester
@@ -37,9 +38,10 @@ def streamed(market, expression):
     return np.concatenate([stream.feed(rows)[:, 0] for rows in pieces])
 
 
-def test_skipping_equals_stepping():
-    for seed in range(1000, 1250):
-        case = random_case(seed)
+@pytest.mark.parametrize("kind", KINDS)
+def test_skipping_equals_stepping(kind):
+    for seed in range(1000, 1120):
+        case = case_of(kind, seed)
         backtester = Backtester(case.market, case.costs)
         fast, slow = (backtester.run(case.strategy, case.start, case.stop, skip=s) for s in (True, False))
         assert fast.trades == slow.trades, seed

@@ -1,32 +1,43 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError
+from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.code import longest_window
-from forven_core.strategies.functions import FUNCTIONS, INPUTS
-from forven_core.strategies.language import MAX_CHARACTERS, MAX_NESTING, parse
+from forven_core.strategies.functions import FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
+from forven_core.strategies.language import MAX_CHARACTERS, MAX_NESTING, MAX_OUTSIDE_INPUTS, parse
 
 PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+RULES = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding="utf-8")
 
 
 def test_the_page_lists_exactly_the_functions():
     listed = re.findall(r"^\| `(\w+\(.*\))` \|", PAGE, re.MULTILINE)
-    assert sorted(listed) == sorted(row.signature for row in FUNCTIONS.values())
+    inside = [each for each in listed if each.partition("(")[0] not in OUTSIDE_FUNCTIONS]
+    assert sorted(inside) == sorted(row.signature for row in FUNCTIONS.values())
+    assert len(listed) - len(inside) == len(OUTSIDE_FUNCTIONS)
 
 
 def test_the_page_names_every_input_slot_and_exit_reason():
-    assert [
-        name for name in (*INPUTS, *_kernel.SLOTS, *_kernel.EXIT_REASONS) if f"`{name}`" not in PAGE
-    ] == []
+    assert [name for name in (*INPUTS, *_kernel.SLOTS) if f"`{name}`" not in PAGE] == []
+    assert [name for name in _kernel.EXIT_REASONS if f"`{name}`" not in RULES] == []
 
 
 def test_the_examples_parse_and_trade():
-    backtester = Backtester(noise_market("noise", 1, years=1))
+    market = noise_market("noise", 1, years=1)
+    days = market.bars.timestamp[::24]
+    series = {
+        "VIX": Series(days, days, np.full(len(days), 20.0)),
+        "FOMC": Series(days[::42], days[::42] - 10**7, np.ones(9)),
+    }
+    backtester = Backtester(replace(market, others={"ETH": noise_market("ETH", 2, years=1)}, series=series))
     examples = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     assert examples
     for example in examples:
@@ -46,7 +57,9 @@ def test_the_limits_are_the_real_ones():
         MAX_NESTING,
         _kernel.MAX_INSTRUCTIONS,
         _kernel.MAX_DEPTH,
+        MAX_OUTSIDE_INPUTS,
         longest_window("sma"),
         longest_window("rank"),
         _kernel.MAX_SIZE,
+        _kernel.MAX_LOTS,
     ]
