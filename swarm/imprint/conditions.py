@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forven_core.strategies.language import number_text
-from swarm.imprint.features import EXPRESSIONS, is_condition, is_count
+from swarm.imprint.features import EXPRESSIONS, is_condition, is_count, negated
 
 Flags = NDArray[np.bool_]
 
@@ -31,7 +31,7 @@ class _Term(NamedTuple):
     def __str__(self) -> str:
         expression = EXPRESSIONS[self.feature]
         if is_condition(self.feature):
-            return expression if self.above else f"not {expression}"
+            return expression if self.above else negated(expression)
         if is_count(self.feature):
             return (
                 f"{expression} >= {ceil(self.level)}"

@@ -30,13 +30,18 @@ _NUMBERS = (
     "atr(14) / close",
     "atr(14) / atr(100)",
 )
+_BELOW = {f"{a} > {b}": f"{a} < {b}" for a, b in _LINES}
 _CONDITIONS = (
-    *(f"{a} {sign} {b}" for a, b in _LINES for sign in "><"),
+    *_BELOW,
     *(f"crosses_{way}({a}, {b})" for a, b in _LINES for way in ("above", "below")),
     *(f"close > lag(highest({price}, {n}), 1)" for n in _WINDOWS for price in ("high", "close")),
     *(f"close < lag(lowest({price}, {n}), 1)" for n in _WINDOWS for price in ("low", "close")),
 )
 EXPRESSIONS = (*_NUMBERS, *_CONDITIONS)
+
+
+def negated(condition: str) -> str:
+    return _BELOW.get(condition, f"not {condition}")
 
 
 def is_count(feature: int) -> bool:

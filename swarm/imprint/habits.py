@@ -23,7 +23,7 @@ def standing_exits(trips: Sequence[Trip], backtester: Backtester) -> tuple[dict[
         for unit, scale in units.items():
             distances = sign * gains / np.where(scale > 0, scale, np.nan)
             if level := _ceiling(distances[distances > 0].tolist(), _NEAR):
-                reached = np.flatnonzero(distances >= level * (1 - _NEAR))
+                reached = np.flatnonzero(distances >= level * (1 - _NEAR)).tolist()
                 found.append((f"{level:.2g} * {unit}", [trips[at] for at in reached]))
         if found:
             lines[slot], ended = max(found, key=lambda each: len(each[1]))

@@ -45,7 +45,9 @@ def imprint(
         origin=IMPRINT_ORIGIN,
         seen_until=learned.seen_until,
     )
-    return StoredImprint(**dict(learned), id=record.id, market=market, generated=bars.generated)
+    # The same text may already have been learned from a longer export.
+    figures = dict(learned) | {"seen_until": record.seen_until}
+    return StoredImprint(**figures, id=record.id, market=market, generated=bars.generated)
 
 
 def _of_symbol(fills: Sequence[Fill], symbol: str | None) -> Sequence[Fill]:

@@ -74,7 +74,7 @@ def arbitrage(market: MarketTerms, hedge: str) -> str:
     text = dedent(f'''\
         """Two prices of one risk drift apart, and traders who can reach both pull them together."""
         hedge = {_quoted(hedge)}
-        lookback = {_bars(market, 3 * _DAY if market.binary else _WEEK, 40)}
+        lookback = {_bars(market, _WEEK, 40)}
         threshold = 2
         least_gap = {0.02 if market.binary else 0.003}  # a smaller one would not pay for four fills
         gap = {f"close - {twin}" if market.binary else f"log(close / {twin})"}
@@ -87,7 +87,8 @@ def arbitrage(market: MarketTerms, hedge: str) -> str:
         max_bars = lookback
         ''')
     if not market.binary:
-        return text
+        # Each leg is half of the position, so it moves by half of the gap.
+        return _sized(market, text, "sqrt(ema(change(gap, 1) ** 2, lookback)) / 2")
     return text + dedent(f"""\
         # As many no shares on one leg as yes shares on the other.
         hedge_ratio = (1 - {twin}) / close if excess < 0 else {twin} / (1 - close)
@@ -161,8 +162,8 @@ def macro(market: MarketTerms, rate: str) -> str:
         market,
         f'''
         """Falling rates draw money into risky assets over weeks, and rising rates draw it out."""
-        fast = {_bars(market, _WEEK, 3)}
-        slow = {_bars(market, 2 * _MONTH, 12)}
+        fast = {_bars(market, 5 * _DAY, 3)}
+        slow = {_bars(market, _MONTH, 12)}
         threshold = 0.8
         rate = series({_quoted(rate)})
         trend = ema(rate, fast) - ema(rate, slow)
@@ -210,15 +211,13 @@ def _liquidation(market: MarketTerms, parameter: str, forced: str) -> str:
     )
 
 
-def _sized(market: MarketTerms, text: str) -> str:
+def _sized(market: MarketTerms, text: str, bar_risk: str | None = None) -> str:
     if market.binary:
         size = f"size = {BINARY_STAKE}\n"
     else:
         annual = sqrt(market.days_per_year * _bars_per_day(market))
-        size = (
-            "annual_risk = 0.2\n"
-            f"size = min(1, annual_risk / ({annual:.3g} * volatility({_bars(market, _WEEK, 20)})))\n"
-        )
+        bar_risk = bar_risk or f"volatility({_bars(market, _WEEK, 20)})"
+        size = f"annual_risk = 0.2\nsize = min(1, annual_risk / ({annual:.1f} * {bar_risk}))\n"
     return dedent(text).lstrip() + size
 
 
