@@ -252,7 +252,8 @@ def _with_moves(market: Market, moves: Moves) -> Market:
 
 
 def _repriced(bars: Bars, change: Callable[[Floats], Floats]) -> Bars:
-    return replace(bars, **{name: change(getattr(bars, name)) for name in ("open", "high", "low", "close")})
+    open_, high, low, close = map(change, (bars.open, bars.high, bars.low, bars.close))
+    return Bars(bars.timestamp, open_, high, low, close, bars.volume)
 
 
 def _odds(chance: Floats) -> Floats:
@@ -265,4 +266,4 @@ def _chance(odds: Floats, market: Market) -> Floats:
 
 
 def _longest_odds(market: Market) -> float:
-    return float(max(_LONGEST_ODDS, _odds(market.bars.high.max()), 1 / _odds(market.bars.low.min())))
+    return max(_LONGEST_ODDS, float(_odds(market.bars.high.max())), 1 / float(_odds(market.bars.low.min())))

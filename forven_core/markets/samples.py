@@ -56,5 +56,5 @@ def _binary_bars(noise: Noise) -> Bars:
     def chance(price: Floats) -> Floats:
         return 1 / (1 + (float(bars.open[0]) / price) ** _ODDS_SCALE)
 
-    prices = map(chance, (bars.open, bars.high, bars.low, bars.close))
-    return Bars(bars.timestamp, *prices, volume=noise.dollar_volume / 1000)
+    open_, high, low, close = map(chance, (bars.open, bars.high, bars.low, bars.close))
+    return Bars(bars.timestamp, open_, high, low, close, noise.dollar_volume / 1000)
