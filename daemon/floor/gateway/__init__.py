@@ -1,0 +1,1 @@
+"""Real orders. `gateway.Gateway` is the way in, and `records` holds what it takes and returns."""

@@ -1,0 +1,198 @@
+"""One symbol's ledgers and orders. Positions change only in `Book.post`, so they stay the sum of the entries."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from daemon.floor.gateway.instrument import Instrument
+from daemon.floor.gateway.records import HOUSE, ZERO, Entry, EntryKind
+
+Shares = dict[str, Decimal]
+_FINEST = Decimal("1e-12")
+_LONGEST_PAUSE_SECONDS = 30
+
+
+@dataclass
+class Ledger:
+    strategy_id: str = ""
+    position: Decimal = ZERO
+    cash: Decimal = ZERO
+    fees: Decimal = ZERO
+    funding: Decimal = ZERO
+    stated: Decimal | None = None  # the target in force, as given
+    stated_at: float = 0
+    goal: Decimal = ZERO  # what is traded toward: the target after rounding, fees in kind and refusals
+    # By side, so that a position stays protected while its reversal is under way.
+    stops: dict[int, Decimal | None] = field(default_factory=dict)
+    refusal: str = ""
+    closed_by: str = ""
+    closed_side: int = 0
+
+    @property
+    def kept(self) -> Decimal:
+        """The part of the position that the goal keeps."""
+        return min(self.position, self.goal, key=abs) if self.position * self.goal > 0 else ZERO
+
+    @property
+    def stop(self) -> Decimal | None:
+        return self.stops.get(side(self.position))
+
+    @property
+    def closing(self) -> Decimal:
+        """The change that closes the rest."""
+        return self.kept - self.position
+
+    @property
+    def adds_risk(self) -> bool:
+        return self.goal != self.kept
+
+    def refuse(self, reason: str) -> None:
+        """Drops what would add risk. Whatever the target closes is still closed."""
+        self.goal, self.stated, self.refusal = self.kept, None, reason
+
+    def close(self, cause: str) -> None:
+        """Aims at zero, and bars this side until the agent shows that it knows."""
+        if self.goal:
+            self.closed_by, self.closed_side = cause, side(self.goal)
+        self.goal, self.stated = ZERO, None
+
+
+@dataclass
+class Order:
+    quantity: Decimal
+    price: Decimal  # the market's when it was planned, or a stop's trigger
+    shares: Shares  # whom it is for, in the order that they are served
+    reduce_only: bool
+    is_stop: bool = False
+    limit: Decimal | None = None
+    client_id: str = ""
+    venue_id: str = ""
+    sent_at: float = 0
+    denials: list[float] = field(default_factory=list)  # when the venue said that it has no such order
+    shortfalls: list[float] = field(default_factory=list)  # when it listed too few of its trades
+
+
+@dataclass
+class Trade:
+    venue_id: str
+    at: float
+    quantity: Decimal  # unsigned
+    price: Decimal
+    fee: Decimal = ZERO
+    base_fee: Decimal = ZERO
+    estimated: bool = False
+
+
+@dataclass
+class Backoff:
+    failures: int = 0
+    until: float = 0
+    reason: str = ""
+
+    def fail(self, now: float, reason: str) -> None:
+        self.until = now + min(2 ** min(self.failures, 10), _LONGEST_PAUSE_SECONDS)
+        self.failures, self.reason = self.failures + 1, reason
+
+
+@dataclass
+class Book:
+    instrument: Instrument
+    price: Decimal
+    priced_at: float
+    funded_until: float
+    ledgers: dict[str, Ledger] = field(default_factory=lambda: {HOUSE: Ledger()})
+    order: Order | None = None  # while there is one, no other is sent
+    stop: Order | None = None
+    order_backoff: Backoff = field(default_factory=Backoff)
+    stop_backoff: Backoff = field(default_factory=Backoff)
+    vanished_at: float | None = None  # since when every read of the venue has lacked the position
+    problem: str = ""
+    # Written to their own tables by the next save.
+    new_entries: list[Entry] = field(default_factory=list)
+    new_outcomes: list[tuple[Order, str]] = field(default_factory=list)
+    new_events: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def symbol(self) -> str:
+        return self.instrument.symbol
+
+    @property
+    def net(self) -> Decimal:
+        return total(ledger.position for ledger in self.ledgers.values())
+
+    def post(self, entry: Entry) -> None:
+        ledger = self.ledgers[entry.agent]
+        ledger.position += entry.quantity
+        ledger.cash += entry.cash
+        ledger.fees += entry.fee
+        if entry.kind == "funding":
+            ledger.funding += entry.cash
+        self.new_entries.append(entry)
+
+    def entry(self, agent: str, kind: EntryKind, quantity: Decimal, at: float) -> Entry:
+        """A trade at the book's price, with no fee."""
+        strategy_id = self.ledgers[agent].strategy_id
+        return Entry(at, agent, strategy_id, self.symbol, kind, quantity, self.price, -quantity * self.price)
+
+    def post_trades(self, order: Order, trades: list[Trade]) -> None:
+        """Everyone in an order gets its average price, and a share of its fees by quantity."""
+        filled, value = total(t.quantity for t in trades), total(t.quantity * t.price for t in trades)
+        quantity, price, at = filled.copy_sign(order.quantity), value / filled, max(t.at for t in trades)
+        shares = (
+            self.close_out(quantity, order.shares, "stop") if order.is_stop else serve(quantity, order.shares)
+        )
+        values = split(value.copy_sign(quantity), shares)
+        fees = split(total(t.fee for t in trades), shares)
+        base_fees = split(total(t.base_fee for t in trades), shares)
+        for agent, share in shares.items():
+            entry = replace(
+                self.entry(agent, "stop" if order.is_stop else "order", share - base_fees[agent], at),
+                price=price,
+                cash=-values[agent] - fees[agent],
+                fee=fees[agent] + base_fees[agent] * price,
+                client_id=order.client_id,
+                estimated=any(t.estimated for t in trades),
+            )
+            self.post(entry)
+            if (ledger := self.ledgers[agent]).goal > 0:  # coins taken as a fee are not bought again
+                ledger.goal = max(ledger.goal - base_fees[agent], ZERO)
+
+    def close_out(self, quantity: Decimal, first: Iterable[str], cause: str) -> Shares:
+        """Shares out a change that nobody asked for among those whom it closes, `first` before the rest."""
+        held = {agent: -each.position for agent, each in self.ledgers.items() if each.position * quantity < 0}
+        named = {agent: held[agent] for agent in first if agent in held}
+        shares = serve(
+            quantity, named | {agent: each for agent, each in held.items() if agent == HOUSE} | held
+        )
+        for agent in named | shares:
+            if self.ledgers[agent].goal * quantity < 0:
+                self.ledgers[agent].close(cause)
+        return shares
+
+
+def side(quantity: Decimal) -> int:
+    return (quantity > 0) - (quantity < 0)
+
+
+def total(amounts: Iterable[Decimal]) -> Decimal:
+    return sum(amounts, ZERO)
+
+
+def serve(quantity: Decimal, claims: Shares) -> Shares:
+    """Meets claims of the same sign in turn, which keeps whole steps whole. The house takes any excess."""
+    shares = {}
+    for agent, claim in claims.items():
+        if share := min(claim, quantity, key=abs):
+            shares[agent] = share
+            quantity -= share
+    if quantity:
+        shares[HOUSE] = shares.get(HOUSE, ZERO) + quantity
+    return shares
+
+
+def split(amount: Decimal, weights: Shares) -> Shares:
+    """In proportion, and summing to `amount` exactly."""
+    whole = total(weights.values())
+    parts = {agent: (amount * weight / whole).quantize(_FINEST) for agent, weight in weights.items()}
+    parts[next(iter(parts))] += amount - total(parts.values())
+    return parts

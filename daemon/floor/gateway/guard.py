@@ -1,0 +1,64 @@
+"""The last check before real money moves. It looks only at goals that add risk, so reductions always go."""
+
+from daemon.floor.gateway.book import Book, Ledger, side, total
+from daemon.floor.gateway.instrument import exact
+from daemon.floor.gateway.journal import Journal
+from forven_core.store import Store
+
+
+class Guard:
+    def __init__(self, store: Store, journal: Journal, name: str, entry_seconds: float) -> None:
+        self._store, self._journal, self._name, self._entry_seconds = store, journal, name, entry_seconds
+        self.reconciled = False
+
+    def screen(self, book: Book, books: dict[str, Book]) -> None:
+        """Refuses what may not go now. Halts, blocks and grants are read afresh each time."""
+        adding = [(agent, each) for agent, each in book.ledgers.items() if each.adds_risk]
+        if book.order or not adding:  # with an order in flight, what is already held is not known
+            return
+        with self._store.database.snapshot():
+            barred = self._barred()
+            # Newest first, so that the latecomer is the one refused when several share a ceiling.
+            for agent, ledger in sorted(adding[::-1], key=lambda item: -item[1].stated_at):
+                if reason := barred or self._unapproved(ledger, books) or self._unsound(ledger, book):
+                    ledger.refuse(reason)
+                    book.new_events.append(("refused", f"{agent}'s entry was refused. {reason}"))
+
+    def _barred(self) -> str | None:
+        if self._store.control.halted():
+            return "Trading is halted. Clear the halt with `forven resume --confirm`."
+        if blocks := self._journal.state().blocks:
+            return f"Entries are blocked: {' '.join(blocks.values())}"
+        if not self.reconciled:
+            return "The books have not been checked against the venue yet. Try again."
+        return None
+
+    def _unapproved(self, ledger: Ledger, books: dict[str, Book]) -> str | None:
+        grant = self._store.approvals.live_grant(ledger.strategy_id)
+        if grant is None or grant[0] != self._name:
+            return f"Strategy {ledger.strategy_id} is not approved for {self._name}. See `forven approvals`."
+        value = total(
+            book.price * (abs(each.goal) if each is ledger else max(abs(each.goal), abs(each.position)))
+            for book in books.values()
+            for each in book.ledgers.values()
+            if each.strategy_id == ledger.strategy_id
+        )
+        if value > (ceiling := exact(grant[1])):
+            return (
+                f"Strategy {ledger.strategy_id} would hold {value:,.2f}, past its ceiling of {ceiling:,.2f}."
+            )
+        return None
+
+    def _unsound(self, ledger: Ledger, book: Book) -> str | None:
+        instrument, stop = book.instrument, ledger.stops.get(side(ledger.goal))
+        if self._store.clock.now() - ledger.stated_at > self._entry_seconds:
+            cause = book.order_backoff.reason or book.problem
+            return f"It was not filled within {self._entry_seconds:g} seconds. {cause}".strip()
+        if instrument.spot and ledger.goal < 0:
+            return "A spot market cannot be sold short. Use a perpetual."
+        if stop and (book.price - stop) * ledger.goal <= 0:
+            return f"The price {book.price:f} is already past the stop {stop:f}."
+        held = ledger.goal * (1 - instrument.fee_rate) if instrument.spot else ledger.goal
+        if not instrument.tradable(held, worst := min(stop or book.price, book.price)):
+            return f"A position of {ledger.goal:f} could not be closed at {worst:f}: it is below the venue's minimum."
+        return None

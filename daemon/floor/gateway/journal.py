@@ -1,0 +1,100 @@
+"""One account's books in the store. A book is saved with its new entries and events in one transaction."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from pydantic import TypeAdapter
+
+from daemon.floor.gateway.book import Book, Order
+from daemon.floor.gateway.records import ZERO, Entry
+from forven_core.config.floor import AccountConfig
+from forven_core.store import Store
+
+
+@dataclass
+class AccountState:
+    settings: AccountConfig
+    blocks: dict[str, str] = field(default_factory=dict)  # why entries are blocked, by who said so
+    equity: Decimal | None = None
+    profit: Decimal = ZERO
+    transfers: Decimal = ZERO
+    growth: Decimal = Decimal(1)
+    high_water: Decimal = Decimal(1)
+
+
+_BOOK, _ENTRY, _ORDER, _STATE = (
+    TypeAdapter(Book),
+    TypeAdapter(Entry),
+    TypeAdapter(Order),
+    TypeAdapter(AccountState),
+)
+_KEPT_ELSEWHERE = {"new_entries", "new_outcomes", "new_events"}
+
+
+class Journal:
+    def __init__(self, store: Store, name: str, settings: AccountConfig) -> None:
+        self._store, self._database, self._name, self._settings = store, store.database, name, settings
+
+    def state(self) -> AccountState:
+        text = self._database.value("SELECT state FROM gateway_accounts WHERE account = ?", self._name)
+        return _STATE.validate_json(text) if text else AccountState(self._settings)
+
+    def save_state(self, state: AccountState) -> None:
+        text = _STATE.dump_json(state).decode()
+        self._database.write("REPLACE INTO gateway_accounts VALUES (?, ?)", self._name, text)
+
+    def block(self, source: str, reason: str | None) -> None:
+        with self._database.transaction():
+            state = self.state()
+            if state.blocks.pop(source, None) == reason:
+                return
+            if reason:
+                state.blocks[source] = reason
+            self.save_state(state)
+            message = f"Entries are blocked: {reason}" if reason else f"The block by {source} is lifted."
+            self._store.events.add(
+                "gateway.blocked" if reason else "gateway.unblocked", message, subject=self._name
+            )
+
+    def books(self) -> dict[str, Book]:
+        rows = self._database.rows("SELECT symbol, state FROM gateway_books WHERE account = ?", self._name)
+        return {symbol: _BOOK.validate_json(text) for symbol, text in rows}
+
+    def save(self, *books: Book) -> None:
+        """Costs no write to disk when nothing has changed."""
+        with self._database.transaction():
+            for book in books:
+                self._write(book)
+        for book in books:
+            book.new_entries, book.new_outcomes, book.new_events = [], [], []
+
+    def entries(self, after: float, *, agent: str | None = None, symbol: str | None = None) -> list[Entry]:
+        """An agent's, or else a symbol's."""
+        column = "symbol" if agent is None else "agent"
+        query = (
+            f"SELECT entry FROM gateway_entries WHERE account = ? AND {column} = ? AND at > ? ORDER BY at, id"
+        )
+        rows = self._database.rows(query, self._name, symbol if agent is None else agent, after)
+        return [_ENTRY.validate_json(text) for (text,) in rows]
+
+    def has_booked(self, symbol: str, venue_id: str) -> bool:
+        query = "SELECT 1 FROM gateway_orders WHERE account = ? AND symbol = ? AND venue_id = ?"
+        return bool(self._database.value(query, self._name, symbol, venue_id))
+
+    def _write(self, book: Book) -> None:
+        where = {"account": self._name, "symbol": book.symbol}
+        self._database.write(
+            "INSERT INTO gateway_books VALUES (?, ?, ?) ON CONFLICT (account, symbol) "
+            "DO UPDATE SET state = excluded.state WHERE state != excluded.state",
+            *where.values(),
+            _BOOK.dump_json(book, exclude=_KEPT_ELSEWHERE).decode(),
+        )
+        for entry in book.new_entries:
+            text = _ENTRY.dump_json(entry).decode()
+            self._database.insert("gateway_entries", **where, agent=entry.agent, at=entry.at, entry=text)
+        for order, outcome in book.new_outcomes:
+            ids = {"client_id": order.client_id, "venue_id": order.venue_id}
+            intent = _ORDER.dump_json(order).decode()
+            self._database.insert("gateway_orders", **where, **ids, intent=intent, outcome=outcome)
+        for kind, message in book.new_events:
+            self._store.events.add(f"gateway.{kind}", f"{book.symbol}: {message}", subject=self._name)
