@@ -1,1 +1,1 @@
-"""A chat about one strategy."""
+"""A chat about one strategy. `chat.Deepdive` is the way in."""

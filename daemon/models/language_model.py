@@ -17,7 +17,7 @@ from langsmith import tracing_context
 
 from daemon.models.endpoint import Endpoint, configured_endpoint
 from daemon.models.errors import ModelError
-from daemon.models.prices import cost_usd
+from daemon.models.prices import cost_usd, is_priced
 from daemon.models.replies import Reply, encodable, finish_reason, read_reply
 from daemon.models.spend import Account, Charge, Spend
 from forven_core.config.models import ModelsConfig
@@ -34,6 +34,10 @@ class LanguageModel:
         self.endpoint, self.config = endpoint, config
         self.spend = Spend(store)
         self._clock = store.clock
+
+    def is_priced(self) -> bool:
+        """If not, it is charged at `unknown_price`."""
+        return is_priced(self.endpoint, self.config, self._clock.now())
 
     def check_daily_cap(self) -> None:
         """Raises OverBudgetError once background work has used up the day's money."""

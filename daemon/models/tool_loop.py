@@ -39,7 +39,7 @@ def tool_loop(
     account: Account,
     *,
     max_rounds: int = MAX_TOOL_ROUNDS,
-    check_budget: Callable[[], None] | None = None,
+    check_budget: Callable[[], object] | None = None,
 ) -> Iterator[Step]:
     """Each round yields text as it arrives, the Reply, and then each Call followed by its Result.
 

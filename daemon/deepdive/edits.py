@@ -1,0 +1,114 @@
+"""A thread's edits. Each moves it to another stored version, and none alters a version."""
+
+import builtins
+from difflib import unified_diff
+from typing import TYPE_CHECKING, Literal
+
+from daemon.deepdive.threads import Threads
+from forven_core.errors import ForvenError
+from forven_core.model import Model
+from forven_core.store import Store, StrategyRecord
+from forven_core.store.market_info import Time
+
+if TYPE_CHECKING:
+    from forven_core.strategies.language import Strategy
+
+Kind = Literal["code", "parameters", "undo"]
+
+
+class Edit(Model):
+    id: int
+    kind: Kind
+    from_id: str
+    to_id: str
+    diff: str
+    created_at: Time
+
+
+class Edits:
+    def __init__(self, store: Store, threads: Threads) -> None:
+        self._store, self._database, self._threads = store, store.database, threads
+
+    def current(self, thread_id: str) -> StrategyRecord:
+        return self._store.strategies.get(self._threads.get(thread_id).current_id)
+
+    def list(self, thread_id: str) -> builtins.list[Edit]:
+        """Oldest first, undos included."""
+        rows = self._database.rows(
+            "SELECT id, kind, from_id, to_id, diff, CAST(created_at AS INTEGER) AS created_at "
+            "FROM chat_edits WHERE thread_id = ? ORDER BY id",
+            self._threads.get(thread_id).id,
+        )
+        return [Edit(**dict(row)) for row in rows]
+
+    def diff(self, thread_id: str) -> str:
+        """From the strategy that the thread was opened on to its current version."""
+        original = self._store.strategies.get(self._threads.get(thread_id).strategy_id)
+        return _diff(original, self.current(thread_id))
+
+    def apply(self, thread_id: str, kind: Kind, strategy: "Strategy", seen_until: int) -> Edit | None:
+        """None if it is the current version already."""
+        with self._database.transaction():
+            current = self.current(thread_id)
+            if strategy.version == current.version:
+                return None
+            # Going back to an earlier version must not make it a child of its own descendant.
+            earlier = (self._store.strategies.get(edit.from_id) for edit in self._standing(thread_id))
+            target = next((each for each in earlier if each.version == strategy.version), None)
+            target = target or self._store.strategies.add(
+                strategy.source,
+                strategy.version,
+                current.markets,
+                current.costs,
+                origin="deepdive",
+                seen_until=seen_until,
+                parent_id=current.id,
+            )
+            return self._move(thread_id, kind, current, target)
+
+    def undo(self, thread_id: str) -> Edit:
+        """Takes back the latest edit that still stands. The version that it made stays stored."""
+        lock = self._threads.hold(thread_id)
+        try:
+            with self._database.transaction():
+                self._threads.writable(thread_id)
+                if not (standing := self._standing(thread_id)):
+                    raise ForvenError(f"Thread {thread_id} has no edit to undo.")
+                target = self._store.strategies.get(standing[-1].from_id)
+                note = (
+                    f"The edit that made {standing[-1].to_id} was undone. The strategy is {target.id} again."
+                )
+                self._threads.add_message(thread_id, "note", note)
+                return self._move(thread_id, "undo", self.current(thread_id), target)
+        finally:
+            lock.release()
+
+    def _standing(self, thread_id: str) -> builtins.list[Edit]:
+        standing: builtins.list[Edit] = []
+        for edit in self.list(thread_id):
+            if edit.kind == "undo":
+                standing.pop()
+            else:
+                standing.append(edit)
+        return standing
+
+    def _move(self, thread_id: str, kind: Kind, old: StrategyRecord, new: StrategyRecord) -> Edit:
+        self._database.write("UPDATE chat_threads SET current_id = ? WHERE id = ?", new.id, thread_id)
+        self._database.insert(
+            "chat_edits",
+            thread_id=thread_id,
+            kind=kind,
+            from_id=old.id,
+            to_id=new.id,
+            diff=_diff(old, new),
+            created_at=self._store.clock.now(),
+        )
+        message = f"A deep-dive went from {old.id} to {new.id} ({kind})."
+        self._store.events.add("deepdive_edit", message, subject=new.id, data={"thread_id": thread_id})
+        return self.list(thread_id)[-1]
+
+
+def _diff(old: StrategyRecord, new: StrategyRecord) -> str:
+    return "\n".join(
+        unified_diff(old.source.splitlines(), new.source.splitlines(), old.id, new.id, lineterm="")
+    )

@@ -1,0 +1,157 @@
+"""Threads and their transcripts, as stored."""
+
+import builtins
+import json
+import sqlite3
+import uuid
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import Field
+
+from daemon.deepdive.errors import ArchivedError, BusyError
+from daemon.models.spend import DEEPDIVE, Account, Spend
+from forven_core.errors import NotFoundError
+from forven_core.model import Model
+from forven_core.store import Store
+from forven_core.store.market_info import Time
+
+Role = Literal["user", "assistant", "tool", "note", "error"]
+
+
+class Thread(Model):
+    id: str
+    strategy_id: str = Field(description="The strategy that it was opened on, which it never changes.")
+    current_id: str = Field(description="The version that its edits have led to.")
+    cost_usd: float
+    created_at: Time
+    archived_at: Time | None
+
+    @property
+    def account(self) -> Account:
+        return Account(DEEPDIVE, self.id)
+
+
+class StoredCall(Model):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Message(Model):
+    """A note tells the model of an undo. An error says why a turn ended early, and is for people only."""
+
+    id: int
+    role: Role
+    content: str
+    tool_calls: list[StoredCall]
+    call_id: str | None = Field(description="The call that a tool's message answers.")
+    ok: bool = Field(description="False for a call that failed, and for a reply that is incomplete.")
+    cost_usd: float
+    created_at: Time
+
+
+class Threads:
+    def __init__(self, store: Store) -> None:
+        self._store, self._database = store, store.database
+        self._spend = Spend(store)
+
+    def open(self, strategy_id: str) -> Thread:
+        """The strategy's active thread, made if there is none."""
+        with self._database.transaction():
+            if found := self.active(strategy_id):
+                return found
+            thread_id = uuid.uuid4().hex[:16]
+            self._database.insert(
+                "chat_threads",
+                id=thread_id,
+                strategy_id=strategy_id,
+                current_id=strategy_id,
+                created_at=self._store.clock.now(),
+            )
+            return self.get(thread_id)
+
+    def active(self, strategy_id: str) -> Thread | None:
+        sql = "SELECT * FROM chat_threads WHERE strategy_id = ? AND archived_at IS NULL"
+        row = self._database.row(sql, self._store.strategies.get(strategy_id).id)
+        return None if row is None else self._thread(row)
+
+    def list(self, strategy_id: str) -> builtins.list[Thread]:
+        """Archived ones too, newest first."""
+        sql = "SELECT * FROM chat_threads WHERE strategy_id = ? ORDER BY rowid DESC"
+        return [
+            self._thread(row) for row in self._database.rows(sql, self._store.strategies.get(strategy_id).id)
+        ]
+
+    def get(self, thread_id: str) -> Thread:
+        sql = "SELECT * FROM chat_threads WHERE id = ?"
+        row = self._database.row(sql, thread_id) if thread_id.isprintable() else None
+        if row is None:
+            raise NotFoundError(f"There is no thread {thread_id[:100]!r}. Open one on a strategy.")
+        return self._thread(row)
+
+    def writable(self, thread_id: str) -> Thread:
+        thread = self.get(thread_id)
+        if thread.archived_at is not None:
+            raise ArchivedError(f"Thread {thread.id} is archived. Open a new one on {thread.current_id}.")
+        return thread
+
+    def hold(self, thread_id: str) -> BaseFileLock:
+        """The thread's lock, acquired, for any Python thread to release. The system frees it if the process dies."""
+        lock = FileLock(self._store.home / "chat" / f"{self.get(thread_id).id}.lock", thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise BusyError(f"Thread {thread_id} is in the middle of a turn. Wait for it to end.") from None
+        return lock
+
+    def archive(self, thread_id: str) -> Thread:
+        """Archiving again changes nothing."""
+        lock = self.hold(thread_id)
+        try:
+            sql = "UPDATE chat_threads SET archived_at = ? WHERE id = ? AND archived_at IS NULL"
+            self._database.write(sql, self._store.clock.now(), thread_id)
+        finally:
+            lock.release()
+        return self.get(thread_id)
+
+    def add_message(
+        self,
+        thread_id: str,
+        role: Role,
+        content: str,
+        *,
+        tool_calls: Sequence[StoredCall] = (),
+        call_id: str | None = None,
+        ok: bool = True,
+        cost_usd: float = 0,
+    ) -> int:
+        with self._database.transaction():
+            self._database.insert(
+                "chat_messages",
+                thread_id=self.writable(thread_id).id,
+                role=role,
+                content=content,
+                tool_calls=json.dumps([call.model_dump() for call in tool_calls]),
+                call_id=call_id,
+                ok=ok,
+                cost_usd=cost_usd,
+                created_at=self._store.clock.now(),
+            )
+            return int(self._database.value("SELECT last_insert_rowid()"))
+
+    def messages(self, thread_id: str) -> builtins.list[Message]:
+        """Oldest first."""
+        rows = self._database.rows(
+            "SELECT id, role, content, tool_calls, call_id, ok, cost_usd, CAST(created_at AS INTEGER) AS created_at "
+            "FROM chat_messages WHERE thread_id = ? ORDER BY id",
+            self.get(thread_id).id,
+        )
+        return [Message(**dict(row) | {"tool_calls": json.loads(row["tool_calls"])}) for row in rows]
+
+    def _thread(self, row: sqlite3.Row) -> Thread:
+        times = {
+            name: None if row[name] is None else int(row[name]) for name in ("created_at", "archived_at")
+        }
+        return Thread(**dict(row) | times, cost_usd=self._spend.of(Account(DEEPDIVE, row["id"])))

@@ -1,0 +1,119 @@
+"""One turn. It runs on a thread of its own and stores each step before telling of it, so listening is optional."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import Any
+
+from daemon.deepdive.threads import StoredCall, Thread, Threads
+from daemon.models.errors import ModelError, OverBudgetError
+from daemon.models.replies import Call, Reply
+from daemon.models.tool_loop import Step
+from forven_core.errors import ForvenError
+
+Event = dict[str, Any]
+NO_ANSWER = "(The model gave no final answer.)"
+
+_log = logging.getLogger(__name__)
+
+
+class Turn:
+    """Iterating gives its events, to one listener. The last is `done` or `error`, and the thread is free by then."""
+
+    def __init__(
+        self,
+        threads: Threads,
+        thread: Thread,
+        message_id: int,
+        steps: Iterator[Step],
+        release: Callable[[], None],
+    ) -> None:
+        self._threads, self._id = threads, thread.id
+        self._steps, self._release = steps, release
+        self._cost_at_start = self._cost_stored = thread.cost_usd
+        self._unstored: list[str] = []
+        self._events: SimpleQueue[Event | None] = SimpleQueue()
+        self._tell("user_persisted", thread_id=thread.id, message_id=message_id)
+        self._worker = threading.Thread(target=self._run, name=f"deepdive-{thread.id}", daemon=True)
+        self._worker.start()
+
+    def __iter__(self) -> Iterator[Event]:
+        yield from iter(self._events.get, None)
+        self._events.put(None)  # so that a second reading ends too
+
+    def wait(self) -> None:
+        self._worker.join()
+
+    def _run(self) -> None:
+        try:
+            last = self._take_steps()
+            thread = self._threads.get(self._id)
+            last |= {
+                "current_id": thread.current_id,
+                "turn_cost_usd": round(thread.cost_usd - self._cost_at_start, 9),
+                "cost_usd": thread.cost_usd,
+            }
+        except Exception as error:  # The store itself has failed, and the listener must still hear of it.
+            last = _failure(error)
+        finally:
+            self._release()
+        self._events.put(last)
+        self._events.put(None)
+
+    def _take_steps(self) -> Event:
+        done: Event = {"type": "done"}
+        try:
+            for step in self._steps:
+                if isinstance(step, str):
+                    self._hear(step)
+                elif isinstance(step, Reply):
+                    done |= {"text": self._store_reply(step), "truncated": step.truncated}
+                elif isinstance(step, Call):
+                    self._tell("tool_call", id=step.id, name=step.name, arguments=step.arguments)
+                else:
+                    call = step.call
+                    self._threads.add_message(self._id, "tool", step.output, call_id=call.id, ok=step.ok)
+                    self._tell("tool_result", id=call.id, name=call.name, output=step.output, ok=step.ok)
+        except Exception as error:
+            failure = _failure(error)
+            if self._unstored:
+                self._threads.add_message(self._id, "assistant", "".join(self._unstored), ok=False)
+            lost = round(self._threads.get(self._id).cost_usd - self._cost_stored, 9)
+            self._threads.add_message(self._id, "error", failure["message"], ok=False, cost_usd=lost)
+            return failure
+        return done
+
+    def _hear(self, text: str) -> None:
+        self._unstored.append(text)
+        self._tell("assistant_token", text=text)
+
+    def _store_reply(self, reply: Reply) -> str:
+        if not reply.calls and not reply.text.strip():
+            self._hear(NO_ANSWER)
+        text, cost = "".join(self._unstored), reply.charge.cost_usd
+        calls = [StoredCall(id=call.id, name=call.name, arguments=call.arguments) for call in reply.calls]
+        self._threads.add_message(
+            self._id, "assistant", text, tool_calls=calls, ok=not reply.truncated, cost_usd=cost
+        )
+        self._unstored.clear()
+        self._cost_stored += cost
+        return text
+
+    def _tell(self, kind: str, **fields: object) -> None:
+        self._events.put({"type": kind, **fields})
+
+
+def _failure(error: Exception) -> Event:
+    message = str(error)
+    if not isinstance(error, ForvenError):
+        _log.error("A deep-dive turn failed", exc_info=error)
+        message = f"The turn failed with {type(error).__name__}. See the log, and send the message again."
+    code = (
+        "cost_cap"
+        if isinstance(error, OverBudgetError)
+        else "model"
+        if isinstance(error, ModelError)
+        else "internal"
+    )
+    return {"type": "error", "code": code, "message": message}

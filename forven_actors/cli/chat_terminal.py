@@ -1,0 +1,132 @@
+"""A strategy's deep-dive thread, driven from a terminal."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from daemon.deepdive.chat import Deepdive
+from daemon.deepdive.threads import Thread
+from forven_actors.cli import chat_views
+from forven_actors.cli.chat_views import say
+from forven_actors.cli.output import emit, errors
+from forven_core.errors import ForvenError, did_you_mean
+
+_COMMANDS = ("/diff", "/undo", "/cost", "/cap", "/archive", "/help", "/quit")
+_HELP = "Type a message, or /diff, /undo, /cost, /cap USD, /archive or /quit."
+
+
+class Terminal:
+    def __init__(self, deepdive: Deepdive, strategy_id: str, as_json: bool) -> None:
+        self._deepdive, self._strategy_id, self._as_json = deepdive, strategy_id, as_json
+        self._introduced = False
+
+    def converse(self) -> None:
+        """Until /quit, /archive or the end of input."""
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives `input` editing and history)
+
+        thread = self._open()
+        say(f"Deep-dive on {self._strategy_id}, with {self._deepdive.model.endpoint.label}. {_HELP}", "bold")
+        chat_views.show_transcript(self._deepdive.threads.messages(thread.id))
+        self.status()
+        while True:
+            try:
+                line = input("> " if sys.stdin.isatty() else "").strip()
+            except EOFError:
+                return
+            except UnicodeDecodeError:
+                raise ForvenError("The input is not valid text. Send UTF-8.") from None
+            try:
+                if line == "/quit":
+                    return
+                if line == "/archive":
+                    return self.archive()
+                if line:
+                    self._obey(line)
+            except ForvenError as error:
+                errors.print(chat_views.printable(str(error)), style="red", soft_wrap=True)
+
+    def send(self, text: str) -> None:
+        turn = self._deepdive.send(self._open().id, text)
+        try:
+            events = list(turn if self._as_json else chat_views.streamed(turn))
+        except (OSError, SystemExit):  # rich exits when its reader has gone
+            turn.wait()
+            raise
+        last = events[-1]
+        self._report({"reply": last.get("text"), "events": events}, self._show_status)
+        if last["type"] == "error":
+            raise ForvenError(last["message"])
+
+    def status(self) -> None:
+        thread = self._deepdive.threads.active(self._strategy_id)
+        messages = self._deepdive.threads.messages(thread.id) if thread else []
+        self._report({"messages": messages}, self._show_status)
+
+    def diff(self) -> None:
+        diff = self._deepdive.edits.diff(self._active().id)
+        self._report({"diff": diff}, lambda: chat_views.show_diff(diff))
+
+    def undo(self) -> None:
+        edit = self._deepdive.edits.undo(self._active().id)
+        self._report({"diff": edit.diff}, lambda: chat_views.show_diff(edit.diff))
+
+    def archive(self) -> None:
+        thread = self._deepdive.threads.archive(self._active().id)
+        told = f"Archived thread {thread.id} at version {thread.current_id}. It cost ${thread.cost_usd:,.4f}."
+        self._report({"thread": thread}, lambda: say(told))
+
+    def _obey(self, line: str) -> None:
+        match line.split():
+            case ["/diff"]:
+                self.diff()
+            case ["/undo"]:
+                self.undo()
+            case ["/cost"] | ["/cap"]:
+                self.status()
+            case ["/cap", amount]:
+                try:
+                    self._deepdive.set_cost_cap(float(amount.removeprefix("$")))
+                except ValueError:
+                    raise ForvenError(f"{amount[:40]!r} is not an amount. Write /cap 10.") from None
+                self.status()
+            case ["/help"]:
+                say(_HELP)
+            case [word, *_] if word.startswith("/"):
+                raise ForvenError(f"{line[:40]!r} is not a command.{did_you_mean(word, _COMMANDS)} {_HELP}")
+            case _:
+                self.send(line)
+
+    def _open(self) -> Thread:
+        """Refuses before making a thread that no model could answer in."""
+        model = self._deepdive.model
+        if not self._introduced and not model.is_priced():
+            price = model.config.unknown_price
+            errors.print(
+                f"{model.endpoint.label} has no known price, so it is counted at ${price.input_usd:g} and "
+                f"${price.output_usd:g} a million tokens, in and out. Set its own in models.prices, with --config.",
+                style="yellow",
+                soft_wrap=True,
+            )
+        self._introduced = True
+        return self._deepdive.threads.open(self._strategy_id)
+
+    def _active(self) -> Thread:
+        if thread := self._deepdive.threads.active(self._strategy_id):
+            return thread
+        raise ForvenError(
+            f"{self._strategy_id} has no active thread. Start one with `forven chat {self._strategy_id}`."
+        )
+
+    def _show_status(self) -> None:
+        chat_views.show_status(self._deepdive.threads.active(self._strategy_id), self._deepdive.cost_cap())
+
+    def _report(self, fields: dict[str, Any], show: Callable[[], None]) -> None:
+        thread = self._deepdive.threads.active(self._strategy_id)
+        document = {
+            "thread": thread,
+            "cap_usd": self._deepdive.cost_cap(),
+            "edits": self._deepdive.edits.list(known.id) if (known := fields.get("thread", thread)) else [],
+        }
+        emit(document | fields, self._as_json, show)
