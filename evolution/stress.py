@@ -10,7 +10,7 @@ from forven_core.markets.bars import DAY_SECONDS, Floats, Market
 from forven_core.markets.resampled import block_resampled, scaled_volatility
 
 SCENARIOS = ("resampled", "resampled", "resampled", "doubled volatility", "doubled costs")
-_BLOCK_DAYS = 90
+_BLOCK_SECONDS = 90 * DAY_SECONDS
 
 
 def scenario(
@@ -22,9 +22,14 @@ def scenario(
         )
     if SCENARIOS[number] == "doubled volatility":
         return [scaled_volatility(market, 2) for market in markets], costs
-    rng = np.random.default_rng([*seed, number])
-    blocks = (max(1, _BLOCK_DAYS * DAY_SECONDS // market.bar_seconds) for market in markets)
-    return [block_resampled(market, rng, bars) for market, bars in zip(markets, blocks, strict=True)], costs
+    # Each market starts from the same seed, so that those over the same dates stay in step.
+    resampled = [
+        block_resampled(
+            market, np.random.default_rng([*seed, number]), max(1, _BLOCK_SECONDS // market.bar_seconds)
+        )
+        for market in markets
+    ]
+    return resampled, costs
 
 
 def fragile(skill_sharpe: Floats, stressed: Floats) -> NDArray[np.bool_]:

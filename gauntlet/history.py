@@ -121,16 +121,3 @@ class History:
         for backtester in self.backtesters:
             backtester.require(each for strategy in strategies for each in strategy.inputs)
         return [strategy.program for strategy in strategies]
-
-
-def exposure(market: Market, backtest: Backtest) -> Floats:
-    """The signed value held at each bar's close, over equity. Of a hedged trade, this is the main leg."""
-    stamps, trades = backtest.timestamp, backtest.trades
-    quantities = np.array(
-        [0.0, *(each.quantity if each.side == "long" else -each.quantity for each in trades)]
-    )
-    exits = np.array([0, *(each.exit_time for each in trades)])
-    latest = np.searchsorted([each.entry_time for each in trades], stamps, side="right")
-    value = quantities[latest] * (stamps < exits[latest]) * market.bars.close[-len(stamps) :]
-    shares: Floats = np.divide(value, backtest.equity, out=np.zeros_like(value), where=backtest.equity > 0)
-    return shares

@@ -7,6 +7,7 @@ from forven_core.clock import iso
 from forven_core.config import GauntletConfig, Preset
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.bars import Market
+from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
@@ -19,6 +20,7 @@ from gauntlet.screen import TERMINAL
 from gauntlet.subject import Sitting, Subject
 
 MIN_SEALED_YEARS = 1.0
+MAX_UNFUNDED_SHARE = 0.01
 _RIVALS = 30  # the latest looks that a candidate is compared with
 
 
@@ -32,6 +34,23 @@ def too_short(markets: Sequence[Market], since: int) -> Check | None:
         f"{math.ceil((MIN_SEALED_YEARS - years) * 365):,} more days of bars."
     )
     return undecided("sealed_history", reason, years, MIN_SEALED_YEARS)
+
+
+def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
+    """Says so when a perpetual's funding is missing, since a rule would then pay none. It reads only stamps."""
+    legs = [
+        (leg, market)
+        for market in markets
+        for leg in [market, *filter(None, [market.others.get(hedge or "")])]
+    ]
+    share, name = max((float(lacks_funding(leg, market).mean()), leg.name) for leg, market in legs)
+    if share <= MAX_UNFUNDED_SHARE:
+        return None
+    reason = (
+        f"{name} has no funding for {share:.0%} of the bars, so what a position pays there is unknown. "
+        "Add it with `forven data import --funding`, or `forven data fetch`."
+    )
+    return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
 
 
 class Case:
@@ -69,14 +88,14 @@ class Case:
 
     def close(self, checks: Sequence[Check]) -> Evidence:
         """Records a verdict from open bars alone."""
-        lacking = too_short(self._markets, self._sealed_from())
+        lacking = self._lacking()
         return self._record([*checks, lacking] if lacking else list(checks), None)
 
     def judge(
         self, checks: Sequence[Check], annotate: Callable[[Check], Check] = lambda check: check
     ) -> Evidence:
-        """Takes the look, unless the open checks or too little sealed history already settle the matter."""
-        if first_fault(checks) or too_short(self._markets, self._sealed_from()):
+        """Takes the look, unless the open checks or a lack of data already settle the matter."""
+        if first_fault(checks) or self._lacking():
             return self.close(checks)
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
@@ -84,6 +103,10 @@ class Case:
         looks = max(look.number, self._store.looks.count(record.markets))
         sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
         return self._record([*checks, *map(annotate, sit(sitting))], look.number)
+
+    def _lacking(self) -> Check | None:
+        hedge = self.subject.strategy.hedge
+        return too_short(self._markets, self._sealed_from()) or unfunded(self._markets, hedge)
 
     def _sealed_from(self) -> int:
         """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""

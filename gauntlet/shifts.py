@@ -7,9 +7,10 @@ import numpy as np
 
 from forven_core.config import Costs
 from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest
-from gauntlet.history import History, exposure
+from gauntlet.history import History
 
 _NEAREST = 0.05  # of the history; a smaller shift would keep some of the real timing
 _FREE = Costs(fee_bps=0, slippage_bps=0)
@@ -48,7 +49,11 @@ class _Positions:
         self._day = np.searchsorted(backtest.days, backtest.timestamp // DAY_SECONDS * DAY_SECONDS)
         close = market.bars.close[-len(before) :]
         self._moves = np.diff(close, prepend=close[0]) / np.concatenate([close[:1], close[:-1]])
-        self._exposure = exposure(market, backtest)
+        self._exposure = backtest.exposure
+        if (
+            market.instrument is Instrument.BINARY
+        ):  # `_moves` are the yes share's, so a short is valued in those
+            self._exposure = np.where(self._exposure < 0, close / (1 - close), 1) * self._exposure
 
     def sums(self, shares: Floats) -> Floats:
         """For each shift, the sum of bar returns and the sum of their squares, as circular correlations."""

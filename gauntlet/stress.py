@@ -7,7 +7,7 @@ import numpy as np
 from forven_core.evidence import Check
 from forven_core.markets.resampled import scaled_volatility, with_gap
 from gauntlet.checks import decided
-from gauntlet.history import History, Record, exposure
+from gauntlet.history import History, Record
 from gauntlet.subject import Subject
 
 CRASH = 0.2
@@ -41,7 +41,7 @@ def _crashed(subject: Subject, share: float) -> Record:
     """Each market gaps just after a close at which the strategy holds a position in it."""
     markets = []
     for market, backtest in zip(subject.history.markets, subject.record.backtests, strict=True):
-        held = exposure(market, backtest)[:-1]
+        held = backtest.exposure[:-1]
         if len(bars := np.flatnonzero(held)):  # a strategy that is never in at a close meets no gap
             bar = int(bars[int(share * len(bars))])
             market = with_gap(market, bar + 1, -CRASH * np.sign(held[bar]))

@@ -56,14 +56,16 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
 
 def costs_figure(backtest: Backtest) -> Figure:
     """From the trades' gains, through what they cost, to the net return."""
-    fees, slippage, net = backtest.fees_paid, backtest.slippage_paid, backtest.total_return
-    amounts = [net + fees + slippage, -fees, -slippage, net]
+    paid = {"Fees": backtest.fees_paid, "Slippage": backtest.slippage_paid}
+    paid |= {"Funding": backtest.funding_paid} if backtest.funding_paid else {}
+    net = backtest.total_return
+    amounts = [net + sum(paid.values()), *(-each for each in paid.values()), net]
     trace = {
         "type": "waterfall",
         "orientation": "h",
-        "y": ["Gross gains", "Fees", "Slippage", "Net return"],
+        "y": ["Gross gains", *paid, "Net return"],
         "x": amounts,
-        "measure": ["relative", "relative", "relative", "total"],
+        "measure": ["relative"] * (1 + len(paid)) + ["total"],
         "text": [percent(amount) for amount in amounts],
         "textposition": "auto",
         "cliponaxis": False,

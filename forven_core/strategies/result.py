@@ -1,9 +1,7 @@
 """The full account of one backtest."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints
@@ -43,8 +41,8 @@ class Backtest:
     daily_returns: Floats
     skill_returns: Floats
     market_returns: Floats
-    funding_paid: float = 0.0  # in starting equities; below 0 when it was received
-    bars_missing_funding: int = 0  # of the market or its hedge, on which none was charged
+    funding_paid: float  # in starting equities; below 0 when it was received
+    bars_missing_funding: int  # of the market or its hedge, on which none was charged
     # A bar: the signed value held at its close, over equity. Of a hedged trade, the main leg's; of a short in a
     # binary market, minus that of its no shares.
-    exposure: Floats = field(default_factory=lambda: np.empty(0))
+    exposure: Floats

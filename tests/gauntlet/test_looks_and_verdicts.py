@@ -1,9 +1,14 @@
 """What the gauntlet spends, stores and refuses, through the call that users make."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest
+from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import parse
 
 
@@ -45,6 +50,20 @@ def test_failing_on_open_bars_costs_no_look(hive, edge):
         "archived",
         "gauntlet",
     ]
+
+
+def test_a_perpetual_is_not_judged_where_its_funding_is_missing(edge):
+    times = edge[0].bars.timestamp[::8]
+    for name, known, expected in (
+        ("PART", times[:6000], ("inconclusive", None)),
+        ("WHOLE", times, ("certified", 1)),
+    ):
+        funding = Series(known, known, np.full(len(known), 1e-5))
+        with HiveController() as hive:
+            hive.add_market(name, replace(edge[0], instrument=Instrument.PERPETUAL, funding=funding))
+            judged = hive.gauntlet(edge[1], [name])
+        assert (judged.verdict, judged.look) == expected
+        assert ("has no funding" in judged.reason) == (name == "PART")
 
 
 def test_a_rule_picked_from_several_peeks_is_deflated_by_them_all(hive, edge):

@@ -46,6 +46,9 @@ def make_backtest(days=400, market="BTC", bar_seconds=HOUR):
         daily_returns=daily,
         skill_returns=daily,
         market_returns=daily,
+        funding_paid=0.05,
+        bars_missing_funding=0,
+        exposure=np.ones(len(timestamp)),
     )
 
 
