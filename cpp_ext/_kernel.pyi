@@ -4,7 +4,7 @@ A program is postfix instructions of 16 bytes: uint32 operation, uint32 window, 
 """
 
 from collections.abc import Sequence
-from typing import TypedDict, type_check_only
+from typing import Any, Final, TypedDict, type_check_only
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,7 @@ MAX_INSTRUCTIONS: int
 MAX_DEPTH: int
 MAX_SIZE: float
 MAX_LOTS: float
+CHECKS: list[str]  # by code; the first, for an order that passes, is empty
 SCORE: np.dtype[np.void]  # the fields of `Score` in marks.hpp
 
 def allow_vectors(allowed: bool, /) -> bool:
@@ -83,3 +84,84 @@ class Stream:
     def __init__(self, program: bytes, keys: Sequence[float], /) -> None: ...
     def feed(self, rows: ArrayLike, /) -> NDArray[np.float64]:
         """Step through rows of inputs, in the order of `keys`; gives a row of slot values for each."""
+
+_Verdict = tuple[int, float, float]  # a place in CHECKS, the value found and its limit
+_Quote = tuple[float, float]  # bid, ask
+
+class Engine:
+    """`costs` are the fee and the slippage, and `limits` the fields of `Limits` in risk.hpp."""
+
+    def __init__(
+        self, capital: float, costs: tuple[float, float], limits: Sequence[float], binary: Sequence[bool], /
+    ) -> None: ...
+    def submit(
+        self, side: int, quantity: float, price: float | None, time: float | None, /
+    ) -> int | _Verdict:
+        """The order's id, or why it was refused."""
+
+    def amend(self, id: int, quantity: float | None, price: float | None, time: float | None, /) -> _Verdict:
+        """This and `cancel` raise IndexError for an order that is not open."""
+
+    def cancel(self, id: int, /) -> None: ...
+    def check(self, signed_quantities: ArrayLike, prices: ArrayLike, /) -> NDArray[np.int8]: ...
+    def bar(
+        self, time: float, seconds: float, open: float, high: float, low: float, close: float, /
+    ) -> None: ...
+    def quote(self, time: float, bid: float, ask: float, /) -> None: ...
+    def take_fills(self) -> list[tuple[float, int, float, float, float, int]]:
+        """The fields of `Execution` in engine.hpp."""
+
+    def orders(self) -> list[dict[str, Any]]: ...
+    def holding(self, leg: int, /) -> tuple[float, float, float, float]:
+        """Signed quantity, entry price, mark and value."""
+
+    def set_capital(self, capital: float, /) -> None: ...
+    def halt(self) -> None: ...
+    def resume(self) -> None: ...
+    def reset_drawdown(self) -> None: ...
+    capital: Final[float]
+    equity: Final[float]
+    pnl: Final[float]
+    fees: Final[float]
+    growth: Final[float]
+    drawdown: Final[float]
+    time: Final[float]
+    halted: Final[bool]
+
+class Stretch:
+    """`inputs` are rows for a Stream, end to end. `hedge` is as for `Simulator.provide_leg`."""
+
+    def __init__(
+        self,
+        stamps: ArrayLike,
+        open: ArrayLike,
+        high: ArrayLike,
+        low: ArrayLike,
+        close: ArrayLike,
+        inputs: ArrayLike,
+        terms: Terms,
+        hedge: tuple[ArrayLike, ArrayLike, Terms] | None,
+        /,
+    ) -> None: ...
+
+class Trader:
+    """Described in trader.hpp. It works on a copy of the engine that it is given."""
+
+    def __init__(
+        self, program: bytes, keys: Sequence[float], engine: Engine, funded: bool, bar_seconds: float, /
+    ) -> None: ...
+    def warm(self, bars: Stretch, /) -> None: ...
+    def advance(self, bars: Stretch, first: int, scale: float, /) -> NDArray[np.void]: ...
+    def act(self, time: float, main: _Quote, hedge: _Quote | None, scale: float, /) -> None: ...
+    def touch(self, time: float, main: _Quote, /) -> None: ...
+    def flatten(self, time: float, main: _Quote | None, hedge: _Quote | None, /) -> None: ...
+    def resume(self) -> None: ...
+    def set_capital(self, capital: float, /) -> None: ...
+    def take_trades(self) -> list[tuple[int, float, float, float, float, str, float, float, float]]: ...
+    def take_withheld(self) -> list[tuple[float, float, float, float, _Verdict]]: ...
+    def levels(self) -> tuple[float, float, float, float, float]: ...
+    def save(self) -> dict[str, Any]: ...
+    def load(self, fields: dict[str, Any], /) -> None: ...
+    engine: Final[Engine]
+    capital: Final[float]
+    finished: Final[bool]

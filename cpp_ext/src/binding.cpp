@@ -1,7 +1,5 @@
 // Converts between Python and the kernel, which knows nothing of Python.
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
+#include "binding.hpp"
 
 #include <mutex>
 
@@ -9,27 +7,10 @@
 #include "simulator.hpp"
 #include "stream.hpp"
 
-namespace py = pybind11;
 using namespace forven;
 using namespace py::literals;
 
 namespace {
-
-template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
-
-template <class T>
-std::span<const T> column(const Array<T>& array) {
-  if (array.ndim() != 1) throw std::invalid_argument("array: needs one dimension");
-  return {array.data(), std::size_t(array.size())};
-}
-
-template <class T>
-py::array_t<T> to_array(std::vector<T> values) {
-  auto* owned = new std::vector<T>(std::move(values));
-  py::capsule owner(owned, [](void* dropped) { delete static_cast<std::vector<T>*>(dropped); });
-  return py::array_t<T>(py::ssize_t(owned->size()), owned->data(), owner);
-}
 
 Terms terms_of(const Array<double>& funding, bool binary, std::optional<std::pair<std::size_t, double>> resolution) {
   if (funding.ndim() != 2 || funding.shape(1) != 3) throw std::invalid_argument("funding: needs three columns");
@@ -159,4 +140,6 @@ PYBIND11_MODULE(_kernel, module) {
   py::class_<Stream>(module, "Stream")
       .def(py::init([](const py::bytes& program, const std::vector<double>& keys) { return Stream(program, keys); }))
       .def("feed", feed);
+
+  bind_trading(module);
 }

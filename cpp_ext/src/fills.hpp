@@ -7,6 +7,9 @@
 //   charged(quantity, fill)           for every fill, of any leg; the quantity is signed
 //   moved(bar, quantity, cash, held)  when the main leg or the cash has changed
 //   closed(round_trip)                when a trade has ended
+//
+// A step is `act`, at the open, and then `watch`, over the bar. A running agent may call the two apart.
+// `fields` names what a restart must keep. Stored states use those names, so they do not change.
 #pragma once
 
 #include <algorithm>
@@ -25,6 +28,9 @@ inline double capped(double size, bool binary) { return std::min(size, binary ? 
 
 struct Bar {
   double open, high, low;
+
+  // Rule 25, for a resting buy (1) or sale (-1).
+  bool trades_through(int direction, double price) const { return direction > 0 ? low < price : high > price; }
 };
 
 // Running totals at a bar's open and close, and the net of the settlements strictly between.
@@ -73,6 +79,12 @@ struct RoundTrip {
   double entry_price, exit_price, quantity, entry_equity, exit_equity;
   double turnover;  // the value of all its fills
   Exit reason;
+
+  void fields(auto&& field) {
+    field("side", side), field("entry_bar", entry_bar), field("exit_bar", exit_bar), field("entry_price", entry_price);
+    field("exit_price", exit_price), field("quantity", quantity), field("entry_equity", entry_equity);
+    field("exit_equity", exit_equity), field("turnover", turnover), field("reason", reason);
+  }
 };
 
 // One market's prices at a close, where a trade may have to end.

@@ -30,6 +30,12 @@ class HedgedAccount {
     Plan plan;
     std::int64_t entry_bar = 0, last_open = 0;
     std::optional<Exit> due;  // at the next open that both markets have
+
+    void fields(auto&& field) {
+      field("side", side), field("held", held), field("entry_price", entry_price), field("entry_equity", entry_equity);
+      field("turnover", turnover), field("best", best), field("plan", plan), field("entry_bar", entry_bar);
+      field("last_open", last_open), field("due", due);
+    }
   };
 
   HedgedAccount(Costs costs, std::array<bool, 2> binary, double equity = 1) : costs_(costs), binary_(binary), cash_(equity) {}
@@ -37,29 +43,40 @@ class HedgedAccount {
   bool flat() const { return pair_.side == 0; }
   bool ruined() const { return flat() && !(cash_ > 0); }
   const Pair& position() const { return pair_; }
+  void set_costs(Costs costs) { costs_ = costs; }
+  void fields(auto&& field) { field("cash", cash_), field("pair", pair_); }
 
   template <class ReadPlan, class Book>
   void step(std::int64_t at, const LegBars& bars, Signal signal, ReadPlan&& read_plan, Book& book) {
-    const bool both_trade = !std::isnan(bars[1].open);
-    if (both_trade) {
-      const auto leave = [&](Exit reason) {
-        close(at, reason, book, [&](int leg, int direction, bool no_shares) {
-          return costs_.fill(direction, bars[leg].open, no_shares, bars[leg].funding_at_open);
-        });
-      };
-      if (pair_.due) leave(*pair_.due);
-      act_at_open(*this, at, signal, read_plan, leave, [&](const HedgedPlan& plan) { open(at, bars, signal.enter, plan, book); });
+    if (!std::isnan(bars[1].open)) {
+      const auto price = [&](int leg, int) { return bars[leg].open; };
+      act(at, price, {bars[0].funding_at_open, bars[1].funding_at_open}, signal, read_plan, book);
     } else if (!flat() && signal.exit && !pair_.due) {
       pair_.due = Exit::kSignal;
     }
-    if (flat()) return;
+    watch(at, bars, book);
+  }
 
+  // `price` is given the leg and the direction of the fill.
+  template <class Price, class ReadPlan, class Book>
+  void act(std::int64_t at, Price&& price, std::array<double, 2> funding, Signal signal, ReadPlan&& read_plan, Book& book) {
+    const auto fill_leg = [&](int leg, int direction, bool no_shares) {
+      return costs_.fill(direction, price(leg, direction), no_shares, funding[leg]);
+    };
+    const auto leave = [&](Exit reason) { close(at, reason, book, fill_leg); };
+    if (pair_.due) leave(*pair_.due);
+    act_at_open(*this, at, signal, read_plan, leave, [&](const HedgedPlan& plan) { open(at, signal.enter, plan, book, fill_leg); });
+  }
+
+  template <class Book>
+  void watch(std::int64_t at, const LegBars& bars, Book& book) {
+    if (flat()) return;
     if (bars[0].closing.resolves() || bars[1].closing.resolves()) return finish(at, bars, book, Exit::kResolution);
     // To the book, which knows one market, the hedge is part of the cash.
     const double rest = cash_ + pair_.held[1] * bars[1].closing.worth();
     if (!(rest + pair_.held[0] * bars[0].closing.worth() > 0)) return finish(at, bars, book, Exit::kRuin);
     book.moved(at, 0, rest, pair_.held[0]);
-    if (both_trade) watch(bars);
+    if (!std::isnan(bars[1].open)) test_levels(bars);
   }
 
   template <class Book>
@@ -69,8 +86,8 @@ class HedgedAccount {
   }
 
  private:
-  template <class Book>
-  void open(std::int64_t at, const LegBars& bars, int side, const HedgedPlan& plan, Book& book) {
+  template <class Book, class FillLeg>
+  void open(std::int64_t at, int side, const HedgedPlan& plan, Book& book, FillLeg&& fill_leg) {
     pair_ = {};
     pair_.side = side;
     pair_.entry_equity = cash_;
@@ -82,7 +99,7 @@ class HedgedAccount {
     const std::array directions{side, plan.ratio < 0 ? side : -side};
     for (int leg : {0, 1}) {
       const int direction = directions[leg];
-      const Fill fill = costs_.fill(direction, bars[leg].open, binary_[leg] && direction < 0, bars[leg].funding_at_open);
+      const Fill fill = fill_leg(leg, direction, binary_[leg] && direction < 0);
       const double quantity = stake * shares[leg] / (fill.value * (1 + costs_.fee));
       pair_.held[leg] = direction * quantity;
       pair_.entry_price[leg] = fill.price;
@@ -110,7 +127,7 @@ class HedgedAccount {
                  was.turnover, reason});
   }
 
-  void watch(const LegBars& bars) {
+  void test_levels(const LegBars& bars) {
     Pair& p = pair_;
     const auto gain_of = [&](int leg) { return p.held[leg] * (bars[leg].closing.price - p.entry_price[leg]); };
     const double gain = (gain_of(0) + gain_of(1)) / std::abs(p.held[0]);

@@ -13,33 +13,61 @@ struct QuotePlan {
   bool long_exit, short_exit;
 };
 
+// Resting for one bar; NaN when left out or filled.
+struct Quotes {
+  double bid = std::numeric_limits<double>::quiet_NaN(), ask = bid;
+
+  void fields(auto&& field) { field("bid", bid), field("ask", ask); }
+};
+
 class QuotingAccount {
  public:
   QuotingAccount(Costs costs, bool binary, double equity = 1) : costs_(costs), binary_(binary), cash_(equity) {}
 
+  double lot() const { return lot_; }
   double held() const { return inventory_ * lot_; }
   bool flat() const { return inventory_ == 0; }
   bool ruined() const { return flat() && !(cash_ > 0); }
+  void set_costs(Costs costs) { costs_ = costs; }
+  void fields(auto&& field) {
+    field("cash", cash_), field("lot", lot_), field("inventory", inventory_), field("lots", lots_), field("trip", trip_);
+  }
 
   template <class Book>
   void step(std::int64_t at, const Bar& bar, const Funding& funding, const QuotePlan& plan, Book& book) {
+    Quotes quotes = act(at, [&](int) { return bar.open; }, funding, plan, book);
+    watch(at, bar, funding, quotes, book);
+  }
+
+  // `price` is given the direction of the fill.
+  template <class Price, class Book>
+  Quotes act(std::int64_t at, Price&& price, const Funding& funding, const QuotePlan& plan, Book& book) {
+    Quotes quotes;
     if (flat()) {
-      if (ruined() || !(plan.size > 0 && plan.lots >= 1)) return;
+      if (ruined() || !(plan.size > 0 && plan.lots >= 1)) return quotes;
       lots_ = int(std::min(plan.lots, kMaxLots));
       const double dearest = binary_ ? 1 + costs_.slippage : plan.close;
       lot_ = capped(plan.size, binary_) * cash_ / (lots_ * dearest * (1 + costs_.fee));
     } else if (inventory_ > 0 ? plan.long_exit : plan.short_exit) {
-      return trade(at, -inventory_, fill(-side(), bar.open, funding.open), Exit::kSignal, book);
+      trade(at, -inventory_, fill(-side(), price(-side()), funding.open), Exit::kSignal, book);
+      return quotes;
     }
 
     const double shift = plan.skew * inventory_ / lots_, bid = plan.bid - shift, ask = plan.ask - shift;
-    const bool buys = (bid < plan.close) & (bar.low < bid) & (inventory_ < (plan.long_exit ? 0 : lots_));
-    const bool sells = (ask > plan.close) & (bar.high > ask) & (-inventory_ < (plan.short_exit ? 0 : lots_));
+    if ((bid < plan.close) & (inventory_ < (plan.long_exit ? 0 : lots_))) quotes.bid = bid;
+    if ((ask > plan.close) & (-inventory_ < (plan.short_exit ? 0 : lots_))) quotes.ask = ask;
+    return quotes;
+  }
+
+  template <class Book>
+  void watch(std::int64_t at, const Bar& bar, const Funding& funding, Quotes& quotes, Book& book) {
     const int adding = inventory_ < 0 ? -1 : 1;
     for (const int direction : {adding, -adding}) {
-      if (direction > 0 ? buys : sells)
-        trade(at, direction, fill(direction, direction > 0 ? bid : ask, funding.within(direction)), Exit::kQuote, book);
-      if (!flat()) watch(at, bar, funding, book);
+      if (double& price = direction > 0 ? quotes.bid : quotes.ask; bar.trades_through(direction, price)) {
+        trade(at, direction, fill(direction, price, funding.within(direction)), Exit::kQuote, book);
+        price = Quotes{}.bid;
+      }
+      if (!flat()) test_ruin(at, bar, funding, book);
       if (ruined()) return;
     }
   }
@@ -76,7 +104,7 @@ class QuotingAccount {
   }
 
   template <class Book>
-  void watch(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
+  void test_ruin(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
     const double paid = side() * funding.worst(side());
     if (cash_ + held() * ((inventory_ > 0 ? bar.low : bar.high) - paid) > 0) return;
     const double price = std::clamp(paid - cash_ / held(), bar.low, bar.high);

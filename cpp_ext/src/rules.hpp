@@ -24,6 +24,11 @@ struct Plan {
   bool usable() const { return (stop_loss > 0) & (take_profit > 0) & (trailing_stop > 0) & (max_bars >= 1) & (size > 0); }
   // The bar at whose open `max_bars` leaves.
   std::int64_t last_open(std::int64_t entry_bar) const { return entry_bar + std::int64_t(std::min(max_bars, 1e15)); }
+
+  void fields(auto&& field) {
+    field("stop_loss", stop_loss), field("take_profit", take_profit), field("trailing_stop", trailing_stop);
+    field("max_bars", max_bars), field("size", size);
+  }
 };
 
 // Rules 1, 2 and 6. `read_plan` is called only when there is an entry to make.
@@ -47,6 +52,12 @@ struct Position {
   double ruin = 0;  // where equity is zero, less the funding total; without funding, it is part of `stop`
   Exit stop_reason = Exit::kStopLoss;
   std::int64_t entry_bar = 0, last_open = 0;
+
+  void fields(auto&& field) {
+    field("side", side), field("quantity", quantity), field("entry_price", entry_price), field("entry_equity", entry_equity);
+    field("stop", stop), field("target", target), field("trailing_stop", trailing_stop), field("best", best), field("ruin", ruin);
+    field("stop_reason", stop_reason), field("entry_bar", entry_bar), field("last_open", last_open);
+  }
 };
 
 // Between these prices, with no signal and before `last_open`, a step does nothing.
@@ -67,20 +78,53 @@ class Account {
   bool flat() const { return position_.side == 0; }
   bool ruined() const { return flat() && !(cash_ > 0); }
   const Position& position() const { return position_; }
+  double stop(double worst_funding) const { return kFunded ? std::max(position_.stop, position_.ruin + worst_funding) : position_.stop; }
+  void set_costs(Costs costs) { costs_ = costs; }
+  void fields(auto&& field) { field("cash", cash_), field("position", position_); }
 
   // For bars whose `Funding::worst` is at most `worst_funding`.
   Quiet quiet(double worst_funding) const {
     const Position& p = position_;
     const double one = p.side * stop(worst_funding), other = p.side * std::min(p.target, p.best);
-    return {std::min(one, other), std::max(one, other)};
+    // Not sorted: where funding could carry the stop past the target, no bar is quiet.
+    return p.side > 0 ? Quiet{one, other} : Quiet{other, one};
   }
 
   template <class ReadPlan, class Book>
   void step(std::int64_t at, const Bar& bar, const Funding& funding, Signal signal, ReadPlan&& read_plan, Book& book) {
-    act_at_open(
-        *this, at, signal, read_plan, [&](Exit reason) { close(at, exit_fill(bar.open, funding.open), reason, book); },
-        [&](const Plan& plan) { open(at, bar.open, funding.open, signal.enter, plan, book); });
+    act(at, [&](int) { return bar.open; }, funding, signal, read_plan, book);
     if (!flat()) watch(at, bar, funding, book);
+  }
+
+  // `price` is given the direction of the fill.
+  template <class Price, class ReadPlan, class Book>
+  void act(std::int64_t at, Price&& price, const Funding& funding, Signal signal, ReadPlan&& read_plan, Book& book) {
+    act_at_open(
+        *this, at, signal, read_plan, [&](Exit reason) { close(at, exit_fill(price(-position_.side), funding.open), reason, book); },
+        [&](const Plan& plan) { open(at, price(signal.enter), funding.open, signal.enter, plan, book); });
+  }
+
+  // Rules 4, 5 and 8, for an open position.
+  template <class Book>
+  void watch(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
+    Position& p = position_;
+    const double first = p.side * bar.open;
+    const double worst = std::min(p.side * bar.low, p.side * bar.high);
+    const double best = std::max(p.side * bar.low, p.side * bar.high);
+    const auto leave = [&](double level, Exit reason) {
+      close(at, exit_fill(p.side * level, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
+    };
+    if (const double floor = stop(funding.worst(p.side)); worst <= floor && first < p.target) {
+      leave(std::min(first, floor), kFunded && floor > p.stop ? Exit::kRuin : p.stop_reason);
+    } else if (best >= p.target) {
+      leave(std::max(first, p.target), Exit::kTakeProfit);
+    } else if (best > p.best) {
+      p.best = best;
+      if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {
+        p.stop = trailed;
+        p.stop_reason = Exit::kTrailingStop;
+      }
+    }
   }
 
   template <class Book>
@@ -95,7 +139,6 @@ class Account {
 
   static bool no_shares(int side) { return kBinary && side < 0; }
   Fill exit_fill(double price, double funding) const { return costs_.fill(-position_.side, price, no_shares(position_.side), funding); }
-  double stop(double worst_funding) const { return kFunded ? std::max(position_.stop, position_.ruin + worst_funding) : position_.stop; }
 
   template <class Book>
   void open(std::int64_t at, double price, double funding, int side, const Plan& plan, Book& book) {
@@ -135,29 +178,6 @@ class Account {
     book.moved(at, -side * was.quantity, cash_, 0);
     book.closed({side, was.entry_bar, at, was.entry_price, fill.price, was.quantity, was.entry_equity, cash_,
                  was.quantity * (entry_value + fill.value), reason});
-  }
-
-  // Rules 4, 5 and 8.
-  template <class Book>
-  void watch(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
-    Position& p = position_;
-    const double first = p.side * bar.open;
-    const double worst = std::min(p.side * bar.low, p.side * bar.high);
-    const double best = std::max(p.side * bar.low, p.side * bar.high);
-    const auto leave = [&](double level, Exit reason) {
-      close(at, exit_fill(p.side * level, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
-    };
-    if (const double floor = stop(funding.worst(p.side)); worst <= floor && first < p.target) {
-      leave(std::min(first, floor), kFunded && floor > p.stop ? Exit::kRuin : p.stop_reason);
-    } else if (best >= p.target) {
-      leave(std::max(first, p.target), Exit::kTakeProfit);
-    } else if (best > p.best) {
-      p.best = best;
-      if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {
-        p.stop = trailed;
-        p.stop_reason = Exit::kTrailingStop;
-      }
-    }
   }
 
   Costs costs_;

@@ -49,6 +49,7 @@ class Stream {
       values_[step.output] = step.state->step({values_[step.inputs[0]], values_[step.inputs[1]], values_[step.inputs[2]]});
   }
 
+  bool has(int slot) const { return slots_[slot] >= 0; }
   double slot(int slot, double absent = kUnknown) const { return slots_[slot] < 0 ? absent : values_[slots_[slot]]; }
 
  private:

@@ -1,0 +1,251 @@
+"""One strategy on one market, run bar by bar by the steps that backtests use."""
+
+import json
+import math
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpp_ext import _kernel
+from forven_core.config import Costs
+from forven_core.errors import DataError, ForvenError
+from forven_core.markets.bars import Market
+from forven_core.markets.instrument import Instrument
+from forven_core.strategies.language import Strategy
+from forven_core.trading.engine import Desk, kernel_errors, open_books, side_name
+from forven_core.trading.history import History, is_binary
+from forven_core.trading.limits import Limits, explain
+from forven_core.trading.records import Activity, ClosedTrade, Position, Quotes, Withheld
+
+STATE_VERSION = 1
+
+Quote = tuple[float, float]  # bid, ask
+
+_MARK_FIELDS = ("equity", "net_return", "pnl", "exposure")
+_NO_MARKS = np.empty(0, [(name, float) for name in ("time", *_MARK_FIELDS)])
+
+
+class Trader:
+    """`market` is the history so far: indicators warm up from its first bar, and trading starts after its last.
+
+    `engine` takes manual orders, which share the strategy's books and limits. Not for use by two threads at once.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        market: Market,
+        costs: Costs | None,
+        capital: float,
+        limits: Limits | None = None,
+    ) -> None:
+        self._open(strategy, market, costs or Costs(), capital, limits or Limits(), _is_funded(market))
+        self._warm()
+
+    def advance(self, market: Market, entry_scale: float = 1.0) -> Activity:
+        """Trades the bars not yet seen. `market` is the whole history, or only what is new since the last call.
+
+        Entries are made at `entry_scale` of their size, from 0 (skipped) to 1.
+        """
+        joined, seen = self._history.joined(market), len(self.market.bars)
+        if not len(joined.bars):
+            return self._activity()
+        # The last bar seen goes in again, in case the market has resolved since.
+        start = max(seen - 1, 0)
+        with kernel_errors(f"advance over {market.name}", entry_scale):
+            marks = self._kernel.advance(self._history.stretch(joined, start), seen - start, entry_scale)
+        self._history.market = joined
+        return self._activity(marks)
+
+    def act(
+        self,
+        bid: float,
+        ask: float,
+        entry_scale: float = 1.0,
+        *,
+        hedge: Quote | None = None,
+        time: float | None = None,
+    ) -> Activity:
+        """Does now, at this quote, what the next open would; once a bar. A hedged strategy needs `hedge` too."""
+        with kernel_errors("act on the quote", bid, ask, entry_scale, hedge):
+            self._kernel.act(self._now(time), (bid, ask), hedge, entry_scale)
+        return self._activity()
+
+    def touch(self, bid: float, ask: float, *, time: float | None = None) -> Activity:
+        """Fires the stops, targets, resting quotes and manual orders that this quote reaches."""
+        with kernel_errors("use the quote", bid, ask):
+            self._kernel.touch(self._now(time), (bid, ask))
+        return self._activity()
+
+    def flatten(
+        self, quote: Quote | None = None, *, hedge: Quote | None = None, time: float | None = None
+    ) -> Activity:
+        """Cancels all orders and closes all legs, at the quotes or else the last prices. Halt to stay flat."""
+        with kernel_errors("flatten", quote, hedge):
+            self._kernel.flatten(self._now(time), quote, hedge)
+        return self._activity()
+
+    def set_capital(self, capital: float) -> None:
+        """Pays in or out whatever brings equity to `capital`: now, or when the strategy's open trade ends.
+
+        That is neither profit nor drawdown. Giving the present capital again changes nothing.
+        """
+        with kernel_errors("set the capital", capital):
+            self._kernel.set_capital(capital)
+
+    def halt(self) -> None:
+        """Refuses entries until `resume`. Stops and exits go on working."""
+        self.engine.halt()
+
+    def resume(self) -> None:
+        self._kernel.resume()
+
+    @property
+    def market(self) -> Market:
+        return self._history.market
+
+    @property
+    def time(self) -> int | None:
+        """When the last bar seen closed."""
+        bars = self.market.bars
+        return int(bars.timestamp[-1]) + self.market.bar_seconds if len(bars) else None
+
+    @property
+    def capital(self) -> float:
+        """As last set, though the money may not have moved yet."""
+        return self._kernel.capital
+
+    @property
+    def equity(self) -> float:
+        return self.engine.equity
+
+    @property
+    def halted(self) -> bool:
+        return self.engine.halted
+
+    @property
+    def finished(self) -> bool:
+        """Whether it can never trade again: it is ruined, or its market has resolved."""
+        return self._kernel.finished
+
+    @property
+    def position(self) -> Position:
+        """The main leg, manual orders included."""
+        return self.legs[0]
+
+    @property
+    def legs(self) -> list[Position]:
+        """The main leg, then any hedge. Hedged and quoting strategies have no stop that could rest on a venue."""
+        main, *hedge = self.engine.legs()
+        stop, target, *_ = map(_known, self._kernel.levels())
+        return [main._replace(stop=stop, target=target), *hedge]
+
+    @property
+    def quotes(self) -> Quotes:
+        *_, bid, ask, quantity = self._kernel.levels()
+        return Quotes(_known(bid), _known(ask), quantity)
+
+    def state(self) -> bytes:
+        """JSON of all but the indicators, which `restore` works out again."""
+        stamps = self.market.bars.timestamp
+        state = {
+            "version": STATE_VERSION,
+            "strategy": self.strategy.version,
+            "market": self.market.name,
+            "funded": self._funded,
+            "first_and_last_bar": stamps[[0, -1]].tolist() if len(stamps) else None,
+            "costs": self.costs.model_dump(),
+            "limits": self.engine.limits.model_dump(),
+            "trader": self._kernel.save(),
+        }
+        return json.dumps(state, separators=(",", ":")).encode()
+
+    @classmethod
+    def restore(cls, state: bytes, strategy: Strategy, market: Market) -> Self:
+        """As it was at `state()`. `market` must hold the bars seen by then; later ones wait for `advance`."""
+        trader = cls.__new__(cls)
+        try:
+            saved = json.loads(state)
+            if saved["version"] != STATE_VERSION:
+                raise ForvenError(
+                    f"The trader's state has version {saved['version']!r:.20}, and this release reads "
+                    f"{STATE_VERSION}. Upgrade forven-actors."
+                )
+            if (saved["strategy"], saved["market"]) != (strategy.version, market.name):
+                raise ForvenError(
+                    f"The state is of strategy {saved['strategy']:.12} on {saved['market']}, not "
+                    f"{strategy.version:.12} on {market.name}. Restore it with its own."
+                )
+            seen = _as_seen(market, saved["first_and_last_bar"])
+            # The capital is a placeholder, which loading replaces.
+            trader._open(
+                strategy, seen, Costs(**saved["costs"]), 1, Limits(**saved["limits"]), saved["funded"]
+            )
+            trader._kernel.load(saved["trader"])
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise ForvenError(f"The trader's state is damaged ({error!r:.80}). Start a new trader.") from None
+        trader._warm()
+        return trader
+
+    def _open(
+        self, strategy: Strategy, market: Market, costs: Costs, capital: float, limits: Limits, funded: bool
+    ) -> None:
+        self.strategy, self.costs, self._funded = strategy, costs, funded
+        self._history = History(strategy, market)
+        hedge = self._history.hedge(market)
+        books = open_books(capital, costs, limits, (is_binary(market), is_binary(hedge)))
+        with kernel_errors("run the strategy"):
+            self._kernel = _kernel.Trader(
+                strategy.program, self._history.keys, books, funded, market.bar_seconds
+            )
+        self.engine = Desk(
+            self._kernel.engine, limits, (market.name, hedge.name) if hedge else (market.name,)
+        )
+
+    def _warm(self) -> None:
+        if len(self.market.bars):
+            with kernel_errors(f"warm up on {self.market.name}"):
+                self._kernel.warm(self._history.stretch(self.market, 0))
+
+    def _now(self, time: float | None) -> float:
+        return self._kernel.engine.time if time is None else time
+
+    def _activity(self, marks: NDArray[np.void] = _NO_MARKS) -> Activity:
+        trades = [
+            ClosedTrade("long" if side > 0 else "short", int(entered), price, int(left), *rest)
+            for side, entered, price, left, *rest in self._kernel.take_trades()
+        ]
+        withheld = [
+            Withheld(time, side_name(quantity), abs(quantity), price, scale, *explain(*verdict))
+            for time, quantity, price, scale, verdict in self._kernel.take_withheld()
+        ]
+        return Activity(
+            self.engine.take_fills(),
+            trades,
+            [each for each in withheld if each.check],
+            [each for each in withheld if not each.check],
+            marks["time"].astype(np.int64),
+            *(marks[name].copy() for name in _MARK_FIELDS),
+        )
+
+
+def _is_funded(market: Market) -> bool:
+    return market.funding is not None or market.instrument is Instrument.PERPETUAL
+
+
+def _as_seen(market: Market, first_and_last_bar: list[int] | None) -> Market:
+    if first_and_last_bar is None:
+        return market.before(-(2**62))
+    first, last = first_and_last_bar
+    known = market.before(last + market.bar_seconds)
+    bars = known.bars[known.bars.count_before(first) :]
+    if not len(bars) or bars.timestamp[[0, -1]].tolist() != [first, last]:
+        span = " to ".join(f"{np.datetime64(each, 's')}Z" for each in (first, last))
+        raise DataError(f"{market.name} lacks bars that the trader has seen. Give it all those from {span}.")
+    return replace(known, bars=bars)
+
+
+def _known(price: float) -> float | None:
+    return None if math.isnan(price) else price
