@@ -14,6 +14,7 @@ from forven_core.errors import ForvenError
 
 Event = dict[str, Any]
 NO_ANSWER = "(The model gave no final answer.)"
+_CODES: dict[type, str] = {OverBudgetError: "cost_cap", ModelError: "model"}
 
 _log = logging.getLogger(__name__)
 
@@ -109,11 +110,4 @@ def _failure(error: Exception) -> Event:
     if not isinstance(error, ForvenError):
         _log.error("A deep-dive turn failed", exc_info=error)
         message = f"The turn failed with {type(error).__name__}. See the log, and send the message again."
-    code = (
-        "cost_cap"
-        if isinstance(error, OverBudgetError)
-        else "model"
-        if isinstance(error, ModelError)
-        else "internal"
-    )
-    return {"type": "error", "code": code, "message": message}
+    return {"type": "error", "code": _CODES.get(type(error), "internal"), "message": message}

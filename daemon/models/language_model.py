@@ -57,9 +57,11 @@ class LanguageModel:
             len(f"{each.content}{getattr(each, 'tool_calls', '')}") for each in messages
         )
         # Entered before asking, so that a process killed in mid-reply has still paid for its prompt.
-        entry = self.spend.add(self.endpoint.label, account, self._charge(AIMessageChunk(""), sent, 0))
+        entry = self.spend.add(
+            self.endpoint.label, account, self._charge(AIMessageChunk(content=""), sent, 0)
+        )
         chunks: list[AIMessageChunk] = []
-        whole, received = AIMessageChunk(""), 0
+        whole, received = AIMessageChunk(content=""), 0
         try:
             with closing(self._chunks(messages, schemas, may_call)) as arriving:
                 for chunk in arriving:
@@ -133,7 +135,7 @@ def configured_model(
 ) -> LanguageModel | None:
     """None when the environment names no model. Nothing is contacted until a reply is asked for."""
     endpoint = configured_endpoint(environment)
-    return endpoint and LanguageModel(endpoint, store, config)
+    return LanguageModel(endpoint, store, config) if endpoint else None
 
 
 def _never_began(error: Exception) -> bool:

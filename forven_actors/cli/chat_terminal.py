@@ -115,9 +115,7 @@ class Terminal:
     def _active(self) -> Thread:
         if thread := self._deepdive.threads.active(self._strategy_id):
             return thread
-        raise ForvenError(
-            f"{self._strategy_id} has no active thread. Start one with `forven chat {self._strategy_id}`."
-        )
+        raise ForvenError(f"{self._strategy_id} has no active thread. Send a message to start one.")
 
     def _show_status(self) -> None:
         chat_views.show_status(self._deepdive.threads.active(self._strategy_id), self._deepdive.cost_cap())

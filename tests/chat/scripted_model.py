@@ -58,7 +58,7 @@ class ScriptedModel(ThreadingHTTPServer):
             self.paths.append(path)
             self.requests.append(body)
             number = len(self.requests)
-            if fault := _fault_in(body):
+            if "messages" in body and (fault := _fault_in(body)):
                 return number, Refuse(400, fault)
             reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
         return number, reply(body) if callable(reply) else reply
@@ -117,7 +117,9 @@ class _Handler(BaseHTTPRequestHandler):
                     json.dumps({"type": "error", "error": {"type": "error", "message": reply.message}})
                 )
             else:
-                frames = _openai if self.server.provider == "openai" else _anthropic
+                frames = {"completions": _openai, "responses": _responses, "messages": _anthropic}[
+                    self.path.rpartition("/")[2]
+                ]
                 for frame in frames(reply, _calls(reply, number)):
                     self._send(frame)
             if refused or reply.cut != "drop":
@@ -194,3 +196,32 @@ def _anthropic(reply, calls):
     reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
     yield frame("message_delta", delta={"stop_reason": reason, "stop_sequence": None}, usage=usage)
     yield frame("message_stop")
+
+
+def _responses(reply, calls):
+    """OpenAI's newer protocol, which its client chooses for some of OpenAI's own models."""
+
+    def frame(kind, **fields):
+        return f"data: {json.dumps({'type': f'response.{kind}', **fields})}\n\n"
+
+    response = {"id": "resp_1", "object": "response", "created_at": 0, "model": "m", "output": []}
+    yield frame("created", response=response | {"status": "in_progress"})
+    for word in _words(reply):
+        yield frame("output_text.delta", item_id="msg_1", output_index=0, content_index=0, delta=word)
+    for index, call_id, name, halves in calls:
+        item = {
+            "type": "function_call",
+            "id": f"fc_{index}",
+            "call_id": call_id,
+            "name": name,
+            "arguments": "",
+        }
+        yield frame("output_item.added", output_index=index + 1, item=item)
+        for half in halves:
+            yield frame(
+                "function_call_arguments.delta", item_id=item["id"], output_index=index + 1, delta=half
+            )
+    if not reply.cut:
+        names = ("input_tokens", "output_tokens", "total_tokens")
+        usage = dict(zip(names, (*reply.usage, sum(reply.usage)), strict=True))
+        yield frame("completed", response=response | {"status": "completed", "usage": usage})

@@ -279,3 +279,20 @@ def test_twenty_turns_run_at_once(server, store, chat, strategy):
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(converse, range(20)))
     assert not together.broken
+
+
+@once
+def test_writing_an_ancestors_text_leaves_the_ancestor_alone(server, store, chat, strategy):
+    rule, latest = parse(WIDER), store.markets.info("BTC").last_time
+    child = store.strategies.add(
+        rule.source,
+        rule.version,
+        ["BTC"],
+        strategy.costs,
+        origin="x",
+        seen_until=latest,
+        parent_id=strategy.id,
+    )
+    server.script(Say(calls=[(WRITE, {"code": EXAMPLE})]), Say("Done."))
+    last = list(chat.send(chat.threads.open(child.id).id, "Go back."))[-1]
+    assert store.strategies.get(last["current_id"]) == strategy

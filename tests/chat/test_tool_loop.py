@@ -209,3 +209,22 @@ def test_no_model_is_a_normal_state_and_a_name_may_hold_colons(store):
 def test_a_model_named_wrongly_is_refused(model, url, message):
     with pytest.raises(NoModelError, match=message):
         configured_endpoint({"FORVEN_LLM_MODEL": model, "FORVEN_LLM_BASE_URL": url})
+
+
+def test_a_model_of_openais_own_that_needs_the_responses_protocol(store, tools, ran, monkeypatch):
+    with ScriptedModel("openai", "gpt-5-pro") as server:
+        address = server.environment.pop("FORVEN_LLM_BASE_URL")
+        monkeypatch.setattr("daemon.models.endpoint._PROVIDERS", {"openai": (address, "OPENAI_API_KEY")})
+        good, broken = ("double", {"x": 21}), ("double", '{"x": 1')
+        server.script(Say("Hm.", [good]), Say(calls=[broken]), Say("It is 42."), Say("It", cut="close"))
+        model = model_at(server, store)
+        assert answer(model, ASK, tools, WORK) == "It is 42."
+        assert (ran, model.spend.of(WORK), set(server.paths)) == ([21], 0.009, {"/v1/responses"})
+        sent = [
+            each.get("arguments", each.get("output"))
+            for each in server.requests[-1]["input"]
+            if "call_id" in each
+        ]
+        assert sent[:3] == ['{"x": 21}', "42", "{}"] and "not a JSON object" in sent[3]
+        with pytest.raises(ModelError, match="cut off"):
+            answer(model, ASK, tools, WORK)
