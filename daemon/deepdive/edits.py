@@ -1,6 +1,7 @@
 """A thread's edits. Each moves it to another stored version, and none alters a version."""
 
 import builtins
+from collections.abc import Iterator
 from difflib import unified_diff
 from typing import TYPE_CHECKING, Literal
 
@@ -53,7 +54,7 @@ class Edits:
             if strategy.version == current.version:
                 return None
             # Going back to an earlier version must not make it a child of its own descendant.
-            earlier = (self._store.strategies.get(edit.from_id) for edit in self._standing(thread_id))
+            earlier = self._earlier(thread_id, current)
             target = next((each for each in earlier if each.version == strategy.version), None)
             target = target or self._store.strategies.add(
                 strategy.source,
@@ -82,6 +83,15 @@ class Edits:
                 return self._move(thread_id, "undo", self.current(thread_id), target)
         finally:
             lock.release()
+
+    def _earlier(self, thread_id: str, current: StrategyRecord) -> Iterator[StrategyRecord]:
+        """The versions that the thread has held, and its ancestors on the same markets and costs."""
+        yield from (self._store.strategies.get(edit.from_id) for edit in self._standing(thread_id))
+        record = current
+        while record.parent_id:
+            record = self._store.strategies.get(record.parent_id)
+            if (record.markets, record.costs) == (current.markets, current.costs):
+                yield record
 
     def _standing(self, thread_id: str) -> builtins.list[Edit]:
         standing: builtins.list[Edit] = []

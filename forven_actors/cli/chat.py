@@ -40,15 +40,18 @@ def chat(
         terminal = Terminal(deepdive, store.strategies.get(strategy_id).id, as_json)
         if cap is not None:
             deepdive.set_cost_cap(cap)
-        if message is not None:
-            terminal.send(message)
-        elif diff:
-            terminal.diff()
-        elif undo:
-            terminal.undo()
-        elif archive:
-            terminal.archive()
-        elif as_json or cap is not None:
-            terminal.status()
-        else:
-            terminal.converse()
+        try:
+            if message is not None:
+                terminal.send(message)
+            elif diff:
+                terminal.diff()
+            elif undo:
+                terminal.undo()
+            elif archive:
+                terminal.archive()
+            elif as_json or cap is not None:
+                terminal.status()
+            else:
+                terminal.converse()
+        except KeyboardInterrupt:
+            raise ForvenError("Interrupted. The thread keeps every finished step, and can go on.") from None

@@ -117,9 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
                     json.dumps({"type": "error", "error": {"type": "error", "message": reply.message}})
                 )
             else:
-                frames = {"completions": _openai, "responses": _responses, "messages": _anthropic}[
-                    self.path.rpartition("/")[2]
-                ]
+                protocols = {"completions": _openai, "responses": _responses, "messages": _anthropic}
+                frames = protocols[self.path.rpartition("/")[2]]
                 for frame in frames(reply, _calls(reply, number)):
                     self._send(frame)
             if refused or reply.cut != "drop":
