@@ -41,13 +41,12 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
     others, series, calendars = (
         [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
     )
-    whole = [
-        store.markets.with_inputs(store.markets.load(name), others, series + calendars)
-        for name in sorted(set(names))
-    ]
 
     def cut(seal: int) -> tuple[Ground, int]:
-        markets = [market.before(seal) for market in whole]
+        markets = [
+            store.markets.with_inputs(store.markets.load(name, seal), others, series + calendars, seal)
+            for name in sorted(set(names))
+        ]
         return Ground(
             markets,
             config.costs,
@@ -61,7 +60,8 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
         ), seal
 
     ground, seal = cut(earliest_seal(store, names))
-    return (ground, seal) if shortfall(ground) else cut(store.markets.fix_seal(names))
+    fixed = seal if shortfall(ground) else store.markets.fix_seal(names)
+    return (ground, seal) if fixed == seal else cut(fixed)
 
 
 def shortfall(ground: Ground) -> DataError | None:

@@ -63,7 +63,7 @@ class Case:
         self._markets = whole_markets(store, record.markets, strategy)
         seal = earliest_seal(store, record.markets)
         self.subject = Subject(
-            strategy, History([each.before(seal) for each in self._markets], record.costs), config
+            strategy, History(whole_markets(store, record.markets, strategy, seal), record.costs), config
         )
         self._data = " ".join(market.fingerprint() for market in self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"

@@ -124,24 +124,30 @@ class Markets:
         with self._database.snapshot():
             return [self.info(name) for name in self.names()]
 
-    def load(self, name: str) -> Market:
-        """Every bar, sealed ones included, `spliced` at any break. Take a look before judging on them."""
+    def load(self, name: str, until: int | None = None) -> Market:
+        """The market as known at `until`, `spliced` at any break. By default, sealed bars are included.
+
+        It is cut first, so that a later change of units leaves no trace in earlier prices.
+        """
         from forven_core.markets.jumps import spliced
 
-        return spliced(self._database.with_files(lambda: self._read(market_row(self._database, name))))
+        market = self._database.with_files(lambda: self._read(market_row(self._database, name)))
+        return spliced(market if until is None else market.before(until))
 
-    def with_inputs(self, market: Market, others: Iterable[str] = (), series: Iterable[str] = ()) -> Market:
-        """The market with these stored markets and series attached, whole. Cut it with `Market.before`."""
-        return replace(
+    def with_inputs(
+        self, market: Market, others: Iterable[str] = (), series: Iterable[str] = (), until: int | None = None
+    ) -> Market:
+        """The market with these stored markets and series attached, as known at `until`."""
+        whole = replace(
             market,
-            others={**market.others, **{name: self.load(name) for name in others}},
+            others={**market.others, **{name: self.load(name, until) for name in others}},
             series={**market.series, **{name: self._series.load(name) for name in series}},
         )
+        return whole if until is None else whole.before(until)
 
     def open_bars(self, name: str) -> Market:
         """The bars that closed by the seal, which this does not fix."""
-        seal = self.open_until([name])
-        return self.load(name).before(seal)
+        return self.load(name, self.open_until([name]))
 
     def open_until(self, names: Sequence[str]) -> int:
         """The earliest of these markets' seals. Refused if that leaves one of them no bars."""

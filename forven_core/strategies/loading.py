@@ -7,11 +7,13 @@ from forven_core.store import Store
 from forven_core.strategies.language import Strategy
 
 
-def whole_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
-    """Sealed bars included: cut them at the seal, or take a look, before judging the strategy on them."""
+def whole_markets(
+    store: Store, names: Sequence[str], strategy: Strategy, until: int | None = None
+) -> list[Market]:
+    """Without `until`, sealed bars are included: take a look before judging the strategy on them."""
     return [
         store.markets.with_inputs(
-            store.markets.load(name), sorted(set(strategy.others) - {name}), strategy.series
+            store.markets.load(name, until), sorted(set(strategy.others) - {name}), strategy.series, until
         )
         for name in names
     ]
@@ -23,5 +25,4 @@ def earliest_seal(store: Store, names: Sequence[str]) -> int:
 
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
     """Every input cut at the earliest of these markets' seals, which this does not fix."""
-    seal = store.markets.open_until(names)
-    return [market.before(seal) for market in whole_markets(store, names, strategy)]
+    return whole_markets(store, names, strategy, store.markets.open_until(names))

@@ -10,6 +10,7 @@ from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import read_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
+from forven_core.strategies.loading import open_markets
 
 
 def jumped(market, ratio, missing, at=1000):
@@ -34,6 +35,15 @@ def test_a_change_of_units_across_a_hole_is_reported_and_earns_nothing(store, wa
         assert held.total_return == pytest.approx(before_the_hole * (1 if side == "long" else -1))
         assert loaded.bars.close[-1] == market.bars.close[-1]
     assert store.markets.add(market) == store.markets.add(store.markets.load("A")) == info
+
+
+def test_a_change_of_units_among_sealed_bars_leaves_no_trace_in_open_ones(store, walk):
+    plain = walk("A")
+    store.markets.add(jumped(plain, 1000, 0, at=len(plain.bars) - 10))
+    rule = parse("long_entry = close > other('A')")
+    for opened in (store.markets.open_bars("A"), *open_markets(store, ["A"], rule)):
+        assert (opened.bars.close == plain.bars.close[: len(opened.bars)]).all()
+    assert store.markets.load("A").bars.close[0] > 900 * plain.bars.close[0]
 
 
 @pytest.mark.parametrize(("ratio", "missing"), [(0.5, 96), (0.1, 0)])
