@@ -101,6 +101,7 @@ class Book:
     priced_at: float
     funded_until: float
     ledgers: dict[str, Ledger] = field(default_factory=lambda: {HOUSE: Ledger()})
+    venue_price: Decimal = ZERO  # the last that came from the venue itself, and not from a caller
     order: Order | None = None  # while there is one, no other is sent
     stop: Order | None = None
     order_backoff: Backoff = field(default_factory=Backoff)
@@ -138,6 +139,7 @@ class Book:
         """Everyone in an order gets its average price, and a share of its fees by quantity."""
         filled, value = total(t.quantity for t in trades), total(t.quantity * t.price for t in trades)
         quantity, price, at = filled.copy_sign(order.quantity), value / filled, max(t.at for t in trades)
+        self.venue_price = price
         shares = (
             self.close_out(quantity, order.shares, "stop") if order.is_stop else serve(quantity, order.shares)
         )
@@ -164,10 +166,14 @@ class Book:
         shares = serve(
             quantity, named | {agent: each for agent, each in held.items() if agent == HOUSE} | held
         )
-        for agent in named | shares:
+        self.close_agents(named | shares, quantity, cause)
+        return shares
+
+    def close_agents(self, agents: Iterable[str], quantity: Decimal, cause: str) -> None:
+        """Those of them who still aim at the side that `quantity` closes."""
+        for agent in agents:
             if self.ledgers[agent].goal * quantity < 0:
                 self.ledgers[agent].close(cause)
-        return shares
 
 
 def side(quantity: Decimal) -> int:

@@ -36,15 +36,16 @@ class RefusedError(GatewayError):
     """The request certainly had no effect. After any other GatewayError, it may have had one."""
 
 
-class StopPassedError(RefusedError):
-    """The price is already beyond the stop."""
-
-
 class NoSuchOrderError(GatewayError):
     """The venue does not know the order, or not yet."""
 
 
-class Client:
+class Unpicklable:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A gateway holds keys, so it cannot be copied. Make it in the process that uses it.")
+
+
+class Client(Unpicklable):
     def __init__(self, name: str, account: AccountConfig, clock: Clock) -> None:
         self._name, self._clock = name, clock
         self._paused_until = self._spent_until = 0.0
@@ -55,9 +56,6 @@ class Client:
         exchange.throttle = self._throttle
         # At debug level ccxt logs each request's headers, and so the key.
         exchange.logger = logging.Logger("silent", logging.CRITICAL + 1)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("A gateway holds keys, so it cannot be copied. Make it in the process that uses it.")
 
     def check_not_paused(self) -> None:
         if (seconds := self._paused_until - self._clock.now()) > 0:
@@ -87,8 +85,6 @@ class Client:
         message = f"{self._name} gave {type(error).__name__}: {text!r}."
         if isinstance(error, ccxt.OrderNotFound):
             return NoSuchOrderError(message)
-        if isinstance(error, ccxt.OrderImmediatelyFillable):
-            return StopPassedError(message)
         if isinstance(error, _REFUSALS) and not isinstance(error, ccxt.DuplicateOrderId):
             return RefusedError(message)
         return GatewayError(message)
@@ -105,9 +101,9 @@ def _exchange(account: AccountConfig) -> Any:
     if account.exchange not in ccxt.exchanges:
         hint = did_you_mean(account.exchange[:40], ccxt.exchanges) or " Give a ccxt id."
         raise ConfigError(f"There is no exchange {account.exchange[:40]!r}.{hint}")
-    spot = account.instruments == "spot"
+    spot, binance = account.instruments == "spot", account.exchange.startswith("binance")
     options: dict[str, Any] = {"maxRetriesOnFailure": 0, "defaultType": "spot" if spot else "swap"}
-    if account.exchange == "binance":
+    if binance:
         options |= {
             "fetchMarkets": {"types": ["spot" if spot else "linear"]},
             "fetchCurrencies": False,
@@ -124,17 +120,23 @@ def _exchange(account: AccountConfig) -> Any:
     ]
     if exchange.precisionMode != ccxt.TICK_SIZE:
         lacking.append("size steps")
-    if account.test_network and account.exchange != "binance" and not exchange.urls.get("test"):
+    if account.test_network and not binance and not exchange.urls.get("test"):
         lacking.append("a test network")
     if lacking:
         raise ConfigError(f"ccxt's {account.exchange} lacks {', '.join(lacking)}. Use another exchange.")
     if account.test_network:
-        (exchange.enable_demo_trading if account.exchange == "binance" else exchange.set_sandbox_mode)(True)
+        (exchange.enable_demo_trading if binance else exchange.set_sandbox_mode)(True)
     if base_url := _checked_url(os.environ.get(BASE_URL_VARIABLE)):
         if urlsplit(base_url).hostname not in ("127.0.0.1", "::1", "localhost"):
             raise ConfigError(
                 f"{BASE_URL_VARIABLE} names another machine, and keys are not sent there. Unset it."
             )
+        if binance:  # it picks its table of errors by host name
+            host, table = (
+                exchange.urls["api"]["private" if spot else "fapiPrivate"],
+                exchange.get_exceptions_by_url,
+            )
+            exchange.get_exceptions_by_url = lambda _, kind: table(host, kind)
         exchange.urls["api"] = _redirected(exchange.urls["api"], base_url)
         exchange.session.trust_env = False
     return exchange

@@ -1,6 +1,6 @@
 """Moves each book toward its goals, as far as the venue allows right now."""
 
-from contextlib import suppress
+from decimal import Decimal
 
 from daemon.floor.gateway import netting
 from daemon.floor.gateway.book import Backoff, Book, Order
@@ -15,6 +15,7 @@ from forven_core.config.floor import FloorConfig
 
 _ROUNDS = 6
 _FRESH_SECONDS = 5
+_NEAR = Decimal("0.02")
 
 
 class Convergence:
@@ -56,6 +57,7 @@ class Convergence:
 
     def reprice(self, book: Book) -> None:
         book.price, book.priced_at = self._venue.price(book.symbol), self._clock.now()
+        book.venue_price = book.price
 
     def _may_trade(self, book: Book) -> bool:
         return not book.order and self._clock.now() >= book.order_backoff.until and netting.has_work(book)
@@ -64,15 +66,24 @@ class Convergence:
         if not self._may_trade(book):
             return None
         book.instrument = self._venue.instrument(book.symbol)
-        if self._clock.now() - book.priced_at > _FRESH_SECONDS or book.order_backoff.failures:
-            with suppress(GatewayError):  # an exit at an old price is better than none
-                self.reprice(book)
+        self._check_price(book)
         if book.stop:
             self._keep_clear_of(book, book.stop)
         self._guard.screen(book, books)
         netting.cross(book, self._clock.now())
         order = netting.net_order(book, self._entry_slippage, self._clock.now())
         return self._orders.send(book, order) if order else None
+
+    def _check_price(self, book: Book) -> None:
+        """Ceilings are judged at the caller's price, so for an entry it must be near one that the venue gave."""
+        far = abs(book.price - book.venue_price) > _NEAR * book.price
+        doubted = [each for each in book.ledgers.values() if far and each.adds_risk]
+        if doubted or book.order_backoff.failures or self._clock.now() - book.priced_at > _FRESH_SECONDS:
+            try:
+                self.reprice(book)
+            except GatewayError as error:  # an exit at an old price is better than none
+                for ledger in doubted:
+                    ledger.refuse(f"Its price could not be checked. {error}")
 
     def _keep_clear_of(self, book: Book, stop: Order) -> None:
         """Sees to it that the stop and the next order cannot both close the same quantity."""
@@ -96,6 +107,14 @@ class Convergence:
             book.stop_backoff = Backoff()
         elif book.stop:
             self._orders.follow(book, wanted)
+        else:
+            self._close_if_past(book, wanted)
+
+    def _close_if_past(self, book: Book, refused_stop: Order) -> None:
+        """Venues refuse a stop that the price has passed, each in its own words."""
+        self.reprice(book)
+        if (book.price - refused_stop.price) * refused_stop.quantity >= 0:
+            book.close_agents(refused_stop.shares, refused_stop.quantity, "stop")
 
 
 def unfinished(book: Book) -> str:

@@ -7,6 +7,7 @@ from decimal import Decimal
 import filelock
 
 from daemon.floor.gateway.book import Backoff, Book, Ledger, side
+from daemon.floor.gateway.client import Unpicklable
 from daemon.floor.gateway.convergence import Convergence, unfinished
 from daemon.floor.gateway.equity import read_account
 from daemon.floor.gateway.guard import Guard
@@ -31,7 +32,7 @@ from forven_core.store import Store
 LOCK_SECONDS = 60.0
 
 
-class Gateway:
+class Gateway(Unpicklable):
     """The only holder of an account's keys. It cannot be pickled: make it where it runs, on the head node.
 
     Call `set_targets` then `work`, and `work` again every second or so. All state is in the store, and

@@ -18,8 +18,9 @@ class Guard:
             return
         with self._store.database.snapshot():
             barred = self._barred()
+            adding.sort(key=lambda item: item[1].stated_at)
             # Newest first, so that the latecomer is the one refused when several share a ceiling.
-            for agent, ledger in sorted(adding[::-1], key=lambda item: -item[1].stated_at):
+            for agent, ledger in reversed(adding):
                 if reason := barred or self._unapproved(ledger, books) or self._unsound(ledger, book):
                     ledger.refuse(reason)
                     book.new_events.append(("refused", f"{agent}'s entry was refused. {reason}"))

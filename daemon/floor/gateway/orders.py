@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from daemon.floor.gateway.book import Backoff, Book, Order, Trade, total
-from daemon.floor.gateway.client import NoSuchOrderError, RefusedError, StopPassedError
+from daemon.floor.gateway.client import NoSuchOrderError, RefusedError
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import GatewayError
 from daemon.floor.gateway.venue import Progress, Venue
@@ -30,10 +30,6 @@ class Orders:
         try:
             progress = self._venue.place(book.instrument, order)
         except RefusedError as error:
-            if order.is_stop and isinstance(error, StopPassedError):
-                for agent in order.shares:
-                    if book.ledgers[agent].goal * order.quantity < 0:
-                        book.ledgers[agent].close("stop")
             book.new_events.append(
                 ("rejected", f"{'A stop' if order.is_stop else 'An order'} failed. {error}")
             )
@@ -109,7 +105,7 @@ class Orders:
                     raise GatewayError(
                         f"Order {order.client_id} is not found, but there are unexplained trades."
                     )
-        self._finish(book, order, "Unknown to the venue.")
+        self._fail(book, order, "An order never reached the venue.")
 
     def _doubted_enough(self, times: list[float]) -> bool:
         now = self._clock.now()

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from daemon.floor.gateway.book import Order, Trade
-from daemon.floor.gateway.client import ORDER_LIFE_MILLISECONDS, Client
+from daemon.floor.gateway.client import ORDER_LIFE_MILLISECONDS, Client, Unpicklable
 from daemon.floor.gateway.instrument import Instrument, exact, instrument_of
 from daemon.floor.gateway.records import ZERO, GatewayError, Position
 from forven_core.clock import Clock
@@ -28,12 +28,13 @@ class Progress:
     price: Decimal = ZERO
 
 
-class Venue:
+class Venue(Unpicklable):
     def __init__(self, name: str, account: AccountConfig, clock: Clock) -> None:
         self.name, self.account = name, account
         self.client = Client(name, account, clock)
         self._exchange = self.client.exchange
-        self._binance, self._hyperliquid = account.exchange == "binance", account.exchange == "hyperliquid"
+        self._binance = account.exchange.startswith("binance")
+        self._hyperliquid = account.exchange == "hyperliquid"
 
     def markets(self) -> dict[str, Any]:
         # An empty listing is not kept: ccxt asks again while it holds none.

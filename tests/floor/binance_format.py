@@ -1,0 +1,209 @@
+"""Binance's REST replies, spot and linear, from an ExchangeBooks."""
+
+from decimal import Decimal as D
+
+from exchange_books import Order, Rejection
+
+ERRORS = {
+    "step": (-1111, "Precision is over the maximum defined for this asset."),
+    "minimum": (-4164, "Order's notional must be no smaller than 10 (unless you choose reduce only)."),
+    "passed": (-2021, "Order would immediately trigger."),
+    "reduce": (-2022, "ReduceOnly Order is rejected."),
+    "funds": (-2010, "Account has insufficient balance for requested action."),
+    "unknown": (-2013, "Order does not exist."),
+    "finished": (-2011, "Unknown order sent."),
+    "expired": (-1021, "Timestamp for this request is outside of the recvWindow."),
+}
+_ACTIONS = {"POST": "place", "GET": "look_up", "DELETE": "cancel"}
+_TOPICS = {
+    "exchangeInfo": "markets",
+    "leverageBracket": "brackets",
+    "myTrades": "trades",
+    "userTrades": "trades",
+    "positionRisk": "positions",
+    "account": "balance",
+    "income": "funding",
+    "depth": "quote",
+}
+_FIRED = 500_000  # added to a perpetual stop's id, it gives the id of the order that the stop makes
+_WEEK = 7 * 86_400
+
+
+class BinanceFormat:
+    def __init__(self, books):
+        self.books = books
+
+    def topic(self, request):
+        return _ACTIONS[request.method] if request.topic in ("order", "algoOrder") else _TOPICS[request.topic]
+
+    def rejection(self, topic, word):
+        code, message = ERRORS[word]
+        return 400, {"code": code, "msg": message}
+
+    def markets(self, _):
+        return {"symbols": [self._market(coin, listing) for coin, listing in self.books.listings.items()]}
+
+    def brackets(self, _):
+        bracket = {"notionalFloor": 0, "maintMarginRatio": 0.005, "cum": 0}
+        return [{"symbol": f"{coin}USDT", "brackets": [bracket]} for coin in self.books.listings]
+
+    def quote(self, request):
+        price = self.books.listings[_coin(request)].price
+        return {
+            "lastUpdateId": 1,
+            "bids": [[str(price - D("0.01")), "9"]],
+            "asks": [[str(price + D("0.01")), "9"]],
+        }
+
+    def place(self, request):
+        given = request.params
+        if self.books.time * 1000 > int(given["timestamp"]) + int(given["recvWindow"]):
+            raise Rejection("expired")
+        trigger = given.get("triggerPrice") or given.get("stopPrice")
+        order = Order(
+            _coin(request),
+            D(given["quantity"]) * (1 if given["side"] == "BUY" else -1),
+            given.get("newClientOrderId") or given["clientAlgoId"],
+            given.get("reduceOnly") == "true",
+            D(given["price"]) if "price" in given else None,
+            D(trigger) if trigger else None,
+        )
+        return self._shown(self.books.submit(order), request)
+
+    def look_up(self, request):
+        return self._shown(self._find(request), request)
+
+    def cancel(self, request):
+        order = self.books.cancel(self._find(request))
+        if request.topic == "algoOrder":
+            return {"algoId": order.id, "clientAlgoId": order.client_id, "code": "200", "msg": "success"}
+        return self._shown(order, request)
+
+    def trades(self, request):
+        given = request.params
+        start = max(int(given.get("startTime", 0)) / 1000, self.books.time - _WEEK)
+        trades = [t for t in self.books.trades if t.order.coin == _coin(request) and t.at >= start]
+        return [
+            self._trade(t) for t in trades if given.get("orderId") in (None, str(self._order_id(t.order)))
+        ]
+
+    def positions(self, _):
+        return [
+            {
+                "symbol": f"{coin}USDT",
+                "positionSide": "BOTH",
+                "positionAmt": str(self.books.positions[coin]),
+                "entryPrice": "100",
+                "markPrice": str(listing.price),
+                "unRealizedProfit": "0",
+                "liquidationPrice": str(listing.liquidation_price or 0),
+                "isolatedMargin": "0",
+                "notional": str(self.books.coins(coin) * listing.price),
+                "initialMargin": "10",
+                "maintMargin": "1",
+            }
+            for coin, listing in self.books.listings.items()
+            if self.books.positions[coin]
+        ]
+
+    def balance(self, _):
+        if self.books.spot:
+            held = {"USDT": self.books.cash, **self.books.positions}
+            return {"balances": [{"asset": coin, "free": str(held[coin]), "locked": "0"} for coin in held]}
+        return {"assets": [{"asset": "USDT", "marginBalance": str(self.books.equity()), "updateTime": 1}]}
+
+    def funding(self, request):
+        return [
+            {
+                "symbol": f"{coin}USDT",
+                "income": str(amount),
+                "asset": "USDT",
+                "time": int(at * 1000),
+                "tranId": n,
+            }
+            for n, (coin, at, amount) in enumerate(self.books.payments)
+            if coin == _coin(request) and at * 1000 >= int(request.params["startTime"])
+        ]
+
+    def _find(self, request):
+        given, is_algo = request.params, request.topic == "algoOrder"
+        id = int(given.get("algoId" if is_algo else "orderId", 0))
+        order = self.books.find(id % _FIRED, given.get("clientAlgoId" if is_algo else "origClientOrderId"))
+        if is_algo != self._is_algo(order) and id < _FIRED:  # perpetual stops are in a list of their own
+            raise Rejection("unknown")
+        return order
+
+    def _is_algo(self, order):
+        return bool(order.trigger) and not self.books.spot
+
+    def _order_id(self, order):
+        return order.id + _FIRED * self._is_algo(order)
+
+    def _shown(self, order, request):
+        shown = {"symbol": f"{order.coin}USDT", "side": "BUY" if order.size > 0 else "SELL"}
+        if request.topic == "algoOrder":
+            status = {"open": "NEW", "canceled": "CANCELED"}.get(order.status, "FINISHED")
+            return shown | {
+                "algoId": order.id,
+                "clientAlgoId": order.client_id,
+                "algoStatus": status,
+                "positionSide": "BOTH",
+                "quantity": str(abs(order.size)),
+                "actualOrderId": str(self._order_id(order)) if status == "FINISHED" else "",
+            }
+        resting = "PARTIALLY_FILLED" if order.filled else "NEW"
+        return shown | {
+            "orderId": self._order_id(order),
+            "clientOrderId": order.client_id,
+            "status": resting if order.status == "open" else order.status.upper(),
+            "origQty": str(abs(order.size)),
+            "executedQty": str(order.filled),
+            "cummulativeQuoteQty" if self.books.spot else "cumQuote": str(order.filled * order.average),
+            **({} if self.books.spot else {"avgPrice": str(order.average)}),
+        }
+
+    def _trade(self, trade):
+        side = "BUY" if trade.size > 0 else "SELL"
+        return {
+            "symbol": f"{trade.order.coin}USDT",
+            "id": trade.id,
+            "orderId": self._order_id(trade.order),
+            "price": str(trade.price),
+            "qty": str(abs(trade.size)),
+            "commission": str(trade.fee),
+            "commissionAsset": trade.order.coin if trade.fee_in_base else "USDT",
+            "time": int(trade.at * 1000),
+        } | (
+            {"isBuyer": side == "BUY", "isMaker": False}
+            if self.books.spot
+            else {"side": side, "maker": False}
+        )
+
+    def _market(self, coin, listing):
+        market = {
+            "symbol": f"{coin}USDT",
+            "status": "TRADING",
+            "baseAsset": coin,
+            "quoteAsset": "USDT",
+            "orderTypes": ["LIMIT", "MARKET", "STOP_LOSS" if self.books.spot else "STOP_MARKET"],
+            "filters": [
+                {"filterType": "PRICE_FILTER", "tickSize": "0.01"},
+                {
+                    "filterType": "LOT_SIZE",
+                    "stepSize": str(listing.step),
+                    "minQty": str(listing.step),
+                    "maxQty": "500",
+                },
+                {"filterType": "MIN_NOTIONAL", "notional": str(listing.min_value)},
+            ],
+        }
+        contract = {
+            "contractType": "PERPETUAL",
+            "marginAsset": coin if listing.inverse else "USDT",
+            "contractSize": str(listing.contract_size),
+        }
+        return market if self.books.spot else market | contract
+
+
+def _coin(request):
+    return request.params["symbol"].removesuffix("USDT")
