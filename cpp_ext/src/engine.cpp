@@ -73,7 +73,7 @@ Verdict Engine::check(const Order& order, double alongside) const {
     const double gross = position + legs_[!order.leg].value() + alongside + working_value_[order.side < 0] + (order.leg ? working_value_[order.side > 0] : 0);
     if (over(gross, limits_.max_notional)) return {Check::kNotionalCap, gross, limits_.max_notional * funds};
 
-    if (const double fall = drawdown(); !(fall < limits_.max_drawdown)) return {Check::kDrawdown, fall, limits_.max_drawdown};
+    if (const double fall = drawdown(); !(fall <= limits_.max_drawdown)) return {Check::kDrawdown, fall, limits_.max_drawdown};
   }
 
   if (!(allowance(order.time) >= 1)) return {Check::kRateLimit, 0, limits_.orders_per_minute};
@@ -242,7 +242,7 @@ void Engine::end_bar(double time) {
     cash_ = 0;
   }
   peak_ = std::max(peak_, growth());
-  if (!orders_.empty() && drawdown() >= limits_.max_drawdown) cancel_entries();
+  if (!orders_.empty() && drawdown() > limits_.max_drawdown) cancel_entries();
 }
 
 void Engine::liquidate(double time, const std::array<Closing, 2>& last, Costs costs) {

@@ -79,6 +79,7 @@ void Trader::warm(const Stretch& bars) {
   bars_ = std::int64_t(count);
   for (int leg : {0, 1}) engine().mark(leg, last[leg].closing.price, last[leg].closing.funding);
   engine().end_bar(double(bars.stamps[count - 1]) + bar_seconds_);
+  if ((resolved_ = last[0].closing.resolves())) engine().halt();
 }
 
 void Trader::begin(double time, double scale) {

@@ -46,7 +46,7 @@ class History:
         resolution = market.resolution and (len(bars) - 1, market.resolution.outcome)
         terms = _kernel.Terms(funding_totals(market)[start:], is_binary(market), resolution)
         hedge = self.hedge(market)
-        leg = hedge and hedge_leg(market if hedge is market else recent, hedge)
+        leg = hedge_leg(market if hedge is market else recent, hedge) if hedge else None
         return _kernel.Stretch(
             bars.timestamp, bars.open, bars.high, bars.low, bars.close, rows.ravel(), terms, leg
         )

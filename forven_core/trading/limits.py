@@ -18,7 +18,7 @@ class Limits(Model):
     max_position: float = Field(6.0, gt=0, description="One leg, with the open orders on its side.")
     max_notional: float = Field(8.0, gt=0, description="Both legs, with every open order.")
     max_drawdown: float = Field(0.5, gt=0, le=1)
-    orders_per_minute: float = Field(100, ge=1, le=1e12)
+    orders_per_minute: float = Field(100.0, ge=1, le=1e12)
     duplicate_seconds: float = Field(1.0, ge=0, le=1e9)
 
 

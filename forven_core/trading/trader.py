@@ -214,8 +214,8 @@ class Trader:
 
     def _activity(self, marks: NDArray[np.void] = _NO_MARKS) -> Activity:
         trades = [
-            ClosedTrade("long" if side > 0 else "short", int(entered), price, int(left), *rest)
-            for side, entered, price, left, *rest in self._kernel.take_trades()
+            ClosedTrade("long" if row[0] > 0 else "short", int(row[1]), row[2], int(row[3]), *row[4:])
+            for row in self._kernel.take_trades()
         ]
         withheld = [
             Withheld(time, side_name(quantity), abs(quantity), price, scale, *explain(*verdict))

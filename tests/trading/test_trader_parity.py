@@ -1,0 +1,137 @@
+"""However it is fed, and wherever it is restarted, a Trader makes its backtest's trades."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from random_cases import random_market
+from random_instruments import KINDS, case_of, perpetual
+
+from forven_core.config import Costs
+from forven_core.markets.bars import Series
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import parse
+from forven_core.trading import Limits, Trader
+
+CAPITAL = 5000.0
+UNLIMITED = Limits(price_band=1e9, max_order=1e15, max_position=1e15, max_notional=1e15, max_drawdown=1)
+OUTSIDE = """
+long_entry = close > higher('1w', ema(close, 3)) and other('B', close) > lag(other('B', close), 2)
+long_exit = series('mood') < -1 or hours_since('news') < 30
+short_entry = funding > 0.001 and hours_until('news') < 500
+max_bars = 9
+"""
+
+
+def known_after(market, count):
+    return market.before(int(market.bars.timestamp[0]) if not count else close_of(market, count))
+
+
+def close_of(market, count):
+    return int(market.bars.timestamp[count - 1]) + market.bar_seconds
+
+
+def only_since(market, time):
+    def later(series):
+        keep = series.known_at > time
+        return Series(series.time[keep], series.known_at[keep], series.value[keep])
+
+    return replace(
+        market,
+        bars=market.bars[market.bars.timestamp + market.bar_seconds > time],
+        funding=market.funding and later(market.funding),
+        others={name: only_since(other, time) for name, other in market.others.items()},
+        series={name: later(series) for name, series in market.series.items()},
+    )
+
+
+def run(strategy, market, costs, start, chunks, rng, scale=lambda: 1.0):
+    trader = Trader(strategy, known_after(market, start), costs, CAPITAL, UNLIMITED)
+    done, seen = [], start
+    while seen < len(market.bars):
+        seen = min(seen + rng.choice(chunks), len(market.bars))
+        news = known_after(market, seen)
+        if trader.time is not None and rng.random() < 0.5:
+            news = only_since(news, trader.time)
+        done.append(trader.advance(news, scale()))
+        if rng.random() < 0.1:
+            trader = Trader.restore(trader.state(), strategy, market)
+    return [*done, trader.advance(market, scale()), trader.flatten()], trader
+
+
+def assert_as_backtested(strategy, market, costs, start, chunks, rng):
+    expected = Backtester(market, costs).run(strategy, start)
+    done, trader = run(strategy, market, costs, start, chunks, rng)
+    trades = [trade for each in done for trade in each.trades]
+    assert [refusal for each in done for refusal in each.refusals] == []
+    assert len(trades) == len(expected.trades)
+    for made, tested in zip(trades, expected.trades, strict=True):
+        assert (made.side, made.entry_time) == (tested.side, tested.entry_time)
+        if tested.exit_reason != "end":
+            assert (made.exit_time, made.exit_reason) == (tested.exit_time, tested.exit_reason)
+        figures = made.entry_price, made.exit_price, made.quantity / CAPITAL, made.net_return
+        wanted = tested.entry_price, tested.exit_price, tested.quantity, tested.net_return
+        assert figures == pytest.approx(wanted, rel=1e-7, abs=1e-9)
+    before_last = len(expected.equity) - 1
+    equity, returns = (
+        np.concatenate([getattr(each, name) for each in done]) for name in ("equity", "returns")
+    )
+    close = {"rtol": 1e-7, "atol": 1e-9}
+    np.testing.assert_allclose(equity[:before_last] / CAPITAL, expected.equity[:-1], **close)
+    np.testing.assert_allclose(np.cumprod(1 + returns[:before_last]), expected.equity[:-1], **close)
+    assert trader.equity / CAPITAL == pytest.approx(expected.equity[-1], rel=1e-7, abs=1e-9)
+    return len(trades)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(24))
+def test_in_any_chunks_and_across_restarts(kind, seed):
+    case = case_of(kind, seed)
+    chunks = [1] if seed < 2 else [1, 2, 24, 90]
+    start = min(case.start, 600)
+    assert_as_backtested(case.strategy, case.market, case.costs, start, chunks, random.Random(seed))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_outside_inputs(seed):
+    rng = np.random.default_rng(seed)
+    market = perpetual(random_market(seed), rng)
+    stamps = market.bars.timestamp
+    other = replace(market, name="B", bars=replace(random_market(seed + 9).bars, timestamp=stamps))
+    times = stamps[::7]
+    series = {
+        "mood": Series(times, times + 500, rng.normal(size=len(times))),
+        "news": Series(times[::9] + 900_000, times[::9], np.ones(len(times[::9]))),
+    }
+    market = replace(market, others={"B": other}, series=series)
+    assert assert_as_backtested(parse(OUTSIDE), market, Costs(), 50, [1, 5, 24], random.Random(seed)) > 10
+
+
+def test_an_ema_is_the_same_after_a_restart():
+    market = random_market(2)
+    strategy = parse("long_entry = volume >= 0\nmax_bars = 1\nstop_loss = ema(close, 300) / 2\n")
+    steady = Trader(strategy, known_after(market, 400), None, CAPITAL)
+    steady.advance(known_after(market, 500))
+    restarted = Trader.restore(steady.state(), strategy, market)
+    for trader in (steady, restarted):
+        trader.advance(known_after(market, 510))
+    ema = Backtester(market).values("ema(close, 300)")[508]
+    assert restarted.position == steady.position
+    assert restarted.position.stop == pytest.approx(restarted.position.entry_price - ema / 2, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["plain", "binary", "hedge"])
+def test_scaling_entries_never_makes_a_trade_that_the_backtest_lacks(kind):
+    skipped = 0
+    for seed in range(8):
+        case, rng = case_of(kind, seed), random.Random(seed)
+        tested = Backtester(case.market, case.costs).run(case.strategy, 1).trades
+        done, _ = run(
+            case.strategy, case.market, case.costs, 1, [9, 40], rng, lambda rng=rng: rng.choice([0, 0.4, 1])
+        )
+        made = [trade.entry_time for each in done for trade in each.trades]
+        withheld = [entry.time for each in done for entry in each.scaled if entry.scale == 0]
+        assert sorted(made + withheld) == [trade.entry_time for trade in tested]
+        skipped += len(withheld)
+    assert skipped > 20
