@@ -1,1 +1,4 @@
-"""The research loop."""
+"""The research loop: it proposes theses, searches them, rations looks, and promotes and retires what it finds.
+
+`desk` holds what an operator asks of the store, and `loop.ResearchLoop` runs the jobs.
+"""

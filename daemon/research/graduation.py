@@ -1,0 +1,64 @@
+"""The brain's work on strategies that have a verdict: moving them on, staffing them, and watching for decay."""
+
+from daemon.research.decay import suspect
+from daemon.research.decisions import Action
+from daemon.research.notebook import Notebook
+from daemon.research.ports import Swarm
+from daemon.research.tasks import Kind
+from forven_core import promotion
+from forven_core.errors import ForvenError
+from forven_core.store import Stage, StrategyRecord
+from forven_core.store.rows import MAX_PAGE
+from forven_core.store.stages import TRADING_STAGES
+
+
+def queue_reviews(notebook: Notebook) -> None:
+    """Of each trading strategy that is past the floor or the ceiling, once for each state of its record."""
+    for strategy in _trading(notebook):
+        forward = notebook.store.forward.get(strategy.id, strategy.stage)
+        if forward and suspect(forward, notebook.settings):
+            with notebook.transaction():
+                if [each.progress for each in notebook.tasks.list(strategy.id, limit=1)] != [repr(forward)]:
+                    notebook.tasks.mark(notebook.tasks.queue(Kind.REVIEW, strategy.id)[0], repr(forward))
+
+
+def promote(notebook: Notebook) -> int:
+    """How many moves were made or queued. Only a strategy that has had a look can have a certificate."""
+    store, auto_paper, count = notebook.store, notebook.settings.auto_approve_promotions, 0
+    sql = "SELECT id FROM strategies WHERE id IN (SELECT strategy_id FROM looks) AND stage NOT IN (?, ?)"
+    for row in store.database.rows(sql, Stage.LIVE_GRADUATED, Stage.ARCHIVED):
+        with notebook.transaction():
+            while (
+                outcome := promotion.advance(store, row["id"], notebook.config, auto_paper=auto_paper)
+            ).moved:
+                notebook.decisions.settle(Action.PROMOTE, row["id"], f"it went on to {outcome.stage}")
+                notebook.decisions.record(Action.PROMOTE, row["id"], f"It qualified for {outcome.stage}.")
+                count += 1
+            if outcome.action == "queued" and outcome.approval:
+                reason = (
+                    f"It qualifies for {outcome.approval.kind}, and waits on approval {outcome.approval.id}."
+                )
+                notebook.decisions.settle(Action.QUEUE, row["id"], "approved")
+                notebook.decisions.record(Action.QUEUE, row["id"], reason)
+                count += 1
+    return count
+
+
+def staff(notebook: Notebook, swarm: Swarm) -> list[str]:
+    """Gives an agent to each certified strategy on paper that has never had one. Returns any refusals."""
+    store, refusals = notebook.store, list[str]()
+    if store.control.halted():
+        return refusals
+    for strategy in store.strategies.list(Stage.PAPER, MAX_PAGE):
+        if store.evidence.certificate_fault(strategy.id):
+            continue
+        try:
+            if agent_id := swarm.staff(strategy.id, notebook.settings.paper_capital):
+                notebook.decisions.record(Action.STAFF, strategy.id, "It is approved for paper.", agent_id)
+        except ForvenError as error:
+            refusals.append(f"{strategy.id} has no agent yet. {error}")
+    return refusals
+
+
+def _trading(notebook: Notebook) -> list[StrategyRecord]:
+    return [each for stage in TRADING_STAGES for each in notebook.store.strategies.list(stage, MAX_PAGE)]

@@ -1,0 +1,120 @@
+"""Whether the data allows research, and how many looks a market has left."""
+
+import math
+import shlex
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from daemon.research.crucibles import Idea
+from daemon.research.notebook import Notebook
+from forven_core.clock import iso
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.markets.timeframe import timeframe_seconds
+from forven_core.model import Model
+from forven_core.store import Look, MarketInfo, Stage, Store
+
+YEAR_SECONDS = 365.25 * 86_400
+
+
+class Prospect(Model):
+    market: str
+    looks: int
+    looks_left: int = Field(description="For the research loop, at this seal.")
+    certified: list[str] = Field(description="Strategies certified at this seal, and not archived.")
+    needs: str | None = Field(description="The data without which it is not researched.")
+
+
+def prospect(notebook: Notebook, market: str) -> Prospect:
+    """It reads no bars."""
+    info, allowed = notebook.store.markets.info(market), notebook.settings.looks_per_seal
+    return Prospect(
+        market=market,
+        looks=info.looks,
+        looks_left=max(0, allowed - info.looks),
+        certified=certified(notebook.store, market),
+        needs=_spent(notebook.store, info) if 0 < allowed <= info.looks else _too_short(info),
+    )
+
+
+def present_looks(store: Store, market: str) -> list[Look]:
+    """Those that count against the present seal, which are the latest."""
+    count = store.looks.count([market])
+    return store.looks.list(market)[-count:] if count else []
+
+
+def certified(store: Store, market: str) -> list[str]:
+    return [
+        id
+        for id in dict.fromkeys(look.strategy_id for look in present_looks(store, market))
+        if store.evidence.certificate_fault(id) is None
+        and store.strategies.get(id).stage is not Stage.ARCHIVED
+    ]
+
+
+def check_names(store: Store, idea: Idea) -> None:
+    """Refuses an idea that names what the workspace lacks, or that no search could carry out."""
+    scope = idea.scope
+    for market in (*idea.markets, *filter(None, [scope.hedge])):
+        store.markets.info(market)
+    known = [*store.markets.names(), *store.series.names("values"), *store.series.names("events")]
+    for name in sorted(set(scope.inputs) - set(known)):
+        hint = did_you_mean(name[:100], known) or " See `forven data list`."
+        raise NotFoundError(f"There is no market or series {name[:100]!r}.{hint}")
+    if scope.hedge and (scope.quotes or scope.hedge in idea.markets):
+        raise ForvenError(
+            f"The hedge is {scope.hedge}. Give another market than those searched, and no quotes."
+        )
+    if scope.thesis.timeframe is not None:
+        timeframe_seconds(scope.thesis.timeframe)
+
+
+class Preflight:
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+        self._faults: dict[str, tuple[MarketInfo, str | None]] = {}
+
+    def lack(self, markets: Sequence[str]) -> str | None:
+        """What stands in the way of researching these markets. It fixes no seal."""
+        for market in markets:
+            try:
+                if lacking := prospect(self._notebook, market).needs or self._bad_bars(market):
+                    return lacking
+            except ForvenError as error:
+                return str(error)
+        return None
+
+    def _bad_bars(self, market: str) -> str | None:
+        from forven_core.strategies.language import parse
+        from gauntlet.history import History
+        from gauntlet.screen import quick_screen
+        from gauntlet.subject import Subject
+
+        store, config = self._notebook.store, self._notebook.config
+        info = store.markets.info(market)
+        if market not in self._faults or self._faults[market][0] != info:
+            history = History([store.markets.open_bars(market)], config.costs)
+            quality = quick_screen(Subject(parse("long_entry = False"), history, config.gauntlet))[0]
+            self._faults[market] = info, None if quality.passed else quality.reason
+        return self._faults[market][1]
+
+
+def _too_short(info: MarketInfo) -> str | None:
+    if info.sealed_years >= 1:
+        return None
+    return (
+        f"{info.name} needs more data: {info.sealed_years * 365:,.0f} days are sealed, and a verdict needs a year. "
+        + (
+            f"Import {math.ceil((1 - info.sealed_years) * 366)} more days of bars."
+            if info.seal_fixed
+            else "Import three years of bars or more."
+        )
+    )
+
+
+def _spent(store: Store, info: MarketInfo) -> str:
+    until = (store.looks.seen_until(info.name) or info.last_time) + YEAR_SECONDS
+    return (
+        f"{info.name} needs new data: its sealed bars have had {info.looks} looks. Import bars up to "
+        f"{iso(until)[:10]} or later, then run `forven data reseal {shlex.quote(info.name)}`."
+    )

@@ -1,0 +1,137 @@
+"""The four specialists. They do the brain's tasks and hand back results; none moves a stage or queues a task."""
+
+from datetime import UTC, datetime, time
+from typing import TYPE_CHECKING
+
+from daemon.research.crucibles import Crucible, Idea, Origin, digest
+from daemon.research.decay import decay
+from daemon.research.entrants import State
+from daemon.research.ideas import Proposal, detailed, next_proposal
+from daemon.research.notebook import Notebook
+from daemon.research.ports import Lab
+from daemon.research.rationing import has_looks, open_record
+from daemon.research.skills import OPEN_SEARCH
+from daemon.research.tasks import Task
+from forven_core.errors import ForvenError, StrategyError
+from forven_core.store import StrategyRecord
+from forven_core.strategies.language import parse
+from forven_core.strategies.loading import open_markets
+from gauntlet.history import History
+from gauntlet.screen import MIN_TRADES
+
+if TYPE_CHECKING:
+    from daemon.research.authoring import Author
+
+_WRITTEN = "written"
+
+
+class QuantResearcher:
+    def __init__(self, notebook: Notebook, lab: Lab, author: "Author | None") -> None:
+        self._notebook, self._lab, self._author = notebook, lab, author
+
+    def propose(self, task: Task) -> Proposal | None:
+        own = next_proposal(self._notebook, self._lab, task.subject)
+        first = (
+            OPEN_SEARCH not in self._notebook.crucibles.sources_on(task.subject)
+            and own
+            and own.source == OPEN_SEARCH
+        )
+        if self._author and not first and (idea := self._author.propose(task, task.subject)):
+            return Proposal(idea, self._author.name)
+        return own
+
+    def refine(self, task: Task, crucible: Crucible) -> Idea:
+        own = detailed(self._notebook, crucible)
+        return (self._author and self._author.refine(task, crucible, own.markets)) or own
+
+
+class StrategyDeveloper:
+    def __init__(self, notebook: Notebook, lab: Lab, author: "Author | None") -> None:
+        self._notebook, self._lab, self._author = notebook, lab, author
+
+    def develop(self, task: Task, crucible: Crucible) -> str | None:
+        """Enters any written rule for screening, and returns the finalist of the crucible's next search."""
+        if task.progress != _WRITTEN:
+            self._write(task, crucible)
+        seed = int(digest(self._notebook.settings.seed, crucible.id, crucible.attempts), 16) % 2**32
+        return self._lab.search(crucible.markets, crucible.scope, seed)
+
+    def _write(self, task: Task, crucible: Crucible) -> None:
+        # Whoever published an idea may have fitted it to any bar that had closed by the time it was harvested.
+        seen = crucible.created_at if crucible.origin is Origin.HARVEST else None
+        if crucible.rule and not crucible.attempts:
+            origin = "archetype" if crucible.origin is Origin.AGENT else crucible.origin
+            try:
+                self._enter(task, crucible, crucible.rule, origin, seen)
+            except ForvenError as error:
+                self._notebook.store.events.add(
+                    "crucible", f"Its rule was not entered. {error}", subject=crucible.id
+                )
+        elif self._author:
+            trained = self._notebook.settings.model_trained_until
+            known = int(datetime.combine(trained, time.max, UTC).timestamp()) if trained else 0
+            # It is told how rules fared on the open bars.
+            known = max(known, seen or 0, self._notebook.store.markets.open_until(crucible.markets) - 1)
+            self._author.write(
+                task, crucible, lambda source: self._enter(task, crucible, source, "model", known)
+            )
+        self._notebook.tasks.mark(task, _WRITTEN)
+
+    def _enter(
+        self, task: Task, crucible: Crucible, source: str, origin: str, seen_until: int | None
+    ) -> None:
+        notebook, store, costs = self._notebook, self._notebook.store, self._notebook.config.costs
+        rule = parse(source)
+        trades = History(open_markets(store, crucible.markets, rule), costs).run(rule).trades
+        if trades < MIN_TRADES:
+            raise StrategyError(
+                f"It makes {trades} trades on the open bars, and needs {MIN_TRADES}. Loosen its entry."
+            )
+        if not rule.hypothesis:
+            rule = parse(f"{crucible.claim!r}\n{rule.source}")
+        with notebook.transaction():
+            # Quoting a text that the workspace already held shows it no bars, and must not cost it its sealed ones.
+            if store.database.row("SELECT 1 FROM versions WHERE version = ?", rule.version):
+                seen_until = None
+            stored = store.strategies.add(
+                rule.source, rule.version, crucible.markets, costs, origin=origin, seen_until=seen_until
+            )
+            if not notebook.entrants.add(stored.id, crucible.id, State.NEW):
+                raise StrategyError("That strategy has been tried before. Write another.")
+            notebook.tasks.mark(task, _WRITTEN)
+
+
+class SimulationAgent:
+    def __init__(self, notebook: Notebook, lab: Lab) -> None:
+        self._notebook, self._lab = notebook, lab
+
+    def screen(self, task: Task) -> str:
+        return self._lab.screen(task.subject)
+
+    def judge(self, task: Task) -> bool:
+        """False if the ration has run out since the task was queued."""
+        notebook, store = self._notebook, self._notebook.store
+        markets, stamp = store.strategies.get(task.subject).markets, notebook.data_stamp()
+        # A look is written before it is computed. Finishing one that a crash cut short, on the same bars, is free.
+        begun = task.progress == stamp and any(
+            look.strategy_id == task.subject for look in store.looks.list(markets[0])
+        )
+        if not (begun or has_looks(notebook, markets)):
+            return False
+        notebook.tasks.mark(task, stamp)
+        self._lab.judge(task.subject)
+        return True
+
+
+class RiskManager:
+    def __init__(self, notebook: Notebook) -> None:
+        self._notebook = notebook
+
+    def review(self, strategy: StrategyRecord) -> str | None:
+        """Why the strategy should retire, or None."""
+        store = self._notebook.store
+        forward = store.forward.get(strategy.id, strategy.stage)
+        if forward is None:
+            return None
+        past = open_record(store, strategy)
+        return decay(forward, past.skill_sharpe, abs(past.drawdown), self._notebook.settings)

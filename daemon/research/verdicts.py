@@ -1,0 +1,64 @@
+"""Reads stored evidence into the state of entrants and crucibles. From a look, it takes only the verdict."""
+
+from daemon.research.crucibles import Status
+from daemon.research.decisions import Action
+from daemon.research.entrants import Entrant, State
+from daemon.research.notebook import Notebook
+from daemon.research.skills import Lesson
+from forven_core.store import Stage, Store
+from gauntlet.checks import first_fault
+
+MAX_FRUITLESS = 3
+JUDGED = (State.CERTIFIED, State.REJECTED, State.INCONCLUSIVE)
+_LESSONS = {
+    State.WAITING: Lesson.FINALIST,
+    State.CERTIFIED: Lesson.CERTIFIED,
+    State.REJECTED: Lesson.REJECTED,
+}
+
+
+def standing(store: Store, strategy_id: str) -> tuple[State, str]:
+    """What the evidence says of a strategy, with a note that quotes only open bars."""
+    history = store.evidence.history(strategy_id)
+    if looked := [each for each in history if each.look]:
+        return State(looked[-1].verdict), ""
+    checks = [check for each in history[-1:] for check in each.checks if check.name != "sealed_history"]
+    if fault := first_fault(checks):
+        return State.FELL if fault.decided else State.HELD, fault.reason
+    if (stage := store.strategies.get(strategy_id).stage) not in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
+        return State.PASSED_OVER, f"It has been moved to {stage}."
+    return State.WAITING if any(check.name == "confirmation" for check in checks) else State.NEW, ""
+
+
+def record_state(notebook: Notebook, entrant: Entrant, state: State, note: str) -> None:
+    """Stores the state, with all that follows for its skills and its crucible."""
+    with notebook.transaction():
+        notebook.entrants.move(entrant.strategy_id, state, note, notebook.hold_stamp())
+        if state in _LESSONS:
+            notebook.learn(entrant.crucible_id, _LESSONS[state], entrant.strategy_id)
+        close_attempt(notebook, entrant.crucible_id)
+
+
+def close_attempt(notebook: Notebook, crucible_id: str) -> None:
+    """An attempt ends when a strategy is certified, or else when none is left to test: then it was fruitless."""
+    states = {each.state for each in notebook.entrants.of(crucible_id)}
+    if State.CERTIFIED in states:
+        notebook.crucibles.move(crucible_id, Status.PROVEN)
+        notebook.decisions.settle(Action.DEVELOP, crucible_id, "certified")
+    elif notebook.crucibles.get(crucible_id).status is Status.TESTING and not states & {
+        State.NEW,
+        State.WAITING,
+    }:
+        count_fruitless(notebook, crucible_id, Status.ACTIVE, "")
+        notebook.learn(
+            crucible_id, Lesson.FRUITLESS, f"{crucible_id} {notebook.crucibles.get(crucible_id).attempts}"
+        )
+
+
+def count_fruitless(notebook: Notebook, crucible_id: str, status: Status, note: str) -> None:
+    """The crucible takes `status`, unless it is now to be parked."""
+    notebook.decisions.settle(Action.DEVELOP, crucible_id, "fruitless")
+    if notebook.crucibles.tally(crucible_id, fruitless=1).fruitless >= MAX_FRUITLESS:
+        status, note = Status.PARKED, f"{MAX_FRUITLESS} attempts were fruitless. {note}".rstrip()
+        notebook.decisions.record(Action.PARK, crucible_id, note, "parked")
+    notebook.crucibles.move(crucible_id, status, note, notebook.hold_stamp())

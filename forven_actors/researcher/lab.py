@@ -1,0 +1,59 @@
+"""Searches and the gauntlet, as the research loop asks for them."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from daemon.research.ports import BusyError
+from evolution.ground import Ground
+from evolution.progress import Progress
+from forven_actors.candidates import tuned_case
+from forven_actors.judging import run_gauntlet
+from forven_actors.laboratory import Laboratory
+from forven_core.config import Indicator, Scope
+from forven_core.errors import ForvenError
+from forven_core.store import Stage
+from gauntlet.checks import first_fault
+from gauntlet.examination import prepare
+from gauntlet.judge import Case
+from gauntlet.screen import quick_screen
+
+
+class HiveLab:
+    def __init__(self, hive: Laboratory) -> None:
+        self._hive, self._store, self._config = hive, hive.store, hive.config
+
+    def search(self, markets: Sequence[str], scope: Scope, seed: int) -> str | None:
+        try:
+            self._hive._runtime.connect()
+        except ForvenError as error:
+            raise BusyError(str(error)) from error
+        return self._hive.research(markets, seed=seed, scope=scope, look=False, report=False).finalist
+
+    def screen(self, strategy_id: str) -> str:
+        case = Case(self._store, strategy_id, self._config.gauntlet)
+        if self._is_untried(case):
+            checks = quick_screen(case.subject)
+            if not first_fault(checks):
+                best, checks = prepare(case.subject, tune=True)
+                case = tuned_case(self._store, case, best)
+            if self._is_untried(case):
+                case.close(checks)
+        return case.stored.id
+
+    def judge(self, strategy_id: str) -> None:
+        # Not the hive's own method, which would judge it at today's costs, and so as another strategy.
+        run_gauntlet(strategy_id, config=self._config.gauntlet, store=self._store)
+
+    def leading_indicators(self, market: str) -> list[Indicator]:
+        ground = Ground([self._store.markets.open_bars(market)], self._config.costs, self._config.evolution)
+        saved = self._store.checkpoints.load(f"population {ground.question}")
+        progress = Progress(**saved["progress"]) if saved else None
+        if not progress or not progress.elites or progress.seen_until > ground.last_bar:
+            return []
+        genes = max(progress.elites, key=lambda elite: elite.merit).genome.split()
+        return [name for name in get_args(Indicator) if any(gene.startswith(name) for gene in genes)]
+
+    def _is_untried(self, case: Case) -> bool:
+        """New evidence would replace the verdict of one that has been judged."""
+        looked = any(each.look for each in self._store.evidence.history(case.stored.id))
+        return not looked and case.stored.stage in (Stage.QUICK_SCREEN, Stage.GAUNTLET)
