@@ -14,6 +14,11 @@ ERRORS = {
     "finished": (-2011, "Unknown order sent."),
     "expired": (-1021, "Timestamp for this request is outside of the recvWindow."),
 }
+SPOT_ERRORS = ERRORS | {
+    "step": (-1013, "Filter failure: LOT_SIZE"),
+    "minimum": (-1013, "Filter failure: NOTIONAL"),
+    "passed": (-2010, "Stop price would trigger immediately."),
+}
 _ACTIONS = {"POST": "place", "GET": "look_up", "DELETE": "cancel"}
 _TOPICS = {
     "exchangeInfo": "markets",
@@ -37,7 +42,7 @@ class BinanceFormat:
         return _ACTIONS[request.method] if request.topic in ("order", "algoOrder") else _TOPICS[request.topic]
 
     def rejection(self, topic, word):
-        code, message = ERRORS[word]
+        code, message = (SPOT_ERRORS if self.books.spot else ERRORS)[word]
         return 400, {"code": code, "msg": message}
 
     def markets(self, _):

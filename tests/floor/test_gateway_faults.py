@@ -66,7 +66,7 @@ def guesses_missing_trades(patch):
 @pytest.mark.parametrize("flaw", [resends, trusts_not_found, guesses_missing_trades])
 def test_the_schedules_catch_a_flawed_gateway(new_home, monkeypatch, flaw):
     flaw(monkeypatch)
-    with pytest.raises(AssertionError, match="twice|lost|differ|reconciliation"):
+    with pytest.raises(AssertionError, match=r"twice|two stops|lost|differ|reconciliation"):
         for seed in range(100):
             run_schedule(seed, new_home())
 

@@ -63,10 +63,13 @@ def test_a_spot_stop_is_cancelled_to_free_the_coins_for_an_exit(spot):
     assert (spot.sent(), spot.resting()) == ([1, D("-0.99")], [])
 
 
-def test_a_stop_that_the_price_has_passed_closes_its_agents(perpetual):
-    perpetual.exchange.cue("place", None, lambda: perpetual.books.move("BTC", 94))
-    status = perpetual.want("a", 1, 95)
-    assert (perpetual.sent(), [each.reason for each in status.closed]) == ([1, -1], ["stop"])
+@pytest.mark.parametrize("account", ["hyperliquid", "binance", "binance-spot"])
+def test_a_stop_that_the_price_has_passed_closes_its_agents(open_rig, account):
+    rig = open_rig(account)
+    rig.books.fee_rate = D(0)
+    rig.exchange.cue("place", None, lambda: rig.books.move("BTC", 94))
+    status = rig.want("a", 1, 95)
+    assert (rig.sent(), [each.reason for each in status.closed]) == ([1, -1], ["stop"])
 
 
 def test_a_stop_cancelled_by_hand_is_put_back(rig):
