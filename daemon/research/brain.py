@@ -139,7 +139,8 @@ class Brain:
         with notebook.transaction():
             state, note = standing(notebook.store, task.subject)
             if tried and state is State.WAITING:
-                state, note = State.HELD, "Too few bars are sealed for it."
+                # With no look taken, the reason can only speak of open bars and missing data.
+                state, note = State.HELD, notebook.store.evidence.history(task.subject)[-1].reason
             record_state(notebook, self._entrant(task.subject), state, note)
             outcome = state if state in JUDGED else "no look was taken"
             notebook.decisions.settle(Action.LOOK, task.subject, outcome)

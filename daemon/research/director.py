@@ -27,7 +27,7 @@ _DIRECT = (
     f"is stuck. Doing nothing is often right. End with a short account of what you did and why. {_DATA}"
 )
 _DRIVE = (
-    "You steer one trading agent through its phases with the tools given. Begin with report_status, make only "
+    "You steer one trading agent through its phases with the tools given. Make only "
     f"the moves that the goal needs, and end with a short account. {_DATA}"
 )
 

@@ -53,8 +53,11 @@ def staff(notebook: Notebook, swarm: Swarm) -> list[str]:
         if store.evidence.certificate_fault(strategy.id):
             continue
         try:
-            if agent_id := swarm.staff(strategy.id, notebook.settings.paper_capital):
-                notebook.decisions.record(Action.STAFF, strategy.id, "It is approved for paper.", agent_id)
+            with notebook.transaction():
+                if agent_id := swarm.staff(strategy.id):
+                    notebook.decisions.record(
+                        Action.STAFF, strategy.id, "It is approved for paper.", agent_id
+                    )
         except ForvenError as error:
             refusals.append(f"{strategy.id} has no agent yet. {error}")
     return refusals

@@ -1,6 +1,6 @@
 """The loop's jobs, and the stored record from which their schedule is rebuilt at each start."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -55,7 +55,9 @@ class JobLog:
     def get(self, id: str) -> JobInfo:
         """A job that has never run, was cut short or has missed its turn is due now, and only once."""
         check_job(id)
-        row = dict(self._database.row("SELECT * FROM research_jobs WHERE id = ?", id) or {"id": id})
+        row: dict[str, Any] = dict(
+            self._database.row("SELECT * FROM research_jobs WHERE id = ?", id) or {"id": id}
+        )
         now, every = (
             int(self._notebook.store.clock.now()),
             60 * (JOBS[id].minutes or self._notebook.settings.pace.minutes),

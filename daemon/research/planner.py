@@ -46,7 +46,9 @@ class Planner:
         trust = notebook.skills.confidences()
 
         def promise(crucible: Crucible) -> float:
-            return fmean(trust[name].confidence for name in skills_of(crucible.scope)) / 2**crucible.fruitless
+            return fmean(trust[name].confidence for name in skills_of(crucible.scope)) / (
+                1 << crucible.fruitless
+            )
 
         refined = [each for each in self._ready() if each.refined]
         for crucible in sorted(

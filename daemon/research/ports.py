@@ -33,12 +33,14 @@ class Lab(Protocol):
 
 
 class Swarm(Protocol):
-    def staff(self, strategy_id: str, capital: float) -> str | None:
+    def staff(self, strategy_id: str) -> str | None:
         """Spawns an agent for the strategy and returns its id; None if it has ever had one."""
 
     def overview(self) -> dict[str, Any] | None:
         """Agents, regimes, leading markets and directives, as JSON values; None with no agents."""
 
-    def direct(self, directive: "Directive") -> None: ...
+    def direct(self, directive: "Directive") -> None:
+        """It starts at the swarm's own present time, and lasts as long as it says."""
 
-    def agent_tools(self, agent_id: str) -> Sequence["BaseTool"]: ...
+    def agent_tools(self, agent_id: str) -> Sequence["BaseTool"]:
+        """Those that a model may use."""

@@ -87,6 +87,7 @@ class Preflight:
     def _bad_bars(self, market: str) -> str | None:
         from forven_core.strategies.language import parse
         from gauntlet.history import History
+        from gauntlet.judge import unfunded
         from gauntlet.screen import quick_screen
         from gauntlet.subject import Subject
 
@@ -95,7 +96,8 @@ class Preflight:
         if market not in self._faults or self._faults[market][0] != info:
             history = History([store.markets.open_bars(market)], config.costs)
             quality = quick_screen(Subject(parse("long_entry = False"), history, config.gauntlet))[0]
-            self._faults[market] = info, None if quality.passed else quality.reason
+            fault = unfunded([store.markets.load(market)], None) if quality.passed else quality
+            self._faults[market] = info, fault.reason if fault else None
         return self._faults[market][1]
 
 

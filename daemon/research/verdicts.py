@@ -10,6 +10,7 @@ from gauntlet.checks import first_fault
 
 MAX_FRUITLESS = 3
 JUDGED = (State.CERTIFIED, State.REJECTED, State.INCONCLUSIVE)
+_LACKS = ("sealed_history", "funding_history")  # they put off a look, and say nothing of the rule
 _LESSONS = {
     State.WAITING: Lesson.FINALIST,
     State.CERTIFIED: Lesson.CERTIFIED,
@@ -22,7 +23,7 @@ def standing(store: Store, strategy_id: str) -> tuple[State, str]:
     history = store.evidence.history(strategy_id)
     if looked := [each for each in history if each.look]:
         return State(looked[-1].verdict), ""
-    checks = [check for each in history[-1:] for check in each.checks if check.name != "sealed_history"]
+    checks = [check for each in history[-1:] for check in each.checks if check.name not in _LACKS]
     if fault := first_fault(checks):
         return State.FELL if fault.decided else State.HELD, fault.reason
     if (stage := store.strategies.get(strategy_id).stage) not in (Stage.QUICK_SCREEN, Stage.GAUNTLET):

@@ -1,4 +1,4 @@
-"""`forven daemon`, `scheduler` and `crucibles`. Only a search or an agent starts Ray."""
+"""`forven daemon`, `scheduler` and `crucibles`. Only a search, or a model that directs agents, starts Ray."""
 
 import threading
 from collections.abc import Iterator

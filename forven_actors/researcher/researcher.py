@@ -9,19 +9,20 @@ from daemon.research.results import DaemonRun, JobRun
 from daemon.research.schedule import Schedule
 from forven_actors.controller import HiveController
 from forven_actors.researcher.lab import HiveLab
+from forven_actors.researcher.swarm_link import SwarmLink
 
 if TYPE_CHECKING:
     from daemon.models.language_model import LanguageModel
 
 
 class Researcher:
-    """Uses the model that the environment names, if any. Ray starts when a search or an agent first needs it.
+    """Uses the model that the environment names, if any. Ray starts when a search or the model first needs it.
 
     `desk` has the operator's actions. `heard` is told of each scheduled run.
     """
 
     def __init__(self, hive: HiveController, heard: Callable[[JobRun], None] = lambda run: None) -> None:
-        self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), None, _model(hive))
+        self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), SwarmLink(hive), _model(hive))
         self._schedule = Schedule(self._loop, heard)
         self.desk = self._loop.desk
 

@@ -53,7 +53,6 @@ class ResearchConfig(Model):
     seed: int = Field(0, ge=0, le=2**32 - 1)
     looks_per_seal: int = Field(MAX_LOOKS_A_SEAL, ge=0, le=MAX_LOOKS_A_SEAL)
     auto_approve_promotions: bool = Field(False, description="For paper only.")
-    paper_capital: float = Field(5000, gt=0, le=1e12, description="Asked for each agent that it spawns.")
     retire_below_sharpe: float = Field(0.5, ge=-10, le=10)
     retire_drawdown: float = Field(0.25, gt=0, le=1)
     model_trained_until: date | None = Field(None, description="The last day that the model may know of.")

@@ -1,0 +1,86 @@
+"""The swarm, as the research loop and its model may use it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from forven_actors.cluster import fetch
+from forven_actors.controller import HiveController
+from forven_core.errors import ForvenError
+from swarm import memory
+from swarm.directives import Directive, DirectiveBoard
+from swarm.factory import AgentFactory
+from swarm.phases import Phase, parse_phase
+from swarm.roster import Roster
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+    from swarm.coordinator import SwarmCoordinator
+
+# Named one by one, so that a new tool is not handed to a model unawares. None trades or reads a price past the seal.
+MODEL_TOOLS = (
+    "transition_phase", "submit_proposal", "report_status", "get_hive_directives", "share_insight", "query_knowledge",
+    "discover_markets", "market_detail", "compute_hurst_exponent", "build_signals", "kelly_sizing",
+    "backtest", "bootstrap_sharpe_tool", "simulate_portfolio",
+    "run_deflated_sharpe", "run_walk_forward", "run_cpcv_pbo", "run_bootstrap_robustness", "run_structural_validation",
+)  # fmt: skip
+_SHOWN = {"id", "family", "markets", "stage", "phase", "certified", "fitness", "needs"}
+
+
+class SwarmLink:
+    def __init__(self, hive: HiveController) -> None:
+        self._hive, self._store = hive, hive.store
+
+    def staff(self, strategy_id: str) -> str | None:
+        """It starts no process: a running hive takes the agent up from the store."""
+        with self._store.database.transaction():
+            if any(each.strategy_id == strategy_id for each in self._hive.agents(retired=True)):
+                return None
+            return AgentFactory(self._store, self._hive.config, by_operator=False).from_stored(strategy_id).id
+
+    def overview(self) -> dict[str, Any] | None:
+        if not (agents := self._hive.agents()):
+            return None
+        board = DirectiveBoard()
+        if state := self._store.control.get(memory.DIRECTIVES):
+            board.restore(state)
+        markets = sorted({name for agent in agents for name in agent.markets})
+        return {
+            "agents": [agent.model_dump(mode="json", include=_SHOWN) for agent in agents],
+            "regimes": {name: board.regimes.regime(name) for name in markets},
+            "leads": [{"leader": lead.leader, "follower": lead.follower} for lead in board.leads],
+            "directives": [
+                {name: each[name] for name in ("effect", "market", "side", "scale")}
+                for each in board.state()["directives"]
+            ],
+            "halted": self._store.control.halted() is not None,
+        }
+
+    def direct(self, directive: Directive) -> None:
+        fetch(self._hive.swarm.coordinator.actor.__ray_call__.remote(post, directive))
+
+    def agent_tools(self, agent_id: str) -> Sequence["BaseTool"]:
+        from swarm.tools import langchain_tools
+
+        tools = langchain_tools(partial(self._use, Roster(self._store).living(agent_id).id))
+        return [tool for tool in tools if tool.name in MODEL_TOOLS]
+
+    def _use(self, agent_id: str, name: str, arguments: Mapping[str, Any]) -> Any:
+        if name == "transition_phase" and parse_phase(str(arguments.get("new_phase"))) is Phase.RETIRING:
+            raise ForvenError(
+                "Retiring closes positions, so a model may not ask for it. Use report_status to say why."
+            )
+        return self._hive.swarm.use_tool(agent_id, name, arguments)
+
+
+def post(coordinator: "SwarmCoordinator", directive: Directive) -> None:
+    """Runs in the coordinator, whose board holds the directives and whose time is that of the latest bar."""
+    dispatcher = coordinator._dispatcher
+    now, state = dispatcher.now(), dispatcher.board.state()
+    timed = directive._replace(issued_at=now, expires_at=now + directive.expires_at - directive.issued_at)
+    state["directives"].append(timed._asdict())
+    with dispatcher.store.database.transaction():
+        dispatcher.store.control.set(memory.DIRECTIVES, state)
+        dispatcher.store.events.add("directive", directive.reason, subject=directive.market)
+    dispatcher.board.restore(state)

@@ -1,0 +1,128 @@
+"""Crucibles, modes, the budget, holds and skills."""
+
+import sqlite3
+from dataclasses import replace
+
+import pytest
+from research_bench import hourly, in_turn, staged, thesis
+
+from daemon.research.crucibles import Idea
+from daemon.research.skills import Lesson
+from daemon.research.tasks import Kind
+from forven_core.errors import ForvenError
+from forven_core.markets.generated import noise_market
+
+
+def test_observe_does_nothing_even_with_work_queued(store):
+    loop, lab = staged(store)
+    loop.desk.research_again(loop.desk.add(thesis("rsi")).crucible.id)
+    store.control.set_mode("observe")
+    before = store.events.last_id()
+    run = loop.run(3)
+    assert (run.crucibles_created, lab.searches, store.events.last_id()) == (0, [], before)
+    assert {job.status for job in run.jobs} == {"frozen"}
+
+
+def test_semi_invents_nothing_and_parks_after_three_fruitless_attempts(store):
+    store.control.set_mode("semi")
+    loop, lab = staged(store)
+    added = loop.desk.add(Idea(claim="Oversold bitcoin bounces in an uptrend")).crucible
+    assert loop.run(6).crucibles_created == 0
+    crucible = loop.desk.crucible(added.id).crucible
+    assert (crucible.status, crucible.attempts, crucible.markets) == ("parked", 3, ["BTC"])
+    assert len({seed for _, seed in lab.searches}) == 3
+    searched = lab.searches[0][0].thesis
+    assert (set(searched.indicators), searched.regime) == ({"move", "rsi", "stochastic", "zscore"}, "rising")
+
+    assert [loop.desk.research_again(added.id).created for _ in range(2)] == [True, False]
+    loop.run(5)
+    assert len({seed for _, seed in lab.searches}) == 6
+
+
+def test_a_thesis_is_stored_once_however_it_is_written(store):
+    store.control.set_mode("semi")
+    loop, _ = staged(store)
+    first = loop.desk.add(thesis("rsi", "move")).crucible
+    again = loop.desk.add(thesis("move", "rsi", "rsi", claim="Other words."))
+    assert (again.created, again.crucible.id) == (False, first.id)
+    claims = ("Breakouts run on.", "  BREAKOUTS, run on!", "A new high draws buyers.")
+    assert [loop.desk.add(Idea(claim=claim)).created for claim in claims] == [True, False, True]
+    assert loop.run(1).crucibles == {"active": 2, "duplicate": 1}
+
+
+def test_the_database_itself_refuses_a_second_open_task(store):
+    task, _ = staged(store)[0].desk.notebook.tasks.queue(Kind.DEVELOP, "a")
+    with pytest.raises(sqlite3.IntegrityError):
+        store.database.insert("research_tasks", kind=task.kind, subject="a", status="open")
+
+
+@pytest.mark.parametrize(
+    ("idea", "expected"),
+    [
+        (Idea(claim=" ?! "), "Say in words"),
+        (thesis("rsi", market="BTX"), "Did you mean 'BTC'"),
+        (thesis("rsi", rule="import os"), "line 1"),
+        (Idea(claim="a", scope={"thesis": {"timeframe": "soon"}}), "not a timeframe"),
+        (Idea(claim="a", scope={"inputs": ["VIX"]}), "no market or series 'VIX'"),
+    ],
+)
+def test_a_bad_thesis_is_refused_whole(store, idea, expected):
+    desk = staged(store)[0].desk
+    with pytest.raises(ForvenError, match=expected):
+        desk.add(idea)
+    assert desk.crucibles().total == 0
+
+
+def test_one_budget_covers_proposals_and_searches_and_renews_each_day(store):
+    loop, _ = staged(store, daily_budget=6)
+    run = loop.run(8)
+    assert (run.crucibles_created, run.searches, run.budget_left) == (3, 3, 0)
+    store.clock.time += 86_400
+    run = loop.run(8)
+    assert run.crucibles_created + run.searches == 6
+
+
+def test_theses_start_with_an_open_search_then_the_archive_then_trusted_skills(store):
+    loop, lab = staged(store)
+    lab.leading = ["wicks"]
+    loop.desk.notebook.skills.learn(["calendar"], Lesson.CERTIFIED, "elsewhere")
+    loop.run(1)
+    assert [each.source for each in loop.desk.crucibles().crucibles] == ["calendar", "archive", "open_search"]
+    assert lab.searches[0][0].thesis.indicators == ["hour", "weekday"]
+
+
+def test_a_rejection_lowers_its_skill_once(store):
+    store.control.set_mode("semi")
+    loop, _ = staged(store, in_turn(hourly(3)))
+    loop.desk.add(thesis("hour"))
+    trust = {each.skill: each.confidence for each in loop.run(5).skills}
+    # One finalist for it; one rejection and three fruitless attempts against.
+    assert trust.pop("calendar") == pytest.approx((1 + 0.5) / (2 + 0.5 + 1.5 + 3 * 0.25))
+    assert set(trust.values()) == {0.5}
+
+
+def test_a_short_market_is_held_for_free_until_its_bars_arrive(store):
+    store.control.set_mode("semi")
+    whole = noise_market("NEW", 5, years=4, bar_seconds=86_400)
+    store.markets.add(replace(whole, bars=whole.bars[:400]))
+    loop, lab = staged(store)
+    loop.desk.add(thesis("rsi", market="NEW"))
+    run = loop.run(3)
+    assert (run.crucibles, run.budget_left, lab.searches) == ({"held": 1}, 60, [])
+    assert not store.markets.info("NEW").seal_fixed
+    (event,) = store.events.list(kind="needs_data")
+    assert "NEW needs more data: 140 days are sealed" in event.message
+    store.markets.add(whole)
+    assert loop.run(1).searches == 1
+
+
+def test_a_failing_search_is_tried_three_times_and_then_set_aside(store):
+    def refuse(scope, seed):
+        raise ForvenError("An island died.")
+
+    store.control.set_mode("semi")
+    loop, lab = staged(store, refuse)
+    loop.desk.add(thesis("rsi"))
+    run = loop.run(6)
+    assert (len(lab.searches), run.crucibles) == (3, {"held": 1})
+    assert "An island died." in run.errors[0]
