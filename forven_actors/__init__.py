@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from forven_core.config import HiveConfig as HiveConfig
     from forven_core.config import Scope as Scope
     from forven_core.errors import ForvenError as ForvenError
+    from pheromone.channels import PheromoneChannel as PheromoneChannel
 
 _MODULES = {
     "AutonomyMode": "forven_core.config",
@@ -20,6 +21,7 @@ _MODULES = {
     "ForvenError": "forven_core.errors",
     "HiveConfig": "forven_core.config",
     "HiveController": "forven_actors.controller",
+    "PheromoneChannel": "pheromone.channels",
     "Scope": "forven_core.config",
     "backtest": "forven_actors.backtesting",
 }

@@ -1,17 +1,49 @@
 """The hive, as scripts, the command and the server use it."""
 
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from forven_actors.laboratory import Laboratory
+from forven_actors.results import Reporter
+from forven_actors.swarming.remembered import remember
+from forven_actors.swarming.replay_result import Replay, ReplayPlan
+from forven_core.config import HiveConfig
+from forven_core.config_file import validated
 from forven_core.markets.bars import Market
-from forven_core.store import MarketInfo
+from forven_core.store import MarketInfo, Store
+from swarm import memory
+from swarm.books import Books
+from swarm.factory import resolve_markets
+from swarm.kill_chain import KillChain, Trip
+from swarm.knowledge import KnowledgeGraph
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+    from forven_actors.swarming.actors import Swarm
+    from swarm.coordinator import SwarmCoordinator
+    from swarm.imprint import StoredImprint
 
 
 class HiveController(Laboratory):
     """Starts Ray when it is first needed, and stops it on `close`, or when the process ends."""
 
+    def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
+        super().__init__(config, progress)
+        self.knowledge = KnowledgeGraph(self.store)
+        self._starting = threading.Lock()
+        self._running: Swarm | None = None
+
     def close(self) -> None:
+        """Agents keep their positions, and the next hive in this workspace carries on with them."""
         self._runtime.close()
 
     def __enter__(self) -> Self:
@@ -28,3 +60,103 @@ class HiveController(Laboratory):
             replace(source, name=name) if isinstance(source, Market) else read_source(source, name).market
         )
         return self.store.markets.add(market)
+
+    @property
+    def swarm(self) -> "Swarm":
+        """The running actors, started on first use."""
+        with self._starting:
+            self._runtime.connect()
+            if self._running is None:
+                from forven_actors.swarming.actors import Swarm
+
+                remember(self.store, self.config)
+                self._running = Swarm(self.store.home, self.config)
+                self._runtime.on_close(self._running.stop)
+            return self._running
+
+    @property
+    def coordinator(self) -> "SwarmCoordinator":
+        return cast("SwarmCoordinator", self.swarm.coordinator)
+
+    @property
+    def pheromone(self) -> memory.KeptField:
+        return cast(memory.KeptField, self.swarm.field)
+
+    def spawn_agent(
+        self, strategy: str | Path, markets: Sequence[str] | None = None, capital: float | None = None
+    ) -> AgentInfo:
+        """From an archetype, an agent to clone, a stored id, or a strategy's file or text.
+
+        It trades the bars that arrive from now on. Capital over a limit is clamped, with a warning.
+        """
+        from forven_actors.swarming.spawning import spawn
+
+        self._runtime.own()
+        agent = spawn(self.store, self.config, strategy, markets, capital)
+        if agent.notice:
+            warnings.warn(agent.notice, stacklevel=2)
+        self.swarm.coordinator.actor.muster.remote()
+        return agent
+
+    def agents(self, retired: bool = False) -> list[AgentInfo]:
+        """The living, eldest first, each with its stage and its positions, stops and targets."""
+        return Roster(self.store).agents(retired)
+
+    def trades(self, agent_id: str) -> list[dict[str, Any]]:
+        return Books(self.store).trades(Roster(self.store).get(agent_id).id)
+
+    def advance(self) -> list[str]:
+        """Hand every agent the stored bars that it has not seen, and name those that had any."""
+        return self.coordinator.advance()
+
+    def retire(self, agent_id: str, reason: str = "The operator retired it.") -> AgentInfo:
+        return self.coordinator.retire(agent_id, reason)
+
+    def use_tool(self, agent_id: str, name: str, **arguments: Any) -> Any:
+        return self.swarm.use_tool(agent_id, name, arguments)
+
+    def tools(self, agent_id: str) -> list["BaseTool"]:
+        """This agent's tools, for a language model."""
+        from swarm.tools import langchain_tools
+
+        return langchain_tools(partial(self.swarm.use_tool, Roster(self.store).living(agent_id).id))
+
+    def kill_chain(self) -> KillChain:
+        """A copy of it as it stands: its `step`, its `trips` and the last `criticality`."""
+        return memory.kill_chain(self.store, self.config)
+
+    def reset_trips(self) -> list[Trip]:
+        """Clear the kill chain, and give the trips that were in force. For a person to call."""
+        return memory.reset_trips(self.store, self.config)
+
+    def imprint(self, fills: Any, market: str, **options: Any) -> "StoredImprint":
+        """Learn a rule from a file or frame of your fills. Its id, or the archetype `copy`, spawns it."""
+        from swarm.imprint import imprint
+
+        return imprint(self.store, fills, market, costs=self.config.costs, **options)
+
+    def replay(self, markets: Sequence[str] | None = None, *, report: bool = True, **plan: Any) -> Replay:
+        """Run a whole swarm over history, apart from this hive's agents. `plan` takes the fields of ReplayPlan."""
+        from forven_actors.swarming import replaying
+
+        names = [markets] if isinstance(markets, str) else list(markets or ())
+        asked = validated(ReplayPlan, plan | {"markets": names}, "In the replay")
+
+        @contextmanager
+        def start(scratch: Store, config: HiveConfig) -> Iterator["SwarmCoordinator"]:
+            self._runtime.connect()  # only now, so that bad input is refused without a cluster
+            with replaying.on_actors(scratch, config) as coordinator:
+                yield coordinator
+
+        self._runtime.own()
+        result = replaying.replay(self.store, self.config, asked, start, self._progress)
+        if not report:
+            return result
+        from forven_actors.swarming.replay_page import with_page
+
+        return with_page(self.store, result)
+
+    def _names(self, markets: Sequence[str] | None) -> list[str]:
+        if markets:
+            return resolve_markets(self.store, markets)
+        return super()._names(sorted({name for agent in self.agents() for name in agent.markets}))

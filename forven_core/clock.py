@@ -16,6 +16,16 @@ class SystemClock:
         return time.time()
 
 
+class SimulatedClock:
+    """Stands still until it is set."""
+
+    def __init__(self, time: float) -> None:
+        self.time = time
+
+    def now(self) -> float:
+        return self.time
+
+
 def utc(seconds: float) -> datetime:
     """The moment, to the whole second."""
     return _EPOCH + timedelta(seconds=int(seconds))

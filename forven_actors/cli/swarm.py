@@ -1,7 +1,170 @@
-"""Commands."""
+"""`forven agents`, `spawn`, `retire`, `tick`, `reset` and `replay`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps, settings
+from forven_actors.cli.output import Json, console, emit
+from forven_actors.cli.search import open_hive
+
+if TYPE_CHECKING:
+    from forven_core.config import HiveConfig
+    from forven_core.store import Store
+
+Markets = Annotated[list[str] | None, typer.Option("--market", metavar="NAME", help="May be repeated.")]
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (replay, agents, spawn, tick, retire, reset):
+        app.command()(command)
+
+
+def agents(
+    everyone: Annotated[bool, typer.Option("--all", help="The retired too.")] = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """List the hive's agents, with their capital and forward records."""
+    from forven_actors.cli.swarm_views import show_agents
+    from swarm.roster import Roster, trips
+
+    with _workspace(config) as (store, chosen):
+        listed, tripped = Roster(store).agents(everyone), trips(store)
+    document = {"agents": listed, "total_capital": chosen.total_capital, "trips": tripped}
+    emit(document, as_json, lambda: show_agents(listed, chosen.total_capital, tripped))
+
+
+def spawn(
+    strategy: Annotated[
+        str,
+        typer.Argument(metavar="STRATEGY", help="An archetype, a file, a stored id, or an agent to clone."),
+    ],
+    markets: Markets = None,
+    capital: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Default: an equal share.")] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Start an agent, which trades the bars that arrive from now on."""
+    from forven_actors.cli.swarm_views import show_spawned
+    from forven_actors.swarming import remembered, spawning
+
+    with _workspace(config) as (store, chosen):
+        agent = spawning.spawn(store, chosen, strategy, markets, capital)
+        remembered.remember(store, chosen)
+    emit(agent, as_json, lambda: show_spawned(agent))
+
+
+def tick(config: ConfigFile = None, as_json: Json = False) -> None:
+    """Trade the bars imported since the last tick, then score, cull, promote and rebalance."""
+    with _workspace(config) as (_, chosen), open_hive(chosen) as hive:
+        result = hive.coordinator.tick()
+    line = (
+        "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
+        "Culled {culled}, spawned {spawned}, promoted {promoted}, resized {scaled}."
+    )
+    emit(result, as_json, lambda: console.print(line.format(**result)))
+
+
+def retire(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="Its id, from `forven agents`.")],
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="For its post-mortem.")
+    ] = "The operator retired it.",
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Close an agent's positions, write its post-mortem and free its capital."""
+    from swarm.coordinator import SwarmCoordinator
+
+    with _workspace(config) as (store, chosen):
+        ended = SwarmCoordinator(store, chosen).retire(agent, reason)
+    line = f"{ended.id} has retired, with a profit of {ended.summary.profit:+,.2f}."
+    emit(ended, as_json, lambda: console.print(line))
+
+
+def reset(
+    confirm: Annotated[bool, typer.Option("--confirm", help="Needed, since trading starts again.")] = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Clear the kill chain's trips."""
+    from forven_core.errors import ForvenError
+    from swarm import memory
+
+    with _workspace(config) as (store, chosen):
+        if (trips := memory.kill_chain(store, chosen).trips) and not confirm:
+            raise ForvenError(f"{trips[-1].reason} To clear that and trade again, pass --confirm.")
+        cleared = memory.reset_trips(store, chosen) if confirm else []
+    lines = [f"Cleared: {trip.reason}" for trip in cleared] or ["Nothing has tripped."]
+    emit({"cleared": [trip._asdict() for trip in cleared]}, as_json, lambda: console.print("\n".join(lines)))
+
+
+def replay(
+    markets: Markets = None,
+    founders: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--agent",
+            metavar="STRATEGY[@MARKETS]",
+            help="A founder, by default on each market. May be repeated.",
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Default: after a warm-up.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Default: the seal.")] = None,
+    unseal: Annotated[bool, typer.Option("--unseal", help="Go past the seal. It counts as a look.")] = False,
+    interval_hours: Annotated[float, typer.Option(metavar="H", help="Between ticks.")] = 24,
+    no_pheromones: Annotated[bool, typer.Option("--no-pheromones", help="Steer nothing.")] = False,
+    equal_weights: Annotated[
+        bool, typer.Option("--equal-weights", help="Ignore fitness in sharing capital.")
+    ] = False,
+    no_replacements: Annotated[
+        bool, typer.Option("--no-replacements", help="Breed none for the culled.")
+    ] = False,
+    generations: Annotated[int, typer.Option(metavar="N", help="Of each search for replacements.")] = 10,
+    seed: Seed = 0,
+    fee_bps: FeeBps = None,
+    slippage_bps: SlippageBps = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Run a whole swarm over history, on a simulated clock."""
+    from forven_actors.cli.swarm_views import show_replay
+    from forven_core.config.swarm import Weights
+
+    changes: dict[str, Any] = {"pheromones": False} if no_pheromones else {}
+    changes |= {"weights": Weights.EQUAL} if equal_weights else {}
+    with open_hive(settings(config, fee_bps, slippage_bps).model_copy(update=changes)) as hive:
+        cast = []
+        for each in founders or ():
+            what, _, own = each.rpartition("@") if "@" in each else (each, "", "")
+            groups = [own.split(",")] if own else [[name] for name in markets or hive.store.markets.names()]
+            cast += [{"strategy": what, "markets": group} for group in groups]
+        result = hive.replay(
+            markets,
+            founders=cast,
+            start=start,
+            end=end,
+            unseal=unseal,
+            interval_hours=interval_hours,
+            replace=not no_replacements,
+            generations=generations,
+            seed=seed,
+        )
+    emit(result, as_json, lambda: show_replay(result))
+
+
+@contextmanager
+def _workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
+    """With no file, the settings are those that the agents last ran under."""
+    from forven_actors.swarming.remembered import recalled
+    from forven_core.store import Store
+
+    given = settings(file) if file else None
+    with Store(given.home if given else None) as store:
+        yield store, given or recalled(store)

@@ -1,0 +1,98 @@
+"""Agents and replays as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from forven_actors.cli.output import console
+from forven_actors.cli.views import heading, new_table, paragraph
+from forven_actors.wording import GENERATED, count, date, percent, ratio
+
+if TYPE_CHECKING:
+    from forven_actors.swarming.replay_result import Replay
+    from swarm.records import AgentInfo
+
+LIVES_SHOWN = 12
+
+
+def show_agents(agents: Sequence["AgentInfo"], total_capital: float, trips: Sequence[dict[str, Any]]) -> None:
+    if not agents:
+        paragraph("The hive has no agents. Try `forven spawn momentum --market NAME`.", gap=False)
+        return
+    table = new_table("Agent", "Markets", "Stage", "Phase", "Capital", "Fitness", "Trades", "Return", left=4)
+    for agent in agents:
+        record = agent.summary
+        words = (agent.id, " ".join(agent.markets), agent.label, "retired" if agent.retired else agent.phase)
+        table.add_row(
+            *words,
+            f"{agent.capital:,.0f}",
+            ratio(agent.fitness),
+            f"{record.trades:,}",
+            percent(record.total_return),
+        )
+    console.print(table)
+    paragraph(f"{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", "dim")
+    for agent in agents:
+        if agent.needs and not agent.retired:
+            paragraph(f"{agent.id} is waiting. {agent.needs}", "yellow")
+    if trips:
+        steps = ", ".join(
+            f"{each['step']} {each['agent'] or ''}".strip() + f" ({each['cause']})" for each in trips
+        )
+        paragraph(f"The kill chain has tripped: {steps}. See `forven reset`.", "red")
+
+
+def show_spawned(agent: "AgentInfo") -> None:
+    paragraph(
+        f"{agent.id} has {agent.capital:,.2f} on {', '.join(agent.markets)} ({agent.label}).",
+        "bold",
+        gap=False,
+    )
+    for warning in filter(None, [agent.notice, agent.needs, GENERATED if agent.generated else None]):
+        paragraph(warning, "yellow", gap=False)
+    if not agent.needs:
+        since = date(agent.born, "%Y-%m-%d %H:%M")
+        paragraph(
+            f"It trades bars from {since} UTC on. Import newer ones, then run `forven tick`.",
+            "dim",
+            gap=False,
+        )
+
+
+def show_replay(replay: "Replay") -> None:
+    heading(
+        f"Replay of {', '.join(replay.markets)}, {date(replay.start)} to {date(replay.end)}", replay.generated
+    )
+    paragraph(
+        f"Pheromones {'on' if replay.pheromones else 'off'}, {replay.weights} weights.", "dim", gap=False
+    )
+    figures = new_table("", "Swarm", "Buy and hold")
+    figures.add_row("Total return", percent(replay.total_return), percent(replay.buy_and_hold_return))
+    figures.add_row("Sharpe (annual)", ratio(replay.sharpe))
+    figures.add_row("Max drawdown", percent(replay.max_drawdown, signed=False))
+    figures.add_row("Founders", f"{len(replay.agents) - replay.births:,}")
+    figures.add_row("Births", f"{replay.births:,}")
+    figures.add_row("Deaths", f"{replay.deaths:,}")
+    capital = new_table("Capital in", "At first", "Halfway", "At the end")
+    for market, amounts in replay.capital.items():
+        capital.add_row(market, *(f"{amounts[at]:,.0f}" for at in (0, len(amounts) // 2, -1)))
+    lives = new_table("Agent", "Markets", "Born", "Died", "Trades", "Return", "Profit", left=4)
+    for life in sorted(replay.agents, key=lambda each: -abs(each.profit))[:LIVES_SHOWN]:
+        words = (life.id, " ".join(life.markets), date(life.born), date(life.died) if life.died else "")
+        lives.add_row(*words, f"{life.trades:,}", percent(life.total_return), f"{life.profit:+,.0f}")
+    for table in (figures, capital, lives):
+        console.print()
+        console.print(table)
+    if (more := len(replay.agents) - LIVES_SHOWN) > 0:
+        paragraph(f"And {count(more, 'agent')} that won or lost less.", "dim", gap=False)
+    for event in replay.events:
+        if event.kind in ("trip", "agent_fault"):
+            paragraph(f"{date(event.time)}: {event.message}", "red", gap=False)
+    if seen := [life.id for life in replay.agents if life.hindsight]:
+        paragraph(
+            f"Hindsight: the rules of {', '.join(seen)} were fitted on bars that they traded.", "yellow"
+        )
+    if replay.look is not None:
+        paragraph(
+            f"This replay read the sealed bars, and is recorded as look {replay.look} at them.", "yellow"
+        )
+    paragraph(f"No agent of a replay is certified. Report: {replay.report}", "dim")

@@ -1,0 +1,1 @@
+"""The swarm on Ray, and its replay over history."""

@@ -1,0 +1,121 @@
+"""A replay as one HTML file that needs no network."""
+
+from html import escape
+from importlib.resources import files
+from itertools import count, cycle
+from typing import Any
+
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from pydantic_core import to_json
+
+from forven_actors import wording
+from forven_actors.report.figures import BLUE, INK, RED, Figure, _axis, _dates, _layout, _line
+from forven_actors.report.series import drawdown
+from forven_actors.swarming.replay_result import Replay
+from forven_core.store import Store
+
+_COLOURS = (BLUE, "#d9822b", "#17784a", "#8347ad", "#0e8f9e", RED, "#7a6a1f", "#c2478f")
+_FIELD_COLUMNS = 400
+
+
+def with_page(store: Store, replay: Replay) -> Replay:
+    """Writes the page among the workspace's reports."""
+    loader = ChoiceLoader([PackageLoader("forven_actors.swarming"), PackageLoader("forven_actors.report")])
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.filters["json"] = lambda value: to_json(value, inf_nan_mode="null").decode()
+    colours = dict(zip(replay.markets, cycle(_COLOURS)))
+    page = templates.get_template("replay.html").render(
+        say=wording,
+        replay=replay,
+        equity=_equity(replay),
+        capital=_capital(replay, colours),
+        growth=_growth(replay, colours),
+        field={market: _field(replay, market) for market in replay.markets if replay.pheromones},
+        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+    )
+    folder = store.home / "reports"
+    folder.mkdir(exist_ok=True)
+    path = next(each for number in count(1) if not (each := folder / f"replay-{number:04}.html").exists())
+    path.write_text(page, encoding="utf-8")
+    return replay.model_copy(update={"report": path})
+
+
+def _equity(replay: Replay) -> Figure:
+    days, equity = np.array([replay.start, *replay.days]), np.array([replay.total_capital, *replay.equity])
+    fall = _line("Drawdown", days, -drawdown(equity, replay.total_capital), RED, "%{y:.1%}")
+    traces = [
+        _line("Equity", days, equity, BLUE, "%{y:,.0f}"),
+        fall | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)"},
+    ]
+    layout = _layout(
+        360,
+        showlegend=False,
+        hovermode="x unified",
+        xaxis=_axis(type="date", anchor="y2"),
+        yaxis=_axis("Equity", domain=[0.29, 1], tickformat=",.0f"),
+        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
+    )
+    return {"data": traces, "layout": layout}
+
+
+def _capital(replay: Replay, colours: dict[str, str]) -> Figure:
+    times = _dates(np.array(replay.times))
+    traces = [
+        {
+            "type": "scatter",
+            "name": escape(market),
+            "x": times,
+            "y": [round(each) for each in amounts],
+            "stackgroup": "capital",
+            "line": {"color": colours[market], "width": 0.5},
+        }
+        for market, amounts in replay.capital.items()
+    ]
+    yaxis = _axis("Capital", range=[0, replay.total_capital], tickformat=",.0f")
+    layout = _layout(300, hovermode="x unified", showlegend=True, xaxis=_axis(type="date"), yaxis=yaxis)
+    return {"data": traces, "layout": layout}
+
+
+def _growth(replay: Replay, colours: dict[str, str]) -> Figure:
+    traces: list[dict[str, Any]] = []
+    shown: set[str] = set()
+    lives = [life for life in replay.agents if life.days]
+    for life in lives:
+        market, hover = life.markets[0], f"{escape(life.id)}: %{{y:.3f}}<extra></extra>"
+        days, growth = np.array([life.born, *life.days]), np.array([1.0, *life.growth])
+        trace = _line(escape(market), days, growth, colours[market], hover)
+        trace["line"]["width"] = 1.2
+        traces.append(trace | {"legendgroup": market, "showlegend": market not in shown})
+        shown.add(market)
+    dead = [life for life in lives if life.died is not None]
+    deaths = {
+        "type": "scatter",
+        "mode": "markers",
+        "name": "Retired",
+        "x": _dates(np.array([life.days[-1] for life in dead], np.int64)),
+        "y": [life.growth[-1] for life in dead],
+        "text": [escape(life.id) for life in dead],
+        "hovertemplate": "%{text}<extra></extra>",
+        "marker": {"symbol": "x-thin", "size": 6, "line": {"width": 1.2, "color": INK}},
+    }
+    layout = _layout(400, xaxis=_axis(type="date"), yaxis=_axis("Growth of 1"))
+    return {"data": [*traces, deaths], "layout": layout}
+
+
+def _field(replay: Replay, market: str) -> Figure:
+    every, channels = len(replay.times) // _FIELD_COLUMNS + 1, replay.field[market]
+    trace = {
+        "type": "heatmap",
+        "x": _dates(np.array(replay.times[::every])),
+        "y": list(channels),
+        "z": [levels[::every] for levels in channels.values()],
+        "zmin": 0,
+        "zmax": 2,
+        "colorscale": [[0, "#f5f7fa"], [0.3, "#9cc0f5"], [1, "#12306e"]],
+        "colorbar": {"thickness": 10, "outlinewidth": 0},
+        "hovertemplate": "%{y} %{z:.2f}<br>%{x}<extra></extra>",
+        "ygap": 2,
+    }
+    yaxis = _axis(autorange="reversed", showgrid=False)
+    return {"data": [trace], "layout": _layout(230, xaxis=_axis(type="date", showgrid=False), yaxis=yaxis)}

@@ -1,0 +1,84 @@
+"""What a replay is asked for, and what it reports."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from forven_core.config.swarm import Weights
+from forven_core.model import Model
+from forven_core.store.market_info import Time
+from swarm.records import Source
+
+
+class Founder(Model):
+    strategy: str = Field(description="An archetype, a stored strategy's id, or a strategy's file or text.")
+    markets: list[str] = Field(min_length=1)
+
+
+class ReplayPlan(Model):
+    markets: list[str] = Field(default_factory=list, description="By default the founders', else all.")
+    founders: list[Founder] = Field(default_factory=list, description="By default three archetypes a market.")
+    start: datetime | None = None
+    end: datetime | None = None
+    unseal: bool = Field(False, description="Go past the seal, which costs one look.")
+    interval_hours: float = Field(24, ge=1 / 60, le=24 * 365, description="Between the coordinator's ticks.")
+    replace: bool = Field(True, description="Breed replacements for the culled.")
+    generations: int = Field(10, ge=1, le=1000, description="Of each search for replacements.")
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+class Life(Model):
+    """One agent. `days`, `growth` and `capital` have a value for each day that it traded."""
+
+    id: str
+    source: Source
+    markets: list[str]
+    rule: str | None
+    hindsight: bool = Field(description="Its rule was fitted on bars later than its birth.")
+    born: Time
+    died: Time | None
+    reason: str | None
+    trades: int
+    total_return: float
+    sharpe: float
+    max_drawdown: float
+    profit: float
+    days: list[Time]
+    growth: list[float] = Field(description="Of 1, net of changes of capital.")
+    capital: list[float]
+
+
+class Happening(Model):
+    time: Time
+    kind: str
+    agent: str
+    message: str
+
+
+class Replay(Model):
+    """`capital` and `field` have a value for each of `times`, the coordinator's ticks."""
+
+    markets: list[str]
+    generated: bool
+    start: Time
+    end: Time
+    look: int | None = Field(description="Which look it took, if it crossed the seal.")
+    pheromones: bool
+    weights: Weights
+    seed: int
+    total_capital: float
+    total_return: float
+    sharpe: float
+    max_drawdown: float
+    buy_and_hold_return: float = Field(description="Of the markets, at equal weights.")
+    births: int = Field(description="Founders apart.")
+    deaths: int
+    days: list[Time]
+    equity: list[float] = Field(description="At the end of each of `days`, idle capital included.")
+    times: list[Time]
+    capital: dict[str, list[float]] = Field(description="By market.")
+    field: dict[str, dict[str, list[float]]] = Field(description="By market, then channel.")
+    agents: list[Life]
+    events: list[Happening] = Field(description="Births, deaths, trips and faults.")
+    report: Path | None = None

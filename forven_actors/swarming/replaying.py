@@ -1,0 +1,151 @@
+"""The whole swarm over history, on a simulated clock and in a scratch store."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from forven_actors.results import Reporter, silent
+from forven_actors.swarming.breeder import Breeder
+from forven_actors.swarming.replay_result import Happening, Life, Replay, ReplayPlan
+from forven_actors.swarming.staging import Staging
+from forven_core.clock import SimulatedClock, iso
+from forven_core.config import AutonomyMode, HiveConfig
+from forven_core.store import Store
+from pheromone.channels import Reading
+from swarm.books import Books
+from swarm.coordinator import SwarmCoordinator
+from swarm.fitness import forward_figures
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+
+Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
+_REPORTED = "('agent_spawned', 'agent_retired', 'trip', 'agent_fault')"
+
+
+@contextmanager
+def on_actors(scratch: Store, config: HiveConfig) -> Iterator[SwarmCoordinator]:
+    """Ray must be connected."""
+    from forven_actors.swarming.actors import Swarm
+
+    swarm = Swarm(scratch.home, config, int(scratch.clock.now()))
+    try:
+        yield cast(SwarmCoordinator, swarm.coordinator)
+    finally:
+        swarm.stop()
+
+
+def replay(
+    store: Store, config: HiveConfig, plan: ReplayPlan, start: Start = on_actors, report: Reporter = silent
+) -> Replay:
+    """`start` runs a coordinator on the scratch store. The workspace gains only fixed seals and any look."""
+    staging = Staging.of(store, config, plan)
+    clock = SimulatedClock(staging.start)
+    inside = config.model_copy(update={"initial_mode": AutonomyMode.Auto, "paper_trials": plan.replace})
+    with (
+        tempfile.TemporaryDirectory(prefix="forven-replay-") as folder,
+        Store(Path(folder), clock) as scratch,
+    ):
+        staging.populate(scratch, store, inside)
+        look = staging.pay(store, config, plan)
+        breeder, roster = Breeder(scratch, inside, plan.generations, plan.seed), Roster(scratch)
+        capital: list[dict[str, float]] = []
+        fields: list[dict[str, Reading]] = []
+        with start(scratch, inside) as coordinator:
+            for done, time in enumerate(staging.ticks, 1):
+                clock.time = time
+                tick = coordinator.tick(time)
+                if tick["vacancies"] and plan.replace and time < staging.end:
+                    breeder.breed(coordinator.ranked_markets()[0])
+                capital.append(_by_market(roster.agents()))
+                fields.append(coordinator.field())
+                report(
+                    "Replaying", done, len(staging.ticks), f"{iso(time)[:10]}, {tick['total_agents']} agents"
+                )
+        return _result(scratch, staging, config, plan, look, capital, fields)
+
+
+def _by_market(agents: Sequence[AgentInfo]) -> dict[str, float]:
+    held: dict[str, float] = {}
+    for agent in agents:
+        for market in agent.markets:
+            held[market] = held.get(market, 0.0) + agent.capital / len(agent.markets)
+    return held
+
+
+def _result(
+    scratch: Store,
+    staging: Staging,
+    config: HiveConfig,
+    plan: ReplayPlan,
+    look: int | None,
+    capital: Sequence[dict[str, float]],
+    fields: Sequence[dict[str, Reading]],
+) -> Replay:
+    agents, markets = (
+        Roster(scratch).agents(retired=True),
+        [staging.feed.markets[name] for name in staging.markets],
+    )
+    marks = {agent.id: Books(scratch).marks(agent.id) for agent in agents}
+    days = np.array(sorted({mark.day for each in marks.values() for mark in each}), np.int64)
+    equity = np.full(len(days), config.total_capital)
+    for each in marks.values():
+        profits = np.array([0.0, *(mark.profit for mark in each)])
+        equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
+    before = np.append(config.total_capital, equity[:-1])[: len(days)]
+    figures = forward_figures(equity / before - 1, (), max(market.days_per_year for market in markets))
+    closes = [market.bars.close[[len(market.before(staging.start).bars) - 1, -1]] for market in markets]
+    rows = scratch.database.rows(
+        f"SELECT at, kind, subject, message FROM events WHERE kind IN {_REPORTED} ORDER BY id"
+    )
+
+    def life(agent: AgentInfo) -> Life:
+        record = scratch.strategies.get(agent.strategy_id) if agent.strategy_id else None
+        return Life(
+            **agent.model_dump(include={"id", "source", "markets", "born", "reason"}),
+            **agent.summary.model_dump(
+                include={"trades", "total_return", "sharpe", "max_drawdown", "profit"}
+            ),
+            rule=record.source if record else None,
+            hindsight=bool(record and (record.seen_until or 0) >= agent.born),
+            died=agent.retired,
+            days=[mark.day for mark in marks[agent.id]],
+            growth=[mark.growth for mark in marks[agent.id]],
+            capital=[mark.capital for mark in marks[agent.id]],
+        )
+
+    return Replay(
+        markets=staging.markets,
+        generated=any(market.generated for market in markets),
+        start=staging.start,
+        end=staging.end,
+        look=look,
+        pheromones=config.pheromones,
+        weights=config.weights,
+        seed=plan.seed,
+        total_capital=config.total_capital,
+        total_return=figures.total_return,
+        sharpe=figures.sharpe,
+        max_drawdown=figures.max_drawdown,
+        buy_and_hold_return=float(np.mean([last / first - 1 for first, last in closes])),
+        births=len(agents) - len(staging.founders),
+        deaths=sum(agent.retired is not None for agent in agents),
+        days=days.tolist(),
+        equity=equity.tolist(),
+        times=staging.ticks,
+        capital={name: [each.get(name, 0.0) for each in capital] for name in staging.markets},
+        field={
+            name: {
+                channel: [round(getattr(each.get(name, Reading()), channel), 4) for each in fields]
+                for channel in Reading._fields
+            }
+            for name in staging.markets
+        },
+        agents=[life(agent) for agent in agents],
+        events=[
+            Happening(time=int(at), kind=kind, agent=agent, message=text) for at, kind, agent, text in rows
+        ],
+    )

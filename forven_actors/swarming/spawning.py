@@ -1,0 +1,36 @@
+"""Spawning as people ask for it. No cluster is started: a running hive takes the agent up from the store."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from forven_actors.backtesting import resolve
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.store import Store
+from forven_core.strategies.archetypes import NAMES
+from swarm.factory import AgentFactory
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+
+
+def spawn(
+    store: Store, config: HiveConfig, what: str | Path, markets: Sequence[str] | None, capital: float | None
+) -> AgentInfo:
+    """`what` is an archetype, an agent to clone, a stored strategy's id, or a strategy's file or text."""
+    factory = AgentFactory(store, config)
+    if isinstance(what, str) and what in NAMES:
+        return factory.from_archetype(what, markets or (), capital)
+    if any(each.id == what for each in Roster(store).agents(retired=True)):
+        return factory.clone(str(what), markets, capital)
+    try:
+        rule, record = resolve(what, store)
+    except NotFoundError:
+        raise unknown(str(what)) from None
+    if record:
+        return factory.from_stored(record.id, markets, capital)
+    return factory.from_rule(rule, markets or (), capital)
+
+
+def unknown(what: str) -> ForvenError:
+    hint = did_you_mean(what[:100], NAMES) or f" The archetypes are {', '.join(NAMES)}."
+    return NotFoundError(f"{what[:100]!r} is no archetype, agent, stored strategy or file.{hint}")

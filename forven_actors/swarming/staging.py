@@ -1,0 +1,156 @@
+"""Sets a replay up: its founders, its span, the look that it may cost, and its scratch store."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import xxhash
+
+from forven_actors.backtesting import register, resolve
+from forven_actors.swarming.replay_result import Founder, ReplayPlan
+from forven_actors.swarming.spawning import unknown
+from forven_core.clock import iso
+from forven_core.config import Costs, HiveConfig
+from forven_core.errors import ForvenError, NotFoundError
+from forven_core.markets.bars import DAY_SECONDS
+from forven_core.store import Store
+from forven_core.strategies.archetypes import NAMES, Available, archetype
+from forven_core.strategies.language import Strategy, parse
+from swarm.factory import AgentFactory, resolve_markets, traded
+from swarm.feed import Feed
+from swarm.supply import Supply
+
+DEFAULT_ARCHETYPES = ("momentum", "mean_reversion", "volatility")
+MAX_TICKS = 50_000
+_WARM_UP_SHARE, _WARM_UP_DAYS = 0.25, 365
+
+
+class Cast(NamedTuple):
+    """A founder, resolved."""
+
+    family: str
+    rule: Strategy
+    markets: list[str]
+    costs: Costs
+    origin: str = "user"
+    seen_until: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Staging:
+    founders: list[Cast]
+    markets: list[str]
+    feed: Feed  # cut at `end`
+    start: int
+    end: int
+    ticks: list[int]
+    crosses_seal: bool
+
+    @classmethod
+    def of(cls, store: Store, config: HiveConfig, plan: ReplayPlan) -> "Staging":
+        named = [name for each in plan.founders for name in each.markets]
+        if unused := [name for name in plan.markets if named and name not in named]:
+            raise ForvenError(f"No agent was given for {unused[0]}. Give it one, or leave the market out.")
+        if not (wanted := named or plan.markets or store.markets.names()):
+            raise ForvenError("The workspace has no markets. Import one, or try the sample SAMPLE-SPOT.")
+        names = resolve_markets(store, wanted)
+        start, end, seal = _span(store, names, plan)
+        asked = plan.founders or [
+            Founder(strategy=kind, markets=[name]) for kind in DEFAULT_ARCHETYPES for name in names
+        ]
+        if len(asked) > config.max_agents:
+            raise ForvenError(
+                f"There are {len(asked)} founders, and max_agents is {config.max_agents}. "
+                "Name fewer markets or agents, or raise max_agents."
+            )
+        founders = [_cast(store, config, each, start) for each in asked]
+        step = round(plan.interval_hours * 3600)
+        if (end - start) // step > MAX_TICKS:
+            raise ForvenError(
+                f"That is {(end - start) // step:,} ticks, and the limit is {MAX_TICKS:,}. "
+                "Give a longer interval or a shorter span."
+            )
+        read = {*names, *(name for each in founders for name in each.rule.others)}
+        feed = Supply(store).feed(
+            sorted(read), sorted({name for each in founders for name in each.rule.series}), end
+        )
+        markets = sorted({name for each in founders for name in each.markets})
+        return cls(founders, markets, feed, start, end, [*range(start + step, end, step), end], end > seal)
+
+    def populate(self, scratch: Store, store: Store, config: HiveConfig) -> None:
+        """Copies the bars into the scratch store, whose clock is at the start, and spawns the founders there."""
+        scratch.markets.add_many(list(self.feed.markets.values()))
+        for name, series in self.feed.series.items():
+            scratch.series.add(name, series, store.series.info(name).kind)
+        factory = AgentFactory(scratch, config)
+        stake = config.total_capital * min(1 / len(self.founders), config.max_capital_per_agent_pct)
+        for each in self.founders:
+            record = scratch.strategies.add(
+                each.rule.source,
+                each.rule.version,
+                each.markets,
+                each.costs,
+                origin=each.origin,
+                seen_until=each.seen_until,
+            )
+            factory.from_stored(record.id, capital=stake, family=each.family)
+
+    def pay(self, store: Store, config: HiveConfig, plan: ReplayPlan) -> int | None:
+        """Fixes the seals, as any search does, and takes the look if the seal is crossed.
+
+        The very same replay again is the same look; any other setting makes it another.
+        """
+        if not self.crosses_seal:
+            store.markets.fix_seal(self.markets)
+            return None
+        first = self.founders[0]
+        asked = [plan.model_dump_json(), config.model_dump_json(exclude={"home"})]
+        asked += [each.rule.version for each in self.founders]
+        asked += [market.fingerprint() for market in self.feed.markets.values()]
+        record = register(store, first.rule, first.markets, first.costs, None)
+        data = f"replay {xxhash.xxh3_64_hexdigest(' '.join(asked).encode())}"
+        return store.looks.take(self.markets, record.id, data, "replay").number
+
+
+def _span(store: Store, names: list[str], plan: ReplayPlan) -> tuple[int, int, int]:
+    """The start, the end and the seal. By default the bars before the start serve to warm up and to breed on."""
+    infos = [store.markets.info(name) for name in names]
+    seal = min(each.sealed_from for each in infos)
+    first, latest = max((each.first.timestamp + each.bar_seconds, each.name) for each in infos)
+    last = min(max(each.last_time + each.bar_seconds for each in infos), int(store.clock.now()))
+    end = min(_seconds(plan.end), last) if plan.end else last if plan.unseal else seal
+    if end > seal and not plan.unseal:
+        raise ForvenError(
+            f"The replay would end at {iso(end)}, and bars from {iso(seal)} are sealed. "
+            "End it earlier, or pass --unseal, which costs one look."
+        )
+    warm = first + int(min((end - first) * _WARM_UP_SHARE, _WARM_UP_DAYS * DAY_SECONDS))
+    start = _seconds(plan.start) if plan.start else max(first, warm - warm % DAY_SECONDS)
+    if start < first:
+        raise ForvenError(f"{latest} has no closed bar until {iso(first)}. Start the replay then or later.")
+    if start >= end:
+        raise ForvenError(
+            f"The replay would start at {iso(start)} and end at {iso(end)}. Start it earlier, or end it later."
+        )
+    return start, end, seal
+
+
+def _seconds(time: datetime) -> int:
+    return int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+
+
+def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cast:
+    what, markets = founder.strategy, founder.markets
+    if what in NAMES:
+        template = archetype(what, markets, Available.of(store, until=start))
+        if template.source is None:
+            raise ForvenError(f"{what} cannot trade {markets[0]} in this replay. {template.needs}")
+        rule = parse(template.source)
+        return Cast(what, rule, traded(rule, markets), config.costs, "archetype")
+    try:
+        rule, record = resolve(what, store)
+    except NotFoundError:
+        raise unknown(what) from None
+    if record is None:
+        return Cast("user", rule, traded(rule, markets), config.costs)
+    return Cast(record.origin, rule, traded(rule, markets), record.costs, record.origin, record.seen_until)

@@ -1,0 +1,221 @@
+"""The loop that joins it all: bars drive agents, fills drive fitness, and fitness drives capital and life."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from forven_core.clock import SimulatedClock
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.store import Stage, Store
+from pheromone.channels import Reading
+from swarm import memory, tools
+from swarm.crew import Crew, InProcessCrew
+from swarm.criticality import Holding
+from swarm.dispatch import Dispatcher
+from swarm.factory import AgentFactory
+from swarm.fitness import Track
+from swarm.kill_chain import Step as Severity
+from swarm.nursery import Nursery
+from swarm.phases import Phase
+from swarm.policy import Policy, RulePolicy
+from swarm.ranges import within
+from swarm.records import AgentInfo
+from swarm.retirement import retire
+from swarm.selection import Selection
+from swarm.steps import Command, Step
+from swarm.supply import listings
+
+Quotes = Mapping[str, tuple[float, float]]  # a bid and an ask, by market
+AT_QUOTES = (Stage.SHADOW, Stage.LIVE_GRADUATED)
+
+
+class SwarmCoordinator:
+    """It keeps nothing that the store lacks, and reads the halt, the mode and approvals each time that it acts."""
+
+    def __init__(
+        self,
+        store: Store,
+        config: HiveConfig,
+        crew: Crew | None = None,
+        field: memory.KeptField | None = None,
+        policy: Policy | None = None,
+    ) -> None:
+        self._store, self._config, self._policy = store, config, policy or RulePolicy()
+        self._dispatcher = Dispatcher(
+            store, config, crew or InProcessCrew(store), field or memory.KeptField.of(store)
+        )
+        self._roster, self._selection = self._dispatcher.roster, Selection(store, config)
+        self._factory, self._nursery = AgentFactory(store, config), Nursery(self._dispatcher)
+        self._faults: dict[str, str] = {}
+
+    def tick(self, at: int | None = None) -> dict[str, Any]:
+        """Trades any new bars, then applies selection. A replay gives `at`, the time to move its clock to."""
+        store, selection, transaction = self._store, self._selection, self._store.database.transaction
+        if at is not None:
+            if not isinstance(store.clock, SimulatedClock):
+                raise ForvenError("Only a replay's clock can be set. Call tick() with no time.")
+            store.clock.time = at
+        stepped = self.advance()
+        spawned = 0 if self._frozen() else self._nursery.fill()
+        self._drive(self._roster.agents(), stepped)
+        with transaction():
+            agents = self._roster.agents()
+            scored = selection.score(agents, self._tracks(agents), self._dispatcher.now())
+            if promoted := selection.promote(agents):
+                selection.follow_stages(agents)
+                agents = self._roster.agents()
+        culled = sum(self._cull(name, reason) for name, reason in selection.doomed(agents).items())
+        with transaction():
+            agents = self._roster.agents()
+            scaled = selection.rebalance(agents, self._frozen())
+            number = store.control.get(memory.TICKS, 0) + 1
+            store.control.set(memory.TICKS, number)
+        return {
+            "tick": number,
+            "fitness_updated": scored,
+            "culled": culled,
+            "promoted": promoted,
+            "scaled": scaled,
+            "rebalanced": scaled > 0,
+            "total_agents": len(agents),
+            "spawned": spawned,
+            "stepped": len(stepped),
+            "vacancies": store.control.get(memory.VACANCIES, 0),
+        }
+
+    def advance(self) -> list[str]:
+        """Hands each agent the stored bars that it has not seen, checks the portfolio, and names those that stepped."""
+        agents, listed = self._prepared(), listings(self._store)
+        behind = [
+            agent
+            for agent in agents
+            if agent.admitted
+            and any(listed[name].closed > agent.summary.seen.get(name, agent.born) for name in agent.markets)
+        ]
+        stepped = self._send(behind)
+        self._guard(self._roster.agents() if stepped else agents, measure=bool(stepped))
+        return stepped
+
+    def act(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[AgentInfo]:
+        """Agents in these stages do now, at the quotes, what the next open would. Gives them as they then are."""
+        return self._at_quotes("act", quotes, stages)
+
+    def touch(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[AgentInfo]:
+        """As `act`, but only stops and targets that the quotes have reached are filled."""
+        return self._at_quotes("touch", quotes, stages)
+
+    def muster(self) -> None:
+        """Starts a process for each stored agent that lacks one."""
+        self._dispatcher.muster()
+
+    def retire(
+        self, agent_id: str, reason: str = "The operator retired it.", culled: bool = False
+    ) -> AgentInfo:
+        agent = retire(self._dispatcher, agent_id, reason, culled)
+        if agent.admitted:
+            self._guard([*self._roster.agents(), agent], measure=True)
+        return agent
+
+    def use_tool(self, agent_id: str, name: str, arguments: Mapping[str, Any]) -> Any:
+        sealed = not isinstance(self._store.clock, SimulatedClock)
+        return tools.use(tools.Seat(self._dispatcher, agent_id, sealed), name, arguments)
+
+    def ranked_markets(self) -> list[str]:
+        """Where research and new agents should go, best first."""
+        return self._nursery.ranked_markets()
+
+    def field(self) -> dict[str, Reading]:
+        return self._dispatcher.field.snapshot()
+
+    def _prepared(self) -> list[AgentInfo]:
+        """The living agents, after taking up new data, new stages and newcomers."""
+        agents = self._roster.agents()
+        for agent in agents:
+            if agent.strategy_id is None:
+                self._factory.retry(agent)
+        with self._store.database.transaction():
+            archived = self._selection.follow_stages(self._roster.agents())
+        for name in archived:
+            self._cull(name, "Its strategy was archived.")
+        agents = self._roster.agents()
+        if newcomers := [each for each in agents if not each.admitted and each.strategy_id]:
+            self._drive(newcomers, ())
+            return self._roster.agents()
+        return agents
+
+    def _drive(self, agents: Sequence[AgentInfo], stepped: Collection[str]) -> None:
+        for agent in agents:
+            if agent.strategy_id and (agent.id in stepped or agent.phase is not Phase.MONITORING):
+                try:
+                    self._policy.drive(agent, self._hands(agent.id))
+                except ForvenError as error:
+                    self._fault(agent.id, error)
+
+    def _hands(self, agent_id: str) -> Any:
+        return lambda tool, /, **arguments: self.use_tool(agent_id, tool, arguments)
+
+    def _send(self, agents: Sequence[AgentInfo], command: Command | None = None) -> list[str]:
+        stepped = []
+        for name, step in self._dispatcher.send(agents, command).items():
+            if isinstance(step, Step):
+                stepped.append(name)
+                self._faults.pop(name, None)
+            else:
+                self._fault(name, step)
+        return stepped
+
+    def _at_quotes(self, method: str, quotes: Quotes, stages: Collection[Stage]) -> list[AgentInfo]:
+        for market, (bid, ask) in quotes.items():
+            within(f"The ask of {market}", ask, within(f"The bid of {market}", bid, 1e-12))
+        self._dispatcher.quotes.update(quotes)
+        agents = [
+            each
+            for each in self._prepared()
+            if each.admitted and each.stage in stages and not quotes.keys().isdisjoint(each.markets)
+        ]
+        prices = {market: {"bid": bid, "ask": ask} for market, (bid, ask) in quotes.items()}
+        stepped = self._send(agents, Command(method, prices))
+        return [each for each in self._roster.agents() if each.id in stepped]
+
+    def _cull(self, agent_id: str, reason: str) -> bool:
+        try:
+            self.retire(agent_id, reason, culled=True)
+        except ForvenError as error:
+            self._fault(agent_id, error)
+            return False
+        return True
+
+    def _fault(self, agent_id: str, error: ForvenError) -> None:
+        """Logged once, however many ticks it lasts."""
+        if self._faults.get(agent_id) != str(error):
+            self._faults[agent_id] = str(error)
+            self._store.events.add("agent_fault", f"{agent_id}: {error}", subject=agent_id)
+
+    def _guard(self, agents: Sequence[AgentInfo], measure: bool) -> None:
+        """Runs the kill chain, and flattens whoever a trip or the halt forbids to hold a position."""
+        if measure:
+            tracks, now = self._tracks(agents), self._dispatcher.now()
+            holdings = {each.id: _holding(each, tracks.get(each.id)) for each in agents if each.admitted}
+            with memory.changing_kill_chain(self._store, self._config) as chain:
+                for trip in chain.check(holdings, self._config.total_capital, now):
+                    self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
+        everyone = memory.kill_chain(self._store, self._config).step is Severity.FlattenAll
+        if everyone or self._store.control.halted():
+            exposed = [each for each in agents if each.summary.positions or each.summary.orders]
+            self._send([each for each in exposed if everyone or each.stage is Stage.LIVE_GRADUATED])
+
+    def _frozen(self) -> bool:
+        """During a halt or a portfolio-wide trip, the hive spawns nobody and raises nobody's capital."""
+        step = memory.kill_chain(self._store, self._config).step
+        return step not in (Severity.Clear, Severity.PauseAgent) or self._store.control.halted() is not None
+
+    def _tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
+        years = {name: each.days_per_year for name, each in listings(self._store).items()}
+        return self._dispatcher.books.tracks(agents, years)
+
+
+def _holding(agent: AgentInfo, track: Track | None) -> Holding:
+    """An agent in several markets counts towards concentration where it holds the most."""
+    largest = max(agent.summary.positions, key=lambda each: abs(each.value), default=None)
+    market, value = (largest.market, largest.value) if largest else (agent.markets[0], 0.0)
+    return Holding(market, agent.capital, agent.summary.profit, value, *(track[:2] if track else ()))

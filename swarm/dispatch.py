@@ -1,0 +1,175 @@
+"""Hands agents their bars and commands, and stores what comes of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from evolution.archive import labels
+from forven_core.config import Costs, HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.store import Stage, Store
+from forven_core.strategies.language import Strategy, parse
+from pheromone import steering
+from pheromone.channels import Reading
+from swarm import directives, memory
+from swarm.books import Books
+from swarm.crew import Crew
+from swarm.feed import Feed
+from swarm.kill_chain import Step as Severity
+from swarm.lead_lag import market_correlations
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+from swarm.steps import Assignment, Command, Step
+from swarm.supply import listings
+
+_RELINK_SECONDS = 7 * 86_400
+
+
+class Rule(NamedTuple):
+    strategy: Strategy
+    costs: Costs
+
+
+def character(agent: AgentInfo) -> tuple[str, str]:
+    """The side and the style that its backtest showed."""
+    behaviour = {} if agent.cell is None else labels(agent.cell)
+    return behaviour.get("direction", "both"), behaviour.get("style", "mixed")
+
+
+class Dispatcher:
+    """`quotes` holds the last bid and ask that it was told of for each market."""
+
+    def __init__(self, store: Store, config: HiveConfig, crew: Crew, field: memory.KeptField) -> None:
+        self.store, self.config, self.crew, self.field = store, config, crew, field
+        self.roster, self.books = Roster(store), Books(store)
+        self.board = directives.DirectiveBoard()
+        if state := store.control.get(memory.DIRECTIVES):
+            self.board.restore(state)
+        self.quotes: dict[str, tuple[float, float]] = {}
+        self._rules: dict[str, Rule] = {}
+        self._linked: tuple[int, list[str]] = (0, [])
+
+    def rule(self, agent: AgentInfo) -> Rule:
+        if agent.strategy_id is None:
+            raise ForvenError(f"Agent {agent.id} has no rule yet. {agent.needs}")
+        if agent.strategy_id not in self._rules:
+            record = self.store.strategies.get(agent.strategy_id)
+            self._rules[record.id] = Rule(parse(record.source), record.costs)
+        return self._rules[agent.strategy_id]
+
+    def now(self) -> int:
+        """Market time: when the latest bar closed of any market that an agent has traded."""
+        listed = listings(self.store)
+        return max((listed[name].closed for name in self.markets()), default=int(self.store.clock.now()))
+
+    def markets(self) -> list[str]:
+        sql = "SELECT DISTINCT value FROM agents, json_each(document, '$.markets') ORDER BY value"
+        return [row[0] for row in self.store.database.rows(sql)]
+
+    def feed(self, agents: Sequence[AgentInfo]) -> Feed:
+        """The hive's markets, and all that these agents read, up to the clock."""
+        rules = [self.rule(agent).strategy for agent in agents if agent.strategy_id]
+        markets = {*self.markets(), *(name for rule in rules for name in rule.others)}
+        series = {name for rule in rules for name in rule.series}
+        return self.crew.feed(sorted(markets), sorted(series), int(self.store.clock.now()))
+
+    def muster(self) -> None:
+        sql = "SELECT id FROM agents WHERE active AND document ->> 'strategy_id' IS NOT NULL"
+        self.crew.muster([row[0] for row in self.store.database.rows(sql)])
+
+    def send(
+        self, agents: Sequence[AgentInfo], command: Command | None = None, flatten: bool = False
+    ) -> dict[str, Step | ForvenError]:
+        """Each agent trades the bars that it has not seen, and then obeys. Its step is stored on return."""
+        if not agents:
+            return {}
+        self.muster()
+        feed = self.feed(agents)
+        outcomes = self.crew.work(self._assignments(agents, command, flatten), feed)
+        with self.store.database.transaction():
+            results = {each.id: self._record(each, step) for each, step in zip(agents, outcomes, strict=True)}
+        moved = (
+            step.summary.seen != each.summary.seen
+            for each in agents
+            if isinstance(step := results[each.id], Step)
+        )
+        if any(moved):
+            self._observe(agents, results, feed)
+        return results
+
+    def ask(self, agent: AgentInfo, command: Command | None = None, flatten: bool = False) -> Any:
+        step = self.send([agent], command, flatten)[agent.id]
+        if isinstance(step, ForvenError):
+            raise step
+        return step.answer
+
+    def _assignments(
+        self, agents: Sequence[AgentInfo], command: Command | None, flatten: bool
+    ) -> list[Assignment]:
+        chain, halted = memory.kill_chain(self.store, self.config), self.store.control.halted()
+        readings = self.field.snapshot() if self.config.pheromones else {}
+        assignments = []
+        for agent in agents:
+            rule = self.rule(agent)
+            stopped = chain.step is Severity.FlattenAll or bool(
+                halted and agent.stage is Stage.LIVE_GRADUATED
+            )
+            allowed = 0.0 if stopped else chain.entry_scale(agent.id)
+            assignments.append(
+                Assignment(
+                    agent.id,
+                    rule.strategy.source,
+                    agent.markets,
+                    rule.costs,
+                    agent.born,
+                    agent.chapter,
+                    agent.capital,
+                    *self.books.state(agent.id),
+                    {market: allowed * self._steered(agent, market, readings) for market in agent.markets},
+                    not allowed,
+                    flatten or stopped,
+                    command,
+                )
+            )
+        return assignments
+
+    def _steered(self, agent: AgentInfo, market: str, readings: Mapping[str, Reading]) -> float:
+        """From what was known before the bars that it is about to trade."""
+        side, style = character(agent)
+        weight, since = agent.fitness * agent.summary.reputation, agent.summary.until or agent.born
+        scale = steering.entry_scale(readings.get(market, Reading()), side, style, weight)
+        if self._directing:
+            scale *= directives.entry_scale(self.board.active(since, market), market, since, side, style)
+        return scale
+
+    @property
+    def _directing(self) -> bool:
+        return self.config.pheromones if self.config.directives is None else self.config.directives
+
+    def _record(self, agent: AgentInfo, step: Step | ForvenError) -> Step | ForvenError:
+        if isinstance(step, ForvenError) or self.books.record(step, agent.capital):
+            return step
+        return ForvenError(f"Another process changed the books of {agent.id} meanwhile. Ask again.")
+
+    def _observe(
+        self, agents: Sequence[AgentInfo], steps: Mapping[str, Step | ForvenError], feed: Feed
+    ) -> None:
+        """Brings the field and the directives up to the new bars."""
+        names = self.markets()
+        now, markets = feed.closed_at(names), [feed.markets[name] for name in names]
+        if self.config.pheromones:
+            links = None
+            if now - self._linked[0] >= _RELINK_SECONDS or names != self._linked[1]:
+                links, self._linked = market_correlations(markets, now), (now, names)
+            deposits = [
+                (*scent, agent.fitness, step.summary.reputation)
+                for agent in agents
+                if isinstance(step := steps[agent.id], Step)
+                for scent in step.scents
+            ]
+            self.field.update(now, links, deposits)
+        if self._directing:
+            issued = self.board.update(markets, now)
+            with self.store.database.transaction():
+                self.store.control.set(memory.DIRECTIVES, self.board.state())
+                for reason, market in dict.fromkeys((each.reason, each.market) for each in issued):
+                    self.store.events.add("directive", reason, subject=market)

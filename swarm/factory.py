@@ -1,0 +1,168 @@
+"""Makes agents: from an archetype, a bred rule, another agent, a person's rule, an imprint or an opportunity."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from forven_core import promotion
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.markets.samples import SAMPLE_NAMES, sample_market
+from forven_core.store import Stage, Store, StrategyRecord
+from forven_core.store.stages import TRADING_STAGES
+from forven_core.strategies.archetypes import Available, archetype
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import Strategy, parse
+from swarm.records import AgentInfo, Source
+from swarm.roster import Roster
+from swarm.supply import Supply, listings
+
+_SOURCES = {
+    "evolution": Source.EVOLUTION,
+    "tuning": Source.EVOLUTION,
+    "imprint": Source.IMPRINT,
+    "archetype": Source.TEMPLATE,
+}
+
+
+def resolve_markets(store: Store, markets: Sequence[str]) -> list[str]:
+    """The names, each once. A sample's name that the workspace lacks becomes that generated market."""
+    names = list(dict.fromkeys([markets] if isinstance(markets, str) else markets))
+    if not names:
+        raise ForvenError("No market was given. Name at least one.")
+    samples = sorted(set(names).intersection(SAMPLE_NAMES).difference(store.markets.names()))
+    for name in names:
+        if name not in samples:
+            store.markets.info(name)
+    if samples:
+        store.markets.add_many([sample_market(name) for name in samples])
+    return names
+
+
+def traded(rule: Strategy, markets: Sequence[str]) -> list[str]:
+    """The markets that each get a Trader: all but the rule's hedge."""
+    hedges = {each.name for each in rule.inputs if each.kind == "hedge"}
+    if not (names := [name for name in markets if name not in hedges]):
+        raise ForvenError(f"{markets[0]} is the strategy's hedge. Name the market that it trades.")
+    return names
+
+
+def is_certified(strategy: StrategyRecord) -> bool:
+    return strategy.stage in TRADING_STAGES and not strategy.uncertified
+
+
+class AgentFactory:
+    """`capital` is by default an equal share of the total. A refusal stores neither agent nor strategy."""
+
+    def __init__(self, store: Store, config: HiveConfig, by_operator: bool = True) -> None:
+        self._store, self._config, self._by_operator = store, config, by_operator
+        self._roster, self._supply = Roster(store), Supply(store)
+
+    def from_archetype(
+        self, name: str, markets: Sequence[str], capital: float | None = None, source: Source | None = None
+    ) -> AgentInfo:
+        """One that lacks its data waits in idle, and `needs` says for what."""
+        names = resolve_markets(self._store, markets)
+        template = archetype(name, names, Available.of(self._store))
+        source = source or (Source.IMPRINT if name == "copy" else Source.TEMPLATE)
+        with self._store.database.transaction():
+            if template.source is None:
+                return self._admit(name, source, names, capital, strategy_id=None, needs=template.needs)
+            return self._start(
+                self._register(parse(template.source), names, "archetype"), name, source, capital
+            )
+
+    def from_rule(self, rule: Strategy, markets: Sequence[str], capital: float | None = None) -> AgentInfo:
+        names = resolve_markets(self._store, markets)
+        with self._store.database.transaction():
+            return self._start(self._register(rule, names, "user"), "user", Source.USER, capital)
+
+    def from_stored(
+        self,
+        strategy_id: str,
+        markets: Sequence[str] | None = None,
+        capital: float | None = None,
+        family: str | None = None,
+    ) -> AgentInfo:
+        """On other markets than its own it is another strategy, with no evidence."""
+        strategy = self._store.strategies.get(strategy_id)
+        source = _SOURCES.get(strategy.origin, Source.USER)
+        return self._copy(strategy, markets, family or source.value, source, capital)
+
+    def clone(
+        self, agent_id: str, markets: Sequence[str] | None = None, capital: float | None = None
+    ) -> AgentInfo:
+        parent = self._roster.get(agent_id)
+        if parent.strategy_id is None:
+            raise ForvenError(f"Agent {agent_id} has no rule to clone yet. {parent.needs}")
+        strategy = self._store.strategies.get(parent.strategy_id)
+        return self._copy(strategy, markets, parent.family, Source.CLONE, capital, parent_id=parent.id)
+
+    def retry(self, agent: AgentInfo) -> None:
+        """Gives a waiting agent its rule if the data has come. It trades the bars that arrive from now on."""
+        if text := archetype(agent.family, agent.markets, Available.of(self._store)).source:
+            with self._store.database.transaction():
+                strategy = self._register(parse(text), agent.markets, "archetype")
+                born = self._born(strategy.markets)
+                self._roster.update(
+                    agent.id, strategy_id=strategy.id, needs=None, born=born, markets=strategy.markets
+                )
+
+    def _copy(
+        self,
+        strategy: StrategyRecord,
+        markets: Sequence[str] | None,
+        family: str,
+        source: Source,
+        capital: float | None,
+        **fields: Any,
+    ) -> AgentInfo:
+        names = resolve_markets(self._store, markets or strategy.markets)
+        with self._store.database.transaction():
+            own = self._register(parse(strategy.source), names, strategy.origin, strategy)
+            return self._start(own, family, source, capital, **fields)
+
+    def _register(
+        self, rule: Strategy, markets: Sequence[str], origin: str, like: StrategyRecord | None = None
+    ) -> StrategyRecord:
+        names, costs = traded(rule, markets), like.costs if like else self._config.costs
+        feed = self._supply.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
+        for name in names:  # a rule that cannot run here is refused now, not at its first bar
+            Backtester(feed.with_inputs(name, rule.others, rule.series), costs, 1).require(rule.inputs)
+        return self._store.strategies.add(
+            rule.source, rule.version, names, costs, origin=origin, seen_until=None
+        )
+
+    def _start(
+        self, strategy: StrategyRecord, family: str, source: Source, capital: float | None, **fields: Any
+    ) -> AgentInfo:
+        store = self._store
+        # A person who spawns a certified strategy thereby approves it for paper.
+        while self._by_operator and strategy.stage in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
+            if not promotion.advance(store, strategy.id, self._config, auto_paper=True, asked=True).moved:
+                break
+            strategy = store.strategies.get(strategy.id)
+        certified = is_certified(strategy)
+        return self._admit(
+            family, source, strategy.markets, capital, strategy_id=strategy.id, certified=certified, **fields
+        )
+
+    def _admit(
+        self, family: str, source: Source, markets: list[str], capital: float | None, **fields: Any
+    ) -> AgentInfo:
+        config, listed = self._config, listings(self._store)
+        share = config.total_capital * min(1 / config.max_agents, config.max_capital_per_agent_pct)
+        return self._roster.admit(
+            config,
+            share if capital is None else capital,
+            family=family,
+            source=source,
+            markets=markets,
+            by_operator=self._by_operator,
+            generated=any(listed[name].generated for name in markets),
+            born=self._born(markets),
+            **fields,
+        )
+
+    def _born(self, markets: Sequence[str]) -> int:
+        listed = listings(self._store)
+        return max(listed[name].closed for name in markets)

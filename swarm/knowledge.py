@@ -1,0 +1,91 @@
+"""The knowledge graph: what agents have found, linked to the markets, rules and agents that it concerns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from forven_core.errors import ForvenError
+from forven_core.model import Model
+from forven_core.store import Store
+from forven_core.store.market_info import Time
+
+Kind = Literal["insight", "post_mortem"]
+Relation = Literal["market", "version", "family", "agent"]
+
+MAX_CHARACTERS = 4000
+MAX_RESULTS = 200
+_LINKED = "id IN (SELECT finding_id FROM finding_links WHERE relation = ? AND name = ?)"
+
+
+class Finding(Model):
+    id: int
+    kind: Kind
+    author: str
+    text: str
+    data: dict[str, Any]
+    time: Time
+    links: dict[str, list[str]]
+
+
+class KnowledgeGraph:
+    """Findings are never changed. They hold forward results and verdicts, and no figure from sealed bars."""
+
+    def __init__(self, store: Store) -> None:
+        self._database, self._clock = store.database, store.clock
+
+    def add(
+        self,
+        kind: Kind,
+        author: str,
+        text: str,
+        links: Mapping[Relation, Sequence[str]],
+        data: Mapping[str, Any] | None = None,
+    ) -> int:
+        check_text("A finding", text)
+        with self._database.transaction():
+            self._database.insert(
+                "findings",
+                kind=kind,
+                author=author,
+                text=text,
+                data=json.dumps(dict(data or {})),
+                time=int(self._clock.now()),
+            )
+            number: int = self._database.value("SELECT last_insert_rowid()")
+            for relation, names in links.items():
+                for name in set(names):
+                    self._database.insert("finding_links", relation=relation, name=name, finding_id=number)
+            return number
+
+    def query(
+        self, text: str = "", *, kind: Kind | None = None, limit: int = 20, **linked: str | None
+    ) -> list[Finding]:
+        """The newest findings that contain `text` and have every link given, as in `market="BTC"`."""
+        if not 1 <= limit <= MAX_RESULTS:
+            raise ForvenError(f"limit is {limit}. Ask for 1 to {MAX_RESULTS} findings.")
+        links = [(relation, name) for relation, name in linked.items() if name]
+        conditions = ["instr(lower(text), lower(?))", "kind = coalesce(?, kind)", *[_LINKED] * len(links)]
+        sql = f"SELECT * FROM findings WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ?"
+        with self._database.snapshot():
+            rows = self._database.rows(sql, text, kind, *(each for link in links for each in link), limit)
+            return [
+                Finding(**dict(row) | {"data": json.loads(row["data"]), "links": self._links(row["id"])})
+                for row in rows
+            ]
+
+    def failures(self, market: str, since: float, **linked: str | None) -> list[Finding]:
+        """Post-mortems, written from `since` on, of agents that the hive culled in this market."""
+        found = self.query("", kind="post_mortem", limit=MAX_RESULTS, market=market, **linked)
+        return [each for each in found if each.time >= since and each.data["culled"]]
+
+    def _links(self, finding_id: int) -> dict[str, list[str]]:
+        links: dict[str, list[str]] = {}
+        sql = "SELECT relation, name FROM finding_links WHERE finding_id = ? ORDER BY relation, name"
+        for relation, name in self._database.rows(sql, finding_id):
+            links.setdefault(relation, []).append(name)
+        return links
+
+
+def check_text(what: str, text: str) -> None:
+    if not text.strip() or len(text) > MAX_CHARACTERS or text.encode(errors="ignore").decode() != text:
+        raise ForvenError(f"{what} has {len(text):,} characters. Give 1 to {MAX_CHARACTERS:,} of plain text.")

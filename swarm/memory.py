@@ -1,0 +1,81 @@
+"""The parts of the swarm whose state outlives a process."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from forven_core.config import HiveConfig
+from forven_core.store import Store
+from pheromone.channels import Reading
+from pheromone.field import PheromoneField
+from swarm.kill_chain import KillChain, Trip
+from swarm.roster import KILL_CHAIN
+
+FIELD, DIRECTIVES = "swarm.field", "swarm.directives"
+TICKS, VACANCIES = "swarm.ticks", "swarm.vacancies"
+
+Deposit = tuple[str, str, float, float, float]  # market, channel, amount, fitness and reputation
+
+
+class KeptField:
+    """A field that saves each change before answering."""
+
+    def __init__(self, state: Mapping[str, Any] | None, save: Callable[[dict[str, Any]], object]) -> None:
+        self._field, self._save = PheromoneField(), save
+        if state:
+            self._field.restore(state)
+
+    @classmethod
+    def of(cls, store: Store) -> "KeptField":
+        return cls(store.control.get(FIELD), lambda state: store.control.set(FIELD, state))
+
+    def sense(self, market: str) -> Reading:
+        return self._field.sense(market)
+
+    def snapshot(self) -> dict[str, Reading]:
+        return self._field.snapshot()
+
+    def deposit(
+        self, market: str, channel: str, amount: float, agent_fitness: float = 1.0, reputation: float = 1.0
+    ) -> float:
+        level = self._field.deposit(market, channel, amount, agent_fitness, reputation)
+        self._save(self._field.state())
+        return level
+
+    def update(
+        self, now: float, links: Mapping[tuple[str, str], float] | None, deposits: Iterable[Deposit]
+    ) -> None:
+        """Evaporates and spreads until `now`, then takes the deposits."""
+        self._field.advance(now)
+        if links is not None:
+            self._field.link(links)
+        for deposit in deposits:
+            self._field.deposit(*deposit)
+        self._save(self._field.state())
+
+
+def kill_chain(store: Store, config: HiveConfig) -> KillChain:
+    """As stored now, since a person may reset it from another process."""
+    chain = KillChain(
+        config.max_portfolio_drawdown, config.max_portfolio_correlation, config.max_portfolio_concentration
+    )
+    if state := store.control.get(KILL_CHAIN):
+        chain.restore(state)
+    return chain
+
+
+@contextmanager
+def changing_kill_chain(store: Store, config: HiveConfig) -> Iterator[KillChain]:
+    with store.database.transaction():
+        chain = kill_chain(store, config)
+        yield chain
+        store.control.set(KILL_CHAIN, chain.state())
+
+
+def reset_trips(store: Store, config: HiveConfig) -> list[Trip]:
+    """A person's command. Gives the trips that it cleared; with none, the peak of equity stays where it is."""
+    with changing_kill_chain(store, config) as chain:
+        if cleared := chain.trips:
+            chain.reset()
+            store.events.add("trip_reset", "A person reset the kill chain.", data={"trips": len(cleared)})
+        return cleared

@@ -1,0 +1,99 @@
+"""What is known of an agent without running it. Light to import: listings read these."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from forven_core.model import Model
+from forven_core.store import Stage
+from forven_core.store.market_info import Time
+from swarm.phases import Phase
+
+
+class Source(StrEnum):
+    TEMPLATE = "template"
+    EVOLUTION = "evolution"
+    CLONE = "clone"
+    USER = "user"
+    IMPRINT = "imprint"
+    OPPORTUNISTIC = "opportunistic"
+
+
+class Position(Model):
+    """What an agent holds in one market, and so what it wants held at a venue. Prices are the market's."""
+
+    market: str
+    quantity: float = Field(description="Negative for a short.")
+    value: float = Field(description="In money, at the last price; negative for a short.")
+    entry_price: float
+    stop: float | None = None
+    target: float | None = None
+
+
+class Order(Model):
+    market: str
+    id: int
+    side: str
+    quantity: float
+    price: float | None
+
+
+class Summary(Model):
+    """What an agent reports with each step. The figures are of its present stage, net of changes of capital."""
+
+    chapter: str = Field("", description="The agent's chapter when it made these figures.")
+    until: Time | None = Field(None, description="When the last bar that it has traded closed.")
+    seen: dict[str, Time] = Field(default_factory=dict, description="The same, by market.")
+    equity: float = 0.0
+    profit: float = Field(0.0, description="Over its whole life, in money.")
+    days: float = 0.0
+    trades: int = 0
+    total_return: float = 0.0
+    max_drawdown: float = 0.0
+    sharpe: float = 0.0
+    profit_factor: float = 0.0
+    reputation: float = 0.5
+    positions: list[Position] = Field(default_factory=list)
+    orders: list[Order] = Field(default_factory=list, description="Those placed by hand that are still open.")
+
+
+class AgentInfo(Model):
+    id: str
+    family: str = Field(description="Its archetype, or else where its rule came from.")
+    source: Source
+    markets: list[str]
+    strategy_id: str | None = Field(description="None while it waits for data.")
+    needs: str | None = Field(None, description="The data that it waits for.")
+    generated: bool = Field(False, description="Its prices are generated, so it can never go live.")
+    capital: float
+    stake: float = Field(description="Its capital at birth, from which rebalancing starts.")
+    notice: str | None = Field(None, description="Why it was given less than was asked for.")
+    stage: Stage = Stage.PAPER
+    certified: bool = Field(False, description="An uncertified agent cannot pass paper.")
+    by_operator: bool = Field(description="A person spawned it, so it may trade on paper uncertified.")
+    by_hand: bool = Field(False, description="It has placed orders that its rule did not.")
+    phase: Phase = Phase.IDLE
+    admitted: bool = Field(False, description="Its proposal has been answered, and it may trade.")
+    born: Time = Field(description="It trades the bars that close after this.")
+    parent_id: str | None = None
+    cell: int | None = Field(None, description="Its behaviour's cell in the archive.")
+    fitness: float = 1.0
+    tuned: Time | None = None
+    retired: Time | None = None
+    reason: str | None = Field(None, description="Why it retired.")
+    summary: Summary = Field(default_factory=Summary)
+
+    @property
+    def chapter(self) -> str:
+        """Its forward record starts afresh whenever this changes."""
+        return self.stage if self.certified else "uncertified"
+
+    @property
+    def label(self) -> str:
+        """Its stage, with all that qualifies it."""
+        marks = {
+            "uncertified": not self.certified,
+            "generated prices": self.generated,
+            "by hand": self.by_hand,
+        }
+        return ", ".join([self.stage, *(mark for mark, holds in marks.items() if holds)])

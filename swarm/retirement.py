@@ -1,0 +1,52 @@
+"""An agent's end: its positions closed, its capital freed, and what it learned written down."""
+
+from forven_core.errors import ForvenError
+from forven_core.store import Stage
+from swarm import memory
+from swarm.dispatch import Dispatcher
+from swarm.knowledge import KnowledgeGraph, Relation, check_text
+from swarm.phases import Phase
+from swarm.records import AgentInfo
+
+
+def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = False) -> AgentInfo:
+    """A cull also archives a certified strategy, warns later agents off, and leaves a place to be filled."""
+    check_text("The reason", reason)
+    store, roster = dispatcher.store, dispatcher.roster
+    agent = roster.living(agent_id)
+    if agent.admitted:
+        dispatcher.ask(agent, flatten=True)
+    with store.database.transaction():
+        agent = roster.living(agent_id)
+        if agent.summary.positions:
+            raise ForvenError(f"Agent {agent_id} opened a position meanwhile. Retire it again.")
+        roster.transition_phase(agent_id, Phase.RETIRING, reason)
+        ended = agent.summary.until or agent.born
+        roster.update(agent_id, retired=ended, reason=reason, capital=0.0)
+        _write_post_mortem(dispatcher, agent, reason, culled)
+        data = {"profit": agent.summary.profit, "culled": culled}
+        store.events.add("agent_retired", f"{agent_id} retired: {reason}", subject=agent_id, data=data)
+        if culled:
+            store.control.set(memory.VACANCIES, store.control.get(memory.VACANCIES, 0) + 1)
+            twins = any(each.strategy_id == agent.strategy_id for each in roster.agents())
+            if agent.certified and agent.strategy_id and not twins:
+                store.strategies.move(agent.strategy_id, Stage.ARCHIVED, reason)
+    dispatcher.muster()
+    return roster.get(agent_id)
+
+
+def _write_post_mortem(dispatcher: Dispatcher, agent: AgentInfo, reason: str, culled: bool) -> None:
+    summary = agent.summary
+    links: dict[Relation, list[str]] = {
+        "market": agent.markets,
+        "family": [agent.family],
+        "agent": [agent.id],
+    }
+    if agent.strategy_id:
+        links["version"] = [dispatcher.rule(agent).strategy.version]
+    text = (
+        f"{agent.id} on {', '.join(agent.markets)} returned {summary.total_return:+.1%} in {summary.days:.0f} days "
+        f"and {summary.trades} trades, with a Sharpe of {summary.sharpe:.2f}. {reason[:2000]}"
+    )
+    figures = summary.model_dump(exclude={"positions", "orders", "seen", "until", "equity", "chapter"})
+    KnowledgeGraph(dispatcher.store).add("post_mortem", agent.id, text, links, figures | {"culled": culled})

@@ -1,0 +1,139 @@
+"""The stored agents. The limits on their number and capital hold inside transactions, so across processes."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Mapping
+from typing import Any
+
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.store import Store
+from swarm.phases import Phase, check_transition, parse_phase
+from swarm.ranges import within
+from swarm.records import AgentInfo
+
+LEAST_CAPITAL = 0.01
+KILL_CHAIN = "swarm.kill_chain"
+_AGENTS = "SELECT document, summary FROM agents LEFT JOIN agent_books ON agent_id = id"
+_SLACK = 1 - 1e-12  # so that rounding never carries a sum past the total
+
+
+class Roster:
+    def __init__(self, store: Store) -> None:
+        self._store, self._database = store, store.database
+
+    def agents(self, retired: bool = False) -> list[AgentInfo]:
+        """The living, eldest first; with `retired`, the dead among them."""
+        where = "" if retired else "WHERE active"
+        return [_agent(row) for row in self._database.rows(f"{_AGENTS} {where} ORDER BY number")]
+
+    def get(self, agent_id: str) -> AgentInfo:
+        row = self._database.row(f"{_AGENTS} WHERE id = ?", agent_id) if agent_id.isprintable() else None
+        if row is None:
+            hint = did_you_mean(agent_id[:100], (each.id for each in self.agents()))
+            raise NotFoundError(f"There is no agent {agent_id[:100]!r}.{hint or ' See `forven agents`.'}")
+        return _agent(row)
+
+    def living(self, agent_id: str) -> AgentInfo:
+        agent = self.get(agent_id)
+        if agent.retired is not None:
+            raise ForvenError(f"Agent {agent_id} has retired. See `forven agents` for those that have not.")
+        return agent
+
+    def admit(self, config: HiveConfig, capital: float, **fields: Any) -> AgentInfo:
+        """Clamps the stake to the cap and to what is not staked. Those above their stakes make room."""
+        asked = within("capital", capital, LEAST_CAPITAL)
+        with self._database.transaction():
+            others, total = self.agents(), config.total_capital
+            if len(others) >= config.max_agents:
+                raise ForvenError(
+                    f"The hive has {len(others)} agents, and max_agents is {config.max_agents}. "
+                    "Retire one, or raise max_agents."
+                )
+            free = total - math.fsum(each.stake for each in others)
+            if free < LEAST_CAPITAL:
+                raise ForvenError(
+                    f"All of total_capital, {total:,.0f}, is staked. Retire an agent, or raise total_capital."
+                )
+            cap = total * config.max_capital_per_agent_pct
+            stake = min(asked, cap, free)
+            why = (
+                f"one agent may hold {config.max_capital_per_agent_pct:.0%}"
+                if cap <= free
+                else "that is all that is left"
+            )
+            notice = f"Capital was clamped from {asked:,.2f} to {stake:,.2f}: {why} of {total:,.0f}."
+            self._make_room(others, total - stake)
+            number = 1 + (self._database.value("SELECT max(number) FROM agents") or 0)
+            agent = AgentInfo(
+                id=f"{fields['family']}-{number}",
+                capital=stake,
+                stake=stake,
+                notice=notice if stake < asked else None,
+                **fields,
+            )
+            self._database.insert(
+                "agents", number=number, id=agent.id, active=True, document=_document(agent)
+            )
+            self._store.events.add(
+                "agent_spawned",
+                f"{agent.id} was spawned on {', '.join(agent.markets)} with {stake:,.2f} ({agent.label}).",
+                subject=agent.id,
+                data={"source": agent.source, "strategy_id": agent.strategy_id, "notice": agent.notice},
+            )
+            return agent
+
+    def update(self, agent_id: str, **changes: Any) -> None:
+        """Changes only these fields, so that writers of other fields are not undone."""
+        paths = ", ".join(f"'$.{name}', json(?)" for name in changes)
+        self._database.write(
+            f"UPDATE agents SET document = json_set(document, {paths}), active = active AND ? WHERE id = ?",
+            *map(json.dumps, changes.values()),
+            changes.get("retired") is None,
+            agent_id,
+        )
+
+    def set_capital(self, amounts: Mapping[str, float]) -> None:
+        with self._database.transaction():
+            for agent_id, amount in amounts.items():
+                self.update(agent_id, capital=amount)
+
+    def transition_phase(self, agent_id: str, new_phase: str, reason: str) -> Phase:
+        """The only way that a phase changes. Moving to the present phase does nothing."""
+        phase = parse_phase(new_phase)
+        with self._database.transaction():
+            agent = self.get(agent_id)
+            if phase is agent.phase:
+                return phase
+            check_transition(agent_id, agent.phase, phase)
+            if phase is Phase.EXECUTING and not agent.admitted:
+                raise ForvenError(f"Agent {agent_id} has not been admitted to trade. Call submit_proposal.")
+            self.update(agent_id, phase=phase)
+            self._store.events.add(
+                "phase",
+                f"{agent_id} moved from {agent.phase} to {phase}: {reason}",
+                subject=agent_id,
+                data={"from": agent.phase, "to": phase, "reason": reason},
+            )
+            return phase
+
+    def _make_room(self, agents: list[AgentInfo], budget: float) -> None:
+        excess = math.fsum(each.capital for each in agents) - budget * _SLACK
+        grown = [each for each in agents if each.capital > each.stake]
+        if excess > 0 and grown:
+            kept = max(0.0, 1 - excess / math.fsum(each.capital - each.stake for each in grown))
+            self.set_capital({each.id: each.stake + kept * (each.capital - each.stake) for each in grown})
+
+
+def trips(store: Store) -> list[dict[str, Any]]:
+    """The kill chain's, as stored, for listings that cannot wait for NumPy to load."""
+    return list(store.control.get(KILL_CHAIN, {}).get("trips", ()))
+
+
+def _document(agent: AgentInfo) -> str:
+    return json.dumps(agent.model_dump(exclude={"summary"}))
+
+
+def _agent(row: sqlite3.Row) -> AgentInfo:
+    return AgentInfo.model_validate_json(f'{row["document"][:-1]}, "summary": {row["summary"] or "{}"}}}')

@@ -1,0 +1,122 @@
+"""Selection pressure: fitness from fills, then promotion, culling and capital."""
+
+from collections.abc import Mapping, Sequence
+
+from forven_core import promotion
+from forven_core.config import HiveConfig
+from forven_core.config.swarm import Weights
+from forven_core.store import ForwardRecord, Stage, Store
+from swarm.allocation import Allocator, Claim
+from swarm.factory import is_certified
+from swarm.fitness import FitnessScorer, Track, age_cull_reason
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+
+
+class Selection:
+    """Call each method in a transaction, with the agents read in it."""
+
+    def __init__(self, store: Store, config: HiveConfig) -> None:
+        self._store, self._config, self._roster = store, config, Roster(store)
+        self._scorer = FitnessScorer(
+            config.fitness_half_life_days, diversity_tax_threshold=config.diversity_tax_threshold
+        )
+        self._allocator = Allocator(
+            config.max_capital_per_agent_pct, equal_weights=config.weights is Weights.EQUAL
+        )
+
+    def follow_stages(self, agents: Sequence[AgentInfo]) -> list[str]:
+        """Takes up what people and the brain have decided. Gives the agents whose strategy was archived.
+
+        Only a strategy's eldest agent goes past paper, so that a live ceiling is not granted twice over.
+        """
+        archived, led = [], set()
+        stages = self._stages()
+        for agent in agents:
+            if agent.strategy_id not in stages and not agent.certified:
+                continue
+            assert agent.strategy_id is not None
+            strategy = self._store.strategies.get(agent.strategy_id)
+            if strategy.stage is Stage.ARCHIVED:
+                archived.append(agent.id)
+            elif is_certified(strategy) and not agent.by_hand:
+                stage = Stage.PAPER if strategy.id in led else strategy.stage
+                led.add(strategy.id)
+                capital = min(agent.capital, self._ceiling(agent, stage) or agent.capital)
+                if (stage, True, capital) != (agent.stage, agent.certified, agent.capital):
+                    self._roster.update(agent.id, stage=stage, certified=True, capital=capital)
+        return archived
+
+    def score(self, agents: Sequence[AgentInfo], tracks: Mapping[str, Track], now: int) -> int:
+        scores = self._scorer.score(tracks, now)
+        for agent in agents:
+            if agent.id in scores and scores[agent.id].value != agent.fitness:
+                self._roster.update(agent.id, fitness=scores[agent.id].value)
+        return len(scores)
+
+    def promote(self, agents: Sequence[AgentInfo]) -> int:
+        """Writes each certified strategy's forward record, and gives how many moved up."""
+        eldest = {each.strategy_id: each for each in reversed(agents) if each.certified and not each.by_hand}
+        moved = 0
+        for strategy_id, agent in eldest.items():
+            record = agent.summary
+            # Until its first step in a new stage, the summary is still that of the stage before.
+            if strategy_id is None or record.chapter != agent.chapter:
+                continue
+            figures = record.model_dump(include=set(ForwardRecord.__dataclass_fields__))
+            self._store.forward.put(strategy_id, agent.stage, ForwardRecord(**figures))
+            moved += promotion.advance(self._store, strategy_id, self._config).moved
+        return moved
+
+    def doomed(self, agents: Sequence[AgentInfo]) -> dict[str, str]:
+        """Why each agent that is out of time must go.
+
+        A paper record good enough for shadow spares an agent that only the mode or a certificate holds back.
+        """
+        config, reasons = self._config, {}
+        for agent in agents:
+            record = agent.summary
+            earned = record.trades >= config.min_trades_paper and record.sharpe > config.min_sharpe_paper
+            reason = age_cull_reason(
+                record.days,
+                record.trades,
+                earned or agent.stage is not Stage.PAPER,
+                min_trades=config.min_trades_paper,
+                age_cull_days=config.age_cull_days,
+            )
+            if reason:
+                reasons[agent.id] = reason
+        return reasons
+
+    def rebalance(self, agents: Sequence[AgentInfo], frozen: bool) -> int:
+        """Gives how many agents' capital changed. While `frozen`, nobody's grows."""
+        config = self._config
+        cap = config.total_capital * config.max_capital_per_agent_pct
+        if config.weights is Weights.FIXED:
+            # Only a change of settings can put fixed amounts over the limits.
+            held = sum(min(each.capital, cap) for each in agents)
+            fit = 1.0 if held <= config.total_capital else config.total_capital / held * (1 - 1e-12)
+            amounts = {each.id: min(each.capital, cap) * fit for each in agents}
+        else:
+            claims = {each.id: self._claim(each, frozen) for each in agents}
+            amounts = self._allocator.allocate(claims, config.total_capital)
+        changed = {each.id: amounts[each.id] for each in agents if amounts[each.id] != each.capital}
+        self._roster.set_capital(changed)
+        return len(changed)
+
+    def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:
+        limits = [self._ceiling(agent, agent.stage), agent.capital if frozen else None]
+        ceiling = min((each for each in limits if each is not None), default=None)
+        return Claim(agent.fitness, agent.summary.reputation, agent.capital, agent.stake, ceiling)
+
+    def _ceiling(self, agent: AgentInfo, stage: Stage) -> float | None:
+        if stage is not Stage.LIVE_GRADUATED or agent.strategy_id is None:
+            return None
+        grant = self._store.approvals.live_grant(agent.strategy_id)
+        return grant.ceiling if grant else None
+
+    def _stages(self) -> set[str]:
+        sql = "SELECT id FROM strategies WHERE stage IN (?, ?, ?)"
+        return {
+            row[0] for row in self._store.database.rows(sql, Stage.PAPER, Stage.SHADOW, Stage.LIVE_GRADUATED)
+        }

@@ -1,0 +1,40 @@
+"""Stored bars and series for running agents, read again only when they have changed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from forven_core.store import Store
+from swarm.feed import Feed
+
+
+class Listing(NamedTuple):
+    closed: int  # when its last bar closed, or the clock if that is earlier
+    days_per_year: float
+    generated: bool
+
+
+def listings(store: Store) -> dict[str, Listing]:
+    now = int(store.clock.now())
+    rows = store.database.rows("SELECT name, last_time + bar_seconds, days_per_year, generated FROM markets")
+    return {name: Listing(min(closed, now), year, bool(generated)) for name, closed, year, generated in rows}
+
+
+class Supply:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: dict[tuple[str, str], tuple[tuple[Any, ...], Any]] = {}
+
+    def feed(self, markets: Iterable[str], series: Iterable[str], until: int) -> Feed:
+        """What was known at `until`, sealed bars included."""
+        stamp = "file, funding_file, resolved_at"
+        return Feed(
+            {name: self._read("markets", stamp, name, self._store.markets.load) for name in markets},
+            {name: self._read("series", "file", name, self._store.series.load) for name in series},
+        ).before(until)
+
+    def _read(self, table: str, columns: str, name: str, load: Callable[[str], Any]) -> Any:
+        stamp = tuple(self._store.database.row(f"SELECT {columns} FROM {table} WHERE name = ?", name) or ())
+        held = self._held.get((table, name))
+        if held is None or held[0] != stamp:
+            held = self._held[table, name] = (stamp, load(name))
+        return held[1]

@@ -1,0 +1,43 @@
+"""The five gates, as agents see them. They report what the gauntlet stored, and never spend a look."""
+
+from typing import Any
+
+from forven_core.errors import ForvenError
+from swarm.proposals import gate_results
+from swarm.tools.seat import Seat
+
+
+def run_deflated_sharpe(seat: Seat) -> dict[str, Any]:
+    """Say whether this agent's rule kept a significant Sharpe ratio after allowing for every look taken."""
+    return _result(seat, "deflated_sharpe")
+
+
+def run_walk_forward(seat: Seat) -> dict[str, Any]:
+    """Say whether this agent's rule held up when refitted and then traded on later bars."""
+    return _result(seat, "walk_forward")
+
+
+def run_cpcv_pbo(seat: Seat) -> dict[str, Any]:
+    """Say whether this agent's rule was unlikely to be overfitted, by purged cross-validation."""
+    return _result(seat, "cpcv_pbo")
+
+
+def run_bootstrap_robustness(seat: Seat) -> dict[str, Any]:
+    """Say whether this agent's rule survived resampling, mistiming and stress."""
+    return _result(seat, "bootstrap_robustness")
+
+
+def run_structural_validation(seat: Seat) -> dict[str, Any]:
+    """Say whether this agent's rule has a hypothesis, profits in several regimes, and has room for its capital."""
+    return _result(seat, "structural_validation")
+
+
+def _result(seat: Seat, gate: str) -> dict[str, Any]:
+    agent = seat.agent
+    if agent.strategy_id is None:
+        raise ForvenError(f"Agent {agent.id} has no rule yet. {agent.needs}")
+    result = gate_results(seat.store, agent.strategy_id)[gate]
+    advice = (
+        f"A person can run `forven gauntlet {agent.strategy_id}`." if result.status == "missing" else None
+    )
+    return result.model_dump() | {"next": advice}

@@ -1,0 +1,117 @@
+"""Tools that speak to the hive and, through the knowledge graph, to other agents."""
+
+from typing import Any
+
+from evolution.archive import cells
+from forven_core.errors import ForvenError
+from swarm import memory
+from swarm.knowledge import Kind, KnowledgeGraph, check_text
+from swarm.phases import Phase, parse_phase
+from swarm.proposals import review
+from swarm.retirement import retire
+from swarm.tools.seat import Seat
+
+
+def transition_phase(seat: Seat, new_phase: str, reason: str) -> dict[str, Any]:
+    """Move to another phase, and log why. Moving to retiring closes every position and ends the agent."""
+    check_text("The reason", reason)
+    agent = seat.agent
+    if parse_phase(new_phase) is Phase.RETIRING:
+        # One that gives up before trading leaves a place to fill, and a warning.
+        retire(seat.dispatcher, agent.id, reason, culled=not (agent.admitted or agent.by_operator))
+        return {"phase": Phase.RETIRING}
+    return {"phase": seat.dispatcher.roster.transition_phase(agent.id, new_phase, reason)}
+
+
+def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
+    """Ask to trade. The hive reads the gates from its own store; `admitted` says whether the agent may go on."""
+    agent, dispatcher = seat.agent, seat.dispatcher
+    if agent.phase is not Phase.PROPOSING:
+        raise ForvenError(f"Agent {agent.id} is in {agent.phase}. Move to proposing first.")
+    strategy = dispatcher.rule(agent).strategy
+    assert agent.strategy_id is not None
+    verdict, measured = review(seat.store, agent.strategy_id), _measure(seat)
+    on_trial = not verdict.accepted and (agent.by_operator or dispatcher.config.paper_trials)
+    admitted = verdict.accepted or on_trial
+    outcome = (
+        "accepted"
+        if verdict.accepted
+        else "rejected, and runs uncertified on paper"
+        if on_trial
+        else "rejected"
+    )
+    answer = verdict.model_dump() | {"admitted": admitted}
+    with seat.store.database.transaction():
+        dispatcher.roster.update(agent.id, admitted=admitted, cell=measured.pop("cell", None))
+        seat.store.events.add(
+            "proposal",
+            f"The proposal of {agent.id} was {outcome}. {verdict.reason}",
+            subject=agent.id,
+            data=answer
+            | measured
+            | {"hypothesis": strategy.hypothesis, "markets": agent.markets, "note": note[:1000]},
+        )
+    return answer
+
+
+def share_insight(seat: Seat, text: str, market: str | None = None) -> dict[str, Any]:
+    """Write a finding about a market to the knowledge graph, for other agents to read."""
+    agent = seat.agent
+    markets = agent.markets if market is None else [seat.store.markets.info(market).name]
+    graph = KnowledgeGraph(seat.store)
+    return {
+        "id": graph.add(
+            "insight", agent.id, text, {"market": markets, "family": [agent.family], "agent": [agent.id]}
+        )
+    }
+
+
+def query_knowledge(
+    seat: Seat,
+    text: str = "",
+    market: str | None = None,
+    kind: Kind | None = None,
+    same_rule: bool = False,
+    limit: int = 20,
+) -> list[dict[str, Any]]:
+    """Read other agents' insights and post-mortems, newest first; with `same_rule`, those of this agent's rule."""
+    version = seat.dispatcher.rule(seat.agent).strategy.version if same_rule else None
+    found = KnowledgeGraph(seat.store).query(text, kind=kind, limit=limit, market=market, version=version)
+    return [each.model_dump(mode="json") for each in found]
+
+
+def get_hive_directives(seat: Seat) -> dict[str, Any]:
+    """Give the mode, any halt or trip, and the directives in force for this agent's markets."""
+    dispatcher, agent = seat.dispatcher, seat.agent
+    chain, active = (
+        memory.kill_chain(seat.store, dispatcher.config),
+        dispatcher.board.active(dispatcher.now()),
+    )
+    return {
+        "mode": seat.store.control.mode(dispatcher.config.initial_mode),
+        "halted": seat.store.control.halted() is not None,
+        "kill_chain": chain.step,
+        "paused": not chain.entry_scale(agent.id),
+        "directives": [each._asdict() for each in active if each.market in agent.markets],
+    }
+
+
+def report_status(seat: Seat, message: str) -> dict[str, Any]:
+    """Write a line to the hive's activity log."""
+    check_text("The message", message)
+    agent = seat.agent
+    seat.store.events.add("status", message, subject=agent.id, data={"phase": agent.phase})
+    return {"phase": agent.phase, "stage": agent.label}
+
+
+def _measure(seat: Seat) -> dict[str, Any]:
+    """The rule's behaviour on open bars. A market that has none can still be traded on paper."""
+    strategy = seat.dispatcher.rule(seat.agent).strategy
+    try:
+        backtester = seat.backtester(None)
+    except ForvenError:
+        return {}
+    backtester.require(strategy.inputs)
+    scores = backtester.score([strategy.program])
+    figures = {name: float(scores[name][0]) for name in ("sharpe", "skill_sharpe", "trades", "long_share")}
+    return figures | {"cell": int(cells(scores)[0]) if figures["trades"] else None}

@@ -1,0 +1,60 @@
+"""One agent's view of the hive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from forven_core.errors import DataError
+from forven_core.markets.bars import Market
+from forven_core.store import Store
+from forven_core.strategies.backtester import Backtester
+from swarm.dispatch import Dispatcher
+from swarm.records import AgentInfo
+
+_CACHE_MEGABYTES = 16
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A replay is not `sealed`: its store ends at the seal or has paid a look, and its clock is the only limit."""
+
+    dispatcher: Dispatcher
+    agent_id: str
+    sealed: bool = True
+
+    @property
+    def store(self) -> Store:
+        return self.dispatcher.store
+
+    @property
+    def agent(self) -> AgentInfo:
+        return self.dispatcher.roster.living(self.agent_id)
+
+    def market(self, name: str | None) -> str:
+        """The agent's first market, unless another is named."""
+        return self.agent.markets[0] if name is None else name
+
+    def current(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
+        """Up to the clock. For reading the latest prices, never for judging a rule on the past."""
+        feed = self.dispatcher.crew.feed([name, *others], series, int(self.store.clock.now()))
+        return _with_bars(feed.with_inputs(name, others, series))
+
+    def open(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
+        """Cut at the earliest seal of this market and the agent's own."""
+        market = self.current(name, others, series)
+        if not self.sealed:
+            return market
+        seal = min(self.store.markets.open_until([each]) for each in {name, *self.agent.markets})
+        return _with_bars(market.before(seal))
+
+    def backtester(self, name: str | None) -> Backtester:
+        """On the open bars, with all that the agent's rule reads."""
+        strategy, costs = self.dispatcher.rule(self.agent)
+        return Backtester(
+            self.open(self.market(name), strategy.others, strategy.series), costs, _CACHE_MEGABYTES
+        )
+
+
+def _with_bars(market: Market) -> Market:
+    if not len(market.bars):
+        raise DataError(f"{market.name} has no bars that this agent may read. Import earlier history.")
+    return market
