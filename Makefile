@@ -31,7 +31,7 @@ $(BIN)/uv:
 # The build fetches CMake and Ninja for itself where the machine has none.
 .venv/.installed: pyproject.toml $(CPP_SOURCES) | $(BIN)/uv
 	$(INSTALL) --reinstall-package forven-actors --editable .
-	$(BIN)/python -m compileall -q cpp_ext daemon evolution forven_actors forven_core gauntlet pheromone swarm
+	$(BIN)/python -m compileall -q cpp_ext daemon evolution forven_actors forven_core gauntlet pheromone serve_app swarm
 	@touch $@
 
 .venv/.test-tools: pyproject.toml | .venv/.installed

@@ -20,6 +20,7 @@ from forven_actors.cli import (
     judge,
     pipeline,
     search,
+    serve,
     swarm,
 )
 from forven_core.errors import ForvenError
@@ -46,7 +47,7 @@ for command in _COMMANDS:
     app.command()(command)
 data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")
-for area in (swarm, imprint, pipeline, floor, daemon, chat):
+for area in (swarm, imprint, pipeline, floor, daemon, chat, serve):
     area.register(app)
 
 
