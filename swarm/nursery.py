@@ -58,6 +58,11 @@ class Nursery:
         culled only in auto mode, and only with `paper_trials` set.
         """
         store, spawned = self._store, 0
+        room = self._config.max_agents - (
+            store.database.value("SELECT count(*) FROM agents WHERE active") or 0
+        )
+        if room <= 0:
+            return 0
         for (strategy_id,) in store.database.rows(_APPROVED):
             spawned += self._spawn(partial(self._factory.from_stored, strategy_id))
         if self._config.paper_trials and store.control.mode(self._config.initial_mode) is AutonomyMode.Auto:

@@ -29,7 +29,7 @@ def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = Fa
         if culled:
             store.control.set(memory.VACANCIES, store.control.get(memory.VACANCIES, 0) + 1)
             twins = any(each.strategy_id == agent.strategy_id for each in roster.agents())
-            if agent.certified and agent.strategy_id and not twins:
+            if agent.certified and agent.admitted and agent.strategy_id and not twins:
                 store.strategies.move(agent.strategy_id, Stage.ARCHIVED, reason)
     dispatcher.muster()
     return roster.get(agent_id)

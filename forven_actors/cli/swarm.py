@@ -29,7 +29,7 @@ def agents(
     as_json: Json = False,
 ) -> None:
     """List the hive's agents, with their capital and forward records."""
-    from forven_actors.cli.swarm_views import show_agents
+    from forven_actors.cli.swarm_listing import show_agents
     from swarm.roster import Roster, trips
 
     with _workspace(config) as (store, chosen):

@@ -1,7 +1,6 @@
-"""Agents and replays as text for a terminal."""
+"""Spawns and replays as text for a terminal."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import console
 from forven_actors.cli.views import heading, new_table, paragraph
@@ -12,33 +11,6 @@ if TYPE_CHECKING:
     from swarm.records import AgentInfo
 
 LIVES_SHOWN = 12
-
-
-def show_agents(agents: Sequence["AgentInfo"], total_capital: float, trips: Sequence[dict[str, Any]]) -> None:
-    if not agents:
-        paragraph("The hive has no agents. Try `forven spawn momentum --market NAME`.", gap=False)
-        return
-    table = new_table("Agent", "Markets", "Stage", "Phase", "Capital", "Fitness", "Trades", "Return", left=4)
-    for agent in agents:
-        record = agent.summary
-        words = (agent.id, " ".join(agent.markets), agent.label, "retired" if agent.retired else agent.phase)
-        table.add_row(
-            *words,
-            f"{agent.capital:,.0f}",
-            ratio(agent.fitness),
-            f"{record.trades:,}",
-            percent(record.total_return),
-        )
-    console.print(table)
-    paragraph(f"{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", "dim")
-    for agent in agents:
-        if agent.needs and not agent.retired:
-            paragraph(f"{agent.id} is waiting. {agent.needs}", "yellow")
-    if trips:
-        steps = ", ".join(
-            f"{each['step']} {each['agent'] or ''}".strip() + f" ({each['cause']})" for each in trips
-        )
-        paragraph(f"The kill chain has tripped: {steps}. See `forven reset`.", "red")
 
 
 def show_spawned(agent: "AgentInfo") -> None:

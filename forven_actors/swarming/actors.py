@@ -117,7 +117,6 @@ class Swarm:
     def __init__(self, home: Path, config: HiveConfig, start: int | None = None) -> None:
         self.namespace = _namespace()
         store = _start(StoreActor, STORE, self.namespace, home)
-        _sibling(STORE, self.namespace)  # waits until the name is known
         field = _start(PheromoneField, FIELD_ACTOR, self.namespace, self.namespace)
         coordinator = _start(
             SwarmCoordinator, "SwarmCoordinator", self.namespace, self.namespace, home, config, start

@@ -91,7 +91,7 @@ def _result(
     )
     marks = {agent.id: Books(scratch).marks(agent.id) for agent in agents}
     days = np.array(sorted({mark.day for each in marks.values() for mark in each}), np.int64)
-    equity = np.full(len(days), config.total_capital)
+    equity = np.full(len(days), config.total_capital, float)
     for each in marks.values():
         profits = np.array([0.0, *(mark.profit for mark in each)])
         equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
@@ -102,6 +102,10 @@ def _result(
         f"SELECT at, kind, subject, message FROM events WHERE kind IN {_REPORTED} ORDER BY id"
     )
 
+    # Not the scratch store's own stamps, which rise when a later search finds the same rule again.
+    founders = zip(agents, staging.founders, strict=False)
+    fitted = {agent.id for agent, founder in founders if (founder.seen_until or 0) >= staging.start}
+
     def life(agent: AgentInfo) -> Life:
         record = scratch.strategies.get(agent.strategy_id) if agent.strategy_id else None
         return Life(
@@ -110,7 +114,7 @@ def _result(
                 include={"trades", "total_return", "sharpe", "max_drawdown", "profit"}
             ),
             rule=record.source if record else None,
-            hindsight=bool(record and (record.seen_until or 0) >= agent.born),
+            hindsight=agent.id in fitted,
             died=agent.retired,
             days=[mark.day for mark in marks[agent.id]],
             growth=[mark.growth for mark in marks[agent.id]],

@@ -1,0 +1,100 @@
+"""Times the swarm on Ray: starting 20 agents, a tick over 50, and a year of hourly bars through 20.
+
+python benchmarks/swarm_speed.py [--small]
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from datetime import UTC, datetime
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import psutil
+
+from forven_actors import HiveConfig, HiveController
+from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.generated import noise_market
+
+ARCHETYPES = ("momentum", "mean_reversion", "volatility", "market_maker")
+HOUR = 3600
+
+
+def config(home: Path, agents: int) -> HiveConfig:
+    """Nobody is culled and nothing trips on drawdown, so that every agent works throughout."""
+    return HiveConfig(home=home, max_agents=agents, age_cull_days=36_500, max_portfolio_drawdown=1)
+
+
+def cast(markets: list[Market], agents: int) -> list[tuple[str, str]]:
+    return list(islice(cycle(product(ARCHETYPES, [each.name for each in markets])), agents))
+
+
+def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None:
+    now = int(markets[0].bars.timestamp[0]) + 365 * DAY_SECONDS
+
+    def arrive(seconds: int) -> None:
+        nonlocal now
+        now += seconds
+        hive.store.markets.add_many([each.before(now) for each in markets])
+
+    with HiveController(config(home, agents)) as hive:
+        arrive(0)
+        hive.coordinator.tick()
+        began, roles = time.perf_counter(), cast(markets, agents)
+        for kind, name in roles[:starting]:
+            hive.spawn_agent(kind, [name])
+        pids = hive.swarm.coordinator.agent_pids()
+        print(f"{starting} agents started in {time.perf_counter() - began:.1f} s")
+        arrive(DAY_SECONDS)
+        hive.coordinator.tick()
+        memory = [psutil.Process(pid).memory_full_info() for pid in pids.values()]
+        resident, own = (max(getattr(each, kind) for each in memory) / 1e6 for kind in ("rss", "uss"))
+        print(f"largest agent, after trading: {resident:.0f} MB resident, {own:.0f} MB of it its own")
+
+        for kind, name in roles[starting:]:
+            hive.spawn_agent(kind, [name])
+        arrive(180 * DAY_SECONDS)
+        hive.coordinator.tick()
+        for label, seconds in (("no new bar", 0), ("a new bar for each", HOUR)):
+            taken = []
+            for _ in range(15):
+                arrive(seconds)
+                began = time.perf_counter()
+                result = hive.coordinator.tick()
+                taken.append(time.perf_counter() - began)
+            print(
+                f"tick over {result['fitness_updated']} agents, {label}: median {1e3 * statistics.median(taken):.0f} ms"
+            )
+
+
+def replayed(home: Path, markets: list[Market], agents: int, days: int) -> None:
+    start = int(markets[0].bars.timestamp[0]) + 90 * DAY_SECONDS
+    with HiveController(config(home, agents)) as hive:
+        hive.store.markets.add_many(markets)
+        began = time.perf_counter()
+        result = hive.replay(
+            founders=[{"strategy": kind, "markets": [name]} for kind, name in cast(markets, agents)],
+            start=datetime.fromtimestamp(start, UTC),
+            end=datetime.fromtimestamp(start + days * DAY_SECONDS, UTC),
+            report=False,
+        )
+        trades = sum(life.trades for life in result.agents)
+        print(
+            f"{days} days of hourly bars through {len(result.agents)} agents ({trades:,} trades), "
+            f"Ray's start included: {time.perf_counter() - began:.1f} s"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true", help="A few agents and days, to try the script.")
+    few, many, days = (2, 3, 20) if parser.parse_args().small else (20, 50, 365)
+    markets = [noise_market(f"M{seed}", seed, years=2) for seed in range(5)]
+    with tempfile.TemporaryDirectory() as folder:
+        ticks(Path(folder, "ticks"), markets, few, many)
+        replayed(Path(folder, "replay"), markets, few, days)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The swarm as users run it: on actors, through the controller and the command."""
+
+import json
+import os
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, assert_backtest_trades, market
+from typer.testing import CliRunner
+
+from forven_actors import HiveConfig, HiveController, PheromoneChannel
+from forven_actors.cli.main import app
+from forven_core.clock import iso
+from forven_core.store import Store
+
+
+def test_the_example_runs_in_an_empty_workspace(cluster, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["hive.py", "1", "1"])
+    with pytest.warns(UserWarning, match="clamped"):
+        hive = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hive.py"))["hive"]
+    with hive:
+        assert [(each.capital, each.stage, each.phase, each.generated) for each in hive.agents()] == [
+            (capital, "paper", "monitoring", True) for capital in (5000, 3000, 7500)
+        ]
+        assert hive.pheromone.sense("BTC-YES").bullish == pytest.approx(1.2)
+        counts = {"tick": 2, "fitness_updated": 0, "culled": 0, "promoted": 0, "scaled": 0, "total_agents": 3}
+        assert hive.coordinator.tick().items() >= (counts | {"rebalanced": False}).items()
+
+
+def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
+    config, now = HiveConfig(**UNSTEERED), BIRTH
+
+    def arrive(hive, bars):
+        nonlocal now
+        for _ in range(bars):
+            now += HOUR
+            hive.add_market("A", market("A").before(now))
+            hive.coordinator.tick()
+
+    with HiveController(config) as hive:
+        hive.add_market("A", market("A").before(now))
+        agent = hive.spawn_agent(RULE, ["A"], 1000).id
+        hive.pheromone.deposit("A", PheromoneChannel.Toxicity, 0.5)
+        arrive(hive, 16)
+        os.kill(hive.swarm.coordinator.agent_pids()[agent], signal.SIGKILL)
+        arrive(hive, 16)
+        for actor in (hive.swarm.coordinator, hive.swarm.field, hive.swarm.store):
+            os.kill(actor.pid(), signal.SIGKILL)
+        arrive(hive, 8)
+        while not hive.agents()[0].summary.positions:
+            arrive(hive, 1)
+        before = hive.agents(), hive.pheromone.sense("A")
+        assert before[1].toxicity == 0.5
+    with HiveController(config) as hive:
+        assert (hive.agents(), hive.pheromone.sense("A")) == before
+        arrive(hive, 24)
+        assert_backtest_trades(hive.trades(agent), RULE, market("A"), BIRTH, now, 1000)
+
+
+def test_commands(cluster, tmp_path):
+    def forven(*arguments):
+        result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+        return json.loads(result.stdout)
+
+    rule, settings = tmp_path / "hold.py", tmp_path / "hive.yaml"
+    rule.write_text(HOLD)
+    settings.write_text("total_capital: 10000")
+    with Store() as store:
+        store.markets.add(market("A").before(BIRTH))
+        agent = forven("spawn", rule, "--market", "A", "--config", settings)["id"]
+        clone = forven("spawn", agent, "--capital", 9000)
+        assert (clone["source"], clone["capital"]) == ("clone", 1500)  # the earlier settings still hold
+        forven("retire", clone["id"])
+        store.markets.add(market("A").before(BIRTH + DAY))
+    assert forven("tick")["stepped"] == 1
+    assert [len(each["summary"]["positions"]) for each in forven("agents")["agents"]] == [1]
+    assert forven("retire", agent)["summary"]["trades"] == 1
+    assert (forven("agents")["agents"], forven("reset")) == ([], {"cleared": []})
+    replayed = forven("replay", "--agent", f"{rule}@A", "--from", iso(BIRTH - 30 * DAY), "--equal-weights")
+    assert (replayed["weights"], replayed["look"], replayed["capital"]["A"][-1]) == ("equal", None, 15_000)
+    assert Path(replayed["report"]).is_file()

@@ -1,0 +1,98 @@
+"""Replays, with the agents in this process."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from swarm_cases import BIRTH, DAY, HOLD, RULE, market
+
+from forven_actors.swarming.replay_page import with_page
+from forven_actors.swarming.replay_result import ReplayPlan
+from forven_actors.swarming.replaying import replay
+from forven_core.config import Costs, HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.markets.bars import Bars
+from forven_core.store import Store
+from forven_core.strategies.language import parse
+from swarm.coordinator import SwarmCoordinator
+
+
+def day(number):
+    return datetime.fromtimestamp(BIRTH + number * DAY, UTC)
+
+
+def run(store, **plan):
+    config = HiveConfig(age_cull_days=10, evolution={"population": 30})
+    asked = ReplayPlan(**{"start": day(0), "interval_hours": 120, "generations": 2} | plan)
+    return replay(store, config, asked, lambda *parts: nullcontext(SwarmCoordinator(*parts)))
+
+
+def rewritten(original, since):
+    bars = original.bars
+    wobble = np.where(bars.timestamp >= since, 1 + 0.05 * np.sin(np.arange(len(bars)) / 7), 1)
+    return replace(
+        original,
+        bars=Bars(
+            bars.timestamp,
+            *(getattr(bars, name) * wobble for name in ("open", "high", "low", "close", "volume")),
+        ),
+    )
+
+
+def test_rewriting_later_bars_changes_nothing_before_them(tmp_path):
+    cut, pasts, ends = BIRTH + 70 * DAY, [], []
+    for at, since in enumerate((2**40, cut)):
+        with Store(tmp_path / str(at)) as store:
+            store.markets.add_many([rewritten(market(name), since) for name in ("A", "EDGE")])
+            result = run(store, end=day(100))
+        ticks = result.times.index(cut) + 1
+        lives = [life for life in result.agents if life.born <= cut]
+        assert any(life.source == "evolution" and life.born < cut for life in lives)
+        pasts.append(
+            [
+                result.equity[:70],
+                [amounts[:ticks] for amounts in result.capital.values()],
+                [levels[:ticks] for channels in result.field.values() for levels in channels.values()],
+                [event for event in result.events if event.time <= cut],
+                [(life.id, life.rule, life.growth[: (cut - life.born) // DAY]) for life in lives],
+            ]
+        )
+        ends.append(result.equity[-1])
+        assert result.equity[-1] == pytest.approx(100_000 + sum(life.profit for life in result.agents))
+    assert pasts[0] == pasts[1]
+    assert ends[0] != ends[1]
+
+
+def test_the_seal_is_crossed_only_when_asked_and_at_the_cost_of_a_look():
+    with Store() as store:
+        seal = store.markets.add(market("A")).sealed_from
+        plan = {"founders": [{"strategy": RULE, "markets": ["A"]}], "replace": False, "interval_hours": 2400}
+        assert (run(store, **plan).end, store.looks.total(), store.strategies.count()) == (seal, 0, 0)
+        with pytest.raises(ForvenError, match="--unseal"):
+            run(store, end=day(300), **plan)
+        looks = [run(store, unseal=True, end=day(end), **plan).look for end in (300, 300, 290)]
+        assert (looks, store.looks.total()) == ([1, 1, 2], 2)
+
+
+def test_a_founder_fitted_on_the_bars_that_it_trades_is_marked():
+    with Store() as store:
+        store.markets.add(market("A"))
+        ids = [
+            store.strategies.add(
+                text, parse(text).version, ["A"], Costs(), origin="evolution", seen_until=seen
+            ).id
+            for text, seen in ((RULE, BIRTH + DAY), (HOLD, BIRTH - DAY))
+        ]
+        result = run(store, founders=[{"strategy": each, "markets": ["A"]} for each in ids], end=day(5))
+    assert [life.hindsight for life in result.agents] == [True, False]
+
+
+def test_the_page_shows_a_rule_as_text():
+    with Store() as store:
+        store.markets.add(market("A"))
+        founders = [{"strategy": '"""<script>alert(1)</script>"""' + RULE, "markets": ["A"]}]
+        page = with_page(store, run(store, founders=founders, end=day(10))).report.read_text()
+    assert "<script>alert" not in page
+    assert "&lt;script&gt;alert" in page

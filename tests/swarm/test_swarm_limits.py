@@ -1,0 +1,68 @@
+"""The limits on agents and capital, under concurrent writers."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from swarm_cases import HOLD, Bench
+
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.store import Store
+from swarm.roster import Roster
+from swarm.selection import Selection
+
+CALLS = st.tuples(st.sampled_from(["spawn", "spawn", "spawn", "retire", "rebalance"]), st.floats(1, 30_000))
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(CALLS, min_size=20, max_size=40), st.integers(2, 12))
+def test_limits_hold_whatever_the_order_of_calls(calls, most):
+    config = HiveConfig(total_capital=50_000, max_agents=most)
+
+    def call(kind, number):
+        with Store(home) as store:  # a connection of its own, as another process would have
+            roster = Roster(store)
+            if kind == "spawn":
+                fields = {"family": "user", "source": "user", "markets": ["A"], "by_operator": True}
+                with suppress(ForvenError):
+                    roster.admit(config, number, strategy_id=None, born=0, **fields)
+            elif kind == "retire":
+                for agent in roster.agents()[:1]:
+                    roster.update(agent.id, retired=1)
+            else:
+                with store.database.transaction():
+                    for agent in roster.agents():
+                        roster.update(agent.id, fitness=1 + number / 30_000)
+                    Selection(store, config).rebalance(roster.agents(), frozen=False)
+            return [each.capital for each in roster.agents()]
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
+        home = Path(folder)
+        for held in pool.map(call, *zip(*calls, strict=True)):
+            assert len(held) <= most
+            assert sum(held) <= 50_000 + 1e-9
+            assert max(held, default=0) <= 7500
+
+
+def test_capital_is_clamped_and_the_caller_told(forven_home):
+    bench = Bench(forven_home, "A", total_capital=1000, max_capital_per_agent_pct=0.6)
+    first, second = (bench.roster.get(bench.spawn(HOLD, "A", capital=900)) for _ in range(2))
+    assert (first.capital, second.capital) == (600, 400)
+    assert "60%" in first.notice
+    assert "left" in second.notice
+    with pytest.raises(ForvenError, match="total_capital"):
+        bench.spawn("short_entry = close > 0", "A")
+    assert bench.store.strategies.count() == 1
+
+
+@pytest.mark.parametrize("capital", [0, -5, float("nan"), float("inf"), "a lot"])
+def test_bad_capital_stores_nothing(forven_home, capital):
+    bench = Bench(forven_home, "A")
+    with pytest.raises(ForvenError, match="capital is"):
+        bench.spawn(HOLD, "A", capital=capital)
+    assert (bench.roster.agents(), bench.store.strategies.count()) == ([], 0)

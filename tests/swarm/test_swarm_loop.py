@@ -1,0 +1,169 @@
+"""From bars to fills, fitness, capital, culling and replacement."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, WINNER, Bench, assert_backtest_trades, market
+
+from forven_core import promotion
+from forven_core.errors import ForvenError
+from forven_core.markets.bars import Bars, Series
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import parse
+from swarm import memory
+from swarm.books import Books
+from swarm.knowledge import KnowledgeGraph
+
+CHURN = "long_entry = close > 0\nmax_bars = 1"
+
+
+def test_bar_by_bar_an_agent_makes_its_backtests_trades_in_each_market_across_restarts(forven_home):
+    bench = Bench(forven_home, "A", "B", **UNSTEERED)
+    agent = bench.spawn(RULE, "A", "B", capital=2000)
+    for _ in range(3):
+        bench.run(32, HOUR)
+        bench.restart()
+    for name in "AB":
+        trades = [each for each in Books(bench.store).trades(agent) if each["market"] == name]
+        assert_backtest_trades(trades, RULE, market(name), BIRTH, BIRTH + 96 * HOUR, 1000)
+
+
+def test_the_forward_record_is_the_backtests_while_capital_moves(forven_home):
+    bench = Bench(forven_home, "EDGE", pheromones=False, age_cull_days=3650)
+    agent = bench.spawn(WINNER, "EDGE", capital=2000)
+    bench.run(12, 10 * DAY)
+    known = market("EDGE").before(BIRTH + 120 * DAY)
+    expected = Backtester(known).run(parse(WINNER), known.bars.count_before(BIRTH))
+    ended = bench.roster.get(agent)
+    assert ended.capital > 4000
+    assert ended.summary.days == 120
+    assert ended.summary.total_return == pytest.approx(expected.total_return, abs=2e-3)
+    assert ended.summary.sharpe == pytest.approx(expected.sharpe, abs=0.05)
+
+
+def test_a_loser_is_starved_and_culled_and_its_post_mortem_is_read(forven_home):
+    bench = Bench(forven_home, "A")
+    loser = bench.spawn(CHURN, "A", capital=5000)
+    bench.run(4, 5 * DAY)
+    assert bench.roster.get(loser).capital < 2500
+    assert bench.coordinator.field()["A"].toxicity > 0
+    assert bench.messages("entry_scaled")
+    assert sum(tick["culled"] for tick in bench.run(3, 5 * DAY)) == 1
+    dead = bench.roster.get(loser)
+    assert (dead.phase, dead.capital, dead.summary.positions) == ("retiring", 0, [])
+    assert dead.summary.profit == pytest.approx(sum(each["pnl"] for each in Books(bench.store).trades(loser)))
+    assert [each.author for each in KnowledgeGraph(bench.store).failures("A", 0)] == [loser]
+    bench.spawn(CHURN, "A")
+    bench.run(1)
+    assert any("culled here before" in each for each in bench.messages("phase"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "trials", "born"), [("auto", True, 1), ("semi", True, 0), ("auto", False, 0)]
+)
+def test_the_culled_are_replaced_only_when_allowed_and_never_by_a_rule_that_failed(
+    forven_home, mode, trials, born
+):
+    bench = Bench(forven_home, "EDGE", "A", paper_trials=trials)
+    for text, skill in ((CHURN, 9), (WINNER, 2)):
+        rule = parse(text)
+        bench.store.strategies.add(
+            text,
+            rule.version,
+            ["EDGE"],
+            bench.config.costs,
+            origin="evolution",
+            seen_until=BIRTH,
+            metrics={"skill_sharpe": skill},
+        )
+    bench.coordinator.retire(bench.spawn(CHURN, "EDGE", "A"), "It lost.", culled=True)
+    bench.store.control.set_mode(mode)
+    assert sum(tick["spawned"] for tick in bench.run(2)) == born
+    heirs = [
+        (each.source, bench.store.strategies.get(each.strategy_id).source, each.label)
+        for each in bench.roster.agents()
+    ]
+    assert heirs == [("evolution", WINNER, "paper, uncertified, generated prices")] * born
+
+
+def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven_home):
+    bench = Bench(
+        forven_home,
+        replace(market("EDGE"), generated=False),
+        pheromones=False,
+        age_cull_days=365,
+        max_drawdown_forward=0.5,
+    )
+    strategy = bench.judged(WINNER, "EDGE")
+    agent, twin = (bench.factory.from_stored(strategy).id for _ in range(2))
+    uncertified = bench.spawn(WINNER + "\nsize = 0.5", "EDGE")
+    assert not any(tick["promoted"] for tick in bench.run(6, 10 * DAY))
+    bench.store.control.set_mode("auto")
+    assert sum(tick["promoted"] for tick in bench.run(12, 10 * DAY)) == 1
+    assert [bench.roster.get(each).stage for each in (agent, twin, uncertified)] == [
+        "shadow",
+        "paper",
+        "paper",
+    ]
+    days = [bench.store.forward.get(strategy, stage).days for stage in ("paper", "shadow")]
+    assert sum(days) == 180
+    (request,) = bench.store.approvals.list(status="pending")
+    promotion.approve(
+        bench.store, request.id, bench.config, confirmation="GO LIVE", ceiling=700, venue="binance"
+    )
+    bench.run(1)
+    assert (bench.roster.get(agent).stage, bench.roster.get(agent).capital) == ("live_graduated", 700)
+    bench.store.control.halt("A test.", "operator")
+    before = [bench.roster.get(each).summary.trades for each in (agent, twin)]
+    bench.run(1, 20 * DAY)
+    assert bench.roster.get(agent).summary.positions == []
+    assert bench.roster.get(agent).summary.trades <= before[0] + 1
+    assert bench.roster.get(twin).summary.trades > before[1] + 1
+
+
+def test_a_crash_flattens_everyone_until_a_person_resets(forven_home):
+    calm = market("A")
+    fall = np.where(calm.bars.timestamp >= BIRTH + DAY, 0.85, 1.0)
+    prices = (getattr(calm.bars, name) * fall for name in ("open", "high", "low", "close"))
+    crashed = replace(calm, bars=Bars(calm.bars.timestamp, *prices, calm.bars.volume))
+    bench = Bench(forven_home, crashed, max_capital_per_agent_pct=1, max_portfolio_drawdown=0.08, **UNSTEERED)
+    agent = bench.spawn(HOLD, "A", capital=100_000)
+    bench.run(1)
+    assert bench.roster.get(agent).summary.positions
+    bench.run(1)
+    assert not bench.roster.get(agent).summary.positions
+    bench.restart()
+    bench.run(3)
+    assert (bench.roster.get(agent).summary.positions, bench.roster.get(agent).summary.trades) == ([], 1)
+    assert memory.reset_trips(bench.store, bench.config)[-1].step == "flatten_all"
+    bench.run(1, 3 * HOUR)
+    assert bench.roster.get(agent).summary.positions
+
+
+def test_an_archetype_waits_for_its_data(forven_home):
+    bench = Bench(forven_home, "A")
+    agent = bench.factory.from_archetype("macro", ["A"]).id
+    bench.run(1)
+    assert bench.roster.get(agent).phase == "idle"
+    assert "--series" in bench.roster.get(agent).needs
+    times = market("A").bars.timestamp[::24]
+    bench.store.series.add("DGS10", Series(times, times, np.linspace(1, 2, len(times))))
+    bench.run(1)
+    assert (bench.roster.get(agent).phase, bench.roster.get(agent).born) == ("monitoring", BIRTH + 2 * DAY)
+
+
+def test_quotes_open_and_stop_a_position_once(forven_home):
+    bench = Bench(forven_home, "A", **UNSTEERED)
+    agent = bench.spawn(HOLD + "\nstop_loss = 0.02 * close", "A")
+    last = float(market("A").before(BIRTH).bars.close[-1])
+    assert bench.coordinator.act({"A": (last, last)}) == []  # paper agents fill on bars
+    (acted,) = bench.coordinator.act({"A": (last * 0.999, last * 1.001)}, ["paper"])
+    (position,) = acted.summary.positions
+    assert (position.entry_price, position.stop) == pytest.approx((last * 1.001, last * 0.981))
+    (touched,) = bench.coordinator.touch({"A": (last * 0.97, last * 0.971)}, ["paper"])
+    bench.run(1, HOUR)
+    assert touched.summary.positions == []
+    assert [each["exit_price"] for each in Books(bench.store).trades(agent)] == pytest.approx([last * 0.97])
+    with pytest.raises(ForvenError, match="ask of A"):
+        bench.coordinator.touch({"A": (2, 1)})
