@@ -1,5 +1,7 @@
 """The search's actors: thin shells around plain classes."""
 
+import math
+import secrets
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +11,8 @@ from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
 
+MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
+
 
 # Islands ask for no CPU, so that five fit on two cores.
 @ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
@@ -16,18 +20,20 @@ class IslandActor:
     """Keeps its terrain from one search to the next, so that searches of the same bars find warm caches."""
 
     def __init__(self) -> None:
-        from evolution import island, terrain  # only islands need DEAP and pymoo
+        # Only islands need DEAP and pymoo.
+        from evolution.island import Island
+        from forven_actors.threaded_terrain import ThreadedTerrain
 
-        self._make_island, self._make_terrain = island.Island, terrain.Terrain
+        self._make_island, self._make_terrain = Island, ThreadedTerrain
         self._key: object = None
 
-    def build(self, ground: Ground, population: Sequence[str], seen: bytes) -> None:
-        if (key := (ground.question, ground.data, ground.config)) != self._key:
+    def build(self, ground: Ground, population: Sequence[str], seen: bytes, threads: int) -> None:
+        if (key := (ground.question, ground.data, ground.config, threads)) != self._key:
             # The old caches are freed before the new ones fill.
             self._key = None
             vars(self).pop("_island", None)
             vars(self).pop("_terrain", None)
-            self._terrain, self._key = self._make_terrain(ground), key
+            self._terrain, self._key = self._make_terrain(ground, threads), key
         self._island = self._make_island(self._terrain, population, seen)
 
     def advance(self, *arguments: Any) -> Epoch:
@@ -57,6 +63,16 @@ class Archipelago:
         self._count = islands
         self._start()
 
+    def threads(self) -> int:
+        """For each island, so that together they cover the cluster's cores."""
+        cores = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+        return max(1, min(math.ceil(sum(cores) / self._count), int(max(cores)), MAX_THREADS))
+
+    def resize(self, islands: int) -> None:
+        if islands != self._count:
+            self._count = islands
+            self.restart()
+
     def restart(self) -> None:
         self.stop()
         self._start()
@@ -66,5 +82,10 @@ class Archipelago:
             ray.kill(actor)
 
     def _start(self) -> None:
-        self.islands: list[Any] = [IslandActor.remote() for _ in range(self._count)]  # type: ignore[attr-defined]
-        self.archive: Any = ArchiveActor.remote()  # type: ignore[attr-defined]
+        namespace = f"forven-{secrets.token_hex(4)}"  # those just killed may still hold their names
+
+        def start(actor: Any, name: str) -> Any:
+            return actor.options(name=name, namespace=namespace).remote()
+
+        self.islands = [start(IslandActor, f"Island-{number + 1}") for number in range(self._count)]
+        self.archive = start(ArchiveActor, "Archive")

@@ -1,9 +1,10 @@
 """The half of a hive that finds and judges strategies."""
 
+import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from evolution.ground import Ground
 from evolution.progress import Progress, Run
@@ -18,6 +19,7 @@ from forven_core.store import Store
 
 if TYPE_CHECKING:
     from forven_actors.actors import Archipelago
+    from forven_actors.search import Search
 
 MAX_GENERATIONS = 10_000_000
 
@@ -32,7 +34,8 @@ class Laboratory:
         self.store = self._runtime.store
         self._progress = progress or silent
         self._searching = threading.Lock()
-        self._archipelago: Archipelago | None = None
+        self._watch: Callable[[Search], None] = lambda search: None
+        self._archipelagos: list[Archipelago] = []  # one at most; a list, so that `_under` shares it
 
     def evolve(
         self,
@@ -99,7 +102,7 @@ class Laboratory:
 
     def calibrate(self, plan: CalibrationPlan | None = None) -> Calibration:
         """Measure how often research certifies noise, and real edges, on generated markets. It resumes."""
-        self._actors()
+        self._runtime.connect()
         from forven_actors.calibrating import calibrate
 
         def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
@@ -107,6 +110,12 @@ class Laboratory:
             return self._campaign(store, [market], None, seed, None, config, silent)
 
         return calibrate(self.store, plan or CalibrationPlan(), self.config, campaign, self._progress)
+
+    def _under(self, config: HiveConfig) -> Self:
+        """The same workspace and islands, for one request with settings of its own."""
+        view = copy.copy(self)
+        view.config = config
+        return view
 
     def _campaign(
         self,
@@ -130,9 +139,8 @@ class Laboratory:
             from forven_actors.research import Campaign
             from forven_actors.search import Search
 
-            campaign = Campaign(
-                store, Search(actors, store, ground, "campaign"), config.gauntlet, report or self._progress
-            )
+            search = Search(actors, store, ground, "campaign", self._watch)
+            campaign = Campaign(store, search, config.gauntlet, report or self._progress)
             return campaign.run(run, seal, Search(actors, store, ground).stored(), look)
 
     def _campaign_run(self, seed: int, generations: int | None) -> Run:
@@ -144,7 +152,7 @@ class Laboratory:
             actors = self._actors()
             from forven_actors.search import Search
 
-            search = Search(actors, self.store, ground)
+            search = Search(actors, self.store, ground, watch=self._watch)
             search.run(run, search.stored(), self._progress, task)
             front = store_members(self.store, ground, search.findings().front)
             search.save()
@@ -167,12 +175,13 @@ class Laboratory:
 
     def _actors(self) -> "Archipelago":
         self._runtime.connect()
-        if self._archipelago is None:
+        if not self._archipelagos:
             from forven_actors.actors import Archipelago
 
-            self._archipelago = Archipelago(self.config.evolution.islands)
-            self._runtime.on_close(self._archipelago.stop)
-        return self._archipelago
+            self._archipelagos.append(Archipelago(self.config.evolution.islands))
+            self._runtime.on_close(self._archipelagos[0].stop)
+        self._archipelagos[0].resize(self.config.evolution.islands)
+        return self._archipelagos[0]
 
 
 def _check_count(name: str, value: int, most: int, least: int = 1) -> None:

@@ -15,7 +15,7 @@ from evolution import stress
 from evolution.archive import Elite
 from evolution.ground import Ground
 from evolution.migration import arrivals
-from evolution.outcomes import Epoch, Findings
+from evolution.outcomes import Epoch, Findings, Found
 from evolution.progress import Progress, Run
 from evolution.seen import CAPACITY, Seen
 from forven_actors.actors import Archipelago
@@ -35,8 +35,16 @@ _RESTARTS = 3  # in a row, without an epoch between them
 class Search:
     """Searches of one question under one `name` share a stored population."""
 
-    def __init__(self, actors: Archipelago, store: Store, ground: Ground, name: str = "population") -> None:
-        self.ground, self._actors, self._store = ground, actors, store
+    def __init__(
+        self,
+        actors: Archipelago,
+        store: Store,
+        ground: Ground,
+        name: str = "population",
+        watch: Callable[["Search"], None] = lambda search: None,
+    ) -> None:
+        """`watch` is called after each epoch, while the islands are at rest."""
+        self.ground, self._actors, self._store, self._watch = ground, actors, store, watch
         self._key = f"{name} {ground.question}"
         self._seen = Seen()
         self._began = time.perf_counter()
@@ -77,6 +85,7 @@ class Search:
                 if self.progress.done < run.generations and time.perf_counter() - saved > CHECKPOINT_SECONDS:
                     self.save()
                     saved = time.perf_counter()
+                self._watch(self)
                 report(task, self.progress.done, run.generations, self._note())
         except BaseException:
             self.save()
@@ -91,6 +100,15 @@ class Search:
         ]
         found: Findings = self._survey("findings", list(dict.fromkeys(genomes)), progress.banned, shortlist)
         return found
+
+    def leaders(self) -> list[Found | None]:
+        """Each island's best genome by merit; None while none of its genomes trades enough."""
+
+        def ask() -> list[Findings]:
+            pairs = zip(self._actors.islands, self.progress.populations, strict=True)
+            return fetch([island.survey.remote("findings", genomes[:1], [], 0) for island, genomes in pairs])
+
+        return [next(iter(found.front), None) for found in self._retrying(ask)]
 
     def trial_returns(self) -> Floats:
         """Daily skill returns of a sample of the genomes backtested, and of the archive's elites."""
@@ -138,7 +156,8 @@ class Search:
         ground, islands = ray.put(self.ground), self._actors.islands
         seen = self._seen.pack() if progress.marked else b""
         pairs = zip(islands, progress.populations, strict=True)
-        fetch([island.build.remote(ground, genomes, seen) for island, genomes in pairs])
+        threads = self._actors.threads()
+        fetch([island.build.remote(ground, genomes, seen, threads) for island, genomes in pairs])
         # Elites are scored again, since the bars or the engine may have changed.
         rescored = fetch(islands[0].survey.remote("elites", [elite.genome for elite in progress.elites]))
         fetch(self._actors.archive.build.remote(rescored, progress.banned))

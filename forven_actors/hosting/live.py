@@ -1,0 +1,40 @@
+"""A picture of a search under way."""
+
+from typing import TYPE_CHECKING
+
+from evolution.archive import AXES, CELLS, labels
+from evolution.outcomes import Found
+from forven_actors.hosting.records import Contender, IslandState, Live
+from forven_actors.results import ArchiveCell
+
+if TYPE_CHECKING:
+    from forven_actors.search import Search
+
+
+def picture(search: "Search") -> Live:
+    """It only scores genomes again, so watching a search does not change what it finds."""
+    progress = search.progress
+    islands = enumerate(zip(progress.populations, search.leaders(), strict=True), start=1)
+    return Live(
+        markets=search.ground.names,
+        generation=progress.done,
+        evaluated=progress.evaluated,
+        genomes_per_second=progress.evaluated / progress.seconds,
+        islands=[
+            IslandState(name=f"Island-{number}", population=len(genomes), best=best and _contender(best))
+            for number, (genomes, best) in islands
+        ],
+        front=sorted(map(_contender, search.findings().front), key=lambda each: -each.skill_sharpe),
+        archive=[
+            ArchiveCell(**labels(each.cell), skill_sharpe=each.skill_sharpe) for each in progress.elites
+        ],
+        archive_axes={name: list(axis.labels) for name, axis in AXES.items()},
+        archive_coverage=len(progress.elites) / CELLS,
+    )
+
+
+def _contender(found: Found) -> Contender:
+    figures = {
+        name: found.score[name].item() for name in Contender.model_fields.keys() - {"source", "complexity"}
+    }
+    return Contender(source=found.source, complexity=found.bits, **figures)
