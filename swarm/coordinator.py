@@ -6,6 +6,7 @@ from typing import Any
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools
@@ -30,7 +31,7 @@ AT_QUOTES = (Stage.SHADOW, Stage.LIVE_GRADUATED)
 
 
 class SwarmCoordinator:
-    """It keeps nothing that the store lacks, and reads the halt, the mode and approvals each time that it acts."""
+    """All that matters is in the store, and it reads the halt, the mode and approvals each time that it acts."""
 
     def __init__(
         self,
@@ -47,6 +48,7 @@ class SwarmCoordinator:
         self._roster, self._selection = self._dispatcher.roster, Selection(store, config)
         self._factory, self._nursery = AgentFactory(store, config), Nursery(self._dispatcher)
         self._faults: dict[str, str] = {}
+        self._days: dict[str, int] = {}  # on which the policy last had each agent
 
     def tick(self, at: int | None = None) -> dict[str, Any]:
         """Trades any new bars, then applies selection. A replay gives `at`, the time to move its clock to."""
@@ -57,7 +59,15 @@ class SwarmCoordinator:
             store.clock.time = at
         stepped = self.advance()
         spawned = 0 if self._frozen() else self._nursery.fill()
-        self._drive(self._roster.agents(), stepped)
+        agents = self._roster.agents()
+        self._drive(
+            [
+                each
+                for each in agents
+                if each.phase is not Phase.MONITORING or _day(each) != self._days.get(each.id)
+            ]
+        )
+        self._days = {each.id: _day(each) for each in agents}
         with transaction():
             agents = self._roster.agents()
             scored = selection.score(agents, self._tracks(agents), self._dispatcher.now())
@@ -139,13 +149,13 @@ class SwarmCoordinator:
             self._cull(name, "Its strategy was archived.")
         agents = self._roster.agents()
         if newcomers := [each for each in agents if not each.admitted and each.strategy_id]:
-            self._drive(newcomers, ())
+            self._drive(newcomers)
             return self._roster.agents()
         return agents
 
-    def _drive(self, agents: Sequence[AgentInfo], stepped: Collection[str]) -> None:
+    def _drive(self, agents: Sequence[AgentInfo]) -> None:
         for agent in agents:
-            if agent.strategy_id and (agent.id in stepped or agent.phase is not Phase.MONITORING):
+            if agent.strategy_id:
                 try:
                     self._policy.drive(agent, self._hands(agent.id))
                 except ForvenError as error:
@@ -212,6 +222,10 @@ class SwarmCoordinator:
     def _tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
         years = {name: each.days_per_year for name, each in listings(self._store).items()}
         return self._dispatcher.books.tracks(agents, years)
+
+
+def _day(agent: AgentInfo) -> int:
+    return (agent.summary.until or agent.born) // DAY_SECONDS
 
 
 def _holding(agent: AgentInfo, track: Track | None) -> Holding:

@@ -18,7 +18,7 @@ class Use(Protocol):
 
 class Policy(Protocol):
     def drive(self, agent: AgentInfo, use: Use) -> None:
-        """Called at each tick for an agent that has a rule, and has new bars or is not yet monitoring."""
+        """Called at each tick for an agent that has a rule; once a market day while it is monitoring."""
 
 
 class RulePolicy:

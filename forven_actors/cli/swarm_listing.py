@@ -15,16 +15,23 @@ def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequen
     if not agents:
         console.print("The hive has no agents. Try `forven spawn momentum --market NAME`.")
         return
-    columns = [Column(name, overflow="fold") for name in ("Agent", "Markets", "Stage", "Phase")]
-    columns += [Column(name, justify="right") for name in ("Capital", "Fitness", "Trades", "Return")]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", collapse_padding=True)
+    columns = [Column("Agent", no_wrap=True)]  # so that an id can be copied whole
+    columns += [Column(name, overflow="fold") for name in ("Markets", "Stage", "Phase")]
+    columns += [Column(name, justify="right") for name in ("Capital", "Fitness", "Return")]
+    table = Table(
+        *columns,
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        header_style="dim",
+        collapse_padding=True,
+        pad_edge=False,
+    )
     for agent in agents:
         record = agent.summary
         words = (agent.id, " ".join(agent.markets), agent.label, "retired" if agent.retired else agent.phase)
         figures = (
             f"{agent.capital:,.0f}",
             ratio(agent.fitness),
-            f"{record.trades:,}",
             percent(record.total_return),
         )
         table.add_row(*words, *figures)

@@ -158,7 +158,7 @@ def tune_parameters(seat: Seat) -> dict[str, Any]:
     variants = Knobs(strategy, history).variants(_VARIANTS, REFIT_SPAN)
     returns = history.skill_returns(variants, history.run(strategy))
     best, ratios = refit(returns), sharpe(returns, history.days_per_year)
-    answer = {
+    answer: dict[str, Any] = {
         "strategy_id": None,
         "skill_sharpe_before": float(ratios[0]),
         "skill_sharpe": float(ratios[best]),

@@ -5,6 +5,7 @@ import os
 import runpy
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,11 @@ from typer.testing import CliRunner
 
 from forven_actors import HiveConfig, HiveController, PheromoneChannel
 from forven_actors.cli.main import app
+from forven_actors.swarming.replay_result import ReplayPlan
+from forven_actors.swarming.replaying import replay
 from forven_core.clock import iso
 from forven_core.store import Store
+from swarm.coordinator import SwarmCoordinator
 
 
 def test_the_example_runs_in_an_empty_workspace(cluster, monkeypatch):
@@ -58,6 +62,17 @@ def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
         assert (hive.agents(), hive.pheromone.sense("A")) == before
         arrive(hive, 24)
         assert_backtest_trades(hive.trades(agent), RULE, market("A"), BIRTH, now, 1000)
+
+
+def test_a_replay_on_actors_equals_one_in_this_process(cluster):
+    plan = {"founders": [{"strategy": RULE, "markets": ["A", "B"]}], "interval_hours": 480, "replace": False}
+    with HiveController(HiveConfig(age_cull_days=100)) as hive:
+        hive.store.markets.add_many([market("A"), market("B")])
+        here = replay(
+            hive.store, hive.config, ReplayPlan(**plan), lambda *parts: nullcontext(SwarmCoordinator(*parts))
+        )
+        assert here.agents[0].trades > 100
+        assert hive.replay(report=False, **plan) == here
 
 
 def test_commands(cluster, tmp_path):

@@ -87,6 +87,29 @@ def test_the_culled_are_replaced_only_when_allowed_and_never_by_a_rule_that_fail
     assert heirs == [("evolution", WINNER, "paper, uncertified, generated prices")] * born
 
 
+def test_the_hive_clones_a_winner_into_a_market_that_lacks_it(forven_home):
+    bench = Bench(forven_home, "EDGE", "A", paper_trials=True, initial_mode="auto", age_cull_days=3650)
+    winner = bench.spawn(WINNER, "EDGE")
+    bench.run(9, 20 * DAY)
+    for at in range(4):
+        bench.coordinator.retire(bench.spawn(HOLD, "A"), "Making room.", culled=at == 3)
+    bench.run(1)
+    clone = bench.roster.agents(retired=True)[5]
+    assert (clone.source, clone.parent_id, clone.markets) == ("clone", winner, ["A"])
+
+
+def test_a_change_of_regime_spawns_the_archetype_that_suits_it(forven_home):
+    bench = Bench(forven_home, "A", paper_trials=True, initial_mode="auto", age_cull_days=3650)
+    bench.spawn(HOLD, "A", capital=100)
+    for at in range(2):
+        bench.coordinator.retire(bench.spawn(RULE, "A"), "Making room.", culled=at == 1)
+    assert any(bench.run(1, 5 * DAY)[0]["spawned"] for _ in range(55))
+    suits = {"rising": "momentum", "falling": "momentum", "ranging": "mean_reversion", "stormy": "volatility"}
+    newcomer = bench.roster.agents(retired=True)[3]
+    assert newcomer.source == "opportunistic"
+    assert newcomer.family == suits[bench.messages("directive")[-1].rstrip(".").split()[-1]]
+
+
 def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven_home):
     bench = Bench(
         forven_home,
