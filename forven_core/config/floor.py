@@ -17,6 +17,14 @@ class AccountConfig(Model):
     test_network: bool = False
 
 
+class Source(Model):
+    """Where a stored market's new bars and quotes come from."""
+
+    exchange: str = Field(description="A ccxt id.")
+    symbol: str = Field(max_length=300, description="A ccxt symbol, such as BTC/USDC:USDC.")
+    base_url: str | None = Field(None, description="A proxy to ask instead.")
+
+
 _BUILT_IN = {
     "hyperliquid": AccountConfig(exchange="hyperliquid", currency="USDC"),
     "binance": AccountConfig(exchange="binance"),
@@ -46,8 +54,29 @@ class FloorConfig(Model):
         description="How long a venue must deny an order before it counts as never placed.",
     )
 
+    feeds: dict[str, Source | None] = Field(
+        default_factory=dict,
+        description="By market, in place of its last fetch's source. None feeds nothing.",
+    )
+    poll_seconds: float = Field(
+        15, ge=1, le=3600, description="Between requests while a websocket is silent."
+    )
+    stale_seconds: float = Field(60, ge=1, le=3600, description="An older quote or bar allows no entry.")
+    max_drawdown_pct: float = Field(0.10, gt=0, lt=1, description="A fraction of an account's highest worth.")
+    max_daily_loss_pct: float = Field(0.05, gt=0, lt=1, description="A fraction of its worth at 00:00 UTC.")
+    liquidation_warning_pct: float = Field(0.15, gt=0, lt=1, description="A fraction of the mark price.")
+    liquidation_critical_pct: float = Field(0.07, gt=0, lt=1)
+    risk_seconds: float = Field(10, ge=1, le=60, description="Between readings of an account.")
+    reconcile_seconds: float = Field(600, ge=10, le=3600)
+    freeze_seconds: float = Field(600, ge=15, le=3600, description="A loop silent for longer is frozen.")
+    heartbeat_seconds: float = Field(300, ge=10, le=86_400)
+
+    @property
+    def known_accounts(self) -> dict[str, AccountConfig]:
+        return _BUILT_IN | self.accounts
+
     def account(self, name: str) -> AccountConfig:
-        known = _BUILT_IN | self.accounts
+        known = self.known_accounts
         if name not in known:
             hint = did_you_mean(name[:40], known) or " Add it under floor.accounts."
             raise NotFoundError(f"There is no account {name[:40]!r}.{hint}")

@@ -44,15 +44,20 @@ class Connection:
     """
 
     def __init__(
-        self, exchange_id: str, base_url: str | None = None, timeout_seconds: float = TIMEOUT_SECONDS
+        self,
+        exchange_id: str,
+        base_url: str | None = None,
+        timeout_seconds: float = TIMEOUT_SECONDS,
+        *,
+        websockets: bool = False,
     ) -> None:
         self.id = exchange_id.lower()
-        self.base_url = _checked_url(base_url or os.environ.get(BASE_URL_VARIABLE))
+        self.base_url = checked_url(base_url or os.environ.get(BASE_URL_VARIABLE))
         # ccxt's own retries would repeat orders as readily as reads.
         settings = {"timeout": timeout_seconds * 1000, "options": {"maxRetriesOnFailure": 0}}
-        self.exchange = _exchange_class(self.id)(settings)
+        self.exchange = _exchange_class(self.id, websockets)(settings)
         if self.base_url:
-            self.exchange.urls["api"] = _redirected(self.exchange.urls["api"], self.base_url)
+            self.exchange.urls["api"] = redirected(self.exchange.urls["api"], self.base_url)
         self._title = f"{self.id} at {urlsplit(self.base_url).netloc}" if self.base_url else self.id
         self._answered = False
         self._refusal: _Refusal | None = None
@@ -157,7 +162,12 @@ class Connection:
         return f"{self._title} refused the request, {_excerpt(str(failure))}. Check the symbol and the dates."
 
 
-def _exchange_class(exchange_id: str) -> Any:
+def _exchange_class(exchange_id: str, websockets: bool) -> Any:
+    if websockets:
+        from ccxt import pro
+
+        if exchange_id in pro.exchanges:
+            return getattr(pro, exchange_id)
     if exchange_id in PREDICTION_EXCHANGES:
         return getattr(prediction, exchange_id)
     if exchange_id in ccxt.exchanges:
@@ -168,7 +178,7 @@ def _exchange_class(exchange_id: str) -> Any:
     raise NotFoundError(f"There is no exchange {exchange_id[:40]!r} to fetch from.{hint}")
 
 
-def _checked_url(url: str | None) -> str | None:
+def checked_url(url: str | None) -> str | None:
     if not url:
         return None
     with suppress(ValueError):
@@ -183,10 +193,10 @@ def _checked_url(url: str | None) -> str | None:
     )
 
 
-def _redirected(urls: Any, base_url: str) -> Any:
+def redirected(urls: Any, base_url: str) -> Any:
     """Some exchanges nest their URLs. Paths are kept, since they tell one API from another."""
     if isinstance(urls, dict):
-        return {name: _redirected(each, base_url) for name, each in urls.items()}
+        return {name: redirected(each, base_url) for name, each in urls.items()}
     base = base_url.replace("http", "ws", 1) if urls.startswith("ws") else base_url
     return base + urlsplit(urls).path
 

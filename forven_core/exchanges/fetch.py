@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from forven_core.clock import Clock, SystemClock, iso
+from forven_core.config.floor import Source
 from forven_core.errors import DataError, ForvenError, NotFoundError
 from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
 from forven_core.exchanges.history import History, Progress, as_bars, closed_before
@@ -19,6 +20,7 @@ from forven_core.exchanges.listing import Listing, find_pair
 from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
+from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import COLUMNS, Bars, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader.limits import MAX_ROWS
@@ -84,7 +86,7 @@ def fetch_market(
 
     async def run() -> Fetched:
         async with Connection(exchange_id, base_url, timeout_seconds) as connection:
-            label = _offered_timeframe(connection, timeframe)
+            label = offered_timeframe(connection, timeframe)
             listing = await _FINDERS.get(connection.id, find_pair)(connection, symbol, label)
             now = int(await connection.now(clock or SystemClock()))
             chosen = name or _default_name(listing, symbol)
@@ -107,7 +109,7 @@ async def _fetch(
     stored = store.markets.load(name) if name in store.markets.names() else None
     held = stored.bars if stored else as_bars(np.empty((0, len(COLUMNS))))
     if stored:
-        await _refuse_another_market(stored, listing)
+        await refuse_another_market(stored, listing)
         since = int(held.timestamp[0]) if since is None else since
     span = _span(listing, since, until, now)
     try:
@@ -127,6 +129,10 @@ async def _fetch(
 
     market = _market(listing, name, bars, funding, until)
     info = store.markets.add(market)
+    if listing.instrument is not Instrument.BINARY:
+        connection = listing.connection
+        source = Source(exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url)
+        remember_source(store, name, source)
     history.discard()
     return Fetched(
         market=info,
@@ -186,7 +192,7 @@ async def _funding(
     return funding if funding and len(funding.time) else None, list(missing_funding(held, covered))
 
 
-async def _refuse_another_market(stored: Market, listing: Listing) -> None:
+async def refuse_another_market(stored: Market, listing: Listing) -> None:
     """Bars cannot be taken out of a market again, so the exchange must agree with those that it ends on."""
     held = f"{timeframe_label(stored.bar_seconds)} {'generated' if stored.generated else stored.instrument}"
     asked = f"{timeframe_label(listing.bar_seconds)} {listing.instrument}"
@@ -207,7 +213,7 @@ async def _refuse_another_market(stored: Market, listing: Listing) -> None:
         )
 
 
-def _offered_timeframe(connection: Connection, timeframe: str) -> str:
+def offered_timeframe(connection: Connection, timeframe: str) -> str:
     """The exchange's label for it. Months have no fixed length, so they are not on offer."""
     exchange = connection.exchange
     if not exchange.has.get("fetchOHLCV"):

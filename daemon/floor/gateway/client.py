@@ -1,9 +1,8 @@
 """The one ccxt object that holds an account's keys, and the wall that keeps them in."""
 
 import logging
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,7 +12,8 @@ from daemon.floor.gateway.records import GatewayError
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.errors import ConfigError, did_you_mean
-from forven_core.exchanges.connection import BASE_URL_VARIABLE, _checked_url, _redirected
+from forven_core.exchanges.connection import BASE_URL_VARIABLE, checked_url, redirected
+from forven_core.exchanges.keys import key_prefix
 
 T = TypeVar("T")
 ORDER_LIFE_MILLISECONDS = 10_000  # after this the venue discards a request; below any unknown_order_seconds
@@ -46,12 +46,14 @@ class Unpicklable:
 
 
 class Client(Unpicklable):
-    def __init__(self, name: str, account: AccountConfig, clock: Clock) -> None:
+    def __init__(
+        self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
+    ) -> None:
         self._name, self._clock = name, clock
         self._paused_until = self._spent_until = 0.0
         self._urgent = False
-        self.exchange = exchange = _exchange(account)
-        self._secrets = _give_keys(exchange, name)
+        self.exchange = exchange = _exchange(account, environment.get(BASE_URL_VARIABLE))
+        self._secrets = _give_keys(exchange, name, environment)
         exchange.milliseconds = lambda: int(clock.now() * 1000)
         exchange.throttle = self._throttle
         # At debug level ccxt logs each request's headers, and so the key.
@@ -97,7 +99,7 @@ class Client(Unpicklable):
             self.exchange.sleep(int(seconds * 1000))
 
 
-def _exchange(account: AccountConfig) -> Any:
+def _exchange(account: AccountConfig, base_url: str | None) -> Any:
     if account.exchange not in ccxt.exchanges:
         hint = did_you_mean(account.exchange[:40], ccxt.exchanges) or " Give a ccxt id."
         raise ConfigError(f"There is no exchange {account.exchange[:40]!r}.{hint}")
@@ -126,7 +128,7 @@ def _exchange(account: AccountConfig) -> Any:
         raise ConfigError(f"ccxt's {account.exchange} lacks {', '.join(lacking)}. Use another exchange.")
     if account.test_network:
         (exchange.enable_demo_trading if binance else exchange.set_sandbox_mode)(True)
-    if base_url := _checked_url(os.environ.get(BASE_URL_VARIABLE)):
+    if base_url := checked_url(base_url):
         if urlsplit(base_url).hostname not in ("127.0.0.1", "::1", "localhost"):
             raise ConfigError(
                 f"{BASE_URL_VARIABLE} names another machine, and keys are not sent there. Unset it."
@@ -137,19 +139,19 @@ def _exchange(account: AccountConfig) -> Any:
                 exchange.get_exceptions_by_url,
             )
             exchange.get_exceptions_by_url = lambda _, kind: table(host, kind)
-        exchange.urls["api"] = _redirected(exchange.urls["api"], base_url)
+        exchange.urls["api"] = redirected(exchange.urls["api"], base_url)
         exchange.session.trust_env = False
     return exchange
 
 
-def _give_keys(exchange: Any, name: str) -> list[str]:
+def _give_keys(exchange: Any, name: str, environment: Mapping[str, str]) -> list[str]:
     """Sets each credential, such as `apiKey` from FORVEN_NAME_API_KEY, and returns the texts to hide."""
     variables = {
-        field: f"FORVEN_{name}_{re.sub('(?=[A-Z])', '_', field)}".upper().replace("-", "_")
+        field: key_prefix(name) + re.sub("(?=[A-Z])", "_", field).upper()
         for field, needed in exchange.requiredCredentials.items()
         if needed
     }
-    values = {field: os.environ.get(variable, "").strip() for field, variable in variables.items()}
+    values = {field: environment.get(variable, "").strip() for field, variable in variables.items()}
     if missing := [variables[field] for field, value in values.items() if not value]:
         raise ConfigError(f"The account {name} has no keys. Set {' and '.join(missing)} in the environment.")
     for field, value in values.items():

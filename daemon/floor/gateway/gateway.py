@@ -1,10 +1,10 @@
 """One exchange account. Callers state the positions that they want, and the gateway gets there."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from decimal import Decimal
-
-import filelock
 
 from daemon.floor.gateway.book import Backoff, Book, Ledger, side
 from daemon.floor.gateway.client import Unpicklable
@@ -29,8 +29,6 @@ from forven_core.config.floor import FloorConfig
 from forven_core.errors import ConfigError
 from forven_core.store import Store
 
-LOCK_SECONDS = 60.0
-
 
 class Gateway(Unpicklable):
     """The only holder of an account's keys. It cannot be pickled: make it where it runs, on the head node.
@@ -38,21 +36,26 @@ class Gateway(Unpicklable):
     Call `set_targets` then `work`, and `work` again every second or so. All state is in the store, and
     each call reads it under the account's file lock. So a restart needs no recovery step, and gateways in
     two processes take turns. A venue's failures come back in the results; GatewayError is raised only when
-    the lock is not free within LOCK_SECONDS.
+    the lock is not free within a minute.
     """
 
-    def __init__(self, store: Store, config: FloorConfig, name: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: FloorConfig,
+        name: str | None = None,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
         """Reads the keys of the account `name`, by default `config.live_venue`. Makes no request."""
         self.name = name = name or config.live_venue
         settings, self._clock = config.account(name), store.clock
         self._journal = journal = Journal(store, name, settings)
-        self._venue = venue = Venue(name, settings, store.clock)
+        self._venue = venue = Venue(name, settings, store.clock, environment)
         self._guard = Guard(store, journal, name, config.entry_seconds)
         self._convergence = Convergence(venue, journal, self._guard, store.clock, config)
         self._reconciler = Reconciler(
             venue, journal, self._convergence, store.clock, config.unknown_order_seconds
         )
-        self._lock = filelock.FileLock(store.home / f"gateway-{name}.lock")
         with store.database.transaction():
             state = journal.state()
             if state.settings != settings:
@@ -83,6 +86,11 @@ class Gateway(Unpicklable):
             self._reconcile_at_start(books)
             self._convergence.run(books)
             return _status(books)
+
+    def trade(self, targets: Iterable[Target]) -> Status:
+        """`set_targets` and then `work`, with the refusals of both."""
+        refused, status = self.set_targets(targets).refused, self.work()
+        return replace(status, refused=[*dict.fromkeys([*refused, *status.refused])])
 
     def flatten_all(self) -> Flattening:
         """Closes every agent, and any contract on the account that the books lack. Repeat until `flat`.
@@ -125,9 +133,7 @@ class Gateway(Unpicklable):
     def reset_high_water(self) -> None:
         """Counts drawdown from the last reading, as when a person resumes after the kill switch."""
         with self._turn():
-            state = self._journal.state()
-            state.growth = state.high_water = state.growth or Decimal(1)
-            self._journal.save_state(state)
+            self._journal.reset_high_water()
 
     def block_entries(self, source: str, reason: str | None) -> None:
         """Refuses whatever adds risk, across restarts, until the same `source` gives None."""
@@ -144,17 +150,8 @@ class Gateway(Unpicklable):
 
     @contextmanager
     def _turn(self) -> Iterator[dict[str, Book]]:
-        try:
-            self._lock.acquire(LOCK_SECONDS, poll_interval=0.005)
-        except filelock.Timeout:
-            raise GatewayError(
-                f"Another gateway has held {self.name} for {LOCK_SECONDS:g} seconds. "
-                f"Stop the process that has {self._lock.lock_file} open, and try again."
-            ) from None
-        try:
+        with self._journal.locked():
             yield self._journal.books()
-        finally:
-            self._lock.release()
 
     def _state(self, target: Target, books: dict[str, Book]) -> None:
         now = self._clock.now()

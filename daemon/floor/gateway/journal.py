@@ -1,14 +1,18 @@
 """One account's books in the store. A book is saved with its new entries and events in one transaction."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from pydantic import TypeAdapter
 
 from daemon.floor.gateway.book import Book, Order
-from daemon.floor.gateway.records import ZERO, Entry
+from daemon.floor.gateway.records import ZERO, Entry, GatewayError
 from forven_core.config.floor import AccountConfig
 from forven_core.store import Store
+
+LOCK_SECONDS = 60.0
 
 
 @dataclass
@@ -34,6 +38,35 @@ _KEPT_ELSEWHERE = {"new_entries", "new_outcomes", "new_events"}
 class Journal:
     def __init__(self, store: Store, name: str, settings: AccountConfig) -> None:
         self._store, self._database, self._name, self._settings = store, store.database, name, settings
+
+    @classmethod
+    def of_all(cls, store: Store) -> dict[str, "Journal"]:
+        """By account, for each that a gateway has opened. Reading them takes no keys."""
+        rows = store.database.rows("SELECT account, state FROM gateway_accounts ORDER BY account")
+        return {name: cls(store, name, _STATE.validate_json(text).settings) for name, text in rows}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by whoever changes the account's books, in any process."""
+        import filelock
+
+        lock = filelock.FileLock(self._store.home / f"gateway-{self._name}.lock")
+        try:
+            lock.acquire(LOCK_SECONDS, poll_interval=0.005)
+        except filelock.Timeout:
+            raise GatewayError(
+                f"Another gateway has held {self._name} for {LOCK_SECONDS:g} seconds. "
+                f"Stop the process that has {lock.lock_file} open, and try again."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def reset_high_water(self) -> None:
+        state = self.state()
+        state.growth = state.high_water = state.growth or Decimal(1)
+        self.save_state(state)
 
     def state(self) -> AccountState:
         text = self._database.value("SELECT state FROM gateway_accounts WHERE account = ?", self._name)

@@ -1,6 +1,7 @@
 """The requests that a gateway makes, in Decimal and the base coin, with each exchange's oddities evened out."""
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -29,9 +30,11 @@ class Progress:
 
 
 class Venue(Unpicklable):
-    def __init__(self, name: str, account: AccountConfig, clock: Clock) -> None:
+    def __init__(
+        self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
+    ) -> None:
         self.name, self.account = name, account
-        self.client = Client(name, account, clock)
+        self.client = Client(name, account, clock, environment)
         self._exchange = self.client.exchange
         self._binance = account.exchange.startswith("binance")
         self._hyperliquid = account.exchange == "hyperliquid"

@@ -1,0 +1,102 @@
+"""Bars and funding from the feed. They wait in a table, since adding to a market rewrites its whole file."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
+from forven_core.store import Store
+
+
+class News(NamedTuple):
+    """Rows led by their time in seconds, oldest first: closed bars, and settlements with their rates."""
+
+    bars: Floats = np.empty((0, len(COLUMNS)))
+    funding: Floats = np.empty((0, 2))
+
+    def then(self, later: "News") -> "News":
+        return News(*(np.vstack(pair) for pair in zip(self, later, strict=True)))
+
+
+def with_news(market: Market, news: News) -> Market:
+    """The market with whatever is later than its own last bar and last settlement."""
+    bars, funding = market.bars, market.funding
+    if len(rows := _after(news.bars, bars.timestamp[-1:])):
+        columns = [getattr(bars, name) for name in COLUMNS]
+        bars = Bars(
+            *(np.append(old, new.astype(old.dtype)) for old, new in zip(columns, rows.T, strict=True))
+        )
+    if len(rows := _after(news.funding, funding.time[-1:] if funding else bars.timestamp[:0])):
+        times, rates = rows[:, 0].astype(np.int64), rows[:, 1].copy()
+        if funding:
+            times, rates = np.append(funding.time, times), np.append(funding.value, rates)
+        funding = Series(times, times, rates)
+    unchanged = bars is market.bars and funding is market.funding
+    return market if unchanged else replace(market, bars=bars, funding=funding)
+
+
+class Recent:
+    def __init__(self, store: Store) -> None:
+        self._store, self._database = store, store.database
+
+    def add(self, market: str, news: News) -> None:
+        """Also notes each stretch that the feed skipped, since a later fetch may fill it."""
+        with self._database.transaction():
+            step, last = self._database.rows(
+                "SELECT bar_seconds, max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars "
+                "WHERE market = name), 0)) FROM markets WHERE name = ?",
+                market,
+            )[0]
+            for stamp, *values in _after(news.bars, np.array([last])).tolist():
+                if stamp > last + step:
+                    self._database.write(
+                        "INSERT INTO feed_holes VALUES (?, ?, ?)", market, last + step, stamp
+                    )
+                self._database.write(
+                    "INSERT INTO recent_bars VALUES (?, ?, ?, ?, ?, ?, ?)", market, stamp, *values
+                )
+                last = stamp
+            for row in news.funding.tolist():
+                self._database.write("INSERT OR IGNORE INTO recent_funding VALUES (?, ?, ?)", market, *row)
+
+    def news(self, market: str) -> News:
+        bars = f"SELECT {', '.join(COLUMNS)} FROM recent_bars WHERE market = ? ORDER BY 1"
+        funding = "SELECT time, rate FROM recent_funding WHERE market = ? ORDER BY 1"
+        with self._database.snapshot():
+            found = [[tuple(row) for row in self._database.rows(sql, market)] for sql in (bars, funding)]
+        return News(
+            np.array(found[0], float).reshape(-1, len(COLUMNS)), np.array(found[1], float).reshape(-1, 2)
+        )
+
+    def load(self, market: str) -> Market:
+        # In this order, rows that are folded meanwhile are read twice rather than missed.
+        news = self.news(market)
+        return with_news(self._store.markets.load(market), news)
+
+    def holes(self, market: str) -> list[tuple[int, int]]:
+        """The feed had no bar that opened from the first time of a pair until before the second."""
+        sql = "SELECT since, until FROM feed_holes WHERE market = ?"
+        return [(since, until) for since, until in self._database.rows(sql, market)]
+
+    def waiting_since(self) -> dict[str, int]:
+        """By market, when the oldest bar that is not yet in its file closed."""
+        sql = "SELECT market, min(timestamp) + bar_seconds FROM recent_bars JOIN markets ON name = market GROUP BY 1"
+        return {market: time for market, time in self._database.rows(sql)}
+
+    def fold(self, market: str) -> None:
+        """Moves the waiting rows into the market's file, where backtests and searches find them."""
+        whole = self.load(market)
+        self._store.markets.add(whole)
+        with self._database.transaction():
+            last = int(whole.bars.timestamp[-1])
+            self._database.write("DELETE FROM recent_bars WHERE market = ? AND timestamp <= ?", market, last)
+            if whole.funding:
+                paid = int(whole.funding.time[-1])
+                self._database.write(
+                    "DELETE FROM recent_funding WHERE market = ? AND time <= ?", market, paid
+                )
+
+
+def _after(rows: Floats, last: Ints) -> Floats:
+    return rows[rows[:, 0] > last[0]] if len(last) else rows

@@ -1,0 +1,20 @@
+"""Which exchange and symbol each stored market follows. The feed contacts nothing else."""
+
+from forven_core.config.floor import FloorConfig, Source
+from forven_core.store import Store
+
+
+def remember_source(store: Store, market: str, source: Source) -> None:
+    store.database.write("REPLACE INTO market_sources VALUES (?, ?)", market, source.model_dump_json())
+
+
+def sources(store: Store, config: FloorConfig) -> dict[str, Source]:
+    """By market: its last fetch's, unless `floor.feeds` says otherwise. A generated market follows nothing."""
+    rows = store.database.rows(
+        "SELECT name, source FROM markets LEFT JOIN market_sources ON market = name WHERE NOT generated"
+    )
+    known = {
+        name: config.feeds.get(name, Source.model_validate_json(text) if text else None)
+        for name, text in rows
+    }
+    return {name: source for name, source in known.items() if source}
