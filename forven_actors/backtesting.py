@@ -121,11 +121,14 @@ def backtest(
 
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:
-    """The strategy that a file, an id or a text names, with its record if it was an id."""
+    """The strategy that a file, an id or a text names, with its record if it was an id.
+
+    Text with a line break is never taken for a file, and nor is an id that `store` holds.
+    """
     name = str(strategy)
     if isinstance(strategy, str) and ("\n" in name or "=" in name) and not _is_file(name):
         return parse(name), None
-    if isinstance(strategy, str) and name.isalnum() and not _is_file(name):
+    if isinstance(strategy, str) and name.isalnum() and (not _is_file(name) or _is_stored(name, store)):
         with nullcontext(store) if store else Store() as workspace:
             record = workspace.strategies.get(name)
         return parse(record.source), record
@@ -146,6 +149,13 @@ def register(
     """Stores a person's rule on these markets and costs. What its version has already seen stays with it."""
     origin = known.origin if known else "user"
     return store.strategies.add(rule.source, rule.version, markets, costs, origin=origin, seen_until=None)
+
+
+def _is_stored(name: str, store: Store | None) -> bool:
+    try:
+        return store is not None and store.strategies.get(name).id == name
+    except NotFoundError:
+        return False
 
 
 def _is_file(name: str) -> bool:

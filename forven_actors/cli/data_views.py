@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import console
@@ -13,13 +12,13 @@ from forven_core.markets.timeframe import timeframe_label
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from forven_core.markets.reader.rows import Tally
-    from forven_core.store import Look, MarketInfo, SeriesInfo
+    from forven_actors.importing import LeftOut
+    from forven_actors.inspecting import CheckedFile, CheckedMarket, Resealed
+    from forven_core.store import MarketInfo, SeriesInfo
     from forven_core.store.quality import Quality
 
 NO_MARKETS = "No markets yet. Add one with `forven data import FILE --name NAME`."
 _LISTED = 3
-_SHARPES = (2, 3)
 
 
 def say(lines: Iterable[str]) -> None:
@@ -48,7 +47,7 @@ def headline(info: "MarketInfo") -> str:
     return span(name, info.rows, info.bar_seconds, info.first.timestamp, info.last_time)
 
 
-def left_out(tally: "Tally") -> Iterator[str]:
+def left_out(tally: "LeftOut") -> Iterator[str]:
     if tally.dropped_rows:
         yield f"Dropped {counted(tally.dropped_rows, 'bad row')}."
     if tally.repeated_rows:
@@ -105,42 +104,35 @@ def way_to_open(info: "MarketInfo") -> Iterator[str]:
         yield f"To open more of {info.name} than {info.open_share:.0%}, run `{info.reseal_command}`."
 
 
-def stored_report(info: "MarketInfo", quality: "Quality", looks: Sequence["Look"]) -> list[str]:
+def stored_report(info: "CheckedMarket") -> list[str]:
     rows = (
         f"Its imports left out {counted(info.dropped_rows, 'impossible or disputed row')} "
         f"and {counted(info.repeated_rows, 'duplicate')}."
     )
-    taken = f"{counted(info.looks, 'look')} at the bars now sealed, of {len(looks):,} in its ledger."
-    details = [*holes(quality), rows, *jumps(quality), *funding(info), *seal(info), taken]
+    taken = (
+        f"{counted(info.looks, 'look')} at the bars now sealed, of {len(info.look_history):,} in its ledger."
+    )
+    details = [*holes(info), rows, *jumps(info), *funding(info), *seal(info), taken]
     return [f"{headline(info)}.", *indented(details)]
 
 
-def power(info: "MarketInfo") -> dict[str, float]:
-    """The chance that the next look passes the deflated Sharpe gate, by the strategy's true annual Sharpe.
-
-    An estimate over y years is taken as normal, with a deviation of 1 / sqrt(y).
-    """
-    from gauntlet.judge import MIN_SEALED_YEARS
-    from gauntlet.presets import Thresholds
-    from gauntlet.statistics import expected_best
-
-    normal, years = NormalDist(), info.sealed_years
-    bar = normal.inv_cdf(1 - Thresholds().max_p_value) + expected_best(info.looks + 1)
-    return {
-        f"sharpe_{sharpe}": normal.cdf(sharpe * math.sqrt(years) - bar) if years >= MIN_SEALED_YEARS else 0.0
-        for sharpe in _SHARPES
-    }
+def file_report(found: "CheckedFile") -> Iterator[str]:
+    for market in found.markets:
+        yield span(market.name, market.rows, market.bar_seconds, market.first_time, market.last_time) + "."
+        yield from indented([*holes(market), *jumps(market)])
+    yield from left_out(found)
+    yield from indented(found.faults)
 
 
-def show_reseal(before: "MarketInfo", ledger: Sequence["MarketInfo"], dry_run: bool) -> None:
-    was, now = iso(before.sealed_from), iso(ledger[0].sealed_from)
-    moved = f"{'would move' if dry_run else 'moved'} from {was} to {now}" if now != was else f"stays at {was}"
-    say([f"The seal of {before.name} {moved}. Earlier verdicts are kept."])
-    table = _table(
-        "Market", "Open", "Sealed years", "Looks", *(f"Power at Sharpe {each}" for each in _SHARPES)
-    )
-    for each in ledger:
-        chances = (f"{chance:.0%}" for chance in power(each).values())
+def show_reseal(resealed: "Resealed") -> None:
+    was, now = iso(resealed.was_sealed_from), iso(resealed.sealed_from)
+    verb = "would move" if resealed.dry_run else "moved"
+    moved = f"{verb} from {was} to {now}" if now != was else f"stays at {was}"
+    say([f"The seal of {resealed.name} {moved}. Earlier verdicts are kept."])
+    powers = (name.replace("sharpe_", "Power at Sharpe ") for name in resealed.power)
+    table = _table("Market", "Open", "Sealed years", "Looks", *powers)
+    for each in resealed.markets:
+        chances = (f"{chance:.0%}" for chance in each.power.values())
         table.add_row(
             each.name, f"{each.open_share:.0%}", f"{each.sealed_years:.2f}", str(each.looks), *chances
         )

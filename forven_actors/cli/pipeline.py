@@ -10,7 +10,6 @@ import typer
 
 from forven_actors.cli.options import ConfigFile, settings
 from forven_actors.cli.output import Json, emit
-from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
     from forven_core.config import HiveConfig
@@ -35,8 +34,8 @@ def mode(
     as_json: Json = False,
 ) -> None:
     """Show or set how much the hive does unasked."""
-    from forven_actors.cli.pipeline_results import autonomy
     from forven_actors.cli.pipeline_views import show_mode
+    from forven_actors.listings import autonomy
 
     with _workspace(config) as (store, chosen):
         result = autonomy(store, chosen, name)
@@ -51,8 +50,8 @@ def strategies(
     as_json: Json = False,
 ) -> None:
     """List stored strategies and their stages, newest first."""
-    from forven_actors.cli.pipeline_results import strategy_page
     from forven_actors.cli.pipeline_views import show_strategies
+    from forven_actors.listings import strategy_page
 
     with _workspace(config) as (store, _):
         page = strategy_page(store, stage, limit, offset)
@@ -71,14 +70,11 @@ def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = Fals
 
 def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Ask for a strategy's next move, in any mode. It skips no requirement."""
+    from forven_actors import listings
     from forven_actors.cli.pipeline_views import show_outcome
-    from forven_core import promotion
 
     with _workspace(config) as (store, chosen):
-        outcome = promotion.advance(store, strategy_id, chosen, asked=True)
-    if not outcome.moved and outcome.approval is None:
-        lacking = " ".join(outcome.waiting_for)
-        raise ForvenError(f"Strategy {strategy_id} cannot move on. {lacking} See `forven why {strategy_id}`.")
+        outcome = listings.promote(store, strategy_id, chosen)
     emit(outcome, as_json, lambda: show_outcome(outcome))
 
 
@@ -92,8 +88,8 @@ def approvals(
     as_json: Json = False,
 ) -> None:
     """List the requests that wait for a person."""
-    from forven_actors.cli.pipeline_results import approval_page
     from forven_actors.cli.pipeline_views import show_approvals
+    from forven_actors.listings import approval_page
 
     with _workspace(config) as (store, _):
         page = approval_page(store, status, limit, offset)
@@ -166,8 +162,8 @@ def events(
     as_json: Json = False,
 ) -> None:
     """List the activity log, newest first."""
-    from forven_actors.cli.pipeline_results import event_page
     from forven_actors.cli.pipeline_views import show_events
+    from forven_actors.listings import event_page
 
     with _workspace(config) as (store, _):
         page = event_page(store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from forven_actors.cli.output import console, errors
-from forven_actors.cli.pipeline_results import ApprovalPage, EventPage, ModeResult, StrategyPage
+from forven_actors.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
 from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
 from forven_core.promotion.standing import approve_command

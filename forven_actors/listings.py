@@ -1,7 +1,8 @@
-"""The mode, and pages of strategies, approvals and events. Each needs only a store."""
+"""The mode, a person's promotion, and pages of strategies, approvals and events. Each needs only a store."""
 
 from pydantic import Field
 
+from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.store import Approval, Event, Store, StrategyRecord
@@ -33,6 +34,16 @@ def autonomy(store: Store, config: HiveConfig, mode: str | None = None) -> ModeR
     if mode is not None:
         store.control.set_mode(mode)
     return ModeResult(mode=store.control.mode(config.initial_mode))
+
+
+def promote(store: Store, strategy_id: str, config: HiveConfig) -> promotion.Outcome:
+    """Refuses a strategy that can neither move nor be queued."""
+    outcome = promotion.advance(store, strategy_id, config, asked=True)
+    if not outcome.moved and outcome.approval is None:
+        lacking = " ".join(outcome.waiting_for)
+        message = f"Strategy {strategy_id} cannot move on. {lacking} See `forven why {strategy_id}`."
+        raise promotion.RefusedError(message, outcome.waiting_for)
+    return outcome
 
 
 def strategy_page(store: Store, stage: str | None = None, limit: int = 100, offset: int = 0) -> StrategyPage:

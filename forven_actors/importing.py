@@ -1,0 +1,137 @@
+"""Files into the workspace, as markets, a series or a calendar, with an account of what changed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from forven_core.errors import DataError
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import timeframe_seconds
+from forven_core.model import Model
+from forven_core.store import MarketInfo, SeriesInfo, Store
+from forven_core.store.market_info import Time
+from forven_core.store.names import check_name
+from forven_core.store.quality import Quality
+
+
+class LeftOut(Model):
+    """What one reading left out or assumed."""
+
+    dropped_rows: int
+    repeated_rows: int
+    empty_rows: int
+    faults: list[str] = Field(description="The first few reasons for dropping a row.")
+    notes: list[str]
+
+
+class ImportedSeries(LeftOut, SeriesInfo):
+    added_rows: int
+
+
+class ImportedMarket(LeftOut, Quality, MarketInfo):
+    added_rows: int
+    seals_moved_from: dict[str, Time] = Field(description="Markets whose seals this moved earlier.")
+
+
+class ImportedMarkets(ImportedMarket):
+    """The first market, and if the files held several, all of them."""
+
+    markets: list[ImportedMarket] = Field(default_factory=list, exclude_if=lambda several: not several)
+
+
+Imported = ImportedMarkets | ImportedSeries
+
+
+def import_files(
+    store: Store,
+    files: Sequence[Path],
+    name: str,
+    *,
+    instrument: Instrument | None = None,
+    funding: Sequence[Path] | None = None,
+    outcome: str | None = None,
+    timeframe: str | None = None,
+    series: bool = False,
+    events: bool = False,
+    lag: str | None = None,
+    notice: str | None = None,
+    sum_by: str | None = None,
+    **options: Any,
+) -> Imported:
+    """`outcome` is yes or no, spans are written like 1h, and `options` are the reader's."""
+    of_markets = {
+        "--instrument": instrument,
+        "--funding": funding,
+        "--outcome": outcome,
+        "--timeframe": timeframe,
+    }
+    if events:
+        _refuse(
+            "a calendar",
+            {**of_markets, "--series": series, "--sum": sum_by, "--select": options.get("select")},
+        )
+    elif series:
+        _refuse("a series", {**of_markets, "--notice": notice})
+    else:
+        _refuse(
+            "a market, which is what a file is without --series or --events",
+            {"--lag": lag, "--notice": notice, "--sum": sum_by},
+        )
+    check_name(name, "series" if series or events else "market")
+    if series or events:
+        spans = {"lag_seconds": lag, **({"notice_seconds": notice} if events else {"sum_seconds": sum_by})}
+        seconds = {key: _seconds(span) for key, span in spans.items()}
+        return _import_series(store, files, name, events, options | seconds)
+    paid = None if outcome is None else float(outcome == "yes")
+    terms = {"instrument": instrument, "funding": funding or None, "timeframe": timeframe, "outcome": paid}
+    return _import_markets(store, files, name, options | terms)
+
+
+def _refuse(kind: str, flags: dict[str, object]) -> None:
+    for flag, value in flags.items():
+        if value:
+            raise DataError(f"{flag} does not apply to {kind}. Leave it out.")
+
+
+def _seconds(span: str | None) -> int | None:
+    return None if span is None else 0 if span.rstrip("wdhms") == "0" else timeframe_seconds(span)
+
+
+def _import_series(
+    store: Store, files: Sequence[Path], name: str, events: bool, options: dict[str, Any]
+) -> ImportedSeries:
+    from forven_core.markets.reader import read_events, read_series
+
+    earlier = store.series.load(name).time if name in store.series.names() else None
+    reading = read_events(files, **options) if events else read_series(files, earlier=earlier, **options)
+    info = store.series.add(name, reading.series, "events" if events else "values")
+    added = info.rows - (0 if earlier is None else len(earlier))
+    return ImportedSeries(**dict(info), **vars(reading.tally), added_rows=added)
+
+
+def _import_markets(
+    store: Store, files: Sequence[Path], name: str, options: dict[str, Any]
+) -> ImportedMarkets:
+    from forven_core.markets.reader import read_source
+
+    reading = read_source(files, name, **options)
+    tally = reading.tally
+    before = {each.name: each for each in store.markets.list()}
+    infos = store.markets.add_many(
+        reading.markets, dropped_rows=tally.dropped_rows, repeated_rows=tally.repeated_rows
+    )
+    markets = [
+        ImportedMarket(
+            **dict(info) | dict(store.markets.quality(info.name)) | vars(tally),
+            added_rows=info.rows - (before[info.name].rows if info.name in before else 0),
+            seals_moved_from={
+                each.name: before[each.name].sealed_from
+                for each in (info, *map(store.markets.info, info.shares_ledger_with))
+                if each.name in before and each.sealed_from < before[each.name].sealed_from
+            },
+        )
+        for info in infos
+    ]
+    return ImportedMarkets(**dict(markets[0]), markets=markets if len(markets) > 1 else [])

@@ -1,0 +1,162 @@
+"""Who may do what, for the API and the console alike. Whatever is not named here as open needs a key."""
+
+import hashlib
+import hmac
+import ipaddress
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from starlette.requests import HTTPConnection
+
+from forven_core.clock import Clock
+from forven_core.errors import ForvenError
+
+API_KEY, OPERATOR_KEY = "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"
+API_HEADER, OPERATOR_HEADER = "x-api-key", "x-operator-key"
+COOKIE = "forven_session"
+SIGN_IN_PAGE = "/sign-in"
+SESSION_SECONDS = 86_400
+READING = ("GET", "HEAD")
+
+_MAX_SESSIONS = 1000
+_OPEN_PAGES = ("/api/health", "/docs", "/openapi.json", "/favicon.ico", SIGN_IN_PAGE)
+_OPEN_FOLDERS = ("/static/", "/docs/")
+_BOTH_KEYS = f"Set both {API_KEY} and {OPERATOR_KEY} to serve other machines."
+
+
+class Level(IntEnum):
+    OPEN = 0
+    USER = 1
+    OPERATOR = 2
+
+
+class UnauthorizedError(ForvenError):
+    """A key is missing or wrong."""
+
+
+class ForbiddenError(ForvenError):
+    """The request comes from a machine or a page that is not served."""
+
+
+def needed(method: str, path: str) -> Level:
+    """Reading, chat and backtests take the API key. Every other change takes the operator's too."""
+    if path == "/api/session":
+        return Level.OPEN
+    if method in READING:
+        return Level.OPEN if path in _OPEN_PAGES or path.startswith(_OPEN_FOLDERS) else Level.USER
+    return Level.USER if path.startswith("/api/deepdive/") or path == "/api/backtests" else Level.OPERATOR
+
+
+def check_binding(address: str, environment: Mapping[str, str] = os.environ) -> None:
+    """Refuses to listen beyond this machine unless both keys are set."""
+    if not (is_loopback(address) or Keys.of(environment).both):
+        raise ForvenError(f"The address {address[:100]!r} is not loopback. {_BOTH_KEYS}")
+
+
+def is_loopback(name: str) -> bool:
+    """No name is looked up, since its owner could point it anywhere."""
+    try:
+        address = ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        return name.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+@dataclass(frozen=True)
+class Keys:
+    """An empty key is one that is not set, and so is not asked for."""
+
+    api: str = field(repr=False)
+    operator: str = field(repr=False)
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> "Keys":
+        return cls(environment.get(API_KEY, "").strip(), environment.get(OPERATOR_KEY, "").strip())
+
+    @property
+    def both(self) -> bool:
+        return bool(self.api and self.operator)
+
+    def level(self, api: bytes, operator: bytes) -> Level:
+        user, operates = _matches(api, self.api), _matches(operator, self.operator)
+        return Level.OPEN if not user else Level.OPERATOR if operates else Level.USER
+
+
+class Access:
+    """Sign-ins are held in memory, so a restart ends them. For use from the event loop only."""
+
+    def __init__(self, keys: Keys, clock: Clock) -> None:
+        self.keys, self._clock = keys, clock
+        self._sessions: dict[bytes, tuple[Level, float]] = {}
+
+    def admit(self, request: HTTPConnection, method: str, path: str) -> Level:
+        """The caller's level, if that is enough for this request."""
+        headers = request.headers
+        if not self.keys.both:
+            _require_local(request)
+        origin = headers.get("origin")
+        if origin is not None and origin.lower().partition("://")[2] != headers.get("host", "?").lower():
+            raise ForbiddenError(f"The Origin {origin[:100]!r} is another site. Use this server's own pages.")
+
+        api, operator = (headers.get(name, "").encode("latin-1") for name in (API_HEADER, OPERATOR_HEADER))
+        level, wanted = self.keys.level(api, operator), needed(method, path)
+        if api and level is Level.OPEN:
+            require(level, Level.USER)
+        if (signed_in := self._signed_in(request.cookies.get(COOKIE, ""))) > level:
+            if method not in READING and origin is None:
+                raise ForbiddenError(
+                    "A change made with a cookie has no Origin header. Send it, or the keys."
+                )
+            level = signed_in
+        require(level, wanted)
+        return level
+
+    def sign_in(self, api_key: str, operator_key: str) -> tuple[str, Level]:
+        """A token for the cookie. Without the operator key, it allows what the API key does."""
+        level = self.keys.level(api_key.strip().encode(), operator_key.strip().encode())
+        if level < (Level.OPERATOR if operator_key else Level.USER):
+            raise UnauthorizedError(f"The {'operator' if level else 'API'} key is wrong. Type it again.")
+        if len(self._sessions) >= _MAX_SESSIONS:
+            # Holders of the API key alone must not be able to sign an operator out.
+            del self._sessions[min(self._sessions, key=self._sessions.__getitem__)]
+        token = secrets.token_urlsafe(32)
+        self._sessions[_digest(token.encode())] = level, self._clock.now() + SESSION_SECONDS
+        return token, level
+
+    def sign_out(self, token: str) -> None:
+        self._sessions.pop(_digest(token.encode()), None)
+
+    def _signed_in(self, token: str) -> Level:
+        level, until = self._sessions.get(_digest(token.encode()), (Level.OPEN, 0))
+        return level if self._clock.now() < until else Level.OPEN
+
+
+def require(level: Level, wanted: Level) -> None:
+    if level < wanted:
+        name, header = (OPERATOR_KEY, OPERATOR_HEADER) if level else (API_KEY, API_HEADER)
+        raise UnauthorizedError(
+            f"{header} is missing or wrong. Send the value of {name}, or sign in with it."
+        )
+
+
+def _require_local(request: HTTPConnection) -> None:
+    # A proxy on this machine connects from loopback, whoever it speaks for.
+    forwarded = ",".join(request.headers.getlist("x-forwarded-for")).replace(",", " ").split()
+    if not all(map(is_loopback, [request.client.host if request.client else "", *forwarded])):
+        raise ForbiddenError(f"Only this machine is served. {_BOTH_KEYS}")
+    host = request.headers.get("host", "")
+    if not is_loopback(re.sub(r":[0-9]+$", "", host)):
+        raise ForbiddenError(f"The Host {host[:100]!r} is not loopback. {_BOTH_KEYS}")
+
+
+def _matches(given: bytes, key: str) -> bool:
+    """Digests are compared, so that the time taken tells nothing of the key, not even its length."""
+    return hmac.compare_digest(_digest(given), _digest(os.fsencode(key))) or not key
+
+
+def _digest(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()

@@ -1,0 +1,122 @@
+"""The chat about one strategy."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from anyio import to_thread
+from fastapi import APIRouter
+from pydantic import Field
+from sse_starlette import EventSourceResponse
+
+from daemon.deepdive.chat import Deepdive
+from daemon.deepdive.edits import Edit
+from daemon.deepdive.threads import Message, Thread
+from forven_core.model import Model
+from serve_app.api.backend import Backend, Hive, Lane
+from serve_app.api.errors import Failure
+from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, page
+from serve_app.api.streams import frame, stream
+
+router = APIRouter(prefix="/deepdive", tags=["Deep-dive"])
+
+
+class NewThread(Body):
+    strategy_id: str
+
+
+class NewMessage(Body):
+    user_text: str
+
+
+class CostCap(Body):
+    cap_usd: float = Field(description="For each thread. 0 stops all chat.")
+
+
+class ThreadPage(Model):
+    threads: list[Thread]
+    total: int
+    offset: int
+
+
+class Transcript(Model):
+    thread: Thread
+    messages: list[Message] = Field(description="Oldest first.")
+    total: int
+    offset: int
+
+
+class Changes(Model):
+    diff: str = Field(description="From the strategy that the thread was opened on to its current version.")
+    edits: list[Edit]
+    total: int
+    offset: int
+
+
+@router.post("/threads")
+async def open_thread(body: NewThread, hive: Hive) -> Thread:
+    """The strategy's active thread, made if there is none."""
+    return await hive.run(Lane.QUICK, hive.deepdive.threads.open, body.strategy_id)
+
+
+@router.get("/threads")
+def list_threads(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ThreadPage:
+    """A strategy's threads, newest first."""
+    return ThreadPage(**page("threads", _reader(hive).threads.list(strategy_id), limit, offset))
+
+
+@router.post(
+    "/threads/{thread_id}/send",
+    response_class=EventSourceResponse,
+    responses={503: {"description": "No model is set.", "model": Failure}},
+)
+async def send_message(thread_id: str, body: NewMessage, hive: Hive) -> EventSourceResponse:
+    """Streams the turn, which runs to its end and is stored even if the caller leaves."""
+    turn = await hive.run(Lane.QUICK, hive.deepdive.send, thread_id, body.user_text)
+    return stream(_frames(hive, iter(turn)))
+
+
+@router.get("/threads/{thread_id}/messages")
+def list_messages(thread_id: str, hive: Hive, limit: Limit = MAX_PAGE, offset: Offset = 0) -> Transcript:
+    threads = _reader(hive).threads
+    found = page("messages", threads.messages(thread_id), limit, offset)
+    found["messages"] = [hive.redact(each) if each.role == "error" else each for each in found["messages"]]
+    return Transcript(thread=threads.get(thread_id), **found)
+
+
+@router.post("/threads/{thread_id}/archive")
+async def archive_thread(thread_id: str, hive: Hive) -> Thread:
+    """Makes the thread read-only."""
+    return await hive.run(Lane.QUICK, hive.deepdive.threads.archive, thread_id)
+
+
+@router.get("/threads/{thread_id}/edits")
+def list_edits(thread_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> Changes:
+    edits = _reader(hive).edits
+    return Changes(diff=edits.diff(thread_id), **page("edits", edits.list(thread_id), limit, offset))
+
+
+@router.post("/threads/{thread_id}/undo")
+async def undo_edit(thread_id: str, hive: Hive) -> Edit:
+    """Takes back the thread's last edit."""
+    return await hive.run(Lane.QUICK, hive.deepdive.edits.undo, thread_id)
+
+
+@router.get("/cost-cap")
+def get_cost_cap(hive: Hive) -> CostCap:
+    return CostCap(cap_usd=_reader(hive).cost_cap())
+
+
+@router.put("/cost-cap")
+async def set_cost_cap(body: CostCap, hive: Hive) -> CostCap:
+    return CostCap(cap_usd=await hive.run(Lane.QUICK, hive.deepdive.set_cost_cap, body.cap_usd))
+
+
+def _reader(hive: Backend) -> Deepdive:
+    """On the store for reads, so that it does not queue behind turns that are being stored."""
+    return Deepdive(hive.store, hive.config)
+
+
+async def _frames(hive: Backend, events: Iterator[dict[str, Any]]) -> AsyncIterator[bytes]:
+    lane = hive.lanes[Lane.CHAT]
+    while event := await to_thread.run_sync(lambda: next(events, None), abandon_on_cancel=True, limiter=lane):
+        yield frame(hive.redact(event) if event["type"] == "error" else event)

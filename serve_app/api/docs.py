@@ -1,0 +1,40 @@
+"""The OpenAPI document, with the keys that each route takes, and a page for it that needs no network."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_swagger import patch_fastapi
+
+from serve_app.access import API_HEADER, OPERATOR_HEADER, Level, needed
+
+_HEADERS = {Level.OPEN: [], Level.USER: [API_HEADER], Level.OPERATOR: [API_HEADER, OPERATOR_HEADER]}
+
+
+def install(app: FastAPI) -> None:
+    plain = app.openapi
+
+    @cache
+    def with_keys() -> dict[str, Any]:
+        document = plain()
+        document["components"]["securitySchemes"] = {
+            name: {"type": "apiKey", "in": "header", "name": name} for name in _HEADERS[Level.OPERATOR]
+        }
+        for path, operations in document["paths"].items():
+            for method, operation in operations.items():
+                names = _HEADERS[needed(method.upper(), path)]
+                operation["security"] = [{name: [] for name in names}] if names else []
+        return document
+
+    app.openapi = with_keys  # type: ignore[method-assign]
+    app.swagger_ui_oauth2_redirect_url = None
+    patch_fastapi(
+        app,
+        redirect_from_root_to_docs=False,
+        title="forven-actors API",
+        swagger_js_url="/docs/swagger-ui-bundle.js",
+        swagger_css_url="/docs/swagger-ui.css",
+        swagger_favicon_url="/docs/favicon.png",
+        # Left to its defaults, the page would keep keys in the browser's storage.
+        swagger_ui_parameters={"validatorUrl": None, "filter": True},
+    )

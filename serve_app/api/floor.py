@@ -1,0 +1,62 @@
+"""Real money: its risk, stopping it, and whether it trades as it was backtested."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+from fastapi import APIRouter
+
+from daemon.floor import halting
+from daemon.floor.status import FloorStatus, status
+from forven_core.store import Store
+from serve_app.api.backend import Backend, Hive, Lane
+from serve_app.api.inputs import Body, Confirmation
+
+router = APIRouter(tags=["Floor"])
+
+_SOURCE = "operator"
+_PATIENCE_SECONDS = 0.5
+_UNDER_WAY = "It is not yet known that every position is closed. See /api/risk."
+
+_log = logging.getLogger(__name__)
+_flattening = ThreadPoolExecutor(thread_name_prefix="flatten")
+
+
+class Stop(Body):
+    reason: str = "The operator asked."
+
+
+@router.get("/risk")
+def get_risk(hive: Hive) -> FloorStatus:
+    """The halt, the floor's health, each feed's age, each account's risk, and live positions."""
+    return hive.redact(status(hive.store, hive.config))
+
+
+@router.post("/halt")
+async def halt(hive: Hive, body: Stop | None = None) -> halting.Halting:
+    """The halt is in force when this answers. Closing positions at a slow venue goes on afterwards."""
+    reason = (body or Stop()).reason
+    latched = await hive.act(Lane.HALT, lambda store: store.control.halt(reason, _SOURCE))
+    closing = asyncio.wrap_future(_flattening.submit(_flatten, hive, reason))
+    await asyncio.wait([closing], timeout=_PATIENCE_SECONDS)
+    finished = closing.result() if closing.done() else None
+    return hive.redact(finished or halting.Halting(halt=latched, flat=False, remaining=[_UNDER_WAY]))
+
+
+@router.post("/resume")
+async def resume(body: Confirmation, hive: Hive) -> halting.Resumption:
+    """Lifts the halt and any daily halt."""
+    return await hive.act(Lane.WAITING, halting.resume, hive.config, body.confirm)
+
+
+def _flatten(hive: Backend, reason: str) -> halting.Halting | None:
+    """The caller may have had its answer already, so what is left open also goes to the activity log."""
+    try:
+        with Store(hive.store.home) as store:
+            result = halting.halt(store, hive.config, reason, _SOURCE)
+            if not result.flat:
+                store.events.add("halt_incomplete", f"Not flat after the halt. {' '.join(result.remaining)}")
+            return result
+    except Exception:
+        _log.exception("Closing positions after a halt failed")
+        return None

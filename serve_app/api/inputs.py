@@ -1,0 +1,84 @@
+"""What requests share: bodies, pages, and strategies and files given so that no server path is ever read."""
+
+import re
+import shutil
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import Query, UploadFile
+from pydantic import BaseModel, ConfigDict, Field
+
+from forven_core.config import Costs
+from forven_core.store import Store
+from forven_core.store.rows import MAX_INTEGER
+
+T = TypeVar("T")
+
+MAX_PAGE = 1000
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=MAX_INTEGER)]
+Names = Annotated[list[str], Field(max_length=200)]
+StrategyText = Annotated[
+    str, Field(description="A stored strategy's id, or a strategy's text. Never a file.")
+]
+
+
+class Body(BaseModel):
+    # A limit on length also makes pydantic refuse lone surrogates, which JSON can spell and SQLite cannot store.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, str_max_length=100_000, defer_build=False)
+
+
+class Confirmation(Body):
+    confirm: Literal[True] = Field(description="Needed, since trading starts again.")
+
+
+class CostsBody(Body):
+    fee_bps: float | None = Field(None, ge=0, le=1000)
+    slippage_bps: float | None = Field(None, ge=0, le=1000)
+
+    def costs(self, usual: Costs) -> Costs | None:
+        """None unless either was given."""
+        given = self.model_dump(include=set(Costs.model_fields), exclude_none=True)
+        return usual.model_copy(update=given) if given else None
+
+
+class ReadingBody(Body):
+    """How to read an uploaded file."""
+
+    timezone: str | None = Field(None, description="Of times that name none. Default UTC.")
+    day_first: bool | None = Field(None, description="How to read 03/04/2024.")
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str = Field("utf-8-sig", pattern=r"^[A-Za-z0-9_-]{1,40}$")
+    drop_bad_rows: bool = False
+
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ReadingBody.model_fields))
+
+
+def page(name: str, items: Sequence[T], limit: int, offset: int) -> dict[str, Any]:
+    return {name: items[offset : offset + limit], "total": len(items), "offset": offset}
+
+
+def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:
+    """One of `names`, a stored id, or text, in a form that `backtesting.resolve` never takes for a file."""
+    if strategy in names or "\n" in strategy:
+        return strategy
+    return f"{strategy}\n" if "=" in strategy else store.strategies.get(strategy).id
+
+
+@contextmanager
+def saved(uploads: Sequence[UploadFile]) -> Iterator[list[Path]]:
+    """Scratch copies. Of a caller's file name only the end is kept, for its format and for messages."""
+    with TemporaryDirectory(prefix="forven-upload-") as scratch:
+        paths = []
+        for number, upload in enumerate(uploads):
+            last = re.split(r"[/\\]", upload.filename or "")[-1]
+            name = re.sub(r"[^\w .()+-]", "_", last)[-60:].lstrip(". ") or "upload"
+            paths.append(Path(scratch, str(number), name))
+            paths[-1].parent.mkdir()
+            with paths[-1].open("wb") as file:
+                shutil.copyfileobj(upload.file, file)
+        yield paths

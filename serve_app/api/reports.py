@@ -1,0 +1,63 @@
+"""The pages that research and replays have written."""
+
+import re
+from pathlib import Path
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, HTMLResponse
+
+from forven_core.errors import NotFoundError
+from forven_core.model import Model
+from forven_core.store import Store
+from forven_core.store.market_info import Time
+from serve_app.api.backend import Hive
+from serve_app.api.inputs import Limit, Offset, page
+
+router = APIRouter(prefix="/reports", tags=["Reports"])
+
+# A report's scripts draw its charts. In a sandbox they cannot act with the reader's sign-in.
+_POLICY = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads; connect-src 'none'"}
+
+
+class Report(Model):
+    name: str
+    url: str
+    written_at: Time
+
+
+class ReportPage(Model):
+    reports: list[Report]
+    total: int
+    offset: int
+
+
+def report_url(path: str | Path) -> str:
+    return f"/api/reports/{Path(path).name}"
+
+
+@router.get("")
+def list_reports(hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ReportPage:
+    """Newest first."""
+    found = [
+        Report(name=name, url=report_url(path), written_at=int(path.stat().st_mtime))
+        for name, path in _written(hive.store).items()
+    ]
+    found.sort(key=lambda each: (each.written_at, each.name), reverse=True)
+    return ReportPage(**page("reports", found, limit, offset))
+
+
+@router.get("/{name}", response_class=HTMLResponse)
+def get_report(name: str, hive: Hive) -> FileResponse:
+    if (path := _written(hive.store).get(name)) is None:
+        raise NotFoundError(f"There is no report {name[:100]!r}. See /api/reports for their names.")
+    return FileResponse(path, media_type="text/html", headers=_POLICY)
+
+
+def _written(store: Store) -> dict[str, Path]:
+    """A caller's name is only ever looked up among these."""
+    pages = (store.home / "reports").glob("*.html")
+    return {
+        path.name: path
+        for path in pages
+        if re.fullmatch(r"[a-z]+-[0-9]+", path.stem) and path.is_file() and not path.is_symlink()
+    }
