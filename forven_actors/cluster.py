@@ -7,14 +7,14 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from forven_actors.embedded import EmbeddedRay
+from forven_actors.embedded import EmbeddedRay, environment
 from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
@@ -23,19 +23,28 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTACH_TIMEOUT_SECONDS = 5
+ON_HEAD = {"node:__internal_head__": 0.001}  # the resources of an actor that opens the workspace
 
 _lock = threading.RLock()
 _users = 0
 _teardown = ExitStack()
+_tokens: list[str] = []  # of the embedded cluster that this process is on
 
 
-def connect() -> None:
+class Address(NamedTuple):
+    """A cluster's. Only an embedded one's token is ever passed around."""
+
+    host_and_port: str
+    token: str | None
+
+
+def connect(to: Address | None = None) -> None:
     """Make Ray usable in this process. Calls nest: the last `disconnect` ends what the first began."""
     global _users, _teardown
     with _lock:
         if _users == 0:
             with ExitStack() as teardown:
-                _open(teardown)
+                _open(teardown, to)
                 _teardown = teardown.pop_all()
             # Registered after Ray's own exit hook, so that it runs first and spares that hook's pause.
             atexit.register(_close)
@@ -49,6 +58,19 @@ def disconnect() -> None:
         if _users == 1:
             _close()
         _users = max(_users - 1, 0)
+
+
+def embedded_token() -> str | None:
+    return _tokens[-1] if _tokens else None
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def named_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS", "")
+    return None if address in ("", "local") else address
 
 
 @overload
@@ -72,19 +94,22 @@ def _close() -> None:
     _teardown.close()
 
 
-def _open(teardown: ExitStack) -> None:
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+def _open(teardown: ExitStack, to: Address | None) -> None:
+    if is_connected():
         return
-    address = os.environ.get("RAY_ADDRESS", "")
-    if address in ("", "local"):
-        _start(teardown)
+    if to and to.token:
+        _join_embedded(lambda: to.host_and_port, to.token, teardown)
+    elif to:
+        _attach(to.host_and_port, teardown, "The workspace's hive is at", "Stop what is left of that hive.")
+    elif address := named_address():
+        _attach(address, teardown, "RAY_ADDRESS is", "Start it, or unset RAY_ADDRESS to run on this machine.")
     else:
-        _attach(address, teardown)
+        embedded = EmbeddedRay()
+        teardown.callback(embedded.stop)
+        _join_embedded(embedded.address, embedded.token, teardown)
 
 
-def _start(teardown: ExitStack) -> None:
-    embedded = EmbeddedRay()
-    teardown.callback(embedded.stop)
+def _join_embedded(address: Callable[[], str], token: str, teardown: ExitStack) -> None:
     from ray import _raylet  # loads while the cluster starts
 
     # Ray keeps the first token that it reads, and each embedded cluster has its own.
@@ -92,11 +117,13 @@ def _start(teardown: ExitStack) -> None:
     tokens.reset_cache()
     teardown.callback(tokens.reset_cache)
     _stay_on_loopback(teardown)
-    with embedded.environment():
-        _join(embedded.address(), teardown, import_path=sys.path)
+    with environment(token):
+        _join(address(), teardown, import_path=sys.path)
+    _tokens.append(token)
+    teardown.callback(_tokens.clear)
 
 
-def _attach(address: str, teardown: ExitStack) -> None:
+def _attach(address: str, teardown: ExitStack, source: str, advice: str) -> None:
     from ray.exceptions import AuthenticationError
 
     try:
@@ -111,14 +138,12 @@ def _attach(address: str, teardown: ExitStack) -> None:
         _join(address, teardown, import_path=sys.path[:1])
     except AuthenticationError as error:
         raise ForvenError(
-            f"RAY_ADDRESS is '{address}', but that cluster's token is missing or wrong. "
-            "Set RAY_AUTH_TOKEN to it."
+            f"{source} '{address}', but that cluster's token is missing or wrong. Set RAY_AUTH_TOKEN to it."
         ) from error
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise ForvenError(
-            f"RAY_ADDRESS is '{address}', but no Ray cluster answers there ({cause}). "
-            "Start it, or unset RAY_ADDRESS to run on this machine."
+            f"{source} '{address}', but no Ray cluster answers there ({cause}). {advice}"
         ) from error
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
 from forven_actors.results import Reporter
 from forven_actors.swarming.remembered import remember
@@ -34,7 +35,15 @@ if TYPE_CHECKING:
 
 
 class HiveController(Laboratory):
-    """Starts Ray when it is first needed, and stops it on `close`, or when the process ends."""
+    """Starts Ray when it is first needed, and stops it on `close`, or when the process ends.
+
+    If a hosted hive is already running, it attaches instead: the work is done there, and `close` only lets go.
+    """
+
+    def __new__(cls, config: HiveConfig | None = None, progress: Reporter | None = None) -> Self:
+        if cls is HiveController and (attached := attached_hive(config, progress)):
+            return cast(Self, attached)
+        return super().__new__(cls)
 
     def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
         super().__init__(config, progress)
@@ -54,12 +63,7 @@ class HiveController(Laboratory):
 
     def add_market(self, name: str, source: Any) -> MarketInfo:
         """Store or extend a market from a file, a pandas frame or a Market."""
-        from forven_core.markets.reader import read_source
-
-        market = (
-            replace(source, name=name) if isinstance(source, Market) else read_source(source, name).market
-        )
-        return self.store.markets.add(market)
+        return self.store.markets.add(read_market(name, source))
 
     @property
     def swarm(self) -> "Swarm":
@@ -160,3 +164,9 @@ class HiveController(Laboratory):
         if markets:
             return resolve_markets(self.store, markets)
         return super()._names(sorted({name for agent in self.agents() for name in agent.markets}))
+
+
+def read_market(name: str, source: Any) -> Market:
+    from forven_core.markets.reader import read_source
+
+    return replace(source, name=name) if isinstance(source, Market) else read_source(source, name).market

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from forven_core.errors import ForvenError
+from forven_core.exchanges.keys import without_keys
 
 PRIVATE = {
     "RAY_AUTH_MODE": "token",
@@ -24,16 +25,29 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
+@contextmanager
+def environment(token: str) -> Iterator[None]:
+    """The variables that a driver needs while it joins; the user's own come back afterwards."""
+    before = dict(os.environ)
+    os.environ.update(PRIVATE, RAY_AUTH_TOKEN=token)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 class EmbeddedRay:
     """Starts in the background; `address` waits until it is ready."""
 
     def __init__(self) -> None:
-        self.settings = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        self.token = secrets.token_hex(32)
         self._scratch = Path(tempfile.mkdtemp(prefix="forven-ray-"))
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - `stop` closes it
         self._head = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), self._scratch],
-            env=ONE_THREAD | os.environ | self.settings,
+            env=ONE_THREAD | without_keys(os.environ) | PRIVATE | {"RAY_AUTH_TOKEN": self.token},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -49,18 +63,6 @@ class EmbeddedRay:
         self._log.seek(0)
         cause = self._log.read().strip().rpartition("\n")[2] or f"exit code {self._head.returncode}"
         raise ForvenError(f"Ray did not start ({cause}). Fix that, or set RAY_ADDRESS to a running cluster.")
-
-    @contextmanager
-    def environment(self) -> Iterator[None]:
-        """The variables that a driver needs while it joins; the user's own come back afterwards."""
-        before = dict(os.environ)
-        os.environ.update(self.settings)
-        try:
-            yield
-        finally:
-            for name in os.environ.keys() - before.keys():
-                del os.environ[name]
-            os.environ.update(before)
 
     def stop(self) -> None:
         self._head.terminate()

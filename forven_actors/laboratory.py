@@ -35,7 +35,8 @@ class Laboratory:
         self._progress = progress or silent
         self._searching = threading.Lock()
         self._watch: Callable[[Search], None] = lambda search: None
-        self._archipelagos: list[Archipelago] = []  # one at most; a list, so that `_under` shares it
+        self._archipelago: Archipelago | None = None
+        self._original: Laboratory | None = None
 
     def evolve(
         self,
@@ -114,7 +115,7 @@ class Laboratory:
     def _under(self, config: HiveConfig) -> Self:
         """The same workspace and islands, for one request with settings of its own."""
         view = copy.copy(self)
-        view.config = config
+        view.config, view._original = config, self
         return view
 
     def _campaign(
@@ -175,13 +176,14 @@ class Laboratory:
 
     def _actors(self) -> "Archipelago":
         self._runtime.connect()
-        if not self._archipelagos:
+        owner = self._original or self
+        if owner._archipelago is None:
             from forven_actors.actors import Archipelago
 
-            self._archipelagos.append(Archipelago(self.config.evolution.islands))
-            self._runtime.on_close(self._archipelagos[0].stop)
-        self._archipelagos[0].resize(self.config.evolution.islands)
-        return self._archipelagos[0]
+            owner._archipelago = Archipelago(self.config.evolution.islands)
+            self._runtime.on_close(owner._archipelago.stop)
+        owner._archipelago.resize(self.config.evolution.islands)
+        return owner._archipelago
 
 
 def _check_count(name: str, value: int, most: int, least: int = 1) -> None:

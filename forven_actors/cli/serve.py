@@ -1,7 +1,71 @@
-"""Commands."""
+"""`forven serve`."""
+
+import os
+import socket
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from forven_actors.cli.options import ConfigFile, settings
+from forven_actors.cli.output import Json, console, emit, errors
+from forven_core.errors import ForvenError
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(serve)
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=1, max=65_535, metavar="N", help="Of the API and console.")] = 8003,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs both keys to be set.")
+    ] = "127.0.0.1",
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Run the hive, both daemons, the HTTP API and the console, until Ctrl-C."""
+    from forven_actors import cluster
+    from forven_actors.ownership import owning
+    from forven_core.store import Store
+
+    chosen, host = settings(config), host.removeprefix("[").removesuffix("]")
+    import_module("serve_app.access").check_binding(host)
+    _require_free(host, port)
+    with Store(chosen.home) as store, owning(store.home):  # so that a held workspace is refused at once
+        chosen = chosen.model_copy(update={"home": store.home})
+
+    errors.print("Starting the hive.", style="dim")
+    with ExitStack() as running:
+        cluster.connect()
+        running.callback(cluster.disconnect)
+        from forven_actors.hosting.actor import hosted
+
+        running.enter_context(hosted(chosen))
+        running.enter_context(import_module("serve_app.deployment").served(host, port))
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        line = f"The console is at {url}, and the API's reference at {url}/docs. Ctrl-C stops the hive."
+        with suppress(KeyboardInterrupt):
+            ready = {"url": url, "host": host, "port": port, "workspace": store.home, "pid": os.getpid()}
+            emit(ready, as_json, lambda: console.print(line, soft_wrap=True))
+            sys.stdout.flush()
+            threading.Event().wait()
+        errors.print("Stopping the hive.", style="dim")
+
+
+def _require_free(host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except (OSError, TypeError) as error:
+        cause = (
+            os.strerror(error.errno)
+            if isinstance(error, OSError) and (error.errno or 0) > 0
+            else "No such address"
+        )
+        raise ForvenError(
+            f"Cannot listen on {host[:100]}:{port}: {cause}. Give another --port or --host."
+        ) from None

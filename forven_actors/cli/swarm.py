@@ -1,5 +1,6 @@
 """`forven agents`, `spawn`, `retire`, `tick`, `reset` and `replay`."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from forven_actors.cli.output import Json, console, emit
 from forven_actors.cli.search import open_hive
 
 if TYPE_CHECKING:
+    from forven_actors.hosting.attached import AttachedHive
     from forven_core.config import HiveConfig
     from forven_core.store import Store
 
@@ -52,16 +54,24 @@ def spawn(
     from forven_actors.cli.swarm_views import show_spawned
     from forven_actors.swarming import remembered, spawning
 
-    with _workspace(config) as (store, chosen):
-        agent = spawning.spawn(store, chosen, strategy, markets, capital)
-        remembered.remember(store, chosen)
+    if hive := _hosted(config):
+        with hive, warnings.catch_warnings(action="ignore"):  # the notice is shown below
+            agent = hive.spawn_agent(strategy, markets, capital)
+    else:
+        with _workspace(config) as (store, chosen):
+            agent = spawning.spawn(store, chosen, strategy, markets, capital)
+            remembered.remember(store, chosen)
     emit(agent, as_json, lambda: show_spawned(agent))
 
 
 def tick(config: ConfigFile = None, as_json: Json = False) -> None:
     """Trade the bars imported since the last tick, then score, cull, promote and rebalance."""
-    with _workspace(config) as (_, chosen), open_hive(chosen) as hive:
-        result = hive.coordinator.tick()
+    if hosted := _hosted(config):
+        with hosted:
+            result = hosted.coordinator.tick()
+    else:
+        with _workspace(config) as (_, chosen), open_hive(chosen) as hive:
+            result = hive.coordinator.tick()
     line = (
         "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
         "Culled {culled}, spawned {spawned}, promoted {promoted}, resized {scaled}."
@@ -80,8 +90,12 @@ def retire(
     """Close an agent's positions, write its post-mortem and free its capital."""
     from swarm.coordinator import SwarmCoordinator
 
-    with _workspace(config) as (store, chosen):
-        ended = SwarmCoordinator(store, chosen).retire(agent, reason)
+    if hive := _hosted(config):
+        with hive:
+            ended = hive.retire(agent, reason)
+    else:
+        with _workspace(config) as (store, chosen):
+            ended = SwarmCoordinator(store, chosen).retire(agent, reason)
     line = f"{ended.id} has retired, with a profit of {ended.summary.profit:+,.2f}."
     emit(ended, as_json, lambda: console.print(line))
 
@@ -157,6 +171,12 @@ def replay(
             seed=seed,
         )
     emit(result, as_json, lambda: show_replay(result))
+
+
+def _hosted(file: Path | None) -> "AttachedHive | None":
+    from forven_actors.hosting.finding import attached_hive
+
+    return attached_hive(settings(file))
 
 
 @contextmanager

@@ -4,13 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from forven_actors.hosting.finding import attach as attach
     from forven_actors.hosting.host import Host as Host
     from forven_actors.hosting.records import Health as Health
     from forven_actors.hosting.records import Job as Job
     from forven_actors.hosting.records import JobState as JobState
     from forven_actors.hosting.records import Live as Live
+    from forven_actors.hosting.remote import RemoteHost as RemoteHost
 
-_MODULES = {"Health": "records", "Host": "host", "Job": "records", "JobState": "records", "Live": "records"}
+_MODULES = {
+    "Health": "records",
+    "Host": "host",
+    "Job": "records",
+    "JobState": "records",
+    "Live": "records",
+    "RemoteHost": "remote",
+    "attach": "finding",
+}
 __all__ = list(_MODULES)
 
 

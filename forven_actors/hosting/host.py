@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Self
 
+from daemon.floor.status import status
 from forven_actors.controller import HiveController
 from forven_actors.hosting.jobs import Jobs, fault
 from forven_actors.hosting.live import picture
@@ -27,6 +28,7 @@ TICK_SECONDS = 15
 LIVE_SECONDS = 2
 SEARCHES = ("evolve", "dream", "research", "audit", "calibrate", "cycles")
 KINDS = (*SEARCHES, "gauntlet", "replay", "fetch")
+DAEMONS = ("researcher", "floor", "coordinator")
 _PARTS = ("coordinator", "pheromone", "knowledge", "researcher", "researcher.desk")
 _STORE_READS = (
     "store.markets.names", "store.markets.info", "store.strategies.get", "store.looks.count", "store.events.list",
@@ -47,7 +49,8 @@ class Host:
         self.config, self.store = self.hive.config, self.hive.store
         self.hive._watch = self._watch
         self._jobs = Jobs(self.store)
-        self._started_at, self._daemons = int(self.store.clock.now()), daemons
+        self._started_at = int(self.store.clock.now())
+        self._alive: dict[str, Callable[[], bool]] = {}
         self._researcher: Researcher | None = None
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._faults: dict[str, str] = {}
@@ -142,14 +145,15 @@ class Host:
         return self._latest[1] if self._latest and self.hive._searching.locked() else None
 
     def health(self) -> Health:
-        running = self._daemons and not self._closing.is_set()
-        faults = dict(self._faults)
+        faults, floor = dict(self._faults), status(self.store, self.config)
+        if floor.health in ("degraded", "frozen", "dead"):
+            faults["floor"] = floor.problems[0]
         return Health(
             status="degraded" if faults else "ok",
             started_at=self._started_at,
-            mode=self.store.control.mode(self.config.initial_mode),
-            halted=self.store.control.halted() is not None,
-            daemons=dict.fromkeys(("researcher", "floor", "coordinator"), running),
+            mode=floor.mode,
+            halted=floor.halted,
+            daemons={name: name in self._alive and self._alive[name]() for name in DAEMONS},
             faults=faults,
             jobs=self._jobs.open(),
         )
@@ -178,17 +182,22 @@ class Host:
         from forven_actors.floor import Floor
 
         self.hive._runtime.connect()
-        for daemon in (Floor(self.hive), self.researcher):
+        researcher, floor = self.researcher, Floor(self.hive)
+        for daemon in (floor, researcher):
             daemon.start()
             teardown.callback(daemon.stop)
         ticker = threading.Thread(target=self._keep_ticking, name="ticker", daemon=True)
         ticker.start()
         teardown.callback(ticker.join)
+        self._alive = {
+            "researcher": lambda: researcher.running,
+            "floor": lambda: floor.running,
+            "coordinator": ticker.is_alive,
+        }
 
     def _keep_ticking(self) -> None:
         while not self._closing.is_set():
             try:
-                # A hive that never had an agent starts no swarm.
                 if self.hive.agents(retired=True):
                     self.hive.coordinator.tick()
                 self._faults.pop("coordinator", None)

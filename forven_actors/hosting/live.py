@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from evolution.archive import AXES, CELLS, labels
 from evolution.outcomes import Found
-from forven_actors.hosting.records import Contender, IslandState, Live
+from forven_actors.hosting.records import IslandState, Live, LiveRule
 from forven_actors.results import ArchiveCell
 
 if TYPE_CHECKING:
@@ -21,10 +21,10 @@ def picture(search: "Search") -> Live:
         evaluated=progress.evaluated,
         genomes_per_second=progress.evaluated / progress.seconds,
         islands=[
-            IslandState(name=f"Island-{number}", population=len(genomes), best=best and _contender(best))
+            IslandState(name=f"Island-{number}", population=len(genomes), best=best and _rule(best))
             for number, (genomes, best) in islands
         ],
-        front=sorted(map(_contender, search.findings().front), key=lambda each: -each.skill_sharpe),
+        front=sorted(map(_rule, search.findings().front), key=lambda each: -each.skill_sharpe),
         archive=[
             ArchiveCell(**labels(each.cell), skill_sharpe=each.skill_sharpe) for each in progress.elites
         ],
@@ -33,8 +33,8 @@ def picture(search: "Search") -> Live:
     )
 
 
-def _contender(found: Found) -> Contender:
+def _rule(found: Found) -> LiveRule:
     figures = {
-        name: found.score[name].item() for name in Contender.model_fields.keys() - {"source", "complexity"}
+        name: found.score[name].item() for name in LiveRule.model_fields.keys() - {"source", "complexity"}
     }
-    return Contender(source=found.source, complexity=found.bits, **figures)
+    return LiveRule(source=found.source, complexity=found.bits, **figures)

@@ -20,7 +20,7 @@ class JobState(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-class Contender(Model):
+class LiveRule(Model):
     """A genome of a search under way, with its figures on the open bars. It is not stored, so it has no id."""
 
     source: str
@@ -35,7 +35,7 @@ class Contender(Model):
 class IslandState(Model):
     name: str
     population: int
-    best: Contender | None = Field(description="By merit; none while no genome there trades enough.")
+    best: LiveRule | None = Field(description="By merit; none while no genome there trades enough.")
 
 
 class Live(Model):
@@ -46,7 +46,7 @@ class Live(Model):
     evaluated: int
     genomes_per_second: float
     islands: list[IslandState]
-    front: list[Contender]
+    front: list[LiveRule]
     archive: list[ArchiveCell]
     archive_axes: dict[str, list[str]]
     archive_coverage: float
