@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from forven_actors.hosting.records import Live, LiveRule
 from forven_actors.report.series import buy_and_hold, drawdown, thin
 from forven_actors.results import Member, SearchResult
 from forven_actors.wording import percent
@@ -21,7 +22,7 @@ from forven_core.strategies.result import Backtest
 Figure = dict[str, Any]
 
 INK, GREY, GRID, BLUE, RED, AMBER = "#1c2430", "#8b95a3", "#e9ecf1", "#2458c5", "#c0392f", "#a86a00"
-FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
+FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 
 
 def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
@@ -46,12 +47,40 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
     )
     if backtest.timestamp[-1] >= sealed_from:
         begin, end = _dates(np.array([sealed_from, backtest.timestamp[-1]]))
-        shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "line": {"width": 0}}
-        layout["shapes"] = [shade | {"x0": begin, "x1": end, "fillcolor": "rgba(240,180,41,0.15)"}]
-        note = {"text": "Sealed: never seen by the search", "showarrow": False, "font": {"color": AMBER}}
-        place = {"x": end, "xanchor": "right", "y": 1, "yref": "paper", "yanchor": "bottom"}
-        layout["annotations"] = [note | place]
+        layout |= _sealed(begin, end, "Sealed: never seen by the search")
     return {"data": traces, "layout": layout}
+
+
+def capital_figure(days: Ints, equity: Floats) -> Figure:
+    """Equity in money, over its drawdown."""
+    fall = _line("Drawdown", days, -drawdown(equity, equity[0]), RED, "%{y:.1%}")
+    traces = [
+        _line("Equity", days, equity, BLUE, "%{y:,.0f}", digits=9),
+        fall | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)"},
+    ]
+    layout = _layout(
+        320,
+        showlegend=False,
+        hovermode="x unified",
+        xaxis=_axis(type="date", anchor="y2"),
+        yaxis=_axis("Equity", domain=[0.29, 1], tickformat=",.0f"),
+        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".1~%", nticks=3),
+    )
+    return {"data": traces, "layout": layout}
+
+
+def price_figure(times: Ints, closes: Floats, last_time: int) -> Figure:
+    """The closes given, and a blank, shaded span for the sealed bars that follow them until `last_time`."""
+    first, seal, last = _dates(np.array([times[0], times[-1], last_time]))
+    layout = _layout(
+        240,
+        hovermode="x unified",
+        xaxis=_axis(type="date", range=[first, last]),
+        yaxis=_axis("Close"),
+        **_sealed(seal, last, "Sealed: not drawn"),
+    )
+    layout["margin"]["t"] = 22
+    return {"data": [_line("Close", times, closes, INK, "%{y:,}", digits=7)], "layout": layout}
 
 
 def costs_figure(backtest: Backtest) -> Figure:
@@ -83,7 +112,7 @@ def costs_figure(backtest: Backtest) -> Figure:
     return {"data": [trace], "layout": layout}
 
 
-def front_figure(front: Sequence[Member], marked: Member | None = None) -> Figure:
+def front_figure(front: Sequence[Member | LiveRule], marked: Member | None = None) -> Figure:
     """The three objectives of the search: skill Sharpe, drawdown and, as colour, complexity."""
     shades = {
         "size": 9,
@@ -104,7 +133,7 @@ def front_figure(front: Sequence[Member], marked: Member | None = None) -> Figur
     return {"data": traces, "layout": layout}
 
 
-def archive_figure(result: SearchResult) -> Figure:
+def archive_figure(result: SearchResult | Live) -> Figure:
     """The best skill Sharpe of each cell, with two behaviours nested on each axis. Empty cells are blank."""
     axes = result.archive_axes
     rows = list(product(axes["direction"], axes["style"]))
@@ -144,12 +173,21 @@ def archive_figure(result: SearchResult) -> Figure:
     return {"data": [trace], "layout": layout}
 
 
+def _sealed(begin: str, end: str, text: str) -> dict[str, Any]:
+    shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "line": {"width": 0}}
+    note = {"text": text, "showarrow": False, "font": {"color": AMBER}}
+    return {
+        "shapes": [shade | {"x0": begin, "x1": end, "fillcolor": "rgba(240,180,41,0.15)"}],
+        "annotations": [note | {"x": end, "xanchor": "right", "y": 1, "yref": "paper", "yanchor": "bottom"}],
+    }
+
+
 def _wrapped(label: str) -> str:
     """Narrow enough to stand upright under one cell."""
     return "<br>".join(escape(line) for line in textwrap.wrap(label, 6, break_long_words=False))
 
 
-def _members(name: str, members: Sequence[Member], marker: dict[str, Any]) -> dict[str, Any]:
+def _members(name: str, members: Sequence[Member | LiveRule], marker: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "scatter",
         "mode": "markers",
@@ -157,21 +195,23 @@ def _members(name: str, members: Sequence[Member], marker: dict[str, Any]) -> di
         "x": [member.daily_drawdown for member in members],
         "y": [member.skill_sharpe for member in members],
         "text": [
-            f"{escape(each.id)}<br>{each.trades:,} trades, complexity {each.complexity}" for each in members
+            (f"{escape(each.id)}<br>" if isinstance(each, Member) else "")
+            + f"{each.trades:,} trades, complexity {each.complexity}"
+            for each in members
         ],
         "hovertemplate": "%{text}<br>Skill Sharpe %{y:.2f}, drawdown %{x:.1%}<extra></extra>",
         "marker": marker,
     }
 
 
-def _line(name: str, times: Ints, values: Floats, colour: str, hover: str) -> dict[str, Any]:
+def _line(name: str, times: Ints, values: Floats, colour: str, hover: str, digits: int = 5) -> dict[str, Any]:
     kept = thin(values)
     return {
         "type": "scatter",
         "mode": "lines",
         "name": name,
         "x": _dates(times[kept]),
-        "y": [float(f"{value:.5g}") for value in values[kept]],
+        "y": [float(f"{value:.{digits}g}") for value in values[kept]],
         "line": {"color": colour, "width": 1.6 if colour == BLUE else 1},
         "hovertemplate": hover,
     }

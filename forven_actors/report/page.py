@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json
 
 from forven_actors import wording
@@ -35,10 +35,10 @@ def gauge(check: Check) -> Gauge | None:
     return Gauge((min(0, value) - low) * scale, abs(value) * scale, (threshold - low) * scale)
 
 
-def write_report(path: Path, result: ResearchResult, backtests: Mapping[str, Sequence[Backtest]]) -> None:
-    """`backtests` gives each candidate's id one backtest a market. The file appears whole or not at all."""
+def environment(*packages: str) -> Environment:
+    """Escapes all that it prints. It finds the templates of these packages, and then the report's own."""
     templates = Environment(
-        loader=PackageLoader("forven_actors.report"),
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "forven_actors.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -46,11 +46,24 @@ def write_report(path: Path, result: ResearchResult, backtests: Mapping[str, Seq
     )
     templates.globals.update(say=wording, figures=figures, gauge=gauge, periods=periods, log10=math.log10)
     templates.filters["json"] = lambda value: to_json(value, inf_nan_mode="null").decode()
-    page = templates.get_template("report.html").render(
-        result=result,
-        backtests=backtests,
-        sealed_from=int(result.sealed_from.timestamp()),
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+    return templates
+
+
+def plotly_script() -> Path:
+    return Path(str(files("plotly").joinpath("package_data/plotly.min.js")))
+
+
+def write_report(path: Path, result: ResearchResult, backtests: Mapping[str, Sequence[Backtest]]) -> None:
+    """`backtests` gives each candidate's id one backtest a market. The file appears whole or not at all."""
+    page = (
+        environment()
+        .get_template("report.html")
+        .render(
+            result=result,
+            backtests=backtests,
+            sealed_from=int(result.sealed_from.timestamp()),
+            plotly=plotly_script().read_text(encoding="utf-8"),
+        )
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")

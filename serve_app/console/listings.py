@@ -1,0 +1,120 @@
+"""The pipeline, crucibles, approvals, markets and the swarm."""
+
+from typing import Any
+
+from fastapi import Response
+
+from daemon.research.desk import Desk
+from forven_actors.cli.data_views import stored_report
+from forven_actors.inspecting import CheckedMarket, _power
+from forven_actors.listings import StrategyPage, approval_page, strategy_page
+from forven_actors.report.figures import price_figure
+from forven_core.promotion.decisions import obstacles
+from forven_core.store import Approval, ApprovalKind, Stage
+from forven_core.store.approvals import GO_LIVE
+from forven_core.store.rows import check_page
+from forven_core.store.stages import TRADING_STAGES
+from forven_core.strategies.archetypes import NAMES
+from pheromone.channels import Reading
+from serve_app.console.pages import PAGE, Visit, Visiting, page_router
+from serve_app.console.strategy import forward_records
+from serve_app.console.verdicts import falls
+from swarm import memory
+from swarm.roster import Roster
+
+router = page_router()
+
+
+@router.get("/pipeline")
+def pipeline(visit: Visiting, stage: str | None = None, fell: str | None = None, offset: int = 0) -> Response:
+    store, rulings = visit.store, visit.console.rulings.current()
+    if fell:
+        check_page("strategies", PAGE, offset)
+        ids = [id for id, ruling in reversed(rulings.items()) if ruling.fell_at == fell]
+        found = list(map(store.strategies.get, ids[offset : offset + PAGE]))
+        page = StrategyPage(strategies=found, total=len(ids), offset=offset)
+    else:
+        page = strategy_page(store, stage, PAGE, offset)
+    return visit.page(
+        "pipeline.html",
+        page=page,
+        stage=stage,
+        fell=fell,
+        counts={each.value: store.strategies.count(each) for each in Stage},
+        rulings=rulings,
+        falls=falls(rulings),
+        TRADING_STAGES=TRADING_STAGES,
+    )
+
+
+@router.get("/crucibles")
+def crucibles(visit: Visiting, status: str | None = None, offset: int = 0) -> Response:
+    desk = Desk(visit.store, visit.config)
+    found = {
+        "page": desk.crucibles(status, PAGE, offset),
+        "overview": desk.overview(),
+        "schedule": desk.jobs(),
+    }
+    return visit.page("crucibles.html", status=status, **visit.redact(found))
+
+
+@router.get("/crucibles/{id}")
+def crucible(id: str, visit: Visiting) -> Response:
+    return visit.page("crucible.html", detail=visit.redact(Desk(visit.store, visit.config).crucible(id)))
+
+
+@router.get("/approvals")
+def approvals(visit: Visiting, status: str = "pending", offset: int = 0) -> Response:
+    page = approval_page(visit.store, status, PAGE, offset)
+    # Oldest first, so that a new request does not slide under a pointer that is about to approve another.
+    pending = [(each, _stakes(visit, each)) for each in reversed(page.approvals) if status == "pending"]
+    return visit.page("approvals.html", page=page, status=status, pending=pending, GO_LIVE=GO_LIVE)
+
+
+@router.get("/markets")
+def markets(visit: Visiting, name: str | None = None) -> Response:
+    store, known = visit.store, visit.labels.markets
+    info = store.markets.info(name) if name else next(iter(known), None)
+    details: dict[str, Any] = {"market": None}
+    if info:
+        # Not `check_market`, which reads every bar: this page is asked for again every few seconds.
+        quality, looks = store.markets.quality(info.name), store.looks.list(info.name)
+        market = CheckedMarket(**dict(info) | dict(quality), look_history=looks)
+        details = {"market": market, "report": stored_report(market), "power": _power(market)}
+    return visit.page("markets.html", series=store.series.list(), **details)
+
+
+@router.get("/markets/prices")
+def prices(name: str, visit: Visiting) -> Response:
+    bars, last_time = visit.store.markets.open_bars(name).bars, visit.store.markets.info(name).last_time
+    return visit.part("prices.html", figure=price_figure(bars.timestamp, bars.close, last_time))
+
+
+@router.get("/swarm")
+def swarm(visit: Visiting, retired: bool = False, strategy: str = "") -> Response:
+    store = visit.store
+    return visit.page(
+        "swarm.html",
+        agents=Roster(store).agents(retired),
+        retired=retired,
+        chain=memory.kill_chain(store, visit.config),
+        field=memory.KeptField.of(store).snapshot(),
+        strategy=strategy,
+        CHANNELS=Reading._fields,
+        ARCHETYPES=NAMES,
+    )
+
+
+def _stakes(visit: Visit, request: Approval) -> dict[str, Any]:
+    """What a person is asked to approve, and what stands in its way."""
+    store, id = visit.store, request.subject_id
+    if request.kind is ApprovalKind.CRUCIBLE:
+        idea = visit.redact(Desk(store, visit.config).crucible(id).crucible)
+        return {"record": None, "text": f"{idea.claim}\n\n{idea.rule or ''}", "forward": {}, "obstacles": []}
+    record = store.strategies.get(id)
+    return {
+        "record": record,
+        "text": record.source,
+        "forward": forward_records(store, id),
+        "obstacles": obstacles(store, request, visit.config),
+    }

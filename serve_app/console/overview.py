@@ -1,0 +1,70 @@
+"""The first page, the box that finds a thing by name, and signing in."""
+
+import numpy as np
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+
+from daemon.floor.status import status
+from forven_actors.listings import event_page
+from forven_actors.report.figures import Figure, capital_figure
+from forven_core.errors import NotFoundError
+from forven_core.markets.bars import DAY_SECONDS
+from forven_core.store import Store
+from serve_app.access import SIGN_IN_PAGE
+from serve_app.console.pages import PAGE, Visiting, page_router
+from swarm.roster import Roster, trips
+
+router = page_router()
+
+# An agent's profit is a running total, so the sum of the changes keeps that of the retired too.
+_DAILY_PROFIT = """
+    SELECT day, sum(gain) FROM (
+        SELECT day, profit - lag(profit, 1, 0) OVER (PARTITION BY agent_id ORDER BY day) AS gain FROM agent_days
+    ) GROUP BY day ORDER BY day
+"""
+
+
+@router.get("/")
+def overview(visit: Visiting, kind: str | None = None, offset: int = 0) -> Response:
+    store = visit.store
+    everyone = Roster(store).agents(retired=True)
+    return visit.page(
+        "overview.html",
+        agents=[each for each in everyone if each.retired is None],
+        everyone=everyone,
+        equity=_equity(store, visit.config.total_capital),
+        strategies=store.strategies.count(),
+        certified=[
+            id
+            for id, ruling in visit.console.rulings.current().items()
+            if ruling.verdict == "certified" and not visit.labels.uncertified(id)
+        ],
+        looks=store.looks.total(),
+        trips=trips(store),
+        floor=visit.redact(status(store, visit.config)),
+        events=visit.redact(event_page(store, kind=kind, limit=PAGE, offset=offset).events),
+        kind=kind,
+        offset=offset,
+    )
+
+
+@router.get("/find")
+def find(visit: Visiting, name: str = "") -> Response:
+    if page := visit.labels.page_of(name.strip()):
+        return RedirectResponse(page, 303)
+    raise NotFoundError(
+        f"No strategy, crucible, agent or market is called {name[:100]!r}. Give all of its name."
+    )
+
+
+@router.get(SIGN_IN_PAGE)
+def sign_in(visit: Visiting) -> Response:
+    """Anyone may fetch it, so it shows nothing of the workspace."""
+    return visit.part("sign_in.html")
+
+
+def _equity(store: Store, capital: float) -> Figure | None:
+    if not (rows := store.database.rows(_DAILY_PROFIT)):
+        return None
+    days, gains = zip(*rows, strict=True)
+    return capital_figure(np.array([days[0] - DAY_SECONDS, *days]), capital + np.cumsum([0.0, *gains]))

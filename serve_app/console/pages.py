@@ -1,0 +1,133 @@
+"""What every page shares: its templates, the control strip, its headers, and how a refusal is shown."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment
+from starlette.concurrency import run_in_threadpool
+
+from forven_actors import wording
+from forven_actors.hosting.records import Health
+from forven_actors.listings import autonomy
+from forven_actors.report.page import environment
+from forven_core.errors import ForvenError, NotFoundError
+from forven_core.markets.timeframe import timeframe_label
+from forven_core.store import ApprovalStatus
+from serve_app.access import Access, Level
+from serve_app.console import assets
+from serve_app.console.labels import Labels
+from serve_app.console.verdicts import Rulings
+
+if TYPE_CHECKING:
+    from serve_app.api.backend import Backend
+
+PAGE = 50
+_HEALTH_SECONDS = 1.5
+_HEADERS = {
+    # Styles may be inline because plotly.js writes its own. None can fetch anything from elsewhere.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Console:
+    def __init__(self, backend: "Backend", access: Access) -> None:
+        self.backend, self.keys = backend, access.keys
+        self.templates, self.rulings = _templates(), Rulings(backend.store)
+        self._asker, self._lock = ThreadPoolExecutor(1, "console-health"), threading.Lock()
+        self._asked: Future[Health] | None = None
+
+    def health(self) -> Health | None:
+        """None if the hive does not answer soon: that is when the halt button is most needed."""
+        with self._lock:
+            if self._asked is None or self._asked.done():
+                self._asked = self._asker.submit(self.backend.host.health)
+            asked = self._asked
+        try:
+            return self.backend.redact(asked.result(_HEALTH_SECONDS))
+        except (ForvenError, TimeoutError):
+            return None
+
+
+class Visit:
+    """One request for one page."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.console: Console = request.app.state.console
+        self.backend = backend = self.console.backend
+        self.store, self.config, self.redact = backend.store, backend.config, backend.redact
+        self.labels = Labels(self.store)
+
+    def page(self, template: str, code: int = 200, /, **values: Any) -> Response:
+        """With the control strip. A page that asks again, and has not changed, is answered with a 304."""
+        return self.part(
+            template,
+            code,
+            mode=autonomy(self.store, self.config).mode,
+            halt=self.redact(self.store.control.halted()),
+            health=self.console.health(),
+            waiting=self.store.approvals.count(ApprovalStatus.PENDING),
+            may_operate=self.request.state.level is Level.OPERATOR,
+            **values,
+        )
+
+    def part(self, template: str, code: int = 200, /, **values: Any) -> Response:
+        shared = {"url": self.request.url, "labels": self.labels, "config": self.config}
+        text = self.console.templates.get_template(template).render(
+            shared | values, keys=self.console.keys, static=assets.folder()
+        )
+        body = text.encode(errors="replace")
+        tag = f'"{hashlib.sha256(body).hexdigest()[:24]}"'
+        if code == 200 and self.request.headers.get("if-none-match") == tag:
+            return Response(status_code=304, headers={"ETag": tag})
+        return HTMLResponse(body, code, _HEADERS | {"ETag": tag})
+
+
+Visiting = Annotated[Visit, Depends()]
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_refusals(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ForvenError as error:
+                code, cause = 404 if isinstance(error, NotFoundError) else 400, str(error)
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                code, cause = 400, f"The address has a bad {first['loc'][-1]}. {first['msg']}."
+            visit = Visit(request)
+            return await run_in_threadpool(visit.page, "refusal.html", code, cause=visit.redact(cause))
+
+        return handle_refusals
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+def _templates() -> Environment:
+    templates = environment("serve_app.console")
+    templates.globals.update(PAGE=PAGE, loads=json.loads)
+    templates.filters.update(
+        whole=lambda value: f"{value:,.0f}",
+        money=lambda value, sign="": f"{value:{sign},.2f}",
+        minute=lambda time, style="%Y-%m-%d %H:%M": wording.date(int(time), style),
+        span=timeframe_label,
+    )
+    return templates
