@@ -14,7 +14,6 @@ from forven_core.errors import StrategyError
 from forven_core.store import ApprovalKind
 from forven_core.strategies.language import Strategy, parse
 
-_MAX_BLOCKS = 20
 _MAX_PROSE = 100_000
 
 
@@ -46,7 +45,7 @@ def discover(notebook: Notebook) -> Discovery:
 
 def _idea_in(item: Item) -> Idea | None:
     """None if it neither holds a strategy nor speaks of any skill."""
-    rule = next(filter(None, map(_strategy, item.blocks[:_MAX_BLOCKS])), None)
+    rule = next(filter(None, map(_strategy, item.blocks)), None)
     claim = plain(
         rule.hypothesis if rule and rule.source.strip() == item.text.strip() else item.text, _MAX_PROSE
     )

@@ -131,6 +131,8 @@ class ResearchLoop:
     def _testing(self, errors: list[str]) -> str:
         # A look that was cut short is finished before any search can touch its strategy.
         judged = self._work(Kind.JUDGE, errors)
+        if self._planner.operator_waits():
+            self.run_job("planner")
         searched = self._work(Kind.DEVELOP, errors)
         self._brain.queue_screens()
         screened = self._work(Kind.SCREEN, errors)

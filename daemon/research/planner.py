@@ -60,12 +60,23 @@ class Planner:
                     or not notebook.budget_left()
                 ):
                     break
-                if notebook.tasks.queue(Kind.DEVELOP, crucible.id)[1]:
+                # Its last search may have ended since the pool was read.
+                if (
+                    notebook.crucibles.get(crucible.id) == crucible
+                    and notebook.tasks.queue(Kind.DEVELOP, crucible.id)[1]
+                ):
                     first = "the operator's" if crucible.origin is Origin.OPERATOR else "the most promising"
                     reason = f"It is {first}, with a promise of {promise(crucible):.2f}."
                     notebook.decisions.record(Action.DEVELOP, crucible.id, reason)
                     queued += 1
         return queued
+
+    def operator_waits(self) -> bool:
+        """Whether a crucible of the operator's could have its first search, and nothing is ahead of it."""
+        notebook = self._notebook
+        fresh = (each for each in notebook.crucibles.having(Status.ACTIVE) if not each.attempts)
+        idle = notebook.budget_left() and not notebook.tasks.open(Kind.DEVELOP)
+        return bool(idle) and any(each.origin is Origin.OPERATOR for each in fresh)
 
     def _can_prepare(self) -> bool:
         """The day's last unit is kept for a search, if one is ready, so that preparing never starves searching."""

@@ -21,7 +21,7 @@ from gauntlet.screen import distinct
 
 NEAR_DUPLICATE = 0.8  # correlation of daily returns with a strategy already looked at
 UNRELATED = 0.4  # the same, with one that is certified
-NEARLY_AS_STRONG = 0.75  # of the certified strategy's skill Sharpe
+NEARLY_AS_STRONG = 0.75  # of the certified strategy's strength
 RIVAL_SEARCHES = 3  # between looks, so that the strongest of several is the one judged
 
 
@@ -71,16 +71,21 @@ def rulings(notebook: Notebook) -> list[Ruling]:
         elif reason := _too_few_unseen_bars(store, strategy, own):
             found.append(Ruling(entrant, State.HELD, reason))
         else:
-            contenders.append((own.skill_sharpe, entrant, strategy))
+            contenders.append((_strength(own), entrant, strategy))
 
     taken: set[str] = set()
-    for skill, entrant, strategy in sorted(contenders, key=lambda each: -each[0]):
+    for strength, entrant, strategy in sorted(contenders, key=lambda each: -each[0]):
         shared = {name for each in strategy.markets for name in store.markets.info(each).shares_ledger_with}
         if not taken.intersection(strategy.markets) and _has_had_rivals(notebook, entrant, strategy):
-            reason = f"It is the strongest finalist waiting, with a skill Sharpe of {skill:.2f} on open bars."
+            reason = f"It is the strongest finalist waiting, with a Sharpe of {strength:.2f} on open bars."
             found.append(Ruling(entrant, State.WAITING, reason))
         taken |= {*strategy.markets, *shared}
     return found
+
+
+def _strength(record: Record) -> float:
+    """A certificate needs both skill and an outright profit, so the weaker of the two Sharpe ratios counts."""
+    return min(record.skill_sharpe, record.annual(record.returns))
 
 
 def _redundant(store: Store, strategy: StrategyRecord, own: Record, judged: dict[str, Record]) -> str | None:
@@ -89,7 +94,7 @@ def _redundant(store: Store, strategy: StrategyRecord, own: Record, judged: dict
         likeness = distinct(own, {id: other}).value or 0.0
         if likeness >= (UNRELATED if id in holders else NEAR_DUPLICATE):
             return f"On open bars it trades like {id}, which has had its look (correlation {likeness:.2f})."
-        if id in holders and own.skill_sharpe < NEARLY_AS_STRONG * other.skill_sharpe:
+        if id in holders and _strength(own) < NEARLY_AS_STRONG * _strength(other):
             return f"{id} is already certified here, and is much the stronger on open bars."
     return None
 

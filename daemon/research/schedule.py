@@ -1,6 +1,7 @@
 """Runs the jobs on their intervals, in background threads."""
 
 import logging
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import JobRun
+
+THAW_SECONDS = 5
 
 # A search that outlasts its job's interval is usual, and APScheduler would warn of each turn that it skips.
 _log = logging.getLogger(__name__)
@@ -21,6 +24,8 @@ class Schedule:
     def __init__(self, loop: ResearchLoop, heard: Callable[[JobRun], None] = lambda run: None) -> None:
         self._loop, self._heard = loop, heard
         self._scheduler: BackgroundScheduler | None = None
+        self._lock = threading.Lock()
+        self._last: dict[str, JobRun] = {}
 
     @property
     def running(self) -> bool:
@@ -46,11 +51,21 @@ class Schedule:
 
     def stop(self) -> None:
         """Waits for the tasks in hand. The rest stay queued."""
-        scheduler, self._scheduler = self._scheduler, None
+        # A job that called into a scheduler as it shut down would deadlock with it.
+        with self._lock:
+            scheduler, self._scheduler = self._scheduler, None
         if scheduler:
             self._loop.stopping.set()
             scheduler.shutdown()
             self._loop.stopping.clear()
 
     def _run(self, job: str) -> None:
-        self._heard(self._loop.run_job(job))
+        run = self._loop.run_job(job)
+        with self._lock:
+            if self._scheduler and run.status == "frozen":
+                # It has not had its turn, and should not wait hours for the next once the mode changes.
+                soon = datetime.now(UTC) + timedelta(seconds=THAW_SECONDS)
+                self._scheduler.modify_job(job, next_run_time=soon)
+        if self._last.get(job) != run:
+            self._last[job] = run
+            self._heard(run)

@@ -4,16 +4,15 @@ import asyncio
 import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import feedparser
 import httpx
-from bs4 import BeautifulSoup, ParserRejectedMarkup, UnusualUsageWarning
+from lxml import etree
 
 from daemon.research.crucibles import plain
 from forven_core.config.research import DiscoveryConfig
@@ -21,9 +20,10 @@ from forven_core.errors import ForvenError
 
 MAX_NOTES = 1000
 MAX_ENTRIES = 100  # of one feed
+MAX_BLOCKS = 20  # of code, in one item
 _MAX_REDIRECTS = 3
 _SUFFIXES = (".md", ".txt", ".py", ".html", ".htm")
-_FENCED = re.compile(r"^```[^\n]*\n([^`]*)^```", re.MULTILINE)
+_FENCED = re.compile(r"^```[^\n]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 class Item(NamedTuple):
@@ -56,7 +56,7 @@ def gather(home: Path, config: DiscoveryConfig) -> tuple[list[Item], list[str]]:
                 ValueError,
                 httpx.HTTPError,
                 httpx.InvalidURL,
-                ParserRejectedMarkup,
+                etree.LxmlError,
             ) as error:
                 problems.append(
                     plain(f"{name} was skipped: {str(error).rstrip('.') or type(error).__name__}.", 500)
@@ -86,18 +86,18 @@ def _web(url: str, config: DiscoveryConfig) -> list[Item]:
     # Only cancellation bounds the whole exchange: httpx's timeouts start again with each byte.
     content, kind = asyncio.run(asyncio.wait_for(_download(url, config), config.timeout_seconds))
     source = _label(url)
-    feed = feedparser.parse(io.BytesIO(content))  # given bytes or text, it would try them as a path
+    # Given bytes or text, it would try them as a path. Only the entries' text is kept, so they need no cleaning.
+    feed = feedparser.parse(io.BytesIO(content), sanitize_html=False, resolve_relative_uris=False)
     if feed.get("version"):
-        return [
-            _html(
-                source,
-                f"{entry.get('title', '')}. {entry.get('content', [{}])[0].get('value') or entry.get('summary', '')}",
-            )
-            for entry in feed.entries[:MAX_ENTRIES]
-        ]
+        return [_html(source, _entry(entry)) for entry in feed.entries[:MAX_ENTRIES]]
     if "html" not in kind and not kind.startswith("text/"):
         raise ForvenError(f"it is {kind or 'of no stated type'}, and not a feed, a page or text")
     return [_html(source, content) if "html" in kind else _text(source, content)]
+
+
+def _entry(entry: dict[str, Any]) -> bytes:
+    body = entry.get("content", [{}])[0].get("value") or entry.get("summary", "")
+    return f"{entry.get('title', '')}. {body}".encode(errors="replace")
 
 
 async def _download(url: str, config: DiscoveryConfig) -> tuple[bytes, str]:
@@ -140,13 +140,18 @@ def _label(url: str) -> str:
 
 def _text(source: str, content: bytes) -> Item:
     text = content.decode("utf-8-sig", errors="replace")
-    return Item(source, _FENCED.sub(" ", text), [*_FENCED.findall(text), text])
+    return Item(source, _FENCED.sub(" ", text), [*_FENCED.findall(text)[:MAX_BLOCKS], text])
 
 
-def _html(source: str, markup: bytes | str) -> Item:
-    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        page = BeautifulSoup(markup, "html.parser")
-    blocks = [each.extract().get_text() for each in page.find_all("pre")]
-    for each in page.find_all(["script", "style", "nav", "footer", "aside", "form"]):
-        each.extract()
-    return Item(source, page.get_text(" "), blocks)
+def _html(source: str, content: bytes) -> Item:
+    try:
+        content.decode()
+        encoding = "utf-8"
+    except UnicodeDecodeError:
+        encoding = None  # as the page declares
+    page = etree.fromstring(content, etree.HTMLParser(encoding=encoding, remove_comments=True))
+    if page is None:
+        return Item(source, "", [])
+    blocks = ["".join(each.itertext()) for each in itertools.islice(page.iter("pre"), MAX_BLOCKS)]
+    etree.strip_elements(page, "pre", "script", "style", "nav", "footer", "aside", "form", with_tail=False)
+    return Item(source, " ".join(page.itertext()), blocks)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Researcher:
     """Uses the model that the environment names, if any. Ray starts when a search or the model first needs it.
 
-    `desk` has the operator's actions. `heard` is told of each scheduled run.
+    `desk` has the operator's actions. `heard` is told of each scheduled run that ends unlike the last.
     """
 
     def __init__(self, hive: HiveController, heard: Callable[[JobRun], None] = lambda run: None) -> None:

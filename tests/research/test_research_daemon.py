@@ -16,7 +16,7 @@ from forven_actors.researcher.swarm_link import MODEL_TOOLS
 from forven_core import promotion
 
 FORVEN = Path(sys.executable).with_name("forven")
-SMALL = {"islands": 1, "research_generations": 30}
+SMALL = {"islands": 2}
 
 
 def forven(*arguments):
@@ -28,20 +28,20 @@ def forven(*arguments):
 
 def test_after_kill_9_in_mid_search_the_daemon_certifies_the_edge_once(store, tmp_path):
     config = tmp_path / "small.yaml"
-    config.write_text(json.dumps({"evolution": SMALL}))
-    daemon = subprocess.Popen([FORVEN, "daemon", "run", "--cycles", "4", "--config", config])
+    config.write_text(json.dumps({"evolution": SMALL, "research": {"daily_budget": 2}}))
+    daemon = subprocess.Popen([FORVEN, "daemon", "run", "--cycles", "12", "--config", config])
     while daemon.poll() is None and not store.markets.info("BTC").seal_fixed:
         time.sleep(0.02)
     daemon.kill()
     assert daemon.wait() == -9
     assert [job["id"] for job in forven("scheduler", "list")["jobs"] if job["interrupted"]] == ["testing"]
 
-    run = forven("daemon", "run", "--cycles", 4, "--config", config)
-    assert (run["searches"], run["looks_taken"], run["errors"]) == (4, 1, [])
+    run = forven("daemon", "run", "--cycles", 12, "--config", config)
+    assert (run["searches"], run["looks_taken"], run["errors"]) == (1, 1, [])
     (approval,) = store.approvals.list("pending")
     assert run["markets"][0]["certified"] == [approval.subject_id]
     tasks = store.database.rows("SELECT starts, status FROM research_tasks WHERE kind = 'develop_candidate'")
-    assert list(map(tuple, tasks)) == [(2, "done"), (1, "done"), (1, "done"), (1, "done")]
+    assert list(map(tuple, tasks)) == [(2, "done")]
 
 
 def test_the_operators_commands_in_observe(store):
@@ -77,7 +77,7 @@ def test_an_approved_strategy_gets_one_agent(store, monkeypatch):
 @pytest.mark.usefixtures("cluster", "store")
 def test_the_archives_best_rule_becomes_a_thesis():
     with HiveController(HiveConfig(evolution=SMALL)) as hive:
-        hive.evolve(5, scope=None)
+        hive.evolve(5)
         researcher = Researcher(hive)
         researcher.run_job("planner")
         (crucible,) = [each for each in researcher.desk.crucibles().crucibles if each.source == "archive"]

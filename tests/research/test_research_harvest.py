@@ -137,3 +137,11 @@ def test_quoting_a_stored_rule_costs_it_neither_its_sealed_bars_nor_its_certific
     note(store, "copy.py", before.source)
     assert loop.run(2).crucibles_created == 1
     assert (store.strategies.get(id), store.evidence.certificate_fault(id)) == (before, None)
+
+
+@pytest.mark.parametrize("junk", ["<pre>", "<a ", "<!--", "```a\n", "\0"])
+def test_malformed_pages_are_read_as_far_as_they_go(store, junk):
+    note(store, "empty.html", "")
+    note(store, "page.html", "<p>Caf\u00e9 volume leads price.</p>" + junk * 100_000)
+    found = staged(store)[0].desk.discover()
+    assert (found.crucibles[0].claim[:24], found.problems) == ("Caf\u00e9 volume leads price.", [])

@@ -130,3 +130,23 @@ def test_a_restarted_schedule_runs_only_what_is_due_or_was_cut_short(store):
     ran = {heard.get(timeout=60).job for _ in range(3)}
     schedule.stop()
     assert (ran, heard.empty(), len(lab.searches)) == ({"testing", "maintenance", "graduation"}, True, 1)
+
+
+def test_a_frozen_schedule_starts_soon_after_the_mode_changes(store, monkeypatch):
+    monkeypatch.setattr("daemon.research.schedule.THAW_SECONDS", 0.05)
+    store.control.set_mode("observe")
+    heard = queue.Queue()
+    schedule = Schedule(staged(store)[0], heard.put)
+    schedule.start()
+    frozen = {heard.get(timeout=30).status for _ in range(7)}
+    store.control.set_mode("semi")
+    thawed = {heard.get(timeout=30).status for _ in range(7)}
+    schedule.stop()
+    assert (frozen, thawed) == ({"frozen"}, {"done"})
+
+
+def test_the_operators_crucible_does_not_wait_for_the_planners_turn(store):
+    loop, lab = staged(store)
+    loop.desk.add(Idea(claim="Weekends drift."))
+    loop.run_job("testing")
+    assert [scope.thesis.indicators for scope, _ in lab.searches] == [["hour", "weekday"]]
