@@ -12,13 +12,14 @@ from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import NewStrategy, Store
-from forven_core.strategies.loading import earliest_seal
+from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.terms import check_hedge
 
 MIN_OPEN_BARS = 100
 
 
 def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Ground, int]:
-    """The markets and their inputs cut at the earliest seal, and that seal.
+    """The markets and their inputs cut at the earliest seal, a hedge's included, and that seal.
 
     It is fixed only if there are enough open bars to search, so that a market too short keeps a seal that moves.
     """
@@ -38,6 +39,8 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
             raise NotFoundError(
                 f"There is no market or series {name!r}.{did_you_mean(name, kinds) or ' See `forven data list`.'}"
             )
+    if scope.hedge and kinds[scope.hedge] != "others":
+        raise ForvenError(f"{scope.hedge} is a series, which cannot be traded. Give a market as the hedge.")
     others, series, calendars = (
         [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
     )
@@ -59,8 +62,14 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
             scope.thesis,
         ), seal
 
-    ground, seal = cut(earliest_seal(store, names))
-    fixed = seal if shortfall(ground) else store.markets.fix_seal(names)
+    targets = traded(names, scope.hedge)
+    ground, seal = cut(earliest_seal(store, targets))
+    if shortfall(ground):
+        return ground, seal
+    if scope.hedge:
+        for market in ground.markets:
+            check_hedge(market, market.others[scope.hedge])
+    fixed = store.markets.fix_seal(targets)
     return (ground, seal) if fixed == seal else cut(fixed)
 
 

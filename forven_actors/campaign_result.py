@@ -35,7 +35,7 @@ def campaign_result(
         reason=reason,
         looks=store.looks.count(searched.markets),
         workspace_looks=store.looks.total(),
-        expected_false_certificates=Thresholds.max_p_value * store.looks.ledgers_used(),
+        expected_false_certificates=Thresholds.max_p_value * store.looks.chances(),
         funnel=list(funnel),
         candidates=list(candidates),
         report=None,
@@ -43,13 +43,17 @@ def campaign_result(
 
 
 def with_report(store: Store, result: ResearchResult) -> ResearchResult:
-    """Only a candidate that has taken a look is drawn past the seal."""
+    """Only a candidate that has taken a look is drawn past the seal, and only as far as that look saw."""
     from forven_actors.report import write_report
 
     backtests = {}
     for each in result.candidates:
         strategy = parse(each.source)
-        markets = (whole_markets if each.look else open_markets)(store, result.markets, strategy)
+        markets = (
+            whole_markets(store, result.markets, strategy, store.looks.reach(each.id))
+            if each.look
+            else open_markets(store, result.markets, strategy)
+        )
         backtests[each.id] = History(markets, result.costs).run(strategy).backtests
     folder = store.home / "reports"
     folder.mkdir(exist_ok=True)

@@ -91,10 +91,9 @@ class Campaign:
             kept[case.stored.id] = record
             earlier = case.verdict_so_far()
             checks = [*quick_screen(case.subject), beyond_luck(each.support, case.subject)]
-            # One that has had its look goes on, to be given that verdict again.
-            if (earlier and earlier.look) or not (
-                fault := first_fault(earlier.checks if earlier else checks)
-            ):
+            fault = first_fault(earlier.checks if earlier else checks)
+            # One that has had its look, or stood aside for its twin's, goes on to be given that verdict again.
+            if not fault or fault.name == "distinct" or (earlier and earlier.look):
                 contenders.append(Contender(case, checks))
             else:
                 fell[f"failed {fault.name}"] += 1
@@ -144,14 +143,17 @@ class Campaign:
 
     def _look(self, case: Case, checks: list[Check]) -> tuple[Case, Evidence]:
         """A finalist that trades just like one already judged takes no look: that one's verdict stands for it."""
-        if earlier := case.verdict_so_far():
-            return case, earlier
+        own = case.verdict_so_far()
+        if own and own.look:
+            return case, own
         unlike = distinct(case.subject.record, case.rivals())
         if not unlike.passed:
             self._fall(case, [*checks, unlike])
             twin = Case(self._store, str(unlike.metrics["nearest"]), self._config)
             if earlier := twin.verdict_so_far():
                 return twin, earlier
+        if own:
+            return case, own
 
         def annotate(check: Check) -> Check:
             record, trials = case.subject.record, self._search.progress.trials

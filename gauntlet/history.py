@@ -17,6 +17,11 @@ YEAR_SECONDS = 365 * DAY_SECONDS
 _CACHE_MEGABYTES = 192
 
 
+def legs(markets: Sequence[Market], hedge: str | None) -> list[Market]:
+    """All that is traded: the markets, and the hedge that each carries."""
+    return [*markets, *(market.others[hedge] for market in markets if hedge and hedge in market.others)]
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """How one strategy did. Daily series are the markets' mean, with a closed market counted as flat."""

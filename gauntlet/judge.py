@@ -11,10 +11,10 @@ from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, whole_markets
+from forven_core.strategies.loading import earliest_seal, traded, whole_markets
 from gauntlet.checks import first_fault, undecided, verdict_of
 from gauntlet.examination import sit
-from gauntlet.history import History, Record
+from gauntlet.history import History, Record, legs
 from gauntlet.score import robustness
 from gauntlet.screen import TERMINAL
 from gauntlet.subject import Sitting, Subject
@@ -38,12 +38,8 @@ def too_short(markets: Sequence[Market], since: int) -> Check | None:
 
 def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
     """Says so when a perpetual's funding is missing, since a rule would then pay none. It reads only stamps."""
-    legs = [
-        (leg, market)
-        for market in markets
-        for leg in [market, *filter(None, [market.others.get(hedge or "")])]
-    ]
-    share, name = max((float(lacks_funding(leg, market).mean()), leg.name) for leg, market in legs)
+    pairs = [(leg, market) for market in markets for leg in legs([market], hedge)]
+    share, name = max((float(lacks_funding(leg, market).mean()), leg.name) for leg, market in pairs)
     if share <= MAX_UNFUNDED_SHARE:
         return None
     reason = (
@@ -61,7 +57,8 @@ class Case:
         self.stored = record = store.strategies.get(strategy_id)
         strategy = parse(record.source)
         self._markets = whole_markets(store, record.markets, strategy)
-        seal = earliest_seal(store, record.markets)
+        self._traded = traded(record.markets, strategy.hedge)
+        seal = earliest_seal(store, self._traded)
         self.subject = Subject(
             strategy, History(whole_markets(store, record.markets, strategy, seal), record.costs), config
         )
@@ -69,27 +66,38 @@ class Case:
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def verdict_so_far(self) -> Evidence | None:
-        """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy."""
-        fresh = self._store.evidence.get(self.stored.id, self._data, self._engine)
+        """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy.
+
+        A stale certificate is never given again, since the newer bars may be those on which the edge died.
+        """
+        log = self._store.evidence
+        fresh, latest = log.get(self.stored.id, self._data, self._engine), log.latest(self.stored.id)
         if fresh and fresh.look:
+            if latest and latest.engine != fresh.engine:
+                log.put(fresh)  # Promotion reads the newest verdict, which must be the one last given.
             return fresh
-        return self._store.evidence.latest(self.stored.id) if self.stored.stage is Stage.ARCHIVED else None
+        final = self.stored.stage is Stage.ARCHIVED and latest and latest.verdict is not Verdict.CERTIFIED
+        return latest if final else None
 
     def rivals(self) -> dict[str, Record]:
         """By id, the open results of other strategies that have been judged on these markets' present sealed bars."""
         found = {}
         for look in self._store.looks.list(self.stored.markets[0])[-_RIVALS:]:
-            evidence = self._store.evidence.get(look.strategy_id, look.data, self._engine)
-            if evidence and evidence.look and look.strategy_id != self.stored.id and look.data == self._data:
+            evidence = self._store.evidence.get(look.strategy_id, self._data, self._engine)
+            if evidence and evidence.look and look.strategy_id != self.stored.id:
                 rival = self._store.strategies.get(look.strategy_id)
                 if rival.costs == self.stored.costs:
                     found[rival.id] = self.subject.history.run(parse(rival.source))
         return found
 
     def close(self, checks: Sequence[Check]) -> Evidence:
-        """Records a verdict from open bars alone."""
+        """Records a verdict from open bars alone, unless it finds no fault and would displace that of a look."""
         lacking = self._lacking()
-        return self._record([*checks, lacking] if lacking else list(checks), None)
+        evidence = self._evidence([*checks, lacking] if lacking else list(checks), None)
+        latest = self._store.evidence.latest(self.stored.id)
+        if latest and latest.look and not first_fault(evidence.checks):
+            return evidence
+        return self._record(evidence)
 
     def judge(
         self, checks: Sequence[Check], annotate: Callable[[Check], Check] = lambda check: check
@@ -99,23 +107,26 @@ class Case:
             return self.close(checks)
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
+        if look.sealed_from != (seal := earliest_seal(self._store, self._traded)):
+            # The seal has moved since, perhaps to where that look showed the rule at its best.
+            look = self._store.looks.take(record.markets, record.id, f"{self._data} from {seal}", "gauntlet")
         # Not `look.number`: a rule first seen through `backtest --unseal` may have been picked from later looks.
-        looks = max(look.number, self._store.looks.count(record.markets))
+        looks = max(look.number, self._store.looks.count(self._traded))
         sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
-        return self._record([*checks, *map(annotate, sit(sitting))], look.number)
+        return self._record(self._evidence([*checks, *map(annotate, sit(sitting))], look.number))
 
     def _lacking(self) -> Check | None:
         hedge = self.subject.strategy.hedge
-        return too_short(self._markets, self._sealed_from()) or unfunded(self._markets, hedge)
+        return too_short(legs(self._markets, hedge), self._sealed_from()) or unfunded(self._markets, hedge)
 
     def _sealed_from(self) -> int:
         """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""
-        seals = (self._store.markets.info(name).sealed_from for name in self.stored.markets)
+        seals = (self._store.markets.info(name).sealed_from for name in self._traded)
         return max(*seals, (self.stored.seen_until or 0) + 1)
 
-    def _record(self, checks: list[Check], look: int | None) -> Evidence:
+    def _evidence(self, checks: list[Check], look: int | None) -> Evidence:
         verdict, reason = verdict_of(checks)
-        evidence = Evidence(
+        return Evidence(
             strategy_id=self.stored.id,
             verdict=verdict,
             reason=reason,
@@ -125,9 +136,11 @@ class Case:
             engine=self._engine,
             look=look,
         )
+
+    def _record(self, evidence: Evidence) -> Evidence:
         self._store.evidence.put(evidence)
         if stage := self._next_stage(self._store.strategies.get(self.stored.id), evidence):
-            self._store.strategies.move(self.stored.id, stage, reason)
+            self._store.strategies.move(self.stored.id, stage, evidence.reason)
         return evidence
 
     def _next_stage(self, record: StrategyRecord, evidence: Evidence) -> Stage | None:

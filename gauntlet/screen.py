@@ -7,7 +7,7 @@ import numpy as np
 from forven_core.evidence import Check
 from forven_core.markets.bars import Market
 from gauntlet.checks import decided, undecided
-from gauntlet.history import Record
+from gauntlet.history import Record, legs
 from gauntlet.subject import Subject
 
 TERMINAL = ("enough_trades", "plausible", "not_overfit", "distinct")
@@ -60,7 +60,8 @@ def _correlation(one: Record, other: Record) -> float:
 
 
 def _data_quality(subject: Subject) -> Check:
-    share, name = max((_spike_share(market), market.name) for market in subject.history.markets)
+    traded = legs(subject.history.markets, subject.strategy.hedge)
+    share, name = max((_spike_share(market), market.name) for market in traded)
     if share <= _MAX_SPIKE_SHARE:
         return decided(
             "data_quality", share, _MAX_SPIKE_SHARE, True, "The open bars show no run of bad prices."

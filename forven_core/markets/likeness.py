@@ -31,5 +31,6 @@ def _correlated(first: Floats, second: Floats, shift_days: int) -> bool:
         return False
     closes = np.stack([first[1, ours], second[1, theirs]])
     with np.errstate(all="ignore"):  # A flat market correlates with nothing.
-        correlation = np.corrcoef(closes[:, 1:] / closes[:, :-1] - 1)[0, 1]
+        # A pair quoted the other way up, or an inverse fund, shows the same moves.
+        correlation = abs(np.corrcoef(closes[:, 1:] / closes[:, :-1] - 1)[0, 1])
     return bool(correlation > (CORRELATION if len(days) > FULL_OVERLAP_DAYS else SHORT_OVERLAP_CORRELATION))

@@ -38,7 +38,10 @@ class Looks:
         self._clock = clock
 
     def take(self, markets: Sequence[str], strategy_id: str, data: str, purpose: str) -> Look:
-        """Fixes the seals and commits the look: call it before computing. A repeat returns the same look."""
+        """Fixes the seals and commits the look: call it before computing. A repeat returns the same look.
+
+        It is written against the strategy's hedge as well.
+        """
         with self._database.transaction():
             rows = market_rows(self._database, markets)
             key = {
@@ -49,11 +52,13 @@ class Looks:
             find = "SELECT * FROM looks WHERE strategy_id = ? AND data = ? AND markets = ?"
             if earlier := self._database.row(find, *key.values()):
                 return _look(earlier)
+            traded = [*(row["name"] for row in rows), *self._hedge(strategy_id)]
+            rows = market_rows(self._database, traded)
             self._database.insert(
                 "looks",
                 **key,
                 purpose=purpose,
-                number=self.count(markets) + 1,
+                number=self.count(traded) + 1,
                 sealed_from=self._seals.fix([row["ledger"] for row in rows]),
                 taken_at=self._clock.now(),
             )
@@ -78,6 +83,15 @@ class Looks:
             closed: int | None = self._database.value(sql, market_row(self._database, market)["ledger"])
             return closed
 
+    def reach(self, strategy_id: str) -> int | None:
+        """When the last bar closed that any look at this strategy could see."""
+        sql = (
+            f"SELECT max(entry.last_time + bar_seconds) FROM {_ENTRIES} "
+            "JOIN looks ON looks.id = look_id WHERE strategy_id = ?"
+        )
+        closed: int | None = self._database.value(sql, strategy_id)
+        return closed
+
     def total(self) -> int:
         """Every look in the workspace."""
         return self._database.value("SELECT count(*) FROM looks") or 0
@@ -86,6 +100,12 @@ class Looks:
         """How many ledgers have been looked at: each is a separate chance of a false certificate."""
         return self._database.value(f"SELECT count(DISTINCT ledger) FROM {_ENTRIES}") or 0
 
+    def chances(self) -> int:
+        """As `ledgers_used`, but a count that resealing started afresh is one more chance."""
+        return max(
+            self.ledgers_used(), self._database.value("SELECT count(*) FROM looks WHERE number = 1") or 0
+        )
+
     def list(self, market: str) -> builtins.list[Look]:
         """Every look in this market's ledger, oldest first."""
         sql = f"SELECT * FROM looks WHERE id IN (SELECT look_id FROM {_ENTRIES} WHERE ledger = ?) ORDER BY id"
@@ -93,6 +113,15 @@ class Looks:
             return [
                 _look(row) for row in self._database.rows(sql, market_row(self._database, market)["ledger"])
             ]
+
+    def _hedge(self, strategy_id: str) -> builtins.list[str]:
+        from forven_core.strategies.language import parse
+
+        source = self._database.value(
+            "SELECT source FROM strategies JOIN versions USING (version) WHERE id = ?", strategy_id
+        )
+        hedge = parse(source).hedge if source and "hedge" in source else None
+        return [hedge] if hedge else []
 
 
 def _look(row: sqlite3.Row) -> Look:

@@ -19,7 +19,7 @@ from forven_core.store.looks import Looks
 from forven_core.store.market_info import MarketInfo, market_row, market_rows
 from forven_core.store.names import check_name
 from forven_core.store.seals import OPEN_PERCENT, Seal, Seals
-from forven_core.store.series import StoredSeries
+from forven_core.store.series import StoredSeries, is_read
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
@@ -70,7 +70,7 @@ class Markets:
             has_strategies = self._database.row(
                 "SELECT 1 FROM strategies, json_each(strategies.markets) WHERE json_each.value = ?", name
             )
-            if row["fixed_seal"] is not None or has_strategies:
+            if row["fixed_seal"] is not None or has_strategies or is_read(self._database, name):
                 raise DataError(
                     f"{name} cannot be removed: a fixed seal or a strategy rests on it. "
                     "To start afresh, set FORVEN_HOME to a new folder."

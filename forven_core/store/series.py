@@ -30,6 +30,12 @@ class SeriesInfo(Model):
     lag_seconds: int = Field(description="The median of known_at less time. Negative for a calendar.")
 
 
+def is_read(database: Database, name: str) -> bool:
+    """Whether a stored strategy quotes this name, and so may read the series or market that has it."""
+    sql = "SELECT 1 FROM versions WHERE instr(source, ?) OR instr(source, ?)"
+    return database.row(sql, f'"{name}"', f"'{name}'") is not None
+
+
 class StoredSeries:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
@@ -61,10 +67,7 @@ class StoredSeries:
         """Undoes a mistaken import. A series that a stored strategy may read stays."""
         with self._database.transaction():
             self._row(name)
-            quoted = (f'"{name}"', f"'{name}'")
-            if self._database.row(
-                "SELECT 1 FROM versions WHERE instr(source, ?) OR instr(source, ?)", *quoted
-            ):
+            if is_read(self._database, name):
                 raise DataError(
                     f"{name} cannot be removed: a stored strategy names it. Import under another name."
                 )

@@ -19,10 +19,15 @@ def whole_markets(
     ]
 
 
+def traded(names: Sequence[str], hedge: str | None) -> list[str]:
+    """A hedge earns its own market's moves, so that market's seal and ledger hold for the strategy too."""
+    return [*names, hedge] if hedge else list(names)
+
+
 def earliest_seal(store: Store, names: Sequence[str]) -> int:
     return min(store.markets.info(name).sealed_from for name in names)
 
 
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
-    """Every input cut at the earliest of these markets' seals, which this does not fix."""
-    return whole_markets(store, names, strategy, store.markets.open_until(names))
+    """Every input cut at the earliest seal of these markets and the hedge, which this does not fix."""
+    return whole_markets(store, names, strategy, store.markets.open_until(traded(names, strategy.hedge)))

@@ -17,7 +17,7 @@ def terms_of(market: Market) -> _kernel.Terms:
 
 def hedge_leg(market: Market, hedge: Market) -> tuple[Floats, Floats, _kernel.Terms]:
     """The hedge's opens, closes and terms, on the market's bars."""
-    _check_hedge(market, hedge)
+    check_hedge(market, hedge)
     now, closes = joins.close_times(market), joins.close_times(hedge)
     mine, theirs = joins.same_bars(market, hedge)
     opens = np.full(len(now), np.nan)
@@ -62,7 +62,7 @@ def funding_totals(market: Market) -> Floats:
     return np.column_stack([np.append(0.0, at_close[:-1]) + before, inside, at_close])
 
 
-def _check_hedge(market: Market, hedge: Market) -> None:
+def check_hedge(market: Market, hedge: Market) -> None:
     if hedge is market:
         raise DataError(f"{market.name} cannot be its own hedge. Run the strategy on another market.")
     offset = (hedge.bars.timestamp[:1] - market.bars.timestamp[0]) % market.bar_seconds
