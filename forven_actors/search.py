@@ -30,6 +30,7 @@ T = TypeVar("T")
 CHECKPOINT_SECONDS = 5
 STRESS_EVERY = 500  # generations of a dream
 _RESTARTS = 3  # in a row, without an epoch between them
+_LOSSES = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.ObjectLostError)
 
 
 class Search:
@@ -144,7 +145,7 @@ class Search:
                     self._actors.restart()
                     self._build()
                 return step()
-            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+            except _LOSSES:
                 continue
         raise ForvenError(
             f"An island died {_RESTARTS + 1} times running. If memory is short, lower evolution.cache_megabytes."

@@ -6,21 +6,25 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from unittest.mock import patch
 
 import ray
 from ray import serve
-from ray._common.network_utils import build_address
+from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve.context import _get_global_client
 
 from forven_actors import cluster
 from forven_actors.hosting.remote import RemoteHost
+from forven_actors.swarming.actors import ON_HEAD
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys, check_binding
+
+if TYPE_CHECKING:
+    from forven_actors.hosting import Host
 
 NAME = "forven"
 _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
@@ -28,7 +32,7 @@ _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 @serve.deployment(
     name="Api",
-    ray_actor_options={"num_cpus": 0, "resources": cluster.ON_HEAD},
+    ray_actor_options={"num_cpus": 0, **ON_HEAD},
     max_ongoing_requests=1000,  # each open stream is one
     graceful_shutdown_wait_loop_s=0.1,
     graceful_shutdown_timeout_s=20,
@@ -57,7 +61,7 @@ class Api:
     def __serve_build_asgi_app__(self) -> Any:
         from serve_app.api import build_app
 
-        return build_app(self._host, self._host.config)
+        return build_app(cast("Host", self._host), self._host.config)
 
     async def __del__(self) -> None:
         await asyncio.to_thread(self._teardown.close)
@@ -93,7 +97,7 @@ def _check_cluster() -> None:
         raise ForvenError(
             "Ray Serve already runs on this cluster. Use `serve deploy`, or `serve shutdown` first."
         )
-    on_head = ray.remote(num_cpus=0, resources=cluster.ON_HEAD)(_keys_digest)
+    on_head = ray.remote(num_cpus=0, **ON_HEAD)(_keys_digest)
     if cluster.fetch(on_head.remote()) != _keys_digest():
         raise ForvenError(
             f"{API_KEY} and {OPERATOR_KEY} differ here and on the cluster's head, which serves. "

@@ -61,11 +61,8 @@ def _require_free(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=family).close()
     except (OSError, TypeError) as error:
-        cause = (
-            os.strerror(error.errno)
-            if isinstance(error, OSError) and (error.errno or 0) > 0
-            else "No such address"
-        )
+        code = getattr(error, "errno", None) or 0  # below 0 for a name that does not resolve
+        cause = os.strerror(code) if code > 0 else "No such address"
         raise ForvenError(
             f"Cannot listen on {host[:100]}:{port}: {cause}. Give another --port or --host."
         ) from None

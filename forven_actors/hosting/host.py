@@ -14,7 +14,7 @@ from forven_actors.controller import HiveController
 from forven_actors.hosting.jobs import Jobs, fault
 from forven_actors.hosting.live import picture
 from forven_actors.hosting.records import Health, Job, Live
-from forven_actors.hosting.settings import Given, overlaid
+from forven_actors.hosting.settings import Given, chosen, overlaid
 from forven_actors.measurements import CalibrationPlan
 from forven_core.config import HiveConfig, Scope
 from forven_core.config_file import validated
@@ -105,6 +105,7 @@ class Host:
         if kind not in KINDS:
             hint = did_you_mean(kind[:100], KINDS) or f" Choose from {', '.join(KINDS)}."
             raise NotFoundError(f"There is no kind of job {kind[:100]!r}.{hint}")
+        settings = chosen(settings)
         if settings and kind in ("cycles", "fetch"):
             raise ForvenError(f"A {kind} job takes no settings. Leave them out.")
         for name, model in (("scope", Scope), ("plan", CalibrationPlan)):
@@ -118,8 +119,7 @@ class Host:
         # A proxy's address may hold a password.
         shown = {name: value for name, value in arguments.items() if name != "base_url"}
         if settings:
-            is_config = isinstance(settings, HiveConfig)
-            shown["settings"] = settings.model_dump(exclude_unset=True) if is_config else settings
+            shown["settings"] = settings
         return self._jobs.start(kind, shown, partial(work, **arguments), kind in SEARCHES)
 
     def job(self, id: str) -> Job:

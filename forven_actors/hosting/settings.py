@@ -10,10 +10,13 @@ from forven_core.errors import ConfigError
 Given = HiveConfig | Mapping[str, Any] | None
 
 
+def chosen(given: Given) -> dict[str, Any]:
+    return given.model_dump(exclude_unset=True) if isinstance(given, HiveConfig) else dict(given or {})
+
+
 def overlaid(config: HiveConfig, given: Given) -> HiveConfig:
     """What the caller set wins, and the rest is the hive's. The workspace is always the hive's."""
-    asked = given.model_dump(exclude_unset=True) if isinstance(given, HiveConfig) else dict(given or {})
-    merged = _merged(config.model_dump(exclude_unset=True), asked) | {"home": config.home}
+    merged = _merged(chosen(config), chosen(given)) | {"home": config.home}
     return validated(HiveConfig, merged, "In the settings given")
 
 
