@@ -1,6 +1,7 @@
 """`forven daemon`, `scheduler` and `crucibles`. Only a search, or a model that directs agents, starts Ray."""
 
-import threading
+import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,9 +59,13 @@ def run(
     with HiveController(settings(config)) as hive:
         researcher = Researcher(hive, log_job)
         if cycles is None:
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             researcher.start()
             with suppress(KeyboardInterrupt):
-                threading.Event().wait()
+                while True:
+                    time.sleep(1)
+                    # Ray, started by a job, puts in a handler that prints a stack. Only this thread can undo that.
+                    signal.signal(signal.SIGTERM, on_sigterm)
             researcher.stop()
             overview = researcher.desk.overview()
             return emit(overview, as_json, lambda: show_overview(overview))

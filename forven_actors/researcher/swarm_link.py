@@ -78,7 +78,9 @@ def post(coordinator: "SwarmCoordinator", directive: Directive) -> None:
     """Runs in the coordinator, whose board holds the directives and whose time is that of the latest bar."""
     dispatcher = coordinator._dispatcher
     now, state = dispatcher.now(), dispatcher.board.state()
-    timed = directive._replace(issued_at=now, expires_at=now + directive.expires_at - directive.issued_at)
+    timed = directive._replace(
+        issued_at=now, expires_at=now + round(directive.expires_at - directive.issued_at)
+    )
     state["directives"].append(timed._asdict())
     with dispatcher.store.database.transaction():
         dispatcher.store.control.set(memory.DIRECTIVES, state)
