@@ -123,7 +123,7 @@ def approve(
             and ceiling
             and venue
             and not missing_terms(GO_LIVE, ceiling, venue)
-            and not obstacles(store, request, chosen)
+            and not obstacles(store, request, chosen, venue)
         ):
             show_stakes(request, store.strategies.get(request.subject_id), ceiling, venue)
             # Not typer's prompt, which writes to stdout, where only the JSON may go.

@@ -32,6 +32,7 @@ from serve_app.api.gate import Gate
 
 if TYPE_CHECKING:
     from forven_actors.hosting import Host
+    from forven_actors.hosting.remote import RemoteHost
 
 _TOPICS = (
     control,
@@ -50,7 +51,9 @@ _TOPICS = (
 )
 
 
-def build_app(host: "Host", config: HiveConfig, environment: Mapping[str, str] = os.environ) -> FastAPI:
+def build_app(
+    host: "Host | RemoteHost", config: HiveConfig, environment: Mapping[str, str] = os.environ
+) -> FastAPI:
     """`app.state` has `store`, `config`, `host` and `access`; each request's `state.level` is its caller's."""
     app = FastAPI(
         title="forven-actors",

@@ -16,6 +16,7 @@ from serve_app.api.redaction import Redactor
 
 if TYPE_CHECKING:
     from forven_actors.hosting import Host
+    from forven_actors.hosting.remote import RemoteHost
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ _THREADS = {Lane.QUICK: 8, Lane.HEAVY: 2, Lane.WAITING: 8, Lane.JOBS: 8, Lane.CH
 class Backend:
     """`store` is for reads only: a writer keeps its connection while it waits for another writer."""
 
-    def __init__(self, host: "Host", config: HiveConfig, environment: Mapping[str, str]) -> None:
+    def __init__(self, host: "Host | RemoteHost", config: HiveConfig, environment: Mapping[str, str]) -> None:
         self.host, self.config = host, config
         self.store = Store(config.home)
         self.deepdive = Deepdive(Store(config.home), config, environment)

@@ -4,7 +4,9 @@ from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi_swagger import patch_fastapi
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
 
 from serve_app.access import API_HEADER, OPERATOR_HEADER, Level, needed
 
@@ -27,14 +29,16 @@ def install(app: FastAPI) -> None:
         return document
 
     app.openapi = with_keys  # type: ignore[method-assign]
-    app.swagger_ui_oauth2_redirect_url = None
-    patch_fastapi(
-        app,
-        redirect_from_root_to_docs=False,
+    app.add_api_route("/docs", _page, include_in_schema=False)
+    app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+async def _page() -> HTMLResponse:
+    return get_swagger_ui_html(
+        openapi_url="/openapi.json",
         title="forven-actors API",
         swagger_js_url="/docs/swagger-ui-bundle.js",
         swagger_css_url="/docs/swagger-ui.css",
-        swagger_favicon_url="/docs/favicon.png",
-        # Left to its defaults, the page would keep keys in the browser's storage.
+        swagger_favicon_url="/docs/favicon-32x32.png",
         swagger_ui_parameters={"validatorUrl": None, "filter": True},
     )

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from daemon.deepdive.errors import ArchivedError, BusyError
 from daemon.models.errors import NoModelError, OverBudgetError
+from forven_actors.hosting.remote import HiveUnavailableError
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.model import Model
 from forven_core.promotion import RefusedError
@@ -27,6 +28,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     BusyError: (409, "busy"),
     RefusedError: (409, "refused"),
     NoModelError: (503, "no_model"),
+    HiveUnavailableError: (503, "unavailable"),
     ForvenError: (400, "bad_request"),
 }
 _CODES = {404: "not_found", 405: "wrong_method", 413: "too_large"}
@@ -57,8 +59,7 @@ def answer(error: Exception, redact: Redactor) -> JSONResponse:
 def _explained(error: Exception) -> tuple[int, str, str]:
     for kind, (status, code) in _ANSWERS.items():
         if isinstance(error, kind):
-            # Ray wraps an actor's error in a subclass whose text is the remote traceback.
-            return status, code, str(getattr(error, "cause", error))
+            return status, code, str(error)
     if isinstance(error, RequestValidationError):
         return 422, "invalid", _invalid(error)
     if isinstance(error, HTTPException):

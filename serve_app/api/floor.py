@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fastapi import APIRouter
 
 from daemon.floor import halting
+from daemon.floor.parity import Parity, parity
 from daemon.floor.status import FloorStatus, status
 from forven_core.store import Store
 from serve_app.api.backend import Backend, Hive, Lane
@@ -47,6 +48,12 @@ async def halt(hive: Hive, body: Stop | None = None) -> halting.Halting:
 async def resume(body: Confirmation, hive: Hive) -> halting.Resumption:
     """Lifts the halt and any daily halt."""
     return await hive.act(Lane.WAITING, halting.resume, hive.config, body.confirm)
+
+
+@router.get("/parity/{id}")
+async def get_parity(id: str, hive: Hive) -> Parity:
+    """Why an agent's forward results differ from its backtest. `id` is the agent's, or its strategy's."""
+    return await hive.act(Lane.HEAVY, parity, id, hive.config.floor)
 
 
 def _flatten(hive: Backend, reason: str) -> halting.Halting | None:

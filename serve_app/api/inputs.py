@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from forven_core.config import Costs
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
+from forven_core.strategies.language import parse
 
 T = TypeVar("T")
 
@@ -64,9 +65,12 @@ def page(name: str, items: Sequence[T], limit: int, offset: int) -> dict[str, An
 
 def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:
     """One of `names`, a stored id, or text, in a form that `backtesting.resolve` never takes for a file."""
-    if strategy in names or "\n" in strategy:
+    if strategy in names:
         return strategy
-    return f"{strategy}\n" if "=" in strategy else store.strategies.get(strategy).id
+    if "=" not in strategy and "\n" not in strategy:
+        return store.strategies.get(strategy).id
+    parse(strategy)  # so that a mistake is refused now, and not by a job
+    return strategy if "\n" in strategy else f"{strategy}\n"
 
 
 @contextmanager

@@ -79,6 +79,10 @@ class ReplayBody(ReplayPlan, JobBody):
     weights: Weights | None = None
 
 
+class CyclesBody(Body):
+    cycles: int = Field(1, ge=1, le=100_000)
+
+
 class FetchBody(Body):
     """The exchange's address cannot be chosen here. The server's FORVEN_EXCHANGE_URL holds, if it is set."""
 

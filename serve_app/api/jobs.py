@@ -14,6 +14,7 @@ from serve_app.api.inputs import Limit, Offset, no_file
 from serve_app.api.job_bodies import (
     AuditBody,
     CalibrateBody,
+    CyclesBody,
     DreamBody,
     EvolveBody,
     FetchBody,
@@ -104,6 +105,12 @@ async def replay(body: ReplayBody, hive: Hive) -> Job:
     return await _start(hive, "replay", body, body.markets, founders=await hive.run(Lane.JOBS, founders))
 
 
+@router.post("/cycles", status_code=202)
+async def cycles(body: CyclesBody, hive: Hive) -> Job:
+    """Runs each of the research loop's jobs this many times, without waiting."""
+    return await hive.run(Lane.JOBS, hive.host.start_job, "cycles", cycles=body.cycles)
+
+
 @router.post("/fetch", status_code=202)
 async def fetch(body: FetchBody, hive: Hive) -> Job:
     """Downloads closed bars from an exchange."""
@@ -131,4 +138,6 @@ def _check_markets(store: Store, names: Iterable[str]) -> None:
 def _shown(hive: Backend, job: Job) -> Job:
     if job.result and job.result.get("report"):
         job = job.model_copy(update={"result": job.result | {"report": report_url(job.result["report"])}})
-    return job.model_copy(update={"error": hive.redact(job.error), "note": hive.redact(job.note)})
+    # Other results are large, and hold no messages.
+    wordy = ("error", "note", "result") if job.kind in ("cycles", "fetch") else ("error", "note")
+    return job.model_copy(update={name: hive.redact(getattr(job, name)) for name in wordy})
