@@ -22,7 +22,7 @@ from forven_core.strategies.result import Backtest
 Figure = dict[str, Any]
 
 INK, GREY, GRID, BLUE, RED, AMBER = "#1c2430", "#8b95a3", "#e9ecf1", "#2458c5", "#c0392f", "#a86a00"
-FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
+FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 
 
 def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:

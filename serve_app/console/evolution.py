@@ -28,7 +28,7 @@ def evolution(visit: Visiting, job: str | None = None, offset: int = 0) -> Respo
     return visit.page(
         "evolution.html",
         jobs=visit.redact(jobs),
-        pages=(offset, _JOBS, host.job_count()),
+        pages=(offset, _JOBS, host.job_count() if jobs else 0),
         job=shown and _redacted(visit, shown),
         live=shown.live if shown else live,
         result=result,

@@ -8,7 +8,7 @@ from forven_core.store import MarketInfo, Store, StrategyRecord
 _PAGES = {
     "strategies": "/strategies/{}",
     "crucibles": "/crucibles/{}",
-    "agents": "/swarm?retired=true#agent-{}",
+    "agents": "/swarm?agent={}",
 }
 
 

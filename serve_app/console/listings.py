@@ -91,12 +91,19 @@ def prices(name: str, visit: Visiting) -> Response:
 
 
 @router.get("/swarm")
-def swarm(visit: Visiting, retired: bool = False, strategy: str = "") -> Response:
-    store = visit.store
+def swarm(
+    visit: Visiting, retired: bool = False, agent: str = "", offset: int = 0, strategy: str = ""
+) -> Response:
+    """`strategy` only fills in the form for spawning."""
+    store, roster = visit.store, Roster(visit.store)
+    check_page("agents", PAGE, offset)
+    listed = [roster.get(agent)] if agent else roster.agents(retired)[::-1]
     return visit.page(
         "swarm.html",
-        agents=Roster(store).agents(retired),
-        retired=retired,
+        living=roster.agents(),
+        agents=listed[offset : offset + PAGE],
+        pages=(offset, PAGE, len(listed)),
+        narrowed=bool(retired or agent),
         chain=memory.kill_chain(store, visit.config),
         field=memory.KeptField.of(store).snapshot(),
         strategy=strategy,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ from forven_actors import wording
 from forven_actors.hosting.records import Health
 from forven_actors.listings import autonomy
 from forven_actors.report.page import environment
+from forven_core.clock import Clock
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
@@ -45,7 +47,7 @@ _HEADERS = {
 class Console:
     def __init__(self, backend: "Backend", access: Access) -> None:
         self.backend, self.keys = backend, access.keys
-        self.templates, self.rulings = _templates(), Rulings(backend.store)
+        self.templates, self.rulings = _templates(backend.store.clock), Rulings(backend.store)
         self._asker, self._lock = ThreadPoolExecutor(1, "console-health"), threading.Lock()
         self._asked: Future[Health] | None = None
 
@@ -121,13 +123,18 @@ def page_router() -> APIRouter:
     return APIRouter(route_class=_PageRoute, include_in_schema=False)
 
 
-def _templates() -> Environment:
+def _templates(clock: Clock) -> Environment:
     templates = environment("serve_app.console")
-    templates.globals.update(PAGE=PAGE, loads=json.loads)
+    templates.globals.update(PAGE=PAGE, loads=json.loads, now=clock.now)
     templates.filters.update(
         whole=lambda value: f"{value:,.0f}",
         money=lambda value, sign="": f"{value:{sign},.2f}",
         minute=lambda time, style="%Y-%m-%d %H:%M": wording.date(int(time), style),
         span=timeframe_label,
+        figure=_figure,
     )
     return templates
+
+
+def _figure(value: float | None, style: str) -> str:
+    return wording.MISSING if value is None or math.isnan(value) else format(value, style)

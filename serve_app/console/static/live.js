@@ -26,7 +26,8 @@ const IDENTITY = ["id", "name", "value", "data-call", "data-keep"];
 
 function key(node) {
   if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
-  return JSON.stringify([node.nodeName, node.matches(".chart"), ...IDENTITY.map((name) => node.getAttribute(name))]);
+  const named = node.control ?? node; // a label is known by its control
+  return JSON.stringify([node.nodeName, node.matches(".chart"), ...IDENTITY.map((name) => named.getAttribute(name))]);
 }
 
 function patchChildren(old, fresh) {
@@ -54,15 +55,17 @@ export async function refresh() {
   const turn = ++asked;
   try {
     const [response, page] = await fetchPage(location.href, { "if-none-match": etag });
-    if (turn < shown) return;
+    if (turn < shown || response.redirected) return;
     shown = turn;
-    if (response.ok) {
-      etag = response.headers.get("etag") ?? "";
+    // Every answer of the console's own has a tag, even a refusal, and that too carries the control strip.
+    const tag = response.headers.get("etag");
+    if (tag && response.status !== 304) {
+      etag = tag;
       document.title = page.title;
       patch(document.body, page.body);
       settle();
     }
-    document.documentElement.classList.toggle("stale", !response.ok && response.status !== 304);
+    document.documentElement.classList.toggle("stale", !tag);
   } catch {
     document.documentElement.classList.add("stale");
   }
