@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTACH_TIMEOUT_SECONDS = 5
+ON_HEAD = {"node:__internal_head__": 0.001}  # the resources of an actor that opens the workspace
 
 _lock = threading.RLock()
 _users = 0

@@ -17,7 +17,6 @@ from ray.serve.context import _get_global_client
 
 from forven_actors import cluster
 from forven_actors.hosting.remote import RemoteHost
-from forven_actors.swarming.actors import ON_HEAD
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError
@@ -32,7 +31,7 @@ _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 @serve.deployment(
     name="Api",
-    ray_actor_options={"num_cpus": 0, **ON_HEAD},
+    ray_actor_options={"num_cpus": 0, "resources": cluster.ON_HEAD},
     max_ongoing_requests=1000,  # each open stream is one
     graceful_shutdown_wait_loop_s=0.1,
     graceful_shutdown_timeout_s=20,
@@ -97,7 +96,7 @@ def _check_cluster() -> None:
         raise ForvenError(
             "Ray Serve already runs on this cluster. Use `serve deploy`, or `serve shutdown` first."
         )
-    on_head = ray.remote(num_cpus=0, **ON_HEAD)(_keys_digest)
+    on_head = ray.remote(num_cpus=0, resources=cluster.ON_HEAD)(_keys_digest)
     if cluster.fetch(on_head.remote()) != _keys_digest():
         raise ForvenError(
             f"{API_KEY} and {OPERATOR_KEY} differ here and on the cluster's head, which serves. "

@@ -13,7 +13,6 @@ from forven_actors.hosting.host import Host
 from forven_actors.hosting.metrics import export
 from forven_actors.hosting.remote import NAME, NAMESPACE, RemoteHost
 from forven_actors.ownership import publish
-from forven_actors.swarming.actors import ON_HEAD
 from forven_actors.swarming.remembered import recalled
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
@@ -23,7 +22,7 @@ from forven_core.store import Store
 # Calls may wait on the coordinator or a search, so health and jobs have threads of their own.
 @ray.remote(
     num_cpus=0,
-    **ON_HEAD,
+    resources=cluster.ON_HEAD,
     max_restarts=-1,
     max_concurrency=32,
     concurrency_groups={"quick": 8},
