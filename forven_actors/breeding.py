@@ -63,6 +63,8 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
         ), seal
 
     targets = traded(names, scope.hedge)
+    if scope.hedge:
+        store.markets.open_until(targets)  # refuses, and names the seal, if it leaves either leg no bars
     ground, seal = cut(earliest_seal(store, targets))
     if shortfall(ground):
         return ground, seal

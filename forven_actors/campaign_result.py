@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from forven_actors.results import Candidate, FunnelStep, ResearchResult, SearchResult
+from forven_core.errors import DataError
 from forven_core.evidence import Verdict
 from forven_core.store import Store
 from forven_core.strategies.language import parse
@@ -26,7 +27,9 @@ def campaign_result(
     else:
         markets = [store.markets.load(name) for name in searched.markets]
         short = too_short(markets, int(searched.sealed_from.timestamp()))
-        lacking = " ".join(filter(None, [obstacle, short.reason if short else ""]))
+        lacking = " ".join(
+            filter(None, [_sealed_off(store, searched.markets) or obstacle, short.reason if short else ""])
+        )
         verdict = Verdict.INCONCLUSIVE if lacking else Verdict.REJECTED
         reason = lacking or "The search found no rule that trades often enough to be tested."
     return ResearchResult(
@@ -40,6 +43,15 @@ def campaign_result(
         candidates=list(candidates),
         report=None,
     )
+
+
+def _sealed_off(store: Store, markets: Sequence[str]) -> str:
+    """If another market's seal leaves one of these no open bars, whose it is and what to do."""
+    try:
+        store.markets.open_until(markets)
+    except DataError as error:
+        return str(error)
+    return ""
 
 
 def with_report(store: Store, result: ResearchResult) -> ResearchResult:

@@ -21,6 +21,7 @@ from gauntlet.subject import Sitting, Subject
 
 MIN_SEALED_YEARS = 1.0
 MAX_UNFUNDED_SHARE = 0.01
+_OPEN_YEARS_TO_ARCHIVE = 1.0  # a shared seal can leave a young market only weeks
 _RIVALS = 30  # the latest looks that a candidate is compared with
 
 
@@ -144,12 +145,13 @@ class Case:
         return evidence
 
     def _next_stage(self, record: StrategyRecord, evidence: Evidence) -> Stage | None:
-        """A failure that another preset or less capital could undo is not terminal, and neither is a hold."""
+        """A failure that another preset, less capital or a reseal could undo is not terminal, nor is a hold."""
         if record.stage not in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
             return None
         fault = first_fault(evidence.checks)
+        terminal = TERMINAL if self.subject.history.years >= _OPEN_YEARS_TO_ARCHIVE else ("distinct",)
         final = fault and (
-            fault.name in TERMINAL or (fault.sealed and self._config.preset is not Preset.STRICT)
+            fault.name in terminal or (fault.sealed and self._config.preset is not Preset.STRICT)
         )
         if final and evidence.verdict is Verdict.REJECTED:
             return Stage.ARCHIVED

@@ -151,3 +151,19 @@ def test_a_finalist_that_copies_a_judged_rule_gets_its_verdict_every_time(hive, 
     campaign = Campaign(hive.store, None, GauntletConfig(), silent)
     twin, evidence = campaign._look(Case(hive.store, copy.id, GauntletConfig()), [])
     assert (twin.stored.id, evidence.verdict, hive.store.looks.total()) == (certified.id, "certified", 1)
+
+
+def test_a_market_that_anothers_seal_leaves_no_bars_is_told_to_reseal(hive, other):
+    hive.add_market("OTHER", other)
+    young = hive.add_market("YOUNG", part(other, slice(40_000, None)))
+    result = hive.research(["YOUNG"], report=False)
+    assert (result.verdict, young.reseal_command in result.reason) == ("inconclusive", True)
+
+
+def test_a_rule_that_failed_on_a_few_open_weeks_is_judged_again_after_a_reseal(hive, edge):
+    hive.add_market("OLD", part(edge[0], slice(1000)))
+    hive.store.markets.fix_seal(["OLD"])
+    hive.add_market("EDGE", edge[0])
+    assert "too few" in hive.gauntlet(edge[1], ["EDGE"]).reason
+    hive.store.markets.reseal("EDGE")
+    assert hive.gauntlet(edge[1], ["EDGE"]).verdict == "certified"

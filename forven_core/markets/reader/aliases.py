@@ -18,6 +18,10 @@ MOMENT = _spellings(
     "unixtimestamp unixtime epoch ts mts t gmttime utctime timeutc dateutc localtime fundingtime calctime "
     "createdat executedat tradetime filltime snappedat"
 )
+END = _spellings(
+    "closetime timeclose closingtime closetimestamp closets endtime timeend endtimestamp endts end "
+    "timeperiodend periodend endperiodts"
+)
 DATE = _spellings("date day tradedate observationdate dtyyyymmdd datum fecha data 日期 日付 날짜 дата")
 CLOCK = _spellings("time zeit uhrzeit heure hora 时间 время")
 OPEN = _spellings(

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forven_core.markets.bars import Bars, Floats
+from forven_core.errors import DataError
+from forven_core.markets.bars import Bars, Floats, Ints
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Rows, Tally, numeric_columns, time_columns
 from forven_core.markets.reader.table import Table
-from forven_core.markets.validation import Mask, describe_fault, possible_rows
+from forven_core.markets.schedule import infer_bar_seconds
+from forven_core.markets.validation import NO_TIME, Mask, describe_fault, possible_rows
 
 _PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "close": aliases.CLOSE}
 # Where the open, high, low and close stand when nothing names them: as most have it, then as Bitfinex and
@@ -39,6 +41,9 @@ def read_candles(
         rows = Rows(table, options, tally, after)
         prices, volumes = _by_position(rows, after)
 
+    if aliases.key(table.names[time_columns(table)[0]]) in aliases.END:
+        rows.time = _opening_times(table.label, rows.time)
+        tally.note("The file gives each bar's closing time, so its opening time was worked out from that.")
     values = [rows.numbers[at] for at in prices]
     empty = np.logical_and.reduce([rows.blank(at) for at in prices])
     volume = _choose_volume(rows, volumes, values[-1])
@@ -57,6 +62,16 @@ def read_candles(
         return describe_fault(bars, row, [rows.written_time(row), *cells])
 
     return rows, rows.keep(possible_rows(bars), fault, empty), values
+
+
+def _opening_times(label: str, ends: Ints) -> Ints:
+    """Taken for openings, these would let each bar read the next one of any other market."""
+    timed = ends != NO_TIME
+    if len(stamps := np.unique(ends[timed])) < 2:
+        raise DataError(f"{label} has only one closing time. Give two, so that a bar's length can be told.")
+    length = infer_bar_seconds(stamps)
+    last_instant = length >= 60 and (stamps % 60 == 59).all()  # as in 00:59:59
+    return np.where(timed, ends + int(last_instant) - length, ends)
 
 
 def _named_prices(table: Table) -> list[int]:
