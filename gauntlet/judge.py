@@ -92,20 +92,16 @@ class Case:
         return found
 
     def close(self, checks: Sequence[Check]) -> Evidence:
-        """Records a verdict from open bars alone, unless it finds no fault and would displace that of a look."""
-        lacking = self._lacking()
-        evidence = self._evidence([*checks, lacking] if lacking else list(checks), None)
-        latest = self._store.evidence.latest(self.stored.id)
-        if latest and latest.look and not first_fault(evidence.checks):
-            return evidence
-        return self._record(evidence)
+        """A search's verdict from open bars alone. It is recorded, unless it would displace that of a look."""
+        evidence, latest = self._open_evidence(checks), self._store.evidence.latest(self.stored.id)
+        return evidence if latest and latest.look else self._record(evidence)
 
     def judge(
         self, checks: Sequence[Check], annotate: Callable[[Check], Check] = lambda check: check
     ) -> Evidence:
         """Takes the look, unless the open checks or a lack of data already settle the matter."""
         if first_fault(checks) or self._lacking():
-            return self.close(checks)
+            return self._record(self._open_evidence(checks))
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
         if look.sealed_from != (seal := earliest_seal(self._store, self._traded)):
@@ -115,6 +111,9 @@ class Case:
         looks = max(look.number, self._store.looks.count(self._traded))
         sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
         return self._record(self._evidence([*checks, *map(annotate, sit(sitting))], look.number))
+
+    def _open_evidence(self, checks: Sequence[Check]) -> Evidence:
+        return self._evidence([*checks, *filter(None, [self._lacking()])], None)
 
     def _lacking(self) -> Check | None:
         hedge = self.subject.strategy.hedge

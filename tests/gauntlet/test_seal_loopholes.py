@@ -119,6 +119,8 @@ def test_a_campaign_that_takes_no_look_leaves_a_certificate_alone(hive, edge, ce
     hive.add_market("EDGE", edge[0])
     passed = [check for check in certified.checks if not check.sealed]
     assert Case(hive.store, certified.id, GauntletConfig()).close(passed).verdict == "inconclusive"
+    faulty = [passed[0].model_copy(update={"passed": False})]
+    assert Case(hive.store, certified.id, GauntletConfig()).close(faulty).verdict == "rejected"
     assert hive.store.evidence.certificate_fault(certified.id) is None
 
 
