@@ -8,6 +8,7 @@ import numpy as np
 
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.store import Stage
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, Trader
 from pheromone.scents import scents
@@ -71,16 +72,19 @@ class Agent:
         return market.before(feed.closed_at(waiting)) if waiting else market
 
     def _step(self, assignment: Assignment, feed: Feed) -> Step:
-        if assignment.chapter != self._chapter:
-            self._begin(assignment.chapter, self._until())
         step = Step(assignment.agent_id, assignment.revision, b"", Summary(), b"", b"", [], [], [], [])
+        if assignment.chapter != self._chapter:
+            if assignment.chapter == Stage.LIVE_GRADUATED:  # no venue holds what it opened in shadow
+                for name, trader in self._traders.items():
+                    self._note(step, name, trader.flatten())
+            self._begin(assignment.chapter, self._until())
         touched, answer = np.inf, None
         for name, trader in self._traders.items():
             scale = assignment.entry_scales[name]
             trader.set_capital(assignment.capital / len(self._traders))
             if assignment.paused != trader.halted:
                 (trader.halt if assignment.paused else trader.resume)()
-            activity = trader.advance(self._market(feed, name), scale)
+            activity = trader.advance(self._market(feed, name), 0 if assignment.at_quotes else scale)
             self._diaries[name] = diary.extended(self._diaries[name], activity, trader.market)
             self._note(step, name, activity)
             if bars := len(activity.times):
@@ -91,23 +95,32 @@ class Agent:
             if assignment.flatten:
                 self._note(step, name, trader.flatten())
             if assignment.command and name in assignment.command.arguments:
-                answer = self._obey(step, name, assignment.command, scale)
+                answer = self._obey(step, name, assignment.command, scale, assignment.max_value)
         return self._finished(step, touched)._replace(answer=answer)
 
-    def _obey(self, step: Step, name: str, command: Command, scale: float) -> Any:
+    def _obey(self, step: Step, name: str, command: Command, scale: float, max_value: float | None) -> Any:
         trader, arguments = self._traders[name], command.arguments[name]
         if command.name == "touch":
             self._note(step, name, trader.touch(**arguments))
         elif command.name == "act":
             quotes = [command.arguments.get(leg.market) for leg in trader.legs[1:]]
             hedge = next(((each["bid"], each["ask"]) for each in quotes if each), None)
-            self._note(step, name, trader.act(entry_scale=scale, hedge=hedge, **arguments))
+            share = max_value and max_value / len(self._traders)
+            self._note(step, name, trader.act(entry_scale=scale, hedge=hedge, max_value=share, **arguments))
+        elif command.name == "trim":
+            if trader.position.quantity == arguments["wanted"]:
+                kept, reason = arguments["kept"], arguments["reason"]
+                self._note(step, name, trader.trim(kept, arguments["price"]))
+                text = f"{step.agent_id} holds {kept:g} in {name}, as its venue does. {reason}"
+                step.notes.append(("position_trimmed", text, self._until()))
         else:
             return getattr(trader.engine, command.name)(**arguments)
         return None
 
     def _note(self, step: Step, name: str, activity: Activity) -> None:
-        step.closed.extend(trade._asdict() | {"market": name} for trade in activity.trades)
+        step.closed.extend(
+            trade._asdict() | {"market": name, "chapter": self._chapter} for trade in activity.trades
+        )
         if outcomes := [(trade.exit_time, trade.net_return) for trade in activity.trades]:
             self._trades = np.vstack([self._trades, outcomes])[-KEPT_TRADES:]
             self._count += len(outcomes)

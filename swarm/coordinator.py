@@ -6,6 +6,7 @@ from typing import Any
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.exchanges.recent import News
 from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
@@ -23,7 +24,7 @@ from swarm.ranges import within
 from swarm.records import AgentInfo
 from swarm.retirement import retire
 from swarm.selection import Selection
-from swarm.steps import Command, Step
+from swarm.steps import Command, Step, Trim
 from swarm.supply import listings
 
 Quotes = Mapping[str, tuple[float, float]]  # a bid and an ask, by market
@@ -48,6 +49,7 @@ class SwarmCoordinator:
         self._roster, self._selection = self._dispatcher.roster, Selection(store, config)
         self._factory, self._nursery = AgentFactory(store, config), Nursery(self._dispatcher)
         self._faults: dict[str, str] = {}
+        self._unmeasured = False  # whether agents have traded at quotes since the kill chain last looked
         self._days: dict[str, int] = {}  # on which the policy last had each agent
 
     def tick(self, at: int | None = None) -> dict[str, Any]:
@@ -103,12 +105,36 @@ class SwarmCoordinator:
             and any(listed[name].closed > agent.summary.seen.get(name, agent.born) for name in agent.markets)
         ]
         stepped = self._send(behind)
-        self._guard(self._roster.agents() if stepped else agents, measure=bool(stepped))
+        measure, self._unmeasured = bool(stepped) or self._unmeasured, False
+        self._guard(self._roster.agents() if stepped else agents, measure)
         return stepped
 
-    def act(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[AgentInfo]:
-        """Agents in these stages do now, at the quotes, what the next open would. Gives them as they then are."""
-        return self._at_quotes("act", quotes, stages)
+    def act(
+        self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES, barred: Collection[str] = ()
+    ) -> list[AgentInfo]:
+        """Agents in these stages do now, at the quotes, what the next open would. Gives them as they then are.
+
+        The agents named in `barred` may exit but not enter.
+        """
+        return self._at_quotes("act", quotes, stages, barred)
+
+    def act_live(self, fresh: Mapping[str, News], quotes: Quotes, barred: Collection[str] = ()) -> None:
+        """As `act` for live agents alone, on bars that are not stored yet. All that can wait is left for later."""
+        self._dispatcher.fresh.update(fresh)
+        agents = _quoted(self._roster.agents(), quotes, [Stage.LIVE_GRADUATED])
+        self._send(agents, self._command("act", quotes), barred, hurried=True)
+
+    def trim(self, trims: Sequence[Trim]) -> None:
+        """Brings live agents down to what their venues hold."""
+        living = {agent.id: agent for agent in self._roster.agents()}
+        for trim in trims:
+            if agent := living.get(trim.agent_id):
+                self._unmeasured = True
+                self._send([agent], Command("trim", {trim.market: trim._asdict()}))
+
+    def warm(self) -> None:
+        """Reads any market whose file has changed now, so that no order waits for it."""
+        self._dispatcher.feed(self._roster.agents())
 
     def touch(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[AgentInfo]:
         """As `act`, but only stops and targets that the quotes have reached are filled."""
@@ -139,6 +165,7 @@ class SwarmCoordinator:
 
     def _prepared(self) -> list[AgentInfo]:
         """The living agents, after taking up new data, new stages and newcomers."""
+        self._dispatcher.catch_up()
         agents = self._roster.agents()
         for agent in agents:
             if agent.strategy_id is None:
@@ -164,9 +191,15 @@ class SwarmCoordinator:
     def _hands(self, agent_id: str) -> Any:
         return lambda tool, /, **arguments: self.use_tool(agent_id, tool, arguments)
 
-    def _send(self, agents: Sequence[AgentInfo], command: Command | None = None) -> list[str]:
+    def _send(
+        self,
+        agents: Sequence[AgentInfo],
+        command: Command | None = None,
+        barred: Collection[str] = (),
+        hurried: bool = False,
+    ) -> list[str]:
         stepped = []
-        for name, step in self._dispatcher.send(agents, command).items():
+        for name, step in self._dispatcher.send(agents, command, barred=barred, hurried=hurried).items():
             if isinstance(step, Step):
                 stepped.append(name)
                 self._faults.pop(name, None)
@@ -174,18 +207,19 @@ class SwarmCoordinator:
                 self._fault(name, step)
         return stepped
 
-    def _at_quotes(self, method: str, quotes: Quotes, stages: Collection[Stage]) -> list[AgentInfo]:
+    def _at_quotes(
+        self, method: str, quotes: Quotes, stages: Collection[Stage], barred: Collection[str] = ()
+    ) -> list[AgentInfo]:
+        command = self._command(method, quotes)
+        stepped = self._send(_quoted(self._prepared(), quotes, stages), command, barred)
+        return [each for each in self._roster.agents() if each.id in stepped]
+
+    def _command(self, method: str, quotes: Quotes) -> Command:
         for market, (bid, ask) in quotes.items():
             within(f"The ask of {market}", ask, within(f"The bid of {market}", bid, 1e-12))
         self._dispatcher.quotes.update(quotes)
-        agents = [
-            each
-            for each in self._prepared()
-            if each.admitted and each.stage in stages and not quotes.keys().isdisjoint(each.markets)
-        ]
-        prices = {market: {"bid": bid, "ask": ask} for market, (bid, ask) in quotes.items()}
-        stepped = self._send(agents, Command(method, prices))
-        return [each for each in self._roster.agents() if each.id in stepped]
+        self._unmeasured = True
+        return Command(method, {market: {"bid": bid, "ask": ask} for market, (bid, ask) in quotes.items()})
 
     def _cull(self, agent_id: str, reason: str) -> bool:
         try:
@@ -222,6 +256,14 @@ class SwarmCoordinator:
     def _tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
         years = {name: each.days_per_year for name, each in listings(self._store).items()}
         return self._dispatcher.books.tracks(agents, years)
+
+
+def _quoted(agents: Sequence[AgentInfo], quotes: Quotes, stages: Collection[Stage]) -> list[AgentInfo]:
+    return [
+        each
+        for each in agents
+        if each.admitted and each.stage in stages and not quotes.keys().isdisjoint(each.markets)
+    ]
 
 
 def _day(agent: AgentInfo) -> int:

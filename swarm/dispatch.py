@@ -1,11 +1,14 @@
 """Hands agents their bars and commands, and stores what comes of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evolution.archive import labels
+from forven_core.clock import SimulatedClock
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.exchanges.recent import News, with_news
+from forven_core.exchanges.sources import sources
 from forven_core.store import Stage, Store
 from forven_core.strategies.language import Strategy, parse
 from pheromone import steering
@@ -36,7 +39,7 @@ def character(agent: AgentInfo) -> tuple[str, str]:
 
 
 class Dispatcher:
-    """`quotes` holds the last bid and ask that it was told of for each market."""
+    """`quotes` holds the last bid and ask that it was told of for each market, and `fresh` bars not yet stored."""
 
     def __init__(self, store: Store, config: HiveConfig, crew: Crew, field: memory.KeptField) -> None:
         self.store, self.config, self.crew, self.field = store, config, crew, field
@@ -45,6 +48,9 @@ class Dispatcher:
         if state := store.control.get(memory.DIRECTIVES):
             self.board.restore(state)
         self.quotes: dict[str, tuple[float, float]] = {}
+        self.fresh: dict[str, News] = {}
+        self._unobserved: list[tuple[Sequence[AgentInfo], Mapping[str, Step | ForvenError]]] = []
+        self._ceilings: dict[str, float] = {}
         self._rules: dict[str, Rule] = {}
         self._linked: tuple[int, list[str]] = (0, [])
 
@@ -65,26 +71,39 @@ class Dispatcher:
         sql = "SELECT DISTINCT value FROM agents, json_each(document, '$.markets') ORDER BY value"
         return [row[0] for row in self.store.database.rows(sql)]
 
-    def feed(self, agents: Sequence[AgentInfo]) -> Feed:
-        """The hive's markets, and all that these agents read, up to the clock."""
+    def feed(self, agents: Sequence[AgentInfo], whole_hive: bool = True) -> Feed:
+        """The hive's markets, or only these agents', and all that they read, up to the clock."""
+        traded = self.markets() if whole_hive else [name for agent in agents for name in agent.markets]
         rules = [self.rule(agent).strategy for agent in agents if agent.strategy_id]
-        markets = {*self.markets(), *(name for rule in rules for name in rule.others)}
+        markets = {*traded, *(name for rule in rules for name in rule.others)}
         series = {name for rule in rules for name in rule.series}
-        return self.crew.feed(sorted(markets), sorted(series), int(self.store.clock.now()))
+        feed = self.crew.feed(sorted(markets), sorted(series), int(self.store.clock.now()))
+        fresh = {
+            name: with_news(feed.markets[name], self.fresh[name]) for name in markets & self.fresh.keys()
+        }
+        return Feed({**feed.markets, **fresh}, feed.series) if fresh else feed
 
     def muster(self) -> None:
         sql = "SELECT id FROM agents WHERE active AND document ->> 'strategy_id' IS NOT NULL"
         self.crew.muster([row[0] for row in self.store.database.rows(sql)])
 
     def send(
-        self, agents: Sequence[AgentInfo], command: Command | None = None, flatten: bool = False
+        self,
+        agents: Sequence[AgentInfo],
+        command: Command | None = None,
+        flatten: bool = False,
+        barred: Collection[str] = (),
+        hurried: bool = False,
     ) -> dict[str, Step | ForvenError]:
-        """Each agent trades the bars that it has not seen, and then obeys. Its step is stored on return."""
+        """Each agent trades the bars that it has not seen, and then obeys. Its step is stored on return.
+
+        The `barred` make no entry. When `hurried`, the field learns of these steps only at `catch_up`.
+        """
         if not agents:
             return {}
         self.muster()
-        feed = self.feed(agents)
-        outcomes = self.crew.work(self._assignments(agents, command, flatten), feed)
+        feed = self.feed(agents, whole_hive=not hurried)
+        outcomes = self.crew.work(self._assignments(agents, command, flatten, barred), feed)
         with self.store.database.transaction():
             results = {each.id: self._record(each, step) for each, step in zip(agents, outcomes, strict=True)}
         moved = (
@@ -93,8 +112,15 @@ class Dispatcher:
             if isinstance(step := results[each.id], Step)
         )
         if any(moved):
-            self._observe(agents, results, feed)
+            if hurried:
+                self._unobserved.append((agents, results))
+            else:
+                self._observe(agents, results, feed)
         return results
+
+    def catch_up(self) -> None:
+        while self._unobserved:
+            self._observe(*self._unobserved.pop(0), self.feed(()))
 
     def ask(self, agent: AgentInfo, command: Command | None = None, flatten: bool = False) -> Any:
         step = self.send([agent], command, flatten)[agent.id]
@@ -103,17 +129,18 @@ class Dispatcher:
         return step.answer
 
     def _assignments(
-        self, agents: Sequence[AgentInfo], command: Command | None, flatten: bool
+        self, agents: Sequence[AgentInfo], command: Command | None, flatten: bool, barred: Collection[str]
     ) -> list[Assignment]:
         chain, halted = memory.kill_chain(self.store, self.config), self.store.control.halted()
         readings = self.field.snapshot() if self.config.pheromones else {}
-        assignments = []
+        assignments, quoted = [], self._at_quotes(agents)
         for agent in agents:
             rule = self.rule(agent)
             stopped = chain.step is Severity.FlattenAll or bool(
                 halted and agent.stage is Stage.LIVE_GRADUATED
             )
             allowed = 0.0 if stopped else chain.entry_scale(agent.id)
+            scale = 0.0 if agent.id in barred else allowed
             assignments.append(
                 Assignment(
                     agent.id,
@@ -124,13 +151,41 @@ class Dispatcher:
                     agent.chapter,
                     agent.capital,
                     *self.books.state(agent.id),
-                    {market: allowed * self._steered(agent, market, readings) for market in agent.markets},
+                    {market: scale * self._steered(agent, market, readings) for market in agent.markets},
                     not allowed,
                     flatten or stopped,
                     command,
+                    agent.id in quoted,
+                    self._max_value(agent),
                 )
             )
         return assignments
+
+    def _at_quotes(self, agents: Sequence[AgentInfo]) -> set[str]:
+        """Those whose entries must be ones that a venue offered. A replay has no venue, and resting quotes no entry."""
+        if isinstance(self.store.clock, SimulatedClock) or all(each.stage is Stage.PAPER for each in agents):
+            return set()
+        followed = sources(self.store, self.config.floor)
+        return {
+            agent.id
+            for agent in agents
+            if agent.stage is Stage.LIVE_GRADUATED
+            or (
+                agent.stage is Stage.SHADOW
+                and followed.keys() >= set(agent.markets)
+                and not self.rule(agent).strategy.rests_quotes
+            )
+        }
+
+    def _max_value(self, agent: AgentInfo) -> float | None:
+        """A live entry stays within its ceiling even at the worst price that the gateway would accept."""
+        if agent.stage is not Stage.LIVE_GRADUATED or not (strategy_id := agent.strategy_id):
+            return None
+        if strategy_id not in self._ceilings:
+            if not (grant := self.store.approvals.live_grant(strategy_id)):
+                return None
+            self._ceilings[strategy_id] = grant.ceiling
+        return self._ceilings[strategy_id] / (1 + self.config.floor.entry_slippage_bps / 10_000)
 
     def _steered(self, agent: AgentInfo, market: str, readings: Mapping[str, Reading]) -> float:
         """From what was known before the bars that it is about to trade."""

@@ -8,10 +8,21 @@ from swarm.records import Summary
 
 
 class Command(NamedTuple):
-    """Obeyed after the new bars: `act`, `touch` or an Engine's order method, with arguments by market."""
+    """Obeyed after the new bars: `act`, `touch`, `trim` or an Engine's order method, with arguments by market."""
 
     name: str
     arguments: Mapping[str, Mapping[str, Any]]
+
+
+class Trim(NamedTuple):
+    """A venue holds only `kept` of what an agent wanted. It is void once the agent holds something else."""
+
+    agent_id: str
+    market: str
+    wanted: float
+    kept: float
+    price: float
+    reason: str
 
 
 class Assignment(NamedTuple):
@@ -30,6 +41,8 @@ class Assignment(NamedTuple):
     paused: bool = False
     flatten: bool = False
     command: Command | None = None
+    at_quotes: bool = False  # it enters only at a quote, never on a bar that has gone by
+    max_value: float | None = None  # of all its entries together
 
 
 class Step(NamedTuple):

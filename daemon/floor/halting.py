@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
-from daemon.floor.gateway.records import HOUSE
 from daemon.floor.records import DAILY_LOSS, Risk, Snapshot
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
@@ -70,27 +69,16 @@ def resume(store: Store, config: HiveConfig, confirmed: bool) -> Resumption:
 def _flatten(store: Store, config: HiveConfig, name: str, journal: Journal) -> list[str]:
     from daemon.floor.gateway.gateway import Gateway
 
-    # The books know their account, so that a halt needs no settings file.
-    settings = config.floor.model_copy(update={"accounts": {name: journal.state().settings}})
     for tries_left in reversed(range(_TRIES)):
         try:
-            left = Gateway(store, settings, name).flatten_all().remaining
+            left = Gateway(store, journal.configured(config.floor), name).flatten_all().remaining
             remaining = [f"{symbol}: {reason}" for symbol, reason in left.items()]
         except ForvenError as error:
-            remaining = [f"{symbol}: it is still open. {error}" for symbol in _open(journal)]
+            still_open = [symbol for symbol, book in journal.books().items() if book.is_open]
+            remaining = [f"{symbol}: it is still open. {error}" for symbol in still_open]
             if Snapshot.read(store).pid is None:
                 break
         if not remaining or not tries_left:
             break
         time.sleep(_PAUSE_SECONDS)
     return remaining
-
-
-def _open(journal: Journal) -> list[str]:
-    return [
-        symbol
-        for symbol, book in journal.books().items()
-        if book.order
-        or book.instrument.tradable(book.net, book.price)
-        or any(ledger.position for agent, ledger in book.ledgers.items() if agent != HOUSE)
-    ]

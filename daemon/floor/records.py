@@ -23,6 +23,7 @@ class Price(Model):
     bid: float | None = None
     ask: float | None = None
     quoted_at: float | None = None
+    funding_rate: float | None = None
     streaming: bool = False
     problem: str = ""
 

@@ -1,7 +1,113 @@
-"""Commands."""
+"""`forven floor`, `status`, `halt`, `resume` and `parity`."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import Annotated
 
 import typer
 
+from forven_actors.cli.options import ConfigFile
+from forven_actors.cli.output import Json, emit
+from forven_actors.cli.pipeline import _workspace
+from forven_core.errors import ForvenError
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (floor, status, halt, resume, parity):
+        app.command()(command)
+
+
+def floor(
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=0, max=1e9, metavar="N", help="Stop after this long. Default: at Ctrl-C."),
+    ] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Feed prices, run the agents on them and enforce the risk limits, without the web server."""
+    from daemon.floor.status import status
+    from forven_actors import HiveController
+    from forven_actors.cli.floor_views import event_line, show_status
+    from forven_actors.floor import Floor
+    from forven_actors.swarming.remembered import recalled
+
+    with _workspace(config) as (store, chosen):
+        chosen = chosen if config else recalled(store)
+    with HiveController(chosen) as hive:
+        running, seen = Floor(hive), hive.store.events.last_id()
+        running.start()
+        try:
+            print(
+                "The floor is running. Ctrl-C stops it, and leaves positions open.",
+                file=sys.stderr,
+                flush=True,
+            )
+            began = time.monotonic()
+            with suppress(KeyboardInterrupt):
+                while seconds is None or time.monotonic() - began < seconds:
+                    time.sleep(0.5)
+                    for event in hive.store.events.list(after=seen, newest_first=False):
+                        print(event_line(event), file=sys.stderr, flush=True)
+                        seen = event.id
+        finally:
+            running.stop()
+        last = status(hive.store, chosen)
+    emit(last, as_json, lambda: show_status(last))
+
+
+def status(config: ConfigFile = None, as_json: Json = False) -> None:
+    """Show the halt, the floor's health, its feeds, each account's risk, and live positions."""
+    from daemon.floor.status import status
+    from forven_actors.cli.floor_views import show_status
+
+    with _workspace(config) as (store, chosen):
+        found = status(store, chosen)
+    emit(found, as_json, lambda: show_status(found))
+
+
+def halt(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the halt.")] = "No reason was given.",
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Stop real trading and close every live position, until `forven resume --confirm`."""
+    from daemon.floor import halting
+    from forven_actors.cli.floor_views import show_halting
+
+    with _workspace(config) as (store, chosen):
+        outcome = halting.halt(store, chosen, reason, "the operator")
+    emit(outcome, as_json, lambda: show_halting(outcome))
+    if not outcome.flat:
+        raise ForvenError(
+            "Trading is halted, but not all is closed. Run `forven halt` again, or close it on the venue."
+        )
+
+
+def resume(
+    confirm: Annotated[bool, typer.Option("--confirm", help="Let real money trade again.")] = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Lift the halt, and any daily halt."""
+    from daemon.floor import halting
+    from forven_actors.cli.floor_views import show_resumption
+
+    with _workspace(config) as (store, chosen):
+        outcome = halting.resume(store, chosen, confirm)
+    emit(outcome, as_json, lambda: show_resumption(outcome))
+
+
+def parity(
+    id: Annotated[str, typer.Argument(metavar="ID", help="An agent, or a strategy that one has run.")],
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Explain forward results against the backtest: data, signal, fill, fee and funding."""
+    from daemon.floor.parity import parity
+    from forven_actors.cli.floor_views import show_parity
+
+    with _workspace(config) as (store, chosen):
+        found = parity(store, id, chosen.floor)
+    emit(found, as_json, lambda: show_parity(found))

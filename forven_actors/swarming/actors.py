@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import ray
 
-from forven_actors.cluster import fetch
+from forven_actors.cluster import ON_HEAD, fetch
 from forven_actors.swarming.agent_actor import AgentActor
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
@@ -20,9 +20,8 @@ from swarm.memory import FIELD, KeptField
 from swarm.steps import Assignment, Step
 from swarm.supply import Supply
 
-STORE, FIELD_ACTOR = "Store", "PheromoneField"
-_RESTARTING: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
-_ON_HEAD: dict[str, Any] = {"resources": {"node:__internal_head__": 0.001}}
+STORE, FIELD_ACTOR, COORDINATOR = "Store", "PheromoneField", "SwarmCoordinator"
+RESTARTING: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
 
 
 class Plain:
@@ -43,23 +42,19 @@ class _Process:
         return os.getpid()
 
 
-@ray.remote(**_RESTARTING, **_ON_HEAD)
+@ray.remote(**RESTARTING, resources=ON_HEAD)
 class StoreActor(_Process):
     """The way into the workspace for actors on other nodes."""
 
     def __init__(self, home: Path) -> None:
         self._store = Store(home)
-        self._supply = Supply(self._store)
-
-    def feed(self, markets: Sequence[str], series: Sequence[str], until: int) -> Feed:
-        return self._supply.feed(markets, series, until)
 
     def call(self, part: str, method: str, *arguments: Any, **options: Any) -> Any:
         """As in `call("events", "list", limit=10)`."""
         return getattr(getattr(self._store, part), method)(*arguments, **options)
 
 
-@ray.remote(**_RESTARTING)
+@ray.remote(**RESTARTING)
 class PheromoneField(KeptField, _Process):
     def __init__(self, namespace: str) -> None:
         call = Plain(_sibling(STORE, namespace)).call
@@ -67,12 +62,11 @@ class PheromoneField(KeptField, _Process):
 
 
 class ActorCrew:
-    """Its agents die with the process that made it. Bars go from the store actor to them by the object store."""
+    """Its agents die with the process that made it. Bars go to them by the object store."""
 
-    def __init__(self, store_actor: Any) -> None:
-        self._store_actor, self._namespace = store_actor, _namespace()
+    def __init__(self, store: Store) -> None:
+        self.feed, self._namespace = Supply(store).feed, _namespace()
         self.actors: dict[str, Any] = {}
-        self._latest: tuple[Feed, Any] | None = None
 
     def muster(self, agent_ids: Collection[str]) -> None:
         for name in self.actors.keys() - agent_ids:
@@ -81,13 +75,8 @@ class ActorCrew:
             if name not in self.actors:
                 self.actors[name] = _start(AgentActor, name, self._namespace)
 
-    def feed(self, markets: Sequence[str], series: Sequence[str], until: int) -> Feed:
-        shared = self._store_actor.feed.remote(markets, series, until)
-        self._latest = (cast(Feed, fetch(shared)), shared)
-        return self._latest[0]
-
     def work(self, assignments: Sequence[Assignment], feed: Feed) -> list[Step | ForvenError]:
-        shared = self._latest[1] if self._latest and self._latest[0] is feed else ray.put(feed)
+        shared = ray.put(feed)
         pending = [self.actors[each.agent_id].work.remote(each, shared) for each in assignments]
         try:
             return list(ray.get(pending))
@@ -95,13 +84,13 @@ class ActorCrew:
             return [_outcome(each) for each in pending]
 
 
-@ray.remote(**_RESTARTING, **_ON_HEAD)
+@ray.remote(**RESTARTING, resources=ON_HEAD)
 class SwarmCoordinator(PlainCoordinator, _Process):
     """On the head node, since its invariants live in the store's transactions."""
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
-        self._crew = ActorCrew(_sibling(STORE, namespace))
         store = Store(home, None if start is None else SimulatedClock(start))
+        self._crew = ActorCrew(store)
         super().__init__(store, config, self._crew, cast(KeptField, Plain(_sibling(FIELD_ACTOR, namespace))))
 
     def agent_pids(self) -> dict[str, int]:
@@ -119,7 +108,7 @@ class Swarm:
         store = _start(StoreActor, STORE, self.namespace, home)
         field = _start(PheromoneField, FIELD_ACTOR, self.namespace, self.namespace)
         coordinator = _start(
-            SwarmCoordinator, "SwarmCoordinator", self.namespace, self.namespace, home, config, start
+            SwarmCoordinator, COORDINATOR, self.namespace, self.namespace, home, config, start
         )
         self.store, self.field, self.coordinator = Plain(store), Plain(field), Plain(coordinator)
 

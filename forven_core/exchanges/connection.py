@@ -15,8 +15,8 @@ from ccxt import prediction
 
 from forven_core.clock import Clock
 from forven_core.errors import ConfigError, ForvenError, NotFoundError, did_you_mean
+from forven_core.exchanges.keys import BASE_URL_VARIABLE
 
-BASE_URL_VARIABLE = "FORVEN_EXCHANGE_URL"
 PREDICTION_EXCHANGES = ("kalshi", "polymarket")
 TIMEOUT_SECONDS = 20.0
 PAUSES_SECONDS = (1, 2, 4, 8, 16)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
+BASE_URL_VARIABLE = "FORVEN_EXCHANGE_URL"
 _CREDENTIALS = "API_KEY|SECRET|PRIVATE_KEY|WALLET_ADDRESS|PASSWORD|UID|LOGIN|ACCOUNT_ID|TWOFA"
-_KEY = re.compile(rf"(FORVEN_(?!MODEL_)\w+?_)({_CREDENTIALS})")
+_KEY = re.compile(rf"(FORVEN_\w+?_)({_CREDENTIALS})")
 
 
 def key_prefix(account: str) -> str:

@@ -61,7 +61,11 @@ class Listing:
         candles = await self.connection.read(
             lambda: exchange.fetch_ohlcv(self.symbol, self.timeframe, 1000 * since, self.page_size, params)
         )
-        return _table([candle[: len(COLUMNS)] for candle in candles], COLUMNS)
+        return candle_rows(candles)
+
+
+def candle_rows(candles: Sequence[Sequence[Any]]) -> Floats:
+    return _table([candle[: len(COLUMNS)] for candle in candles], COLUMNS)
 
 
 async def find_pair(connection: Connection, symbol: str, timeframe: str) -> Listing:

@@ -8,6 +8,9 @@ import numpy as np
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.store import Store
 
+# The opening stamp of a market's last bar, in a query on `markets`.
+LAST_BAR = "max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars WHERE market = name), last_time))"
+
 
 class News(NamedTuple):
     """Rows led by their time in seconds, oldest first: closed bars, and settlements with their rates."""
@@ -44,9 +47,7 @@ class Recent:
         """Also notes each stretch that the feed skipped, since a later fetch may fill it."""
         with self._database.transaction():
             step, last = self._database.rows(
-                "SELECT bar_seconds, max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars "
-                "WHERE market = name), 0)) FROM markets WHERE name = ?",
-                market,
+                f"SELECT bar_seconds, {LAST_BAR} FROM markets WHERE name = ?", market
             )[0]
             for stamp, *values in _after(news.bars, np.array([last])).tolist():
                 if stamp > last + step:
@@ -82,7 +83,7 @@ class Recent:
     def waiting_since(self) -> dict[str, int]:
         """By market, when the oldest bar that is not yet in its file closed."""
         sql = "SELECT market, min(timestamp) + bar_seconds FROM recent_bars JOIN markets ON name = market GROUP BY 1"
-        return {market: time for market, time in self._database.rows(sql)}
+        return {row[0]: row[1] for row in self._database.rows(sql)}
 
     def fold(self, market: str) -> None:
         """Moves the waiting rows into the market's file, where backtests and searches find them."""

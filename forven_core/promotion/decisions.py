@@ -6,6 +6,7 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, unmet
+from forven_core.promotion.venues import unexecutable
 from forven_core.store import Approval, ApprovalKind, Stage, Store
 from forven_core.store.approvals import missing_terms
 
@@ -35,7 +36,7 @@ def approve(
     """Checks everything afresh, then records the approval and makes the move, all in one transaction."""
     with store.database.transaction():
         request = store.approvals.pending(approval_id)
-        lacking = obstacles(store, request, config)
+        lacking = obstacles(store, request, config, venue)
         if request.kind is ApprovalKind.LIVE:
             lacking += missing_terms(confirmation, ceiling, venue)
         if lacking:
@@ -55,8 +56,8 @@ def deny(store: Store, approval_id: int | str, reason: str = "") -> Decision:
         return Decision(approval=approval, stage=_stage(store, approval))
 
 
-def obstacles(store: Store, request: Approval, config: HiveConfig) -> list[str]:
-    """All that stands in the way of approving it, whatever the person types."""
+def obstacles(store: Store, request: Approval, config: HiveConfig, venue: str | None = None) -> list[str]:
+    """All that stands in the way of approving it, for this venue if one is given, whatever else is typed."""
     stage = _stage(store, request)
     if stage is None:
         return []
@@ -64,8 +65,10 @@ def obstacles(store: Store, request: Approval, config: HiveConfig) -> list[str]:
         lacking = unmet(store, request.subject_id, config)
     else:
         lacking = [f"The strategy is in {stage}, from which it cannot go to {request.kind}."]
-    if request.kind is ApprovalKind.LIVE and (halted := halt_in_the_way(store)):
-        lacking.append(halted)
+    if request.kind is ApprovalKind.LIVE:
+        named = venue if isinstance(venue, str) else None
+        lacking += unexecutable(store, store.strategies.get(request.subject_id), config.floor, named)
+        lacking += filter(None, [halt_in_the_way(store)])
     return lacking
 
 

@@ -1,6 +1,7 @@
 """The history that a Trader keeps, and the stretches of it that the kernel steps through."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from forven_core.strategies.language import Strategy
 from forven_core.strategies.terms import funding_totals, hedge_leg
 
 
+class _Funded(NamedTuple):
+    """By the close of a bar: how many settlements there had been, and what they cost one unit held long."""
+
+    bar: int
+    settlements: int
+    paid: float
+
+
 class History:
     """What is known of a strategy's market and of its outside inputs. Its first bar never changes."""
 
@@ -24,6 +33,7 @@ class History:
         self._hedge = next((each.name for each in self._outside if each.kind == "hedge"), None)
         self.keys = [input_key(name) for name in (*INPUTS, *(each.label for each in self._outside))]
         self.market = self._needed(market)
+        self._funded = _Funded(0, 0, 0.0)
 
     def hedge(self, market: Market) -> Market | None:
         return None if self._hedge is None else Inputs(market).other(self._hedge)
@@ -44,12 +54,32 @@ class History:
         bars, columns = recent.bars, input_columns(recent.bars)
         rows = np.column_stack([*(columns[name] for name in INPUTS), *self._columns(market, recent)])
         resolution = market.resolution and (len(bars) - 1, market.resolution.outcome)
-        terms = _kernel.Terms(funding_totals(market)[start:], is_binary(market), resolution)
+        terms = _kernel.Terms(self._funding(market, start), is_binary(market), resolution)
         hedge = self.hedge(market)
         leg = hedge_leg(market if hedge is market else recent, hedge) if hedge else None
         return _kernel.Stretch(
             bars.timestamp, bars.open, bars.high, bars.low, bars.close, rows.ravel(), terms, leg
         )
+
+    def _funding(self, market: Market, start: int) -> Floats:
+        """`funding_totals(market)[start:]`, carried on from the last call instead of from the first bar."""
+        bars, funding, (bar, settlements, paid) = market.bars, market.funding, self._funded
+        if funding is None or not len(bars):
+            return funding_totals(market)
+
+        def settled_by(index: int) -> int:
+            return int(np.searchsorted(funding.time, bars.timestamp[index] + market.bar_seconds, "right"))
+
+        if 0 < bar < start and settled_by(bar) == settlements:
+            later = Series(*(column[settlements:] for column in vars(funding).values()))
+            totals = funding_totals(replace(market, bars=bars[bar:], funding=later)) + np.array(
+                [paid, 0, paid]
+            )
+        else:
+            bar, totals = 0, funding_totals(market)
+        if len(totals) > 1:
+            self._funded = _Funded(len(bars) - 2, settled_by(-2), float(totals[-2, 2]))
+        return totals[start - bar :]
 
     def _columns(self, market: Market, recent: Market) -> list[Floats]:
         if not self._outside:

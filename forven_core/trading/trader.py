@@ -67,10 +67,37 @@ class Trader:
         *,
         hedge: Quote | None = None,
         time: float | None = None,
+        max_value: float | None = None,
     ) -> Activity:
-        """Does now, at this quote, what the next open would; once a bar. A hedged strategy needs `hedge` too."""
+        """Does now, at this quote, what the next open would; once a bar. A hedged strategy needs `hedge` too.
+
+        An entry that would be worth more than `max_value` is shrunk to it.
+        """
+        before, now = None if max_value is None else self._kernel.save(), self._now(time)
         with kernel_errors("act on the quote", bid, ask, entry_scale, hedge):
-            self._kernel.act(self._now(time), (bid, ask), hedge, entry_scale)
+            self._kernel.act(now, (bid, ask), hedge, entry_scale)
+        activity = self._activity()
+        if before is None or max_value is None or not activity.fills:
+            return activity
+        held, last = self.position.quantity, activity.fills[-1]
+        if last.signed_quantity * held <= 0 or (value := abs(held) * ask) <= max_value:
+            return activity
+        self._kernel.load(before)  # the size is known only once the rule has been run
+        return self.act(bid, ask, entry_scale * max_value / value, hedge=hedge, time=now)
+
+    def trim(self, quantity: float, price: float) -> Activity:
+        """Cuts the main leg down to `quantity` at `price`, as when a venue closed it or filled only so much.
+
+        Unless the price reaches its stop or target, the strategy sits out the rest of that trade.
+        """
+        with kernel_errors("trim the position", quantity, price):
+            self._kernel.touch(self._now(None), (price, price))
+            held = self.position.quantity
+            if (excess := held - quantity) * held > 0:
+                if self.engine.submit_order(side_name(-excess), abs(excess)).accepted:
+                    self._kernel.touch(self._now(None), (price, price))
+                else:
+                    self._kernel.flatten(self._now(None), (price, price), None)
         return self._activity()
 
     def touch(self, bid: float, ask: float, *, time: float | None = None) -> Activity:

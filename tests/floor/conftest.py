@@ -3,6 +3,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
+from floor_rig import FloorRig
 from gateway_rig import Rig
 from local_exchange import ACCOUNTS
 
@@ -53,3 +54,16 @@ def spot(open_rig):
 def rig(open_rig):
     """For what does not depend on the venue."""
     return open_rig("binance")
+
+
+@pytest.fixture
+def open_floor(new_home):
+    with ExitStack() as stack:
+        yield lambda account="binance", **options: stack.enter_context(
+            FloorRig(account, new_home(), **options)
+        )
+
+
+@pytest.fixture
+def floor(open_floor):
+    return open_floor()

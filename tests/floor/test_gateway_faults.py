@@ -11,7 +11,7 @@ import pytest
 from fault_schedule import crash_at, run_schedule
 from local_exchange import ACCOUNTS
 
-from daemon.floor.gateway import gateway, orders
+from daemon.floor.gateway import journal, orders
 from daemon.floor.gateway.records import GatewayError
 from daemon.floor.gateway.venue import Venue
 
@@ -84,7 +84,7 @@ def test_kill_9_with_a_stop_in_flight_and_a_restart_after_15_days(rig, monkeypat
     with subprocess.Popen(command, env=os.environ | rig.environment) as child:
         try:
             assert arrived.wait(60)
-            monkeypatch.setattr(gateway, "LOCK_SECONDS", 0.05)
+            monkeypatch.setattr(journal, "LOCK_SECONDS", 0.05)
             with pytest.raises(GatewayError, match="Another gateway"):
                 rig.gateway.flatten_all()
         finally:

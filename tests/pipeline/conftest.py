@@ -5,7 +5,9 @@ import pytest
 
 from forven_core import promotion
 from forven_core.config import Costs, HiveConfig
+from forven_core.config.floor import Source
 from forven_core.evidence import Evidence
+from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Market
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
@@ -28,9 +30,8 @@ class Desk:
     def record(self, id, stage, **changes):
         self.store.forward.put(id, stage, dataclasses.replace(GOOD, **changes))
 
-    def at(self, stage, market="REAL", certified=True):
+    def at(self, stage, market="REAL", certified=True, source="long_entry = close > sma(close, 5)"):
         version = f"v{self.store.strategies.count()}"
-        source = "long_entry = close > sma(close, 5)"
         id = self.store.strategies.add(source, version, [market], Costs(), origin="user", seen_until=None).id
         if certified:
             self.judge(id)
@@ -41,8 +42,8 @@ class Desk:
                 self.record(id, step)
         return id
 
-    def queued(self, stage="shadow"):
-        id = self.at(stage)
+    def queued(self, stage="shadow", **options):
+        id = self.at(stage, **options)
         return id, promotion.advance(self.store, id, HiveConfig(), asked=True).approval.id
 
     def stage(self, id):
@@ -62,4 +63,5 @@ def desk(store):
         stamps = 1_577_836_800 + 3600 * np.arange(2400)
         bars = Bars(stamps, close.copy(), close * 1.01, close * 0.99, close, np.ones(2400))
         store.markets.add(Market(name, bars, 3600, generated=name == "MADE"))
+    remember_source(store, "REAL", Source(exchange="hyperliquid", symbol="BTC/USDC:USDC"))
     return Desk(store)

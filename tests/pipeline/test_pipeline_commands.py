@@ -30,13 +30,13 @@ def test_following_why_leads_to_paper(desk):
 
 def test_going_live_asks_for_the_words(desk):
     id, request = desk.queued()
-    line = f"approve {request} --ceiling 500 --venue binance"
+    line = f"approve {request} --ceiling 500 --venue hyperliquid"
     assert [each["subject_id"] for each in document("approvals")["approvals"]] == [id]
     for typed in ("", "y\n"):
         with pytest.raises(ForvenError, match="type GO LIVE exactly"):
             run(line, typed)
     assert document(line, "GO LIVE\n")["stage"] == "live_graduated"
-    assert "binance, with at most 500.00" in run(f"why {id}")
+    assert "hyperliquid, with at most 500.00" in run(f"why {id}")
     assert document("approvals")["approvals"] == []
 
 

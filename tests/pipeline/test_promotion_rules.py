@@ -142,6 +142,30 @@ def test_live_needs_the_exact_words_a_ceiling_and_a_venue(store, desk):
     assert (desk.stage(id), store.approvals.get(request).status) == ("shadow", "pending")
 
 
+SPOT = {"exchange": "binance", "symbol": "BTC/USDT"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "venue", "feeds", "words"),
+    [
+        ("bid = close - 1\nask = close + 1", "hyperliquid", {}, "rests quotes"),
+        ('long_entry = close > 0\nhedge = "REAL"', "hyperliquid", {}, "has a hedge"),
+        ("long_entry = close > 0", "hyperliqud", {}, "Did you mean 'hyperliquid'"),
+        ("long_entry = close > 0", "binance", {}, "follows BTC/USDC:USDC on hyperliquid"),
+        ("long_entry = close > 0", "binance", {"REAL": SPOT}, "not a /USDT:USDT market"),
+        ("long_entry = close > 0", "hyperliquid", {"REAL": None}, "Nothing feeds the market REAL"),
+        ('long_entry = other("MADE") > 0', "hyperliquid", {}, "Nothing feeds the market MADE"),
+        ("short_entry = close > 0", "binance-spot", {"REAL": SPOT}, "sells short"),
+    ],
+)
+def test_what_a_venue_could_not_trade_is_refused(store, desk, rule, venue, feeds, words):
+    id, request = desk.queued(source=rule)
+    with pytest.raises(promotion.RefusedError) as refusal:
+        promotion.approve(store, request, HiveConfig(floor={"feeds": feeds}), **TERMS | {"venue": venue})
+    (reason,) = refusal.value.unmet
+    assert (words in reason, desk.stage(id)) == (True, "shadow")
+
+
 def test_approval_checks_afresh_and_lists_everything(store, desk):
     id, request = desk.queued()
     desk.record(id, "shadow", sharpe=0.1)

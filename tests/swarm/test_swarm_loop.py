@@ -7,7 +7,9 @@ import pytest
 from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, WINNER, Bench, assert_backtest_trades, market
 
 from forven_core import promotion
+from forven_core.config import floor
 from forven_core.errors import ForvenError
+from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Series
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
@@ -132,6 +134,7 @@ def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven
     days = [bench.store.forward.get(strategy, stage).days for stage in ("paper", "shadow")]
     assert sum(days) == 180
     (request,) = bench.store.approvals.list(status="pending")
+    remember_source(bench.store, "EDGE", floor.Source(exchange="binance", symbol="BTC/USDT:USDT"))
     promotion.approve(
         bench.store, request.id, bench.config, confirmation="GO LIVE", ceiling=700, venue="binance"
     )

@@ -121,6 +121,12 @@ class Book:
     def net(self) -> Decimal:
         return total(ledger.position for ledger in self.ledgers.values())
 
+    @property
+    def is_open(self) -> bool:
+        """Whether there is anything to watch. Dust that is too small to sell is not."""
+        held = any(each.position or each.goal for agent, each in self.ledgers.items() if agent != HOUSE)
+        return bool(held or self.order or self.stop or self.instrument.tradable(self.net, self.price))
+
     def post(self, entry: Entry) -> None:
         ledger = self.ledgers[entry.agent]
         ledger.position += entry.quantity

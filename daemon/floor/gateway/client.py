@@ -12,8 +12,8 @@ from daemon.floor.gateway.records import GatewayError
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.errors import ConfigError, did_you_mean
-from forven_core.exchanges.connection import BASE_URL_VARIABLE, checked_url, redirected
-from forven_core.exchanges.keys import key_prefix
+from forven_core.exchanges.connection import checked_url, redirected
+from forven_core.exchanges.keys import BASE_URL_VARIABLE, key_prefix
 
 T = TypeVar("T")
 ORDER_LIFE_MILLISECONDS = 10_000  # after this the venue discards a request; below any unknown_order_seconds

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from daemon.floor.gateway.book import Book, Order
 from daemon.floor.gateway.records import ZERO, Entry, GatewayError
-from forven_core.config.floor import AccountConfig
+from forven_core.config.floor import AccountConfig, FloorConfig
 from forven_core.store import Store
 
 LOCK_SECONDS = 60.0
@@ -62,6 +62,10 @@ class Journal:
             yield
         finally:
             lock.release()
+
+    def configured(self, config: FloorConfig) -> FloorConfig:
+        """With this account as its books know it, so that closing a position needs no settings file."""
+        return config.model_copy(update={"accounts": config.accounts | {self._name: self._settings}})
 
     def reset_high_water(self) -> None:
         state = self.state()

@@ -1,0 +1,182 @@
+"""One market's closed bars, quotes and funding, from the exchange that it follows.
+
+Websockets bring them first. Whatever they fail to bring in time is asked for, which covers a venue
+without websockets, a disconnect and the backfill after it alike.
+"""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import numpy as np
+
+from daemon.floor.tape import Tape
+from daemon.floor.watchlist import Watch
+from forven_core.clock import Clock
+from forven_core.config.floor import FloorConfig
+from forven_core.errors import ForvenError
+from forven_core.exchanges.connection import Connection
+from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
+from forven_core.exchanges.history import GRACE_SECONDS, as_bars, closed_before
+from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows, find_pair
+from forven_core.exchanges.paging import Span, missing_pages
+from forven_core.exchanges.recent import News
+from forven_core.markets.bars import Floats, Market
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import timeframe_label
+from forven_core.markets.validation import possible_rows
+
+_GLANCE_SECONDS = 0.1
+_FUNDING_SECONDS = 300  # a settlement may be published after its hour
+_NO_TIMES = np.empty(0, np.int64)
+
+
+class Stream:
+    """`stored` need only hold the market's last few bars. `watch` may be replaced while it runs."""
+
+    def __init__(self, stored: Market, watch: Watch, tape: Tape, config: FloorConfig, clock: Clock) -> None:
+        self.watch = watch
+        self._stored, self._tape, self._config, self._clock = stored, tape, config, clock
+        self._name, self._step = stored.name, stored.bar_seconds
+        self._last = int(stored.bars.timestamp[-1])
+        self._funded_until = int(stored.funding.time[-1]) if stored.funding else self._last
+        self._quoted_at = self._bars_asked_at = self._funding_asked_at = -math.inf
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._follow()
+            except Exception as error:  # ccxt's parsers trip over odd replies in many ways
+                self._tape.post(self._name, streaming=False, problem=_worded(error))
+            await asyncio.sleep(self._config.poll_seconds)
+
+    async def _follow(self) -> None:
+        source = self.watch.source
+        async with Connection(source.exchange, source.base_url, websockets=True) as connection:
+            timeframe = offered_timeframe(connection, timeframe_label(self._step))
+            listing = await find_pair(connection, source.symbol, timeframe)
+            await refuse_another_market(self._stored, listing)
+            # Each call then gives the latest of its cache, so no update can fall between two calls.
+            connection.exchange.newUpdates = False
+            has = connection.exchange.has
+            async with asyncio.TaskGroup() as tasks:
+                if has.get("watchOHLCV"):
+                    tasks.create_task(self._keep_up(self._stream_bars, listing))
+                if has.get("watchBidsAsks") or has.get("watchOrderBook"):
+                    tasks.create_task(self._keep_up(self._stream_quotes, listing))
+                await self._poll(listing)
+
+    async def _keep_up(self, stream: Callable[[Listing], Awaitable[None]], listing: Listing) -> None:
+        pause = 0.5
+        while True:
+            began = self._clock.now()
+            with suppress(Exception):  # polling stands in, and reports any fault that it shares
+                await stream(listing)
+            self._tape.post(self._name, streaming=False)
+            lasted = self._clock.now() - began > self._config.poll_seconds
+            pause = 0.5 if lasted else min(2 * pause, self._config.poll_seconds)
+            await asyncio.sleep(pause)
+
+    async def _stream_bars(self, listing: Listing) -> None:
+        """A bar has closed when the next has begun. It is whole only if this connection saw it forming."""
+        exchange, first_seen = listing.connection.exchange, None
+        depth = 3 + 2 * GRACE_SECONDS // self._step  # back to where polling leaves off
+        while True:
+            candles = await exchange.watch_ohlcv(listing.symbol, listing.timeframe, None, depth)
+            if not len(rows := candle_rows(candles)):
+                continue
+            forming = rows[:, 0].max()
+            first_seen = first_seen or forming
+            closed = rows[(rows[:, 0] >= first_seen) & (rows[:, 0] > self._last) & (rows[:, 0] < forming)]
+            unbroken = np.array_equal(closed[:, 0], self._last + self._step * np.arange(1, len(closed) + 1))
+            if len(closed) and unbroken and not self._needs_funding_first():
+                self._deliver(closed)
+
+    async def _stream_quotes(self, listing: Listing) -> None:
+        exchange, symbol = listing.connection.exchange, listing.symbol
+        while True:
+            if exchange.has.get("watchBidsAsks"):
+                best = (await exchange.watch_bids_asks([symbol]))[symbol]
+                self._quote(best["bid"], best["ask"], streaming=True)
+            else:
+                self._quote(*_best(await exchange.watch_order_book(symbol)), streaming=True)
+
+    async def _poll(self, listing: Listing) -> None:
+        while True:
+            try:
+                if await self._ask_what_is_due(listing):
+                    self._tape.post(self._name, problem="")
+            except Exception as error:
+                self._tape.post(self._name, problem=_worded(error))
+                await asyncio.sleep(self._config.poll_seconds)
+            await asyncio.sleep(_GLANCE_SECONDS)
+
+    async def _ask_what_is_due(self, listing: Listing) -> bool:
+        now, every = self._clock.now(), self._config.poll_seconds
+        overdue = self._last + 2 * self._step + GRACE_SECONDS
+        bars = now >= overdue and (self._bars_asked_at < overdue or now - self._bars_asked_at >= every)
+        # A bar that comes by polling is traded at a quote that is as fresh as it is.
+        if quote := now - self._quoted_at >= (1 if bars else every):
+            self._quoted_at, exchange = now, listing.connection.exchange
+            depth = 5 if exchange.id.startswith("binance") else None  # its default book is a heavy request
+            book = await listing.connection.read(lambda: exchange.fetch_order_book(listing.symbol, depth))
+            self._quote(*_best(book))
+        if bars:
+            if self._needs_funding_first():
+                await self._ask_for_funding(listing)
+            await self._ask_for_bars(listing)
+        settled = (self._last + self._step) // SHORTEST_FUNDING_SECONDS * SHORTEST_FUNDING_SECONDS
+        if now >= settled + GRACE_SECONDS and (
+            self._funding_asked_at < settled or now - self._funding_asked_at >= _FUNDING_SECONDS
+        ):
+            await self._ask_for_funding(listing)
+        return bars or quote
+
+    async def _ask_for_bars(self, listing: Listing) -> None:
+        self._bars_asked_at, step = self._clock.now(), self._step
+        # The time is read first: a bar that was forming when its page was sent must not pass for closed.
+        span = Span(self._last + step, closed_before(await listing.connection.now(self._clock), step))
+        if span.start >= span.end:
+            self._bars_asked_at -= (
+                self._config.poll_seconds - 1
+            )  # our clock is ahead, so it is due any moment
+        async for rows, _ in missing_pages(listing.bars, _NO_TIMES, span, step, listing.page_size, step):
+            self._deliver(rows)
+
+    async def _ask_for_funding(self, listing: Listing) -> None:
+        self._funding_asked_at, hour = self._clock.now(), SHORTEST_FUNDING_SECONDS
+        exchange = listing.connection.exchange
+        if listing.instrument is not Instrument.PERPETUAL or not exchange.has.get("fetchFundingRateHistory"):
+            return
+        span = Span(self._funded_until + hour // 2, int(self._clock.now()) + 1)
+        async for rows, _ in missing_pages(
+            listing.funding, _NO_TIMES, span, hour, listing.funding_page_size, hour
+        ):
+            if len(rows):
+                self._funded_until = int(rows[-1, 0])
+                self._tape.post(self._name, News(funding=rows), funding_rate=float(rows[-1, 1]))
+
+    def _needs_funding_first(self) -> bool:
+        """A rule that reads funding sees, in its backtest, a settlement that falls on the bar's close."""
+        on_the_hour = (self._last + 2 * self._step) % SHORTEST_FUNDING_SECONDS == 0
+        return self.watch.reads_funding and on_the_hour
+
+    def _deliver(self, rows: Floats) -> None:
+        rows = rows[(rows[:, 0] > self._last) & possible_rows(as_bars(rows))]
+        if len(rows):
+            self._last = int(rows[-1, 0])
+            self._tape.post(self._name, News(rows), closed_at=self._last + self._step)
+
+    def _quote(self, bid: float | None, ask: float | None, **changes: bool) -> None:
+        if bid and ask and 0 < bid <= ask < math.inf:
+            self._quoted_at = self._clock.now()
+            self._tape.post(self._name, None, bid=bid, ask=ask, quoted_at=self._quoted_at, **changes)
+
+
+def _best(book: dict[str, list[list[float]]]) -> tuple[float | None, float | None]:
+    return (book["bids"][0][0], book["asks"][0][0]) if book["bids"] and book["asks"] else (None, None)
+
+
+def _worded(error: Exception) -> str:
+    return str(error) if isinstance(error, ForvenError) else f"The feed failed ({error!r:.120})."

@@ -1,0 +1,102 @@
+"""What to tell a gateway and what to tell its agents, so that the two agree. It reads state and keeps none."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from daemon.floor.gateway.book import Book, Ledger, side
+from daemon.floor.gateway.instrument import exact
+from daemon.floor.gateway.records import HOUSE, ZERO, Target
+from daemon.floor.records import Price
+from daemon.floor.watchlist import Watchlist
+from forven_core.config.floor import FloorConfig
+from forven_core.promotion.venues import misfit
+from swarm.records import AgentInfo, Position
+from swarm.steps import Trim
+
+_ROUNDING = Decimal("1e-9")
+# A long with no stop of its own reports the price that would ruin it. That is near zero, where no order can rest.
+_LOWEST_STOP = 0.1
+
+
+class Plan:
+    """`targets` holds only what the gateway has not been told, since restating an entry would renew it."""
+
+    def __init__(
+        self,
+        account: str,
+        config: FloorConfig,
+        watchlist: Watchlist,
+        books: Mapping[str, Book],
+        prices: Mapping[str, Price],
+        now: float,
+    ) -> None:
+        self._account, self._config, self._watchlist, self._books = account, config, watchlist, books
+        self._quotes = {name: each.quote(now, config.stale_seconds) for name, each in prices.items()}
+        self._mids = {
+            watch.source.symbol: sum(quote) / 2
+            for name, watch in watchlist.markets.items()
+            if (quote := self._quotes.get(name)) and not misfit(watch.source, config.account(account))
+        }
+        self.targets: list[Target] = []
+        self.trims: list[Trim] = []
+        self.entries: dict[tuple[str, str], Trim] = {}  # by agent and symbol, what undoes each entry
+        self._kept: set[tuple[str, str]] = set()
+        for agent in watchlist.agents:
+            # Until its first live step, what it holds is still a shadow position.
+            if watchlist.venues.get(agent.id) == account and agent.summary.chapter == agent.chapter:
+                for position in agent.summary.positions:
+                    self._hold(agent, position)
+        for symbol, book in books.items():
+            for name, ledger in book.ledgers.items():
+                if name != HOUSE and (name, symbol) not in self._kept and ledger.stated != 0:
+                    price = self._mids.get(symbol, book.price)
+                    self.targets.append(Target(name, ledger.strategy_id, symbol, 0, None, price))
+
+    def _hold(self, agent: AgentInfo, position: Position) -> None:
+        watch = self._watchlist.markets.get(position.market)
+        if watch is None or misfit(watch.source, self._config.account(self._account)):
+            self._undo(agent, position, 0, None, "Its market is no longer fed from this venue.")
+            return
+        symbol = watch.source.symbol
+        book = self._books.get(symbol)
+        ledger = book.ledgers.get(agent.id, Ledger()) if book else Ledger()
+        wanted = exact(position.quantity)
+        stop = exact(position.stop) if (position.stop or 0) > _LOWEST_STOP * position.entry_price else None
+        held = ledger.position if side(ledger.position) == side(wanted) else ZERO
+        if abs(wanted - held) <= _ROUNDING * abs(wanted):
+            wanted = held
+        if book and ledger.closed_by and ledger.closed_side == side(wanted):
+            price = float(book.venue_price or book.price)
+            self._undo(agent, position, 0, price, f"The gateway closed it ({ledger.closed_by}).")
+            self._kept.add((agent.id, symbol))  # zero is stated once the agent knows
+            return
+        if ledger.refusal and abs(wanted) > abs(held):
+            self._undo(agent, position, float(held), position.entry_price, ledger.refusal)
+            self._kept.add((agent.id, symbol))
+            return
+        if not held and wanted != ledger.stated:
+            if reason := self._too_late(position):
+                self._undo(agent, position, 0, position.entry_price, reason)
+                return
+            self.entries[agent.id, symbol] = _trim(agent, position, 0, position.entry_price, "")
+        self._kept.add((agent.id, symbol))
+        if (wanted, stop) != (ledger.stated, ledger.stops.get(side(wanted))):
+            price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
+            self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
+
+    def _too_late(self, position: Position) -> str:
+        """As after a restart between an agent's decision and its order."""
+        if not (quote := self._quotes.get(position.market)):
+            return "Its price is stale."
+        price = quote[position.quantity > 0]
+        if abs(price / position.entry_price - 1) > self._config.entry_slippage_bps / 10_000:
+            return f"The price moved from {position.entry_price:g} to {price:g} before it could be sent."
+        return ""
+
+    def _undo(self, agent: AgentInfo, position: Position, kept: float, price: float | None, why: str) -> None:
+        price = price or abs(position.value / position.quantity)
+        self.trims.append(_trim(agent, position, kept, price, why))
+
+
+def _trim(agent: AgentInfo, position: Position, kept: float, price: float, reason: str) -> Trim:
+    return Trim(agent.id, position.market, position.quantity, kept, price, reason)

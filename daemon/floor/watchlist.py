@@ -1,0 +1,78 @@
+"""Who trades what: the living agents, the markets that must be fed for them, and their live grants."""
+
+from typing import NamedTuple
+
+from forven_core.config.floor import FloorConfig, Source
+from forven_core.exchanges.sources import sources
+from forven_core.store import Grant, Stage, Store
+from forven_core.strategies.language import Strategy, parse
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+
+
+class Watch(NamedTuple):
+    source: Source
+    waits_for: frozenset[str]  # the fed markets that its agents read, and those that they wait for in turn
+    reads_funding: bool
+
+
+class Watchlist(NamedTuple):
+    agents: list[AgentInfo]
+    markets: dict[str, Watch]
+    venues: dict[str, str]  # of each live agent
+
+    @property
+    def live_markets(self) -> set[str]:
+        return {name for agent in self.agents if agent.id in self.venues for name in agent.markets}
+
+
+class Lookout:
+    """Reads the watchlist. A strategy's rule and its grant never change, so each is read once."""
+
+    def __init__(self, store: Store, config: FloorConfig) -> None:
+        self._store, self._config = store, config
+        self._rules: dict[str, Strategy] = {}
+        self._grants: dict[str, Grant | None] = {}
+
+    def read(self) -> Watchlist:
+        with self._store.database.snapshot():
+            agents, followed = Roster(self._store).agents(), sources(self._store, self._config)
+            sql = "SELECT id FROM strategies WHERE stage = ?"
+            live = {row[0] for row in self._store.database.rows(sql, Stage.LIVE_GRADUATED)}
+            grants = {
+                agent.id: self._grant(agent.strategy_id)
+                for agent in agents
+                if agent.stage is Stage.LIVE_GRADUATED and agent.strategy_id and agent.strategy_id in live
+            }
+        reads: dict[str, set[str]] = {}
+        funded = set()
+        for agent in agents:
+            if agent.strategy_id is None:
+                continue
+            rule = self._rule(agent.strategy_id)
+            others = followed.keys() & rule.others
+            for name in others:
+                reads.setdefault(name, set())
+            for name in followed.keys() & agent.markets:
+                reads.setdefault(name, set()).update(others)
+                if any(each.kind == "funding" for each in rule.inputs):
+                    funded.add(name)
+        markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
+        return Watchlist(agents, markets, {name: grant.venue for name, grant in grants.items() if grant})
+
+    def _rule(self, strategy_id: str) -> Strategy:
+        if strategy_id not in self._rules:
+            self._rules[strategy_id] = parse(self._store.strategies.get(strategy_id).source)
+        return self._rules[strategy_id]
+
+    def _grant(self, strategy_id: str) -> Grant | None:
+        if strategy_id not in self._grants:
+            self._grants[strategy_id] = self._store.approvals.live_grant(strategy_id)
+        return self._grants[strategy_id]
+
+
+def _reached(market: str, reads: dict[str, set[str]]) -> frozenset[str]:
+    found = set(reads[market])
+    while more := {other for name in found for other in reads[name]} - found:
+        found |= more
+    return frozenset(found - {market})

@@ -1,0 +1,47 @@
+"""The process daemon as an actor. Ray restarts it if it dies, and it carries on from the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import ray
+
+from forven_actors.cluster import ON_HEAD, fetch
+from forven_actors.floor.gateways import RemoteGateway
+from forven_actors.swarming.actors import COORDINATOR, RESTARTING, Plain
+from forven_core.config.floor import FloorConfig
+from forven_core.store import Store
+
+_STOP_SECONDS = 60
+
+
+@ray.remote(**RESTARTING, resources=ON_HEAD)
+class FloorActor:
+    def __init__(self, namespace: str, home: Path, config: FloorConfig) -> None:
+        from daemon.floor.process import ProcessDaemon
+
+        coordinator = cast(Any, Plain(ray.get_actor(COORDINATOR, namespace)))
+        gateway = cast(Any, partial(RemoteGateway, home))
+        self._daemon = ProcessDaemon(Store(home), config, coordinator, gateway)
+        self._daemon.start()
+
+    def ready(self) -> None:
+        """Answers once the daemon has started."""
+
+    def stop(self) -> None:
+        self._daemon.stop()
+
+
+@contextmanager
+def running_floor(namespace: str, home: Path, config: FloorConfig) -> Iterator[None]:
+    actor = cast(Any, FloorActor).remote(namespace, home, config)
+    try:
+        fetch(actor.ready.remote())
+        yield
+    finally:
+        if ray.is_initialized():
+            with suppress(ray.exceptions.RayError):  # one that is frozen must be ended all the same
+                ray.get(actor.stop.remote(), timeout=_STOP_SECONDS)
+            ray.kill(actor)

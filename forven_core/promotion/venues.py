@@ -1,0 +1,49 @@
+"""Whether a venue could really trade a strategy as it was tested."""
+
+from forven_core.config.floor import AccountConfig, FloorConfig, Source
+from forven_core.errors import NotFoundError
+from forven_core.exchanges.sources import sources
+from forven_core.store import Store, StrategyRecord
+
+
+def misfit(source: Source, account: AccountConfig) -> str | None:
+    """Why the account cannot trade what this source feeds."""
+    suffix = f"/{account.currency}" + ("" if account.instruments == "spot" else f":{account.currency}")
+    if source.exchange == account.exchange and source.symbol.endswith(suffix):
+        return None
+    return f"follows {source.symbol} on {source.exchange}, not a {suffix} market on {account.exchange}"
+
+
+def unexecutable(store: Store, strategy: StrategyRecord, config: FloorConfig, venue: str | None) -> list[str]:
+    """A sentence for each obstacle. With no `venue`, only those that hold on any."""
+    from forven_core.strategies.language import parse
+
+    rule, faults = parse(strategy.source), []
+    if rule.rests_quotes:
+        faults.append("It rests quotes, and a gateway only trades toward a position, so it cannot go live.")
+    if rule.hedge:
+        faults.append("It has a hedge, and one leg could fill without the other, so it cannot go live.")
+    if venue is None:
+        return faults
+    try:
+        account = config.account(venue)
+    except NotFoundError as error:
+        return [*faults, f"The venue is unknown. {error}"]
+    followed = sources(store, config)
+    for name in dict.fromkeys([*strategy.markets, *rule.others]):
+        if name not in followed:
+            faults.append(
+                f"Nothing feeds the market {name}. Fetch it with `forven data fetch`, or set floor.feeds."
+            )
+        elif name in strategy.markets and (reason := misfit(followed[name], account)):
+            faults.append(f"The market {name} {reason}. Choose another venue, or set floor.feeds.")
+    symbols = [followed[name].symbol for name in strategy.markets if name in followed]
+    if len(set(symbols)) < len(symbols):
+        faults.append("Two of its markets follow one symbol, in which an agent can hold only one position.")
+    if account.instruments == "spot" and _shorts(rule.text):
+        faults.append(f"It sells short, which {venue} cannot. Choose an account that trades perpetuals.")
+    return faults
+
+
+def _shorts(text: str) -> bool:
+    return any(line.startswith("short_entry = ") for line in text.splitlines())
