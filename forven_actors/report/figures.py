@@ -47,7 +47,7 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
     )
     if backtest.timestamp[-1] >= sealed_from:
         begin, end = _dates(np.array([sealed_from, backtest.timestamp[-1]]))
-        layout |= _sealed(begin, end, "Sealed: never seen by the search")
+        layout |= _sealed(begin, end, "Sealed")
     return {"data": traces, "layout": layout}
 
 

@@ -29,7 +29,7 @@ def deepdive(id: str, visit: Visiting, thread: str | None = None) -> Response:
         change=chat.edits.diff(shown.id) if shown else "",
         cap=chat.cost_cap(),
         archived=[each for each in threads if each.archived_at is not None],
-        no_model=_why_no_model(visit),
+        no_model=visit.redact(_why_no_model(visit)),
     )
 
 
@@ -37,5 +37,5 @@ def _why_no_model(visit: Visit) -> str:
     try:
         _ = visit.backend.deepdive.model
     except ForvenError as error:
-        return visit.redact(str(error))
+        return str(error)
     return ""

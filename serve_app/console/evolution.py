@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Response
 
-from forven_actors.hosting.records import Job, JobState
+from forven_actors.hosting.records import JobState
 from forven_actors.results import ArchiveCell, Member, SearchResult
 from serve_app.console.pages import Visiting, page_router
 
@@ -24,25 +24,22 @@ def evolution(visit: Visiting, job: str | None = None, offset: int = 0) -> Respo
     if not (job or live) and jobs:
         job = jobs[0].id
     shown = host.job(job) if job else None
+    live = shown.live if shown else live
     result = (shown.result if shown else None) or {}
     return visit.page(
         "evolution.html",
         jobs=visit.redact(jobs),
         pages=(offset, _JOBS, host.job_count() if jobs else 0),
-        job=shown and _redacted(visit, shown),
-        live=shown.live if shown else live,
+        job=shown and visit.redact(shown.model_copy(update={"live": None, "result": None})),
+        live=live,
         result=result,
-        search=_search(result) if "front" in result else shown.live if shown else live,
+        search=_search(result) if "front" in result else live,
         report=Path(result["report"]).name if result.get("report") else None,
     )
-
-
-def _redacted(visit: Visiting, job: Job) -> Job:
-    return visit.redact(job.model_copy(update={"live": None, "result": None}))
 
 
 def _search(result: dict[str, Any]) -> SearchResult:
     """For its charts. JSON has null for a figure that was not finite, so it is not validated."""
     front = [Member(**each) for each in result["front"] if None not in (each | {"complexity": 0}).values()]
     archive = [ArchiveCell(**each) for each in result["archive"] if each["skill_sharpe"] is not None]
-    return SearchResult.model_construct(**result | {"front": front, "archive": archive})
+    return SearchResult.model_construct(**result).model_copy(update={"front": front, "archive": archive})

@@ -10,12 +10,16 @@ import httpx
 import pytest
 from console_rig import RULE, judge, queued_for_live, stored
 
-from daemon.floor.records import Price, Snapshot
+from daemon.floor.gateway.journal import AccountState, Journal
+from daemon.floor.records import Liquidation, Price, Risk, Snapshot
+from daemon.research.crucibles import Crucibles, Idea, Origin, Status
 from forven_actors.backtesting import backtest
 from forven_actors.swarming.spawning import spawn
 from forven_core.clock import iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.store import NewStrategy
+from swarm import memory
+from swarm.criticality import Holding
 
 DAY, BAR = 86_400, 4 * 3600
 PAGES = ("/", "/markets", "/evolution", "/pipeline", "/crucibles", "/approvals", "/swarm")
@@ -107,6 +111,30 @@ def test_equity_keeps_the_profit_of_agents_that_have_stopped(client, store, mark
     assert figures(response)[0]["data"][0]["y"] == [100_000, 100_010, 100_025, 99_984.75]
     for words in ("includes generated prices", "includes uncertified agents", "REAL is stale"):
         assert words in response.text
+
+
+def test_real_accounts_trips_and_a_proposed_crucible_are_shown(client, store, markets):
+    config = HiveConfig()
+    account = config.floor.account("hyperliquid")
+    Journal(store, "hyperliquid", account).save_state(AccountState(account))
+    near = {"BTC/USDC:USDC": Liquidation(band="critical", distance=0.02)}
+    Risk(equity=12_345.6, drawdown=0.071, liquidation=near).write(store, "hyperliquid")
+    with memory.changing_kill_chain(store, config) as chain:
+        for pnl in (0, -16_000):
+            chain.check({"momentum-1": Holding("REAL", 50_000, pnl)}, 100_000, DAY + 0.5)
+    crucible, _ = Crucibles(store).add(
+        Idea(claim="Dips revert."), Origin.HARVEST, "notes.md", refined=False, status=Status.PROPOSED
+    )
+    store.approvals.request("crucible", crucible.id, "From a note.")
+    for path, sayings in {
+        "/": ["12,345.60", "7.1%", ">critical<", "The kill chain has tripped"],
+        "/swarm": ["Portfolio drawdown is 16.0%", "Shrink all", "Reset the kill chain"],
+        "/approvals": ["Dips revert."],
+        "/approvals?status=all": ["From a note."],
+        f"/crucibles/{crucible.id}": ["Review its approval", "notes.md"],
+    }.items():
+        text = client.get(path).text
+        assert [each for each in sayings if each not in text] == [], path
 
 
 def test_every_control_calls_a_route_that_the_api_has(client, store, markets):

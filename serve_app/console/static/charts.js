@@ -1,6 +1,7 @@
 // Draws each `data-figure`. plotly.js is large, so only a page with a chart loads it.
 
 const drawn = new WeakMap();
+const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom"; // a finger on a chart must still scroll
 let plotly;
 
 function loadPlotly() {
@@ -25,6 +26,6 @@ export async function drawCharts() {
     // Plotly sets classes on its element, so it gets one of its own that a refresh leaves alone.
     const canvas = chart.firstElementChild ?? chart.appendChild(document.createElement("div"));
     // A constant `uirevision` keeps the reader's zoom when new data arrives.
-    Plotly.react(canvas, data, { ...layout, uirevision: 1 }, { responsive: true, displayModeBar: false });
+    Plotly.react(canvas, data, { ...layout, uirevision: 1, dragmode }, { responsive: true, displayModeBar: false });
   }
 }
