@@ -58,6 +58,8 @@ class AgentPage(Model):
 
 class AgentTrade(BacktestTrade):
     market: str
+    pnl: float = Field(description="In money.")
+    chapter: str = Field(description="The agent's stage when it closed, or uncertified.")
 
 
 class TradePage(Model):

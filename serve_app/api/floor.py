@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import APIRouter
@@ -36,10 +37,10 @@ def get_risk(hive: Hive) -> FloorStatus:
 @router.post("/halt")
 async def halt(hive: Hive, body: Stop | None = None) -> halting.Halting:
     """The halt is in force when this answers. Closing positions at a slow venue goes on afterwards."""
-    reason = (body or Stop()).reason
+    reason, deadline = (body or Stop()).reason, time.monotonic() + _PATIENCE_SECONDS
     latched = await hive.act(Lane.HALT, lambda store: store.control.halt(reason, _SOURCE))
     closing = asyncio.wrap_future(_flattening.submit(_flatten, hive, reason))
-    await asyncio.wait([closing], timeout=_PATIENCE_SECONDS)
+    await asyncio.wait([closing], timeout=deadline - time.monotonic())
     finished = closing.result() if closing.done() else None
     return hive.redact(finished or halting.Halting(halt=latched, flat=False, remaining=[_UNDER_WAY]))
 
