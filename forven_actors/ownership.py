@@ -13,13 +13,13 @@ import filelock
 from forven_actors.cluster import Address
 from forven_core.errors import ForvenError
 
-_ADDRESS = "hive.address"
+_ADDRESS, _OWNER = "hive.address", "hive.owner"
 
 
 @contextmanager
 def owning(home: Path) -> Iterator[None]:
     """The operating system drops the lock when its process ends, however it ends."""
-    lock, owner = filelock.FileLock(home / "hive.lock", thread_local=False), home / "hive.owner"
+    lock, owner = filelock.FileLock(home / "hive.lock", thread_local=False), home / _OWNER
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:
@@ -42,6 +42,7 @@ def publish(home: Path, address: Address) -> None:
     with os.fdopen(handle, "w") as file:
         json.dump(address._asdict(), file)
     Path(draft).replace(home / _ADDRESS)
+    (home / _OWNER).write_text(f"a hosted hive (process {os.getpid()})")
 
 
 def published(home: Path) -> Address | None:

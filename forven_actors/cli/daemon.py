@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,12 +19,15 @@ from forven_actors.cli.options import (
     scope,
     settings,
 )
-from forven_actors.cli.output import Json, emit, progress
+from forven_actors.cli.output import Json, emit, errors, progress
 from forven_actors.cli.pipeline import Limit, Offset
 from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
     from daemon.research.desk import Desk
+    from daemon.research.results import JobRun, Overview
+    from forven_actors.researcher import Researcher
+    from forven_core.config import HiveConfig
 
 CrucibleId = Annotated[str, typer.Argument(metavar="ID", help="An id from `forven crucibles`.")]
 StatusName = Annotated[str | None, typer.Option(metavar="NAME", help="Only those with this status.")]
@@ -52,26 +55,26 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the research jobs on their schedule until Ctrl-C, or for some cycles."""
-    from forven_actors import HiveController
-    from forven_actors.cli.daemon_views import log_job, show_overview, show_run
-    from forven_actors.researcher import Researcher
+    from forven_actors.cli.daemon_views import show_overview, show_run
+    from forven_actors.hosting.finding import attached_hive
 
-    with HiveController(settings(config)) as hive:
-        researcher = Researcher(hive, log_job)
-        if cycles is None:
-            on_sigterm = signal.getsignal(signal.SIGTERM)
-            researcher.start()
-            with suppress(KeyboardInterrupt):
-                while True:
-                    time.sleep(1)
-                    # Ray, started by a job, puts in a handler that prints a stack. Only this thread can undo that.
-                    signal.signal(signal.SIGTERM, on_sigterm)
-            researcher.stop()
-            overview = researcher.desk.overview()
-            return emit(overview, as_json, lambda: show_overview(overview))
-        with progress() as report:
-            report("Cycles", 0, cycles, "")
-            result = researcher.run(cycles, lambda done: report("Cycles", done, cycles, ""))
+    chosen = settings(config)
+    if cycles is None:
+        if hosted := attached_hive(chosen):
+            with hosted:
+                overview = hosted.researcher.desk.overview()
+            errors.print("The hosted hive is already running these jobs on their schedule.")
+        else:
+            overview = _run_until_stopped(chosen)
+        return emit(overview, as_json, lambda: show_overview(overview))
+    with progress() as report:
+        report("Cycles", 0, cycles, "")
+        if hosted := attached_hive(chosen, report):
+            with hosted:
+                result = hosted.research_loop("cycles", cycles=cycles)
+        else:
+            with _researcher(chosen) as researcher:
+                result = researcher.run(cycles, lambda done: report("Cycles", done, cycles, ""))
     emit(result, as_json, lambda: show_run(result))
     if failed := [each.summary for each in result.jobs if each.status == "failed"]:
         raise ForvenError(failed[0])
@@ -107,12 +110,15 @@ def run_job(
     from daemon.research.jobs import check_job
 
     check_job(job)
-    from forven_actors import HiveController
     from forven_actors.cli.daemon_views import show_job
-    from forven_actors.researcher import Researcher
+    from forven_actors.hosting.finding import attached_hive
 
-    with HiveController(settings(config)) as hive:
-        result = Researcher(hive).run_job(job)
+    if hosted := attached_hive(chosen := settings(config)):
+        with hosted:
+            result = hosted.research_loop("scheduled", job=job)
+    else:
+        with _researcher(chosen) as researcher:
+            result = researcher.run_job(job)
     if result.status == "failed":
         raise ForvenError(result.summary)
     emit(result, as_json, lambda: show_job(result))
@@ -217,6 +223,32 @@ def research(crucible_id: CrucibleId, config: ConfigFile = None, as_json: Json =
     with _desk(config) as desk:
         queued = desk.research_again(crucible_id)
     emit(queued, as_json, lambda: show_queued(queued))
+
+
+def _run_until_stopped(config: "HiveConfig") -> "Overview":
+    from forven_actors.cli.daemon_views import log_job
+
+    with _researcher(config, log_job) as researcher:
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        researcher.start()
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(1)
+                # Ray, started by a job, puts in a handler that prints a stack. Only this thread can undo that.
+                signal.signal(signal.SIGTERM, on_sigterm)
+        researcher.stop()
+        return researcher.desk.overview()
+
+
+@contextmanager
+def _researcher(
+    config: "HiveConfig", heard: Callable[["JobRun"], None] = lambda run: None
+) -> Iterator["Researcher"]:
+    from forven_actors import HiveController
+    from forven_actors.researcher import Researcher
+
+    with HiveController(config) as hive:
+        yield Researcher(hive, heard)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The host as a named actor on the head node."""
 
-import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -17,6 +17,8 @@ from forven_actors.swarming.remembered import recalled
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
+
+_LAST_WORD_SECONDS = 1  # for those who follow a job to hear that it was interrupted
 
 
 # Calls may wait on the coordinator or a search, so health and jobs have threads of their own.
@@ -52,15 +54,14 @@ class HiveHost:
         return self._running().config
 
     @ray.method(concurrency_group="quick")
-    def pid(self) -> int:
-        return os.getpid()
-
-    @ray.method(concurrency_group="quick")
     def close(self) -> None:
         if isinstance(self._host, Host):
             self._stopping.set()
             self._exporter.join()
+            followed = self._host.health().jobs
             self._host.close()
+            if followed:
+                time.sleep(_LAST_WORD_SECONDS)
 
     def _running(self) -> Host:
         if isinstance(self._host, ForvenError):

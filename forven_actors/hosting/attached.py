@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from forven_actors.backtesting import resolve
 from forven_actors.controller import HiveController, read_market
@@ -125,12 +125,12 @@ class AttachedHive:
             fills = Path(fills).absolute()
         return self._call("imprint", fills, market, **options)
 
-    def run_cycles(self, cycles: int) -> Any:
-        """Of the hive's research loop."""
-        self.require_its_settings()
-        return self._job("cycles", cycles=cycles)
+    def research_loop(self, kind: Literal["cycles", "scheduled"], **arguments: Any) -> Any:
+        """Runs some `cycles` of the hive's research loop, or one scheduled `job`, so that Ctrl-C stops it."""
+        self._require_its_settings()
+        return self._job(kind, **arguments)
 
-    def require_its_settings(self, ignoring: set[str] | None = None) -> None:
+    def _require_its_settings(self, ignoring: set[str] | None = None) -> None:
         advice = "Leave that setting out, or restart the hive with it."
         require_same(self.host.config, self.config, advice, ignoring or set())
 
@@ -144,7 +144,7 @@ class AttachedHive:
     def _call(self, name: str, /, *arguments: Any, **options: Any) -> Any:
         part = name.partition(".")[0]
         if part not in _WHATEVER_THE_SETTINGS:
-            self.require_its_settings(None if part == "researcher" else _NOT_THE_SWARMS)
+            self._require_its_settings(None if part == "researcher" else _NOT_THE_SWARMS)
         return self.host.call(name, *arguments, **options)
 
     def _method_as_job(self, kind: str, /, *arguments: Any, **options: Any) -> Any:

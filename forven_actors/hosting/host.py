@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 TICK_SECONDS = 15
 LIVE_SECONDS = 2
 SEARCHES = ("evolve", "dream", "research", "audit", "calibrate", "cycles")
-KINDS = (*SEARCHES, "gauntlet", "replay", "fetch")
+KINDS = (*SEARCHES, "gauntlet", "replay", "fetch", "scheduled")
 DAEMONS = ("researcher", "floor", "coordinator")
 _PARTS = ("coordinator", "pheromone", "knowledge", "researcher", "researcher.desk")
 _STORE_READS = (
@@ -106,7 +106,7 @@ class Host:
             hint = did_you_mean(kind[:100], KINDS) or f" Choose from {', '.join(KINDS)}."
             raise NotFoundError(f"There is no kind of job {kind[:100]!r}.{hint}")
         settings = chosen(settings)
-        if settings and kind in ("cycles", "fetch"):
+        if settings and kind in ("cycles", "scheduled", "fetch"):
             raise ForvenError(f"A {kind} job takes no settings. Leave them out.")
         for name, model in (("scope", Scope), ("plan", CalibrationPlan)):
             if isinstance(arguments.get(name), dict):
@@ -163,6 +163,8 @@ class Host:
             from forven_core.exchanges.fetch import fetch_market
 
             return partial(fetch_market, self.store, progress=self._jobs.report)
+        if kind == "scheduled":
+            return lambda job: self.researcher.run_job(job)
         if kind == "cycles":
             return lambda cycles=1: self.researcher.run(
                 cycles, lambda done: self._jobs.report("Cycles", done, cycles, "")
