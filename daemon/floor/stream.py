@@ -42,6 +42,7 @@ class Stream:
         self._last = int(stored.bars.timestamp[-1])
         self._funded_until = int(stored.funding.time[-1]) if stored.funding else self._last
         self._quoted_at = self._bars_asked_at = self._funding_asked_at = -math.inf
+        self._quotes = 0
 
     async def run(self) -> None:
         while True:
@@ -118,10 +119,7 @@ class Stream:
         bars = now >= overdue and (self._bars_asked_at < overdue or now - self._bars_asked_at >= every)
         # A bar that comes by polling is traded at a quote that is as fresh as it is.
         if quote := now - self._quoted_at >= (1 if bars else every):
-            self._quoted_at, exchange = now, listing.connection.exchange
-            depth = 5 if exchange.id.startswith("binance") else None  # its default book is a heavy request
-            book = await listing.connection.read(lambda: exchange.fetch_order_book(listing.symbol, depth))
-            self._quote(*_best(book))
+            await self._ask_for_quote(listing)
         if bars:
             if self._needs_funding_first():
                 await self._ask_for_funding(listing)
@@ -132,6 +130,13 @@ class Stream:
         ):
             await self._ask_for_funding(listing)
         return bars or quote
+
+    async def _ask_for_quote(self, listing: Listing) -> None:
+        self._quoted_at, exchange, quotes = self._clock.now(), listing.connection.exchange, self._quotes
+        depth = 5 if exchange.id.startswith("binance") else None  # its default book is a heavy request
+        book = await listing.connection.read(lambda: exchange.fetch_order_book(listing.symbol, depth))
+        if self._quotes == quotes:  # one that was streamed meanwhile is newer
+            self._quote(*_best(book), streaming=False)
 
     async def _ask_for_bars(self, listing: Listing) -> None:
         self._bars_asked_at, step = self._clock.now(), self._step
@@ -168,10 +173,12 @@ class Stream:
             self._last = int(rows[-1, 0])
             self._tape.post(self._name, News(rows), closed_at=self._last + self._step)
 
-    def _quote(self, bid: float | None, ask: float | None, **changes: bool) -> None:
+    def _quote(self, bid: float | None, ask: float | None, streaming: bool) -> None:
         if bid and ask and 0 < bid <= ask < math.inf:
-            self._quoted_at = self._clock.now()
-            self._tape.post(self._name, None, bid=bid, ask=ask, quoted_at=self._quoted_at, **changes)
+            self._quoted_at, self._quotes = self._clock.now(), self._quotes + 1
+            self._tape.post(
+                self._name, None, bid=bid, ask=ask, quoted_at=self._quoted_at, streaming=streaming
+            )
 
 
 def _best(book: dict[str, list[list[float]]]) -> tuple[float | None, float | None]:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +20,13 @@ PATIENCE_SECONDS = 120
 
 def test_it_trades_survives_deaths_keeps_its_keys_and_can_be_halted_when_down(new_home):
     wanted = BUY
-    with RealTimeRig(new_home(), 1, lambda _: wanted) as rig:
+
+    def volume(stamp):
+        """An entry that is missed is sat out, so its trade is ended and the signal given again."""
+        return SELL if stamp % 4 == 0 and not rig.books.coins("BTC") else wanted
+
+    rig = RealTimeRig(new_home(), 1, volume)
+    with rig:
         environment = os.environ | rig.environment
 
         def forven(*arguments, env=environment):
@@ -29,7 +36,8 @@ def test_it_trades_survives_deaths_keeps_its_keys_and_can_be_halted_when_down(ne
         def holds(long):
             def settled():
                 assert floor.poll() is None
-                return bool(rig.books.coins("BTC")) == bool(rig.books.stops("BTC")) == long
+                quiet = rig.books.trades and time.time() - rig.books.trades[-1].at > 3
+                return quiet and bool(rig.books.coins("BTC")) == bool(rig.books.stops("BTC")) == long
 
             until(settled, PATIENCE_SECONDS)
 
