@@ -55,8 +55,12 @@ def test_agents_are_spawned_trade_and_retire(cluster, client, finish, store, mar
     assert client.get(f"/api/parity/{agent['id']}").json()["forward_trades"] == trades["total"]
     assert len(client.get("/api/field").json()["markets"]["BTC"]) == 9
     assert client.post("/api/swarm/reset", json={"confirm": True}).json() == {"cleared": []}
-    assert client.post(f"{path}/retire", json={"reason": "Enough."}).json()["reason"] == "Enough."
-    assert [client.get("/api/agents", params={"retired": each}).json()["total"] for each in (0, 1)] == [0, 1]
+    # The first may have been culled by now, since it trades noise.
+    clone = client.post("/api/agents", json={"strategy": agent["id"]}).json()
+    retired = client.post(f"/api/agents/{clone['id']}/retire", json={"reason": "Enough."}).json()
+    assert (retired.get("reason"), retired.get("parent_id")) == ("Enough.", agent["id"]), retired
+    living, everyone = (client.get("/api/agents", params={"retired": each}).json() for each in (0, 1))
+    assert retired in everyone["agents"] and retired not in living["agents"]
 
     founders, span = [{"strategy": "momentum", "markets": ["BTC"]}], {"start": int(stamps[1000])}
     replayed = finish(
