@@ -13,7 +13,7 @@ from forven_core.errors import ForvenError, NotFoundError, StrategyError
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
-from forven_core.strategies.loading import open_markets, whole_markets
+from forven_core.strategies.loading import earliest_seal, open_markets, traded, whole_markets
 from forven_core.strategies.result import Backtest
 
 _FIGURES = (
@@ -116,7 +116,7 @@ def backtest(
         if unseal:
             record = register(workspace, rule, [market], costs, record)
             look = workspace.looks.take([market], record.id, bars.fingerprint(), "backtest").number
-        sealed_from = workspace.markets.info(market).sealed_from
+        sealed_from = earliest_seal(workspace, traded([market], rule.hedge))
         return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
 
 

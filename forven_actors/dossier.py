@@ -32,9 +32,8 @@ class Dossier(Model):
 
 
 def dossier(store: Store, strategy_id: str) -> Dossier:
-    """A verdict reached on sealed bars is shown in preference to any later one from open bars alone."""
-    record, history = store.strategies.get(strategy_id), store.evidence.history(strategy_id)
-    evidence = max(reversed(history), key=lambda each: each.look is not None, default=None)
+    """With its newest verdict, which is the one that promotion goes by."""
+    record, evidence = store.strategies.get(strategy_id), store.evidence.latest(strategy_id)
     unjudged = {
         "verdict": Verdict.INCONCLUSIVE,
         "reason": f"It has not been judged. Run `forven gauntlet {record.id}`.",
