@@ -28,7 +28,7 @@ class Deepdive:
     def __init__(self, store: Store, config: HiveConfig, environment: Mapping[str, str] = os.environ) -> None:
         self._store, self._config, self._environment = store, config, environment
         self.threads = Threads(store)
-        self.edits = Edits(store, self.threads)
+        self.edits = Edits(store, self.threads, config.research.hindsight_until)
 
     @cached_property
     def model(self) -> "LanguageModel":

@@ -27,8 +27,9 @@ class Edit(Model):
 
 
 class Edits:
-    def __init__(self, store: Store, threads: Threads) -> None:
+    def __init__(self, store: Store, threads: Threads, hindsight_until: int) -> None:
         self._store, self._database, self._threads = store, store.database, threads
+        self._hindsight_until = hindsight_until
 
     def current(self, thread_id: str) -> StrategyRecord:
         return self._store.strategies.get(self._threads.get(thread_id).current_id)
@@ -44,8 +45,7 @@ class Edits:
 
     def diff(self, thread_id: str) -> str:
         """From the strategy that the thread was opened on to its current version."""
-        original = self._store.strategies.get(self._threads.get(thread_id).strategy_id)
-        return _diff(original, self.current(thread_id))
+        return _diff(self._original(thread_id), self.current(thread_id))
 
     def apply(self, thread_id: str, kind: Kind, strategy: "Strategy", seen_until: int) -> Edit | None:
         """None if it is the current version already."""
@@ -56,6 +56,8 @@ class Edits:
             # Going back to an earlier version must not make it a child of its own descendant.
             earlier = self._earlier(thread_id, current)
             target = next((each for each in earlier if each.version == strategy.version), None)
+            # The model has read the original, even if the thread has since gone back to an ancestor of it.
+            seen_until = max(seen_until, self._hindsight_until, self._original(thread_id).seen_until or 0)
             target = target or self._store.strategies.add(
                 strategy.source,
                 strategy.version,
@@ -83,6 +85,9 @@ class Edits:
                 return self._move(thread_id, "undo", self.current(thread_id), target)
         finally:
             lock.release()
+
+    def _original(self, thread_id: str) -> StrategyRecord:
+        return self._store.strategies.get(self._threads.get(thread_id).strategy_id)
 
     def _earlier(self, thread_id: str, current: StrategyRecord) -> Iterator[StrategyRecord]:
         """The versions that the thread has held, and its ancestors on the same markets and costs."""

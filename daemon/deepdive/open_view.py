@@ -11,7 +11,7 @@ from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import Strategy, parse
-from forven_core.strategies.loading import earliest_seal, open_markets
+from forven_core.strategies.loading import earliest_seal, open_markets, traded
 from gauntlet.history import History
 
 IN_SAMPLE_SHARE = 0.7
@@ -34,7 +34,8 @@ def open_evidence(store: Store, record: StrategyRecord) -> dict[str, Any] | None
     if evidence is None:
         return None
     # A seal can move back, over bars that were open when the checks read them.
-    overtaken = (record.seen_until or 0) >= earliest_seal(store, record.markets)
+    seal = earliest_seal(store, traded(record.markets, parse(record.source).hedge))
+    overtaken = (record.seen_until or 0) >= seal
     checks = [
         {"name": check.name, "passed": check.passed if check.decided else None, "reason": check.reason}
         for check in evidence.checks
@@ -45,7 +46,7 @@ def open_evidence(store: Store, record: StrategyRecord) -> dict[str, Any] | None
 
 def open_history(store: Store, record: StrategyRecord, strategy: Strategy) -> History:
     """The record's markets, with what `strategy` reads. Like a search, this fixes their seals."""
-    store.markets.fix_seal(record.markets)
+    store.markets.fix_seal(traded(record.markets, strategy.hedge))
     return History(open_markets(store, record.markets, strategy), record.costs)
 
 

@@ -4,10 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from daemon.models.errors import NoModelError
-from forven_core.config.models import ModelsConfig
+from forven_core.config.models import ModelsConfig, is_web_address
 from forven_core.errors import did_you_mean
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint
             "Write openai:NAME or anthropic:NAME; for a local server, openai:NAME with FORVEN_LLM_BASE_URL."
         )
     base_url = environment.get("FORVEN_LLM_BASE_URL", "").strip() or None
-    if base_url and not _is_web_address(base_url):
+    if base_url and not is_web_address(base_url):
         raise NoModelError(
             f"FORVEN_LLM_BASE_URL is {base_url[:100]!r}. Give an address such as http://127.0.0.1:8080/v1."
         )
@@ -72,16 +71,3 @@ def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint
     if not key and not base_url:
         raise NoModelError(f"{label} needs a key. Set {variable}, or FORVEN_LLM_BASE_URL for a local server.")
     return Endpoint(provider, name, base_url, key)
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return (
-            text.isprintable()
-            and parts.scheme in ("http", "https")
-            and bool(parts.hostname)
-            and parts.port != 0
-        )
-    except ValueError:
-        return False

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from daemon.research.crucibles import Origin, Status, plain
+from daemon.research.crucibles import Crucible, Origin, Status, plain
 from daemon.research.decisions import Action
 from daemon.research.entrants import Entrant, State
 from daemon.research.notebook import Notebook
@@ -95,8 +95,10 @@ class Brain:
             notebook.tasks.finish(task, result)
 
     def _refine(self, task: Task) -> None:
-        notebook = self._notebook
-        idea = self._researcher.refine(task, notebook.crucibles.get(task.subject))
+        notebook, crucible = self._notebook, self._notebook.crucibles.get(task.subject)
+        if self._held(task, crucible):
+            return
+        idea = self._researcher.refine(task, crucible)
         with notebook.transaction():
             crucible = notebook.crucibles.refine(task.subject, idea)
             indicators = ", ".join(crucible.scope.thesis.indicators) or "every indicator"
@@ -106,11 +108,7 @@ class Brain:
 
     def _develop(self, task: Task) -> None:
         notebook, crucible = self._notebook, self._notebook.crucibles.get(task.subject)
-        if lacking := self._preflight.lack(crucible.markets):
-            with notebook.transaction():
-                notebook.crucibles.move(crucible.id, Status.HELD, lacking, notebook.hold_stamp())
-                notebook.decisions.settle(Action.DEVELOP, crucible.id, "held")
-                notebook.tasks.finish(task, lacking)
+        if self._held(task, crucible):
             return
         finalist = self._developer.develop(task, crucible)
         with notebook.transaction():
@@ -154,6 +152,16 @@ class Brain:
                 notebook.store.strategies.move(strategy.id, Stage.ARCHIVED, reason)
                 notebook.decisions.record(Action.RETIRE, strategy.id, reason, "archived")
             notebook.tasks.finish(task, reason or "Its record is within what luck explains.")
+
+    def _held(self, task: Task, crucible: Crucible) -> bool:
+        """If its data is lacking, holds the crucible and closes the task."""
+        notebook = self._notebook
+        if lacking := self._preflight.lack_of(crucible):
+            with notebook.transaction():
+                notebook.crucibles.move(crucible.id, Status.HELD, lacking, notebook.hold_stamp())
+                notebook.decisions.settle(Action.DEVELOP, crucible.id, "held")
+                notebook.tasks.finish(task, lacking)
+        return bool(lacking)
 
     def _give_up(self, task: Task, cause: str) -> None:
         notebook = self._notebook

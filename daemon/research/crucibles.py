@@ -106,7 +106,7 @@ class Crucibles:
             return self.get(id)
 
     def move(self, id: str, status: Status, note: str = "", stamp: str = "") -> None:
-        """`stamp` is the state of the data that a hold was made on."""
+        """`stamp` is the state of the data that a hold was made on, or the seal at which it was parked."""
         with self._database.transaction():
             before = self.get(id)
             sql = "UPDATE crucibles SET status = ?, note = ?, stamp = ? WHERE id = ?"
@@ -142,6 +142,19 @@ class Crucibles:
     def held_before(self, stamp: str) -> builtins.list[Crucible]:
         sql = "SELECT * FROM crucibles WHERE status = ? AND stamp != ? ORDER BY rowid"
         return [_crucible(row) for row in self._database.rows(sql, Status.HELD, stamp)]
+
+    def parked_before(self, market: str, seal: int) -> builtins.list[Crucible]:
+        sql = (
+            "SELECT crucibles.* FROM crucibles, json_each(idea, '$.markets') AS market "
+            "WHERE status = ? AND market.value = ? AND CAST(stamp AS INTEGER) < ? ORDER BY crucibles.rowid"
+        )
+        return [_crucible(row) for row in self._database.rows(sql, Status.PARKED, market, seal)]
+
+    def revive(self, id: str, note: str = "") -> None:
+        """Back into the pool, with its fruitless attempts forgotten."""
+        with self._database.transaction():
+            self._database.write("UPDATE crucibles SET fruitless = 0 WHERE id = ?", id)
+            self.move(id, Status.ACTIVE, note)
 
     def count(self, status: str | None = None) -> int:
         condition, parameters = _in_status(status)

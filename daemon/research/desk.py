@@ -74,8 +74,7 @@ class Desk:
                 raise ForvenError(f"Crucible {id} is a duplicate. {crucible.note} Research that one.")
             task, created = notebook.tasks.queue(Kind.DEVELOP if crucible.refined else Kind.REFINE, id)
             if created:
-                notebook.crucibles.tally(id, fruitless=-crucible.fruitless)
-                notebook.crucibles.move(id, Status.ACTIVE)
+                notebook.crucibles.revive(id)
             if created and crucible.refined:
                 notebook.decisions.record(Action.DEVELOP, id, "The operator asked.")
             mode = notebook.mode()

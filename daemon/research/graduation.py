@@ -13,13 +13,14 @@ from forven_core.store.stages import TRADING_STAGES
 
 
 def queue_reviews(notebook: Notebook) -> None:
-    """Of each trading strategy that is past the floor or the ceiling, once for each state of its record."""
+    """Of each trading strategy that is past the floor or the ceiling, daily, and at each new depth of drawdown."""
     for strategy in _trading(notebook):
         forward = notebook.store.forward.get(strategy.id, strategy.stage)
         if forward and suspect(forward, notebook.settings):
+            state = f"{strategy.stage} {int(forward.days)} {forward.max_drawdown!r}"
             with notebook.transaction():
-                if [each.progress for each in notebook.tasks.list(strategy.id, limit=1)] != [repr(forward)]:
-                    notebook.tasks.mark(notebook.tasks.queue(Kind.REVIEW, strategy.id)[0], repr(forward))
+                if [each.progress for each in notebook.tasks.list(strategy.id, limit=1)] != [state]:
+                    notebook.tasks.mark(notebook.tasks.queue(Kind.REVIEW, strategy.id)[0], state)
 
 
 def promote(notebook: Notebook) -> int:

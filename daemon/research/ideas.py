@@ -50,7 +50,7 @@ def cued_skills(text: str) -> list[str]:
 
 def detailed(notebook: Notebook, idea: Idea) -> Idea:
     """Fills in what an idea leaves out, from its words. The workspace must hold a market."""
-    markets = idea.markets or [_market_for(notebook, idea.claim)]
+    markets = idea.markets or [_market_for(notebook, idea.claim, idea.scope.hedge)]
     scope, said = idea.scope, " ".join(words(idea.claim))
     if not scope.thesis.indicators and not scope.quotes:
         available = archetypes.Available.of(notebook.store)
@@ -73,15 +73,16 @@ def detailed(notebook: Notebook, idea: Idea) -> Idea:
     return Idea(claim=idea.claim, markets=markets, scope=scope, rule=idea.rule)
 
 
-def _market_for(notebook: Notebook, claim: str) -> str:
+def _market_for(notebook: Notebook, claim: str, hedge: str | None) -> str:
     """The one that the claim names; among equals, one that can be judged, and then the least researched."""
     said = f" {' '.join(_ASSETS.get(word, word) for word in words(claim))} "
 
-    def rank(name: str) -> tuple[bool, bool, bool, int]:
+    def rank(name: str) -> tuple[bool, bool, bool, bool, int]:
         spelled = words(name) or [name]
         asset = re.sub(r"(?<=.)usd[tc]?$", "", spelled[0])
         short = notebook.store.markets.info(name).sealed_years < 1
         return (
+            name == hedge,
             f" {' '.join(spelled)} " not in said,
             f" {asset} " not in said,
             short,

@@ -40,7 +40,8 @@ class ResearchLoop:
         self.stopping = threading.Event()
         self._notebook = notebook = self.desk.notebook
         self._swarm, self._log = swarm, JobLog(notebook)
-        author, preflight = None, Preflight(notebook)
+        self._preflight = preflight = Preflight(notebook)
+        author = None
         if model:
             from daemon.research.authoring import Author
 
@@ -104,7 +105,9 @@ class ResearchLoop:
             return run
 
     def _maintenance(self, errors: list[str]) -> str:
-        answered, released = upkeep.read_approvals(self._notebook), upkeep.release_holds(self._notebook)
+        answered = upkeep.read_approvals(self._notebook)
+        released = upkeep.release_holds(self._notebook, self._preflight)
+        upkeep.revive_parked(self._notebook)
         upkeep.announce_needs(self._notebook)
         return f"Crucibles answered: {answered}. Holds released: {released}."
 

@@ -32,14 +32,19 @@ class Notebook:
     def learn(self, crucible_id: str, lesson: Lesson, subject: str) -> None:
         self.skills.learn(skills_of(self.crucibles.get(crucible_id).scope), lesson, subject)
 
-    def data_stamp(self) -> str:
-        """Changes when any market or series does, or a seal moves."""
+    def hold_stamp(self) -> str:
+        """A hold is tried again when this changes: with an import, and each day, but not with each bar of a feed."""
         markets = [
-            (each.name, each.rows, each.funding_events, each.sealed_from)
+            (
+                each.name,
+                each.first.timestamp,
+                each.last_time // DAY_SECONDS,
+                each.sealed_from // DAY_SECONDS,
+                round(each.funding_coverage or 0, 2),
+            )
             for each in self.store.markets.list()
         ]
-        return digest(markets, [each.model_dump_json() for each in self.store.series.list()])
-
-    def hold_stamp(self) -> str:
-        """A hold is tried again when this changes: with the data, and each day."""
-        return f"{self.data_stamp()} {self.store.clock.now() // DAY_SECONDS:.0f}"
+        series = [
+            (each.name, each.first_time, each.last_time // DAY_SECONDS) for each in self.store.series.list()
+        ]
+        return digest(markets, series, self.store.clock.now() // DAY_SECONDS)

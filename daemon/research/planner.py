@@ -10,6 +10,7 @@ from daemon.research.ports import Lab
 from daemon.research.preflight import Preflight, certified
 from daemon.research.skills import skills_of
 from daemon.research.tasks import Kind
+from daemon.research.upkeep import announce
 from forven_core.config import AutonomyMode
 
 
@@ -37,8 +38,15 @@ class Planner:
             pool = notebook.crucibles.count(Status.ACTIVE) + len(notebook.tasks.open(Kind.PROPOSE))
             if pool >= notebook.settings.pace.pool or not self._can_prepare():
                 break
-            if not self._preflight.lack([market]) and next_proposal(notebook, self._lab, market):
+            if self._preflight.lack([market]):
+                continue
+            if next_proposal(notebook, self._lab, market):
                 queued += notebook.tasks.queue(Kind.PROPOSE, market)[1]
+            else:
+                advice = (
+                    "Add one with `forven crucibles add`, or import newer bars and run `forven data reseal`."
+                )
+                announce(notebook, market, f"{market} has had every thesis that the loop knows. {advice}")
         return queued
 
     def plan_searches(self) -> int:
@@ -87,10 +95,7 @@ class Planner:
         """The active crucibles that pass the preflight. The others are put on hold, at no cost."""
         notebook, ready = self._notebook, []
         for crucible in notebook.crucibles.having(Status.ACTIVE):
-            lacking = self._preflight.lack(crucible.markets)
-            if not notebook.store.markets.names():
-                lacking = "The workspace has no markets. Add one with `forven data import`."
-            if lacking:
+            if lacking := self._preflight.lack_of(crucible):
                 notebook.crucibles.move(crucible.id, Status.HELD, lacking, notebook.hold_stamp())
             else:
                 ready.append(crucible)

@@ -84,6 +84,14 @@ class Preflight:
                 return str(error)
         return None
 
+    def lack_of(self, idea: Idea) -> str | None:
+        """The same for a thesis. Its hedge is traded too, so needs sound bars and looks of its own."""
+        from forven_core.strategies.loading import traded
+
+        if not self._notebook.store.markets.names():
+            return "The workspace has no markets. Add one with `forven data import`."
+        return self.lack(traded(idea.markets, idea.scope.hedge))
+
     def _bad_bars(self, market: str) -> str | None:
         from forven_core.strategies.language import parse
         from gauntlet.history import History

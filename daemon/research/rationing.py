@@ -1,19 +1,19 @@
 """Which finalist, if any, is worth a look. Every figure here is from open bars."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from daemon.research.crucibles import Status
 from daemon.research.entrants import Entrant, State
+from daemon.research.luck import no_more_than_luck
 from daemon.research.notebook import Notebook
 from daemon.research.preflight import YEAR_SECONDS, certified, present_looks
 from daemon.research.tasks import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import open_markets
+from forven_core.strategies.loading import open_markets, traded
 from gauntlet.examination import MIN_SEALED_TRADES
 from gauntlet.history import History, Record
 from gauntlet.judge import MIN_SEALED_YEARS
@@ -23,6 +23,7 @@ NEAR_DUPLICATE = 0.8  # correlation of daily returns with a strategy already loo
 UNRELATED = 0.4  # the same, with one that is certified
 NEARLY_AS_STRONG = 0.75  # of the certified strategy's strength
 RIVAL_SEARCHES = 3  # between looks, so that the strongest of several is the one judged
+MAX_LOOKS_BEGUN = 2  # at one strategy, so that a look which keeps failing cannot use up the ration
 
 
 class Ruling(NamedTuple):
@@ -38,8 +39,19 @@ def open_record(store: Store, strategy: StrategyRecord) -> Record:
     return History(open_markets(store, strategy.markets, rule), strategy.costs).run(rule)
 
 
-def has_looks(notebook: Notebook, markets: Sequence[str]) -> bool:
-    return notebook.store.looks.count(markets) < notebook.settings.looks_per_seal
+def traded_by(strategy: StrategyRecord) -> list[str]:
+    """A look is written in the ledger of each of these."""
+    return traded(strategy.markets, parse(strategy.source).hedge)
+
+
+def has_looks(notebook: Notebook, strategy: StrategyRecord) -> bool:
+    return notebook.store.looks.count(traded_by(strategy)) < notebook.settings.looks_per_seal
+
+
+def looks_begun(store: Store, strategy: StrategyRecord) -> int:
+    """By the gauntlet, at the present seal."""
+    looks = present_looks(store, strategy.markets[0])
+    return sum((look.strategy_id, look.purpose) == (strategy.id, "gauntlet") for look in looks)
 
 
 def rulings(notebook: Notebook) -> list[Ruling]:
@@ -53,7 +65,11 @@ def rulings(notebook: Notebook) -> list[Ruling]:
     found, contenders = [], []
     for entrant in notebook.entrants.having(State.WAITING):
         strategy = store.strategies.get(entrant.strategy_id)
-        if not has_looks(notebook, strategy.markets):
+        if not has_looks(notebook, strategy):
+            continue
+        if looks_begun(store, strategy) >= MAX_LOOKS_BEGUN:
+            advice = f"{MAX_LOOKS_BEGUN} looks at it were cut short. Try `forven gauntlet {strategy.id}`."
+            found.append(Ruling(entrant, State.PASSED_OVER, advice))
             continue
         try:
             judged = {
@@ -62,11 +78,11 @@ def rulings(notebook: Notebook) -> list[Ruling]:
                 for look in present_looks(store, market)
                 if look.strategy_id != strategy.id
             }
-            own = record(strategy.id)
+            own, lucky = record(strategy.id), no_more_than_luck(notebook, entrant)
         except ForvenError as error:
             found.append(Ruling(entrant, State.HELD, str(error)))
             continue
-        if reason := _redundant(store, strategy, own, judged):
+        if reason := lucky or _redundant(store, strategy, own, judged):
             found.append(Ruling(entrant, State.PASSED_OVER, reason))
         elif reason := _too_few_unseen_bars(store, strategy, own):
             found.append(Ruling(entrant, State.HELD, reason))
@@ -75,11 +91,12 @@ def rulings(notebook: Notebook) -> list[Ruling]:
 
     taken: set[str] = set()
     for strength, entrant, strategy in sorted(contenders, key=lambda each: -each[0]):
-        shared = {name for each in strategy.markets for name in store.markets.info(each).shares_ledger_with}
-        if not taken.intersection(strategy.markets) and _has_had_rivals(notebook, entrant, strategy):
+        markets = traded_by(strategy)
+        shared = {name for each in markets for name in store.markets.info(each).shares_ledger_with}
+        if not taken.intersection(markets) and _has_had_rivals(notebook, entrant, strategy):
             reason = f"It is the strongest finalist waiting, with a Sharpe of {strength:.2f} on open bars."
             found.append(Ruling(entrant, State.WAITING, reason))
-        taken |= {*strategy.markets, *shared}
+        taken |= {*markets, *shared}
     return found
 
 
@@ -101,7 +118,7 @@ def _redundant(store: Store, strategy: StrategyRecord, own: Record, judged: dict
 
 def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Record) -> str | None:
     """A look that would end inconclusive is not worth taking."""
-    infos = [store.markets.info(name) for name in strategy.markets]
+    infos = [store.markets.info(name) for name in traded_by(strategy)]
     since = max(*(info.sealed_from for info in infos), (strategy.seen_until or 0) + 1)
     years = (min(info.last_time + info.bar_seconds for info in infos) - since) / YEAR_SECONDS
     trades_a_year = max(own.trades, 1) * own.days_per_year / len(own.days)

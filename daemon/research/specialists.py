@@ -1,6 +1,5 @@
 """The four specialists. They do the brain's tasks and hand back results; none moves a stage or queues a task."""
 
-from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING
 
 from daemon.research.crucibles import Crucible, Idea, Origin, digest
@@ -9,11 +8,11 @@ from daemon.research.entrants import State
 from daemon.research.ideas import Proposal, detailed, next_proposal
 from daemon.research.notebook import Notebook
 from daemon.research.ports import Lab
-from daemon.research.rationing import has_looks, open_record
+from daemon.research.rationing import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
 from daemon.research.skills import OPEN_SEARCH
 from daemon.research.tasks import Task
 from forven_core.errors import ForvenError, StrategyError
-from forven_core.store import StrategyRecord
+from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
 from gauntlet.history import History
@@ -68,10 +67,14 @@ class StrategyDeveloper:
                     "crucible", f"Its rule was not entered. {error}", subject=crucible.id
                 )
         elif self._author:
-            trained = self._notebook.settings.model_trained_until
-            known = int(datetime.combine(trained, time.max, UTC).timestamp()) if trained else 0
-            # It is told how rules fared on the open bars.
-            known = max(known, seen or 0, self._notebook.store.markets.open_until(crucible.markets) - 1)
+            store, entrants = self._notebook.store, self._notebook.entrants.of(crucible.id)
+            # It is shown the crucible's earlier rules, and told how they fared on the open bars.
+            known = max(
+                self._notebook.settings.hindsight_until,
+                seen or 0,
+                store.markets.open_until(crucible.markets) - 1,
+                *(store.strategies.get(each.strategy_id).seen_until or 0 for each in entrants),
+            )
             self._author.write(
                 task, crucible, lambda source: self._enter(task, crucible, source, "model", known)
             )
@@ -111,12 +114,11 @@ class SimulationAgent:
     def judge(self, task: Task) -> bool:
         """False if the ration has run out since the task was queued."""
         notebook, store = self._notebook, self._notebook.store
-        markets, stamp = store.strategies.get(task.subject).markets, notebook.data_stamp()
+        strategy = store.strategies.get(task.subject)
+        stamp, begun = _bars_read(store, strategy), looks_begun(store, strategy)
         # A look is written before it is computed. Finishing one that a crash cut short, on the same bars, is free.
-        begun = task.progress == stamp and any(
-            look.strategy_id == task.subject for look in store.looks.list(markets[0])
-        )
-        if not (begun or has_looks(notebook, markets)):
+        free = begun and task.progress == stamp
+        if not (free or (has_looks(notebook, strategy) and begun < MAX_LOOKS_BEGUN)):
             return False
         notebook.tasks.mark(task, stamp)
         self._lab.judge(task.subject)
@@ -135,3 +137,13 @@ class RiskManager:
             return None
         past = open_record(store, strategy)
         return decay(forward, past.skill_sharpe, abs(past.drawdown), self._notebook.settings)
+
+
+def _bars_read(store: Store, strategy: StrategyRecord) -> str:
+    """Changes when a market or series that the strategy reads does, or its seal moves."""
+    rule = parse(strategy.source)
+    markets = map(store.markets.info, sorted({*traded_by(strategy), *rule.others}))
+    return digest(
+        [(each.name, each.rows, each.funding_events, each.sealed_from) for each in markets],
+        [each.model_dump_json() for each in store.series.list() if each.name in rule.series],
+    )

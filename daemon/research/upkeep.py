@@ -4,7 +4,7 @@ from daemon.research.crucibles import Status
 from daemon.research.decisions import Action
 from daemon.research.entrants import State
 from daemon.research.notebook import Notebook
-from daemon.research.preflight import prospect
+from daemon.research.preflight import Preflight, prospect
 from daemon.research.skills import Lesson
 from daemon.research.verdicts import record_state, standing
 from forven_core.store import ApprovalKind, ApprovalStatus, Stage
@@ -24,28 +24,45 @@ def read_approvals(notebook: Notebook) -> int:
     return count
 
 
-def release_holds(notebook: Notebook) -> int:
-    """Puts back in the queue what was held on other data, or on another day."""
+def release_holds(notebook: Notebook, preflight: Preflight) -> int:
+    """Puts back in the queue what was held on other data, or on another day, unless its data is still lacking."""
+    stamp, released = notebook.hold_stamp(), 0
+    for crucible in notebook.crucibles.held_before(stamp):
+        lacking = preflight.lack_of(crucible)
+        with notebook.transaction():
+            if notebook.crucibles.get(crucible.id) == crucible:
+                notebook.crucibles.move(
+                    crucible.id, Status.HELD if lacking else Status.ACTIVE, lacking or "", stamp
+                )
+                released += not lacking
     with notebook.transaction():
-        stamp = notebook.hold_stamp()
-        crucibles, entrants = notebook.crucibles.held_before(stamp), notebook.entrants.held_before(stamp)
-        for crucible in crucibles:
-            notebook.crucibles.move(crucible.id, Status.ACTIVE)
+        entrants = notebook.entrants.held_before(stamp)
         for entrant in entrants:
             state, note = standing(notebook.store, entrant.strategy_id)
             record_state(notebook, entrant, *((State.NEW, "") if state is State.HELD else (state, note)))
-        return len(crucibles) + len(entrants)
+    return released + len(entrants)
+
+
+def revive_parked(notebook: Notebook) -> None:
+    """A reseal opens bars that the fruitless attempts never saw."""
+    with notebook.transaction():
+        for market in notebook.store.markets.list():
+            if market.seal_fixed:
+                for crucible in notebook.crucibles.parked_before(market.name, market.sealed_from):
+                    notebook.crucibles.revive(crucible.id, f"{market.name} has new open bars.")
 
 
 def announce_needs(notebook: Notebook) -> None:
+    for market in notebook.store.markets.names():
+        if needs := prospect(notebook, market).needs:
+            announce(notebook, market, needs)
+
+
+def announce(notebook: Notebook, market: str, needs: str) -> None:
     """Logs that a market needs data, once for each thing that it needs."""
     events = notebook.store.events
-    for market in notebook.store.markets.names():
-        needs = prospect(notebook, market).needs
-        if needs and [each.message for each in events.list(kind=_NEEDS_DATA, subject=market, limit=1)] != [
-            needs
-        ]:
-            events.add(_NEEDS_DATA, needs, subject=market)
+    if [each.message for each in events.list(kind=_NEEDS_DATA, subject=market, limit=1)] != [needs]:
+        events.add(_NEEDS_DATA, needs, subject=market)
 
 
 def learn(notebook: Notebook) -> int:

@@ -59,7 +59,11 @@ def close_attempt(notebook: Notebook, crucible_id: str) -> None:
 def count_fruitless(notebook: Notebook, crucible_id: str, status: Status, note: str) -> None:
     """The crucible takes `status`, unless it is now to be parked."""
     notebook.decisions.settle(Action.DEVELOP, crucible_id, "fruitless")
-    if notebook.crucibles.tally(crucible_id, fruitless=1).fruitless >= MAX_FRUITLESS:
+    crucible, stamp = notebook.crucibles.tally(crucible_id, fruitless=1), notebook.hold_stamp()
+    if crucible.fruitless >= MAX_FRUITLESS:
         status, note = Status.PARKED, f"{MAX_FRUITLESS} attempts were fruitless. {note}".rstrip()
+        stamp = str(
+            max((notebook.store.markets.info(name).sealed_from for name in crucible.markets), default=0)
+        )
         notebook.decisions.record(Action.PARK, crucible_id, note, "parked")
-    notebook.crucibles.move(crucible_id, status, note, notebook.hold_stamp())
+    notebook.crucibles.move(crucible_id, status, note, stamp)

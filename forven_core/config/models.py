@@ -1,10 +1,25 @@
 """Settings of language models, and of the deep-dive chat. The model itself is named in the environment."""
 
+from urllib.parse import urlsplit
+
 from pydantic import Field
 
 from forven_core.model import Model
 
 MAX_CAP_USD = 1_000_000
+
+
+def is_web_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return (
+            text.isprintable()
+            and parts.scheme in ("http", "https")
+            and bool(parts.hostname)
+            and parts.port != 0
+        )
+    except ValueError:
+        return False
 
 
 class Price(Model):

@@ -1,12 +1,12 @@
 """Settings of the research loop."""
 
-from datetime import date
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from forven_core.config.models import is_web_address
 from forven_core.model import Model
 
 MAX_LOOKS_A_SEAL = 5
@@ -23,13 +23,7 @@ PACES = {"light": Pace(12, 120, 2, 1), "standard": Pace(60, 30, 3, 1), "heavy": 
 
 
 def _web_address(text: str) -> str:
-    parts = urlsplit(text)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or not text.isprintable()
-    ):
+    if not is_web_address(text):
         raise ValueError("give an address that starts with http:// or https://")
     return text
 
@@ -57,6 +51,12 @@ class ResearchConfig(Model):
     retire_drawdown: float = Field(0.25, gt=0, le=1)
     model_trained_until: date | None = Field(None, description="The last day that the model may know of.")
     autonomous_discovery: DiscoveryConfig = Field(default_factory=DiscoveryConfig)
+
+    @property
+    def hindsight_until(self) -> int:
+        """The last second of which a model may know from its training; 0 if none is set."""
+        day = self.model_trained_until
+        return int(datetime.combine(day, time.max, UTC).timestamp()) if day else 0
 
     @property
     def pace(self) -> Pace:

@@ -18,6 +18,7 @@ from daemon.models.errors import NoModelError, OverBudgetError
 from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
+from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 
@@ -282,7 +283,7 @@ def test_twenty_turns_run_at_once(server, store, chat, strategy):
 
 
 @once
-def test_writing_an_ancestors_text_leaves_the_ancestor_alone(server, store, chat, strategy):
+def test_writing_an_ancestors_text_leaves_it_alone_and_forgets_nothing(server, store, chat, strategy):
     rule, latest = parse(WIDER), store.markets.info("BTC").last_time
     child = store.strategies.add(
         rule.source,
@@ -293,6 +294,26 @@ def test_writing_an_ancestors_text_leaves_the_ancestor_alone(server, store, chat
         seen_until=latest,
         parent_id=strategy.id,
     )
-    server.script(Say(calls=[(WRITE, {"code": EXAMPLE})]), Say("Done."))
-    last = list(chat.send(chat.threads.open(child.id).id, "Go back."))[-1]
-    assert store.strategies.get(last["current_id"]) == strategy
+    copy = WIDER.replace("4 * atr", "4.01 * atr")
+    server.script(Say(calls=[(WRITE, {"code": EXAMPLE}), (WRITE, {"code": copy})]), Say("Done."))
+    last = list(chat.send(chat.threads.open(child.id).id, "Go back, and on."))[-1]
+    edited = store.strategies.get(last["current_id"])
+    assert (store.strategies.get(edited.parent_id), edited.seen_until) == (strategy, latest)
+
+
+@once
+def test_an_edit_has_seen_all_that_the_model_was_trained_on(server, store, strategy):
+    chat = Deepdive(store, HiveConfig(research={"model_trained_until": "2030-01-01"}), server.environment)
+    server.script(Say(calls=[(WRITE, {"code": WIDER})]), Say("Done."))
+    done = list(chat.send(chat.threads.open(strategy.id).id, "Widen it."))[-1]
+    assert store.strategies.get(done["current_id"]).seen_until == 1_893_542_399
+
+
+@once
+def test_an_edit_that_adds_a_hedge_fixes_the_hedges_seal(server, store, chat, thread):
+    store.markets.add(noise_market("ETH", 2, years=3.2, bar_seconds=4 * 3600))
+    server.script(
+        Say(calls=[(WRITE, {"code": 'long_entry = hour == 4\nmax_bars = 2\nhedge = "ETH"'})]), Say("Done.")
+    )
+    assert results(chat.send(thread, "Hedge it."))[0]["ok"]
+    assert store.markets.info("ETH").seal_fixed

@@ -51,7 +51,7 @@ class Staged:
                 source, rule.version, markets, self.config.costs, origin="evolution", seen_until=None
             )
             if not self.store.evidence.latest(stored.id):
-                self._record(stored.id, "inconclusive", True, None)
+                self._record(stored.id, "inconclusive", True, None, "beyond_luck")
             return stored.id
         return None
 
@@ -69,9 +69,12 @@ class Staged:
     def leading_indicators(self, market):
         return self.leading
 
-    def _record(self, strategy_id, verdict, passed, look):
+    def _record(self, strategy_id, verdict, passed, look, *more):
         reason = f"Its sealed Sharpe is {SECRET}." if look else "On open bars."
-        checks = [Check(name="confirmation", value=1, threshold=1, passed=passed, reason=reason)]
+        checks = [
+            Check(name=name, value=1, threshold=1, passed=passed, reason=reason)
+            for name in ("confirmation", *more)
+        ]
         fields = {"verdict": verdict, "reason": reason, "checks": checks, "look": look}
         with self.store.database.transaction():
             self.store.evidence.put(
