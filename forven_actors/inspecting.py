@@ -81,11 +81,11 @@ def reseal(store: Store, name: str, since: str | None = None, dry_run: bool = Fa
 
     before = store.markets.info(name)
     ledger = store.markets.reseal(name, None if since is None else read_time(since), dry_run=dry_run)
-    markets = [SealedMarket(**dict(each), power=_power(each)) for each in ledger]
+    markets = [SealedMarket(**dict(each), power=seal_power(each)) for each in ledger]
     return Resealed(**dict(markets[0]), was_sealed_from=before.sealed_from, dry_run=dry_run, markets=markets)
 
 
-def _power(info: MarketInfo) -> dict[str, float]:
+def seal_power(info: MarketInfo) -> dict[str, float]:
     """The chance that the next look passes the deflated Sharpe gate, by the strategy's true annual Sharpe.
 
     An estimate over y years is taken as normal, with a deviation of 1 / sqrt(y).

@@ -2,10 +2,18 @@
 
 from pydantic import Field
 
+from daemon.research.entrants import Entrants, State
 from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.store import Approval, Event, Store, StrategyRecord
+
+_IN_HAND = {
+    State.NEW: "has yet to check it on open bars",
+    State.HELD: "holds it for more data",
+    State.WAITING: "will spend a look on it once it is the strongest finalist",
+    State.PASSED_OVER: "passed it over, to save a look",
+}
 
 
 class ModeResult(Model):
@@ -74,3 +82,13 @@ def event_page(
         after=after or 0, kind=kind, subject=subject, limit=limit, offset=offset, newest_first=after is None
     )
     return EventPage(events=found, last_id=max((event.id for event in found), default=after or 0))
+
+
+def standing(store: Store, strategy_id: str, config: HiveConfig) -> promotion.Standing:
+    """What a strategy waits for. One that the research loop has in hand is left to it, since it rations looks."""
+    found, entrant = promotion.why(store, strategy_id, config), Entrants(store).get(strategy_id)
+    if not entrant or entrant.state not in _IN_HAND or not found.next_command.startswith("forven gauntlet"):
+        return found
+    waits = [*found.waiting_for, f"The research daemon {_IN_HAND[entrant.state]}. {entrant.note}".rstrip()]
+    command = f"forven crucibles show {entrant.crucible_id}"
+    return found.model_copy(update={"waiting_for": waits, "next_command": command})

@@ -50,6 +50,10 @@ def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
     return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
 
 
+def _fingerprint(markets: Sequence[Market]) -> str:
+    return " ".join(market.fingerprint() for market in markets)
+
+
 class Case:
     """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
 
@@ -58,12 +62,16 @@ class Case:
         self.stored = record = store.strategies.get(strategy_id)
         strategy = parse(record.source)
         self._markets = whole_markets(store, record.markets, strategy)
+        if cut_short := store.looks.unanswered(strategy_id):
+            # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
+            then = whole_markets(store, record.markets, strategy, store.looks.reach(strategy_id))
+            self._markets = then if _fingerprint(then) == cut_short.data else self._markets
         self._traded = traded(record.markets, strategy.hedge)
         seal = earliest_seal(store, self._traded)
         self.subject = Subject(
             strategy, History(whole_markets(store, record.markets, strategy, seal), record.costs), config
         )
-        self._data = " ".join(market.fingerprint() for market in self._markets)
+        self._data = _fingerprint(self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def verdict_so_far(self) -> Evidence | None:

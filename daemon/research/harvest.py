@@ -15,6 +15,7 @@ from forven_core.store import ApprovalKind
 from forven_core.strategies.language import Strategy, parse
 
 _MAX_PROSE = 100_000
+_MAX_PROPOSED = 100  # waiting for a person at once
 
 
 def discover(notebook: Notebook) -> Discovery:
@@ -72,7 +73,10 @@ def _admit(notebook: Notebook, found: Sequence[tuple[Item, Idea]]) -> list[str]:
     status = Status.ACTIVE if settings.mode == "autonomous" else Status.PROPOSED
     with notebook.transaction():
         for item, idea in found:
-            if len(ids) == settings.max_crucibles:
+            if (
+                len(ids) == settings.max_crucibles
+                or notebook.crucibles.count(Status.PROPOSED) >= _MAX_PROPOSED
+            ):
                 break
             notebook.store.database.write("INSERT OR IGNORE INTO harvested VALUES (?)", _digest(item))
             source = plain(item.source, 500)

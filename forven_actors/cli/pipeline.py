@@ -61,11 +61,11 @@ def strategies(
 def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Say what a strategy is waiting for, and what to run next."""
     from forven_actors.cli.pipeline_views import show_standing
-    from forven_core import promotion
+    from forven_actors.listings import standing
 
     with _workspace(config) as (store, chosen):
-        standing = promotion.why(store, strategy_id, chosen)
-    emit(standing, as_json, lambda: show_standing(standing))
+        found = standing(store, strategy_id, chosen)
+    emit(found, as_json, lambda: show_standing(found))
 
 
 def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:

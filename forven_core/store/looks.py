@@ -92,6 +92,15 @@ class Looks:
         closed: int | None = self._database.value(sql, strategy_id)
         return closed
 
+    def unanswered(self, strategy_id: str) -> Look | None:
+        """Its latest look, if that was the gauntlet's and a crash left it with no verdict."""
+        row = self._database.row("SELECT * FROM looks WHERE strategy_id = ? ORDER BY id DESC", strategy_id)
+        if row is None or row["purpose"] != "gauntlet":
+            return None
+        sql = "SELECT document FROM evidence WHERE strategy_id = ? AND stored_at >= ?"
+        since = self._database.rows(sql, strategy_id, row["taken_at"])
+        return None if any(json.loads(each["document"])["look"] for each in since) else _look(row)
+
     def total(self) -> int:
         """Every look in the workspace."""
         return self._database.value("SELECT count(*) FROM looks") or 0

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from forven_actors.dossier import Dossier, dossier
-from forven_actors.listings import StrategyPage, promote, strategy_page
+from forven_actors.listings import StrategyPage, promote, standing, strategy_page
 from forven_core import promotion
 from forven_core.evidence import Evidence
 from forven_core.model import Model
@@ -44,7 +44,7 @@ def list_evidence(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offs
 @router.get("/{strategy_id}/why")
 def why(strategy_id: str, hive: Hive) -> promotion.Standing:
     """What it is waiting for."""
-    return promotion.why(hive.store, strategy_id, hive.config)
+    return standing(hive.store, strategy_id, hive.config)
 
 
 @router.post("/{strategy_id}/promote")

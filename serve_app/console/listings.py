@@ -6,7 +6,7 @@ from fastapi import Response
 
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
-from forven_actors.inspecting import CheckedMarket, _power
+from forven_actors.inspecting import CheckedMarket, seal_power
 from forven_actors.listings import StrategyPage, approval_page, strategy_page
 from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
@@ -80,7 +80,7 @@ def markets(visit: Visiting, name: str | None = None) -> Response:
         # Not `check_market`, which reads every bar: this page is asked for again every few seconds.
         quality, looks = store.markets.quality(info.name), store.looks.list(info.name)
         market = CheckedMarket(**dict(info) | dict(quality), look_history=looks)
-        details = {"market": market, "report": stored_report(market), "power": _power(market)}
+        details = {"market": market, "report": stored_report(market), "power": seal_power(market)}
     return visit.page("markets.html", series=store.series.list(), **details)
 
 

@@ -7,7 +7,7 @@ from fastapi import Response
 
 from forven_actors.backtesting import BacktestRun
 from forven_actors.dossier import dossier
-from forven_core import promotion
+from forven_actors.listings import standing
 from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.backtester import Backtester
@@ -40,7 +40,7 @@ def evidence(id: str, visit: Visiting) -> Response:
         "evidence.html",
         record=record,
         found=dossier(store, id),
-        standing=promotion.why(store, id, visit.config),
+        standing=standing(store, id, visit.config),
         forward=forward_records(store, id),
         agents=[each for each in Roster(store).agents() if each.strategy_id == id],
         sight=_sight(store, record),

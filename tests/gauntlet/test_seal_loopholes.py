@@ -124,6 +124,17 @@ def test_a_campaign_that_takes_no_look_leaves_a_certificate_alone(hive, edge, ce
     assert hive.store.evidence.certificate_fault(certified.id) is None
 
 
+def test_a_look_cut_short_is_finished_after_new_bars_without_a_second(hive, edge, monkeypatch):
+    hive.add_market("EDGE", part(edge[0], slice(-2000)))
+    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
+        crash.setattr("gauntlet.judge.sit", lambda sitting: 1 / 0)
+        hive.gauntlet(edge[1], ["EDGE"])
+    hive.add_market("EDGE", edge[0])
+    judged = hive.gauntlet(edge[1], ["EDGE"])
+    assert (judged.verdict, hive.store.looks.total()) == ("certified", 1)
+    assert hive.gauntlet(judged.id).look == 2
+
+
 def test_promotion_sees_the_verdict_that_was_last_given(hive, certified):
     with HiveController(HiveConfig(gauntlet={"capital": 1e12})) as rich:
         assert rich.gauntlet(certified.id).verdict == "rejected"

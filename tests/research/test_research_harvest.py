@@ -7,6 +7,7 @@ import pytest
 from research_bench import NOON, PLANTED, real, staged, thesis
 
 from daemon.research.turns import turn
+from forven_actors.listings import standing
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
@@ -118,6 +119,14 @@ def test_the_limits_on_a_harvest(store):
     assert [len(desk.discover().crucibles) for _ in range(3)] == [1, 1, 0]
 
 
+def test_a_harvest_waits_while_too_many_await_approval(store, monkeypatch):
+    monkeypatch.setattr("daemon.research.harvest._MAX_PROPOSED", 1)
+    note(store, "a.txt", "Volume leads price.")
+    note(store, "b.txt", "Trends persist.")
+    desk = staged(store)[0].desk
+    assert [len(desk.discover().crucibles) for _ in range(2)] == [1, 0]
+
+
 def test_a_harvested_rule_counts_as_having_seen_every_bar_so_far(store):
     store.control.set_mode("semi")
     note(store, "tip.md", f"A sure thing.\n\n```python\n{PLANTED}\n```\n")
@@ -125,6 +134,8 @@ def test_a_harvested_rule_counts_as_having_seen_every_bar_so_far(store):
     run = loop.run(2)
     entrant = loop.desk.crucible(loop.desk.crucibles().crucibles[0].id).candidates[-1]
     assert (run.looks_taken, entrant.state) == (0, "held")
+    advice = standing(store, entrant.strategy_id, HiveConfig())
+    assert (advice.next_command.split()[1], entrant.note in advice.waiting_for[-1]) == ("crucibles", True)
     assert store.strategies.get(entrant.strategy_id).seen_until == NOON
 
 
