@@ -1,0 +1,179 @@
+"""`forven serve` as a user runs it, with scripts and commands that attach. The tests share one server, in order."""
+
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+import pytest
+
+from forven_actors import HiveConfig
+from forven_actors.hosting import Host
+from forven_core.markets.generated import noise_market
+from forven_core.store import Store
+
+FORVEN = Path(sys.executable).with_name("forven")
+
+DRIVER = """
+import json, pathlib, warnings
+from forven_actors import ForvenError, HiveConfig, HiveController
+from forven_core.markets.generated import noise_market
+
+heard, seen = [], {}
+with HiveController(HiveConfig(costs={"fee_bps": 1}), lambda *news: heard.append(news[:3])) as hive:
+    hive.add_market("N", noise_market("N", 2, years=1))
+    seen["fee"] = hive.evolve(4, markets=["N"]).costs.fee_bps
+    seen["heard"] = heard[-1]
+    try:
+        hive.spawn_agent("momentum", markets=["N"])
+    except ForvenError as error:
+        seen["refusal"] = str(error)
+
+pathlib.Path("rule").write_text("long_entry = close > sma(close, 7)\\nmax_bars = 5\\n")
+with HiveController() as hive, warnings.catch_warnings(record=True) as warned:
+    agent = hive.spawn_agent("rule", markets=["N"], capital=1e9)
+    seen["clamped"] = [agent.capital, [str(each.message) for each in warned] == [agent.notice]]
+    seen["rule"] = hive.store.strategies.get(agent.strategy_id).source
+    seen["agents"] = hive.coordinator.tick()["total_agents"]
+    seen["verdict"] = hive.gauntlet("rule", ["N"]).verdict
+print(json.dumps(seen))
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def launch(home, *command, **options):
+    return subprocess.Popen(
+        list(map(str, command)),
+        env={name: value for name, value in os.environ.items() if not name.startswith("FORVEN_")}
+        | {"FORVEN_HOME": str(home)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        **options,
+    )
+
+
+def run(home, *command, **options):
+    process = launch(home, *command, **options)
+    out, err = process.communicate(timeout=240)
+    return process.returncode, out, err
+
+
+def get(served, path):
+    with build_opener(ProxyHandler({})).open(served.ready["url"] + path, timeout=60) as response:
+        return json.load(response)
+
+
+def dreaming(served):
+    """The command, once its job has made progress."""
+    command = launch(served.home, FORVEN, "dream", "--market", "M", "--generations", 1_000_000)
+    while not (
+        (jobs := get(served, "/api/jobs")["jobs"]) and jobs[0]["state"] == "running" and jobs[0]["done"]
+    ):
+        assert command.poll() is None, command.communicate()
+        time.sleep(0.2)
+    return command, jobs[0]["id"]
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    home = tmp_path_factory.mktemp("served")
+    with Store(home) as store:
+        store.markets.add(noise_market("M", 1, years=1))
+    (home / "hive.yaml").write_text("total_capital: 1000\nevolution: {islands: 2, population: 20}\n")
+    server = launch(home, FORVEN, "serve", "--port", free_port(), "--config", home / "hive.yaml", "--json")
+    try:
+        document = ""
+        while not document.endswith("}\n"):
+            line = server.stdout.readline()
+            assert line, server.stderr.read()
+            document += line
+        yield SimpleNamespace(home=home, server=server, ready=json.loads(document))
+    finally:
+        server.kill()
+        server.communicate()
+
+
+def test_a_busy_port_or_a_wide_address_is_one_line(forven_home):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        busy = run(forven_home, FORVEN, "serve", "--port", port)
+        wide = run(forven_home, FORVEN, "serve", "--port", port, "--host", "0.0.0.0")
+    advice = "Give another --port or --host."
+    assert busy == (1, "", f"Cannot listen on 127.0.0.1:{port}: Address already in use. {advice}\n")
+    assert (wide[0], wide[2].count("\n"), "FORVEN_OPERATOR_KEY" in wide[2]) == (1, 1, True)
+
+
+def test_it_runs_the_daemons_and_listens_on_loopback_only(served):
+    health = get(served, "/api/health")
+    assert (health["status"], set(health["daemons"].values())) == ("ok", {True})
+    listening = {
+        each.laddr.ip.removeprefix("::ffff:")
+        for process in psutil.Process(served.server.pid).children(recursive=True)
+        if alive(process)
+        for each in process.net_connections()
+        if each.status == psutil.CONN_LISTEN
+    }
+    assert listening == {"127.0.0.1"}
+    assert stat.S_IMODE((served.home / "hive.address").stat().st_mode) == 0o600
+
+
+def test_a_second_server_is_told_who_holds_the_workspace(served):
+    code, _, err = run(served.home, FORVEN, "serve", "--port", free_port())
+    assert (code, err.count("\n"), "is held by a hosted hive" in err) == (1, 1, True)
+
+
+def test_a_script_attaches_and_its_settings_are_honoured_or_refused(served, tmp_path):
+    code, out, err = run(served.home, sys.executable, "-c", DRIVER, cwd=tmp_path)
+    assert (code, err) == (0, "")
+    seen = json.loads(out)
+    assert (seen["fee"], seen["heard"]) == (1, ["Evolving", 4, 4])
+    assert seen["refusal"].startswith("costs.fee_bps is given as 1.0, but the running hive has 4.5.")
+    assert (seen["clamped"], seen["agents"], seen["verdict"]) == ([150, True], 1, "inconclusive")
+    assert "sma(close, 7)" in seen["rule"]
+    assert [job["kind"] for job in get(served, "/api/jobs")["jobs"]] == ["gauntlet", "evolve"]
+
+
+def test_the_daemon_command_runs_in_the_hive(served):
+    code, out, _ = run(served.home, FORVEN, "daemon", "run", "--cycles", 1, "--json")
+    assert (code, json.loads(out)["cycles"]) == (0, 1)
+    assert get(served, "/api/jobs")["jobs"][0]["kind"] == "cycles"
+
+
+def test_ctrl_c_in_a_command_cancels_its_job_and_leaves_the_hive(served):
+    command, id = dreaming(served)
+    command.send_signal(signal.SIGINT)
+    assert command.communicate(timeout=60)[1].splitlines()[-1].startswith("Interrupted.")
+    assert get(served, f"/api/jobs/{id}")["state"] == "cancelled"
+
+
+def test_sigterm_mid_dream_leaves_no_process(served):
+    command, id = dreaming(served)
+    started = psutil.Process(served.server.pid).children(recursive=True)
+    served.server.terminate()
+    assert served.server.communicate(timeout=90) == ("", "Starting the hive.\nStopping the hive.\n")
+    assert (served.server.returncode, list(filter(alive, started))) == (0, [])
+    assert "is interrupted" in command.communicate(timeout=60)[1].splitlines()[-1]
+    assert not (served.home / "hive.address").exists()
+    with Host(HiveConfig(home=served.home), daemons=False) as host:
+        assert host.job(id).state == "interrupted"
