@@ -46,14 +46,14 @@ def measure(home, agents, orders, history, every):
         closed = rig.closed_at[stamp]
         after = arrivals[(arrivals > closed) & (arrivals < closed + every)]
         delays += [1000 * (each - closed) for each in after[:1]]
-    figures = np.percentile(delays, [50, 90, 99, 100]).round(1).tolist() if delays else [None] * 4
+    figures = np.percentile(delays, [0, 50, 90, 99, 100]).round(1).tolist() if delays else [None] * 5
     counts = {
         "agents": agents,
         "history_bars": history,
         "orders": len(delays),
         "missed": orders - len(delays),
     }
-    return counts | dict(zip(("p50_ms", "p90_ms", "p99_ms", "max_ms"), figures, strict=True))
+    return counts | dict(zip(("min_ms", "p50_ms", "p90_ms", "p99_ms", "max_ms"), figures, strict=True))
 
 
 def sent(rig):

@@ -144,7 +144,7 @@ def test_the_test_network_switch_moves_the_urls(rig, monkeypatch, name, api, hos
     monkeypatch.delenv("FORVEN_EXCHANGE_URL", raising=False)
     for field, value in KEYS.items():
         monkeypatch.setenv(f"FORVEN_{name.upper().replace('-', '_')}_{field}", value)
-    assert host in Client(name, FloorConfig().account(name), rig.books).exchange.urls["api"][api]
+    assert host in Client(name, FloorConfig().account(name), rig.books, os.environ).exchange.urls["api"][api]
 
 
 def test_books_cannot_move_to_another_network(rig):
