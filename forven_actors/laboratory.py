@@ -38,6 +38,10 @@ class Laboratory:
         self._archipelago: Archipelago | None = None
         self._original: Laboratory | None = None
 
+    def connect(self) -> None:
+        """Take the workspace and start Ray now, where a search would do so when first asked for."""
+        self._runtime.connect()
+
     def evolve(
         self,
         generations: int = 100,

@@ -4,6 +4,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
+DAY_SECONDS = 86_400
+YEAR_SECONDS = 365 * DAY_SECONDS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from forven_core.clock import YEAR_SECONDS
 from forven_core.config import Costs
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Market
+from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.strategies.backtester import Backtester, max_drawdown
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest
 from gauntlet.statistics import sharpe
 
-YEAR_SECONDS = 365 * DAY_SECONDS
 _CACHE_MEGABYTES = 192
 
 

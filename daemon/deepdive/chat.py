@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from daemon.deepdive.edits import Edits
 from daemon.deepdive.threads import Thread, Threads
-from daemon.models.endpoint import configured_endpoint
+from daemon.models.configured import configured_model
 from daemon.models.errors import NoModelError, OverBudgetError
 from forven_core.config import HiveConfig
 from forven_core.config.models import MAX_CAP_USD
@@ -33,15 +33,13 @@ class Deepdive:
     @cached_property
     def model(self) -> "LanguageModel":
         """Raises NoModelError if there is none."""
-        endpoint = configured_endpoint(self._environment)
-        if endpoint is None:
+        model = configured_model(self._store, self._config.models, self._environment)
+        if model is None:
             raise NoModelError(
                 "Chat needs a language model, and none is set. Set FORVEN_LLM_MODEL to openai:NAME or "
                 "anthropic:NAME, and FORVEN_LLM_BASE_URL for a local server."
             )
-        from daemon.models.language_model import LanguageModel
-
-        return LanguageModel(endpoint, self._store, self._config.models)
+        return model
 
     def cost_cap(self) -> float:
         """In US dollars, for each thread."""

@@ -1,7 +1,6 @@
 """One streamed reply from the configured model, paid for whatever becomes of it."""
 
 import math
-import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -15,7 +14,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langsmith import tracing_context
 
-from daemon.models.endpoint import Endpoint, configured_endpoint
+from daemon.models.endpoint import Endpoint
 from daemon.models.errors import ModelError
 from daemon.models.prices import cost_usd, is_priced
 from daemon.models.replies import Reply, encodable, finish_reason, read_reply
@@ -128,14 +127,6 @@ class LanguageModel:
             429: "Wait, or check the account's limits.",
         }.get(getattr(error, "status_code", 0), "Check the server, and try again.")
         return ModelError(f"{self.endpoint.label} gave no answer: {cause[:300].rstrip('.')}. {advice}")
-
-
-def configured_model(
-    store: Store, config: ModelsConfig, environment: Mapping[str, str] = os.environ
-) -> LanguageModel | None:
-    """None when the environment names no model. Nothing is contacted until a reply is asked for."""
-    endpoint = configured_endpoint(environment)
-    return LanguageModel(endpoint, store, config) if endpoint else None
 
 
 def _never_began(error: Exception) -> bool:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from pydantic import Field
 
 from daemon.models.errors import OverBudgetError
+from forven_core.clock import DAY_SECONDS
 from forven_core.model import Model
 from forven_core.store import Store
 
 DEEPDIVE = "deepdive"
-_DAY_SECONDS = 86_400
 
 
 class Account(NamedTuple):
@@ -53,7 +53,7 @@ class Spend:
 
     def today(self) -> float:
         """Background work since midnight UTC."""
-        midnight = self._clock.now() // _DAY_SECONDS * _DAY_SECONDS
+        midnight = self._clock.now() // DAY_SECONDS * DAY_SECONDS
         return self._total("charged_at >= ? AND purpose != ?", midnight, DEEPDIVE)
 
     def check_daily_cap(self, cap_usd: float) -> None:

@@ -14,7 +14,8 @@ from daemon.models.tool_loop import answer
 from daemon.research.crucibles import plain
 from daemon.research.notebook import Notebook
 from daemon.research.ports import Swarm
-from daemon.research.tasks import DAY_SECONDS, Task
+from daemon.research.tasks import Task
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.strategies.archetypes import NAMES
 from swarm.directives import Directive, Effect

@@ -6,7 +6,8 @@ from daemon.research.crucibles import Crucibles, digest
 from daemon.research.decisions import Decisions
 from daemon.research.entrants import Entrants
 from daemon.research.skills import Lesson, Skills, skills_of
-from daemon.research.tasks import DAY_SECONDS, Tasks
+from daemon.research.tasks import Tasks
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.store import Store
 

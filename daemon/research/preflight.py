@@ -8,13 +8,11 @@ from pydantic import Field
 
 from daemon.research.crucibles import Idea
 from daemon.research.notebook import Notebook
-from forven_core.clock import iso
+from forven_core.clock import YEAR_SECONDS, iso
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.model import Model
 from forven_core.store import Look, MarketInfo, Stage, Store
-
-YEAR_SECONDS = 365.25 * 86_400
 
 
 class Prospect(Model):

@@ -8,8 +8,8 @@ from daemon.research.crucibles import Status
 from daemon.research.entrants import Entrant, State
 from daemon.research.luck import no_more_than_luck
 from daemon.research.notebook import Notebook
-from daemon.research.preflight import YEAR_SECONDS, certified, present_looks
-from daemon.research.tasks import DAY_SECONDS
+from daemon.research.preflight import certified, present_looks
+from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import parse

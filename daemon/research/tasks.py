@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, computed_field
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
 from forven_core.model import Model
 from forven_core.store import Store
@@ -13,7 +14,6 @@ from forven_core.store.market_info import Time
 from forven_core.store.rows import check_page, matching, storable
 
 MAX_ERRORS = 3
-DAY_SECONDS = 86_400
 
 
 class Kind(StrEnum):

@@ -24,7 +24,7 @@ class HiveLab:
 
     def search(self, markets: Sequence[str], scope: Scope, seed: int) -> str | None:
         try:
-            self._hive._runtime.connect()
+            self._hive.connect()
         except ForvenError as error:
             raise BusyError(str(error)) from error
         return self._hive.research(markets, seed=seed, scope=scope, look=False, report=False).finalist

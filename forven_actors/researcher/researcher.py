@@ -1,18 +1,14 @@
 """The research loop of one hive."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from daemon.models.endpoint import configured_endpoint
+from daemon.models.configured import configured_model
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import DaemonRun, JobRun
 from daemon.research.schedule import Schedule
 from forven_actors.controller import HiveController
 from forven_actors.researcher.lab import HiveLab
 from forven_actors.researcher.swarm_link import SwarmLink
-
-if TYPE_CHECKING:
-    from daemon.models.language_model import LanguageModel
 
 
 class Researcher:
@@ -22,7 +18,8 @@ class Researcher:
     """
 
     def __init__(self, hive: HiveController, heard: Callable[[JobRun], None] = lambda run: None) -> None:
-        self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), SwarmLink(hive), _model(hive))
+        model = configured_model(hive.store, hive.config.models)
+        self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), SwarmLink(hive), model)
         self._schedule = Schedule(self._loop, heard)
         self.desk = self._loop.desk
 
@@ -44,11 +41,3 @@ class Researcher:
     def stop(self) -> None:
         """Waits for the tasks in hand. The rest stay queued."""
         self._schedule.stop()
-
-
-def _model(hive: HiveController) -> "LanguageModel | None":
-    if (endpoint := configured_endpoint()) is None:
-        return None
-    from daemon.models.language_model import LanguageModel
-
-    return LanguageModel(endpoint, hive.store, hive.config.models)

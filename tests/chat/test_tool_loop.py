@@ -9,9 +9,9 @@ from langchain_core.tracers.langchain import wait_for_all_tracers
 from langsmith.utils import get_env_var
 from scripted_model import Refuse, Say, ScriptedModel, tool_results
 
+from daemon.models.configured import configured_model
 from daemon.models.endpoint import Endpoint, configured_endpoint
 from daemon.models.errors import ModelError, NoModelError, OverBudgetError
-from daemon.models.language_model import configured_model
 from daemon.models.prices import cost_usd
 from daemon.models.replies import Call, Reply
 from daemon.models.spend import DEEPDIVE, Account

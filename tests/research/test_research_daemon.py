@@ -105,6 +105,7 @@ def test_the_react_agent_directs_and_drives_but_cannot_trade_retire_or_resume(st
                 calls=[
                     ("transition_phase", {"new_phase": "researching", "reason": "Asked."}),
                     ("get_hive_directives", {}),
+                    ("run_cpcv_pbo", {}),
                     ("transition_phase", {"new_phase": "executing", "reason": "Skip the gates."}),
                     ("transition_phase", {"new_phase": "retiring", "reason": "Spite."}),
                     ("submit_order", {"side": "buy", "quantity": 1e9}),
@@ -118,8 +119,9 @@ def test_the_react_agent_directs_and_drives_but_cannot_trade_retire_or_resume(st
         assert Researcher(hive).run_job("direction").summary == "I shrank entries."
 
         assert set(tool_names(server.requests[1])) == set(MODEL_TOOLS)
-        moved, directives, *refused = (text for _, text in tool_results(server.requests[2]))
+        moved, directives, gate, *refused = (text for _, text in tool_results(server.requests[2]))
         assert "researching" in moved
+        assert json.loads(gate) == {"passed": False, "reason": "Its rule holds no certificate."}
         (active,) = json.loads(directives)["directives"]
         assert (active["scale"], active["expires_at"] - active["issued_at"]) == (0.5, 2 * 86_400)
         causes = ("cannot move", "may not ask", "no tool", "no tool", "no argument")

@@ -6,7 +6,7 @@ import pytest
 from research_bench import EDGE, PLANTED, hourly, in_turn, real, staged, thesis
 from scripted_model import Say, ScriptedModel
 
-from daemon.models.language_model import configured_model
+from daemon.models.configured import configured_model
 from daemon.research.crucibles import Idea, Status
 from daemon.research.entrants import State
 from daemon.research.skills import SKILLS
