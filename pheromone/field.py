@@ -110,6 +110,6 @@ class PheromoneField:
 
 
 def _within(name: str, value: object, least: float = 0.0, most: float = LARGEST) -> float:
-    if isinstance(value, Real) and not value < least and value <= most:
+    if isinstance(value, (float, Real)) and not value < least and value <= most:
         return float(value)
     raise ForvenError(f"Pheromone {name} is {value!r}. Give a number from {least:g} to {most:g}.")

@@ -27,8 +27,9 @@ def scents(
     just closed. A standing condition is a level from 0 to 1, and its amount replaces what evaporated during
     those bars, so the field settles at that level whether agents report hourly or weekly.
     """
-    bars = market.bars[-_USUAL_BARS - 1 :]
-    moves = np.diff(np.log(np.maximum(bars.close, 1e-9)))  # a binary market can close at zero
+    closes, volumes = market.bars.close[-_USUAL_BARS - 1 :], market.bars.volume[-_USUAL_BARS - 1 :]
+    logs = np.log(np.maximum(closes, 1e-9))  # a binary market can close at zero
+    moves = logs[1:] - logs[:-1]
     usual = _typical(moves)
     levels = {
         PheromoneChannel.Bullish: exposure,
@@ -40,8 +41,10 @@ def scents(
         levels[PheromoneChannel.Volatility] = _typical(moves[-_RECENT_BARS:]) / usual - 1
         levels[PheromoneChannel.RegimeTrend] = persistence
         levels[PheromoneChannel.RegimeMR] = -persistence
-        if volume := float(bars.volume.mean()):
-            levels[PheromoneChannel.Liquidity] = float(bars.volume[-_RECENT_BARS:].mean()) / volume / 2
+        if volume := float(volumes.sum()) / len(volumes):
+            levels[PheromoneChannel.Liquidity] = (
+                float(volumes[-_RECENT_BARS:].sum()) / _RECENT_BARS / volume / 2
+            )
     hours = new_bars * market.bar_seconds / 3600
     amounts = {
         channel: min(level, 1.0) * (1 - 0.5 ** (hours / half_life_hours[channel]))

@@ -1,6 +1,7 @@
 """An agent at work: a Trader for each of its markets, and the record that they make. Light to import."""
 
 import json
+import math
 from base64 import b64decode, b64encode
 from typing import Any
 
@@ -20,6 +21,7 @@ from swarm.reputation import ReputationSystem
 from swarm.steps import Assignment, Command, Step
 
 KEPT_TRADES = 5000  # for fitness and the profit factor; the store has them all
+_UNWRITTEN = Summary.model_construct()
 
 
 class Agent:
@@ -67,12 +69,13 @@ class Agent:
     def _market(self, feed: Feed, name: str) -> Market:
         market = feed.with_inputs(name, self._strategy.others, self._strategy.series)
         # A hedge's bar that has not arrived yet must not be taken for a missing one.
-        hedges = [each.name for each in self._strategy.inputs if each.kind == "hedge"]
-        waiting = [each for each in hedges if feed.markets[each].resolution is None]
-        return market.before(feed.closed_at(waiting)) if waiting else market
+        hedge = self._strategy.hedge
+        if hedge and feed.markets[hedge].resolution is None:
+            return market.before(feed.closed_at([hedge]))
+        return market
 
     def _step(self, assignment: Assignment, feed: Feed) -> Step:
-        step = Step(assignment.agent_id, assignment.revision, b"", Summary(), b"", b"", [], [], [], [])
+        step = Step(assignment.agent_id, assignment.revision, b"", _UNWRITTEN, b"", b"", [], [], [], [])
         if assignment.chapter != self._chapter:
             if assignment.chapter == Stage.LIVE_GRADUATED:  # no venue holds what it opened in shadow
                 for name, trader in self._traders.items():
@@ -150,12 +153,13 @@ class Agent:
             seen={name: trader.time for name, trader in traders.items() if trader.time},
             equity=sum(trader.equity for trader in traders.values()),
             profit=sum(trader.engine.pnl for trader in traders.values()),
+            finished=all(trader.finished for trader in traders.values()),
             reputation=self._reputation.score(step.agent_id, until),
             positions=[
                 Position(
                     market=leg.market,
                     quantity=leg.quantity,
-                    value=np.copysign(leg.notional, leg.quantity),
+                    value=math.copysign(leg.notional, leg.quantity),
                     entry_price=leg.entry_price,
                     stop=leg.stop,
                     target=leg.target,
@@ -170,9 +174,10 @@ class Agent:
                 for each in trader.engine.open_orders()
             ],
         )
-        so_far = np.append(np.cumsum(profits)[:-1], summary.profit)[: len(days)]
-        fresh = (days > touched - DAY_SECONDS) | (days == days[-1:]) if len(days) else days > 0
-        marks = np.column_stack([days, np.cumprod(1 + returns), so_far])[fresh].tolist()
+        so_far = profits.cumsum()
+        so_far[-1:] = summary.profit
+        first = min(int(days.searchsorted(touched - DAY_SECONDS, "right")), len(days) - 1)
+        marks = zip(*(each[first:].tolist() for each in (days, (1 + returns).cumprod(), so_far)), strict=True)
         state = {
             "traders": {name: trader.state().decode() for name, trader in traders.items()},
             "diaries": {name: _packed(rows) for name, rows in self._diaries.items()},
@@ -183,7 +188,7 @@ class Agent:
         return step._replace(
             state=json.dumps(state).encode(),
             summary=summary,
-            days=np.column_stack([days, returns, skill]).tobytes(),
+            days=np.array([days, returns, skill]).T.tobytes(),
             trades=self._trades.tobytes(),
             marks=[(int(day), growth, profit) for day, growth, profit in marks],
         )

@@ -12,6 +12,12 @@ from swarm.fitness import Track
 from swarm.records import AgentInfo
 from swarm.steps import Step
 
+_RECORD = """
+    INSERT INTO agent_books VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (revision, summary, days, trades, state)
+    = (excluded.revision, excluded.summary, excluded.days, excluded.trades, excluded.state)
+    WHERE revision = excluded.revision - 1 RETURNING 1
+"""
+
 
 class Mark(NamedTuple):
     """An agent at the end of a UTC day."""
@@ -27,24 +33,21 @@ class Books:
         self._database, self._events = store.database, store.events
 
     def state(self, agent_id: str) -> tuple[int, bytes | None]:
-        row = self._database.row("SELECT revision, state FROM agent_books WHERE agent_id = ?", agent_id)
-        return (row[0], row[1]) if row else (0, None)
+        return self.states([agent_id])[agent_id]
+
+    def states(self, agent_ids: Sequence[str]) -> dict[str, tuple[int, bytes | None]]:
+        """Each one's revision and state."""
+        sql = "SELECT agent_id, revision, state FROM agent_books WHERE agent_id IN (SELECT value FROM json_each(?))"
+        stored = {row[0]: (row[1], row[2]) for row in self._database.rows(sql, json.dumps(agent_ids))}
+        return {name: stored.get(name, (0, None)) for name in agent_ids}
 
     def record(self, step: Step, capital: float) -> bool:
         """Stores all of a step, or none if another has been stored since the state that it started from."""
         name, write = step.agent_id, self._database.rows
         with self._database.transaction():
-            stored = self._database.value("SELECT revision FROM agent_books WHERE agent_id = ?", name)
-            if (stored or 0) != step.revision:
+            summary = json.dumps(step.summary.model_dump())
+            if not write(_RECORD, name, step.revision + 1, summary, step.days, step.trades, step.state):
                 return False
-            books = (
-                step.revision + 1,
-                json.dumps(step.summary.model_dump()),
-                step.days,
-                step.trades,
-                step.state,
-            )
-            write("INSERT OR REPLACE INTO agent_books VALUES (?, ?, ?, ?, ?, ?)", name, *books)
             for trade in step.closed:
                 write("INSERT INTO agent_trades VALUES (NULL, ?, ?)", name, json.dumps(trade))
             for mark in step.marks:
@@ -65,10 +68,10 @@ class Books:
                 tracks[agent.id] = Track(stamps, returns, exits, outcomes, agent.cell, year, skill)
         return tracks
 
-    def trades(self, agent_id: str) -> list[dict[str, Any]]:
+    def trades(self, agent_id: str, latest: int | None = None) -> list[dict[str, Any]]:
         """Closed trades, oldest first, with a backtest's fields and the market."""
-        sql = "SELECT document FROM agent_trades WHERE agent_id = ? ORDER BY id"
-        return [json.loads(row[0]) for row in self._database.rows(sql, agent_id)]
+        sql = "SELECT document FROM agent_trades WHERE agent_id = ? ORDER BY id DESC LIMIT ?"
+        return [json.loads(row[0]) for row in reversed(self._database.rows(sql, agent_id, latest or -1))]
 
     def marks(self, agent_id: str) -> list[Mark]:
         sql = "SELECT day, growth, profit, capital FROM agent_days WHERE agent_id = ? ORDER BY day"

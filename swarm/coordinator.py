@@ -13,6 +13,7 @@ from pheromone.channels import Reading
 from swarm import memory, tools
 from swarm.crew import Crew, InProcessCrew
 from swarm.criticality import Holding
+from swarm.directives import Directive
 from swarm.dispatch import Dispatcher
 from swarm.factory import AgentFactory
 from swarm.fitness import Track
@@ -25,7 +26,7 @@ from swarm.records import AgentInfo
 from swarm.retirement import retire
 from swarm.selection import Selection
 from swarm.steps import Command, Step, Trim
-from swarm.supply import listings
+from swarm.supply import Listing, listings
 
 Quotes = Mapping[str, tuple[float, float]]  # a bid and an ask, by market
 AT_QUOTES = (Stage.SHADOW, Stage.LIVE_GRADUATED)
@@ -98,13 +99,7 @@ class SwarmCoordinator:
     def advance(self) -> list[str]:
         """Hands each agent the stored bars that it has not seen, checks the portfolio, and names those that stepped."""
         agents, listed = self._prepared(), listings(self._store)
-        behind = [
-            agent
-            for agent in agents
-            if agent.admitted
-            and any(listed[name].closed > agent.summary.seen.get(name, agent.born) for name in agent.markets)
-        ]
-        stepped = self._send(behind)
+        stepped = self._send([each for each in agents if each.admitted and _has_news(each, listed)])
         measure, self._unmeasured = bool(stepped) or self._unmeasured, False
         self._guard(self._roster.agents() if stepped else agents, measure)
         return stepped
@@ -148,6 +143,7 @@ class SwarmCoordinator:
         self, agent_id: str, reason: str = "The operator retired it.", culled: bool = False
     ) -> AgentInfo:
         agent = retire(self._dispatcher, agent_id, reason, culled)
+        self._faults.pop(agent_id, None)
         if agent.admitted:
             self._guard([*self._roster.agents(), agent], measure=True)
         return agent
@@ -155,6 +151,10 @@ class SwarmCoordinator:
     def use_tool(self, agent_id: str, name: str, arguments: Mapping[str, Any]) -> Any:
         sealed = not isinstance(self._store.clock, SimulatedClock)
         return tools.use(tools.Seat(self._dispatcher, agent_id, sealed), name, arguments)
+
+    def direct(self, directive: Directive) -> None:
+        """Puts it in force for as long as it says, counted from the latest bar."""
+        self._dispatcher.direct(directive)
 
     def ranked_markets(self) -> list[str]:
         """Where research and new agents should go, best first."""
@@ -169,7 +169,10 @@ class SwarmCoordinator:
         agents = self._roster.agents()
         for agent in agents:
             if agent.strategy_id is None:
-                self._factory.retry(agent)
+                try:
+                    self._factory.retry(agent)
+                except ForvenError as error:
+                    self._fault(agent.id, error)
         with self._store.database.transaction():
             archived = self._selection.follow_stages(self._roster.agents())
         for name in archived:
@@ -264,6 +267,20 @@ def _quoted(agents: Sequence[AgentInfo], quotes: Quotes, stages: Collection[Stag
         for each in agents
         if each.admitted and each.stage in stages and not quotes.keys().isdisjoint(each.markets)
     ]
+
+
+def _has_news(agent: AgentInfo, listed: Mapping[str, Listing]) -> bool:
+    """A market may resolve after its last bar, and the agent must then be paid."""
+    summary = agent.summary
+    return (
+        any(listed[name].closed > summary.seen.get(name, agent.born) for name in agent.markets)
+        or any(listed[each.market].resolved for each in summary.positions)
+        or (
+            bool(summary.seen)
+            and not summary.finished
+            and all(listed[name].resolved for name in agent.markets)
+        )
+    )
 
 
 def _day(agent: AgentInfo) -> int:

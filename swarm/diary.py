@@ -25,27 +25,33 @@ def extended(diary: Floats, activity: Activity, market: Market) -> Floats:
     if not (count := len(activity.times)):
         return diary
     closes = np.log(np.maximum(market.bars.close[-count - 1 :], _RUIN))
-    moves = np.diff(closes, prepend=closes[0])[-count:]
+    moves = np.concatenate([[0.0], closes[1:] - closes[:-1]])[-count:]
     days = market.bars.timestamp[-count:] // DAY_SECONDS * DAY_SECONDS
     growth = np.log(np.maximum(1 + activity.returns, _RUIN))
-    news = np.column_stack([days, growth, moves, activity.pnl, activity.exposure, np.ones(count)])
-    rows = np.vstack([diary[-1:], news])
-    stamps, starts = np.unique(rows[:, 0], return_index=True)
-    return np.vstack([diary[:-1], np.column_stack([stamps, np.add.reduceat(rows[:, 1:], starts)])])
+    news = np.array([days, growth, moves, activity.pnl, activity.exposure, np.ones(count)]).T
+    rows = np.concatenate([diary[-1:], news])
+    starts = np.concatenate([[True], rows[1:, 0] != rows[:-1, 0]]).nonzero()[0]
+    summed = np.add.reduceat(rows, starts)
+    summed[:, 0] = rows[starts, 0]
+    return np.concatenate([diary[:-1], summed])
 
 
 def pooled(diaries: Sequence[Floats]) -> Pooled:
-    """Markets have equal weights, and a closed one counts as flat.
-
-    Skill is the return less the market's, times the mean exposure of the 90 days before.
-    """
+    """Markets have equal weights, and a closed one counts as flat."""
+    if len(diaries) == 1:
+        return _alone(diaries[0])
     days = np.unique(np.concatenate([diary[:, 0] for diary in diaries]))
     totals = np.zeros((3, len(days)))
-    for diary in diaries:
-        stamps, growth, moves, profit, exposure, bars = diary.T
-        first = np.searchsorted(stamps, stamps - _EXPOSURE_DAYS * DAY_SECONDS)
-        held, counted = (np.cumsum(each) - each for each in (exposure, bars))
-        usual = (held - held[first]) / np.maximum(counted - counted[first], 1)
-        returns = np.expm1(growth)
-        totals[:, np.searchsorted(days, stamps)] += [returns, returns - usual * np.expm1(moves), profit]
+    for stamps, *columns in map(_alone, diaries):
+        totals[:, np.searchsorted(days, stamps)] += columns
     return Pooled(days, totals[0] / len(diaries), totals[1] / len(diaries), totals[2])
+
+
+def _alone(diary: Floats) -> Pooled:
+    """Skill is the return less the market's, times the mean exposure of the 90 days before."""
+    stamps, growth, moves, profit, exposure, bars = diary.T.copy()
+    first = stamps.searchsorted(stamps - _EXPOSURE_DAYS * DAY_SECONDS)
+    held, counted = exposure.cumsum() - exposure, bars.cumsum() - bars
+    usual = (held - held[first]) / np.maximum(counted - counted[first], 1)
+    returns = np.expm1(growth)
+    return Pooled(stamps, returns, returns - usual * np.expm1(moves), profit)

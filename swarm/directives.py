@@ -85,6 +85,12 @@ class DirectiveBoard:
             d for d in self._directives if d.issued_at <= now < d.expires_at and market in (None, d.market)
         ]
 
+    def post(self, directive: Directive) -> None:
+        """Takes one from outside. The same again changes nothing."""
+        within("The directive's scale", directive.scale, 0, 1)
+        if directive not in self._directives:
+            self._directives.append(directive)
+
     def update(self, markets: Iterable[Market], now: float) -> list[Directive]:
         """Reads bars that have closed by `now`, and gives the directives that are new, each only once."""
         by_name = {market.name: market for market in markets}

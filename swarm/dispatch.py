@@ -1,6 +1,7 @@
 """Hands agents their bars and commands, and stores what comes of them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from evolution.archive import labels
@@ -18,7 +19,9 @@ from swarm.books import Books
 from swarm.crew import Crew
 from swarm.feed import Feed
 from swarm.kill_chain import Step as Severity
+from swarm.knowledge import check_text
 from swarm.lead_lag import market_correlations
+from swarm.ranges import within
 from swarm.records import AgentInfo
 from swarm.roster import Roster
 from swarm.steps import Assignment, Command, Step
@@ -34,7 +37,12 @@ class Rule(NamedTuple):
 
 def character(agent: AgentInfo) -> tuple[str, str]:
     """The side and the style that its backtest showed."""
-    behaviour = {} if agent.cell is None else labels(agent.cell)
+    return _character(agent.cell)
+
+
+@cache
+def _character(cell: int | None) -> tuple[str, str]:
+    behaviour = {} if cell is None else labels(cell)
     return behaviour.get("direction", "both"), behaviour.get("style", "mixed")
 
 
@@ -68,8 +76,7 @@ class Dispatcher:
         return max((listed[name].closed for name in self.markets()), default=int(self.store.clock.now()))
 
     def markets(self) -> list[str]:
-        sql = "SELECT DISTINCT value FROM agents, json_each(document, '$.markets') ORDER BY value"
-        return [row[0] for row in self.store.database.rows(sql)]
+        return self.roster.markets()
 
     def feed(self, agents: Sequence[AgentInfo], whole_hive: bool = True) -> Feed:
         """The hive's markets, or only these agents', and all that they read, up to the clock."""
@@ -118,6 +125,14 @@ class Dispatcher:
                 self._observe(agents, results, feed)
         return results
 
+    def direct(self, directive: directives.Directive) -> None:
+        self.store.markets.info(directive.market)
+        check_text("The directive's reason", directive.reason)
+        seconds = within("The directive's life in seconds", directive.expires_at - directive.issued_at, 1)
+        now = self.now()
+        self.board.post(timed := directive._replace(issued_at=now, expires_at=now + round(seconds)))
+        self._publish([timed])
+
     def catch_up(self) -> None:
         while self._unobserved:
             self._observe(*self._unobserved.pop(0), self.feed(()))
@@ -134,11 +149,10 @@ class Dispatcher:
         chain, halted = memory.kill_chain(self.store, self.config), self.store.control.halted()
         readings = self.field.snapshot() if self.config.pheromones else {}
         assignments, quoted = [], self._at_quotes(agents)
+        states, flat = self.books.states([each.id for each in agents]), chain.step is Severity.FlattenAll
         for agent in agents:
             rule = self.rule(agent)
-            stopped = chain.step is Severity.FlattenAll or bool(
-                halted and agent.stage is Stage.LIVE_GRADUATED
-            )
+            stopped = flat or bool(halted and agent.stage is Stage.LIVE_GRADUATED)
             allowed = 0.0 if stopped else chain.entry_scale(agent.id)
             scale = 0.0 if agent.id in barred else allowed
             assignments.append(
@@ -150,7 +164,7 @@ class Dispatcher:
                     agent.born,
                     agent.chapter,
                     agent.capital,
-                    *self.books.state(agent.id),
+                    *states[agent.id],
                     {market: scale * self._steered(agent, market, readings) for market in agent.markets},
                     not allowed,
                     flatten or stopped,
@@ -223,8 +237,13 @@ class Dispatcher:
             ]
             self.field.update(now, links, deposits)
         if self._directing:
+            before = self.board.state()
             issued = self.board.update(markets, now)
-            with self.store.database.transaction():
-                self.store.control.set(memory.DIRECTIVES, self.board.state())
-                for reason, market in dict.fromkeys((each.reason, each.market) for each in issued):
-                    self.store.events.add("directive", reason, subject=market)
+            if self.board.state() != before:
+                self._publish(issued)
+
+    def _publish(self, issued: Sequence[directives.Directive]) -> None:
+        with self.store.database.transaction():
+            self.store.control.set(memory.DIRECTIVES, self.board.state())
+            for reason, market in dict.fromkeys((each.reason, each.market) for each in issued):
+                self.store.events.add("directive", reason, subject=market)

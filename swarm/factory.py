@@ -38,10 +38,9 @@ def resolve_markets(store: Store, markets: Sequence[str]) -> list[str]:
     return names
 
 
-def traded(rule: Strategy, markets: Sequence[str]) -> list[str]:
+def main_markets(rule: Strategy, markets: Sequence[str]) -> list[str]:
     """The markets that each get a Trader: all but the rule's hedge."""
-    hedges = {each.name for each in rule.inputs if each.kind == "hedge"}
-    if not (names := [name for name in markets if name not in hedges]):
+    if not (names := [name for name in markets if name != rule.hedge]):
         raise ForvenError(f"{markets[0]} is the strategy's hedge. Name the market that it trades.")
     return names
 
@@ -124,7 +123,7 @@ class AgentFactory:
     def _register(
         self, rule: Strategy, markets: Sequence[str], origin: str, like: StrategyRecord | None = None
     ) -> StrategyRecord:
-        names, costs = traded(rule, markets), like.costs if like else self._config.costs
+        names, costs = main_markets(rule, markets), like.costs if like else self._config.costs
         feed = self._supply.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
         for name in names:  # a rule that cannot run here is refused now, not at its first bar
             Backtester(feed.with_inputs(name, rule.others, rule.series), costs, 1).require(rule.inputs)

@@ -27,8 +27,9 @@ class Feed:
         )
 
     def with_inputs(self, name: str, others: Iterable[str], series: Iterable[str]) -> Market:
-        return replace(
-            self.markets[name],
-            others={other: self.markets[other] for other in others if other != name},
-            series={each: self.series[each] for each in series},
-        )
+        market = self.markets[name]
+        beside = {other: self.markets[other] for other in others if other != name}
+        outside = {each: self.series[each] for each in series}
+        if beside or outside or market.others or market.series:
+            return replace(market, others=beside, series=outside)
+        return market

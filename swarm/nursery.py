@@ -16,6 +16,7 @@ from swarm.dispatch import Dispatcher
 from swarm.factory import AgentFactory
 from swarm.knowledge import KnowledgeGraph
 from swarm.records import AgentInfo, Source
+from swarm.supply import listings
 
 REMEMBERED_DAYS = 180
 CLONE_FITNESS = 1.3
@@ -75,7 +76,8 @@ class Nursery:
         turn = self._store.database.value("SELECT count(*) FROM agents") % 4
         first = {1: [self._clone], 3: [self._opportunist]}.get(turn, [])
         living = self._dispatcher.roster.agents()
-        for market in self.ranked_markets():
+        listed = listings(self._store)
+        for market in (name for name in self.ranked_markets() if not listed[name].resolved):
             for source in (*first, self._bred):
                 if self._spawn(partial(source, market, living)):
                     return True

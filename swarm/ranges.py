@@ -8,7 +8,7 @@ from forven_core.errors import ForvenError
 
 def within(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
     """`value` as a float, if it is a finite number from `least` to `most`."""
-    if isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most:
+    if isinstance(value, (float, Real)) and math.isfinite(value) and least <= float(value) <= most:
         return float(value)
     bounds = [
         f"{word} {bound:g}" for word, bound in (("least", least), ("most", most)) if math.isfinite(bound)

@@ -53,6 +53,9 @@ class Summary(Model):
     sharpe: float = 0.0
     profit_factor: float = 0.0
     reputation: float = 0.5
+    finished: bool = Field(
+        False, description="In each of its markets it is ruined, or the market has resolved."
+    )
     positions: list[Position] = Field(default_factory=list)
     orders: list[Order] = Field(default_factory=list, description="Those placed by hand that are still open.")
 

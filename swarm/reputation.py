@@ -51,9 +51,6 @@ class ReputationSystem:
         successes, failures = self.posterior(agent, now)
         return successes / (successes + failures)
 
-    def forget(self, agent: str) -> None:
-        self._evidence.pop(agent, None)
-
     def state(self) -> dict[str, Any]:
         return {agent: list(evidence) for agent, evidence in self._evidence.items()}
 

@@ -48,5 +48,7 @@ def _write_post_mortem(dispatcher: Dispatcher, agent: AgentInfo, reason: str, cu
         f"{agent.id} on {', '.join(agent.markets)} returned {summary.total_return:+.1%} in {summary.days:.0f} days "
         f"and {summary.trades} trades, with a Sharpe of {summary.sharpe:.2f}. {reason[:2000]}"
     )
-    figures = summary.model_dump(exclude={"positions", "orders", "seen", "until", "equity", "chapter"})
+    figures = summary.model_dump(
+        exclude={"positions", "orders", "seen", "until", "equity", "chapter", "finished"}
+    )
     KnowledgeGraph(dispatcher.store).add("post_mortem", agent.id, text, links, figures | {"culled": culled})

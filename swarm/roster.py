@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
@@ -22,11 +22,25 @@ _SLACK = 1 - 1e-12  # so that rounding never carries a sum past the total
 class Roster:
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
+        self._parsed: dict[tuple[str, str | None], AgentInfo] = {}  # a tick reads the same rows many times
+        self._past: tuple[int, set[str]] = (0, set())  # how many have retired, and their markets
 
     def agents(self, retired: bool = False) -> list[AgentInfo]:
         """The living, eldest first; with `retired`, the dead among them."""
         where = "" if retired else "WHERE active"
-        return [_agent(row) for row in self._database.rows(f"{_AGENTS} {where} ORDER BY number")]
+        rows, known = self._database.rows(f"{_AGENTS} {where} ORDER BY number"), self._parsed
+        self._parsed = parsed = {(row[0], row[1]): known.get((row[0], row[1])) or _agent(row) for row in rows}
+        return list(parsed.values())
+
+    def markets(self) -> list[str]:
+        """The stored markets that any agent, living or not, was given."""
+        sql = "SELECT DISTINCT value FROM agents, json_each(document, '$.markets') WHERE active = ?"
+        with self._database.snapshot():
+            retired = self._database.value("SELECT count(*) FROM agents WHERE active = 0") or 0
+            if retired != self._past[0]:
+                self._past = (retired, {row[0] for row in self._database.rows(sql, False)})
+            names = self._past[1] | {row[0] for row in self._database.rows(sql, True)}
+            return sorted(names.intersection(self._store.markets.names()))
 
     def get(self, agent_id: str) -> AgentInfo:
         row = self._database.row(f"{_AGENTS} WHERE id = ?", agent_id) if agent_id.isprintable() else None
@@ -94,10 +108,16 @@ class Roster:
             agent_id,
         )
 
-    def set_capital(self, amounts: Mapping[str, float]) -> None:
-        with self._database.transaction():
-            for agent_id, amount in amounts.items():
-                self.update(agent_id, capital=amount)
+    def set_each(self, field: Literal["capital", "fitness"], values: Mapping[str, float]) -> None:
+        if values:
+            self._database.write(
+                "UPDATE agents SET document = json_set(document, ?, json(change.value)) "
+                "FROM json_each(?) AS change WHERE agents.id = change.key",
+                f"$.{field}",
+                json.dumps(
+                    {name: json.dumps(value) for name, value in values.items()}
+                ),  # text keeps every digit
+            )
 
     def transition_phase(self, agent_id: str, new_phase: str, reason: str) -> Phase:
         """The only way that a phase changes. Moving to the present phase does nothing."""
@@ -123,7 +143,9 @@ class Roster:
         grown = [each for each in agents if each.capital > each.stake]
         if excess > 0 and grown:
             kept = max(0.0, 1 - excess / math.fsum(each.capital - each.stake for each in grown))
-            self.set_capital({each.id: each.stake + kept * (each.capital - each.stake) for each in grown})
+            self.set_each(
+                "capital", {each.id: each.stake + kept * (each.capital - each.stake) for each in grown}
+            )
 
 
 def trips(store: Store) -> list[dict[str, Any]]:

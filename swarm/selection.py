@@ -49,9 +49,8 @@ class Selection:
 
     def score(self, agents: Sequence[AgentInfo], tracks: Mapping[str, Track], now: int) -> int:
         scores = self._scorer.score(tracks, now)
-        for agent in agents:
-            if agent.id in scores and scores[agent.id].value != agent.fitness:
-                self._roster.update(agent.id, fitness=scores[agent.id].value)
+        changed = (each.id for each in agents if each.id in scores and scores[each.id].value != each.fitness)
+        self._roster.set_each("fitness", {name: scores[name].value for name in changed})
         return len(scores)
 
     def promote(self, agents: Sequence[AgentInfo]) -> int:
@@ -84,6 +83,8 @@ class Selection:
                 min_trades=config.min_trades_paper,
                 age_cull_days=config.age_cull_days,
             )
+            if record.finished:
+                reason = "It can never trade again: its market has resolved, or its account is ruined."
             if reason:
                 reasons[agent.id] = reason
         return reasons
@@ -101,7 +102,7 @@ class Selection:
             claims = {each.id: self._claim(each, frozen) for each in agents}
             amounts = self._allocator.allocate(claims, config.total_capital)
         changed = {each.id: amounts[each.id] for each in agents if amounts[each.id] != each.capital}
-        self._roster.set_capital(changed)
+        self._roster.set_each("capital", changed)
         return len(changed)
 
     def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:

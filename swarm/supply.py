@@ -13,14 +13,18 @@ class Listing(NamedTuple):
     closed: int  # when its last bar closed, or the clock if that is earlier
     days_per_year: float
     generated: bool
+    resolved: bool
 
 
 def listings(store: Store) -> dict[str, Listing]:
     now = int(store.clock.now())
     rows = store.database.rows(
-        f"SELECT name, {LAST_BAR} + bar_seconds, days_per_year, generated FROM markets"
+        f"SELECT name, {LAST_BAR} + bar_seconds, days_per_year, generated, resolved_at <= ? FROM markets", now
     )
-    return {name: Listing(min(closed, now), year, bool(generated)) for name, closed, year, generated in rows}
+    return {
+        name: Listing(min(closed, now), year, bool(generated), bool(resolved))
+        for name, closed, year, generated, resolved in rows
+    }
 
 
 class Supply:

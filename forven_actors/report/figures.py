@@ -13,16 +13,13 @@ from typing import Any
 import numpy as np
 
 from forven_actors.hosting.records import Live, LiveRule
-from forven_actors.report.series import buy_and_hold, drawdown, thin
+from forven_actors.report.drawing import AMBER, BLUE, GREY, INK, RED, axis, dates, frame, line
+from forven_actors.report.drawing import Figure as Figure
+from forven_actors.report.series import buy_and_hold, drawdown
 from forven_actors.results import Member, SearchResult
 from forven_actors.wording import percent
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
-
-Figure = dict[str, Any]
-
-INK, GREY, GRID, BLUE, RED, AMBER = "#1c2430", "#8b95a3", "#e9ecf1", "#2458c5", "#c0392f", "#a86a00"
-FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 
 
 def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
@@ -31,56 +28,56 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
     fall = -drawdown(backtest.equity)
     multiple = "%{y:,.3~f}x"
     traces = [
-        _line("Buy and hold", times, growth, GREY, multiple),
-        _line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
-        _line("Drawdown", backtest.timestamp, fall, RED, "%{y:.1%}")
+        line("Buy and hold", times, growth, GREY, multiple),
+        line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
+        line("Drawdown", backtest.timestamp, fall, RED, "%{y:.1%}")
         | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)", "showlegend": False},
     ]
-    layout = _layout(
+    layout = frame(
         440,
         hovermode="x unified",
         hoversubplots="axis",
-        xaxis=_axis(type="date", anchor="y2", hoverformat="%Y-%m-%d %H:%M"),
-        yaxis=_axis("Growth of 1 (log scale)", type="log", domain=[0.29, 1])
+        xaxis=axis(type="date", anchor="y2", hoverformat="%Y-%m-%d %H:%M"),
+        yaxis=axis("Growth of 1 (log scale)", type="log", domain=[0.29, 1])
         | _log_ticks(np.concatenate([growth, backtest.equity])),
-        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
+        yaxis2=axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
     )
     if backtest.timestamp[-1] >= sealed_from:
-        begin, end = _dates(np.array([sealed_from, backtest.timestamp[-1]]))
+        begin, end = dates(np.array([sealed_from, backtest.timestamp[-1]]))
         layout |= _sealed(begin, end, "Sealed")
     return {"data": traces, "layout": layout}
 
 
 def capital_figure(days: Ints, equity: Floats) -> Figure:
     """Equity in money, over its drawdown."""
-    fall = _line("Drawdown", days, -drawdown(equity, equity[0]), RED, "%{y:.1%}")
+    fall = line("Drawdown", days, -drawdown(equity, equity[0]), RED, "%{y:.1%}")
     traces = [
-        _line("Equity", days, equity, BLUE, "%{y:,.0f}", digits=9),
+        line("Equity", days, equity, BLUE, "%{y:,.0f}", digits=9),
         fall | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)"},
     ]
-    layout = _layout(
+    layout = frame(
         320,
         showlegend=False,
         hovermode="x unified",
-        xaxis=_axis(type="date", anchor="y2"),
-        yaxis=_axis("Equity", domain=[0.29, 1], tickformat=",.0f"),
-        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".1~%", nticks=3),
+        xaxis=axis(type="date", anchor="y2"),
+        yaxis=axis("Equity", domain=[0.29, 1], tickformat=",.0f"),
+        yaxis2=axis("Drawdown", domain=[0, 0.22], tickformat=".1~%", nticks=3),
     )
     return {"data": traces, "layout": layout}
 
 
 def price_figure(times: Ints, closes: Floats, last_time: int) -> Figure:
     """The closes given, and a blank, shaded span for the sealed bars that follow them until `last_time`."""
-    first, seal, last = _dates(np.array([times[0], times[-1], last_time]))
-    layout = _layout(
+    first, seal, last = dates(np.array([times[0], times[-1], last_time]))
+    layout = frame(
         240,
         hovermode="x unified",
-        xaxis=_axis(type="date", range=[first, last]),
-        yaxis=_axis("Close"),
+        xaxis=axis(type="date", range=[first, last]),
+        yaxis=axis("Close"),
         **_sealed(seal, last, "Sealed: not drawn"),
     )
     layout["margin"]["t"] = 22
-    return {"data": [_line("Close", times, closes, INK, "%{y:,}", digits=7)], "layout": layout}
+    return {"data": [line("Close", times, closes, INK, "%{y:,}", digits=7)], "layout": layout}
 
 
 def costs_figure(backtest: Backtest) -> Figure:
@@ -104,10 +101,10 @@ def costs_figure(backtest: Backtest) -> Figure:
         "totals": {"marker": {"color": BLUE}},
         "connector": {"line": {"color": GREY, "width": 1}},
     }
-    layout = _layout(
+    layout = frame(
         190,
-        xaxis=_axis("Share of starting equity", tickformat=",.0%"),
-        yaxis=_axis(autorange="reversed", showgrid=False),
+        xaxis=axis("Share of starting equity", tickformat=",.0%"),
+        yaxis=axis(autorange="reversed", showgrid=False),
     )
     return {"data": [trace], "layout": layout}
 
@@ -125,10 +122,10 @@ def front_figure(front: Sequence[Member | LiveRule], marked: Member | None = Non
     if marked:
         ring = {"size": 17, "symbol": "circle-open", "color": AMBER, "line": {"width": 2.5}}
         traces.append(_members(escape(marked.id), [marked], ring))
-    layout = _layout(
+    layout = frame(
         380,
-        xaxis=_axis("Drawdown, marked daily", tickformat=".0%", rangemode="tozero"),
-        yaxis=_axis("Skill Sharpe (annual)"),
+        xaxis=axis("Drawdown, marked daily", tickformat=".0%", rangemode="tozero"),
+        yaxis=axis("Skill Sharpe (annual)"),
     )
     return {"data": traces, "layout": layout}
 
@@ -165,10 +162,10 @@ def archive_figure(result: SearchResult | Live) -> Figure:
         "ygap": 2,
     }
     plain = {"showgrid": False, "dividercolor": GREY, "tickfont": {"size": 11}}
-    layout = _layout(
+    layout = frame(
         170 + 34 * len(rows),
-        xaxis=_axis("Holding time, within exposure", tickangle=0, **plain),
-        yaxis=_axis("Style, within direction", autorange="reversed", **plain),
+        xaxis=axis("Holding time, within exposure", tickangle=0, **plain),
+        yaxis=axis("Style, within direction", autorange="reversed", **plain),
     )
     return {"data": [trace], "layout": layout}
 
@@ -184,7 +181,7 @@ def _sealed(begin: str, end: str, text: str) -> dict[str, Any]:
 
 def _wrapped(label: str) -> str:
     """Narrow enough to stand upright under one cell."""
-    return "<br>".join(escape(line) for line in textwrap.wrap(label, 6, break_long_words=False))
+    return "<br>".join(escape(part) for part in textwrap.wrap(label, 6, break_long_words=False))
 
 
 def _members(name: str, members: Sequence[Member | LiveRule], marker: dict[str, Any]) -> dict[str, Any]:
@@ -204,19 +201,6 @@ def _members(name: str, members: Sequence[Member | LiveRule], marker: dict[str, 
     }
 
 
-def _line(name: str, times: Ints, values: Floats, colour: str, hover: str, digits: int = 5) -> dict[str, Any]:
-    kept = thin(values)
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": name,
-        "x": _dates(times[kept]),
-        "y": [float(f"{value:.{digits}g}") for value in values[kept]],
-        "line": {"color": colour, "width": 1.6 if colour == BLUE else 1},
-        "hovertemplate": hover,
-    }
-
-
 def _log_ticks(values: Floats) -> dict[str, Any]:
     """Plotly's own would label 0.2, 2 and 20 alike as '2'."""
     positive = values[values > 0]
@@ -226,24 +210,3 @@ def _log_ticks(values: Floats) -> dict[str, Any]:
         "exponentformat": "none" if decades < 6 else "power",
     }
     return ticks | ({"dtick": "D2"} if 1 <= decades < 4 else {})
-
-
-def _dates(times: Ints) -> list[str]:
-    return [str(each) for each in np.datetime_as_string(times.astype("datetime64[s]"), unit="m")]
-
-
-def _axis(title: str = "", **options: Any) -> dict[str, Any]:
-    heading = {"text": title, "font": {"size": 12, "color": "#5b6675"}, "standoff": 10}
-    look = {"gridcolor": GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 5}
-    return {"title": heading} | look | options
-
-
-def _layout(height: int, **options: Any) -> dict[str, Any]:
-    return {
-        "height": height,
-        "margin": {"l": 60, "r": 16, "t": 10, "b": 24},
-        "font": {"family": FONT, "size": 12, "color": INK},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-    } | options

@@ -14,6 +14,7 @@ _KEPT = {
     "max_agents",
     "initial_mode",
     "costs",
+    "floor",
 }
 
 

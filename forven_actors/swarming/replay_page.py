@@ -1,17 +1,14 @@
 """A replay as one HTML file that needs no network."""
 
 from html import escape
-from importlib.resources import files
 from itertools import count, cycle
 from typing import Any
 
 import numpy as np
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from pydantic_core import to_json
 
-from forven_actors import wording
-from forven_actors.report.figures import BLUE, INK, RED, Figure, _axis, _dates, _layout, _line
-from forven_actors.report.series import drawdown
+from forven_actors.report.drawing import BLUE, INK, RED, Figure, axis, dates, frame, line
+from forven_actors.report.figures import capital_figure
+from forven_actors.report.page import environment, plotly_script
 from forven_actors.swarming.replay_result import Replay
 from forven_core.store import Store
 
@@ -21,18 +18,17 @@ _FIELD_COLUMNS = 400
 
 def with_page(store: Store, replay: Replay) -> Replay:
     """Writes the page among the workspace's reports."""
-    loader = ChoiceLoader([PackageLoader("forven_actors.swarming"), PackageLoader("forven_actors.report")])
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    templates.filters["json"] = lambda value: to_json(value, inf_nan_mode="null").decode()
     colours = dict(zip(replay.markets, cycle(_COLOURS)))
-    page = templates.get_template("replay.html").render(
-        say=wording,
+    template = environment("forven_actors.swarming").get_template("replay.html")
+    page = template.render(
         replay=replay,
-        equity=_equity(replay),
+        equity=capital_figure(
+            np.array([replay.start, *replay.days]), np.array([replay.total_capital, *replay.equity])
+        ),
         capital=_capital(replay, colours),
         growth=_growth(replay, colours),
         field={market: _field(replay, market) for market in replay.markets if replay.pheromones},
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
+        plotly=plotly_script().read_text(encoding="utf-8"),
     )
     folder = store.home / "reports"
     folder.mkdir(exist_ok=True)
@@ -41,26 +37,8 @@ def with_page(store: Store, replay: Replay) -> Replay:
     return replay.model_copy(update={"report": path})
 
 
-def _equity(replay: Replay) -> Figure:
-    days, equity = np.array([replay.start, *replay.days]), np.array([replay.total_capital, *replay.equity])
-    fall = _line("Drawdown", days, -drawdown(equity, replay.total_capital), RED, "%{y:.1%}")
-    traces = [
-        _line("Equity", days, equity, BLUE, "%{y:,.0f}"),
-        fall | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)"},
-    ]
-    layout = _layout(
-        360,
-        showlegend=False,
-        hovermode="x unified",
-        xaxis=_axis(type="date", anchor="y2"),
-        yaxis=_axis("Equity", domain=[0.29, 1], tickformat=",.0f"),
-        yaxis2=_axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
-    )
-    return {"data": traces, "layout": layout}
-
-
 def _capital(replay: Replay, colours: dict[str, str]) -> Figure:
-    times = _dates(np.array(replay.times))
+    times = dates(np.array(replay.times))
     traces = [
         {
             "type": "scatter",
@@ -72,8 +50,8 @@ def _capital(replay: Replay, colours: dict[str, str]) -> Figure:
         }
         for market, amounts in replay.capital.items()
     ]
-    yaxis = _axis("Capital", range=[0, replay.total_capital], tickformat=",.0f")
-    layout = _layout(300, hovermode="x unified", showlegend=True, xaxis=_axis(type="date"), yaxis=yaxis)
+    yaxis = axis("Capital", range=[0, replay.total_capital], tickformat=",.0f")
+    layout = frame(300, hovermode="x unified", showlegend=True, xaxis=axis(type="date"), yaxis=yaxis)
     return {"data": traces, "layout": layout}
 
 
@@ -84,7 +62,7 @@ def _growth(replay: Replay, colours: dict[str, str]) -> Figure:
     for life in lives:
         market, hover = life.markets[0], f"{escape(life.id)}: %{{y:.3f}}<extra></extra>"
         days, growth = np.array([life.born, *life.days]), np.array([1.0, *life.growth])
-        trace = _line(escape(market), days, growth, colours[market], hover)
+        trace = line(escape(market), days, growth, colours[market], hover)
         trace["line"]["width"] = 1.2
         traces.append(trace | {"legendgroup": market, "showlegend": market not in shown})
         shown.add(market)
@@ -93,13 +71,13 @@ def _growth(replay: Replay, colours: dict[str, str]) -> Figure:
         "type": "scatter",
         "mode": "markers",
         "name": "Retired",
-        "x": _dates(np.array([life.days[-1] for life in dead], np.int64)),
+        "x": dates(np.array([life.days[-1] for life in dead], np.int64)),
         "y": [life.growth[-1] for life in dead],
         "text": [escape(life.id) for life in dead],
         "hovertemplate": "%{text}<extra></extra>",
         "marker": {"symbol": "x-thin", "size": 6, "line": {"width": 1.2, "color": INK}},
     }
-    layout = _layout(400, xaxis=_axis(type="date"), yaxis=_axis("Growth of 1"))
+    layout = frame(400, xaxis=axis(type="date"), yaxis=axis("Growth of 1"))
     return {"data": [*traces, deaths], "layout": layout}
 
 
@@ -107,7 +85,7 @@ def _field(replay: Replay, market: str) -> Figure:
     every, channels = len(replay.times) // _FIELD_COLUMNS + 1, replay.field[market]
     trace = {
         "type": "heatmap",
-        "x": _dates(np.array(replay.times[::every])),
+        "x": dates(np.array(replay.times[::every])),
         "y": list(channels),
         "z": [levels[::every] for levels in channels.values()],
         "zmin": 0,
@@ -117,5 +95,5 @@ def _field(replay: Replay, market: str) -> Figure:
         "hovertemplate": "%{y} %{z:.2f}<br>%{x}<extra></extra>",
         "ygap": 2,
     }
-    yaxis = _axis(autorange="reversed", showgrid=False)
-    return {"data": [trace], "layout": _layout(230, xaxis=_axis(type="date", showgrid=False), yaxis=yaxis)}
+    yaxis = axis(autorange="reversed", showgrid=False)
+    return {"data": [trace], "layout": frame(230, xaxis=axis(type="date", showgrid=False), yaxis=yaxis)}

@@ -16,7 +16,8 @@ from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
-from swarm.factory import AgentFactory, resolve_markets, traded
+from forven_core.strategies.loading import earliest_seal, traded
+from swarm.factory import AgentFactory, main_markets, resolve_markets
 from swarm.feed import Feed
 from swarm.supply import Supply
 
@@ -54,7 +55,6 @@ class Staging:
         if not (wanted := named or plan.markets or store.markets.names()):
             raise ForvenError("The workspace has no markets. Import one, or try the sample SAMPLE-SPOT.")
         names = resolve_markets(store, wanted)
-        start, end, seal = _span(store, names, plan)
         asked = plan.founders or [
             Founder(strategy=kind, markets=[name]) for kind in DEFAULT_ARCHETYPES for name in names
         ]
@@ -63,7 +63,15 @@ class Staging:
                 f"There are {len(asked)} founders, and max_agents is {config.max_agents}. "
                 "Name fewer markets or agents, or raise max_agents."
             )
-        founders = [_cast(store, config, each, start) for each in asked]
+        # The span depends on the hedges' seals, and a founder's rule on the span's start.
+        sealing: list[str] = []
+        found = sorted(names)
+        while found != sealing:
+            sealing = found
+            seal = earliest_seal(store, sealing)
+            start, end = _span(store, names, seal, plan)
+            founders = [_cast(store, config, each, start) for each in asked]
+            found = sorted({*sealing, *_traded(founders)})
         step = round(plan.interval_hours * 3600)
         if (end - start) // step > MAX_TICKS:
             raise ForvenError(
@@ -101,7 +109,7 @@ class Staging:
         The very same replay again is the same look; any other setting makes it another.
         """
         if not self.crosses_seal:
-            store.markets.fix_seal(self.markets)
+            store.markets.fix_seal(_traded(self.founders))
             return None
         first = self.founders[0]
         asked = [plan.model_dump_json(), config.model_dump_json(exclude={"home"})]
@@ -109,13 +117,16 @@ class Staging:
         asked += [market.fingerprint() for market in self.feed.markets.values()]
         record = register(store, first.rule, first.markets, first.costs, None)
         data = f"replay {xxhash.xxh3_64_hexdigest(' '.join(asked).encode())}"
-        return store.looks.take(self.markets, record.id, data, "replay").number
+        return store.looks.take(_traded(self.founders), record.id, data, "replay").number
 
 
-def _span(store: Store, names: list[str], plan: ReplayPlan) -> tuple[int, int, int]:
-    """The start, the end and the seal. By default the bars before the start serve to warm up and to breed on."""
+def _traded(founders: list[Cast]) -> list[str]:
+    return sorted({name for each in founders for name in traded(each.markets, each.rule.hedge)})
+
+
+def _span(store: Store, names: list[str], seal: int, plan: ReplayPlan) -> tuple[int, int]:
+    """The start and the end. By default the bars before the start serve to warm up and to breed on."""
     infos = [store.markets.info(name) for name in names]
-    seal = min(each.sealed_from for each in infos)
     first, latest = max((each.first.timestamp + each.bar_seconds, each.name) for each in infos)
     last = min(max(each.last_time + each.bar_seconds for each in infos), int(store.clock.now()))
     end = min(_seconds(plan.end), last) if plan.end else last if plan.unseal else seal
@@ -132,7 +143,7 @@ def _span(store: Store, names: list[str], plan: ReplayPlan) -> tuple[int, int, i
         raise ForvenError(
             f"The replay would start at {iso(start)} and end at {iso(end)}. Start it earlier, or end it later."
         )
-    return start, end, seal
+    return start, end
 
 
 def _seconds(time: datetime) -> int:
@@ -146,11 +157,13 @@ def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cas
         if template.source is None:
             raise ForvenError(f"{what} cannot trade {markets[0]} in this replay. {template.needs}")
         rule = parse(template.source)
-        return Cast(what, rule, traded(rule, markets), config.costs, "archetype")
+        return Cast(what, rule, main_markets(rule, markets), config.costs, "archetype")
     try:
         rule, record = resolve(what, store)
     except NotFoundError:
         raise unknown(what) from None
     if record is None:
-        return Cast("user", rule, traded(rule, markets), config.costs)
-    return Cast(record.origin, rule, traded(rule, markets), record.costs, record.origin, record.seen_until)
+        return Cast("user", rule, main_markets(rule, markets), config.costs)
+    return Cast(
+        record.origin, rule, main_markets(rule, markets), record.costs, record.origin, record.seen_until
+    )

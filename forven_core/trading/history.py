@@ -52,7 +52,7 @@ class History:
         """The bars of `market` from `start` on, with the inputs and terms that go with them."""
         recent = replace(market, bars=market.bars[start:])
         bars, columns = recent.bars, input_columns(recent.bars)
-        rows = np.column_stack([*(columns[name] for name in INPUTS), *self._columns(market, recent)])
+        rows = np.array([*(columns[name] for name in INPUTS), *self._columns(market, recent)], float).T
         resolution = market.resolution and (len(bars) - 1, market.resolution.outcome)
         terms = _kernel.Terms(self._funding(market, start), is_binary(market), resolution)
         hedge = self.hedge(market)
@@ -97,6 +97,8 @@ class History:
         return [column(each) for each in self._outside]
 
     def _needed(self, market: Market) -> Market:
+        if not (market.others or market.series):
+            return market
         others, series = self._strategy.others, self._strategy.series
         return replace(
             market,
@@ -134,7 +136,7 @@ def _join_bars(known: Bars, news: Bars) -> Bars:
     if seen == len(news):
         return known
     if seen - first == len(known):
-        return news[first:]  # no copy, so agents go on sharing one array
+        return news[first:] if first else news  # no copy, so agents go on sharing one array
     return Bars(*(np.concatenate([getattr(known, name), getattr(news, name)[seen:]]) for name in COLUMNS))
 
 

@@ -183,8 +183,7 @@ class Trader:
             "market": self.market.name,
             "funded": self._funded,
             "first_and_last_bar": stamps[[0, -1]].tolist() if len(stamps) else None,
-            "costs": self.costs.model_dump(),
-            "limits": self.engine.limits.model_dump(),
+            **self._settings,
             "trader": self._kernel.save(),
         }
         return json.dumps(state, separators=(",", ":")).encode()
@@ -220,6 +219,7 @@ class Trader:
         self, strategy: Strategy, market: Market, costs: Costs, capital: float, limits: Limits, funded: bool
     ) -> None:
         self.strategy, self.costs, self._funded = strategy, costs, funded
+        self._settings = {"costs": costs.model_dump(), "limits": limits.model_dump()}
         self._history = History(strategy, market)
         hedge = self._history.hedge(market)
         books = open_books(capital, costs, limits, (is_binary(market), is_binary(hedge)))

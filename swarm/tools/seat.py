@@ -7,6 +7,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import Market
 from forven_core.store import Store
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.loading import earliest_seal, traded
 from swarm.dispatch import Dispatcher
 from swarm.records import AgentInfo
 
@@ -39,11 +40,13 @@ class Seat:
         return _with_bars(feed.with_inputs(name, others, series))
 
     def open(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
-        """Cut at the earliest seal of this market and the agent's own."""
+        """Cut at the earliest seal of this market, the agent's own and its hedge."""
         market = self.current(name, others, series)
         if not self.sealed:
             return market
-        seal = min(self.store.markets.open_until([each]) for each in {name, *self.agent.markets})
+        agent = self.agent
+        hedge = self.dispatcher.rule(agent).strategy.hedge if agent.strategy_id else None
+        seal = earliest_seal(self.store, traded([name, *agent.markets], hedge))
         return _with_bars(market.before(seal))
 
     def backtester(self, name: str | None) -> Backtester:

@@ -45,7 +45,7 @@ def list_trades(seat: Seat, limit: int = 20) -> list[dict[str, Any]]:
     """Give this agent's latest closed trades, oldest first."""
     if not 1 <= limit <= MAX_TRADES:
         raise ForvenError(f"limit is {limit}. Ask for 1 to {MAX_TRADES:,} trades.")
-    return seat.dispatcher.books.trades(seat.agent.id)[-limit:]
+    return seat.dispatcher.books.trades(seat.agent.id, limit)
 
 
 def portfolio_summary(seat: Seat) -> dict[str, Any]:

@@ -125,3 +125,11 @@ def test_a_model_gets_the_same_tools_and_refusals_as_text(forven_home):
         writer
     ]
     assert bench.use(reader, "query_knowledge", market="B") == []
+
+
+def test_tools_stop_at_the_hedges_seal(forven_home):
+    short = market("B")
+    bench = Bench(forven_home, "A", replace(short, bars=short.bars[:2000]))
+    bench.store.clock = SystemClock()
+    agent = bench.spawn(f'hedge = "B"\n{HOLD}', "A")
+    assert bench.use(agent, "market_detail")["open_bars"] == 2000 * 65 // 100

@@ -96,3 +96,16 @@ def test_the_page_shows_a_rule_as_text():
         page = with_page(store, run(store, founders=founders, end=day(10))).report.read_text()
     assert "<script>alert" not in page
     assert "&lt;script&gt;alert" in page
+
+
+def test_every_founders_hedge_brings_its_seal_and_its_ledger():
+    with Store() as store:
+        store.markets.add(market("A"))
+        seal = store.markets.add(market("B").before(BIRTH + 100 * DAY)).sealed_from
+        founders = [{"strategy": text, "markets": ["A"]} for text in (RULE, f'hedge = "B"\n{HOLD}')]
+        plan = {"founders": founders, "replace": False, "interval_hours": 2400}
+        assert run(store, **plan).end == seal
+        with pytest.raises(ForvenError, match="--unseal"):
+            run(store, end=day(90), **plan)
+        assert run(store, end=day(90), unseal=True, **plan).look == 1
+        assert [store.looks.count([name]) for name in "AB"] == [1, 1]

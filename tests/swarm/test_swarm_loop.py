@@ -6,16 +6,21 @@ import numpy as np
 import pytest
 from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, WINNER, Bench, assert_backtest_trades, market
 
+from forven_actors.swarming.remembered import recalled, remember
 from forven_core import promotion
 from forven_core.config import floor
 from forven_core.errors import ForvenError
 from forven_core.exchanges.sources import remember_source
-from forven_core.markets.bars import Bars, Series
+from forven_core.markets.bars import Bars, Market, Resolution, Series
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm import memory
 from swarm.books import Books
+from swarm.directives import Directive, Effect
 from swarm.knowledge import KnowledgeGraph
+from swarm.records import Summary
+from swarm.steps import Step
 
 CHURN = "long_entry = close > 0\nmax_bars = 1"
 
@@ -193,3 +198,57 @@ def test_quotes_open_and_stop_a_position_once(forven_home):
     assert [each["exit_price"] for each in Books(bench.store).trades(agent)] == pytest.approx([last * 0.97])
     with pytest.raises(ForvenError, match="ask of A"):
         bench.coordinator.touch({"A": (2, 1)})
+
+
+def test_a_market_that_resolves_after_its_last_bar_pays_and_frees_the_capital(forven_home):
+    stamps = np.arange(BIRTH - 2 * DAY, BIRTH + DAY, HOUR)
+    bars = Bars(stamps, *[np.full(len(stamps), 0.4)] * 5)
+    bet = Market("BET", bars, HOUR, instrument=Instrument.BINARY, resolution=Resolution(BIRTH + 3 * DAY, 1.0))
+    bench = Bench(forven_home, bet, costs={"fee_bps": 0, "slippage_bps": 0}, **UNSTEERED)
+    holder, idler = (bench.spawn(text, "BET", capital=1000) for text in (HOLD, "long_entry = close > 0.9"))
+    assert [tick["culled"] for tick in bench.run(4)] == [0, 0, 2, 0]
+    paid = bench.roster.get(holder).summary
+    assert (paid.profit, paid.total_return) == pytest.approx((1500, 1.5))
+    assert "resolved" in bench.roster.get(idler).reason
+
+
+def test_removing_a_waiting_agents_market_stops_nobody_else(forven_home):
+    bench = Bench(forven_home, "A", "B")
+    waiting = bench.factory.from_archetype("macro", ["B"]).id
+    bench.spawn(RULE, "A")
+    bench.store.markets.remove("B")
+    assert [tick["stepped"] for tick in bench.run(2)] == [1, 1]
+    bench.coordinator.retire(waiting)
+    assert bench.run(1)[0]["stepped"] == 1
+
+
+def test_a_directive_from_outside_shrinks_entries_until_it_expires(forven_home):
+    bench = Bench(forven_home, "A", directives=True, **UNSTEERED)
+    agent = bench.spawn(CHURN, "A", capital=1000)
+    directive = Directive(Effect.ScaleDown, "A", "model", "News is due.", 0, 2 * HOUR, scale=0.25)
+    for fault in ({"scale": 2}, {"market": "Z"}, {"expires_at": -1}):
+        with pytest.raises(ForvenError):
+            bench.coordinator.direct(directive._replace(**fault))
+    bench.coordinator.direct(directive)
+    bench.restart()
+    bench.run(4, HOUR)
+    sizes = [each["quantity"] * each["entry_price"] for each in Books(bench.store).trades(agent)]
+    assert sizes == pytest.approx([250, 250, 1000], rel=0.03)
+    assert bench.messages("directive") == ["News is due."]
+
+
+def test_a_step_from_books_that_have_since_changed_is_not_stored(forven_home):
+    bench = Bench(forven_home, "A", **UNSTEERED)
+    agent, books = bench.spawn(RULE, "A"), Books(bench.store)
+    bench.run(2)
+    before = books.state(agent)
+    stale = Step(agent, before[0] - 1, b"{}", Summary(), b"", b"", [], [{"pnl": 1}], [], [])
+    assert not books.record(stale, 1.0)
+    assert books.state(agent) == before
+    assert {"pnl": 1} not in books.trades(agent)
+
+
+def test_the_floors_limits_are_remembered(forven_home):
+    bench = Bench(forven_home, floor={"max_daily_loss_pct": 0.01, "feeds": {"A": None}})
+    remember(bench.store, bench.config)
+    assert recalled(bench.store).floor == bench.config.floor
