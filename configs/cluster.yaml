@@ -15,15 +15,16 @@ min_workers: 2
 max_workers: 2
 
 # Only the head has the workspace. Actors fill the cores, so BLAS keeps to one thread.
+# Islands lower their own priority, so Ray is told to leave that of orders and reads alone.
 head_start_ray_commands:
   - ray stop
   - >-
-    FORVEN_HOME=~/forven OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+    FORVEN_HOME=~/forven OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 RAY_worker_niceness=0
     ray start --head --port 6379 --metrics-export-port 8080 --disable-usage-stats
     --autoscaling-config ~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
   - >-
-    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 RAY_worker_niceness=0
     ray start --address $RAY_HEAD_IP:6379 --disable-usage-stats

@@ -1,6 +1,7 @@
 """The search's actors: thin shells around plain classes."""
 
 import math
+import os
 import secrets
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from evolution.ground import Ground
 from evolution.outcomes import Epoch
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
+NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
 
 
 # Islands ask for no CPU, so that five fit on two cores.
@@ -20,6 +22,7 @@ class IslandActor:
     """Keeps its terrain from one search to the next, so that searches of the same bars find warm caches."""
 
     def __init__(self) -> None:
+        os.nice(NICENESS)  # On Linux this holds for the calling thread, and those that it starts.
         # Only islands need DEAP and pymoo.
         from evolution.island import Island
         from forven_actors.threaded_terrain import ThreadedTerrain

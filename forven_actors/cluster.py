@@ -60,6 +60,14 @@ def disconnect() -> None:
         _users = max(_users - 1, 0)
 
 
+def favour_short_calls() -> None:
+    """For a process of ours that answers callers while its other threads compute.
+
+    SQLite lets go of the GIL at every row, and by default a busy thread then keeps it for 5 ms.
+    """
+    sys.setswitchinterval(0.0005)
+
+
 def embedded_token() -> str | None:
     return _tokens[-1] if _tokens else None
 

@@ -23,6 +23,8 @@ PRIVATE = {
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+# Ray would lower every worker's priority alike. Islands lower their own, so that orders and reads go first.
+USUAL_PRIORITY = {"RAY_worker_niceness": "0"}
 
 
 @contextmanager
@@ -47,7 +49,11 @@ class EmbeddedRay:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - `stop` closes it
         self._head = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), self._scratch],
-            env=ONE_THREAD | without_keys(os.environ) | PRIVATE | {"RAY_AUTH_TOKEN": self.token},
+            env=ONE_THREAD
+            | USUAL_PRIORITY
+            | without_keys(os.environ)
+            | PRIVATE
+            | {"RAY_AUTH_TOKEN": self.token},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

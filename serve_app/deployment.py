@@ -32,7 +32,7 @@ _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 @serve.deployment(
     name="Api",
     ray_actor_options={"num_cpus": 0, "resources": cluster.ON_HEAD},
-    max_ongoing_requests=1000,  # each open stream is one
+    max_ongoing_requests=100_000,  # Each open stream is one, and past this even a halt would queue.
     graceful_shutdown_wait_loop_s=0.1,
     graceful_shutdown_timeout_s=20,
     logging_config=_QUIET,
@@ -47,6 +47,7 @@ class Api:
         assert client is not None
         check_binding(client.http_config.host or "")
         _narrow_grpc()
+        cluster.favour_short_calls()
         if config is None:
             host = RemoteHost.find()
         else:

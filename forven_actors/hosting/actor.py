@@ -31,6 +31,7 @@ _LAST_WORD_SECONDS = 1  # for those who follow a job to hear that it was interru
 )  # type: ignore[call-overload]
 class HiveHost:
     def __init__(self, config: HiveConfig, token: str | None, daemons: bool) -> None:
+        cluster.favour_short_calls()
         self._stopping = threading.Event()
         self._host: Host | ForvenError
         try:

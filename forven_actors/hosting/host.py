@@ -19,6 +19,7 @@ from forven_actors.measurements import CalibrationPlan
 from forven_core.config import HiveConfig, Scope
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.store import Store
 
 if TYPE_CHECKING:
     from forven_actors.researcher import Researcher
@@ -40,6 +41,18 @@ _log = logging.getLogger(__name__)
 class _OwnHive(HiveController):
     """Unlike its base, it never attaches to another."""
 
+    def take_over(self, watch: Callable[["Search"], None]) -> None:
+        """Takes the workspace. `watch` sees every search after each epoch."""
+        self._watch = watch
+        self._runtime.own()
+
+    @property
+    def searching(self) -> bool:
+        return self._searching.locked()
+
+    def under(self, config: HiveConfig) -> Self:
+        return self._under(config)
+
 
 class Host:
     """Every method may be called from any thread. Without `daemons`, Ray starts only when a call needs it."""
@@ -47,7 +60,7 @@ class Host:
     def __init__(self, config: HiveConfig | None = None, daemons: bool = True) -> None:
         self.hive = _OwnHive(config, lambda *news: self._jobs.report(*news))
         self.config, self.store = self.hive.config, self.hive.store
-        self.hive._watch = self._watch
+        self._glance = Store(self.store.home)  # so that health never waits for a search to save
         self._jobs = Jobs(self.store)
         self._started_at = int(self.store.clock.now())
         self._alive: dict[str, Callable[[], bool]] = {}
@@ -57,7 +70,8 @@ class Host:
         self._latest: tuple[float, Live] | None = None
         with ExitStack() as teardown:
             teardown.callback(self.hive.close)
-            self.hive._runtime.own()
+            teardown.callback(self._glance.close)
+            self.hive.take_over(self._watch)
             teardown.callback(self._jobs.join)
             if daemons:
                 self._start_daemons(teardown)
@@ -142,10 +156,10 @@ class Host:
 
     def live(self) -> Live | None:
         """The search under way, be it a job's or the research daemon's."""
-        return self._latest[1] if self._latest and self.hive._searching.locked() else None
+        return self._latest[1] if self._latest and self.hive.searching else None
 
     def health(self) -> Health:
-        faults, floor = dict(self._faults), status(self.store, self.config)
+        faults, floor = dict(self._faults), status(self._glance, self.config)
         if floor.health in ("degraded", "frozen", "dead"):
             faults["floor"] = floor.problems[0]
         return Health(
@@ -169,7 +183,7 @@ class Host:
             return lambda cycles=1: self.researcher.run(
                 cycles, lambda done: self._jobs.report("Cycles", done, cycles, "")
             )
-        work: Callable[..., Any] = getattr(self.hive._under(config), kind)
+        work: Callable[..., Any] = getattr(self.hive.under(config), kind)
         return work
 
     def _watch(self, search: "Search") -> None:
@@ -183,7 +197,7 @@ class Host:
     def _start_daemons(self, teardown: ExitStack) -> None:
         from forven_actors.floor import Floor
 
-        self.hive._runtime.connect()
+        self.hive.connect()
         researcher, floor = self.researcher, Floor(self.hive)
         for daemon in (floor, researcher):
             daemon.start()

@@ -96,8 +96,8 @@ class Strategies:
     def get(self, id: str) -> StrategyRecord:
         row = self._database.row(f"{_RECORDS} WHERE id = ?", id) if id.isprintable() else None
         if row is None:
-            ids = (each["id"] for each in self._database.rows("SELECT id FROM strategies"))
-            near = [each for each in ids if each[:3] == id[:3] or each[-3:] == id[-3:]]
+            alike = "SELECT id FROM strategies WHERE substr(id, 1, 3) = ? OR substr(id, -3) = ?"
+            near = [each["id"] for each in self._database.rows(alike, storable(id[:3]), storable(id[-3:]))]
             hint = (
                 did_you_mean(id[:100], near) or " Use an id that `forven evolve` or `forven research` gave."
             )
@@ -110,7 +110,9 @@ class Strategies:
         """Newest first."""
         check_page("strategies", limit, offset)
         where, parameters = _in_stage(stage)
-        sql = f"{_RECORDS} {where} ORDER BY strategies.rowid DESC LIMIT ? OFFSET ?"
+        # The page is picked first, so that the rows before it are never joined.
+        page = f"SELECT rowid FROM strategies {where} ORDER BY rowid DESC LIMIT ? OFFSET ?"
+        sql = f"{_RECORDS} WHERE strategies.rowid IN ({page}) ORDER BY strategies.rowid DESC"
         return [_record(row) for row in self._database.rows(sql, *parameters, limit, offset)]
 
     def count(self, stage: str | None = None) -> int:

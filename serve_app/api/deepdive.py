@@ -1,9 +1,10 @@
 """The chat about one strategy."""
 
-from collections.abc import AsyncIterator, Iterator
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
-from anyio import to_thread
 from fastapi import APIRouter
 from pydantic import Field
 from sse_starlette import EventSourceResponse
@@ -18,6 +19,8 @@ from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, page
 from serve_app.api.streams import frame, stream
 
 router = APIRouter(prefix="/deepdive", tags=["Deep-dive"])
+
+_PAUSE_SECONDS_PER_TURN, _LONGEST_PAUSE_SECONDS = 0.02, 0.25
 
 
 class NewThread(Body):
@@ -72,7 +75,7 @@ def list_threads(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offse
 async def send_message(thread_id: str, body: NewMessage, hive: Hive) -> EventSourceResponse:
     """Streams the turn, which runs to its end and is stored even if the caller leaves."""
     turn = await hive.run(Lane.QUICK, hive.deepdive.send, thread_id, body.user_text)
-    return stream(_frames(hive, iter(turn)))
+    return stream(_frames(hive, turn))
 
 
 @router.get("/threads/{thread_id}/messages")
@@ -116,7 +119,18 @@ def _reader(hive: Backend) -> Deepdive:
     return Deepdive(hive.store, hive.config)
 
 
-async def _frames(hive: Backend, events: Iterator[dict[str, Any]]) -> AsyncIterator[bytes]:
-    lane = hive.lanes[Lane.CHAT]
-    while event := await to_thread.run_sync(lambda: next(events, None), abandon_on_cancel=True, limiter=lane):
-        yield frame(hive.redact(event) if event["type"] == "error" else event)
+async def _frames(hive: Backend, turn: Iterable[dict[str, Any]]) -> AsyncIterator[bytes]:
+    """Each write costs a message through Serve's proxy, so the more turns run, the more frames share one."""
+    heard: deque[bytes] = deque()
+
+    def listen() -> None:
+        for event in turn:
+            heard.append(frame(hive.redact(event) if event["type"] == "error" else event))
+
+    listening = asyncio.create_task(hive.run(Lane.CHAT, listen))
+    while heard or not listening.done():
+        turns = max(hive.lanes[Lane.CHAT].borrowed_tokens, 1)
+        await asyncio.wait([listening], timeout=min(turns * _PAUSE_SECONDS_PER_TURN, _LONGEST_PAUSE_SECONDS))
+        if heard:
+            yield b"".join(heard.popleft() for _ in range(len(heard)))
+    await listening

@@ -138,6 +138,4 @@ def _check_markets(store: Store, names: Iterable[str]) -> None:
 def _shown(hive: Backend, job: Job) -> Job:
     if job.result and job.result.get("report"):
         job = job.model_copy(update={"result": job.result | {"report": report_url(job.result["report"])}})
-    # Other results are large, and hold no messages.
-    wordy = ("error", "note", "result") if job.kind in ("cycles", "fetch") else ("error", "note")
-    return job.model_copy(update={name: hive.redact(getattr(job, name)) for name in wordy})
+    return hive.redact.job(job)

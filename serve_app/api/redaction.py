@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
+from forven_actors.hosting.records import Job
+
 T = TypeVar("T")
 
 _SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD|PASSPHRASE|WEBHOOK")
@@ -36,6 +38,13 @@ class Redactor:
 
     def __call__(self, value: T) -> T:
         return cast(T, self._redacted(value))
+
+    def job(self, job: Job) -> Job:
+        """A search's result and live state are large, and hold no messages."""
+        wordy = ["arguments", "error", "note"]
+        if job.kind in ("cycles", "scheduled", "fetch"):
+            wordy.append("result")
+        return job.model_copy(update={name: self(getattr(job, name)) for name in wordy})
 
     def _redacted(self, value: object) -> Any:
         if type(value) is str:

@@ -23,14 +23,14 @@ def evolution(visit: Visiting, job: str | None = None, offset: int = 0) -> Respo
     live = None if job else host.live()
     if not (job or live) and jobs:
         job = jobs[0].id
-    shown = host.job(job) if job else None
+    shown = visit.redact.job(host.job(job)) if job else None
     live = shown.live if shown else live
     result = (shown.result if shown else None) or {}
     return visit.page(
         "evolution.html",
         jobs=visit.redact(jobs),
-        pages=(offset, _JOBS, host.job_count() if jobs else 0),
-        job=shown and visit.redact(shown.model_copy(update={"live": None, "result": None})),
+        pages=(offset, _JOBS, host.job_count()),
+        job=shown,
         live=live,
         result=result,
         search=_search(result) if "front" in result else live,

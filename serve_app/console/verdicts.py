@@ -16,7 +16,6 @@ class Ruling(NamedTuple):
     verdict: Verdict
     reason: str
     fell_at: str | None
-    looked: bool
 
 
 class Rulings:
@@ -28,7 +27,7 @@ class Rulings:
         self._by_strategy: dict[str, Ruling] = {}
 
     def current(self) -> dict[str, Ruling]:
-        """By id, in the order first judged. As in a dossier, a look outranks later verdicts from open bars."""
+        """By id, in the order first judged. Each is the newest, as in a dossier and for promotion."""
         sql = "SELECT id, document FROM evidence WHERE id > ? ORDER BY id LIMIT ?"
         with self._lock:
             while rows := self._database.rows(sql, self._last, _BATCH):
@@ -38,11 +37,9 @@ class Rulings:
             return dict(self._by_strategy)
 
     def _take(self, evidence: Evidence) -> None:
-        earlier, looked = self._by_strategy.get(evidence.strategy_id), evidence.look is not None
-        if looked or not (earlier and earlier.looked):
-            fault = first_fault(evidence.checks)
-            ruling = Ruling(evidence.verdict, evidence.reason, fault.name if fault else None, looked)
-            self._by_strategy[evidence.strategy_id] = ruling
+        fault = first_fault(evidence.checks)
+        ruling = Ruling(evidence.verdict, evidence.reason, fault.name if fault else None)
+        self._by_strategy[evidence.strategy_id] = ruling
 
 
 def falls(rulings: dict[str, Ruling]) -> list[tuple[str, int]]:

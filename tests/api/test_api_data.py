@@ -140,3 +140,14 @@ def test_a_rule_is_learned_from_uploaded_fills(client, store):
     learned = client.post("/api/imprints", files=file, data={"market": "COIN", "fee_bps": "1"}).json()
     assert "hour" in learned["source"] and learned["later"]["agreement"] > 0.9
     assert store.strategies.get(learned["id"]).costs.fee_bps == 1
+
+
+def test_every_plain_read_answers_in_a_workspace_with_no_database(client, forven_home):
+    reads = [
+        path
+        for path, methods in client.get("/openapi.json").json()["paths"].items()
+        if "get" in methods and not any(each["required"] for each in methods["get"].get("parameters", []))
+    ]
+    reads.remove("/api/events/stream")
+    assert "/api/jobs" in reads and not list(forven_home.glob("*.db"))
+    assert [path for path in reads if client.get(path).status_code != 200] == []

@@ -90,3 +90,12 @@ def test_a_fetch_asks_the_exchange_that_the_server_is_set_to(finish, store, monk
     finally:
         exchange.stop()
     assert fetched["result"]["added_rows"] == store.markets.info("BTC").rows == 300
+
+
+def test_a_job_names_no_folder_of_the_servers(client, host, until):
+    note = {"note": f"Cannot read {host.store.home}/notes."}
+    job = host._jobs.start("scheduled", note, lambda: note, False)
+    until(lambda: host.job(job.id).ended)
+    shown = client.get(f"/api/jobs/{job.id}").json()
+    assert shown["result"] == shown["arguments"] == {"note": "Cannot read $FORVEN_HOME/notes."}
+    assert "Cannot read $FORVEN_HOME/notes." in client.get("/evolution").text

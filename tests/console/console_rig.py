@@ -58,10 +58,12 @@ def stored(store, source=RULE, market="REAL", **options):
     ).id
 
 
-def judge(store, id, failed=None, reason="Because."):
+def judge(store, id, failed=None, reason="Because.", look=None):
     check = Check(name=failed or "drawdown", value=1, threshold=2, passed=not failed, reason=reason)
     verdict, stamps = "rejected" if failed else "certified", {"data": "", "engine": current_engine()}
-    store.evidence.put(Evidence(strategy_id=id, verdict=verdict, reason=reason, checks=[check], **stamps))
+    store.evidence.put(
+        Evidence(strategy_id=id, verdict=verdict, reason=reason, checks=[check], look=look, **stamps)
+    )
 
 
 def queued_for_live(store, source=RULE):

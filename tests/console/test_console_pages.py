@@ -86,11 +86,11 @@ def test_the_pipeline_is_paged_and_counts_why_candidates_fell(client, store, mar
     new = [NewStrategy(RULE, f"v{number}", ["MADE"], Costs(), "evolution", None) for number in range(120)]
     ids = [each.id for each in store.strategies.add_many(new)]
     for id in ids[:3]:
-        judge(store, id, "cost_stress")
+        judge(store, id, "cost_stress", look=1)
     assert listed(client.get("/pipeline?offset=100")) == ids[19::-1]
     assert listed(client.get("/pipeline?fell=cost_stress")) == ids[2::-1]
 
-    judge(store, ids[0])
+    judge(store, ids[0])  # The newest verdict counts, as it does for promotion, even after a look.
     judge(store, ids[5], "monte_carlo")
     response = client.get("/pipeline")
     assert re.findall(r'fell=(\w+)">.*?"figure">(\d+)', response.text) == [

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,7 +45,7 @@ def host(cluster, tmp_path_factory):
 
 
 def test_a_cancelled_dream_resumes_and_ends_as_an_unwatched_one_does(host, monkeypatch):
-    whole = host.hive._under(host.config)
+    whole = host.hive.under(host.config)
     whole._watch = lambda search: None
     expected = whole.dream(12, markets=["A"])
     report, heard = host._jobs.report, []
@@ -157,3 +158,8 @@ def test_threads_do_not_change_what_an_island_breeds(threads):
     )
     assert (threaded.population, threaded.elites) == (plain.population, plain.elites)
     assert threaded.gross_sharpe.tolist() == plain.gross_sharpe.tolist()
+
+
+def test_health_does_not_wait_for_a_search_to_save(host):
+    with ThreadPoolExecutor(1) as other, host.store.database.transaction():
+        assert other.submit(host.health).result(60).status == "ok"

@@ -7,14 +7,16 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.request import ProxyHandler, build_opener
 
+import httpx
 import psutil
 import pytest
+from scripted_model import Say, ScriptedModel
 
 from forven_actors import HiveConfig
 from forven_actors.hosting import Host
@@ -54,11 +56,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def launch(home, *command, **options):
+def launch(home, *command, environment=None, **options):
     return subprocess.Popen(
         list(map(str, command)),
         env={name: value for name, value in os.environ.items() if not name.startswith("FORVEN_")}
-        | {"FORVEN_HOME": str(home)},
+        | {"FORVEN_HOME": str(home), **(environment or {})},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -74,8 +76,7 @@ def run(home, *command, **options):
 
 
 def get(served, path):
-    with build_opener(ProxyHandler({})).open(served.ready["url"] + path, timeout=60) as response:
-        return json.load(response)
+    return served.client.get(path).raise_for_status().json()
 
 
 def dreaming(served):
@@ -96,19 +97,27 @@ def alive(process):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def model():
+    with ScriptedModel() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, model):
     home = tmp_path_factory.mktemp("served")
     with Store(home) as store:
         store.markets.add(noise_market("M", 1, years=1))
     (home / "hive.yaml").write_text("total_capital: 1000\nevolution: {islands: 2, population: 20}\n")
-    server = launch(home, FORVEN, "serve", "--port", free_port(), "--config", home / "hive.yaml", "--json")
+    options = ("--port", free_port(), "--config", home / "hive.yaml", "--json")
+    server = launch(home, FORVEN, "serve", *options, environment=model.environment)
     try:
         document = ""
         while not document.endswith("}\n"):
             line = server.stdout.readline()
             assert line, server.stderr.read()
             document += line
-        yield SimpleNamespace(home=home, server=server, ready=json.loads(document))
+        with httpx.Client(base_url=json.loads(document)["url"], timeout=60, trust_env=False) as client:
+            yield SimpleNamespace(home=home, server=server, client=client)
     finally:
         server.kill()
         server.communicate()
@@ -152,6 +161,44 @@ def test_a_script_attaches_and_its_settings_are_honoured_or_refused(served, tmp_
     assert (seen["clamped"], seen["agents"], seen["verdict"]) == ([150, True], 1, "inconclusive")
     assert "sma(close, 7)" in seen["rule"]
     assert [job["kind"] for job in get(served, "/api/jobs")["jobs"]] == ["gauntlet", "evolve"]
+
+
+def test_only_islands_run_at_a_low_priority(served):
+    usual, nice = os.nice(0), {}
+    for process in psutil.Process(served.server.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if (title := " ".join(process.cmdline())).startswith("ray::"):
+                nice[title] = process.nice()
+    for part in ("Island", "HiveHost", "ServeReplica", "ProxyActor", "Coordinator", "Agent"):
+        expected = min(usual + 15, 19) if part == "Island" else usual
+        assert {value for title, value in nice.items() if part in title} == {expected}, (part, nice)
+
+
+def test_a_turn_streams_through_the_proxy_and_outlives_its_client(served, model):
+    client, carry_on = served.client, threading.Event()
+    model.script(Say("One two three.", pause=lambda: carry_on.wait(60)))
+    strategy = {"strategy_id": get(served, "/api/strategies")["strategies"][0]["id"]}
+    thread = f"/api/deepdive/threads/{client.post('/api/deepdive/threads', json=strategy).json()['id']}"
+    with client.stream("POST", f"{thread}/send", json={"user_text": "Why?"}) as answer:
+        frames = (json.loads(line[6:]) for line in answer.iter_lines() if line.startswith("data: "))
+        assert next(frames)["type"] == "user_persisted"
+        assert next(frames) == {"type": "assistant_token", "text": "One "}
+    assert client.post("/api/halt").json()["halted"]
+    carry_on.set()
+    while len(messages := get(served, f"{thread}/messages")["messages"]) < 2:
+        time.sleep(0.1)
+    assert (messages[1]["content"], messages[1]["ok"]) == ("One two three.", True)
+    assert client.post("/api/resume", json={"confirm": True}).status_code == 200
+
+
+def test_the_guards_hold_behind_the_proxy(served):
+    client, chunks = served.client, [b" " * 100_000] * 11
+    for body in (b"".join(chunks), iter(chunks)):
+        assert client.post("/api/backtests", content=body).status_code == 413
+    for name, value in {"host": "other.test", "origin": "http://other.test"}.items():
+        assert client.get("/api/mode", headers={name: value}).status_code == 403
+    assert client.get("/api/mode", headers={"x-forwarded-for": "192.0.2.1"}).status_code == 403
+    assert client.get("/api/strategies/nothing").json()["code"] == "not_found"
 
 
 def test_the_daemon_command_runs_in_the_hive(served):
