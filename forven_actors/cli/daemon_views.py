@@ -17,25 +17,25 @@ from daemon.research.results import (
     Queued,
 )
 from forven_actors.cli.output import errors
-from forven_actors.cli.pipeline_views import _columns, _footer, _say
+from forven_actors.cli.text import columns, footer, say
 from forven_core.clock import iso
 from forven_core.config import AutonomyMode
 
 
 def show_run(run: DaemonRun) -> None:
-    _say(
+    say(
         f"Cycles: {run.cycles}. Crucibles created: {run.crucibles_created}. "
         f"Searches: {run.searches}. Looks taken: {run.looks_taken}."
     )
     for error in run.errors:
-        _say(f"Error: {error}")
+        say(f"Error: {error}")
     show_overview(run)
 
 
 def show_overview(overview: Overview) -> None:
     held = ", ".join(f"{count} {status}" for status, count in overview.crucibles.items()) or "none"
-    _say(f"Mode: {overview.mode}. Budget left today: {overview.budget_left}. Crucibles: {held}.")
-    _columns(
+    say(f"Mode: {overview.mode}. Budget left today: {overview.budget_left}. Crucibles: {held}.")
+    columns(
         ["Market", "Looks", "Left", "Certified"],
         (
             [each.market, str(each.looks), str(each.looks_left), " ".join(each.certified)]
@@ -43,21 +43,21 @@ def show_overview(overview: Overview) -> None:
         ),
     )
     for needs in filter(None, (each.needs for each in overview.markets)):
-        _say(needs)
+        say(needs)
     if not overview.markets:
-        _say("The workspace has no markets. Add one with `forven data import`.")
+        say("The workspace has no markets. Add one with `forven data import`.")
     if overview.mode is AutonomyMode.Observe:
-        _say(FROZEN)
+        say(FROZEN)
     elif not overview.budget_left:
-        _say("The day's budget is spent. It renews at midnight UTC, or raise research.daily_budget.")
+        say("The day's budget is spent. It renews at midnight UTC, or raise research.daily_budget.")
     if overview.pending_approvals:
-        _say(f"Waiting for you: {overview.pending_approvals}. See `forven approvals`.")
+        say(f"Waiting for you: {overview.pending_approvals}. See `forven approvals`.")
 
 
 def show_status(overview: Overview) -> None:
     show_overview(overview)
     print()
-    _columns(
+    columns(
         ["Skill", "Confidence", "Outcomes"],
         ([each.skill, f"{each.confidence:.2f}", str(each.outcomes)] for each in overview.skills),
     )
@@ -65,7 +65,7 @@ def show_status(overview: Overview) -> None:
 
 
 def show_jobs(listing: JobList) -> None:
-    _columns(
+    columns(
         ["Job", "Every", "Runs", "Next run", "Last result"],
         (
             [
@@ -79,11 +79,11 @@ def show_jobs(listing: JobList) -> None:
         ),
     )
     if listing.mode is AutonomyMode.Observe:
-        _say(FROZEN)
+        say(FROZEN)
 
 
 def show_job(run: JobRun) -> None:
-    _say(f"{run.job}: {run.summary}")
+    say(f"{run.job}: {run.summary}")
 
 
 def log_job(run: JobRun) -> None:
@@ -93,14 +93,14 @@ def log_job(run: JobRun) -> None:
 def show_crucibles(page: CruciblePage) -> None:
     _table(page.crucibles)
     nothing = "No crucibles. Add one with `forven crucibles add`, or run the daemon in auto."
-    _footer(len(page.crucibles), page.offset, page.total, nothing)
+    footer(len(page.crucibles), page.offset, page.total, nothing)
 
 
 def show_crucible(detail: CrucibleDetail) -> None:
     crucible = detail.crucible
-    _say(f"Crucible {crucible.id} is {crucible.status}. {crucible.note}".rstrip())
-    _say(f"Claim: {crucible.claim}")
-    _say(
+    say(f"Crucible {crucible.id} is {crucible.status}. {crucible.note}".rstrip())
+    say(f"Claim: {crucible.claim}")
+    say(
         f"From: {crucible.origin} ({crucible.source}). Attempts: {crucible.attempts}, {crucible.fruitless} fruitless."
     )
     limits = {
@@ -110,12 +110,12 @@ def show_crucible(detail: CrucibleDetail) -> None:
     }
     for name, value in limits.items():
         if value:
-            _say(f"{name.capitalize()}: {', '.join(value) if isinstance(value, list) else value}")
+            say(f"{name.capitalize()}: {', '.join(value) if isinstance(value, list) else value}")
     for line in (crucible.rule or "").splitlines():
-        _say(f"    {line}")
+        say(f"    {line}")
     if detail.candidates:
         print()
-    _columns(
+    columns(
         ["Strategy", "State", "Note"],
         ([each.strategy_id, each.state, each.note] for each in detail.candidates),
     )
@@ -124,13 +124,13 @@ def show_crucible(detail: CrucibleDetail) -> None:
 
 def show_added(added: Added, mode: AutonomyMode) -> None:
     crucible = added.crucible
-    _say(
+    say(
         f"Added crucible {crucible.id}."
         if added.created
         else f"It repeats crucible {crucible.id}, which is {crucible.status}."
     )
     if added.created:
-        _say(
+        say(
             FROZEN
             if mode is AutonomyMode.Observe
             else "A running daemon will take it up: `forven daemon run`."
@@ -139,20 +139,18 @@ def show_added(added: Added, mode: AutonomyMode) -> None:
 
 def show_discovery(found: Discovery) -> None:
     for line in (found.reason or "", *found.problems):
-        _say(line)
+        say(line)
     _table(found.crucibles)
     if any(each.status is Status.PROPOSED for each in found.crucibles):
-        _say("Read each with `forven crucibles show ID`, and answer it in `forven approvals`.")
+        say("Read each with `forven crucibles show ID`, and answer it in `forven approvals`.")
 
 
 def show_queued(queued: Queued) -> None:
-    _say(
-        f"Task {queued.task_id}. {queued.reason or 'A running daemon will take it up: `forven daemon run`.'}"
-    )
+    say(f"Task {queued.task_id}. {queued.reason or 'A running daemon will take it up: `forven daemon run`.'}")
 
 
 def _table(crucibles: Sequence[Crucible]) -> None:
-    _columns(
+    columns(
         ["Id", "Status", "Origin", "Markets", "Attempts", "Claim"],
         (
             [each.id, each.status, each.origin, ",".join(each.markets), str(each.attempts), each.claim[:100]]
@@ -164,7 +162,7 @@ def _table(crucibles: Sequence[Crucible]) -> None:
 def _decisions(decisions: Sequence[Decision]) -> None:
     if decisions:
         print()
-    _columns(
+    columns(
         ["Time", "Decision", "Subject", "Outcome", "Reason"],
         (
             [iso(each.at), each.action, each.subject, each.outcome or "open", each.reason]

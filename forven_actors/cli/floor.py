@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile
+from forven_actors.cli.options import ConfigFile, settings
 from forven_actors.cli.output import Json, emit
-from forven_actors.cli.pipeline import _workspace
+from forven_actors.cli.workspace import workspace
 from forven_core.errors import ForvenError
 
 
@@ -31,11 +31,8 @@ def floor(
     from forven_actors import HiveController
     from forven_actors.cli.floor_views import event_line, show_status
     from forven_actors.floor import Floor
-    from forven_actors.swarming.remembered import recalled
 
-    with _workspace(config) as (store, chosen):
-        chosen = chosen if config else recalled(store)
-    with HiveController(chosen) as hive:
+    with workspace(config) as (_, chosen), HiveController(chosen) as hive:
         running, seen = Floor(hive), hive.store.events.last_id()
         running.start()
         try:
@@ -62,7 +59,7 @@ def status(config: ConfigFile = None, as_json: Json = False) -> None:
     from daemon.floor.status import status
     from forven_actors.cli.floor_views import show_status
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         found = status(store, chosen)
     emit(found, as_json, lambda: show_status(found))
 
@@ -75,8 +72,10 @@ def halt(
     """Stop real trading and close every live position, until `forven resume --confirm`."""
     from daemon.floor import halting
     from forven_actors.cli.floor_views import show_halting
+    from forven_core.store import Store
 
-    with _workspace(config) as (store, chosen):
+    chosen = settings(config)  # not the stored settings, so that nothing amiss in them can stop a halt
+    with Store(chosen.home) as store:
         outcome = halting.halt(store, chosen, reason, "the operator")
     emit(outcome, as_json, lambda: show_halting(outcome))
     if not outcome.flat:
@@ -94,7 +93,7 @@ def resume(
     from daemon.floor import halting
     from forven_actors.cli.floor_views import show_resumption
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         outcome = halting.resume(store, chosen, confirm)
     emit(outcome, as_json, lambda: show_resumption(outcome))
 
@@ -108,6 +107,6 @@ def parity(
     from daemon.floor.parity import parity
     from forven_actors.cli.floor_views import show_parity
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         found = parity(store, id, chosen.floor)
     emit(found, as_json, lambda: show_parity(found))

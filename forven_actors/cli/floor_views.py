@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from forven_actors.cli.pipeline_views import _columns, _plain, _say
+from forven_actors.cli.text import columns, plain, say
 from forven_core.clock import iso
 
 if TYPE_CHECKING:
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 
 def show_status(status: "FloorStatus") -> None:
-    _say(_halted(status.halt) if status.halt else "Trading is not halted.")
-    _say(f"The floor is {status.health}, and the mode is {status.mode}.")
+    say(_halted(status.halt) if status.halt else "Trading is not halted.")
+    say(f"The floor is {status.health}, and the mode is {status.mode}.")
     for problem in status.problems:
-        _say(f"- {problem}")
+        say(f"- {problem}")
     positions = [
         [each.account, each.agent, each.symbol, f"{each.quantity:g}", _figure(each.stop, "g")]
         for each in status.positions
@@ -32,25 +32,25 @@ def show_status(status: "FloorStatus") -> None:
     for headers, rows in tables:
         if rows:
             print()
-            _columns(headers, rows)
+            columns(headers, rows)
 
 
 def show_halting(outcome: "Halting") -> None:
-    _say(_halted(outcome.halt))
+    say(_halted(outcome.halt))
     for line in outcome.remaining or ["No live position is open."]:
-        _say(line)
+        say(line)
 
 
 def show_resumption(outcome: "Resumption") -> None:
-    _say("The halt is lifted." if outcome.lifted else "There was no halt to lift.")
+    say("The halt is lifted." if outcome.lifted else "There was no halt to lift.")
     for account in outcome.daily_halts_lifted:
-        _say(f"The daily halt of {account} is lifted, and its day's loss counts from here.")
+        say(f"The daily halt of {account} is lifted, and its day's loss counts from here.")
     for account in outcome.high_water_reset:
-        _say(f"The drawdown of {account} counts from here.")
+        say(f"The drawdown of {account} counts from here.")
 
 
 def show_parity(parity: "Parity") -> None:
-    _say(
+    say(
         f"{parity.agent} ({parity.stage}), {iso(parity.since)} to {iso(parity.until)}. Sums of trades' returns:"
     )
     rows = [
@@ -67,13 +67,13 @@ def show_parity(parity: "Parity") -> None:
         ),
     ]
     for name, value, note in rows:
-        _say(f"{name:<10}{value:>+z10.3%}  {note}".rstrip())
+        say(f"{name:<10}{value:>+z10.3%}  {note}".rstrip())
     for note in parity.notes:
-        _say(note)
+        say(note)
 
 
 def event_line(event: "Event") -> str:
-    return _plain(f"{iso(event.at)}  {event.kind}  {event.message}")
+    return plain(f"{iso(event.at)}  {event.kind}  {event.message}")
 
 
 def _halted(halt: "Halt") -> str:

@@ -1,19 +1,13 @@
 """`forven mode`, `strategies`, `why`, `promote`, `approvals`, `approve`, `deny` and `events`. None starts Ray."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, settings
+from forven_actors.cli.options import ConfigFile
 from forven_actors.cli.output import Json, emit
-
-if TYPE_CHECKING:
-    from forven_core.config import HiveConfig
-    from forven_core.store import Store
+from forven_actors.cli.workspace import workspace
 
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An id from `forven approvals`.")]
@@ -37,7 +31,7 @@ def mode(
     from forven_actors.cli.pipeline_views import show_mode
     from forven_actors.listings import autonomy
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         result = autonomy(store, chosen, name)
     emit(result, as_json, lambda: show_mode(result))
 
@@ -53,7 +47,7 @@ def strategies(
     from forven_actors.cli.pipeline_views import show_strategies
     from forven_actors.listings import strategy_page
 
-    with _workspace(config) as (store, _):
+    with workspace(config) as (store, _):
         page = strategy_page(store, stage, limit, offset)
     emit(page, as_json, lambda: show_strategies(page))
 
@@ -63,7 +57,7 @@ def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = Fals
     from forven_actors.cli.pipeline_views import show_standing
     from forven_actors.listings import standing
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         found = standing(store, strategy_id, chosen)
     emit(found, as_json, lambda: show_standing(found))
 
@@ -73,7 +67,7 @@ def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = 
     from forven_actors import listings
     from forven_actors.cli.pipeline_views import show_outcome
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         outcome = listings.promote(store, strategy_id, chosen)
     emit(outcome, as_json, lambda: show_outcome(outcome))
 
@@ -91,7 +85,7 @@ def approvals(
     from forven_actors.cli.pipeline_views import show_approvals
     from forven_actors.listings import approval_page
 
-    with _workspace(config) as (store, _):
+    with workspace(config) as (store, _):
         page = approval_page(store, status, limit, offset)
     emit(page, as_json, lambda: show_approvals(page))
 
@@ -114,7 +108,7 @@ def approve(
     from forven_core.promotion.decisions import obstacles
     from forven_core.store.approvals import GO_LIVE, missing_terms
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         request = store.approvals.pending(approval_id)
         # A person is asked only when the words are all that is missing.
         if (
@@ -145,7 +139,7 @@ def deny(
     from forven_actors.cli.pipeline_views import show_decision
     from forven_core import promotion
 
-    with _workspace(config) as (store, _):
+    with workspace(config) as (store, _):
         decision = promotion.deny(store, approval_id, reason)
     emit(decision, as_json, lambda: show_decision(decision))
 
@@ -165,15 +159,6 @@ def events(
     from forven_actors.cli.pipeline_views import show_events
     from forven_actors.listings import event_page
 
-    with _workspace(config) as (store, _):
+    with workspace(config) as (store, _):
         page = event_page(store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)
     emit(page, as_json, lambda: show_events(page))
-
-
-@contextmanager
-def _workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
-    from forven_core.store import Store
-
-    chosen = settings(file)
-    with Store(chosen.home) as store:
-        yield store, chosen

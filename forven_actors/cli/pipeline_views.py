@@ -1,8 +1,7 @@
 """Stages, approvals and events as text for a terminal."""
 
-from collections.abc import Iterable, Sequence
-
-from forven_actors.cli.output import console, errors
+from forven_actors.cli.output import errors
+from forven_actors.cli.text import columns, footer, plain, say
 from forven_actors.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
 from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
@@ -17,11 +16,11 @@ _MODES["auto"] = _MODES["semi"]
 
 
 def show_mode(result: ModeResult) -> None:
-    _say(f"The mode is {result.mode}. {_MODES[result.mode]}")
+    say(f"The mode is {result.mode}. {_MODES[result.mode]}")
 
 
 def show_strategies(page: StrategyPage) -> None:
-    _columns(
+    columns(
         ["Id", "Stage", "Markets", "Bars", "Origin", "Created"],
         (
             [
@@ -35,11 +34,11 @@ def show_strategies(page: StrategyPage) -> None:
             for each in page.strategies
         ),
     )
-    _footer(len(page.strategies), page.offset, page.total, "No strategies. `forven research` breeds some.")
+    footer(len(page.strategies), page.offset, page.total, "No strategies. `forven research` breeds some.")
 
 
 def show_approvals(page: ApprovalPage) -> None:
-    _columns(
+    columns(
         ["Id", "Kind", "Subject", "Status", "Requested", "Reason"],
         (
             [
@@ -53,40 +52,40 @@ def show_approvals(page: ApprovalPage) -> None:
             for each in page.approvals
         ),
     )
-    _footer(len(page.approvals), page.offset, page.total, "No approvals.")
+    footer(len(page.approvals), page.offset, page.total, "No approvals.")
     if pending := [each for each in page.approvals if each.status is ApprovalStatus.PENDING]:
-        _say(f"Next: `{approve_command(pending[0])}`, or `forven deny {pending[0].id}`.")
+        say(f"Next: `{approve_command(pending[0])}`, or `forven deny {pending[0].id}`.")
 
 
 def show_events(page: EventPage) -> None:
-    _columns(
+    columns(
         ["Id", "Time", "Kind", "Subject", "Message"],
         ([str(each.id), iso(each.at), each.kind, each.subject, each.message] for each in page.events),
     )
     if not page.events:
-        _say("No events.")
+        say("No events.")
 
 
 def show_standing(standing: Standing) -> None:
-    _say(f"Strategy {standing.id}. {standing.summary}")
+    say(f"Strategy {standing.id}. {standing.summary}")
     if standing.waiting_for:
-        _say(f"Before {standing.next_stage}:")
+        say(f"Before {standing.next_stage}:")
     for line in standing.waiting_for:
-        _say(f"  - {line}")
-    _say(f"Next: {standing.next_command}")
+        say(f"  - {line}")
+    say(f"Next: {standing.next_command}")
 
 
 def show_outcome(outcome: Outcome) -> None:
     if outcome.approval:
-        _say(f"Approval {outcome.approval.id} is pending. Next: {approve_command(outcome.approval)}")
+        say(f"Approval {outcome.approval.id} is pending. Next: {approve_command(outcome.approval)}")
     else:
-        _say(f"Strategy {outcome.strategy_id} moved to {outcome.stage}.")
+        say(f"Strategy {outcome.strategy_id} moved to {outcome.stage}.")
 
 
 def show_decision(decision: Decision) -> None:
     approval = decision.approval
     where = f" Strategy {approval.subject_id} is in {decision.stage}." if decision.stage else ""
-    _say(f"Approval {approval.id} is {approval.status}.{where} {approval.note}".rstrip())
+    say(f"Approval {approval.id} is {approval.status}.{where} {approval.note}".rstrip())
 
 
 def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, venue: str) -> None:
@@ -96,30 +95,4 @@ def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, ven
         *(f"    {line}" for line in strategy.source.splitlines()),
         f"It will trade real money on {venue}, up to {ceiling:,.2f}.",
     ]
-    errors.print("\n".join(map(_plain, lines)), soft_wrap=True)
-
-
-def _columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A line a row: rich's tables are too slow for a long page, and fold ids that people copy."""
-    cells = [[_plain(cell) for cell in row] for row in rows]
-    if cells:
-        widths = [min(40, max(map(len, column))) for column in zip(headers, *cells, strict=True)]
-        for row in [headers, *cells]:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _footer(shown: int, offset: int, total: int, nothing: str) -> None:
-    if not total:
-        _say(nothing)
-    elif shown < total:
-        more = f" For the next page, pass --offset {offset + shown}." if offset + shown < total else ""
-        _say(f"{shown:,} of {total:,}.{more}")
-
-
-def _say(text: str) -> None:
-    console.print(_plain(text), soft_wrap=True)
-
-
-def _plain(text: str) -> str:
-    """Reasons and messages come from users and models, whose escape codes must not reach the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+    errors.print("\n".join(map(plain, lines)), soft_wrap=True)

@@ -4,6 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from forven_actors.cli.main import app
+from forven_actors.swarming.remembered import remember
+from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 
 
@@ -38,6 +40,13 @@ def test_going_live_asks_for_the_words(desk):
     assert document(line, "GO LIVE\n")["stage"] == "live_graduated"
     assert "hyperliquid, with at most 500.00" in run(f"why {id}")
     assert document("approvals")["approvals"] == []
+
+
+def test_leaving_out_the_settings_file_does_not_lower_the_hives_bar(desk):
+    _, request = desk.queued()
+    remember(desk.store, HiveConfig(min_days_forward=90))
+    with pytest.raises(ForvenError, match="60 of 90 days"):
+        run(f"approve {request} --ceiling 500 --venue hyperliquid", "GO LIVE\n")
 
 
 def test_strategies_are_paged_and_labelled(desk):
