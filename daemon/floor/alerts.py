@@ -11,7 +11,9 @@ from forven_core.errors import ConfigError, ForvenError
 from forven_core.store import Store
 
 WEBHOOK_VARIABLE = "FORVEN_DISCORD_WEBHOOK"
-_KINDS = re.compile(r"halt|resume|trip|floor\..*|gateway\.(blocked|unblocked|stop|rejected|adopted)")
+_KINDS = re.compile(
+    r"halt|resume|trip|agent_fault|floor\..*|gateway\.(blocked|unblocked|stop|rejected|adopted)"
+)
 _URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1)(:\d{1,5})?/[\w./?=&-]*", re.ASCII)
 _SENT = "floor.alerted"
 _LONGEST = 900  # Discord takes 2,000 characters, and may count an emoji as two

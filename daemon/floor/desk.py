@@ -91,9 +91,10 @@ class Desk:
             return
         self._publish()
         risk = judge(self._store, self._config, self._name, self._gateway.account())
-        if risk.daily_halt != (DAILY_LOSS in self._journal.state().blocks):
-            reason = f"The day's loss reached {self._config.max_daily_loss_pct:.1%}."
-            self._gateway.block_entries(DAILY_LOSS, reason if risk.daily_halt else None)
+        self._block(
+            DAILY_LOSS, risk.daily_halt, f"The day's loss reached {self._config.max_daily_loss_pct:.1%}."
+        )
+        self._block("equity", risk.equity is None, "No balance has been read, so no loss limit could act.")
 
     def sweep(self) -> None:
         if not self._store.control.halted():
@@ -112,12 +113,19 @@ class Desk:
                 self._store.events.add("floor.flatten", message, subject=self._name)
             self._swept_flat, self.stirred = outcome.flat, True
 
+    def _block(self, source: str, wanted: bool, reason: str) -> None:
+        if wanted != (source in self._journal.state().blocks):
+            self._gateway.block_entries(source, reason if wanted else None)
+
     def _plan(self) -> Plan:
         with self._store.database.snapshot():
-            watchlist, books = self._lookout.read(), self._journal.books()
+            books = self._journal.books()
+            held = any(book.is_open for book in books.values())
+            self._active |= held  # positions are watched even if the agents cannot be read
+            watchlist = self._lookout.read()
         mine = [agent for agent in watchlist.agents if watchlist.venues.get(agent.id) == self._name]
         self._markets = {name for agent in mine for name in agent.markets}
-        self._active = bool(mine) or any(book.is_open for book in books.values())
+        self._active = bool(mine) or held
         return Plan(self._name, self._config, watchlist, books, self._tape.prices, self._store.clock.now())
 
     def _quiet(self) -> bool:

@@ -11,6 +11,7 @@ from forven_core.errors import ForvenError
 from forven_core.store import Store
 
 _STOP_SECONDS = 30
+_FAULT_SECONDS = 90  # longer than any step waits before it tries again
 
 
 class Timer:
@@ -32,7 +33,8 @@ class Timer:
 class Loop:
     """A thread that calls each of `steps` after every pause, or sooner when woken.
 
-    A step that fails is logged once and tried again, and never keeps another from running.
+    A step that fails is tried again, and never keeps another from running. Its `fault` is logged once, and
+    stands until nothing has failed for a while: most rounds skip a step that goes by a timer.
     """
 
     def __init__(self, name: str, store: Store, pause_seconds: float, *steps: Callable[[], None]) -> None:
@@ -40,7 +42,7 @@ class Loop:
         self._store, self._pause_seconds, self._steps = store, pause_seconds, steps
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._waiting: deque[threading.Event] = deque()
-        self._logged = ""
+        self._logged, self._failed_at = "", -math.inf
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
@@ -66,17 +68,19 @@ class Loop:
             self._woken.clear()
             waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
             faults = [fault for step in self._steps if (fault := _attempt(step))]
-            self.fault, self.beat = next(iter(faults), ""), self._store.clock.now()
+            self.beat = self._store.clock.now()
+            if faults:
+                self.fault, self._failed_at = faults[0], self.beat
+            elif self.beat - self._failed_at > _FAULT_SECONDS:
+                self.fault = self._logged = ""
             if self.fault and self.fault != self._logged:
                 with suppress(ForvenError):  # the store may be what failed
                     self._store.events.add("floor.fault", f"The floor's {self.name} failed. {self.fault}")
                     self._logged = self.fault
             for done in waiting:
                 done.set()
-            if self.fault:
-                self._stopping.wait(
-                    self._pause_seconds
-                )  # quotes would otherwise drive it to fail without pause
+            if faults:  # quotes would otherwise drive it to fail without pause
+                self._stopping.wait(self._pause_seconds)
             else:
                 self._woken.wait(self._pause_seconds)
 

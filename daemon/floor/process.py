@@ -105,8 +105,11 @@ class ProcessDaemon:
             return
         self.publish()
         journals = Journal.of_all(self._store)
-        traded = {name for name, journal in journals.items() if journal.books()}
-        for name in sorted({*traded, *self._lookout.read().venues.values()} - self._desks.keys()):
+        # Those that have traded come first, so that no fault in another leaves their positions unwatched.
+        for name, journal in journals.items():
+            if name not in self._desks and journal.books():
+                self._open_desk(name, journal)
+        for name in sorted({*self._lookout.read().venues.values()} - self._desks.keys()):
             self._open_desk(name, journals.get(name))
 
     def _open_desk(self, name: str, journal: Journal | None) -> None:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import ray
 import xxhash
 
+from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import GatewayError
 from forven_actors.cluster import ON_HEAD, fetch
 from forven_core.config.floor import FloorConfig
@@ -57,18 +58,23 @@ class Gateways:
 
     def __init__(self, home: Path | None, config: FloorConfig) -> None:
         with Store(home) as store:
+            for name, journal in Journal.of_all(store).items():
+                if (
+                    name not in config.known_accounts
+                ):  # dropped from the settings, it may still hold positions
+                    config = journal.configured(config)
             self._home, self._config = store.home, config
+        self.accounts = [name for name in config.known_accounts if keys_of(name, os.environ)]
         self._actors: dict[str, Any] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_supplied, name="keys", daemon=True)
 
     def __enter__(self) -> Self:
-        for name in self._config.known_accounts:
-            if keys_of(name, os.environ):
-                named = cast(Any, GatewayActor).options(
-                    name=name, namespace=_namespace(self._home), get_if_exists=True
-                )
-                self._actors[name] = named.remote(self._home, self._config, name)
+        for name in self.accounts:
+            named = cast(Any, GatewayActor).options(
+                name=name, namespace=_namespace(self._home), get_if_exists=True
+            )
+            self._actors[name] = named.remote(self._home, self._config, name)
         self._supply()
         self._thread.start()
         return self

@@ -9,6 +9,7 @@ from floor_rig import BUY, RULE, SELL, SHORT, promote, until
 from daemon.floor import halting
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.status import status
+from daemon.floor.watchlist import Lookout
 from forven_core.errors import ForvenError
 from swarm.books import Books
 
@@ -210,3 +211,36 @@ def test_the_kill_switch_needs_no_coordinator(floor, monkeypatch):
         floor.wait(10)
     until(lambda: floor.at_venue() == 0)
     assert "It is down." in floor.messages("floor.fault")[0]
+
+
+def test_no_entry_goes_while_the_kill_switch_has_no_balance_to_go_by(floor):
+    floor.books.cash = D(0)
+    agent = floor.spawn(stage="live")
+    floor.start().wait(5)
+    floor.bar(100, BUY)
+    assert (floor.held(agent), floor.sent()) == (0, [])
+    assert "No balance has been read" in floor.messages("gateway.blocked")[0]
+    floor.books.cash = D(100_000)
+    floor.wait(11)
+    floor.wait(2)
+    for volume in (SELL, BUY):  # it sits out the trade that it missed
+        floor.bar(100, volume)
+    assert floor.at_venue() > 0
+
+
+def test_the_kill_switch_acts_after_a_restart_at_which_the_agents_cannot_be_read(floor, monkeypatch):
+    floor.books.cash = D(10_000)
+    floor.spawn(WIDE, "live")
+    floor.start().bar(100, BUY)
+    floor.stop()
+
+    def fail(_):
+        raise ForvenError("It is unreadable.")
+
+    monkeypatch.setattr(Lookout, "read", fail)
+    floor.books.move("BTC", 85)
+    floor.coins, floor.exchange.sockets_up = (), False
+    floor.start()
+    for _ in range(3):
+        floor.wait(10)
+    assert (floor.at_venue(), floor.store.control.halted().source) == (0, "the kill switch")

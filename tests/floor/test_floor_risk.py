@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 
 from daemon.floor import halting
 from daemon.floor.alerts import WEBHOOK_VARIABLE, Alerts
+from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import Account, Position
+from daemon.floor.loops import Loop
 from daemon.floor.records import Snapshot
 from daemon.floor.risk import judge
 from daemon.floor.status import status
@@ -138,6 +140,15 @@ def test_alerts_are_sent_once_as_plain_text_and_outlast_an_outage(store, monkeyp
         Alerts(store)
 
 
+def test_an_agent_that_cannot_step_is_an_alert(store, monkeypatch):
+    server = Loopback(Discord())
+    monkeypatch.setenv(WEBHOOK_VARIABLE, f"{server.url}/hook")
+    store.events.add("agent_fault", "a: Its bars changed.")
+    Alerts(store).pass_on()
+    server.stop()
+    assert "a: Its bars changed." in server.asked("hook")[0]["content"]
+
+
 def test_keys_are_told_from_other_variables():
     keys = {"FORVEN_BINANCE_API_KEY": "a", "FORVEN_BINANCE_SPOT_SECRET": "b", "FORVEN_MY_OKX_PASSWORD": "c"}
     others = {"FORVEN_API_KEY": "d", "FORVEN_OPERATOR_KEY": "e", "FORVEN_HOME": "f", "OPENAI_API_KEY": "g"}
@@ -174,3 +185,30 @@ def test_the_commands_latch_and_lift_a_halt():
     assert "not halted" in run("status")
     with pytest.raises(ForvenError, match="no agent or strategy 'x'"):
         run("parity", "x")
+
+
+def test_a_fault_stands_between_tries_and_is_told_again_when_it_returns(store):
+    failures = []
+
+    def step():
+        if failures:
+            raise ForvenError(failures.pop())
+
+    loop, faults = Loop("desk", store, 0.01, step), []
+    loop.start()
+    for seconds, fails in [(0, True), (10, False), (10, True), (100, False), (0, True)]:
+        store.clock.time += seconds
+        failures.extend(["No reading."] * fails)
+        assert loop.round().wait(30) and loop.round().wait(30)
+        faults.append(bool(loop.fault))
+    loop.stop()
+    assert (faults, len(store.events.list(kind="floor.fault"))) == ([True, True, True, False, True], 2)
+
+
+def test_an_account_dropped_from_the_settings_still_gets_a_gateway(store, monkeypatch):
+    from forven_actors.floor.gateways import Gateways
+
+    journal = Journal(store, "mine", CONFIG.floor.account("binance"))
+    journal.save_state(journal.state())
+    monkeypatch.setenv("FORVEN_MINE_API_KEY", "madeUp")
+    assert "mine" in Gateways(store.home, CONFIG.floor).accounts

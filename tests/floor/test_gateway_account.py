@@ -124,3 +124,25 @@ def test_flatten_says_when_it_could_not_finish(rig):
     assert "unknown" in rig.gateway.flatten_all().remaining[rig.symbol()]
     rig.settle()
     assert rig.gateway.flatten_all().flat and rig.books.coins("BTC") == 0
+
+
+def test_a_venue_that_stops_answering_is_no_drawdown(perpetual):
+    perpetual.want("a", 400)
+    perpetual.gateway.account()
+    perpetual.books.move("BTC", 150)
+    before = perpetual.gateway.account()
+    for topic in ("positions", "balance", "quote"):
+        perpetual.exchange.cue(topic, *["disconnect"] * 3)
+    after = perpetual.gateway.account()
+    assert after.gaps and before.profit > 19_000
+    assert (after.profit, after.drawdown) == (before.profit, 0)
+
+
+def test_a_loss_before_the_first_balance_counts(rig):
+    rig.books.fee_rate = D(0)
+    rig.want("a", 400)
+    rig.books.move("BTC", 70)
+    rig.exchange.cue("balance", Reply({"assets": []}))
+    assert rig.gateway.account().equity is None
+    account = rig.gateway.account()
+    assert (account.equity, account.drawdown, account.transfers) == (88_000, D("0.12"), 0)

@@ -55,8 +55,9 @@ class Convergence:
         if book.stop:
             self._orders.follow(book, book.stop)
 
-    def reprice(self, book: Book) -> None:
-        book.price, book.priced_at = self._venue.price(book.symbol), self._clock.now()
+    def reprice(self, book: Book, mark: Decimal | None = None) -> None:
+        """At a mark that the venue has just given, or else at its quote."""
+        book.price, book.priced_at = mark or self._venue.price(book.symbol), self._clock.now()
         book.venue_price = book.price
 
     def _may_trade(self, book: Book) -> bool:

@@ -22,38 +22,42 @@ def read_account(venue: Venue, journal: Journal, convergence: Convergence) -> Ac
             gaps.append(f"The balance shows no {venue.account.currency}.")
     except GatewayError as error:
         gaps.append(str(error))
-    marks = {symbol: _mark(book, positions.get(symbol), convergence, gaps) for symbol, book in books.items()}
     for symbol, book in books.items():
+        _mark(book, positions.get(symbol), convergence, gaps)
         if book.net and symbol not in positions:
-            positions[symbol] = Position(symbol, book.net, marks[symbol])
+            positions[symbol] = Position(symbol, book.net, book.price)
             if not spot:
                 gaps.append(f"The venue did not list {symbol}.")
-    coins = total(book.net * marks[symbol] for symbol, book in books.items())
+    coins = total(book.net * book.price for book in books.values())
     profit = coins + total(each.cash for book in books.values() for each in book.ledgers.values())
     _advance(state, profit, balance + (coins if spot else 0) if balance and not gaps else None)
+    gaps = [*dict.fromkeys(gaps)]
     journal.save(*books.values())
     journal.save_state(state)
     drawdown = 1 - state.growth / state.high_water
     return Account(state.equity, profit, state.transfers, state.growth, drawdown, [*positions.values()], gaps)
 
 
-def _mark(book: Book, position: Position | None, convergence: Convergence, gaps: list[str]) -> Decimal:
+def _mark(book: Book, position: Position | None, convergence: Convergence, gaps: list[str]) -> None:
+    """The book keeps the mark, so that a venue that stops answering leaves its worth where it last stood."""
     try:
         convergence.catch_up(book)
-        if position and position.mark:
-            return position.mark
-        if book.net:
-            convergence.reprice(book)
     except GatewayError as error:
         gaps.append(str(error))
-    return position.mark if position and position.mark else book.price
+    try:
+        if book.net:
+            convergence.reprice(book, position.mark if position else None)
+    except GatewayError as error:
+        gaps.append(str(error))
 
 
 def _advance(state: AccountState, profit: Decimal, equity: Decimal | None) -> None:
-    gain, state.profit = profit - state.profit, profit
+    gain = profit - state.profit
     if state.equity is None:
-        state.equity = equity
-        return
+        if equity is None:
+            return
+        state.equity = equity - gain  # what was won or lost before the first balance counts too
+    state.profit = profit
     expected = state.equity + gain
     equity = expected if equity is None else equity
     # The larger of the two, so that a balance read too low does not magnify a small loss.

@@ -29,6 +29,8 @@ from forven_core.config.floor import FloorConfig
 from forven_core.errors import ConfigError
 from forven_core.store import Store
 
+_REMEDY = "Undo the difference on the venue, or close everything with `forven halt` and then resume."
+
 
 class Gateway(Unpicklable):
     """The only holder of an account's keys. It cannot be pickled: make it where it runs, on the head node.
@@ -190,7 +192,7 @@ class Gateway(Unpicklable):
             return found
         if found.mismatches or not found.unchecked:
             reason = " ".join(_mismatch(symbol, *pair) for symbol, pair in found.mismatches.items())
-            self._journal.block("reconciliation", reason or None)
+            self._journal.block("reconciliation", f"{reason} {_REMEDY}" if reason else None)
         self._guard.reconciled = True
         for symbol in books.keys() - found.unchecked.keys():
             try:
