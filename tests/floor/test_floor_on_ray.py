@@ -45,13 +45,12 @@ def test_it_trades_survives_deaths_keeps_its_keys_and_can_be_halted_when_down(ne
             try:
                 holds(True)
                 cluster = psutil.Process(floor.pid).children(recursive=True)
-                seen = b""
+                seen, commands = b"", {}
                 for process in cluster:
                     with suppress(psutil.NoSuchProcess):
-                        seen += repr((process.environ(), process.cmdline())).encode()
-                scratch = Path(
-                    next(each for each in cluster if "head.py" in " ".join(each.cmdline())).cmdline()[-1]
-                )
+                        commands[process] = process.cmdline()
+                        seen += repr((process.environ(), commands[process])).encode()
+                scratch = Path(next(each[-1] for each in commands.values() if "head.py" in " ".join(each)))
                 files = [
                     each for each in (*scratch.rglob("*"), *rig.config.home.rglob("*")) if each.is_file()
                 ]
@@ -61,9 +60,7 @@ def test_it_trades_survives_deaths_keeps_its_keys_and_can_be_halted_when_down(ne
                 assert not any(KEYS[name].encode() in seen for name in ("API_KEY", "SECRET"))
 
                 for name in ("ray::GatewayActor", "ray::FloorActor"):
-                    (actor,) = (
-                        each for each in cluster if each.is_running() and name in " ".join(each.cmdline())
-                    )
+                    (actor,) = (each for each, command in commands.items() if name in " ".join(command))
                     actor.kill()
                 wanted = SELL
                 holds(False)
