@@ -75,6 +75,9 @@ class AgentInfo(Model):
     certified: bool = Field(False, description="An uncertified agent cannot pass paper.")
     by_operator: bool = Field(description="A person spawned it, so it may trade on paper uncertified.")
     by_hand: bool = Field(False, description="It has placed orders that its rule did not.")
+    kept_on_paper: bool = Field(
+        False, description="Its strategy's live agent retired, and it does not take over."
+    )
     phase: Phase = Phase.IDLE
     admitted: bool = Field(False, description="Its proposal has been answered, and it may trade.")
     born: Time = Field(description="It trades the bars that close after this.")

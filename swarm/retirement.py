@@ -26,9 +26,12 @@ def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = Fa
         _write_post_mortem(dispatcher, agent, reason, culled)
         data = {"profit": agent.summary.profit, "culled": culled}
         store.events.add("agent_retired", f"{agent_id} retired: {reason}", subject=agent_id, data=data)
+        twins = [each.id for each in roster.agents() if each.strategy_id == agent.strategy_id]
+        if agent.stage is Stage.LIVE_GRADUATED:  # whoever retires it means the real trading to stop
+            for twin in twins:
+                roster.update(twin, kept_on_paper=True)
         if culled:
             store.control.set(memory.VACANCIES, store.control.get(memory.VACANCIES, 0) + 1)
-            twins = any(each.strategy_id == agent.strategy_id for each in roster.agents())
             if agent.certified and agent.admitted and agent.strategy_id and not twins:
                 store.strategies.move(agent.strategy_id, Stage.ARCHIVED, reason)
     dispatcher.muster()

@@ -39,7 +39,7 @@ class Selection:
             strategy = self._store.strategies.get(agent.strategy_id)
             if strategy.stage is Stage.ARCHIVED:
                 archived.append(agent.id)
-            elif is_certified(strategy) and not agent.by_hand:
+            elif is_certified(strategy) and not (agent.by_hand or agent.kept_on_paper):
                 stage = Stage.PAPER if strategy.id in led else strategy.stage
                 led.add(strategy.id)
                 capital = min(agent.capital, self._ceiling(agent, stage) or agent.capital)
@@ -55,7 +55,11 @@ class Selection:
 
     def promote(self, agents: Sequence[AgentInfo]) -> int:
         """Writes each certified strategy's forward record, and gives how many moved up."""
-        eldest = {each.strategy_id: each for each in reversed(agents) if each.certified and not each.by_hand}
+        eldest = {
+            each.strategy_id: each
+            for each in reversed(agents)
+            if each.certified and not (each.by_hand or each.kept_on_paper)
+        }
         moved = 0
         for strategy_id, agent in eldest.items():
             record = agent.summary

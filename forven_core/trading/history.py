@@ -72,7 +72,7 @@ class History:
 
         if 0 < bar < start and settled_by(bar) == settlements:
             later = Series(*(column[settlements:] for column in vars(funding).values()))
-            totals = funding_totals(replace(market, bars=bars[bar:], funding=later)) + np.array(
+            totals: Floats = funding_totals(replace(market, bars=bars[bar:], funding=later)) + np.array(
                 [paid, 0, paid]
             )
         else:

@@ -151,6 +151,13 @@ def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven
     assert bench.roster.get(agent).summary.positions == []
     assert bench.roster.get(agent).summary.trades <= before[0] + 1
     assert bench.roster.get(twin).summary.trades > before[1] + 1
+    bench.store.control.resume()
+    bench.coordinator.retire(agent)
+    bench.run(1)
+    assert bench.roster.get(twin).stage == "paper"
+    heir = bench.factory.from_stored(strategy).id
+    bench.run(1)
+    assert [bench.roster.get(each).stage for each in (twin, heir)] == ["paper", "live_graduated"]
 
 
 def test_a_crash_flattens_everyone_until_a_person_resets(forven_home):
