@@ -50,11 +50,14 @@ class Resealed(SealedMarket):
 
 
 def check_market(store: Store, name: str) -> CheckedMarket:
-    info = store.markets.info(name)
     store.markets.load(name)  # which verifies the checksums of its files
-    return CheckedMarket(
-        **dict(info) | dict(store.markets.quality(name)), look_history=store.looks.list(name)
-    )
+    return describe_market(store, name)
+
+
+def describe_market(store: Store, name: str) -> CheckedMarket:
+    """It reads no bars."""
+    figures = dict(store.markets.info(name)) | dict(store.markets.quality(name))
+    return CheckedMarket(**figures, look_history=store.looks.list(name))
 
 
 def check_file(path: Path) -> CheckedFile:

@@ -119,6 +119,16 @@ class Strategies:
         where, parameters = _in_stage(stage)
         return self._database.value(f"SELECT count(*) FROM strategies {where}", *parameters) or 0
 
+    def heirs(self, id: str, limit: int) -> builtins.list[StrategyRecord]:
+        """Those made from it, and from them, the nearest first."""
+        rows = self._database.rows(
+            "WITH RECURSIVE heirs(id) AS (SELECT ? UNION SELECT child.id FROM strategies AS child "
+            "JOIN heirs ON child.parent_id = heirs.id LIMIT ?) SELECT id FROM heirs",
+            id,
+            limit + 1,
+        )
+        return [self.get(row["id"]) for row in rows[1:]]
+
     def move(self, id: str, stage: str, reason: str) -> StrategyRecord:
         """The only way that a stage changes. Moving to the present stage does nothing, so a retry is safe.
 

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
-from forven_actors.inspecting import CheckedMarket, seal_power
+from forven_actors.inspecting import describe_market, seal_power
 from forven_actors.listings import StrategyPage, approval_page, strategy_page
 from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
@@ -73,13 +73,11 @@ def approvals(visit: Visiting, status: str = "pending", offset: int = 0) -> Resp
 
 @router.get("/markets")
 def markets(visit: Visiting, name: str | None = None) -> Response:
-    store, known = visit.store, visit.labels.markets
-    info = store.markets.info(name) if name else next(iter(known), None)
+    store = visit.store
+    name = name or next(iter(store.markets.names()), None)
     details: dict[str, Any] = {"market": None}
-    if info:
-        # Not `check_market`, which reads every bar: this page is asked for again every few seconds.
-        quality, looks = store.markets.quality(info.name), store.looks.list(info.name)
-        market = CheckedMarket(**dict(info) | dict(quality), look_history=looks)
+    if name:
+        market = describe_market(store, name)
         details = {"market": market, "report": stored_report(market), "power": seal_power(market)}
     return visit.page("markets.html", series=store.series.list(), **details)
 

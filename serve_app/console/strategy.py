@@ -65,13 +65,7 @@ def versions(id: str, visit: Visiting) -> Response:
     line = [record := strategies.get(id)]
     while line[0].parent_id and len(line) < PAGE:
         line.insert(0, strategies.get(line[0].parent_id))
-    heirs = visit.store.database.rows(
-        "WITH RECURSIVE heirs(id) AS (SELECT ? UNION SELECT child.id FROM strategies AS child "
-        "JOIN heirs ON child.parent_id = heirs.id LIMIT ?) SELECT id FROM heirs",
-        id,
-        PAGE,
-    )
-    line += [strategies.get(row["id"]) for row in heirs[1:]]
+    line += strategies.heirs(id, PAGE)
     changes = [_diff(strategies.get(each.parent_id), each) if each.parent_id else "" for each in line]
     return visit.page("versions.html", record=record, versions=list(zip(line, changes, strict=True)))
 

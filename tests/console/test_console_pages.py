@@ -173,3 +173,14 @@ def test_the_halt_button_is_there_while_the_hive_hangs(client, served, monkeypat
         freed.set()
     assert "The hive does not answer" in text
     assert "Halt now" in text
+
+
+def test_versions_run_from_the_first_ancestor_to_the_last_heir(client, store, markets):
+    line = [stored(store)]
+    for bars in (3, 4, 5):
+        line.append(stored(store, f"{RULE}max_bars = {bars}", parent_id=line[-1]))
+    text = client.get(f"/strategies/{line[1]}/versions").text
+    assert [each.id for each in store.strategies.heirs(line[0], 2)] == line[1:3]
+    assert re.findall(r"\+max_bars = (\d)", text) == ["3", "4", "5"]
+    for mistyped in (line[0][1:], line[0][:-1]):
+        assert line[0] in client.get(f"/strategies/{mistyped}").text
