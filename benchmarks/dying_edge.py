@@ -17,8 +17,9 @@ import numpy as np
 
 from forven_actors.swarming.replay_result import Founder, Replay, ReplayPlan
 from forven_actors.swarming.replaying import replay
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
-from forven_core.markets.bars import COLUMNS, DAY_SECONDS, Bars, Market
+from forven_core.markets.bars import COLUMNS, Bars, Market
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator

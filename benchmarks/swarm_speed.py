@@ -14,7 +14,8 @@ from pathlib import Path
 import psutil
 
 from forven_actors import HiveConfig, HiveController
-from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Market
 from forven_core.markets.generated import noise_market
 
 ARCHETYPES = ("momentum", "mean_reversion", "volatility", "market_maker")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpp_ext import _kernel
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs, EvolutionConfig
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.strategies.backtester import Backtester, Scores
 from forven_core.strategies.code import Input
 

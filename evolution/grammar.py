@@ -22,8 +22,8 @@ from evolution.genes import (
 from evolution.ground import Ground
 from evolution.outside import event_clauses, outside_measures
 from evolution.thesis import admits, guard
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.strategies.code import Input
 from forven_core.strategies.language import parse
 

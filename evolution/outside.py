@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evolution.clauses import COARSE_WINDOWS, Measure, ladder
 from evolution.genes import CONDITION, Clause, Comparison, literal, plain
 from evolution.ground import Ground
-from forven_core.markets.bars import DAY_SECONDS
+from forven_core.clock import DAY_SECONDS
 
 _EVENT_HOURS = (2, 4, 8, 12, 24, 48, 72, 120, 240)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.markets.resampled import block_resampled, scaled_volatility
 
 SCENARIOS = ("resampled", "resampled", "resampled", "doubled volatility", "doubled costs")

@@ -4,8 +4,8 @@ import re
 
 from evolution.genes import CONDITION, Clause, Comparison, Gene
 from evolution.ground import Ground
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Regime
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.markets.timeframe import timeframe_seconds
 
 

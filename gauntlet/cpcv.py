@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
-from forven_core.markets.bars import DAY_SECONDS, Floats
+from forven_core.markets.bars import Floats
 from gauntlet.checks import decided, gate
 from gauntlet.history import Record
 from gauntlet.subject import Sitting

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.evidence import Check
-from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.bars import Market
 from forven_core.markets.joins import higher_bars
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.strategies.language import Strategy, parse

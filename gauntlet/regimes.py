@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Market
+from forven_core.markets.bars import Floats, Ints, Market
 from gauntlet.checks import decided
 from gauntlet.history import Record
 

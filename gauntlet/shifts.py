@@ -5,8 +5,9 @@ Every copy would pay the real one's costs, so all of them are compared before co
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
-from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.markets.bars import Market
 from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided, gate
 from gauntlet.subject import Sitting, Subject

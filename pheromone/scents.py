@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Market
 from pheromone.channels import HALF_LIFE_HOURS, PheromoneChannel
 
 _USUAL_BARS = 480

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.store import Stage
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, Trader

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from forven_core.clock import SimulatedClock
+from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.recent import News
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools

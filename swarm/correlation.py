@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Ints
 
 Numbers = Sequence[float] | Floats | Ints
 

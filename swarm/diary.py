@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Market
 from forven_core.trading import Activity
 
 COLUMNS = 6  # the day's stamp, log growth, the market's log growth, profit, summed exposure, and bars

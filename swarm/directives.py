@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forven_core.clock import iso
-from forven_core.markets.bars import DAY_SECONDS, Market
+from forven_core.clock import DAY_SECONDS, iso
+from forven_core.markets.bars import Market
 from swarm.lead_lag import Lead, aligned_returns, lead_lag_graph
 from swarm.ranges import within
 from swarm.regime_watch import Regime, RegimeChange, RegimeWatch

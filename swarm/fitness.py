@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats
 from gauntlet.statistics import sharpe
 from swarm.correlation import Numbers, by_day, correlations
 from swarm.ranges import within

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Market
 from forven_core.markets.likeness import daily_closes
 from swarm.correlation import by_day, correlations
 from swarm.ranges import within

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import AutonomyMode
 from forven_core.errors import ForvenError
 from forven_core.evidence import Verdict
-from forven_core.markets.bars import DAY_SECONDS
 from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import memory

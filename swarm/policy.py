@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import DAY_SECONDS
 from swarm.phases import Phase
 from swarm.proposals import GATES
 from swarm.records import AgentInfo

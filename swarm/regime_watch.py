@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Market
 from swarm.lead_lag import daily_moves
 from swarm.ranges import within
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from forven_core.markets.bars import DAY_SECONDS
+from forven_core.clock import DAY_SECONDS
 from swarm.ranges import within
 
 UNKNOWN = 0.5

@@ -2,8 +2,8 @@
 
 from daemon.floor.gateway.records import Account, Position
 from daemon.floor.records import Band, Liquidation, Risk
+from forven_core.clock import DAY_SECONDS
 from forven_core.config.floor import FloorConfig
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Store
 
 STRIKES = 3

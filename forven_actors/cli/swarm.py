@@ -1,8 +1,6 @@
 """`forven agents`, `spawn`, `retire`, `tick`, `reset` and `replay`."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,11 +9,10 @@ import typer
 from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps, settings
 from forven_actors.cli.output import Json, console, emit
 from forven_actors.cli.search import open_hive
+from forven_actors.cli.workspace import workspace
 
 if TYPE_CHECKING:
     from forven_actors.hosting.attached import AttachedHive
-    from forven_core.config import HiveConfig
-    from forven_core.store import Store
 
 Markets = Annotated[list[str] | None, typer.Option("--market", metavar="NAME", help="May be repeated.")]
 
@@ -34,7 +31,7 @@ def agents(
     from forven_actors.cli.swarm_listing import show_agents
     from swarm.roster import Roster, trips
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         listed, tripped = Roster(store).agents(everyone), trips(store)
     document = {"agents": listed, "total_capital": chosen.total_capital, "trips": tripped}
     emit(document, as_json, lambda: show_agents(listed, chosen.total_capital, tripped))
@@ -58,7 +55,7 @@ def spawn(
         with hive, warnings.catch_warnings(action="ignore"):  # the notice is shown below
             agent = hive.spawn_agent(strategy, markets, capital)
     else:
-        with _workspace(config) as (store, chosen):
+        with workspace(config) as (store, chosen):
             agent = spawning.spawn(store, chosen, strategy, markets, capital)
             remembered.remember(store, chosen)
     emit(agent, as_json, lambda: show_spawned(agent))
@@ -70,7 +67,7 @@ def tick(config: ConfigFile = None, as_json: Json = False) -> None:
         with hosted:
             result = hosted.coordinator.tick()
     else:
-        with _workspace(config) as (_, chosen), open_hive(chosen) as hive:
+        with workspace(config) as (_, chosen), open_hive(chosen) as hive:
             result = hive.coordinator.tick()
     line = (
         "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
@@ -94,7 +91,7 @@ def retire(
         with hive:
             ended = hive.retire(agent, reason)
     else:
-        with _workspace(config) as (store, chosen):
+        with workspace(config) as (store, chosen):
             ended = SwarmCoordinator(store, chosen).retire(agent, reason)
     line = f"{ended.id} has retired, with a profit of {ended.summary.profit:+,.2f}."
     emit(ended, as_json, lambda: console.print(line))
@@ -109,7 +106,7 @@ def reset(
     from forven_core.errors import ForvenError
     from swarm import memory
 
-    with _workspace(config) as (store, chosen):
+    with workspace(config) as (store, chosen):
         if (trips := memory.kill_chain(store, chosen).trips) and not confirm:
             raise ForvenError(f"{trips[-1].reason} To clear that and trade again, pass --confirm.")
         cleared = memory.reset_trips(store, chosen) if confirm else []
@@ -177,14 +174,3 @@ def _hosted(file: Path | None) -> "AttachedHive | None":
     from forven_actors.hosting.finding import attached_hive
 
     return attached_hive(settings(file))
-
-
-@contextmanager
-def _workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
-    """With no file, the settings are those that the agents last ran under."""
-    from forven_actors.swarming.remembered import recalled
-    from forven_core.store import Store
-
-    given = settings(file) if file else None
-    with Store(given.home if given else None) as store:
-        yield store, given or recalled(store)

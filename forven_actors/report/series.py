@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
 
 BUCKETS = 800  # about one for each pixel of a chart's width

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from forven_actors.cluster import fetch
 from forven_actors.controller import HiveController
 from forven_core.errors import ForvenError
 from swarm import memory
@@ -16,7 +15,6 @@ from swarm.roster import Roster
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-    from swarm.coordinator import SwarmCoordinator
 
 # Named one by one, so that a new tool is not handed to a model unawares. None trades or reads a price past the seal.
 MODEL_TOOLS = (
@@ -58,7 +56,7 @@ class SwarmLink:
         }
 
     def direct(self, directive: Directive) -> None:
-        fetch(self._hive.swarm.coordinator.actor.__ray_call__.remote(post, directive))
+        self._hive.coordinator.direct(directive)
 
     def agent_tools(self, agent_id: str) -> Sequence["BaseTool"]:
         from swarm.tools import langchain_tools
@@ -77,17 +75,3 @@ class SwarmLink:
             # Which gates failed on sealed bars is for people; a model learns only the verdict.
             return {"passed": False, "reason": "Its rule holds no certificate."}
         return result
-
-
-def post(coordinator: "SwarmCoordinator", directive: Directive) -> None:
-    """Runs in the coordinator, whose board holds the directives and whose time is that of the latest bar."""
-    dispatcher = coordinator._dispatcher
-    now, state = dispatcher.now(), dispatcher.board.state()
-    timed = directive._replace(
-        issued_at=now, expires_at=now + round(directive.expires_at - directive.issued_at)
-    )
-    state["directives"].append(timed._asdict())
-    with dispatcher.store.database.transaction():
-        dispatcher.store.control.set(memory.DIRECTIVES, state)
-        dispatcher.store.events.add("directive", directive.reason, subject=directive.market)
-    dispatcher.board.restore(state)

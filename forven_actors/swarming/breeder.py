@@ -7,8 +7,8 @@ from evolution.ground import Ground
 from evolution.island import Island
 from evolution.terrain import Terrain
 from forven_actors.breeding import shortfall, store_members
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Store
 from swarm.supply import Supply
 

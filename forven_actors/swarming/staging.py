@@ -9,10 +9,9 @@ import xxhash
 from forven_actors.backtesting import register, resolve
 from forven_actors.swarming.replay_result import Founder, ReplayPlan
 from forven_actors.swarming.spawning import unknown
-from forven_core.clock import iso
+from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse

@@ -14,7 +14,6 @@ from forven_core.markets.instrument import Instrument
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-DAY_SECONDS = 86_400
 COLUMNS = ("timestamp", "open", "high", "low", "close", "volume")
 
 

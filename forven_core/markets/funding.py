@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.markets.instrument import Instrument
 
 _USUAL_SECONDS = 8 * 3600

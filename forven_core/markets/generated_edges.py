@@ -10,7 +10,7 @@ from math import exp, log, sqrt
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS
+from forven_core.clock import DAY_SECONDS
 from forven_core.markets.generated_noise import Noise
 
 Signal = Callable[[int, float], int]

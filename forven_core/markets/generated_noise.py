@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ConfigError
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints
+from forven_core.markets.bars import Bars, Floats, Ints
 from forven_core.markets.resampled import Moves
 
 DAYS_PER_YEAR = 365

@@ -5,7 +5,8 @@ Every function gives one value a bar, NaN where nothing current was known, and r
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints, Market, Series
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Bars, Floats, Ints, Market, Series
 from forven_core.markets.schedule import ROUND_THE_CLOCK
 
 STALE_AFTER_SPACINGS = 5

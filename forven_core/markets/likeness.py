@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats, Market
 
 CORRELATION = 0.95
 # Over a few days distinct assets often move as one, so a short overlap counts only if it is a near copy.

@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints, Market, Series
+from forven_core.markets.bars import Bars, Floats, Ints, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.joins import as_of, close_times
 

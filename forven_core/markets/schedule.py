@@ -6,7 +6,8 @@ reach a search through them.
 
 import numpy as np
 
-from forven_core.markets.bars import DAY_SECONDS, Ints
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Ints
 
 ROUND_THE_CLOCK = 365.0
 EXCHANGE_DAYS = 252.0

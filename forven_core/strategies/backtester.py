@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpp_ext import _kernel
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS, Floats, Market
+from forven_core.markets.bars import Floats, Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.code import Input

@@ -7,9 +7,10 @@ from threading import Lock
 from typing import TypeVar
 
 from cpp_ext import _kernel
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets import joins
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Market, Series
+from forven_core.markets.bars import Bars, Floats, Market, Series
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
 from forven_core.strategies.terms import hedge_leg, terms_of

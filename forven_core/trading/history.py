@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cpp_ext import _kernel
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, DAY_SECONDS, Bars, Floats, Market, Series
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.code import Input, input_key
 from forven_core.strategies.functions import INPUTS

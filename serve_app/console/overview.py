@@ -7,8 +7,8 @@ from fastapi.responses import RedirectResponse
 from daemon.floor.status import status
 from forven_actors.listings import event_page
 from forven_actors.report.figures import Figure, capital_figure
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
-from forven_core.markets.bars import DAY_SECONDS
 from forven_core.store import Store
 from serve_app.access import SIGN_IN_PAGE
 from serve_app.console.pages import PAGE, Visiting, page_router

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from forven_core.markets.bars import DAY_SECONDS, Bars, Market
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Bars, Market
 from forven_core.store import Store
 
 

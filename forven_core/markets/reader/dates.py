@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS
 
 NO_ZONE = DAY_SECONDS  # no offset is as large
 

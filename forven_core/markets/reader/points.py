@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import DAY_SECONDS, Bars, Floats, Ints
+from forven_core.markets.bars import Bars, Floats, Ints
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options

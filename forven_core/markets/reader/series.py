@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.arrow import nulls
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints, Series
+from forven_core.markets.bars import Floats, Ints, Series
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined, numeric_columns

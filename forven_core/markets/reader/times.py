@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.arrow import as_text, from_numpy, matches, nulls, to_ints
-from forven_core.markets.bars import DAY_SECONDS, Floats, Ints
+from forven_core.markets.bars import Floats, Ints
 from forven_core.markets.reader import dates
 from forven_core.markets.reader.numbers import plain_numbers, read_numbers
 from forven_core.markets.reader.options import Options
