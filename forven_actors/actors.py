@@ -11,13 +11,14 @@ import ray
 from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
+from forven_actors.cluster import placement
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
 
 
 # Islands ask for no CPU, so that five fit on two cores.
-@ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
+@ray.remote(num_cpus=0)
 class IslandActor:
     """Keeps its terrain from one search to the next, so that searches of the same bars find warm caches."""
 
@@ -87,8 +88,10 @@ class Archipelago:
     def _start(self) -> None:
         namespace = f"forven-{secrets.token_hex(4)}"  # those just killed may still hold their names
 
-        def start(actor: Any, name: str) -> Any:
-            return actor.options(name=name, namespace=namespace).remote()
+        def start(actor: Any, name: str, number: int) -> Any:
+            return actor.options(
+                name=name, namespace=namespace, scheduling_strategy=placement(number)
+            ).remote()
 
-        self.islands = [start(IslandActor, f"Island-{number + 1}") for number in range(self._count)]
-        self.archive = start(ArchiveActor, "Archive")
+        self.islands = [start(IslandActor, f"Island-{number + 1}", number) for number in range(self._count)]
+        self.archive = start(ArchiveActor, "Archive", self._count)

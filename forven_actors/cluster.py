@@ -97,6 +97,19 @@ def fetch(refs: Any) -> Any:
         raise
 
 
+def placement(number: int) -> Any:
+    """The scheduling strategy that deals out actors of a kind over the nodes, in proportion to their cores.
+
+    Ray's own SPREAD can leave all that ask for no CPU on one node. If the node dies, the actor goes to another.
+    """
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
+    seats = sorted((core / count, node) for node, count in cores.items() for core in range(int(count)))
+    return NodeAffinitySchedulingStrategy(seats[number % len(seats)][1], soft=True) if seats else "DEFAULT"
+
+
 def _close() -> None:
     atexit.unregister(_close)
     _teardown.close()

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import ray
 
-from forven_actors.cluster import ON_HEAD, fetch
+from forven_actors.cluster import ON_HEAD, fetch, placement
 from forven_actors.swarming.agent_actor import AgentActor
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
@@ -73,7 +73,9 @@ class ActorCrew:
             ray.kill(self.actors.pop(name))
         for name in agent_ids:
             if name not in self.actors:
-                self.actors[name] = _start(AgentActor, name, self._namespace)
+                self.actors[name] = _start(
+                    AgentActor, name, self._namespace, scheduling_strategy=placement(len(self.actors))
+                )
 
     def work(self, assignments: Sequence[Assignment], feed: Feed) -> list[Step | ForvenError]:
         shared = ray.put(feed)
@@ -140,8 +142,8 @@ def _sibling(name: str, namespace: str) -> Any:
     return ray.get_actor(name, namespace)
 
 
-def _start(actor: Any, name: str, namespace: str, *arguments: Any) -> Any:
-    return actor.options(name=name, namespace=namespace).remote(*arguments)
+def _start(actor: Any, name: str, namespace: str, *arguments: Any, **options: Any) -> Any:
+    return actor.options(name=name, namespace=namespace, **options).remote(*arguments)
 
 
 def _outcome(pending: Any) -> Step | ForvenError:

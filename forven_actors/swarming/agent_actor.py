@@ -12,7 +12,6 @@ _OPTIONS: dict[str, Any] = {
     "num_cpus": 0,
     "max_restarts": -1,
     "max_task_retries": 3,
-    "scheduling_strategy": "SPREAD",
     "enable_task_events": False,  # Ray would otherwise record every step of every agent
 }
 
