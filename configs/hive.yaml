@@ -17,7 +17,7 @@ evolution:
   migrants: 4
   min_trades_per_year: 20
   research_generations: 40
-  cache_megabytes: 256    # per island
+  cache_megabytes: 192    # per island
 
 gauntlet:
   preset: default         # or relaxed, or strict
