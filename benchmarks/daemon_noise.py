@@ -14,7 +14,6 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-import sklearn.cluster  # noqa: F401 - else it loads at the first look, whenever that is, and reads as growth
 
 from forven_actors import HiveConfig, HiveController
 from forven_actors.researcher import Researcher
