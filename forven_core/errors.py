@@ -24,6 +24,10 @@ class ConfigError(ForvenError):
     """An unknown setting, or a value out of range."""
 
 
+class WorkspaceError(ForvenError):
+    """The workspace is full, busy, damaged or out of reach. Nothing is wrong with the request."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, led by a space, that names the nearest known word; empty when none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from forven_core.errors import DataError, ForvenError
+from forven_core.errors import DataError, WorkspaceError
 from forven_core.store.migrations import MIGRATIONS, migrate
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class Database:
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
             except (sqlite3.DatabaseError, OSError) as error:
-                raise ForvenError(
+                raise WorkspaceError(
                     f"The store {self._path} cannot be used: {error}. "
                     "Check the disk and its permissions, or set FORVEN_HOME to another folder."
                 ) from error
@@ -109,7 +109,7 @@ class Database:
         try:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
-                raise ForvenError(
+                raise WorkspaceError(
                     f"The store {self._path} has format {version}, and this release reads up to "
                     f"{len(MIGRATIONS)}. Upgrade forven-actors, or set FORVEN_HOME to another folder."
                 )

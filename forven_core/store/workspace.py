@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from forven_core.clock import Clock, SystemClock
-from forven_core.errors import ForvenError
+from forven_core.errors import WorkspaceError
 from forven_core.store.approvals import Approvals
 from forven_core.store.checkpoints import Checkpoints
 from forven_core.store.control import Control
@@ -28,7 +28,7 @@ class Store:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise ForvenError(
+            raise WorkspaceError(
                 f"The workspace {self.home} cannot be made: {error.strerror}. Set FORVEN_HOME to a folder."
             ) from error
         self.clock = clock = clock or SystemClock()
