@@ -1,24 +1,35 @@
 # Needs only Python 3.11 or later, make and a C++20 compiler. Choose the Python with `make PYTHON=...`.
 PYTHON ?= python3
+# One more than the cores of a small machine, since the tests on Ray often wait.
+TEST_WORKERS ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --compile-bytecode --python $(BIN)/python
 CPP_SOURCES := cpp_ext/CMakeLists.txt $(shell find cpp_ext/src)
+SANITIZED := build/sanitized
 
-.PHONY: setup demo test lint clean
+.PHONY: setup demo test lint sanitize clean
 
 setup: .venv/.installed
 
 demo: setup
 	@$(BIN)/forven demo
 
-test: setup .venv/.test-tools
-	$(BIN)/pytest
+test: .venv/.test-tools
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 
-lint: setup .venv/.test-tools
+lint: .venv/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs GCC on Linux. Python itself is not built with the sanitizers, so their runtime is loaded ahead of it, with
+# the C++ library whose exceptions it hooks. Python frees little at exit, so leaks are not looked for.
+# A report ends the process, and would be lost if pytest captured the file descriptors.
+sanitize: $(SANITIZED)/.built .venv/.test-tools
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
+	$(BIN)/pytest -p sanitized_kernel -p no:cacheprovider --capture sys tests/kernel tests/trading
 
 clean:
 	rm -rf .venv build dist
@@ -35,5 +46,11 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.test-tools: pyproject.toml | .venv/.installed
-	$(INSTALL) --requirements pyproject.toml --extra test
+	$(INSTALL) --quiet --requirements pyproject.toml --extra test
+	@touch $@
+
+# A build type that CMake does not know adds no flags of its own.
+$(SANITIZED)/.built: $(CPP_SOURCES) | .venv/.test-tools
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(SANITIZED)/site --no-deps --reinstall . \
+		-C build-dir=$(SANITIZED)/cmake -C cmake.build-type=Sanitize -C cmake.define.SANITIZE=ON -C install.strip=false
 	@touch $@

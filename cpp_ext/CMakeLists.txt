@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
 project(forven_kernel LANGUAGES CXX)
 
+option(SANITIZE "Build for `make sanitize`" OFF)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(PYBIND11_FINDPYTHON ON)
@@ -10,4 +12,10 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 pybind11_add_module(_kernel NO_EXTRAS ${sources})
 # Without fused multiply-add, every instruction set gives the same bits.
 target_compile_options(_kernel PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno)
+if(SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(_kernel PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+  target_compile_definitions(_kernel PRIVATE _GLIBCXX_ASSERTIONS _GLIBCXX_SANITIZE_VECTOR)
+  target_link_options(_kernel PRIVATE ${sanitizers})
+endif()
 install(TARGETS _kernel DESTINATION cpp_ext)

@@ -2,10 +2,18 @@ from pathlib import Path
 
 import pytest
 
+# Their tests start clusters and take longest. Begun first, they leave the short ones to even out the workers.
+SLOW_FOLDERS = ("cluster", "faults", "hosting", "hive", "swarm", "research", "api", "cli", "console", "floor")
+
+
+def pytest_collection_modifyitems(items):
+    place = {folder: number for number, folder in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: place.get(item.path.parent.name, len(place)))
+
 
 @pytest.fixture(scope="session")
 def cluster():
-    """One embedded Ray for every test that needs it."""
+    """One embedded Ray for all the tests in this process that need it."""
     from forven_actors.cluster import connect, disconnect
 
     connect()
