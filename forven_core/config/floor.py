@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError, did_you_mean
 from forven_core.model import Model
 
@@ -69,7 +70,7 @@ class FloorConfig(Model):
     risk_seconds: float = Field(10, ge=1, le=60, description="Between readings of an account.")
     reconcile_seconds: float = Field(600, ge=10, le=3600)
     freeze_seconds: float = Field(600, ge=15, le=3600, description="A loop silent for longer is frozen.")
-    heartbeat_seconds: float = Field(300, ge=10, le=86_400)
+    heartbeat_seconds: float = Field(300, ge=10, le=DAY_SECONDS)
 
     @property
     def known_accounts(self) -> dict[str, AccountConfig]:

@@ -22,6 +22,7 @@ from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
 from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import COLUMNS, Bars, Market, Series
+from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader.limits import MAX_ROWS
 from forven_core.markets.reader.times import read_time
@@ -30,6 +31,7 @@ from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.markets.validation import in_order
 from forven_core.model import Model
 from forven_core.store import MarketInfo, Store
+from forven_core.store.failures import unusable
 from forven_core.store.market_info import Time
 from forven_core.store.names import MAX_NAME_LENGTH, check_name
 
@@ -109,7 +111,8 @@ async def _fetch(
     stored = store.markets.load(name) if name in store.markets.names() else None
     held = stored.bars if stored else as_bars(np.empty((0, len(COLUMNS))))
     if stored:
-        await refuse_another_market(stored, listing)
+        # A file may have left an unfinished last bar, which then counts as missing.
+        held, _ = without_forming_bar(held, await refuse_another_market(stored, listing))
         since = int(held.timestamp[0]) if since is None else since
     span = _span(listing, since, until, now)
     try:
@@ -128,11 +131,10 @@ async def _fetch(
         raise ExchangeError(f"{error} The same fetch resumes where this one stopped.") from error
 
     market = _market(listing, name, bars, funding, until)
-    info = store.markets.add(market)
-    if listing.instrument is not Instrument.BINARY:
-        connection = listing.connection
-        source = Source(exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url)
-        remember_source(store, name, source)
+    notes = [*missing_bars(listing, since, span, received), *funding_notes, *listing.notes]
+    (info,) = store.markets.add_many(
+        [market], note=notes.append, alongside=lambda: _follow(store, name, listing)
+    )
     history.discard()
     return Fetched(
         market=info,
@@ -142,12 +144,19 @@ async def _fetch(
         asked_until=until,
         received_since=covered.start,
         received_until=covered.end,
-        added_rows=len(new),
+        added_rows=info.rows - (len(stored.bars) if stored else 0),
         dropped_rows=dropped,
         added_funding=len(funding.time) if funding else 0,
         resolved_at=market.resolution.time if market.resolution else None,
-        notes=[*missing_bars(listing, since, span, received), *funding_notes, *listing.notes],
+        notes=notes,
     )
+
+
+def _follow(store: Store, name: str, listing: Listing) -> None:
+    if listing.instrument is not Instrument.BINARY:
+        connection = listing.connection
+        source = Source(exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url)
+        remember_source(store, name, source)
 
 
 def _market(listing: Listing, name: str, bars: Bars, funding: Series | None, until: int) -> Market:
@@ -192,8 +201,11 @@ async def _funding(
     return funding if funding and len(funding.time) else None, list(missing_funding(held, covered))
 
 
-async def refuse_another_market(stored: Market, listing: Listing) -> None:
-    """Bars cannot be taken out of a market again, so the exchange must agree with those that it ends on."""
+async def refuse_another_market(stored: Market, listing: Listing) -> Bars:
+    """Bars cannot be taken out of a market again, so the exchange must agree with those that it ends on.
+
+    Returns the exchange's own.
+    """
     held = f"{timeframe_label(stored.bar_seconds)} {'generated' if stored.generated else stored.instrument}"
     asked = f"{timeframe_label(listing.bar_seconds)} {listing.instrument}"
     if held != asked:
@@ -211,6 +223,7 @@ async def refuse_another_market(stored: Market, listing: Listing) -> None:
             f"{listing.connection.id} says {theirs.close[there[at]]:.12g} for {listing.symbol}. "
             "Give another --name."
         )
+    return theirs
 
 
 def offered_timeframe(connection: Connection, timeframe: str) -> str:
@@ -245,13 +258,15 @@ def _spool_stem(store: Store, listing: Listing) -> Iterator[Path]:
     connection = listing.connection
     source = json.dumps([connection.id, connection.base_url, listing.symbol, listing.timeframe])
     stem = store.home / "fetches" / xxhash.xxh3_64_hexdigest(source.encode())
-    stem.parent.mkdir(exist_ok=True)
     try:
+        stem.parent.mkdir(exist_ok=True)
         lock = FileLock(stem.with_suffix(".lock")).acquire(blocking=False)
     except Timeout:
         raise ForvenError(
             f"{listing.symbol} at {listing.timeframe} is already being fetched from {connection.id}. "
             "Wait for that to finish."
         ) from None
+    except OSError as error:
+        raise unusable(store.home, error) from error
     with lock:
         yield stem

@@ -10,6 +10,7 @@ import numpy as np
 
 from forven_core.exchanges.paging import Span
 from forven_core.markets.bars import Floats
+from forven_core.store.failures import explained
 
 
 class Spool:
@@ -22,7 +23,7 @@ class Spool:
     def append(self, rows: Floats) -> None:
         if not len(rows):
             return
-        with self._path.open("ab") as file:
+        with explained(self._path.parent), self._path.open("ab") as file:
             size = file.tell()
             file.truncate(size - size % (self._width * rows.itemsize))  # a row that a crash cut short
             file.write(rows.tobytes())

@@ -74,6 +74,7 @@ class Market:
     resolution: Resolution | None = None
     others: Mapping[str, "Market"] = field(default_factory=dict)
     series: Mapping[str, Series] = field(default_factory=dict)
+    volume_in_ticks: bool = False  # It counts changes of price, and so says nothing of how much was traded.
 
     def before(self, time: int) -> Self:
         """The market as it was known at `time`: the bars that had closed by then, and no later news."""

@@ -1,5 +1,6 @@
-"""Adding to a market or a series without changing what it has."""
+"""Adding to a market or a series without changing what it has, but for a last row that was still forming."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from forven_core.markets.validation import Mask, check_market
 _ANOTHER_NAME = "Import them under another name."
 
 
-def extend(stored: Market, new: Market) -> Market:
+def extend(stored: Market, new: Market, note: Callable[[str], None]) -> Market:
     """The bars and funding of both, or `stored` itself when `new` adds none."""
     if new.generated != stored.generated:
         kinds = ("generated", "real") if stored.generated else ("real", "generated")
@@ -24,7 +25,14 @@ def extend(stored: Market, new: Market) -> Market:
         held, given = timeframe_label(stored.bar_seconds), timeframe_label(new.bar_seconds)
         raise DataError(f"{stored.name} holds {held} bars, and these are {given}. {_ANOTHER_NAME}")
 
-    bars = _extend_bars(stored, new)
+    ours, theirs = without_forming_bar(stored.bars, new.bars)
+    bars = _extend_bars(replace(stored, bars=ours), theirs)
+    if ours is not stored.bars:
+        note(
+            f"The bar at {iso(stored.bars.timestamp[-1])} was stored while still forming, and is now updated."
+        )
+    elif theirs is not new.bars:
+        note(f"The last bar, at {iso(new.bars.timestamp[-1])}, was still forming, so the stored one is kept.")
     instrument = _instrument(stored, new, shares_bars=len(bars) < len(stored.bars) + len(new.bars))
     funding = stored.funding or new.funding
     if stored.funding and new.funding:
@@ -40,7 +48,43 @@ def extend(stored: Market, new: Market) -> Market:
         return stored
     market = replace(stored, bars=bars, instrument=instrument, funding=funding, resolution=resolution)
     check_market(market)
-    return market
+    return replace(market, volume_in_ticks=stored.volume_in_ticks or new.volume_in_ticks)
+
+
+def without_forming_bar(stored: Bars, new: Bars) -> tuple[Bars, Bars]:
+    """A download often ends on an unfinished bar. It is dropped if the other history shows how it went on."""
+    if _went_on(stored[-1:], new):
+        return stored[:-1], new
+    return stored, new[:-1] if _went_on(new[-1:], stored) else new
+
+
+def _went_on(bar: Bars, history: Bars) -> bool:
+    """Whether further trades could have made `bar` into the different one that `history` has at its time."""
+    later = history[np.isin(history.timestamp, bar.timestamp)]
+    if not len(later):
+        return False
+    same = {name: _same(getattr(bar, name), getattr(later, name)) for name in COLUMNS[1:]}
+    wider = (same["high"] | (later.high > bar.high)) & (same["low"] | (later.low < bar.low))
+    traded = np.where(same["volume"], bar.volume == 0, later.volume > bar.volume)
+    return bool((same["open"] & wider & traded)[0]) and not all(same.values())
+
+
+def without_forming_value(stored: Series, new: Series, note: Callable[[str], None]) -> tuple[Series, Series]:
+    """As for bars. A value cannot show that it was unfinished, so the two must share an earlier row as well."""
+    times, ours, theirs = np.intersect1d(stored.time, new.time, assume_unique=True, return_indices=True)
+    if len(times) < 2 or _same(stored.value[ours[-1:]], new.value[theirs[-1:]])[0]:
+        return stored, new
+    if times[-1] == stored.time.max():
+        note(f"The newest value, at {iso(times[-1])}, was {stored.value[ours[-1]]}, and is now updated.")
+        return _without(stored, ours[-1:]), new
+    if times[-1] == new.time.max():
+        note(f"The last value, at {iso(times[-1])}, differs from the stored one, which is kept.")
+        return stored, _without(new, theirs[-1:])
+    return stored, new
+
+
+def _without(series: Series, rows: Ints) -> Series:
+    return Series(*(np.delete(column, rows) for column in vars(series).values()))
 
 
 def extend_series(label: str, stored: Series, new: Series) -> Series:
@@ -60,10 +104,8 @@ def extend_series(label: str, stored: Series, new: Series) -> Series:
         )
     if len(times) == len(new.time):
         return stored
-    time, known_at, value = (
-        np.concatenate([old, np.delete(added, theirs)])
-        for old, added in zip(vars(stored).values(), vars(new).values(), strict=True)
-    )
+    columns = zip(vars(stored).values(), vars(_without(new, theirs)).values(), strict=True)
+    time, known_at, value = map(np.concatenate, columns)
     order = np.lexsort((time, known_at))
     return Series(time[order], known_at[order], value[order])
 
@@ -79,12 +121,12 @@ def _instrument(stored: Market, new: Market, shares_bars: bool) -> Instrument:
     )
 
 
-def _extend_bars(stored: Market, new: Market) -> Bars:
+def _extend_bars(stored: Market, new: Bars) -> Bars:
     times = stored.bars.timestamp
-    after = np.searchsorted(times, new.bars.timestamp).clip(max=len(times) - 1)
-    known = times[after] == new.bars.timestamp
-    _refuse_changes(stored, after[known], new.bars[known])
-    added, after = new.bars[~known], after[~known]
+    after = np.searchsorted(times, new.timestamp).clip(max=len(times) - 1)
+    known = times[after] == new.timestamp
+    _refuse_changes(stored, after[known], new[known])
+    added, after = new[~known], after[~known]
     if not len(added):
         return stored.bars
 

@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from forven_core.clock import DAY_SECONDS
+from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Bars, Floats, Ints
 from forven_core.markets.resampled import Moves
 
-DAYS_PER_YEAR = 365
-YEAR_SECONDS = DAYS_PER_YEAR * DAY_SECONDS
+DAYS_PER_YEAR = YEAR_SECONDS // DAY_SECONDS
 FIRST_PRICE = 10_000.0
 MAX_BARS = 5_000_000
 

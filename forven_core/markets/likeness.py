@@ -19,19 +19,32 @@ def daily_closes(market: Market) -> Floats:
     return np.stack([days[last], market.bars.close[last]])
 
 
-def alike(first: Floats, second: Floats) -> bool:
-    """Compares `daily_closes`. Vendors date one session a day apart, so a shift either way is tried too."""
-    return any(_correlated(first, second, shift) for shift in (0, -1, 1))
+class Pattern:
+    """One market's `daily_closes`, laid out by day so that each comparison is a single pass."""
+
+    def __init__(self, closes: Floats) -> None:
+        # An empty day at either end stands for all the days outside its span.
+        self._first_day = int(closes[0, 0]) - 1
+        self._by_day = np.zeros(int(closes[0, -1]) - self._first_day + 2)
+        self._by_day[closes[0].astype(np.int64) - self._first_day] = closes[1]
+
+    def fits(self, other: Floats) -> bool:
+        """Vendors date one session a day apart, so a shift either way is tried too."""
+        days = other[0].astype(np.int64) - self._first_day
+        return any(
+            _correlated(self._by_day.take(days + shift, mode="clip"), other[1]) for shift in (0, -1, 1)
+        )
 
 
-def _correlated(first: Floats, second: Floats, shift_days: int) -> bool:
-    days, ours, theirs = np.intersect1d(
-        first[0], second[0] + shift_days, assume_unique=True, return_indices=True
-    )
-    if len(days) <= SHORT_OVERLAP_DAYS:
+def _correlated(ours: Floats, theirs: Floats) -> bool:
+    """Closes of the same days. Ours are 0 where there is none."""
+    shared = ours > 0
+    ours, theirs = ours[shared], theirs[shared]
+    if (days := len(ours)) <= SHORT_OVERLAP_DAYS:
         return False
-    closes = np.stack([first[1, ours], second[1, theirs]])
+    least = CORRELATION if days > FULL_OVERLAP_DAYS else SHORT_OVERLAP_CORRELATION
     with np.errstate(all="ignore"):  # A flat market correlates with nothing.
-        # A pair quoted the other way up, or an inverse fund, shows the same moves.
-        correlation = abs(np.corrcoef(closes[:, 1:] / closes[:, :-1] - 1)[0, 1])
-    return bool(correlation > (CORRELATION if len(days) > FULL_OVERLAP_DAYS else SHORT_OVERLAP_CORRELATION))
+        x, y = ours[1:] / ours[:-1] - 1, theirs[1:] / theirs[:-1] - 1
+        x, y = x - x.sum() / len(x), y - y.sum() / len(y)
+        # The sign is lost, since a pair quoted the other way up, or an inverse fund, shows the same moves.
+        return bool((x @ y) ** 2 > least**2 * (x @ x) * (y @ y))

@@ -2,9 +2,10 @@
 
 import re
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 
-_UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_UNIT_SECONDS = {"w": 7 * DAY_SECONDS, "d": DAY_SECONDS, "h": 3600, "m": 60, "s": 1}
 
 
 def timeframe_label(seconds: int) -> str:

@@ -6,25 +6,26 @@ so it is loaded only to create or upgrade the schema.
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from forven_core.errors import DataError, WorkspaceError
+from forven_core.errors import WorkspaceError
+from forven_core.store.failures import NO_ROOM_FOR_INDEX, sqlite_code, unusable
 from forven_core.store.migrations import MIGRATIONS, migrate
 
-T = TypeVar("T")
 _WAIT_SECONDS = 60
 
 
 class Database:
-    """Threads take turns on one connection. The first write makes the file; until then, reads are empty."""
+    """Threads take turns on one connection. The first write makes the tables; until then, reads are empty."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._begun_by: int | None = None  # a thread
         with self.snapshot():
             pass  # Refuses a damaged or newer store now, before any work is done for it.
 
@@ -46,14 +47,9 @@ class Database:
         """Reads that all see one state, and block no other process."""
         return self._begin(write=False)
 
-    def with_files(self, read: Callable[[], T]) -> T:
-        """Runs a read of rows and the files that they name."""
-        try:
-            return read()
-        except DataError:
-            # An import may have replaced a file since its row was read. None can during a transaction.
-            with self.transaction():
-                return read()
+    def in_transaction(self) -> bool:
+        """Whether this thread is inside a transaction or a snapshot."""
+        return self._begun_by == threading.get_ident()
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         with self.snapshot():
@@ -71,6 +67,11 @@ class Database:
         with self.transaction():
             self.rows(sql, *parameters)
 
+    def write_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.transaction():
+            assert self._connection
+            self._connection.executemany(sql, rows)
+
     def insert(self, table: str, **columns: object) -> None:
         marks = ", ".join("?" * len(columns))
         self.write(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
@@ -84,35 +85,61 @@ class Database:
     @contextmanager
     def _begin(self, write: bool) -> Iterator[None]:
         with self._lock:
-            if self._connection and self._connection.in_transaction:
+            if self._begun_by and self._connection:
+                # A full disk undoes the whole transaction. What follows must not commit as if it were all.
+                if not self._connection.in_transaction:
+                    raise sqlite3.OperationalError("a write failed, and its transaction was undone")
                 yield
                 return
+            alone = False
             try:
-                if self._connection is None and (write or self._path.exists()):
-                    self._connection = self._connect()
+                if self._connection is None:
+                    alone = self._open(write)
                 if self._connection is None:
                     yield
                     return
                 with self._connection as connection:
+                    self._begun_by = threading.get_ident()
                     connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield
+                    connection.execute("COMMIT")  # which fails, unlike `commit`, if it was undone
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
-            except (sqlite3.DatabaseError, OSError) as error:
-                raise WorkspaceError(
-                    f"The store {self._path} cannot be used: {error}. "
-                    "Check the disk and its permissions, or set FORVEN_HOME to another folder."
-                ) from error
+            except sqlite3.DatabaseError as error:
+                raise unusable(self._path.parent, error) from error
+            finally:
+                self._begun_by = None
+                if alone:
+                    self.close()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _open(self, write: bool) -> bool:
+        """Whether the connection shuts out other processes, and so must last for one transaction only."""
+        try:
+            if write or self._path.exists():
+                self._connection = self._connect(write, "NORMAL")
+        except OSError as error:
+            raise unusable(self._path.parent, error) from error
+        except sqlite3.OperationalError as error:
+            if sqlite_code(error) != NO_ROOM_FOR_INDEX:
+                raise
+            # This keeps the log's index in memory, so that a full disk can still be read.
+            self._connection = self._connect(write, "EXCLUSIVE")
+            return True
+        return False
+
+    def _connect(self, write: bool, locking: str) -> sqlite3.Connection | None:
         connection = sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         try:
+            connection.execute(f"PRAGMA locking_mode = {locking}")
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise WorkspaceError(
                     f"The store {self._path} has format {version}, and this release reads up to "
                     f"{len(MIGRATIONS)}. Upgrade forven-actors, or set FORVEN_HOME to another folder."
                 )
+            if not version and not write:
+                connection.close()
+                return None
             if version < len(MIGRATIONS):
                 migrate(connection, self._path.with_suffix(".lock"))
             connection.execute("PRAGMA foreign_keys = ON")

@@ -56,9 +56,7 @@ class Events:
         """All of them or none."""
         rows = [self._row(event) for event in events]
         if rows:
-            with self._database.transaction():
-                for row in rows:
-                    self._database.rows("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+            self._database.write_many("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
 
     def list(
         self,
@@ -81,6 +79,9 @@ class Events:
             Event(**dict(row) | {"at": int(row["at"]), "data": json.loads(row["data"])})
             for row in self._database.rows(sql, after, *parameters, limit, offset)
         ]
+
+    def count(self, kind: str) -> int:
+        return self._database.value("SELECT count(*) FROM events WHERE kind = ?", storable(kind)) or 0
 
     def last_id(self) -> int:
         """0 while there are none."""

@@ -7,13 +7,11 @@ from typing import Annotated
 
 from pydantic import Field, PlainSerializer
 
-from forven_core.clock import iso
+from forven_core.clock import YEAR_SECONDS, iso
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store.database import Database
-
-_YEAR_SECONDS = 365.25 * 86_400
 
 Time = Annotated[int, PlainSerializer(iso, return_type=str, when_used="json")]
 """Seconds since 1970 UTC in Python, and ISO 8601 in JSON."""
@@ -68,7 +66,7 @@ class MarketInfo(Model):
     @property
     def sealed_years(self) -> float:
         sealed_from = max(self.sealed_from, self.first.timestamp)
-        return max(0, self.last_time + self.bar_seconds - sealed_from) / _YEAR_SECONDS
+        return max(0, self.last_time + self.bar_seconds - sealed_from) / YEAR_SECONDS
 
 
 def market_row(database: Database, name: str) -> sqlite3.Row:

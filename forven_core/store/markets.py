@@ -5,25 +5,33 @@ from __future__ import annotations
 import builtins
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.store.column_files import ColumnFiles, read_current
 from forven_core.store.database import Database
+from forven_core.store.likenesses import Newcomers, withdraw
 from forven_core.store.looks import Looks
 from forven_core.store.market_info import MarketInfo, market_row, market_rows
 from forven_core.store.names import check_name
-from forven_core.store.seals import OPEN_PERCENT, Seal, Seals
+from forven_core.store.seals import Seal, Seals
 from forven_core.store.series import StoredSeries, is_read
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
     from forven_core.store.quality import Quality
+
+
+class _Ledger(NamedTuple):
+    seal: Seal
+    looks: int
+    members: list[str]
 
 
 class Markets:
@@ -34,34 +42,46 @@ class Markets:
         self._seals = seals
         self._looks = looks
         self._series = series
-        self._folder = folder
+        self._files = ColumnFiles(database, folder, "SELECT file, funding_file FROM markets")
 
     def add(self, market: Market) -> MarketInfo:
-        """Stores a market, or extends the one of its name. Bars already stored are never changed."""
+        """Stores a market, or extends the one of its name. Only a last bar that was unfinished can change."""
         return self.add_many([market])[0]
 
     def add_many(
-        self, markets: Sequence[Market], *, dropped_rows: int = 0, repeated_rows: int = 0
+        self,
+        markets: Sequence[Market],
+        *,
+        dropped_rows: int = 0,
+        repeated_rows: int = 0,
+        note: Callable[[str], None] = lambda _: None,
+        alongside: Callable[[], None] = lambda: None,
     ) -> builtins.list[MarketInfo]:
-        """All of them or none. The counts of rows left out of their source go on each one's record."""
-        from forven_core.markets.validation import check_market
+        """All of them or none. The counts of rows left out of their source go on each one's record.
 
+        `note` hears of what a person should know, and `alongside` writes in the same transaction.
+        """
+        from forven_core.markets.validation import check_market
+        from forven_core.store.market_drafts import Draft
+
+        names = [market.name for market in markets]
         for market in markets:
             check_name(market.name)
             check_market(market)
-        with self._database.transaction():
-            for market in markets:
-                if self._add(market):
-                    self._database.write(
-                        "UPDATE markets SET dropped_rows = dropped_rows + ?, "
-                        "repeated_rows = repeated_rows + ? WHERE name = ?",
-                        dropped_rows,
-                        repeated_rows,
-                        market.name,
-                    )
-            infos = [self.info(market.name) for market in markets]
-        self._delete_unused_files()
-        return infos
+            if names.count(market.name) > 1:
+                raise DataError(f"{market.name} is given twice. Add one, and then the other.")
+        with self._files.changing():
+            while True:
+                drafts = [Draft(self._database, self._files, market, note) for market in markets]
+                closes = {draft.name: draft.closes for draft in drafts if draft.closes is not None}
+                newcomers = Newcomers(self._database, closes)
+                with self._database.transaction():
+                    if all(draft.is_current() for draft in drafts):
+                        for draft in drafts:
+                            draft.save(dropped_rows, repeated_rows)
+                        newcomers.join()
+                        alongside()
+                        return self.list(names)
 
     def remove(self, name: str) -> None:
         """Undoes a mistaken import, and its pull on a shared seal. A market that has been used stays."""
@@ -75,42 +95,12 @@ class Markets:
                     f"{name} cannot be removed: a fixed seal or a strategy rests on it. "
                     "To start afresh, set FORVEN_HOME to a new folder."
                 )
-            self._seals.withdraw(name)
+            withdraw(self._database, name)
             self._database.write("DELETE FROM markets WHERE name = ?", name)
-        self._delete_unused_files()
+        self._files.sweep()
 
     def info(self, name: str) -> MarketInfo:
-        with self._database.snapshot():
-            row = market_row(self._database, name)
-            seal = self._seals.of(row["ledger"])
-            others = self._database.rows(
-                "SELECT name FROM markets WHERE ledger = ? AND name != ? ORDER BY name", row["ledger"], name
-            )
-            quality = json.loads(row["quality"])
-            return MarketInfo(
-                name=name,
-                instrument=row["instrument"],
-                rows=row["bar_count"],
-                timeframe=timeframe_label(row["bar_seconds"]),
-                bar_seconds=row["bar_seconds"],
-                days_per_year=row["days_per_year"],
-                first=json.loads(row["first_bar"]),
-                last_time=row["last_time"],
-                gaps=quality["gaps"],
-                jumps=quality["jumps"],
-                spliced_jumps=quality["spliced_jumps"],
-                dropped_rows=row["dropped_rows"],
-                repeated_rows=row["repeated_rows"],
-                funding_coverage=quality["funding_coverage"],
-                own_seal=row["own_seal"],
-                funding_events=row["funding_events"],
-                sealed_from=seal.time,
-                seal_fixed=seal.fixed,
-                seal_set_by=seal.set_by,
-                generated=row["generated"],
-                looks=self._looks.count([name]),
-                shares_ledger_with=[other["name"] for other in others],
-            )
+        return self.list([name])[0]
 
     def quality(self, name: str) -> Quality:
         from forven_core.store.quality import Quality
@@ -120,9 +110,19 @@ class Markets:
     def names(self) -> builtins.list[str]:
         return [row["name"] for row in self._database.rows("SELECT name FROM markets ORDER BY name")]
 
-    def list(self) -> builtins.list[MarketInfo]:
+    def list(self, names: Sequence[str] | None = None) -> builtins.list[MarketInfo]:
+        """These markets, or by default all in order of name."""
+        ledgers: dict[int, _Ledger] = {}
         with self._database.snapshot():
-            return [self.info(name) for name in self.names()]
+            rows = [market_row(self._database, name) for name in (self.names() if names is None else names)]
+            for row in rows:
+                if (number := row["ledger"]) not in ledgers:
+                    members = self._database.rows("SELECT name FROM markets WHERE ledger = ?", number)
+                    looks = self._looks.count([row["name"]])
+                    ledgers[number] = _Ledger(
+                        self._seals.of(number), looks, sorted(name for (name,) in members)
+                    )
+        return [_info(row, ledgers[row["ledger"]]) for row in rows]
 
     def load(self, name: str, until: int | None = None) -> Market:
         """The market as known at `until`, `spliced` at any break. By default, sealed bars are included.
@@ -130,8 +130,9 @@ class Markets:
         It is cut first, so that a later change of units leaves no trace in earlier prices.
         """
         from forven_core.markets.jumps import spliced
+        from forven_core.store.market_drafts import stored_market
 
-        market = self._database.with_files(lambda: self._read(market_row(self._database, name)))
+        market = read_current(lambda: market_row(self._database, name), partial(stored_market, self._files))
         return spliced(market if until is None else market.before(until))
 
     def with_inputs(
@@ -189,7 +190,7 @@ class Markets:
                 )
             if time > info.sealed_from:
                 self._seals.move(market_row(self._database, name)["ledger"], time)
-            return [self.info(each) for each in (name, *info.shares_ledger_with)]
+            return self.list([name, *info.shares_ledger_with])
 
     def _require_open_bars(self, market: sqlite3.Row, seal: Seal) -> None:
         if market["first_time"] + market["bar_seconds"] <= seal.time:
@@ -201,84 +202,20 @@ class Markets:
             f"{seal.set_by} applies to it from {iso(seal.time)}. {advice}, or import earlier bars."
         )
 
-    def _read(self, row: sqlite3.Row) -> Market:
-        from forven_core.markets.bars import Bars, Market, Resolution, Series
-        from forven_core.store.column_files import read_columns
 
-        return Market(
-            row["name"],
-            read_columns(self._folder / row["file"], Bars),
-            row["bar_seconds"],
-            row["days_per_year"],
-            bool(row["generated"]),
-            Instrument(row["instrument"]),
-            read_columns(self._folder / row["funding_file"], Series) if row["funding_file"] else None,
-            None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
-        )
-
-    def _add(self, new: Market) -> bool:
-        """Whether anything changed."""
-        from forven_core.markets.extension import extend
-        from forven_core.markets.schedule import infer_days_per_year
-
-        row = self._database.row("SELECT * FROM markets WHERE name = ?", new.name)
-        if row is None:
-            ledger = 1 + (self._database.value("SELECT max(ledger) FROM markets") or 0)
-            self._database.insert("markets", name=new.name, ledger=ledger, dropped_rows=0, repeated_rows=0)
-            self._write(new)
-            return True
-        stored = self._read(row)
-        market = extend(stored, new)
-        if market is stored:
-            return False
-        # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
-        if row["fixed_seal"] is None and not market.generated and market.instrument is not Instrument.BINARY:
-            market = replace(
-                market, days_per_year=infer_days_per_year(market.bars.timestamp, market.bar_seconds)
-            )
-        self._write(market)
-        return True
-
-    def _write(self, market: Market) -> None:
-        from forven_core.markets.bars import COLUMNS
-        from forven_core.markets.jumps import spliced
-        from forven_core.markets.likeness import daily_closes
-        from forven_core.store.column_files import write_columns
-        from forven_core.store.quality import Quality
-
-        times, resolution = market.bars.timestamp, market.resolution
-        funding = market.funding if market.funding and len(market.funding.time) else None
-        columns = {
-            "file": write_columns(self._folder, market.bars),
-            "bar_seconds": int(market.bar_seconds),
-            "days_per_year": float(market.days_per_year),
-            "generated": market.generated,
-            "instrument": str(market.instrument),
-            "funding_file": funding and write_columns(self._folder, funding),
-            "funding_events": len(funding.time) if funding else 0,
-            "resolved_at": resolution and int(resolution.time),
-            "outcome": resolution and float(resolution.outcome),
-            "bar_count": len(times),
-            "first_bar": json.dumps({name: getattr(market.bars, name)[0].item() for name in COLUMNS}),
-            "first_time": int(times[0]),
-            "last_time": int(times[-1]),
-            "quality": json.dumps(Quality.of(market).model_dump()),
-            "own_seal": int(times[len(times) * OPEN_PERCENT // 100]),
-            "daily_closes": daily_closes(spliced(market)).tobytes(),
-        }
-        assignments = ", ".join(f"{column} = ?" for column in columns)
-        self._database.write(
-            f"UPDATE markets SET {assignments} WHERE name = ?", *columns.values(), market.name
-        )
-        self._seals.share(market.name)
-
-    def _delete_unused_files(self) -> None:
-        from forven_core.store.column_files import delete_others
-
-        # Files are written inside transactions, so holding one means that none is on its way in.
-        with self._database.transaction():
-            rows = self._database.rows("SELECT file, funding_file FROM markets")
-            delete_others(self._folder, {file for row in rows for file in row})
+def _info(row: sqlite3.Row, ledger: _Ledger) -> MarketInfo:
+    columns = dict(row) | json.loads(row["quality"])
+    return MarketInfo(
+        **{name: value for name, value in columns.items() if name in MarketInfo.model_fields},
+        rows=row["bar_count"],
+        timeframe=timeframe_label(row["bar_seconds"]),
+        first=json.loads(row["first_bar"]),
+        sealed_from=ledger.seal.time,
+        seal_fixed=ledger.seal.fixed,
+        seal_set_by=ledger.seal.set_by,
+        looks=ledger.looks,
+        shares_ledger_with=[name for name in ledger.members if name != row["name"]],
+    )
 
 
 def _refuse_nothing_sealed(info: MarketInfo, since: int | None) -> NoReturn:

@@ -1,4 +1,7 @@
-"""The schema's history. `PRAGMA user_version` counts the migrations applied. Add new ones at the end."""
+"""The schema's history. A store's format, `PRAGMA user_version`, counts the migrations applied.
+
+A released migration never changes. Add a new one at the end, and a fixture with tests/store/workspace_fixture.py.
+"""
 
 import sqlite3
 from collections.abc import Callable
@@ -28,16 +31,13 @@ def migrate(connection: sqlite3.Connection, lock: Path) -> None:
             database.execute(f"PRAGMA user_version = {len(migrations.applied(database))}")
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [
-    laboratory.create_markets,
-    laboratory.create_strategies,
-    laboratory.create_ledger,
-    laboratory.create_checkpoints,
-    laboratory.create_likenesses,
-    laboratory.create_series,
-    control.create_control,
-    swarm.create_swarm,
-    floor.create_floor,
-    chat.create_chat,
-    research.create_research,
-]
+def create_tables(database: "Database") -> None:
+    laboratory.create_laboratory(database)
+    control.create_control(database)
+    swarm.create_swarm(database)
+    floor.create_floor(database)
+    chat.create_chat(database)
+    research.create_research(database)
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [create_tables]

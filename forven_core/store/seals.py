@@ -41,31 +41,3 @@ class Seals:
 
     def move(self, ledger: int, time: int) -> None:
         self._database.write("UPDATE markets SET fixed_seal = ? WHERE ledger = ?", time, ledger)
-
-    def share(self, name: str) -> None:
-        """Joins a new or extended market to the ledger of every market like it."""
-        import numpy as np
-
-        from forven_core.markets.likeness import alike
-
-        with self._database.transaction():
-            rows = self._database.rows("SELECT name, daily_closes FROM markets")
-            closes = {row["name"]: np.frombuffer(row["daily_closes"]).reshape(2, -1) for row in rows}
-            own = closes.pop(name)
-            for other, theirs in closes.items():
-                if alike(own, theirs):
-                    self._database.write("INSERT OR IGNORE INTO likenesses VALUES (?, ?)", name, other)
-                    self._merge(name, other)
-
-    def withdraw(self, name: str) -> None:
-        """Parts the markets that only this one joined. Its seal must not be fixed."""
-        with self._database.transaction():
-            self._database.write("DELETE FROM likenesses WHERE ? IN (first, second)", name)
-            self._database.write("UPDATE markets SET ledger = rowid")
-            for first, second in self._database.rows("SELECT first, second FROM likenesses"):
-                self._merge(first, second)
-
-    def _merge(self, first: str, second: str) -> None:
-        ledger = "(SELECT ledger FROM markets WHERE name = ?)"
-        ours, theirs = self._database.rows(f"SELECT {ledger}, {ledger}", first, second)[0]
-        self._database.write("UPDATE markets SET ledger = ? WHERE ledger = ?", ours, theirs)

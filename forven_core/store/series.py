@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -11,6 +12,7 @@ from pydantic import Field
 
 from forven_core.errors import DataError, NotFoundError, did_you_mean
 from forven_core.model import Model
+from forven_core.store.column_files import ColumnFiles, read_current
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time
 from forven_core.store.names import check_name
@@ -39,29 +41,33 @@ def is_read(database: Database, name: str) -> bool:
 class StoredSeries:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
-        self._folder = folder
+        self._files = ColumnFiles(database, folder, "SELECT file FROM series")
 
-    def add(self, name: str, series: Series, kind: SeriesKind = "values") -> SeriesInfo:
-        """Stores a series, or extends the one of its name. Values already stored are never changed."""
-        from forven_core.markets.extension import extend_series
+    def add(
+        self,
+        name: str,
+        series: Series,
+        kind: SeriesKind = "values",
+        note: Callable[[str], None] = lambda _: None,
+    ) -> SeriesInfo:
+        """Stores a series, or extends the one of its name. Only its newest value can change, and `note` is told."""
         from forven_core.markets.validation import check_series
 
         check_name(name, "series")
         if kind not in get_args(SeriesKind):
             raise DataError(f"{kind!r} is not a kind of series. Give 'values' or 'events'.")
         check_series(name, series, foreseen=kind == "events")
-        with self._database.transaction():
-            if name not in self.names():
-                self._write(name, series, kind)
-            elif (held := self.info(name).kind) != kind:
-                raise DataError(f"{name} holds {held}, and these are {kind}. Import them under another name.")
-            else:
-                stored = self.load(name)
-                if (longer := extend_series(name, stored, series)) is not stored:
-                    self._write(name, longer, kind)
-            info = self.info(name)
-        self._delete_unused_files()
-        return info
+        with self._files.changing():
+            while True:
+                row = self._find(name)
+                whole = series if row is None else self._extended(row, series, kind, note)
+                columns = whole and self._columns(whole)
+                with self._database.transaction():
+                    if self._find(name) == row:
+                        if columns:
+                            self._database.write("DELETE FROM series WHERE name = ?", name)
+                            self._database.insert("series", name=name, kind=kind, **columns)
+                        return self.info(name)
 
     def remove(self, name: str) -> None:
         """Undoes a mistaken import. A series that a stored strategy may read stays."""
@@ -72,14 +78,13 @@ class StoredSeries:
                     f"{name} cannot be removed: a stored strategy names it. Import under another name."
                 )
             self._database.write("DELETE FROM series WHERE name = ?", name)
-        self._delete_unused_files()
+        self._files.sweep()
 
     def load(self, name: str) -> Series:
         """All of it. Cut it with `Series.before`."""
         from forven_core.markets.bars import Series
-        from forven_core.store.column_files import read_columns
 
-        return self._database.with_files(lambda: read_columns(self._folder / self._row(name)["file"], Series))
+        return read_current(lambda: self._row(name), lambda row: self._files.read(row["file"], Series))
 
     def info(self, name: str) -> SeriesInfo:
         row = self._row(name)
@@ -95,36 +100,38 @@ class StoredSeries:
         with self._database.snapshot():
             return [self.info(name) for name in self.names()]
 
+    def _find(self, name: str) -> sqlite3.Row | None:
+        return self._database.row("SELECT * FROM series WHERE name = ?", name) if name.isprintable() else None
+
     def _row(self, name: str) -> sqlite3.Row:
-        row = self._database.row("SELECT * FROM series WHERE name = ?", name) if name.isprintable() else None
-        if row is None:
+        if (row := self._find(name)) is None:
             raise NotFoundError(
                 f"There is no series {name[:100]!r}.{did_you_mean(name[:100], self.names())} Add one with "
                 "`forven data import FILE --name NAME --series`, or a calendar with `--events`."
             )
         return row
 
-    def _write(self, name: str, series: Series, kind: SeriesKind) -> None:
+    def _extended(
+        self, row: sqlite3.Row, new: Series, kind: SeriesKind, note: Callable[[str], None]
+    ) -> Series | None:
+        """None if `new` adds nothing."""
+        from forven_core.markets.bars import Series
+        from forven_core.markets.extension import extend_series, without_forming_value
+
+        name, held = row["name"], row["kind"]
+        if held != kind:
+            raise DataError(f"{name} holds {held}, and these are {kind}. Import them under another name.")
+        stored = self._files.read(row["file"], Series)
+        whole = extend_series(name, *without_forming_value(stored, new, note))
+        return None if whole is stored else whole
+
+    def _columns(self, series: Series) -> dict[str, object]:
         import numpy as np
 
-        from forven_core.store.column_files import write_columns
-
-        self._database.write("DELETE FROM series WHERE name = ?", name)
-        self._database.insert(
-            "series",
-            name=name,
-            kind=kind,
-            file=write_columns(self._folder, series),
-            rows=len(series.time),
-            first_time=int(series.time.min()),
-            last_time=int(series.time.max()),
-            lag_seconds=int(np.median(series.known_at - series.time)),
-        )
-
-    def _delete_unused_files(self) -> None:
-        from forven_core.store.column_files import delete_others
-
-        with self._database.transaction():
-            delete_others(
-                self._folder, {row["file"] for row in self._database.rows("SELECT file FROM series")}
-            )
+        return {
+            "file": self._files.write(series),
+            "rows": len(series.time),
+            "first_time": int(series.time.min()),
+            "last_time": int(series.time.max()),
+            "lag_seconds": int(np.median(series.known_at - series.time)),
+        }

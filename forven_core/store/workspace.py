@@ -38,7 +38,7 @@ class Store:
         self.series = StoredSeries(self.database, self.home / "series")
         self.markets = Markets(self.database, seals, self.looks, self.series, self.home / "bars")
         self.events = Events(self.database, clock)
-        self.control = Control(self.database, self.events, clock)
+        self.control = Control(self.database, self.events, clock, self.home / "reserve")
         self.approvals = Approvals(self.database, self.events, clock)
         self.strategies = Strategies(self.database, self.approvals, self.events, clock)
         self.forward = ForwardRecords(self.database, self.strategies)

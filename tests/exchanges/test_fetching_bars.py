@@ -277,8 +277,20 @@ def test_a_revised_bar_is_not_rewritten_and_does_not_block(serve, fetch):
     venue = serve(hours(100)).venue
     original = dict(venue.bars)
     fetch(*SPOT, until=START + DAY)
-    venue.bars[START + 23 * HOUR] = (*original[START + 23 * HOUR][:4], 12345.0)
+    for hour, volume in ((22, 12345.0), (23, 0.5)):
+        venue.bars[START + hour * HOUR] = (*original[START + hour * HOUR][:4], volume)
     assert table(fetch(*SPOT)[1]) == original
+
+
+def test_a_last_bar_that_was_stored_unfinished_is_completed(serve, fetch):
+    venue = serve(hours(100)).venue
+    finished, last = dict(venue.bars), START + 23 * HOUR
+    venue.bars[last] = (*[finished[last][0]] * 4, 0.5)
+    fetch(*SPOT, until=START + DAY)
+    venue.bars[last] = finished[last]
+    fetched, market = fetch(*SPOT)
+    assert (table(market), fetched.added_rows) == (finished, len(finished) - 24)
+    assert "still forming" in fetched.notes[-1]
 
 
 def test_a_range_with_no_bars_stores_nothing(serve, fetch, store):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from forven_core.config import Costs
-from forven_core.errors import DataError, NotFoundError
+from forven_core.errors import DataError, NotFoundError, WorkspaceError
 
 
 def test_a_market_comes_back_as_it_went_in(store, walk, day):
@@ -61,7 +61,7 @@ def test_a_damaged_file_is_reported(store, walk):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 0xFF
     path.write_bytes(content)
-    with pytest.raises(DataError, match="missing or damaged"):
+    with pytest.raises(WorkspaceError, match="missing or damaged"):
         store.markets.load("A")
 
 

@@ -8,7 +8,12 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 
-def create_markets(database: "Database") -> None:
+def create_laboratory(database: "Database") -> None:
+    for create in (_create_markets, _create_series, _create_strategies, _create_ledger, _create_checkpoints):
+        create(database)
+
+
+def _create_markets(database: "Database") -> None:
     database.table("markets").create(
         {
             "name": str,
@@ -17,6 +22,7 @@ def create_markets(database: "Database") -> None:
             "days_per_year": float,
             "generated": int,
             "instrument": str,
+            "volume_in_ticks": int,
             "funding_file": str,
             "funding_events": int,
             "resolved_at": int,
@@ -31,13 +37,16 @@ def create_markets(database: "Database") -> None:
             "ledger": int,
             "own_seal": int,
             "fixed_seal": int,
-            "daily_closes": bytes,
         },
         pk="name",
     ).create_index(["ledger"])
+    database.execute(
+        "CREATE TABLE daily_closes (market TEXT PRIMARY KEY REFERENCES markets (name) ON DELETE CASCADE, closes BLOB)"
+    )
+    database.table("likenesses").create({"first": str, "second": str}, pk=("first", "second"))
 
 
-def create_strategies(database: "Database") -> None:
+def _create_strategies(database: "Database") -> None:
     database.table("versions").create({"version": str, "source": str, "seen_until": int}, pk="version")
     database.table("lineage").create(
         {"parent": str, "child": str},
@@ -61,7 +70,8 @@ def create_strategies(database: "Database") -> None:
         pk="id",
         foreign_keys=[("version", "versions", "version")],
     )
-    strategies.create_index(["stage"])
+    for column in ("stage", "origin", "parent_id"):
+        strategies.create_index([column])
     of_strategy = [("strategy_id", "strategies", "id")]
     database.table("moves").create(
         {"id": int, "strategy_id": str, "from_stage": str, "to_stage": str, "reason": str, "moved_at": float},
@@ -76,7 +86,7 @@ def create_strategies(database: "Database") -> None:
     append_only(database, "moves", "evidence")
 
 
-def create_ledger(database: "Database") -> None:
+def _create_ledger(database: "Database") -> None:
     database.table("looks").create(
         {
             "id": int,
@@ -98,11 +108,7 @@ def create_ledger(database: "Database") -> None:
     append_only(database, "looks", "look_markets")
 
 
-def create_likenesses(database: "Database") -> None:
-    database.table("likenesses").create({"first": str, "second": str}, pk=("first", "second"))
-
-
-def create_series(database: "Database") -> None:
+def _create_series(database: "Database") -> None:
     database.table("series").create(
         {
             "name": str,
@@ -117,6 +123,6 @@ def create_series(database: "Database") -> None:
     )
 
 
-def create_checkpoints(database: "Database") -> None:
+def _create_checkpoints(database: "Database") -> None:
     # A key has one row of JSON, whose field is null, and a row for each field of bytes.
     database.table("checkpoints").create({"key": str, "field": str, "value": bytes}).create_index(["key"])
