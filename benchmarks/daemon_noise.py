@@ -1,8 +1,9 @@
 """Runs the research loop in auto on a market with no edge, and reports its looks and its memory.
 
-python benchmarks/daemon_noise.py [--cycles 200] [--small] [--preset relaxed]
+python benchmarks/daemon_noise.py [--cycles 200] [--years 8] [--small] [--preset relaxed]
 
 It fails if more than five looks are taken, or if memory grows by over a tenth in the second half of the run.
+With `--cycles 40 --small --preset relaxed` it takes under a minute, and still takes looks.
 """
 
 import argparse
@@ -36,7 +37,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cycles", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--small", action="store_true", help="Small searches, of four years of bars.")
+    parser.add_argument("--years", type=float, default=8, help="Of hourly bars.")
+    parser.add_argument("--small", action="store_true", help="Searches of 1,000 genomes, on one island.")
     parser.add_argument("--preset", default="default", help="relaxed lets more noise through to the looks.")
     options = parser.parse_args()
     if options.cycles < 8:
@@ -52,7 +54,7 @@ def main() -> None:
             research={"daily_budget": 10 * options.cycles},
         )
         with HiveController(config) as hive:
-            hive.add_market("NOISE", noise_market("NOISE", options.seed, years=4 if options.small else 8))
+            hive.add_market("NOISE", noise_market("NOISE", options.seed, years=options.years))
             run = Researcher(hive).run(options.cycles, lambda _: samples.append(megabytes()))
 
     step = len(samples) // 4

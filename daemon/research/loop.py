@@ -8,6 +8,7 @@ from daemon.research import graduation, upkeep
 from daemon.research.brain import Brain
 from daemon.research.desk import FROZEN, Desk
 from daemon.research.jobs import JOBS, JobLog, check_job
+from daemon.research.memory import release_freed_memory
 from daemon.research.planner import Planner
 from daemon.research.ports import Lab, Swarm
 from daemon.research.preflight import Preflight
@@ -99,6 +100,7 @@ class ResearchLoop:
                 summary = self._jobs[job](errors)
             except ForvenError as error:
                 errors.append(str(error))
+            release_freed_memory()
             run = JobRun(job=job, status="failed" if errors else "done", summary=" ".join(errors) or summary)
             if not self.stopping.is_set():
                 self._log.end(job, run.summary, bool(errors))

@@ -6,6 +6,7 @@ from daemon.research.crucibles import Crucible, Idea, Origin, digest
 from daemon.research.decay import decay
 from daemon.research.entrants import State
 from daemon.research.ideas import Proposal, detailed, next_proposal
+from daemon.research.memory import load_the_gauntlets_libraries
 from daemon.research.notebook import Notebook
 from daemon.research.ports import Lab
 from daemon.research.rationing import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
@@ -50,6 +51,7 @@ class StrategyDeveloper:
 
     def develop(self, task: Task, crucible: Crucible) -> str | None:
         """Enters any written rule for screening, and returns the finalist of the crucible's next search."""
+        load_the_gauntlets_libraries()
         if task.progress != _WRITTEN:
             self._write(task, crucible)
         seed = int(digest(self._notebook.settings.seed, crucible.id, crucible.attempts), 16) % 2**32
