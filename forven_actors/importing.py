@@ -106,7 +106,7 @@ def _import_series(
 
     earlier = store.series.load(name).time if name in store.series.names() else None
     reading = read_events(files, **options) if events else read_series(files, earlier=earlier, **options)
-    info = store.series.add(name, reading.series, "events" if events else "values")
+    info = store.series.add(name, reading.series, "events" if events else "values", reading.tally.note)
     added = info.rows - (0 if earlier is None else len(earlier))
     return ImportedSeries(**dict(info), **vars(reading.tally), added_rows=added)
 
@@ -116,20 +116,23 @@ def _import_markets(
 ) -> ImportedMarkets:
     from forven_core.markets.reader import read_source
 
-    reading = read_source(files, name, **options)
+    reading = read_source(files, name, now=store.clock.now(), **options)
     tally = reading.tally
     before = {each.name: each for each in store.markets.list()}
     infos = store.markets.add_many(
-        reading.markets, dropped_rows=tally.dropped_rows, repeated_rows=tally.repeated_rows
+        reading.markets, dropped_rows=tally.dropped_rows, repeated_rows=tally.repeated_rows, note=tally.note
     )
+    moved = {
+        each.name: before[each.name].sealed_from
+        for each in store.markets.list()
+        if each.name in before and each.sealed_from < before[each.name].sealed_from
+    }
     markets = [
         ImportedMarket(
             **dict(info) | dict(store.markets.quality(info.name)) | vars(tally),
             added_rows=info.rows - (before[info.name].rows if info.name in before else 0),
             seals_moved_from={
-                each.name: before[each.name].sealed_from
-                for each in (info, *map(store.markets.info, info.shares_ledger_with))
-                if each.name in before and each.sealed_from < before[each.name].sealed_from
+                name: moved[name] for name in (info.name, *info.shares_ledger_with) if name in moved
             },
         )
         for info in infos

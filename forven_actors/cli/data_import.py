@@ -15,7 +15,7 @@ from forven_core.markets.instrument import Instrument
 
 if TYPE_CHECKING:
     from forven_actors.importing import ImportedMarket, ImportedSeries
-    from forven_core.store import MarketInfo, Store
+    from forven_core.store import Store
 
 
 class Decimal(StrEnum):
@@ -104,27 +104,25 @@ def _series_line(info: "ImportedSeries") -> str:
 
 
 def _market_lines(store: "Store", info: "ImportedMarket") -> list[str]:
-    ledger = [info, *map(store.markets.info, info.shares_ledger_with)]
     gaps = data_views.counted(info.gaps, "gap")
     details = [
         *(data_views.jumps(info) if info.jumps else ()),
         *data_views.funding(info),
         *data_views.seal(info),
-        *_ledger_advice(ledger, info.seals_moved_from, is_new=info.added_rows == info.rows),
+        *_ledger_advice(store, info),
     ]
     headline = f"{data_views.headline(info)}{_new(info.added_rows, info.rows)}, with {gaps}."
     return [headline, *data_views.indented(details)]
 
 
-def _ledger_advice(ledger: list["MarketInfo"], moved: dict[str, int], is_new: bool) -> Iterator[str]:
-    info = ledger[0]
+def _ledger_advice(store: "Store", info: "ImportedMarket") -> Iterator[str]:
+    moved, is_new = info.seals_moved_from, info.added_rows == info.rows
     for other, was in moved.items():
         yield f"The seal of {other} moved earlier, from {iso(was)}."
     if moved and is_new and not info.seal_fixed and info.seal_set_by == info.name:
         yield f"To undo that, run `forven data remove {shlex.quote(info.name)}` before any search or look."
-    for each in ledger[1:]:
-        if each.name in moved:
-            yield from data_views.way_to_open(each)
+    for each in store.markets.list([name for name in moved if name != info.name]):
+        yield from data_views.way_to_open(each)
 
 
 def _new(added: int, rows: int) -> str:

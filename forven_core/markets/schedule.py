@@ -40,10 +40,6 @@ def infer_days_per_year(timestamp: Ints, bar_seconds: int) -> float:
     return EXCHANGE_DAYS if weekdays == 5 and keeps_holidays else float(weekdays * _WEEKS_PER_YEAR)
 
 
-def count_gaps(timestamp: Ints, bar_seconds: int, days_per_year: float) -> int:
-    return len(find_gaps(timestamp, bar_seconds, days_per_year))
-
-
 def find_gaps(timestamp: Ints, bar_seconds: int, days_per_year: float) -> Ints:
     """The index of the bar after each run of missing ones. Nights, weekends and holidays are no gaps."""
     steps = np.diff(timestamp)

@@ -41,8 +41,6 @@ def approve(
             lacking += missing_terms(confirmation, ceiling, venue)
         if lacking:
             raise RefusedError(f"Approval {request.id} is refused. {' '.join(lacking)}", lacking)
-        if request.kind is ApprovalKind.LIVE:
-            store.control.keep_room_to_halt()
         approval = store.approvals.record_approval(
             request.id, confirmation=confirmation, ceiling=ceiling, venue=venue
         )

@@ -1,9 +1,6 @@
 """What a person sets and every process obeys: the autonomy mode, the halt, and small settings."""
 
 import json
-import os
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from forven_core.clock import Clock
@@ -12,13 +9,11 @@ from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.events import Events
-from forven_core.store.failures import explained
 from forven_core.store.market_info import Time
 from forven_core.store.rows import document, storable
 
 # Callers' keys are kept apart, so that `set` can neither lift the halt nor change the mode.
 _SETTING = "setting:"
-RESERVE_BYTES = 4 * 2**20
 
 
 class Halt(Model):
@@ -35,11 +30,10 @@ def parse_mode(name: str) -> AutonomyMode:
 
 
 class Control:
-    def __init__(self, database: Database, events: Events, clock: Clock, reserve: Path) -> None:
+    def __init__(self, database: Database, events: Events, clock: Clock) -> None:
         self._database = database
         self._events = events
         self._clock = clock
-        self._reserve = reserve
 
     def mode(self, default: AutonomyMode = AutonomyMode.Observe) -> AutonomyMode:
         """`default` holds until a mode has been set."""
@@ -53,16 +47,8 @@ class Control:
                 self._events.add("mode", f"The mode is now {chosen}.", data={"mode": chosen})
         return chosen
 
-    def keep_room_to_halt(self) -> None:
-        """Sets disk space aside. A halt frees it, to record itself and the closing orders on a full disk."""
-        with explained(self._reserve.parent), self._reserve.open("ab") as file:
-            # Random, since some file systems store zeros in no space.
-            file.write(os.urandom(max(0, RESERVE_BYTES - file.tell())))
-
     def halt(self, reason: str, source: str) -> Halt:
         """Latches until `resume`. A halt in force keeps its first cause."""
-        with suppress(OSError):
-            os.truncate(self._reserve, 0)
         with self._database.transaction():
             if standing := self.halted():
                 return standing
@@ -79,8 +65,6 @@ class Control:
         """Returns the halt that it lifted, if there was one."""
         with self._database.transaction():
             if halt := self.halted():
-                if self._reserve.exists():
-                    self.keep_room_to_halt()
                 self._write("halt", None)
                 self._events.add("resume", f"Resumed after the halt by {halt.source}: {halt.reason}")
             return halt

@@ -21,8 +21,9 @@ _WAIT_SECONDS = 60
 class Database:
     """Threads take turns on one connection. The first write makes the tables; until then, reads are empty."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, durable: bool = True) -> None:
         self._path = path
+        self._durable = durable
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._begun_by: int | None = None  # a thread
@@ -144,7 +145,7 @@ class Database:
                 migrate(connection, self._path.with_suffix(".lock"))
             connection.execute("PRAGMA foreign_keys = ON")
             # A look must survive a power cut, and REPLACE must not slip past the ledger's triggers.
-            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
             connection.execute("PRAGMA recursive_triggers = ON")
         except BaseException:
             connection.close()

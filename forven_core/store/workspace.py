@@ -21,10 +21,13 @@ from forven_core.store.strategies import Strategies
 
 
 class Store:
-    """The workspace at `home`: by default FORVEN_HOME, else the user's data folder."""
+    """The workspace at `home`: by default FORVEN_HOME, else the user's data folder.
 
-    def __init__(self, home: Path | None = None, clock: Clock | None = None) -> None:
-        self.home = Path(home or _default_home()).expanduser().absolute()
+    A scratch store need not be `durable`: it is then faster, and a power cut may ruin it.
+    """
+
+    def __init__(self, home: Path | None = None, clock: Clock | None = None, *, durable: bool = True) -> None:
+        self.home = home_of(home)
         try:
             self.home.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -32,13 +35,13 @@ class Store:
                 f"The workspace {self.home} cannot be made: {error.strerror}. Set FORVEN_HOME to a folder."
             ) from error
         self.clock = clock = clock or SystemClock()
-        self.database = Database(self.home / "forven.db")
+        self.database = Database(self.home / "forven.db", durable)
         seals = Seals(self.database)
         self.looks = Looks(self.database, seals, clock)
         self.series = StoredSeries(self.database, self.home / "series")
         self.markets = Markets(self.database, seals, self.looks, self.series, self.home / "bars")
         self.events = Events(self.database, clock)
-        self.control = Control(self.database, self.events, clock, self.home / "reserve")
+        self.control = Control(self.database, self.events, clock)
         self.approvals = Approvals(self.database, self.events, clock)
         self.strategies = Strategies(self.database, self.approvals, self.events, clock)
         self.forward = ForwardRecords(self.database, self.strategies)
@@ -55,9 +58,10 @@ class Store:
         self.close()
 
 
-def _default_home() -> str:
-    if home := os.environ.get("FORVEN_HOME"):
-        return home
-    import platformdirs
+def home_of(given: Path | None) -> Path:
+    """The workspace's folder, which may not exist yet."""
+    if not (home := given or os.environ.get("FORVEN_HOME")):
+        import platformdirs
 
-    return platformdirs.user_data_dir("forven-actors", appauthor=False)
+        home = platformdirs.user_data_dir("forven-actors", appauthor=False)
+    return Path(home).expanduser().absolute()

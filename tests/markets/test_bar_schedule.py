@@ -5,7 +5,7 @@ from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.schedule import count_gaps, infer_bar_seconds, infer_days_per_year
+from forven_core.markets.schedule import find_gaps, infer_bar_seconds, infer_days_per_year
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 
 HOURS = pd.date_range("2020-01-01", "2021-12-31 23:00", freq="h", tz="America/New_York")
@@ -32,7 +32,7 @@ def test_a_calendar_is_told_from_its_stamps_and_only_holes_are_gaps(calendar):
     for stamps, gaps in ((whole, 0), (np.delete(whole, range(40, 45)), 1)):
         assert infer_bar_seconds(stamps) == seconds
         assert infer_days_per_year(stamps, seconds) == days
-        assert count_gaps(stamps, seconds, days) == gaps
+        assert len(find_gaps(stamps, seconds, days)) == gaps
 
 
 def test_a_sparse_market_keeps_its_shortest_bar():

@@ -37,8 +37,10 @@ VOLUME = _spellings(
     "basevolume volumebase baseassetvolume volumefrom realvolume volume vol v volumen volumetraded "
     "totalvolume sharestraded 成交量 出来高"
 )
-TICK_VOLUME = _spellings("tickvolume tickvol")
-QUOTE_VOLUME = _spellings("quotevolume quoteassetvolume volumequote volumeto turnover")
+TICK_VOLUME = _spellings("tickvolume tickvol ticks tickcount")
+QUOTE_VOLUME = _spellings(
+    "quotevolume quoteassetvolume volumequote volumeto quotevol turnover dollarvolume 成交额"
+)
 MARKET = _spellings("market marketticker symbol ticker pair product productid instrument contract coin")
 
 CHANCE = _spellings("p yesprice probability chance")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,14 @@ _PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "clos
 # KuCoin do, then as Coinbase does.
 _ORDERS = ((0, 1, 2, 3), (0, 2, 3, 1), (2, 1, 0, 3))
 _VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]{2,10}\)?|volume_[a-z]{3,4}")
+_IN_DOLLARS = re.compile(r"\$|(?<![a-z])(?:usd[tc]?|busd|fdusd|quote)(?![a-z])", re.IGNORECASE)
+
+
+class Candles(NamedTuple):
+    rows: Rows
+    kept: Mask
+    values: list[Floats]  # open, high, low, close and volume
+    volume_in_ticks: bool
 
 
 def holds_candles(table: Table) -> bool:
@@ -27,10 +36,7 @@ def holds_candles(table: Table) -> bool:
     return sum(table.find(_PRICES[name]) is not None for name in ("open", "high", "low")) > 1
 
 
-def read_candles(
-    table: Table, options: Options, tally: Tally, other: Sequence[int | None]
-) -> tuple[Rows, Mask, list[Floats]]:
-    """The rows, those to keep, and their open, high, low, close and volume."""
+def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[int | None]) -> Candles:
     if any(table.names):
         prices, volumes = _named_prices(table), _named_volumes(table)
         rows = Rows(table, options, tally, [*prices, *volumes], other)
@@ -61,7 +67,25 @@ def read_candles(
         cells = [None if at is None else rows.written(at, row) for at in (*prices, volume)]
         return describe_fault(bars, row, [rows.written_time(row), *cells])
 
-    return rows, rows.keep(possible_rows(bars), fault, empty), values
+    kept = rows.keep(possible_rows(bars), fault, empty)
+    heading = "" if volume is None else table.names[volume][:40]
+    in_ticks = aliases.key(heading) in aliases.TICK_VOLUME
+    if in_ticks:
+        tally.note(
+            f"{heading!r} counts ticks. Rules read it as the volume, but it tells nothing of capacity."
+        )
+    elif _is_in_quote_currency(heading):
+        with np.errstate(all="ignore"):  # in rows that are not kept
+            values[-1] = bars.volume / ((bars.high + bars.low + bars.close) / 3)
+        tally.note(
+            f"{heading!r} is taken for a value in the quote currency, and divided by each bar's typical price. "
+            "If it counts units, call it 'volume'."
+        )
+    return Candles(rows, kept, values, in_ticks)
+
+
+def _is_in_quote_currency(heading: str) -> bool:
+    return aliases.key(heading) in aliases.QUOTE_VOLUME or bool(_IN_DOLLARS.search(heading))
 
 
 def _opening_times(label: str, ends: Ints) -> Ints:
@@ -91,8 +115,9 @@ def _named_volumes(table: Table) -> list[int]:
         return [at for spelling in spellings for at, key in enumerate(keys) if key == spelling]
 
     of_assets = [at for at, name in enumerate(table.names) if _VOLUME_OF_AN_ASSET.fullmatch(name)]
-    real = list(dict.fromkeys([*called(aliases.VOLUME), *of_assets])) or called(aliases.QUOTE_VOLUME)
-    return [*real[:3], *called(aliases.TICK_VOLUME)[:1]]
+    real = dict.fromkeys([*called(aliases.VOLUME), *of_assets, *called(aliases.QUOTE_VOLUME)])
+    units_first = sorted(real, key=lambda at: _is_in_quote_currency(table.names[at]))
+    return [*units_first[:3], *called(aliases.TICK_VOLUME)[:1]]
 
 
 def _by_position(rows: Rows, columns: Sequence[int]) -> tuple[list[int], list[int]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from forven_core.clock import iso
 from forven_core.errors import DataError, did_you_mean
 from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
@@ -55,6 +56,7 @@ class _Piece(NamedTuple):
     heading: str
     part: Part
     outcomes: set[float]
+    volume_in_ticks: bool
 
 
 def read_market(source: Source, name: str, **options: Any) -> Market:
@@ -70,11 +72,13 @@ def read_source(
     funding: "Source | None" = None,
     timeframe: str | None = None,
     outcome: float | None = None,
+    now: float | None = None,
     **given: Any,
 ) -> Reading:
     """Every market in the source. Several are named `name/heading`. The first bad row raises DataError.
 
     `timeframe` is that of the bars to make from single prices, and `outcome` what a binary market paid.
+    A last bar that is still forming at `now` is left out.
     """
     options, tally = Options(**given), Tally()
     instrument = Instrument(instrument) if instrument else None if funding is None else Instrument.PERPETUAL
@@ -107,10 +111,11 @@ def read_source(
         else:
             bars = _from_candles(parts, options, tally)
         if len(bars) >= 2:
-            outcomes = {each for piece in own for each in piece.outcomes} | (
-                {outcome} if outcome is not None else set()
-            )
-            markets.append(_market(full_name, bars, bar_seconds, instrument, rates, outcomes, from_points))
+            outcomes = {each for piece in own for each in piece.outcomes}
+            outcomes |= set() if outcome is None else {outcome}
+            market = _market(full_name, bars, bar_seconds, instrument, rates, outcomes, from_points)
+            market = replace(market, volume_in_ticks=any(piece.volume_in_ticks for piece in own))
+            markets.append(market if now is None else _closed(market, now, tally))
         elif len(chosen) > 1:
             tally.note(f"Left out {full_name}, which has fewer than two bars.")
     if not markets:
@@ -119,22 +124,32 @@ def read_source(
     return Reading(markets, tally)
 
 
+def _closed(market: Market, now: float, tally: Tally) -> Market:
+    """Stored, an unfinished bar would be traded on as if it were final."""
+    last = int(market.bars.timestamp[-1])
+    if market.resolution or len(market.bars) < 3 or not last <= now < last + market.bar_seconds:
+        return market
+    tally.note(f"Left out the bar at {iso(last)}, which has not closed yet.")
+    return replace(market, bars=market.bars[:-1])
+
+
 def _pieces(table: Table, options: Options, tally: Tally, instrument: Instrument | None) -> Iterator[_Piece]:
     market, resolution = table.find(aliases.MARKET), table.find(aliases.RESOLUTION)
     if holds_candles(table):
         resolution = resolution if instrument is Instrument.BINARY else None
-        rows, kept, values = read_candles(table, options, tally, [market, resolution])
+        rows, kept, values, in_ticks = read_candles(table, options, tally, [market, resolution])
         columns = {"": values}
     else:
         rows, kept, prices = read_points(table, options, tally, instrument, [market, resolution])
-        columns = {heading: [price] for heading, price in prices.items()}
+        columns, in_ticks = {heading: [price] for heading, price in prices.items()}, False
     results = None if resolution is None else rows.words(resolution)
     for group, in_group in _groups(rows, market, kept):
         for heading, values in columns.items():
             if (own := in_group & ~np.isnan(values[0])).any():
                 words = [results[0][at].casefold() for at in np.unique(results[1][own])] if results else []
                 outcomes = {_OUTCOMES[word] for word in words if word in _OUTCOMES and not heading}
-                yield _Piece(" ".join(filter(None, (group, heading))), Part.of(rows, own, values), outcomes)
+                title = " ".join(filter(None, (group, heading)))
+                yield _Piece(title, Part.of(rows, own, values), outcomes, in_ticks)
 
 
 def _groups(rows: Rows, column: int | None, kept: Mask) -> Iterator[tuple[str, Mask]]:
