@@ -1,5 +1,6 @@
 """What the checks found out about a strategy."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from pydantic import Field, JsonValue
@@ -24,6 +25,12 @@ class Check(Model):
     decided: bool = True
     sealed: bool = Field(False, description="Read sealed bars, so its figures are for people only.")
     metrics: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def first_fault(checks: Sequence[Check]) -> Check | None:
+    """The first check that failed, else the first that could not decide."""
+    faults = [check for check in checks if not check.passed]
+    return next((check for check in faults if check.decided), faults[0] if faults else None)
 
 
 class Evidence(Model):

@@ -55,12 +55,15 @@ def same_bars(market: Market, other: Market) -> tuple[Ints, Ints]:
     return mine, theirs
 
 
-def latest_value(series: Series, now: Ints) -> Floats:
-    """The newest value, until it is several times older than the series' mean spacing so far."""
+def latest_value(series: Series, now: Ints, left_out: int = 0) -> Floats:
+    """The newest value, until it is several times older than the series' mean spacing so far.
+
+    `left_out` values, each the newest in its turn, have been cut out after the first.
+    """
     newest = series.time >= np.maximum.accumulate(series.time)
     time = series.time[newest]
     lasts = np.full(len(time), np.inf)
-    lasts[1:] = STALE_AFTER_SPACINGS * (time[1:] - time[:1]) / np.arange(1, len(time))
+    lasts[1:] = STALE_AFTER_SPACINGS * (time[1:] - time[:1]) / (left_out + np.arange(1, len(time)))
     return as_of(series.known_at[newest], series.value[newest], now, lasts)
 
 

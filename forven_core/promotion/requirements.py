@@ -5,7 +5,6 @@ import math
 from forven_core.config.promotion import PromotionConfig
 from forven_core.config_file import validated
 from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
-from forven_core.store.market_info import market_rows
 from forven_core.store.stages import LEGAL_MOVES
 
 # The moves that a person decides, by the stage that they leave.
@@ -39,7 +38,7 @@ def unmet(store: Store, strategy_id: str, config: PromotionConfig) -> list[str]:
 
 
 def generated_markets(store: Store, strategy: StrategyRecord) -> list[str]:
-    return [row["name"] for row in market_rows(store.database, strategy.markets) if row["generated"]]
+    return sorted(store.markets.generated().intersection(strategy.markets))
 
 
 def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig) -> list[str | None]:

@@ -6,13 +6,15 @@ from forven_core.clock import Clock
 from forven_core.evidence import Evidence
 from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
+from forven_core.store.rulings import Rulings
 from forven_core.store.strategies import Strategies
 
 
 class EvidenceLog:
-    def __init__(self, database: Database, strategies: Strategies, clock: Clock) -> None:
+    def __init__(self, database: Database, strategies: Strategies, rulings: Rulings, clock: Clock) -> None:
         self._database = database
         self._strategies = strategies
+        self._rulings = rulings
         self._clock = clock
 
     def put(self, evidence: Evidence) -> None:
@@ -26,6 +28,7 @@ class EvidenceLog:
                 document=json.dumps(evidence.model_dump()),
                 stored_at=self._clock.now(),
             )
+            self._rulings.note(evidence)
 
     def get(self, strategy_id: str, data: str, engine: str) -> Evidence | None:
         """The newest evidence from exactly these bars and this engine."""

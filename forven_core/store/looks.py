@@ -92,6 +92,18 @@ class Looks:
         closed: int | None = self._database.value(sql, strategy_id)
         return closed
 
+    def last_sight(self, strategy_id: str) -> tuple[int, int] | None:
+        """When the last bar closed that its latest look could see in every market, and that look's seal."""
+        row = self._database.row(
+            f"SELECT min(entry.last_time + bar_seconds), sealed_from FROM {_ENTRIES} "
+            "JOIN looks ON looks.id = look_id WHERE strategy_id = ? GROUP BY id ORDER BY id DESC LIMIT 1",
+            strategy_id,
+        )
+        return None if row is None else (row[0], row[1])
+
+    def strategy_ids(self) -> builtins.list[str]:
+        return [row[0] for row in self._database.rows("SELECT DISTINCT strategy_id FROM looks")]
+
     def unanswered(self, strategy_id: str) -> Look | None:
         """Its latest look, if that was the gauntlet's and a crash left it with no verdict."""
         row = self._database.row("SELECT * FROM looks WHERE strategy_id = ? ORDER BY id DESC", strategy_id)

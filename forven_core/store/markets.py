@@ -110,6 +110,9 @@ class Markets:
     def names(self) -> builtins.list[str]:
         return [row["name"] for row in self._database.rows("SELECT name FROM markets ORDER BY name")]
 
+    def generated(self) -> set[str]:
+        return {row["name"] for row in self._database.rows("SELECT name FROM markets WHERE generated")}
+
     def list(self, names: Sequence[str] | None = None) -> builtins.list[MarketInfo]:
         """These markets, or by default all in order of name."""
         ledgers: dict[int, _Ledger] = {}

@@ -93,6 +93,12 @@ class Strategies:
             ids = [self._add(new) for new in strategies]
             return [self.get(strategy_id) for strategy_id in ids]
 
+    def __contains__(self, id: str) -> bool:
+        return self._database.row("SELECT 1 FROM strategies WHERE id = ?", storable(id)) is not None
+
+    def has_version(self, version: str) -> bool:
+        return self._database.row("SELECT 1 FROM versions WHERE version = ?", version) is not None
+
     def get(self, id: str) -> StrategyRecord:
         row = self._database.row(f"{_RECORDS} WHERE id = ?", id) if id.isprintable() else None
         if row is None:
@@ -118,6 +124,13 @@ class Strategies:
     def count(self, stage: str | None = None) -> int:
         where, parameters = _in_stage(stage)
         return self._database.value(f"SELECT count(*) FROM strategies {where}", *parameters) or 0
+
+    def count_on(self, market: str, origins: Sequence[str]) -> int:
+        sql = (
+            "SELECT count(*) FROM strategies, json_each(markets) AS market "
+            "WHERE market.value = ? AND origin IN (SELECT value FROM json_each(?))"
+        )
+        return self._database.value(sql, market, json.dumps(list(origins))) or 0
 
     def heirs(self, id: str, limit: int) -> builtins.list[StrategyRecord]:
         """Those made from it, and from them, the nearest first."""
@@ -191,7 +204,7 @@ class Strategies:
 
         self._add_version(new)
         metrics = json.dumps(new.metrics or {})
-        if self._database.row("SELECT 1 FROM strategies WHERE id = ?", strategy_id) is None:
+        if strategy_id not in self:
             self._database.insert(
                 "strategies",
                 id=strategy_id,

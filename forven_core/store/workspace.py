@@ -15,6 +15,7 @@ from forven_core.store.evidence import EvidenceLog
 from forven_core.store.forward import ForwardRecords
 from forven_core.store.looks import Looks
 from forven_core.store.markets import Markets
+from forven_core.store.rulings import Rulings
 from forven_core.store.seals import Seals
 from forven_core.store.series import StoredSeries
 from forven_core.store.strategies import Strategies
@@ -45,7 +46,8 @@ class Store:
         self.approvals = Approvals(self.database, self.events, clock)
         self.strategies = Strategies(self.database, self.approvals, self.events, clock)
         self.forward = ForwardRecords(self.database, self.strategies)
-        self.evidence = EvidenceLog(self.database, self.strategies, clock)
+        self.rulings = Rulings(self.database)
+        self.evidence = EvidenceLog(self.database, self.strategies, self.rulings, clock)
         self.checkpoints = Checkpoints(self.database)
 
     def close(self) -> None:

@@ -84,6 +84,13 @@ def _create_strategies(database: "Database") -> None:
         foreign_keys=of_strategy,
     ).create_index(["strategy_id"])
     append_only(database, "moves", "evidence")
+    rulings = database.table("rulings").create(
+        {"strategy_id": str, "verdict": str, "reason": str, "fell_at": str},
+        pk="strategy_id",
+        foreign_keys=of_strategy,
+    )
+    for column in ("verdict", "fell_at"):
+        rulings.create_index([column])
 
 
 def _create_ledger(database: "Database") -> None:
