@@ -7,6 +7,7 @@ import urllib.request
 from http.client import HTTPException
 
 from daemon.floor.loops import Timer
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ConfigError, ForvenError
 from forven_core.store import Store
 
@@ -17,7 +18,7 @@ _KINDS = re.compile(
 _URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1)(:\d{1,5})?/[\w./?=&-]*", re.ASCII)
 _SENT = "floor.alerted"
 _LONGEST = 900  # Discord takes 2,000 characters, and may count an emoji as two
-_OLDEST_SECONDS, _RETRY_SECONDS, _TIMEOUT_SECONDS = 86_400, 30, 10
+_OLDEST_SECONDS, _RETRY_SECONDS, _TIMEOUT_SECONDS = DAY_SECONDS, 30, 10
 
 
 class Alerts:

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.records import DAILY_LOSS, Risk, Snapshot
+from daemon.floor.reserve import keep_reserve, release_reserve
 from forven_core.config import HiveConfig
-from forven_core.errors import ForvenError
+from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.model import Model
 from forven_core.store import Halt, Store
 
@@ -29,12 +30,34 @@ class Resumption(Model):
     high_water_reset: list[str]
 
 
+def latch(store: Store, reason: str, source: str) -> Halt:
+    """Puts the halt in force, with the disk's reserve to work with."""
+    release_reserve(store.home)
+    try:
+        return store.control.halt(reason, source)
+    except WorkspaceError as error:
+        raise WorkspaceError(
+            f"Trading is NOT halted and nothing was closed, so close positions on the venue. {error}"
+        ) from error
+
+
+def halt_if_full(store: Store) -> None:
+    """Halts while the reserve still leaves room to close what is open."""
+    if store.control.halted():
+        release_reserve(store.home)
+        return
+    try:
+        keep_reserve(store.home)
+    except OSError as error:
+        latch(store, f"The workspace cannot be written to: {error.strerror}.", "the disk watch")
+
+
 def halt(store: Store, config: HiveConfig, reason: str, source: str) -> Halting:
     """Latches first, and then flattens each account that has traded. Paper and shadow go on.
 
     With the keys in this process it opens gateways of its own. Without, it waits a moment for the running floor.
     """
-    latched = store.control.halt(reason, source)
+    latched = latch(store, reason, source)
     traded = {name: journal for name, journal in Journal.of_all(store).items() if journal.books()}
     with ThreadPoolExecutor() as pool:  # so that a venue that hangs holds up no other
         left = pool.map(lambda name: _flatten(store, config, name, traded[name]), traded)

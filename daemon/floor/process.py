@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from daemon.floor.desk import Desk
 from daemon.floor.gateway.journal import Journal
+from daemon.floor.halting import halt_if_full
 from daemon.floor.heartbeat import log_heartbeat
 from daemon.floor.loops import Loop, Timer
 from daemon.floor.records import Snapshot
@@ -13,6 +15,7 @@ from daemon.floor.scanner import Scanner
 from daemon.floor.tape import Tape, near_a_close
 from daemon.floor.watchlist import Lookout
 from forven_core.config.floor import FloorConfig
+from forven_core.errors import WorkspaceError
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator
 from swarm.steps import Trim
@@ -43,11 +46,12 @@ class ProcessDaemon:
         self.tape = Tape(lambda: self._scanning.wake())
         self._scanner = Scanner(store, config, coordinator, self.tape, self)
         self._scanning = Loop("scanner", store, pause_seconds, *self._scanner.steps, self._heartbeat)
-        self._pulsing = Loop("pulse", store, pause_seconds, self._pulse)
+        self._pulsing = Loop("pulse", store, pause_seconds, self._pulse, self._open_desks, self._watch_disk)
         self._desks: dict[str, tuple[Desk, Loop]] = {}
-        self._pulses, self._heartbeats = (
-            Timer(store.clock, each) for each in (_PULSE_SECONDS, config.heartbeat_seconds)
+        self._pulses, self._openings, self._disk_checks = (
+            Timer(store.clock, _PULSE_SECONDS) for _ in range(3)
         )
+        self._heartbeats = Timer(store.clock, config.heartbeat_seconds)
         self._heartbeats.again_in(min(30, config.heartbeat_seconds))  # by then there are prices to tell of
 
     @property
@@ -55,7 +59,8 @@ class ProcessDaemon:
         return [self._pulsing, self._scanning, *(loop for _, loop in self._desks.values())]
 
     def start(self) -> None:
-        self.publish()
+        with suppress(WorkspaceError):  # Ray would not start it again, and the pulse reports the fault
+            self.publish()
         self._pulsing.start()
         self._scanning.start()
 
@@ -100,10 +105,20 @@ class ProcessDaemon:
     def blocked(self, venue: str) -> bool:
         return venue in self._desks and self._desks[venue][0].blocked
 
+    def _due(self, timer: Timer) -> bool:
+        return not near_a_close(self.tape.prices.values(), self._store.clock.now()) and timer.due()
+
     def _pulse(self) -> None:
-        if near_a_close(self.tape.prices.values(), self._store.clock.now()) or not self._pulses.due():
+        if self._due(self._pulses):
+            self.publish()
+
+    def _watch_disk(self) -> None:
+        if self._desks and self._due(self._disk_checks):
+            halt_if_full(self._store)
+
+    def _open_desks(self) -> None:
+        if not self._due(self._openings):
             return
-        self.publish()
         journals = Journal.of_all(self._store)
         # Those that have traded come first, so that no fault in another leaves their positions unwatched.
         for name, journal in journals.items():
@@ -121,5 +136,5 @@ class ProcessDaemon:
 
     def _heartbeat(self) -> None:
         prices = self.tape.prices
-        if prices and not near_a_close(prices.values(), self._store.clock.now()) and self._heartbeats.due():
+        if prices and self._due(self._heartbeats):
             log_heartbeat(self._store, self._scanner.watchlist.agents, prices, self._coordinator.field())

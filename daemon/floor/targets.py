@@ -1,5 +1,6 @@
 """What to tell a gateway and what to tell its agents, so that the two agree. It reads state and keeps none."""
 
+import math
 from collections.abc import Mapping
 from decimal import Decimal
 
@@ -14,8 +15,7 @@ from swarm.records import AgentInfo, Position
 from swarm.steps import Trim
 
 _ROUNDING = Decimal("1e-9")
-# A long with no stop of its own reports the price that would ruin it. That is near zero, where no order can rest.
-_LOWEST_STOP = 0.1
+_LOWEST_STOP = 0.1  # of the entry price; no order can rest near zero
 
 
 class Plan:
@@ -41,11 +41,22 @@ class Plan:
         self.trims: list[Trim] = []
         self.entries: dict[tuple[str, str], Trim] = {}  # by agent and symbol, what undoes each entry
         self._kept: set[tuple[str, str]] = set()
-        for agent in watchlist.agents:
+        positions = [
+            (agent, position)
+            for agent in watchlist.agents
             # Until its first live step, what it holds is still a shadow position.
-            if watchlist.venues.get(agent.id) == account and agent.summary.chapter == agent.chapter:
-                for position in agent.summary.positions:
-                    self._hold(agent, position)
+            if watchlist.venues.get(agent.id) == account and agent.summary.chapter == agent.chapter
+            for position in agent.summary.positions
+        ]
+        self._farthest: dict[
+            tuple[str | None, bool], float
+        ] = {}  # of the stops that rules set, by symbol and side
+        for agent, position in positions:
+            if agent.id not in watchlist.stopless and _placeable(position):
+                key = self._side(position)
+                self._farthest[key] = min(self._farthest.get(key, math.inf), _reach(position))
+        for agent, position in positions:
+            self._hold(agent, position)
         for symbol, book in books.items():
             for name, ledger in book.ledgers.items():
                 if name != HOUSE and (name, symbol) not in self._kept and ledger.stated != 0:
@@ -60,8 +71,7 @@ class Plan:
         symbol = watch.source.symbol
         book = self._books.get(symbol)
         ledger = book.ledgers.get(agent.id, Ledger()) if book else Ledger()
-        wanted = exact(position.quantity)
-        stop = exact(position.stop) if (position.stop or 0) > _LOWEST_STOP * position.entry_price else None
+        wanted, stop = exact(position.quantity), self._stop(position)
         held = ledger.position if side(ledger.position) == side(wanted) else ZERO
         if abs(wanted - held) <= _ROUNDING * abs(wanted):
             wanted = held
@@ -84,6 +94,17 @@ class Plan:
             price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
             self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
 
+    def _stop(self, position: Position) -> Decimal | None:
+        """A rule with no stop reports the price that would ruin it, which must not move the others' stop away."""
+        if not _placeable(position):
+            return None
+        farther = _reach(position) < self._farthest.get(self._side(position), -math.inf)
+        return None if farther else exact(position.stop)
+
+    def _side(self, position: Position) -> tuple[str | None, bool]:
+        watch = self._watchlist.markets.get(position.market)
+        return watch.source.symbol if watch else None, position.quantity > 0
+
     def _too_late(self, position: Position) -> str:
         """As after a restart between an agent's decision and its order."""
         if not (quote := self._quotes.get(position.market)):
@@ -96,6 +117,15 @@ class Plan:
     def _undo(self, agent: AgentInfo, position: Position, kept: float, price: float | None, why: str) -> None:
         price = price or abs(position.value / position.quantity)
         self.trims.append(_trim(agent, position, kept, price, why))
+
+
+def _placeable(position: Position) -> bool:
+    return (position.stop or 0) > _LOWEST_STOP * position.entry_price
+
+
+def _reach(position: Position) -> float:
+    """Its stop, signed so that on either side the lower is the farther."""
+    return math.copysign(position.stop or 0, position.quantity)
 
 
 def _trim(agent: AgentInfo, position: Position, kept: float, price: float, reason: str) -> Trim:

@@ -1,5 +1,6 @@
 """Who trades what: the living agents, the markets that must be fed for them, and their live grants."""
 
+import ast
 from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
@@ -20,6 +21,7 @@ class Watchlist(NamedTuple):
     agents: list[AgentInfo]
     markets: dict[str, Watch]
     venues: dict[str, str]  # of each live agent
+    stopless: frozenset[str] = frozenset()  # the agents whose rules set no stop
 
     @property
     def live_markets(self) -> set[str]:
@@ -32,6 +34,7 @@ class Lookout:
     def __init__(self, store: Store, config: FloorConfig) -> None:
         self._store, self._config = store, config
         self._rules: dict[str, Strategy] = {}
+        self._stops: dict[str, bool] = {}
         self._grants: dict[str, Grant | None] = {}
 
     def read(self) -> Watchlist:
@@ -45,11 +48,13 @@ class Lookout:
                 if agent.stage is Stage.LIVE_GRADUATED and agent.strategy_id and agent.strategy_id in live
             }
         reads: dict[str, set[str]] = {}
-        funded = set()
+        funded, stopless = set(), set()
         for agent in agents:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
+            if not self._stops[agent.strategy_id]:
+                stopless.add(agent.id)
             others = followed.keys() & rule.others
             for name in others:
                 reads.setdefault(name, set())
@@ -58,17 +63,24 @@ class Lookout:
                 if any(each.kind == "funding" for each in rule.inputs):
                     funded.add(name)
         markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
-        return Watchlist(agents, markets, {name: grant.venue for name, grant in grants.items() if grant})
+        venues = {name: grant.venue for name, grant in grants.items() if grant}
+        return Watchlist(agents, markets, venues, frozenset(stopless))
 
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:
             self._rules[strategy_id] = parse(self._store.strategies.get(strategy_id).source)
+            self._stops[strategy_id] = _sets_a_stop(self._rules[strategy_id])
         return self._rules[strategy_id]
 
     def _grant(self, strategy_id: str) -> Grant | None:
         if strategy_id not in self._grants:
             self._grants[strategy_id] = self._store.approvals.live_grant(strategy_id)
         return self._grants[strategy_id]
+
+
+def _sets_a_stop(rule: Strategy) -> bool:
+    names = {node.id for node in ast.walk(rule.tree) if isinstance(node, ast.Name)}
+    return not names.isdisjoint(("stop_loss", "trailing_stop"))
 
 
 def _reached(market: str, reads: dict[str, set[str]]) -> frozenset[str]:

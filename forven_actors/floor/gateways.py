@@ -19,7 +19,7 @@ from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import GatewayError
 from forven_actors.cluster import ON_HEAD, fetch
 from forven_core.config.floor import FloorConfig
-from forven_core.errors import ForvenError
+from forven_core.errors import ConfigError, ForvenError
 from forven_core.exchanges.keys import BASE_URL_VARIABLE, key_prefix, keys_of
 from forven_core.store import Store
 
@@ -34,10 +34,10 @@ class GatewayActor:
     def __init__(self, home: Path | None, config: FloorConfig, name: str) -> None:
         self._store, self._config, self._name = Store(home), config, name
         self._gateway: Gateway | None = None
-        self._fault = ""
+        self._fault: ForvenError | None = None
 
     def needs_keys(self) -> bool:
-        return self._gateway is None and not self._fault
+        return self._gateway is None and not isinstance(self._fault, ConfigError)
 
     def take_keys(self, keys: Mapping[str, str]) -> None:
         from daemon.floor.gateway.gateway import Gateway
@@ -45,11 +45,11 @@ class GatewayActor:
         try:
             self._gateway = Gateway(self._store, self._config, self._name, keys)
         except ForvenError as error:
-            self._fault = str(error)
+            self._fault = error.with_traceback(None)  # whose frames hold the keys
 
     def call(self, method: str, *arguments: Any) -> Any:
         if self._gateway is None:
-            raise GatewayError(self._fault or f"The gateway of {self._name} is starting. Try again.")
+            raise GatewayError(str(self._fault or f"The gateway of {self._name} is starting. Try again."))
         return getattr(self._gateway, method)(*arguments)
 
 
@@ -59,9 +59,8 @@ class Gateways:
     def __init__(self, home: Path | None, config: FloorConfig) -> None:
         with Store(home) as store:
             for name, journal in Journal.of_all(store).items():
-                if (
-                    name not in config.known_accounts
-                ):  # dropped from the settings, it may still hold positions
+                # Dropped from the settings, it may still hold positions.
+                if name not in config.known_accounts:
                     config = journal.configured(config)
             self._home, self._config = store.home, config
         self.accounts = [name for name in config.known_accounts if keys_of(name, os.environ)]

@@ -104,6 +104,18 @@ def test_a_stop_that_fired_unseen_closes_the_agent_and_nothing_reopens(floor):
     assert Books(floor.store).trades(agent)[-1]["exit_price"] == 79
 
 
+def test_an_agent_with_no_stop_does_not_move_the_others_stop_away(floor):
+    floor.spawn("short_entry = volume == 9\n", "live")
+    floor.spawn(stage="live")
+    floor.start().bar(100, SHORT)
+    (stop,) = floor.books.stops("BTC")
+    assert (float(stop.size), stop.trigger) == (-floor.at_venue() / 2, D("119.99"))
+    floor.quote(69)  # the other takes its profit, and the price of ruin is then better than no stop
+    floor.settle()
+    (stop,) = floor.books.stops("BTC")
+    assert (float(stop.size), float(stop.trigger)) == (-floor.at_venue(), pytest.approx(200, abs=2))
+
+
 def test_a_refused_or_part_filled_entry_is_reflected_in_the_agent(floor):
     small, large = floor.spawn(stage="live", capital=5), floor.spawn("long_entry = volume == 8", "live")
     floor.start().bar(100, BUY)

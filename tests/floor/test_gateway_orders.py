@@ -168,7 +168,19 @@ def test_an_entry_that_the_venue_refuses_does_not_hold_an_exit_back(rig):
     rig.trade(rig.target("a", -1), rig.target("c", 3))
     rig.books.largest_position = 10
     rig.trade(rig.target("a", 0), rig.target("b", 50))
-    rig.exchange.wait(1)
     assert "InsufficientFunds" in rig.gateway.work().waiting[rig.symbol()]
-    assert (rig.sent(), rig.held()) == ([2, 51, 1, 50], {"c": 3})
+    assert (rig.sent(), rig.held()) == ([2, 1, 50], {"c": 3})
     rig.check_books()
+
+
+@pytest.mark.parametrize(
+    ("short", "held"), [("0", {"c": 3}), ("-0.95", {"a": -1, "c": 3})], ids=["exit", "dust"]
+)
+def test_an_entry_beside_an_exit_keeps_its_price_limit(perpetual, short, held):
+    perpetual.trade(perpetual.target("a", -1), perpetual.target("c", 3))
+    targets = perpetual.target("a", short), perpetual.target("b", 5)
+    perpetual.gateway.set_targets(targets)
+    perpetual.exchange.cue("place", lambda: perpetual.books.move("BTC", 101))
+    perpetual.gateway.work()
+    assert (perpetual.held(), perpetual.books.received[-1].limit) == (held, D("100.5"))
+    perpetual.check_books()

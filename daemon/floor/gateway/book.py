@@ -68,6 +68,7 @@ class Order:
     client_id: str = ""
     venue_id: str = ""
     sent_at: float = 0
+    cancelled_at: float = 0  # when that was last asked for
     denials: list[float] = field(default_factory=list)  # when the venue said that it has no such order
     shortfalls: list[float] = field(default_factory=list)  # when it listed too few of its trades
 

@@ -34,17 +34,20 @@ def cross(book: Book, now: float) -> None:
 
 
 def net_order(book: Book, entry_slippage: Decimal, now: float) -> Order | None:
-    """The next order, after `cross`. When what is left is too small for one, it is cleared away."""
+    """The next order, after `cross`. When what is left is too small for one, it is cleared away.
+
+    Exits go first and at market, in an order of their own, so that no entry holds them back or shares their price.
+    """
     changes = wants(book)
     exits = {agent: book.ledgers[agent].closing for agent in changes if book.ledgers[agent].closing}
-    if book.order_backoff.failures and _sendable(book, _next_quantity(book, total(exits.values()))):
-        changes = exits  # an entry that the venue refuses must not hold an exit back
+    if leaving := _sendable(book, _next_quantity(book, total(exits.values()))):
+        changes = exits
     quantity = _next_quantity(book, total(changes.values()))
     if not _sendable(book, quantity):
         _clear_remainders(book, now)
         return None
     order = Order(quantity, book.price, serve(quantity, changes), _reduces(book, quantity))
-    if set(exits) <= {HOUSE} and set(changes) != {HOUSE}:
+    if not leaving:
         order.limit = book.price * (1 + side(quantity) * entry_slippage)
     return order
 

@@ -49,7 +49,10 @@ class Orders:
             if progress is None or not progress.done:
                 progress = self._look_up(book, order)
             if not progress.done and (cancel or not order.is_stop or progress.filled):
-                self._journal.save(book)  # the venue's id, which may be the only way to find it afterwards
+                # Stored with the venue's id, which may be the only way to find it afterwards. Where nothing
+                # can be stored, a stop that could not be replaced thus stays in place.
+                order.cancelled_at = self._clock.now()
+                self._journal.save(book)
                 with suppress(GatewayError):  # more may fill meanwhile, so only the next read counts
                     self._venue.cancel(book.instrument, order)
                 if not (progress := self._look_up(book, order)).done:
