@@ -13,7 +13,7 @@ from forven_core.markets import joins
 from forven_core.markets.bars import Bars, Floats, Market, Series
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
-from forven_core.strategies.terms import hedge_leg, terms_of
+from forven_core.strategies.terms import check_hedge, funding_totals, hedge_leg, terms_of
 
 _Held = TypeVar("_Held")
 _HIGHER_CACHE_BYTES = 8 << 20
@@ -26,11 +26,24 @@ def input_columns(bars: Bars) -> dict[str, Floats]:
     return columns | {"hour": (seconds // 3600).astype(float), "weekday": ((days + 3) % 7).astype(float)}
 
 
-class Inputs:
-    """A market's outside inputs. More bars or later news never change a column's earlier values."""
+def longer_market(market: Market, seconds: int) -> Market:
+    """On bars of this length, the last of which may be still forming."""
+    if seconds % market.bar_seconds:
+        raise DataError(
+            f"{market.name} has {timeframe_label(market.bar_seconds)} bars, which do not add up to "
+            f"{timeframe_label(seconds)}. Give higher() a multiple of them."
+        )
+    return replace(market, bars=joins.higher_bars(market, seconds), bar_seconds=seconds)
 
-    def __init__(self, market: Market) -> None:
-        self.market = market
+
+class Inputs:
+    """A market's outside inputs. More bars or later news never change a column's earlier values.
+
+    `left_out` counts the rows cut from a series or from funding, as `joins.latest_value` takes it.
+    """
+
+    def __init__(self, market: Market, left_out: Mapping[Input, int] | None = None) -> None:
+        self.market, self._left_out = market, left_out or {}
         self._now = joins.close_times(market)
         self._higher: dict[int, Evaluator] = {}
 
@@ -42,7 +55,7 @@ class Inputs:
             case "hedge":
                 return joins.other_column(self.market, self.other(wanted.name), "close")
             case "series":
-                return joins.latest_value(self._series(wanted.name, "--series"), self._now)
+                return self._latest(wanted, self._series(wanted.name, "--series"))
             case "hours_until":
                 return joins.hours_until(self._series(wanted.name, "--events"), self._now)
             case "hours_since":
@@ -53,7 +66,7 @@ class Inputs:
                         f"The strategy reads funding, and {self.market.name} has none. "
                         "Choose a perpetual, and import its funding."
                     )
-                return joins.latest_value(self.market.funding, self._now)
+                return self._latest(wanted, self.market.funding)
             case "higher":
                 assert wanted.inner is not None
                 longer = self._resampled(timeframe_seconds(wanted.name))
@@ -67,16 +80,12 @@ class Inputs:
     def _series(self, name: str, flag: str) -> Series:
         return _held(self.market.series, name, "series", f" {flag}")
 
+    def _latest(self, wanted: Input, series: Series) -> Floats:
+        return joins.latest_value(series, self._now, self._left_out.get(wanted, 0))
+
     def _resampled(self, seconds: int) -> "Evaluator":
-        market = self.market
-        if seconds % market.bar_seconds:
-            raise DataError(
-                f"{market.name} has {timeframe_label(market.bar_seconds)} bars, which do not add up to "
-                f"{timeframe_label(seconds)}. Give higher() a multiple of them."
-            )
         if seconds not in self._higher:
-            longer = replace(market, bars=joins.higher_bars(market, seconds), bar_seconds=seconds)
-            self._higher[seconds] = Evaluator(longer, _HIGHER_CACHE_BYTES)
+            self._higher[seconds] = Evaluator(longer_market(self.market, seconds), _HIGHER_CACHE_BYTES)
         return self._higher[seconds]
 
 
@@ -88,7 +97,11 @@ class Evaluator:
         self.market, self.inputs = market, Inputs(market)
         prices = (bars.open, bars.high, bars.low, bars.close)
         self.simulator = _kernel.Simulator(
-            bars.timestamp, *prices, market.days_per_year, cache_bytes, terms_of(market)
+            bars.timestamp,
+            *prices,
+            market.days_per_year,
+            cache_bytes,
+            terms_of(market, funding_totals(market)),
         )
         for name, column in input_columns(bars).items():
             self.simulator.provide(input_key(name), column)
@@ -99,7 +112,9 @@ class Evaluator:
         with self._lock:
             for each in sorted(set(inputs) - self._provided, key=lambda each: each.label):
                 if each.kind == "hedge":
-                    leg = hedge_leg(self.market, self.inputs.other(each.name))
+                    hedge = self.inputs.other(each.name)
+                    check_hedge(self.market, hedge)
+                    leg = hedge_leg(self.market, hedge, funding_totals(hedge))
                     self.simulator.provide_leg(input_key(each.label), *leg)
                 self.simulator.provide(input_key(each.label), self.inputs.column(each))
                 self._provided.add(each)

@@ -10,20 +10,20 @@ from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 
 
-def terms_of(market: Market) -> _kernel.Terms:
+def terms_of(market: Market, funding: Floats) -> _kernel.Terms:
+    """`funding` is its `funding_totals`."""
     resolution = market.resolution and (len(market.bars) - 1, market.resolution.outcome)
-    return _kernel.Terms(funding_totals(market), market.instrument is Instrument.BINARY, resolution)
+    return _kernel.Terms(funding, market.instrument is Instrument.BINARY, resolution)
 
 
-def hedge_leg(market: Market, hedge: Market) -> tuple[Floats, Floats, _kernel.Terms]:
-    """The hedge's opens, closes and terms, on the market's bars."""
-    check_hedge(market, hedge)
+def hedge_leg(market: Market, hedge: Market, totals: Floats) -> tuple[Floats, Floats, _kernel.Terms]:
+    """The hedge's opens, closes and terms, on the market's bars. `totals` is the hedge's `funding_totals`."""
     now, closes = joins.close_times(market), joins.close_times(hedge)
     mine, theirs = joins.same_bars(market, hedge)
     opens = np.full(len(now), np.nan)
     opens[mine] = hedge.bars.open[theirs]
 
-    funding = totals = funding_totals(hedge)
+    funding = totals
     if len(totals):
         last = np.nan_to_num(joins.as_of(closes, totals[:, 2], now))
         funding = np.column_stack([last, np.zeros(len(now)), last])

@@ -15,7 +15,7 @@ from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import Strategy
 from forven_core.trading.engine import Desk, kernel_errors, open_books, side_name
-from forven_core.trading.history import History, is_binary
+from forven_core.trading.history import History
 from forven_core.trading.limits import Limits, explain
 from forven_core.trading.records import Activity, ClosedTrade, Position, Quotes, Withheld
 
@@ -49,6 +49,7 @@ class Trader:
 
         Entries are made at `entry_scale` of their size, from 0 (skipped) to 1.
         """
+        self._history.shorten()
         joined, seen = self._history.joined(market), len(self.market.bars)
         if not len(joined.bars):
             return self._activity()
@@ -57,6 +58,8 @@ class Trader:
         with kernel_errors(f"advance over {market.name}", entry_scale):
             marks = self._kernel.advance(self._history.stretch(joined, start), seen - start, entry_scale)
         self._history.market = joined
+        if not seen:
+            self._first_bar = int(joined.bars.timestamp[0])
         return self._activity(marks)
 
     def act(
@@ -131,6 +134,7 @@ class Trader:
 
     @property
     def market(self) -> Market:
+        """The end of the history: at least the bars of the last `advance`, and the one before them."""
         return self._history.market
 
     @property
@@ -182,7 +186,7 @@ class Trader:
             "strategy": self.strategy.version,
             "market": self.market.name,
             "funded": self._funded,
-            "first_and_last_bar": stamps[[0, -1]].tolist() if len(stamps) else None,
+            "first_and_last_bar": [self._first_bar, int(stamps[-1])] if len(stamps) else None,
             **self._settings,
             "trader": self._kernel.save(),
         }
@@ -222,7 +226,7 @@ class Trader:
         self._settings = {"costs": costs.model_dump(), "limits": limits.model_dump()}
         self._history = History(strategy, market)
         hedge = self._history.hedge(market)
-        books = open_books(capital, costs, limits, (is_binary(market), is_binary(hedge)))
+        books = open_books(capital, costs, limits, (_is_binary(market), _is_binary(hedge)))
         with kernel_errors("run the strategy"):
             self._kernel = _kernel.Trader(
                 strategy.program, self._history.keys, books, funded, market.bar_seconds
@@ -233,8 +237,10 @@ class Trader:
 
     def _warm(self) -> None:
         if len(self.market.bars):
+            self._first_bar = int(self.market.bars.timestamp[0])
             with kernel_errors(f"warm up on {self.market.name}"):
                 self._kernel.warm(self._history.stretch(self.market, 0))
+            self._history.shorten()
 
     def _now(self, time: float | None) -> float:
         return self._kernel.engine.time if time is None else time
@@ -256,6 +262,10 @@ class Trader:
             marks["time"].astype(np.int64),
             *(marks[name].copy() for name in _MARK_FIELDS),
         )
+
+
+def _is_binary(market: Market | None) -> bool:
+    return market is not None and market.instrument is Instrument.BINARY
 
 
 def _is_funded(market: Market) -> bool:

@@ -6,22 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from random_cases import random_market
+from random_inputs import outside_expressions, with_outside_inputs
 from random_instruments import KINDS, case_of, perpetual
 
 from forven_core.config import Costs
+from forven_core.errors import ForvenError
 from forven_core.markets.bars import Series
+from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from forven_core.trading import Limits, Trader
 
 CAPITAL = 5000.0
 UNLIMITED = Limits(price_band=1e9, max_order=1e15, max_position=1e15, max_notional=1e15, max_drawdown=1)
-OUTSIDE = """
-long_entry = close > higher('1w', ema(close, 3)) and other('B', close) > lag(other('B', close), 2)
-long_exit = series('mood') < -1 or hours_since('news') < 30
-short_entry = funding > 0.001 and hours_until('news') < 500
-max_bars = 9
-"""
 
 
 def known_after(market, count):
@@ -93,19 +90,51 @@ def test_in_any_chunks_and_across_restarts(kind, seed):
     assert_as_backtested(case.strategy, case.market, case.costs, start, chunks, random.Random(seed))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_with_outside_inputs(seed):
+def sized_by(text):
+    """A trade on every bar where the expression is known, whose quantity shows its value."""
+    return parse(f"long_entry = True\nmax_bars = 1\nsize = 0.01 + abs({text}) % 0.37")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_with_every_outside_input(seed):
     rng = np.random.default_rng(seed)
-    market = perpetual(random_market(seed), rng)
-    stamps = market.bars.timestamp
-    other = replace(market, name="B", bars=replace(random_market(seed + 9).bars, timestamp=stamps))
-    times = stamps[::7]
-    series = {
-        "mood": Series(times, times + 500, rng.normal(size=len(times))),
-        "news": Series(times[::9] + 900_000, times[::9], np.ones(len(times[::9]))),
-    }
-    market = replace(market, others={"B": other}, series=series)
-    assert assert_as_backtested(parse(OUTSIDE), market, Costs(), 50, [1, 5, 24], random.Random(seed)) > 10
+    market = with_outside_inputs(perpetual(random_market(seed, 400), rng), rng)
+    for text in outside_expressions(market):
+        assert assert_as_backtested(sized_by(text), market, Costs(), 20, [1, 9, 70], random.Random(text)), (
+            text
+        )
+
+
+def test_a_late_input_or_a_refused_bar_leaves_no_mark_on_longer_bars():
+    market = noise_market("A", 1, years=0.05)
+    market = replace(market, others={"B": noise_market("B", 2, years=0.05)})
+    strategy = sized_by("higher('4h', ema(close, 9) + sma(other('B'), 9))")
+    trader = Trader(strategy, known_after(market, 300), None, CAPITAL)
+    news = known_after(market, 304)
+    with pytest.raises(ForvenError, match="prices"):
+        trader.advance(replace(news, bars=replace(news.bars, close=2 * news.bars.close)))
+    trader.advance(replace(news, others=known_after(market, 302).others))
+    made = [
+        trade
+        for trade in trader.advance(known_after(market, 320)).trades
+        if trade.entry_time > close_of(market, 304)
+    ]
+    tested = Backtester(market).run(strategy, 305, 320).trades[:-1]
+    assert len(made) == 14
+    assert [trade.net_return for trade in made] == pytest.approx([trade.net_return for trade in tested])
+
+
+def test_a_trader_keeps_only_the_end_of_its_history():
+    rng = np.random.default_rng(0)
+    market = with_outside_inputs(perpetual(noise_market("A", 1, years=0.5), rng), rng)
+    trader = Trader(
+        sized_by("higher('1d', other('short')) + series('late')"), known_after(market, 2000), None, 1
+    )
+    for count in range(2000, len(market.bars), 20):
+        trader.advance(known_after(market, count))
+        kept = trader.market
+        assert len(kept.bars) < 160 and len(kept.others["short"].bars) < 3 * 160
+        assert len(kept.series["late"].time) < 30 and len(kept.funding.time) < 90
 
 
 def test_an_ema_is_the_same_after_a_restart():

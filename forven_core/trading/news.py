@@ -1,0 +1,61 @@
+"""Adds what is new to what is known of a market. No row that is known is ever changed."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Bars, Ints, Market, Series
+
+_Table = TypeVar("_Table", Bars, Series)
+
+
+def joined(known: Market, news: Market) -> Market:
+    others = {
+        name: joined(known.others[name], other) if name in known.others else other
+        for name, other in news.others.items()
+    }
+    series = {name: _joined_series(known.series.get(name), each) for name, each in news.series.items()}
+    funding = news.funding and _joined_series(
+        known.funding, news.funding, overdue_until(known) if len(known.bars) else None
+    )
+    return replace(
+        known,
+        bars=_joined_bars(known.bars, news.bars),
+        funding=funding or known.funding,
+        resolution=known.resolution or news.resolution,
+        others={**known.others, **others},
+        series={**known.series, **series},
+    )
+
+
+def overdue_until(market: Market) -> int:
+    """A settlement may be reported a little late. An old one is a backfill, and no charge on an open position."""
+    return int(market.bars.timestamp[-1]) - DAY_SECONDS
+
+
+def rows_of(series: Series, rows: slice | Ints) -> Series:
+    return Series(series.time[rows], series.known_at[rows], series.value[rows])
+
+
+def _joined_bars(known: Bars, news: Bars) -> Bars:
+    if not len(known):
+        return news
+    seen = news.count_before(known.timestamp[-1] + 1)
+    return known if seen == len(news) else _extended(known, news, seen)
+
+
+def _joined_series(known: Series | None, news: Series, after: int | None = None) -> Series:
+    if known and len(known.known_at):
+        after = int(known.known_at[-1]) if after is None else max(after, int(known.known_at[-1]))
+    seen = 0 if after is None else int(news.known_at.searchsorted(after, "right"))
+    if not known:
+        return rows_of(news, slice(seen, None))
+    return known if seen == len(news.time) else _extended(known, news, seen)
+
+
+def _extended(known: _Table, news: _Table, seen: int) -> _Table:
+    return type(known)(
+        *(np.concatenate([old, getattr(news, name)[seen:]]) for name, old in vars(known).items())
+    )
