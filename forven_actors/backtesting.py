@@ -1,20 +1,26 @@
 """Backtests as users ask for them. No cluster is started."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from forven_core.clock import iso
+from forven_actors.display import Displayed
+from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
+from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
 from forven_core.strategies.loading import earliest_seal, open_markets, traded, whole_markets
-from forven_core.strategies.result import Backtest
+from forven_core.strategies.result import Backtest, Trade
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _FIGURES = (
     "total_return",
@@ -30,8 +36,8 @@ _FIGURES = (
 )
 
 
-@dataclass(frozen=True)
-class BacktestRun:
+@dataclass(frozen=True, repr=False)
+class BacktestRun(Displayed):
     """`sealed_from` is None for a file of bars. `look` is None unless the run went past the seal."""
 
     result: Backtest
@@ -50,10 +56,29 @@ class BacktestRun:
             "Add it with `forven data import FILE --name NAME --funding`."
         ]
 
+    @property
+    def trades(self) -> "DataFrame":
+        from pandas import DataFrame, to_datetime
+
+        frame = DataFrame(self.result.trades, columns=list(Trade._fields))
+        times = {name: to_datetime(frame[name], unit="s", utc=True) for name in ("entry_time", "exit_time")}
+        return frame.assign(**times)
+
+    @property
+    def equity(self) -> "DataFrame":
+        """At each bar's close, indexed by that bar's opening time."""
+        from pandas import DataFrame, to_datetime
+
+        from forven_actors.report.series import drawdown
+
+        result = self.result
+        columns = {"equity": result.equity, "drawdown": drawdown(result.equity), "exposure": result.exposure}
+        return DataFrame(columns, to_datetime(result.timestamp, unit="s", utc=True).rename("time"))
+
     def document(self) -> dict[str, Any]:
         result = self.result
-        stamps = np.array([(trade.entry_time, trade.exit_time) for trade in result.trades], "datetime64[s]")
-        times = np.datetime_as_string(stamps, timezone="UTC").tolist()
+        entries = iso_times([trade.entry_time for trade in result.trades])
+        exits = iso_times([trade.exit_time for trade in result.trades])
         return {
             "market": result.market,
             "generated": self.generated,
@@ -68,8 +93,8 @@ class BacktestRun:
             "warnings": self.warnings,
             "source": self.source,
             "trades": [
-                trade._asdict() | {"entry_time": entered, "exit_time": left}
-                for trade, (entered, left) in zip(result.trades, times, strict=True)
+                dict(zip(Trade._fields, trade, strict=True), entry_time=entered, exit_time=left)
+                for trade, entered, left in zip(result.trades, entries, exits, strict=True)
             ],
         }
 
@@ -95,29 +120,60 @@ def backtest(
     rule, record = resolve(strategy, store)
     costs = costs or (record.costs if record else Costs())
     if data is not None:
-        from forven_core.markets.reader import read_market
-
-        name = Path(data).name if isinstance(data, str | Path) else "data"
-        bars = read_market(data, name)
+        bars = read_bars(data)
         if rule.others or rule.series:
             with nullcontext(store) if store else Store() as workspace:
                 bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
-        return BacktestRun(Backtester(bars, costs).run(rule), rule.source)
+        return BacktestRun(Backtester(bars, costs).run(rule), rule.source, bars.generated)
     if market is None:
         if record is None or len(record.markets) > 1:
             raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
         market = record.markets[0]
 
     with nullcontext(store) if store else Store() as workspace:
-        look = None
-        (bars,) = (whole_markets if unseal else open_markets)(workspace, [market], rule)
-        backtester = Backtester(bars, costs)
-        backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
         if unseal:
-            record = register(workspace, rule, [market], costs, record)
-            look = workspace.looks.take([market], record.id, bars.fingerprint(), "backtest").number
-        sealed_from = earliest_seal(workspace, traded([market], rule.hedge))
-        return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
+            return unsealed_runs(workspace, rule, [market], costs, record)[0]
+        return open_run(workspace, rule, market, costs)
+
+
+def open_run(store: Store, rule: Strategy, market: str, costs: Costs) -> BacktestRun:
+    (bars,) = open_markets(store, [market], rule)
+    return _stored_run(store, rule, Backtester(bars, costs), None)
+
+
+def unsealed_runs(
+    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
+) -> list[BacktestRun]:
+    """One look for all the markets. If the gauntlet has taken it at these very bars, it is that same one."""
+    backtesters = [Backtester(bars, costs) for bars in whole_markets(store, markets, rule)]
+    for backtester in backtesters:
+        backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
+    data = " ".join(each.market.fingerprint() for each in backtesters)
+    look = store.looks.take(markets, register(store, rule, markets, costs, known).id, data, "backtest")
+    return [_stored_run(store, rule, each, look.number) for each in backtesters]
+
+
+def _stored_run(store: Store, rule: Strategy, backtester: Backtester, look: int | None) -> BacktestRun:
+    bars = backtester.market
+    sealed_from = earliest_seal(store, traded([bars.name], rule.hedge))
+    return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
+
+
+def read_bars(data: Any) -> Market:
+    """From a file, a pandas frame or a Market."""
+    from forven_core.markets.reader import read_market
+
+    if isinstance(data, Market):
+        return data
+    return read_market(data, Path(data).name if isinstance(data, str | Path) else "data")
+
+
+def iso_times(stamps: Ints | Sequence[int]) -> list[str]:
+    """As `iso` gives them. Each day and each time of day is written only once, which is several times faster."""
+    days, seconds = np.divmod(np.asarray(stamps, np.int64), DAY_SECONDS)
+    dates = {day: iso(day * DAY_SECONDS)[:-10] for day in np.unique(days).tolist()}
+    clock = {second: iso(second)[-10:] for second in np.unique(seconds).tolist()}
+    return [dates[day] + clock[second] for day, second in zip(days.tolist(), seconds.tolist(), strict=True)]
 
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:

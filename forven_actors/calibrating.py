@@ -1,18 +1,17 @@
 """Runs whole campaigns on markets whose truth is known, and counts the verdicts."""
 
 import json
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import metadata
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from forven_actors.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
 from forven_actors.results import Reporter, ResearchResult
+from forven_actors.scratch import scratch_folder
 from forven_core.config import Costs, GauntletConfig, HiveConfig
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Market
@@ -98,7 +97,7 @@ def _market(trial: Trial, plan: CalibrationPlan, costs: Costs, real: Market | No
 def _outcome(
     market: Market, costs: Costs, campaigns: int, config: GauntletConfig, research: Research
 ) -> Outcome:
-    with tempfile.TemporaryDirectory(prefix="forven-calibration-") as home, Store(Path(home)) as scratch:
+    with scratch_folder("calibration") as home, Store(home) as scratch:
         seal = scratch.markets.add(market).sealed_from
         results = [research(scratch, _NAME, costs, seed) for seed in range(campaigns)]
         best = results[0].candidates[:1]

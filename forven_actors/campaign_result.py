@@ -1,6 +1,5 @@
 """Sums up a research campaign, and writes its report."""
 
-import itertools
 from collections.abc import Sequence
 
 from forven_actors.results import Candidate, FunnelStep, ResearchResult, SearchResult
@@ -9,6 +8,7 @@ from forven_core.evidence import Verdict
 from forven_core.store import Store
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets, whole_markets
+from forven_core.strategies.result import Backtest
 from gauntlet.history import History
 from gauntlet.judge import too_short
 from gauntlet.presets import Thresholds
@@ -56,8 +56,14 @@ def _sealed_off(store: Store, markets: Sequence[str]) -> str:
 
 def with_report(store: Store, result: ResearchResult) -> ResearchResult:
     """Only a candidate that has taken a look is drawn past the seal, and only as far as that look saw."""
-    from forven_actors.report import write_report
+    from forven_actors.report.page import template, write_page
 
+    backtests = _drawn(store, result)
+    path = write_page(store.home, "research", template("report.html"), result=result, backtests=backtests)
+    return result.model_copy(update={"report": path})
+
+
+def _drawn(store: Store, result: ResearchResult) -> dict[str, Sequence[Backtest]]:
     backtests = {}
     for each in result.candidates:
         strategy = parse(each.source)
@@ -67,10 +73,4 @@ def with_report(store: Store, result: ResearchResult) -> ResearchResult:
             else open_markets(store, result.markets, strategy)
         )
         backtests[each.id] = History(markets, result.costs).run(strategy).backtests
-    folder = store.home / "reports"
-    folder.mkdir(exist_ok=True)
-    paths = (folder / f"research-{number:04}.html" for number in itertools.count(1))
-    path = next(each for each in paths if not each.exists())
-    result = result.model_copy(update={"report": path})
-    write_report(path, result, backtests)
-    return result
+    return backtests

@@ -37,6 +37,8 @@ def candidate(case: Case, evidence: Evidence) -> Candidate:
     return Candidate(
         id=stored.id,
         source=stored.source,
+        markets=stored.markets,
+        generated=any(market.generated for market in case.subject.history.markets),
         **means,
         trades=record.trades // len(scores),
         complexity=stored.metrics.get("complexity"),

@@ -9,15 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from forven_actors.display import Listing
 from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
 from forven_actors.results import Reporter
 from forven_actors.swarming.remembered import remember
 from forven_actors.swarming.replay_result import Replay, ReplayPlan
+from forven_core.clock import SystemClock
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
 from forven_core.markets.bars import Market
-from forven_core.store import MarketInfo, Store
+from forven_core.store import MarketInfo, Store, StrategyRecord
 from swarm import memory
 from swarm.books import Books
 from swarm.factory import resolve_markets
@@ -65,6 +67,15 @@ class HiveController(Laboratory):
         """Store or extend a market from a file, a pandas frame or a Market."""
         return self.store.markets.add(read_market(name, source))
 
+    def markets(self) -> Listing[MarketInfo]:
+        return Listing(self.store.markets.list())
+
+    def strategies(
+        self, stage: str | None = None, limit: int = 100, offset: int = 0
+    ) -> Listing[StrategyRecord]:
+        """Newest first."""
+        return Listing(self.store.strategies.list(stage, limit, offset))
+
     @property
     def swarm(self) -> "Swarm":
         """The running actors, started on first use."""
@@ -102,12 +113,12 @@ class HiveController(Laboratory):
         self.swarm.coordinator.actor.muster.remote()
         return agent
 
-    def agents(self, retired: bool = False) -> list[AgentInfo]:
+    def agents(self, retired: bool = False) -> Listing[AgentInfo]:
         """The living, eldest first, each with its stage and its positions, stops and targets."""
-        return Roster(self.store).agents(retired)
+        return Listing(Roster(self.store).agents(retired))
 
-    def trades(self, agent_id: str) -> list[dict[str, Any]]:
-        return Books(self.store).trades(Roster(self.store).get(agent_id).id)
+    def trades(self, agent_id: str) -> Listing[dict[str, Any]]:
+        return Listing(Books(self.store).trades(Roster(self.store).get(agent_id).id))
 
     def advance(self) -> list[str]:
         """Hand every agent the stored bars that it has not seen, and name those that had any."""
@@ -167,6 +178,9 @@ class HiveController(Laboratory):
 
 
 def read_market(name: str, source: Any) -> Market:
+    """A last bar that has not closed yet is left out of a file or a frame."""
     from forven_core.markets.reader import read_source
 
-    return replace(source, name=name) if isinstance(source, Market) else read_source(source, name).market
+    if isinstance(source, Market):
+        return replace(source, name=name)
+    return read_source(source, name, now=SystemClock().now()).market

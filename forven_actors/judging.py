@@ -9,9 +9,9 @@ from forven_actors.candidates import candidate, tuned_case
 from forven_actors.results import Candidate
 from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
+from forven_core.evidence import first_fault
 from forven_core.store import Store
 from forven_core.strategies.loading import open_markets
-from gauntlet.checks import first_fault
 from gauntlet.examination import prepare
 from gauntlet.history import History
 from gauntlet.judge import Case

@@ -4,12 +4,14 @@ import copy
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from evolution.ground import Ground
 from evolution.progress import Progress, Run
+from forven_actors.backtesting import BacktestRun, backtest
 from forven_actors.breeding import search_result, shortfall, store_members, survey
 from forven_actors.campaign_result import campaign_result, with_report
+from forven_actors.exporting import Export, export
 from forven_actors.measurements import Audit, Calibration, CalibrationPlan
 from forven_actors.results import Candidate, Reporter, ResearchResult, SearchResult, silent
 from forven_actors.runtime import Runtime
@@ -41,6 +43,26 @@ class Laboratory:
     def connect(self) -> None:
         """Take the workspace and start Ray now, where a search would do so when first asked for."""
         self._runtime.connect()
+
+    def backtest(
+        self,
+        strategy: str | Path,
+        market: str | None = None,
+        *,
+        data: Any = None,
+        costs: Costs | None = None,
+        unseal: bool = False,
+    ) -> BacktestRun:
+        """Run a file, a stored id or a rule's text on a stored market, or on `data`: a file or a frame.
+
+        A market stops at its seal unless `unseal` is set, which counts as a look.
+        """
+        costs = costs or self._chosen_costs()
+        return backtest(strategy, market=market, data=data, costs=costs, unseal=unseal, store=self.store)
+
+    def export(self, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
+        """A stored strategy's rule, trades and equity, to show or to `save`. The seal holds as in `backtest`."""
+        return export(self.store, strategy_id, market=market, unseal=unseal)
 
     def evolve(
         self,
@@ -87,7 +109,7 @@ class Laboratory:
         """Judge one strategy: a file, a stored id or its text."""
         from forven_actors.judging import run_gauntlet
 
-        costs = self.config.costs if "costs" in self.config.model_fields_set else None
+        costs = self._chosen_costs()
         return run_gauntlet(
             strategy, markets, costs=costs, config=self.config.gauntlet, tune=tune, store=self.store
         )
@@ -115,6 +137,10 @@ class Laboratory:
             return self._campaign(store, [market], None, seed, None, config, silent)
 
         return calibrate(self.store, plan or CalibrationPlan(), self.config, campaign, self._progress)
+
+    def _chosen_costs(self) -> Costs | None:
+        """None unless they were set, so that a stored strategy keeps its own."""
+        return self.config.costs if "costs" in self.config.model_fields_set else None
 
     def _under(self, config: HiveConfig) -> Self:
         """The same workspace and islands, for one request with settings of its own."""

@@ -2,10 +2,11 @@
 
 from pydantic import Field
 
+from forven_actors.display import Displayed, Listing
 from forven_core.model import Model
 
 
-class Audit(Model):
+class Audit(Displayed, Model):
     """Merit is a search's best rule's evidence, less its complexity."""
 
     market: str
@@ -64,9 +65,9 @@ class CalibrationRow(Model):
     gates: dict[str, Rate]
 
 
-class Calibration(Model):
+class Calibration(Displayed, Model):
     plan: CalibrationPlan
-    rows: list[CalibrationRow] = Field(
+    rows: Listing[CalibrationRow] = Field(
         description="One for each kind of market, and one, 'all', for each Sharpe."
     )
     seconds_per_market: float

@@ -13,10 +13,9 @@ from forven_actors.preparing import prepare_all
 from forven_actors.results import Candidate, FunnelStep, Reporter, ResearchResult
 from forven_actors.search import Search
 from forven_core.config import GauntletConfig
-from forven_core.evidence import Check, Evidence, Verdict
+from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.store import Store
 from forven_core.strategies.language import parse
-from gauntlet.checks import first_fault
 from gauntlet.cpcv import with_search_pbo
 from gauntlet.deflated_sharpe import with_search_deflation
 from gauntlet.history import History, Record

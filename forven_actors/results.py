@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from forven_actors.display import Displayed, Listing
 from forven_core.config import Costs
 from forven_core.evidence import Check, Verdict
 from forven_core.model import Model
@@ -41,7 +42,7 @@ class ArchiveCell(Model):
     skill_sharpe: float
 
 
-class SearchResult(Model):
+class SearchResult(Displayed, Model):
     markets: list[str]
     generated: bool = Field(description="Some market's prices are generated, not real.")
     costs: Costs
@@ -55,17 +56,19 @@ class SearchResult(Model):
     search_bars: int
     archive_coverage: float
     archive_axes: dict[str, list[str]] = Field(description="Each behaviour's labels, in order.")
-    archive: list[ArchiveCell]
+    archive: Listing[ArchiveCell]
     evicted: int = Field(description="Elites that a dream found fragile.")
-    front: list[Member]
+    front: Listing[Member] = Field(description="By skill Sharpe, the best first.")
 
 
-class Candidate(Member):
+class Candidate(Displayed, Member):
+    markets: list[str] = Field(default_factory=list)
+    generated: bool = False
     verdict: Verdict
     reason: str
     robustness: float = Field(description="From 0 to 100, for ranking.")
     look: int | None = Field(description="Which look at the sealed bars it took, if any.")
-    checks: list[Check]
+    checks: Listing[Check]
 
 
 class FunnelStep(Model):
@@ -81,10 +84,10 @@ class ResearchResult(SearchResult):
     workspace_looks: int
     expected_false_certificates: float
     funnel: list[FunnelStep]
-    candidates: list[Candidate] = Field(description="The finalist first, then the best that fell.")
+    candidates: Listing[Candidate] = Field(description="The finalist first, then the best that fell.")
     finalist: str | None = Field(None, description="The id of the one that passed every check on open bars.")
     report: Path | None
 
     @property
-    def certified(self) -> list[Candidate]:
-        return [each for each in self.candidates if each.verdict is Verdict.CERTIFIED]
+    def certified(self) -> Listing[Candidate]:
+        return Listing(each for each in self.candidates if each.verdict is Verdict.CERTIFIED)

@@ -1,14 +1,37 @@
 """How results are put into words, the same in the terminal and in reports."""
 
+from __future__ import annotations
+
 import math
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from forven_actors.results import Candidate, ResearchResult
-from forven_core.config import Costs
-from forven_core.evidence import Check, Verdict
+if TYPE_CHECKING:
+    from forven_actors.backtesting import BacktestRun
+    from forven_actors.dossier import Dossier
+    from forven_actors.exporting import Export
+    from forven_actors.measurements import Audit, Calibration
+    from forven_actors.results import Candidate, Member, ResearchResult, SearchResult
+    from forven_core.config import Costs
+    from forven_core.evidence import Check
+    from forven_core.strategies.result import Backtest
 
 MISSING = "n/a"
 GENERATED = "These prices are generated, not real. Nothing here says anything about a real market."
+NO_FRONT = "No rule traded often enough. Breed more generations, or lower min_trades_per_year."
+FLATTERED = (
+    "These figures come from the bars that the rules were bred on, so they flatter them. "
+    "'forven research' judges a finalist on the sealed bars."
+)
+AUDIT_MEANING = (
+    "A small p says that the open bars hold a pattern which chance would not. Only the sealed bars can say "
+    "whether it lasts."
+)
+
+
+def plain(text: str) -> str:
+    """Reasons and messages come from users and models, whose escape codes must not reach the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 def percent(fraction: float, signed: bool = True) -> str:
@@ -27,6 +50,10 @@ def number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return MISSING
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def price(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 100 else f"{amount:#.5g}"
 
 
 def count(many: int, noun: str) -> str:
@@ -53,6 +80,56 @@ def outcome(check: Check) -> str:
     return "passed" if check.passed else "failed" if check.decided else "undecided"
 
 
+def span(result: Backtest) -> str:
+    stamps = result.timestamp
+    return f"{result.market}, {date(int(stamps[0]))} to {date(int(stamps[-1]))}, {count(len(stamps), 'bar')}"
+
+
+def seal(run: BacktestRun) -> str:
+    """Empty for a file of bars, which has none."""
+    if run.look is not None:
+        return f"This run read the sealed bars, and is recorded as look {run.look} at them."
+    if run.sealed_from is None:
+        return ""
+    return (
+        f"Stopped at the seal: bars from {date(run.sealed_from)} are kept for judging. "
+        "--unseal goes on, and counts as a look."
+    )
+
+
+def export_headline(found: Export) -> str:
+    return f"{found.strategy.id} on {', '.join(run.result.market for run in found.runs)}"
+
+
+def effort(result: SearchResult) -> str:
+    rules = count(result.evaluated, "distinct rule")
+    return f"{', '.join(result.markets)}: {rules} backtested in {result.search_seconds:.1f} s"
+
+
+def settings(result: SearchResult) -> str:
+    generations = count(result.generations, "generation")
+    if result.total_generations != result.generations:
+        generations += f" ({result.total_generations:,} in all)"
+    evicted = f" Evicted {count(result.evicted, 'fragile elite')}." if result.evicted else ""
+    return (
+        f"{generations} with seed {result.seed}, on {count(result.search_bars, 'bar')} before the seal at "
+        f"{date(result.sealed_from)}, after {costs(result.costs)}. "
+        f"The archive holds {result.archive_coverage:.0%} of behaviours.{evicted}"
+    )
+
+
+def open_figures(member: Member) -> str:
+    return (
+        f"On open bars: skill Sharpe {ratio(member.skill_sharpe)}, Sharpe {ratio(member.sharpe)}, "
+        f"drawdown {percent(member.daily_drawdown, signed=False)} marked daily, {count(member.trades, 'trade')}."
+    )
+
+
+def standing(judged: Candidate | Dossier) -> str:
+    look = f"look {judged.look}" if judged.look else "no look"
+    return f"Robustness {judged.robustness:.0f} of 100. It took {look} at the sealed bars."
+
+
 def role(first: Candidate) -> str:
     """What to call a campaign's first candidate, which may have fallen before the sealed bars."""
     return "Finalist" if any(check.sealed for check in first.checks) else "Best candidate"
@@ -61,9 +138,9 @@ def role(first: Candidate) -> str:
 def headline(result: ResearchResult) -> str:
     markets = ", ".join(result.markets)
     return {
-        Verdict.CERTIFIED: f"{count(len(result.certified), 'rule')} certified on {markets}",
-        Verdict.REJECTED: f"Nothing certified on {markets}",
-        Verdict.INCONCLUSIVE: f"Too little evidence to decide on {markets}",
+        "certified": f"{count(len(result.certified), 'rule')} certified on {markets}",
+        "rejected": f"Nothing certified on {markets}",
+        "inconclusive": f"Too little evidence to decide on {markets}",
     }[result.verdict]
 
 
@@ -72,4 +149,23 @@ def looks(result: ResearchResult) -> str:
         f"These sealed bars have had {count(result.looks, 'look')}, and each one raises the bar for the "
         f"next. The workspace has taken {count(result.workspace_looks, 'look')} in all, from which luck "
         f"alone would be expected to give {result.expected_false_certificates:.2f} false certificates."
+    )
+
+
+def audit_headline(audit: Audit) -> str:
+    return (
+        f"{audit.market}: one search of its open bars, and {len(audit.shuffled_merits)} of shuffles of them"
+    )
+
+
+def audit_outcome(audit: Audit) -> str:
+    searches = len(audit.shuffled_merits) + 1
+    return f"The real search comes in place {audit.rank} of {searches}: p = {audit.p_value:.3g}."
+
+
+def calibration_method(result: Calibration) -> str:
+    return (
+        f"{count(result.plan.campaigns, 'campaign')} on each generated market, at {result.seconds_per_market:.1f} s a "
+        "market. Under each rate is its 95% interval. The five gates (deflated Sharpe, walk-forward, overfitting, "
+        "bootstrap and structural) were run on every market's best candidate, even where research took no look."
     )

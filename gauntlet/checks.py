@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from forven_core.evidence import Check, Verdict
+from forven_core.evidence import first_fault as first_fault
 
 
 def decided(name: str, value: float, threshold: float, passed: object, reason: str, **metrics: Any) -> Check:
@@ -14,12 +15,6 @@ def decided(name: str, value: float, threshold: float, passed: object, reason: s
 
 def undecided(name: str, reason: str, value: float | None = None, threshold: float | None = None) -> Check:
     return Check(name=name, value=value, threshold=threshold, passed=False, decided=False, reason=reason)
-
-
-def first_fault(checks: Sequence[Check]) -> Check | None:
-    """The first check that failed, else the first that could not decide."""
-    faults = [check for check in checks if not check.passed]
-    return next((check for check in faults if check.decided), faults[0] if faults else None)
 
 
 def gate(name: str, parts: Sequence[Check]) -> Check:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 from forven_core.clock import iso
 from forven_core.config import GauntletConfig, Preset
-from forven_core.evidence import Check, Evidence, Verdict
+from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.markets.bars import Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, traded, whole_markets
-from gauntlet.checks import first_fault, undecided, verdict_of
+from gauntlet.checks import undecided, verdict_of
 from gauntlet.examination import sit
 from gauntlet.history import History, Record, legs
 from gauntlet.score import robustness

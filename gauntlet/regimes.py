@@ -1,5 +1,6 @@
 """Kinds of market weather, fitted on open bars. A day's label comes only from the days before it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,15 +36,13 @@ class Regimes:
     """k-means on each day's trailing volatility and trend. `names` is empty when there are too few days."""
 
     def __init__(self, market: Market) -> None:
-        from sklearn.cluster import KMeans  # slow to import, and most commands never need it
-
         features = _features(market)[1]
         self.names: list[str] = []
         if len(np.unique(features, axis=0)) < REGIMES * _FEWEST_DAYS:
             return
         self._mean, self._scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-12)
-        self._model = KMeans(REGIMES, n_init=3, random_state=0).fit((features - self._mean) / self._scale)
-        for volatility, trend in self._model.cluster_centers_:
+        self._centres = _centres(((features - self._mean) / self._scale).tobytes())
+        for volatility, trend in self._centres:
             weather = "stormy" if volatility > 0.35 else "calm" if volatility < -0.35 else "ordinary"
             name = f"{weather} and {'rising' if trend > 0.35 else 'falling' if trend < -0.35 else 'level'}"
             self.names.append(f"{name} ({len(self.names) + 1})" if name in self.names else name)
@@ -53,7 +52,8 @@ class Regimes:
         known_from, features = _features(market)
         if not self.names or not len(features):
             return np.full(len(days), -1)
-        numbers = np.append(self._model.predict((features - self._mean) / self._scale), -1)
+        offsets = ((features - self._mean) / self._scale)[:, None] - self._centres
+        numbers = np.append(np.square(offsets).sum(axis=2).argmin(axis=1), -1)
         return np.asarray(numbers[np.searchsorted(known_from, days, side="right") - 1], np.int64)
 
     def split(self, market: Market, record: Record) -> Split:
@@ -63,6 +63,17 @@ class Regimes:
             {name: len(returns) for name, returns in chosen.items()},
             {name: float(np.prod(1 + returns) - 1) for name, returns in chosen.items()},
         )
+
+
+@lru_cache(maxsize=8)
+def _centres(features: bytes) -> Floats:
+    """Every strategy on a market asks for the same fit. It is too small to gain from threads."""
+    from sklearn.cluster import KMeans  # slow to import, and most commands never need it
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "openmp"):
+        model = KMeans(REGIMES, n_init=3, random_state=0).fit(np.frombuffer(features).reshape(-1, 2))
+    return np.asarray(model.cluster_centers_)
 
 
 def _features(market: Market) -> tuple[Ints, Floats]:

@@ -28,12 +28,19 @@ PARTS = (
 )
 
 
-def robustness(checks: Sequence[Check]) -> float:
-    by_name, total = {check.name: check for check in checks if check.decided}, 0.0
+def points(checks: Sequence[Check]) -> dict[str, float]:
+    """What each part earns, by the name of its check."""
+    by_name, earned = {check.name: check for check in checks if check.decided}, {}
     for part in PARTS:
         if check := by_name.get(part.check):
             figure: Any = check.metrics if part.path else check.value
             for key in part.path:
                 figure = figure[key]
-            total += part.points * min(1, max(0, (figure - part.nothing) / (part.full - part.nothing)))
-    return round(total, 1)
+            earned[part.check] = part.points * min(
+                1, max(0, (figure - part.nothing) / (part.full - part.nothing))
+            )
+    return earned
+
+
+def robustness(checks: Sequence[Check]) -> float:
+    return round(sum(points(checks).values(), 0.0), 1)

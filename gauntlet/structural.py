@@ -64,7 +64,7 @@ def capacity(subject: Subject) -> Check:
 def _capacity(market: Market, backtest: Backtest) -> float | None:
     """From the later half of its entries, since markets deepen and dry up."""
     bars, trades = market.bars, backtest.trades[len(backtest.trades) // 2 :]
-    if not bars.volume.any() or not trades:
+    if market.volume_in_ticks or not bars.volume.any() or not trades:
         return None
     rows = np.searchsorted(bars.timestamp, [trade.entry_time for trade in trades])
     _, day = np.unique(bars.timestamp // DAY_SECONDS, return_inverse=True)

@@ -6,18 +6,19 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, FeeBps, SlippageBps, settings
+from forven_actors.cli.options import ConfigFile, FeeBps, SlippageBps, StrategyText, Unseal, settings
 from forven_actors.cli.output import Json, emit
 
 
 def backtest(
-    strategy: Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")],
+    strategy: StrategyText,
     market: Annotated[
         str | None, typer.Option(metavar="NAME", help="An imported market; stops at its seal.")
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of bars, with no seal.")] = None,
-    unseal: Annotated[
-        bool, typer.Option("--unseal", help="Go on through the sealed bars. This counts as a look.")
+    unseal: Unseal = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Also write an HTML page with its charts.")
     ] = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
@@ -31,8 +32,14 @@ def backtest(
 
     chosen = settings(config, fee_bps, slippage_bps)
     costs = chosen.costs if "costs" in chosen.model_fields_set else None
-    with Store(chosen.home) if chosen.home else nullcontext() as store:
+    with Store(chosen.home) if chosen.home or report else nullcontext() as store:
         run = backtesting.backtest(
             strategy, market=market, data=data, costs=costs, unseal=unseal, store=store
         )
-    emit(run.document(), as_json, lambda: show_backtest(run))
+    page = None
+    if store and report:
+        from forven_actors.report.page import template, write_page
+
+        page = write_page(store.home, "backtest", template("backtest.html"), run=run)
+    # Only for JSON, since listing many trades takes longer than making them.
+    emit(run.document() | {"report": page} if as_json else {}, as_json, lambda: show_backtest(run, page))

@@ -12,6 +12,8 @@ from forven_actors.cli.options import (
     ResearchGenerations,
     Seed,
     SlippageBps,
+    StrategyId,
+    StrategyText,
     settings,
 )
 from forven_actors.cli.output import Json, emit
@@ -19,7 +21,7 @@ from forven_actors.cli.search import open_hive
 
 
 def gauntlet(
-    strategy: Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")],
+    strategy: StrategyText,
     markets: Annotated[
         list[str] | None,
         typer.Option("--market", metavar="NAME", help="Repeat for several, with equal weights."),
@@ -40,18 +42,11 @@ def gauntlet(
 
     with HiveController(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
         judged = hive.gauntlet(strategy, markets, tune=tune)
-        stored = hive.store.strategies.get(judged.id)
-        looks = hive.store.looks.count(stored.markets)
-        generated = any(hive.store.markets.info(name).generated for name in stored.markets)
-    document = dict(judged) | {"markets": stored.markets, "generated": generated, "looks": looks}
-    emit(document, as_json, lambda: show_candidate(judged, stored.markets, generated))
+        looks = hive.store.looks.count(judged.markets)
+    emit(dict(judged) | {"looks": looks}, as_json, lambda: show_candidate(judged))
 
 
-def show(
-    strategy_id: Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")],
-    config: ConfigFile = None,
-    as_json: Json = False,
-) -> None:
+def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Show a stored strategy, with every check of its latest verdict."""
     from forven_actors.cli.verdict_views import show_dossier
     from forven_actors.dossier import dossier

@@ -1,5 +1,6 @@
 """The `forven` command: its subcommands, and how a failure becomes one line and an exit code."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from forven_actors.cli import (
     daemon,
     data,
     demo,
+    export,
     fetch,
     floor,
     imprint,
@@ -23,6 +25,7 @@ from forven_actors.cli import (
     serve,
     swarm,
 )
+from forven_actors.wording import plain
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
@@ -38,6 +41,7 @@ _COMMANDS: list[Callable[..., None]] = [
     backtest.backtest,
     judge.gauntlet,
     judge.show,
+    export.export,
     search.evolve,
     search.dream,
     judge.audit,
@@ -67,6 +71,7 @@ def _root(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
+    gc.set_threshold(100_000)  # imports and lists of trades make many objects, and hardly any garbage
     try:
         code = app(prog_name="forven", standalone_mode=False)
     except ForvenError as error:
@@ -97,6 +102,5 @@ def _usage(error: typer.TyperException) -> str:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    one_line = "".join(each if each.isprintable() else " " for each in message)
-    print(one_line, file=sys.stderr)
+    print(plain(message), file=sys.stderr)
     sys.exit(code)

@@ -10,6 +10,11 @@ if TYPE_CHECKING:
 
 MAX_GENERATIONS = 1_000_000
 
+StrategyText = Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")]
+StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
+Unseal = Annotated[
+    bool, typer.Option("--unseal", help="Go on through the sealed bars. This counts as a look.")
+]
 Markets = Annotated[
     list[str] | None,
     typer.Option("--market", metavar="NAME", help="A market to search; repeat for several. Default: all."),

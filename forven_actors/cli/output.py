@@ -23,10 +23,9 @@ def emit(document: "BaseModel | dict[str, Any]", as_json: bool, show: Callable[[
     if not as_json:
         show()
         return
-    from pydantic_core import to_json, to_jsonable_python
+    from pydantic_core import to_json
 
-    plain = to_jsonable_python(document)
-    print(to_json(plain, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
+    print(to_json(document, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`forven evolve`, `dream` and `research`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,50 +41,36 @@ def open_hive(config: "HiveConfig") -> Iterator["HiveController"]:
             yield hive
 
 
-def evolve(
-    markets: Markets = None,
-    generations: Generations = 100,
-    seed: Seed = 0,
-    inputs: Inputs = None,
-    hedge: Hedge = None,
-    quotes: Quotes = False,
-    indicators: Indicators = None,
-    regime: RegimeName = None,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
-) -> None:
-    """Breed strategies, carrying on from the stored population."""
-    from forven_actors.cli.views import show_search
+def _breeding(method: str, usual_generations: int, summary: str) -> Callable[..., None]:
+    """The command for one of the hive's two ways of breeding, which take the same options."""
 
-    within = scope(inputs, hedge, quotes, indicators, regime)
-    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.evolve(generations, markets=markets, seed=seed, scope=within)
-    emit(result, as_json, lambda: show_search(result))
+    def command(
+        markets: Markets = None,
+        generations: Generations = usual_generations,
+        seed: Seed = 0,
+        inputs: Inputs = None,
+        hedge: Hedge = None,
+        quotes: Quotes = False,
+        indicators: Indicators = None,
+        regime: RegimeName = None,
+        fee_bps: FeeBps = None,
+        slippage_bps: SlippageBps = None,
+        config: ConfigFile = None,
+        as_json: Json = False,
+    ) -> None:
+        from forven_actors.cli.views import show_search
+
+        within = scope(inputs, hedge, quotes, indicators, regime)
+        with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
+            result = getattr(hive, method)(generations, markets=markets, seed=seed, scope=within)
+        emit(result, as_json, lambda: show_search(result))
+
+    command.__name__, command.__doc__ = method, summary
+    return command
 
 
-def dream(
-    markets: Markets = None,
-    generations: Generations = 10_000,
-    seed: Seed = 0,
-    inputs: Inputs = None,
-    hedge: Hedge = None,
-    quotes: Quotes = False,
-    indicators: Indicators = None,
-    regime: RegimeName = None,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
-) -> None:
-    """Search at length for new strategies, evicting the fragile."""
-    from forven_actors.cli.views import show_search
-
-    within = scope(inputs, hedge, quotes, indicators, regime)
-    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.dream(generations, markets=markets, seed=seed, scope=within)
-    emit(result, as_json, lambda: show_search(result))
+evolve = _breeding("evolve", 100, "Breed strategies, carrying on from the stored population.")
+dream = _breeding("dream", 10_000, "Search at length for new strategies, evicting the fragile.")
 
 
 def research(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from forven_actors.cli.output import console
+from forven_actors.wording import plain as plain
 
 
 def columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -24,8 +25,3 @@ def footer(shown: int, offset: int, total: int, nothing: str) -> None:
 
 def say(text: str) -> None:
     console.print(plain(text), soft_wrap=True)
-
-
-def plain(text: str) -> str:
-    """Reasons and messages come from users and models, whose escape codes must not reach the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

@@ -1,5 +1,1 @@
-"""The HTML report of a research campaign. `figures` holds its charts, for any page to use."""
-
-from forven_actors.report.page import write_report
-
-__all__ = ["write_report"]
+"""Results as charts, tables, one-file pages and notebook output."""

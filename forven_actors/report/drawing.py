@@ -20,14 +20,14 @@ def line(name: str, times: Ints, values: Floats, colour: str, hover: str, digits
         "mode": "lines",
         "name": name,
         "x": dates(times[kept]),
-        "y": [float(f"{value:.{digits}g}") for value in values[kept]],
+        "y": [float(f"{value:.{digits}g}") for value in values[kept].tolist()],
         "line": {"color": colour, "width": 1.6 if colour == BLUE else 1},
         "hovertemplate": hover,
     }
 
 
 def dates(times: Ints) -> list[str]:
-    return [str(each) for each in np.datetime_as_string(times.astype("datetime64[s]"), unit="m")]
+    return list(np.datetime_as_string(times.astype("datetime64[s]"), unit="m").tolist())
 
 
 def axis(title: str = "", **options: Any) -> dict[str, Any]:

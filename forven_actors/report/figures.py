@@ -22,16 +22,14 @@ from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
 
 
-def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
+def equity_figure(backtest: Backtest, sealed_from: int | None) -> Figure:
     """Equity against buy-and-hold on a log axis, over the drawdown, with any sealed bars shaded."""
     times, growth = buy_and_hold(backtest)
-    fall = -drawdown(backtest.equity)
     multiple = "%{y:,.3~f}x"
     traces = [
         line("Buy and hold", times, growth, GREY, multiple),
         line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
-        line("Drawdown", backtest.timestamp, fall, RED, "%{y:.1%}")
-        | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)", "showlegend": False},
+        _drawdown_line(backtest.timestamp, drawdown(backtest.equity)),
     ]
     layout = frame(
         440,
@@ -42,7 +40,7 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
         | _log_ticks(np.concatenate([growth, backtest.equity])),
         yaxis2=axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
     )
-    if backtest.timestamp[-1] >= sealed_from:
+    if sealed_from is not None and backtest.timestamp[-1] >= sealed_from:
         begin, end = dates(np.array([sealed_from, backtest.timestamp[-1]]))
         layout |= _sealed(begin, end, "Sealed")
     return {"data": traces, "layout": layout}
@@ -50,10 +48,9 @@ def equity_figure(backtest: Backtest, sealed_from: int) -> Figure:
 
 def capital_figure(days: Ints, equity: Floats) -> Figure:
     """Equity in money, over its drawdown."""
-    fall = line("Drawdown", days, -drawdown(equity, equity[0]), RED, "%{y:.1%}")
     traces = [
         line("Equity", days, equity, BLUE, "%{y:,.0f}", digits=9),
-        fall | {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)"},
+        _drawdown_line(days, drawdown(equity, equity[0])),
     ]
     layout = frame(
         320,
@@ -168,6 +165,17 @@ def archive_figure(result: SearchResult | Live) -> Figure:
         yaxis=axis("Style, within direction", autorange="reversed", **plain),
     )
     return {"data": [trace], "layout": layout}
+
+
+def titled(figure: Figure, title: str) -> Figure:
+    layout = figure["layout"]
+    heading = {"text": escape(title), "font": {"size": 14}}
+    return figure | {"layout": layout | {"title": heading, "margin": layout["margin"] | {"t": 40}}}
+
+
+def _drawdown_line(times: Ints, falls: Floats) -> dict[str, Any]:
+    filled = {"yaxis": "y2", "fill": "tozeroy", "fillcolor": "rgba(192,57,47,0.15)", "showlegend": False}
+    return line("Drawdown", times, -falls, RED, "%{y:.1%}") | filled
 
 
 def _sealed(begin: str, end: str, text: str) -> dict[str, Any]:

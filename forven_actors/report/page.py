@@ -1,20 +1,22 @@
-"""The report as one HTML file that needs no network."""
+"""Results as HTML: a page in one file that needs no network, or a notebook's output."""
 
 import math
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from html import escape
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
 from pydantic_core import to_json
 
 from forven_actors import wording
-from forven_actors.report import figures
+from forven_actors.report import figures, tables
 from forven_actors.report.series import periods
-from forven_actors.results import ResearchResult
 from forven_core.evidence import Check
-from forven_core.strategies.result import Backtest
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,10 @@ def environment(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(say=wording, figures=figures, gauge=gauge, periods=periods, log10=math.log10)
-    templates.filters["json"] = lambda value: to_json(value, inf_nan_mode="null").decode()
+    templates.globals.update(
+        say=wording, figures=figures, tables=tables, gauge=gauge, periods=periods, log10=math.log10
+    )
+    templates.filters.update(json=_json, attribute_json=_attribute_json)
     return templates
 
 
@@ -53,22 +57,44 @@ def plotly_script() -> Path:
     return Path(str(files("plotly").joinpath("package_data/plotly.min.js")))
 
 
-def write_report(path: Path, result: ResearchResult, backtests: Mapping[str, Sequence[Backtest]]) -> None:
-    """`backtests` gives each candidate's id one backtest a market. The file appears whole or not at all."""
-    page = (
-        environment()
-        .get_template("report.html")
-        .render(
-            result=result,
-            backtests=backtests,
-            sealed_from=int(result.sealed_from.timestamp()),
-            plotly=plotly_script().read_text(encoding="utf-8"),
-        )
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
+def template(name: str) -> Template:
+    return _shared().get_template(name)
+
+
+def cell(macro: str, *arguments: object) -> str:
+    """One of the macros in results.html, as a notebook's output."""
+    return template("cell.html").render(content=getattr(template("results.html").module, macro)(*arguments))
+
+
+def write_page(home: Path, kind: str, page: Template, **context: object) -> Path:
+    """Among the workspace's reports, under the next free number. It is never left half written."""
+    html = page.render(context, plotly=plotly_script().read_text(encoding="utf-8")).encode()
+    (home / "reports").mkdir(exist_ok=True)
+    for number in count(1):
+        path = home / "reports" / f"{kind}-{number:04}.html"
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)  # claims the number, which another command may want too
+            break
+    partial = path.with_suffix(".partial")
     try:
-        partial.write_text(page, encoding="utf-8")
-        partial.replace(path)
-    finally:
+        partial.write_bytes(html)
+        return partial.replace(path)
+    except BaseException:
         partial.unlink(missing_ok=True)
+        path.unlink()
+        raise
+
+
+@cache
+def _shared() -> Environment:
+    """A template is compiled only once, which takes longer than filling it in."""
+    return environment("forven_actors.swarming")
+
+
+def _json(value: object) -> str:
+    return to_json(value, inf_nan_mode="null").decode()
+
+
+def _attribute_json(value: object) -> Markup:
+    """For an attribute in single quotes. Escaping the double ones too would make a chart a third larger."""
+    return Markup(escape(_json(value), quote=False).replace("'", "&#39;"))

@@ -45,12 +45,14 @@ class Period:
     trades: int
 
 
-def periods(backtest: Backtest, sealed_from: int) -> list[Period]:
+def periods(backtest: Backtest, sealed_from: int | None) -> list[Period]:
     """The open bars, then the sealed ones if the backtest reached them. A trade counts where it opened."""
-    seal = int(np.searchsorted(backtest.timestamp, sealed_from))
+    bars = len(backtest.timestamp)
+    seal = bars if sealed_from is None else int(np.searchsorted(backtest.timestamp, sealed_from))
+    unsealed = "All bars" if sealed_from is None else "Open bars"
     times, growth = buy_and_hold(backtest)
     found = []
-    for name, begin, end in (("Open bars", 0, seal), ("Sealed bars", seal, len(backtest.timestamp))):
+    for name, begin, end in ((unsealed, 0, seal), ("Sealed bars", seal, bars)):
         if begin == end:
             continue
         first, last = int(backtest.timestamp[begin]), int(backtest.timestamp[end - 1])

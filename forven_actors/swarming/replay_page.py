@@ -1,14 +1,14 @@
 """A replay as one HTML file that needs no network."""
 
 from html import escape
-from itertools import count, cycle
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from forven_actors.report.drawing import BLUE, INK, RED, Figure, axis, dates, frame, line
 from forven_actors.report.figures import capital_figure
-from forven_actors.report.page import environment, plotly_script
+from forven_actors.report.page import template, write_page
 from forven_actors.swarming.replay_result import Replay
 from forven_core.store import Store
 
@@ -18,23 +18,19 @@ _FIELD_COLUMNS = 400
 
 def with_page(store: Store, replay: Replay) -> Replay:
     """Writes the page among the workspace's reports."""
-    colours = dict(zip(replay.markets, cycle(_COLOURS)))
-    template = environment("forven_actors.swarming").get_template("replay.html")
-    page = template.render(
-        replay=replay,
-        equity=capital_figure(
-            np.array([replay.start, *replay.days]), np.array([replay.total_capital, *replay.equity])
-        ),
-        capital=_capital(replay, colours),
-        growth=_growth(replay, colours),
-        field={market: _field(replay, market) for market in replay.markets if replay.pheromones},
-        plotly=plotly_script().read_text(encoding="utf-8"),
-    )
-    folder = store.home / "reports"
-    folder.mkdir(exist_ok=True)
-    path = next(each for number in count(1) if not (each := folder / f"replay-{number:04}.html").exists())
-    path.write_text(page, encoding="utf-8")
+    path = write_page(store.home, "replay", template("replay.html"), replay=replay, charts=charts(replay))
     return replay.model_copy(update={"report": path})
+
+
+def charts(replay: Replay) -> dict[str, Figure]:
+    colours = dict(zip(replay.markets, cycle(_COLOURS)))
+    days, equity = np.array([replay.start, *replay.days]), np.array([replay.total_capital, *replay.equity])
+    return {
+        "equity": capital_figure(days, equity),
+        "capital": _capital(replay, colours),
+        "growth": _growth(replay, colours),
+        **{f"field {market}": _field(replay, market) for market in replay.markets if replay.pheromones},
+    }
 
 
 def _capital(replay: Replay, colours: dict[str, str]) -> Figure:

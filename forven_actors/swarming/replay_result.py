@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from forven_actors.display import Displayed, Listing
 from forven_core.config.swarm import Weights
 from forven_core.model import Model
 from forven_core.store.market_info import Time
@@ -26,6 +27,9 @@ class ReplayPlan(Model):
     replace: bool = Field(True, description="Breed replacements for the culled.")
     generations: int = Field(10, ge=1, le=1000, description="Of each search for replacements.")
     seed: int = Field(0, ge=0, lt=2**32)
+    actors: bool = Field(
+        False, description="Run each agent in a Ray actor, as a hive does. The result is the same."
+    )
 
 
 class Life(Model):
@@ -56,7 +60,7 @@ class Happening(Model):
     message: str
 
 
-class Replay(Model):
+class Replay(Displayed, Model):
     """`capital` and `field` have a value for each of `times`, the coordinator's ticks."""
 
     markets: list[str]
@@ -79,6 +83,6 @@ class Replay(Model):
     times: list[Time]
     capital: dict[str, list[float]] = Field(description="By market.")
     field: dict[str, dict[str, list[float]]] = Field(description="By market, then channel.")
-    agents: list[Life]
-    events: list[Happening] = Field(description="Births, deaths, trips and faults.")
+    agents: Listing[Life]
+    events: Listing[Happening] = Field(description="Births, deaths, trips and faults.")
     report: Path | None = None

@@ -189,9 +189,10 @@ def test_structure_needs_a_hypothesis_and_room(edge, sitting_of):
 
 def test_a_market_without_volume_says_that_capacity_is_unknown(edge, sitting_of):
     silent = replace(edge[0], bars=replace(edge[0].bars, volume=np.zeros(len(edge[0].bars))))
-    check = capacity(sitting_of(silent, edge[1]).subject)
-    assert check.value is None
-    assert "no volume" in check.reason
+    for market in (silent, replace(edge[0], volume_in_ticks=True)):
+        check = capacity(sitting_of(market, edge[1]).subject)
+        assert check.value is None
+        assert "no volume" in check.reason
 
 
 def test_regime_labels_ignore_their_own_day_and_later_ones(edge, sitting_of):

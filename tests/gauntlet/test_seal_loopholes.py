@@ -151,7 +151,9 @@ def test_an_archived_rule_is_not_certified_on_stale_evidence(hive, edge, certifi
 
 def test_a_report_draws_no_bar_that_the_look_did_not_see(hive, edge, certified, monkeypatch):
     drawn = {}
-    monkeypatch.setattr("forven_actors.report.write_report", lambda path, result, runs: drawn.update(runs))
+    monkeypatch.setattr(
+        "forven_actors.report.page.write_page", lambda *_, result, backtests: drawn.update(backtests)
+    )
     hive.add_market("EDGE", edge[0])
     with_report(
         hive.store, ResearchResult.model_construct(markets=["EDGE"], costs=Costs(), candidates=[certified])

@@ -10,8 +10,8 @@ import pandas as pd
 import plotly.graph_objects as go
 import pytest
 
-from forven_actors.report import figures, write_report
-from forven_actors.report.page import Gauge, gauge
+from forven_actors.report import figures
+from forven_actors.report.page import Gauge, gauge, template, write_page
 from forven_actors.report.series import drawdown, periods, thin
 from forven_actors.results import ArchiveCell, Candidate, FunnelStep, ResearchResult
 from forven_core.config import Costs
@@ -20,7 +20,7 @@ from forven_core.strategies.result import Backtest, Trade
 
 START, HOUR, DAY = 1_577_836_800, 3600, 86_400
 SEAL = START + 260 * DAY
-MARKUP = '</script><img src="x" onerror="alert(1)">'
+MARKUP = """'></script><img src="x" onerror="alert(1)">"""
 
 
 def make_backtest(days=400, market="BTC", bar_seconds=HOUR):
@@ -124,8 +124,8 @@ class Page(HTMLParser):
 @pytest.fixture
 def render(tmp_path):
     def render(result, **backtests):
-        write_report(tmp_path / "report.html", result, backtests)
-        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+        path = write_page(tmp_path, "research", template("report.html"), result=result, backtests=backtests)
+        return Page(path.read_text(encoding="utf-8"))
 
     return render
 
@@ -209,7 +209,7 @@ def test_a_browser_draws_the_charts(render, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
     ]
-    command = ["chromium", *flags, (tmp_path / "report.html").as_uri()]
+    command = ["chromium", *flags, (tmp_path / "reports/research-0001.html").as_uri()]
     page = Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
     assert sum("js-plotly-plot" in (tag.get("class") or "") for _, tag in page.tags) == 4
     assert len(page.figures) == 2  # the closed candidate's are yet to be drawn

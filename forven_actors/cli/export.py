@@ -1,0 +1,33 @@
+"""`forven export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forven_actors.cli.options import ConfigFile, StrategyId, Unseal, settings
+from forven_actors.cli.output import Json, emit
+
+
+def export(
+    strategy_id: StrategyId,
+    folder: Annotated[
+        Path | None, typer.Option("--to", metavar="FOLDER", help="Default: forven-ID, in this folder.")
+    ] = None,
+    market: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one of its markets.")] = None,
+    unseal: Unseal = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that are already there.")] = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a stored strategy's rule, trades and equity as text, CSV and JSON."""
+    from forven_actors import exporting
+    from forven_actors.cli.views import show_export
+    from forven_core.store import Store
+
+    with Store(settings(config).home) as store:
+        folder = (folder or Path(f"forven-{store.strategies.get(strategy_id).id}")).expanduser().absolute()
+        exporting.check_vacant(folder, force)  # before a look is spent
+        found = exporting.export(store, strategy_id, market=market, unseal=unseal)
+    paths = found.save(folder, force=force)
+    emit(found.document() | {"files": paths}, as_json, lambda: show_export(found, paths))

@@ -1,0 +1,131 @@
+"""What each kind of result shows at a prompt and in a notebook."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from textwrap import shorten
+
+from forven_actors import wording
+from forven_actors.backtesting import BacktestRun
+from forven_actors.exporting import Export
+from forven_actors.measurements import Audit, Calibration
+from forven_actors.report import evidence_figures, figures
+from forven_actors.report.drawing import Figure
+from forven_actors.report.listing import listing_table
+from forven_actors.report.page import cell
+from forven_actors.report.tables import edge
+from forven_actors.results import Candidate, ResearchResult, SearchResult
+from forven_actors.swarming import replay_page
+from forven_actors.swarming.replay_result import Replay
+from forven_actors.wording import count, percent, plain, ratio
+
+_CHARTS_SHOWN = 2
+_RUNS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class View:
+    """`macro` is one of results.html, and is called with `arguments`. Charts are by name, the main one first."""
+
+    macro: str
+    arguments: tuple[object, ...]
+    lines: list[str]
+    charts: Callable[[], dict[str, Figure]]
+    generated: bool = False
+
+    def text(self) -> str:
+        return "\n".join(map(plain, [*self.lines, *[wording.GENERATED] * self.generated]))
+
+    def html(self) -> str:
+        return cell(self.macro, *self.arguments)
+
+    def shown(self) -> list[str]:
+        """The charts that appear unasked."""
+        return list(self.charts())[:_CHARTS_SHOWN]
+
+
+def view_of(result: object) -> View:
+    match result:
+        case BacktestRun():
+            lines = [*_run_lines(result), *result.warnings, *filter(None, [wording.seal(result)])]
+            return View("backtest", (result,), lines, lambda: _run_charts(result), result.generated)
+        case Export():
+            return _export(result)
+        case ResearchResult():
+            lines = [f"{wording.headline(result)}.", result.reason]
+            lines += [f"{wording.role(each)}: {each.id}" for each in result.candidates[:1]]
+            lines += [f"Report: {result.report}"] if result.report else []
+            return View("research", (result,), lines, lambda: _search_charts(result), result.generated)
+        case SearchResult():
+            lines = [f"{wording.effort(result)}, with {count(len(result.front), 'rule')} on the front."]
+            lines += [f"Best rule: {each.id}. {wording.open_figures(each)}" for each in result.front[:1]]
+            return View("search", (result,), lines, lambda: _search_charts(result), result.generated)
+        case Candidate():
+            lines = [f"{result.id}: {result.verdict}. {result.reason}", wording.open_figures(result)]
+            return View("judged", (result,), lines, lambda: _judged_charts(result), result.generated)
+        case Audit():
+            lines = [f"{wording.audit_headline(result)}.", wording.audit_outcome(result)]
+            charts = {"merits": evidence_figures.audit_figure(result)}
+            return View("audit", (result,), lines, lambda: charts, result.generated)
+        case Calibration():
+            totals = [(edge(row.sharpe), row.certified) for row in result.rows if row.kind == "all"]
+            lines = [f"{name}: {rate.passed} of {rate.of} certified." for name, rate in totals]
+            charts = {"rates": evidence_figures.calibration_figure(result)} if totals else {}
+            return View("calibration", (result,), lines or ["No market was researched."], lambda: charts)
+        case Replay():
+            return _replay(result)
+    raise TypeError(f"{type(result).__name__} has no view.")
+
+
+def _run_lines(run: BacktestRun) -> list[str]:
+    result = run.result
+    return [
+        f"{wording.span(result)}: {count(len(result.trades), 'trade')}.",
+        f"Return {percent(result.total_return)} (buy and hold {percent(result.buy_and_hold_return)}), "
+        f"Sharpe {ratio(result.sharpe)}, skill Sharpe {ratio(result.skill_sharpe)}, "
+        f"max drawdown {percent(result.max_drawdown, signed=False)}.",
+    ]
+
+
+def _run_charts(run: BacktestRun) -> dict[str, Figure]:
+    return {
+        "equity": figures.equity_figure(run.result, run.sealed_from),
+        "costs": figures.costs_figure(run.result),
+    }
+
+
+def _export(found: Export) -> View:
+    def charts() -> dict[str, Figure]:
+        if len(found.runs) == 1:
+            return _run_charts(found.runs[0])
+        return {
+            run.result.market: figures.titled(_run_charts(run)["equity"], run.result.market)
+            for run in found.runs
+        }
+
+    lines = [wording.export_headline(found)]
+    lines += [line for run in found.runs[:_RUNS_SHOWN] for line in _run_lines(run)]
+    lines += dict.fromkeys(map(wording.seal, found.runs[:_RUNS_SHOWN]))
+    return View("export", (found,), lines, charts, found.strategy.generated)
+
+
+def _search_charts(result: SearchResult) -> dict[str, Figure]:
+    first = result.candidates[0] if isinstance(result, ResearchResult) and result.candidates else None
+    charts = {"front": figures.front_figure(result.front, first)} if result.front else {}
+    return charts | ({"archive": figures.archive_figure(result)} if result.archive else {})
+
+
+def _judged_charts(judged: Candidate) -> dict[str, Figure]:
+    return {"robustness": evidence_figures.robustness_figure(judged.checks)}
+
+
+def _replay(replay: Replay) -> View:
+    markets = shorten(", ".join(replay.markets), 200)
+    lines = [
+        f"Replay of {markets}, {wording.date(replay.start)} to {wording.date(replay.end)}: "
+        f"{count(len(replay.agents), 'agent')} on paper, {replay.deaths:,} retired.",
+        f"Return {percent(replay.total_return)} (buy and hold {percent(replay.buy_and_hold_return)}), "
+        f"Sharpe {ratio(replay.sharpe)}, max drawdown {percent(replay.max_drawdown, signed=False)}.",
+    ]
+    lines += [f"Report: {replay.report}"] if replay.report else []
+    arguments = (replay, listing_table(replay.agents) if replay.agents else None)
+    return View("replay", arguments, lines, lambda: replay_page.charts(replay), replay.generated)

@@ -1,0 +1,118 @@
+"""Results as rows of words and figures, which the terminal, reports and notebooks all lay out."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from forven_actors.wording import count, date, label, number, percent, price, ratio
+
+if TYPE_CHECKING:
+    from forven_actors.measurements import Audit, Calibration, Rate
+    from forven_actors.results import Member
+    from forven_core.strategies.result import Backtest, Trade
+
+MEMBERS_SHOWN = 10
+TRADES_SHOWN = 5
+_PLACES_SHOWN = 5
+_GATE_HEADINGS = ("DSR", "WF", "PBO", "Boot", "Struct")
+
+
+class Table(NamedTuple):
+    """The first `left` columns hold words, and the rest figures. `bold` is the row that matters most."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    bold: int | None = None
+
+
+def performance(result: "Backtest") -> Table:
+    rows = {
+        "Sharpe (annual)": ratio(result.sharpe),
+        "Skill Sharpe (market drift removed)": ratio(result.skill_sharpe),
+        "Max drawdown": percent(result.max_drawdown, signed=False),
+        "Time in market": percent(result.time_in_market, signed=False),
+        "Trades": f"{len(result.trades):,}",
+    }
+    if result.trades:
+        won = sum(trade.net_return > 0 for trade in result.trades) / len(result.trades)
+        rows["Trades that made money"] = percent(won, signed=False)
+    paid = {"Fees": result.fees_paid, "Slippage": result.slippage_paid}
+    if result.funding_paid:
+        paid[f"Funding {'paid' if result.funding_paid > 0 else 'received'}"] = abs(result.funding_paid)
+    rows |= {f"{name} (of starting equity)": percent(amount, signed=False) for name, amount in paid.items()}
+    returns = ("Total return", percent(result.total_return), percent(result.buy_and_hold_return))
+    return Table("", ("", "Strategy", "Buy and hold"), [returns, *((*row, "") for row in rows.items())])
+
+
+def latest_trades(trades: Sequence["Trade"]) -> Table:
+    rows = [
+        (
+            trade.side,
+            date(trade.entry_time, "%Y-%m-%d %H:%M"),
+            trade.exit_reason.replace("_", " "),
+            price(trade.entry_price),
+            price(trade.exit_price),
+            number((trade.exit_time - trade.entry_time) / 3600),
+            percent(trade.net_return),
+        )
+        for trade in trades[-TRADES_SHOWN:]
+    ]
+    title = "Trades" if len(rows) == len(trades) else f"The latest of {count(len(trades), 'trade')}"
+    return Table(title, ("Side", "Entered (UTC)", "Exit reason", "Entry", "Exit", "Hours", "Net"), rows, 3)
+
+
+def best_members(front: Sequence["Member"]) -> Table:
+    """Of a front, which comes best first."""
+    rows = [
+        (
+            member.id,
+            ratio(member.skill_sharpe),
+            ratio(member.sharpe),
+            percent(member.daily_drawdown, signed=False),
+            f"{member.trades:,}",
+            str(member.complexity),
+        )
+        for member in front[:MEMBERS_SHOWN]
+    ]
+    title = f"Pareto front: the best {len(rows)} of {len(front):,} by skill Sharpe"
+    return Table(title, ("Id", "Skill Sharpe", "Sharpe", "Drawdown", "Trades", "Complexity"), rows)
+
+
+def places(audit: "Audit") -> Table:
+    """The best few searches, the real one and the worst."""
+    searches = [(merit, "shuffled") for merit in audit.shuffled_merits] + [(audit.real_merit, "real")]
+    ranked = sorted(searches, key=lambda search: float("inf") if search[0] is None else -search[0])
+    rows = [
+        (bars, str(place), number(merit))
+        for place, (merit, bars) in enumerate(ranked, 1)
+        if place <= _PLACES_SHOWN or place == len(ranked) or bars == "real"
+    ]
+    return Table("", ("Bars", "Place", "Best merit"), rows, bold=[row[0] for row in rows].index("real"))
+
+
+def rates(result: "Calibration") -> list[Table]:
+    """One for each Sharpe, with every rate's interval on a line under it."""
+    tables = []
+    for sharpe in dict.fromkeys(row.sharpe for row in result.rows):
+        rows = [
+            (
+                label(row.kind),
+                f"{row.certified.passed} of {row.certified.of}\n{_interval(row.certified)}",
+                *(f"{rate.rate:.0%}\n{_interval(rate)}" for rate in (row.looked, *row.gates.values())),
+            )
+            for row in result.rows
+            if row.sharpe == sharpe
+        ]
+        headers = ("Market", "Certified", "Looked", *_GATE_HEADINGS)
+        tables.append(Table(edge(sharpe), headers, rows, bold=len(rows) - 1))
+    return tables
+
+
+def edge(sharpe: float) -> str:
+    return f"Planted edge of Sharpe {sharpe:g}" if sharpe else "No edge"
+
+
+def _interval(rate: "Rate") -> str:
+    high = percent(rate.high, signed=False) if rate.high < 0.1 else f"{rate.high:.0%}"
+    return f"{100 * rate.low:.0f}-{high}"
