@@ -1,6 +1,8 @@
 """Reads and halts against a real `forven serve`, while a dream runs and chats stream from a scripted model.
 
 python benchmarks/api_load.py [--strategies 10000] [--streams 20] [--seconds 20]
+
+The workspace is that of aged_workspace.py. The heaviest routes are timed first, on the idle server.
 """
 
 import argparse
@@ -20,29 +22,14 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-
-from forven_core.config import Costs
-from forven_core.markets.generated import noise_market
-from forven_core.store import NewStrategy, Store
-from forven_core.strategies.language import parse
+from aged_workspace import Aged, age
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "chat"))
 import scripted_model
 
 READ_TARGET_MS, HALT_TARGET_MS = 50, 1000
 REPLY_WORDS = 300
-
-
-def fill(home: Path, count: int) -> list[str]:
-    rules = [parse(f"long_entry = close > {1 + each / 1e5} * sma(close, 20)") for each in range(count)]
-    figures = {"sharpe": 1.0, "skill_sharpe": 0.5, "total_return": 0.2, "daily_drawdown": 0.1, "trades": 200}
-    new = [
-        NewStrategy(each.source, each.version, ["BTC"], Costs(), "user", None, None, figures)
-        for each in rules
-    ]
-    with Store(home) as store:
-        store.markets.add(noise_market("BTC", 1, years=8))
-        return [record.id for record in store.strategies.add_many(new)]
+BUSY = "long_entry = True\nmax_bars = 1"
 
 
 def run_model(words_per_second: float, environment) -> None:
@@ -122,10 +109,35 @@ def wait(what: str, ready) -> None:
         time.sleep(0.2)
 
 
-def timed(client: httpx.Client, method: str, path: str) -> float:
+def timed(client: httpx.Client, method: str, path: str, body: dict | None = None) -> float:
     began = time.perf_counter()
-    client.request(method, path).raise_for_status()
+    client.request(method, path, json=body).raise_for_status()
     return 1000 * (time.perf_counter() - began)
+
+
+def show(title: str, times: dict) -> None:
+    print(f"\n{title:<40}{'median':>8}{'95th':>8} ms")
+    for name, each in times.items():
+        print(f"  {name:<38}{np.median(each):8.1f}{np.percentile(each, 95):8.1f}", flush=True)
+
+
+def measure_heaviest(client: httpx.Client, aged: Aged) -> None:
+    first, last = aged.strategies[0], aged.strategies[-1]
+    requests = {
+        "the overview page": ("GET", "/"),
+        "the pipeline page": ("GET", "/pipeline"),
+        "the crucibles page": ("GET", "/crucibles"),
+        "the page of a long chat": ("GET", f"/strategies/{last}/deepdive"),
+        "1,000 messages": ("GET", f"/api/deepdive/threads/{aged.thread}/messages"),
+        "1,000 strategies": ("GET", "/api/strategies?limit=1000"),
+        "the oldest events": ("GET", f"/api/events?offset={30 * len(aged.strategies)}"),
+        "a busy agent's trades": ("GET", f"/api/agents/{aged.agent}/trades"),
+        "a strategy's charts": ("GET", f"/strategies/{first}/charts"),
+        "an export, as JSON": ("GET", f"/api/strategies/{first}/export/export.json"),
+        "a backtest that trades every bar": ("POST", "/api/backtests", {"strategy": BUSY, "market": "BTC"}),
+    }
+    times = {name: [timed(client, *request) for _ in range(11)][1:] for name, request in requests.items()}
+    show("Idle, after one request to warm up", times)
 
 
 def measure(title: str, client: httpx.Client, ids: list[str], dream: str, seconds: float) -> None:
@@ -151,11 +163,7 @@ def measure(title: str, client: httpx.Client, ids: list[str], dream: str, second
         halts.append(timed(client, "POST", "/api/halt"))
         client.post("/api/resume", json={"confirm": True}).raise_for_status()
     everything = np.concatenate(list(times.values()))
-    print(f"\n{title:<40}{'median':>8}{'95th':>8} ms")
-    for name, each in (
-        times | {f"all {len(everything)} reads (target {READ_TARGET_MS})": everything}
-    ).items():
-        print(f"  {name:<38}{np.median(each):8.1f}{np.percentile(each, 95):8.1f}")
+    show(title, times | {f"all {len(everything)} reads (target {READ_TARGET_MS})": everything})
     print(f"  the slowest of 10 halts: {max(halts):.0f} ms (target {HALT_TARGET_MS})", flush=True)
 
 
@@ -169,14 +177,15 @@ def main() -> None:
     model = multiprocessing.Queue()
     streaming, tokens, failures = (multiprocessing.Value("i") for _ in range(3))
     with tempfile.TemporaryDirectory() as home, beside(run_model, asked.words_per_second, model):
-        ids = fill(Path(home), asked.strategies)
+        aged = age(Path(home), asked.strategies)
+        ids = aged.strategies
         with (
             serving(Path(home), model.get()) as url,
             httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
         ):
-            dream = (
-                "/api/jobs/" + client.post("/api/jobs/dream", json={"generations": 1_000_000}).json()["id"]
-            )
+            measure_heaviest(client, aged)
+            job = client.post("/api/jobs/dream", json={"generations": 1_000_000, "markets": ["BTC"]}).json()
+            dream = f"/api/jobs/{job['id']}"
             wait("the dream", lambda: client.get(dream).json()["done"])
             measure(f"A dream, {len(ids):,} strategies", client, ids, dream, asked.seconds)
             with beside(run_chats, url, ids[: asked.streams], streaming, tokens, failures):

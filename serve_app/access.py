@@ -12,14 +12,14 @@ from enum import IntEnum
 
 from starlette.requests import HTTPConnection
 
-from forven_core.clock import Clock
+from forven_core.clock import DAY_SECONDS, Clock
 from forven_core.errors import ForvenError
 
 API_KEY, OPERATOR_KEY = "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"
 API_HEADER, OPERATOR_HEADER = "x-api-key", "x-operator-key"
 COOKIE = "forven_session"
 SIGN_IN_PAGE = "/sign-in"
-SESSION_SECONDS = 86_400
+SESSION_SECONDS = DAY_SECONDS
 READING = ("GET", "HEAD")
 
 _MAX_SESSIONS = 1000

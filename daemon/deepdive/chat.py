@@ -72,8 +72,8 @@ class Deepdive:
             with self._store.database.transaction():
                 thread = self._ready(thread_id)
                 message_id = self.threads.add_message(thread_id, "user", text)
-                transcript = self.threads.messages(thread_id)
-                messages = prompt(self._store, thread, transcript, self._config.deepdive.history_characters)
+                backwards = self.threads.backwards(thread_id)
+                messages = prompt(self._store, thread, backwards, self._config.deepdive.history_characters)
             steps = tool_loop(
                 model, messages, tools, thread.account, check_budget=lambda: self._ready(thread_id)
             )

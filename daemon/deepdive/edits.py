@@ -34,18 +34,21 @@ class Edits:
     def current(self, thread_id: str) -> StrategyRecord:
         return self._store.strategies.get(self._threads.get(thread_id).current_id)
 
-    def list(self, thread_id: str) -> builtins.list[Edit]:
-        """Oldest first, undos included."""
+    def list(self, thread_id: str, limit: int = -1, offset: int = 0) -> builtins.list[Edit]:
+        """Oldest first, undos included. By default, all."""
         rows = self._database.rows(
             "SELECT id, kind, from_id, to_id, diff, CAST(created_at AS INTEGER) AS created_at "
-            "FROM chat_edits WHERE thread_id = ? ORDER BY id",
-            self._threads.get(thread_id).id,
+            "FROM chat_edits WHERE thread_id = ? ORDER BY id LIMIT ? OFFSET ?",
+            *(self._threads.get(thread_id).id, limit, offset),
         )
         return [Edit(**dict(row)) for row in rows]
 
+    def count(self, thread_id: str) -> int:
+        return self._database.value("SELECT count(*) FROM chat_edits WHERE thread_id = ?", thread_id) or 0
+
     def diff(self, thread_id: str) -> str:
         """From the strategy that the thread was opened on to its current version."""
-        return _diff(self._original(thread_id), self.current(thread_id))
+        return rule_diff(self._original(thread_id), self.current(thread_id))
 
     def apply(self, thread_id: str, kind: Kind, strategy: "Strategy", seen_until: int) -> Edit | None:
         """None if it is the current version already."""
@@ -115,15 +118,15 @@ class Edits:
             kind=kind,
             from_id=old.id,
             to_id=new.id,
-            diff=_diff(old, new),
+            diff=rule_diff(old, new),
             created_at=self._store.clock.now(),
         )
         message = f"A deep-dive went from {old.id} to {new.id} ({kind})."
         self._store.events.add("deepdive_edit", message, subject=new.id, data={"thread_id": thread_id})
-        return self.list(thread_id)[-1]
+        return self.list(thread_id, 1, self.count(thread_id) - 1)[0]
 
 
-def _diff(old: StrategyRecord, new: StrategyRecord) -> str:
-    return "\n".join(
-        unified_diff(old.source.splitlines(), new.source.splitlines(), old.id, new.id, lineterm="")
-    )
+def rule_diff(old: StrategyRecord, new: StrategyRecord, *, whole: bool = False) -> str:
+    """With `whole`, the lines far from any change are shown too."""
+    before, after = old.source.splitlines(), new.source.splitlines()
+    return "\n".join(unified_diff(before, after, old.id, new.id, n=len(before) if whole else 3, lineterm=""))

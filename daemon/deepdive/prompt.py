@@ -25,28 +25,29 @@ _INTERRUPTED = "Error: the turn was interrupted, and this call may not have run.
 
 
 def prompt(
-    store: Store, thread: Thread, transcript: Sequence[Message], history_characters: int
+    store: Store, thread: Thread, backwards: Iterator[Message], history_characters: int
 ) -> list[BaseMessage]:
+    """`backwards` is the transcript, newest first."""
     facts = {"strategy": description(store, store.strategies.get(thread.current_id))}
     if thread.current_id != thread.strategy_id:
         evidence = open_evidence(store, store.strategies.get(thread.strategy_id))
         facts["before_this_chat"] = {"id": thread.strategy_id, "evidence": evidence}
     system = SystemMessage(f"{_BRIEF}\n\nAt the start of this turn:\n{json.dumps(facts)}")
     # Some chat templates refuse two messages in a row from one side, as a failed turn leaves.
-    return [system, *merge_message_runs(list(_replayed(_recent(transcript, history_characters))))]
+    return [system, *merge_message_runs(list(_replayed(_recent(backwards, history_characters))))]
 
 
-def _recent(transcript: Sequence[Message], characters: int) -> Sequence[Message]:
+def _recent(backwards: Iterator[Message], characters: int) -> Sequence[Message]:
     """The last message, and as many whole turns before it as fit."""
-    start = len(transcript) - 1
-    for index in reversed(range(start)):
-        message = transcript[index]
+    read, whole = [next(backwards)], 1
+    for message in backwards:
         characters -= len(message.content) + sum(len(str(call.arguments)) for call in message.tool_calls)
         if characters < 0:
             break
+        read.append(message)
         if message.role == "user":
-            start = index
-    return transcript[start:]
+            whole = len(read)
+    return read[:whole][::-1]
 
 
 def _replayed(transcript: Sequence[Message]) -> Iterator[BaseMessage]:

@@ -4,7 +4,7 @@ import builtins
 import json
 import sqlite3
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -16,8 +16,10 @@ from forven_core.errors import NotFoundError
 from forven_core.model import Model
 from forven_core.store import Store
 from forven_core.store.market_info import Time
+from forven_core.store.rows import MAX_PAGE, check_page
 
 Role = Literal["user", "assistant", "tool", "note", "error"]
+_BATCH = 100
 
 
 class Thread(Model):
@@ -77,12 +79,17 @@ class Threads:
         row = self._database.row(sql, self._store.strategies.get(strategy_id).id)
         return None if row is None else self._thread(row)
 
-    def list(self, strategy_id: str) -> builtins.list[Thread]:
+    def list(self, strategy_id: str, limit: int = 100, offset: int = 0) -> builtins.list[Thread]:
         """Archived ones too, newest first."""
-        sql = "SELECT * FROM chat_threads WHERE strategy_id = ? ORDER BY rowid DESC"
-        return [
-            self._thread(row) for row in self._database.rows(sql, self._store.strategies.get(strategy_id).id)
-        ]
+        check_page("threads", limit, offset)
+        sql = "SELECT * FROM chat_threads WHERE strategy_id = ? ORDER BY rowid DESC LIMIT ? OFFSET ?"
+        rows = self._database.rows(sql, self._store.strategies.get(strategy_id).id, limit, offset)
+        return [self._thread(row) for row in rows]
+
+    def count(self, strategy_id: str) -> int:
+        return (
+            self._database.value("SELECT count(*) FROM chat_threads WHERE strategy_id = ?", strategy_id) or 0
+        )
 
     def get(self, thread_id: str) -> Thread:
         sql = "SELECT * FROM chat_threads WHERE id = ?"
@@ -141,12 +148,28 @@ class Threads:
             )
             return int(self._database.value("SELECT last_insert_rowid()"))
 
-    def messages(self, thread_id: str) -> builtins.list[Message]:
+    def messages(self, thread_id: str, limit: int = MAX_PAGE, offset: int = 0) -> builtins.list[Message]:
         """Oldest first."""
+        return self._messages(thread_id, "ASC", limit, offset)
+
+    def latest(self, thread_id: str, limit: int, offset: int = 0) -> builtins.list[Message]:
+        """The last `limit` but for `offset`, oldest first."""
+        return self._messages(thread_id, "DESC", limit, offset)[::-1]
+
+    def backwards(self, thread_id: str) -> Iterator[Message]:
+        """Newest first, read only as far as they are asked for. Call it inside a transaction."""
+        for offset in range(0, self.length(thread_id), _BATCH):
+            yield from self._messages(thread_id, "DESC", _BATCH, offset)
+
+    def length(self, thread_id: str) -> int:
+        return self._database.value("SELECT count(*) FROM chat_messages WHERE thread_id = ?", thread_id) or 0
+
+    def _messages(self, thread_id: str, order: str, limit: int, offset: int) -> builtins.list[Message]:
+        check_page("messages", limit, offset)
         rows = self._database.rows(
             "SELECT id, role, content, tool_calls, call_id, ok, cost_usd, CAST(created_at AS INTEGER) AS created_at "
-            "FROM chat_messages WHERE thread_id = ? ORDER BY id",
-            self.get(thread_id).id,
+            f"FROM chat_messages WHERE thread_id = ? ORDER BY id {order} LIMIT ? OFFSET ?",
+            *(self.get(thread_id).id, limit, offset),
         )
         return [Message(**dict(row) | {"tool_calls": json.loads(row["tool_calls"])}) for row in rows]
 

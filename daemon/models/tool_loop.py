@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from daemon.models.language_model import LanguageModel
 from daemon.models.replies import Call, Reply, encodable
 from daemon.models.spend import Account
-from forven_core.errors import ForvenError
+from forven_core.errors import ForvenError, WorkspaceError
 
 MAX_TOOL_ROUNDS = 8
 MAX_CALLS_A_ROUND = 8
@@ -96,6 +96,8 @@ def _run(call: Call, tools: Sequence[BaseTool]) -> Result:
         with tracing_context(enabled=False):
             message = tool.invoke(call.as_tool_call())
         output, ok = message.text, message.status == "success"
+    except WorkspaceError:
+        raise  # The model can do nothing about it, and its text names the server's folders.
     except (ForvenError, ToolException) as error:
         output, ok = f"Error: {error}", False
     except ValidationError as error:

@@ -6,6 +6,7 @@ import json
 import re
 import sqlite3
 import unicodedata
+from collections import Counter
 from enum import StrEnum
 
 from pydantic import Field
@@ -159,6 +160,18 @@ class Crucibles:
     def count(self, status: str | None = None) -> int:
         condition, parameters = _in_status(status)
         return self._database.value(f"SELECT count(*) FROM crucibles WHERE {condition}", *parameters) or 0
+
+    def __contains__(self, id: str) -> bool:
+        return self._database.row("SELECT 1 FROM crucibles WHERE id = ?", storable(id)) is not None
+
+    def attempts(self) -> int:
+        return self._database.value("SELECT sum(attempts) FROM crucibles") or 0
+
+    def count_by_market(self) -> Counter[str]:
+        sql = (
+            "SELECT market.value, count(*) FROM crucibles, json_each(idea, '$.markets') AS market GROUP BY 1"
+        )
+        return Counter({row[0]: row[1] for row in self._database.rows(sql)})
 
     def sources_on(self, market: str) -> builtins.list[str]:
         """Where each crucible on this market came from."""

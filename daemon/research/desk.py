@@ -44,7 +44,7 @@ class Desk:
         notebook = self.notebook
         return CrucibleDetail(
             crucible=notebook.crucibles.get(id),
-            candidates=notebook.entrants.of(id),
+            candidates=notebook.entrants.of(id)[-100:],
             tasks=notebook.tasks.list(id),
             decisions=notebook.decisions.list(id),
         )

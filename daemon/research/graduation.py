@@ -11,6 +11,8 @@ from forven_core.store import Stage, StrategyRecord
 from forven_core.store.rows import MAX_PAGE
 from forven_core.store.stages import TRADING_STAGES
 
+_LAST_STAGES = (Stage.LIVE_GRADUATED, Stage.ARCHIVED)
+
 
 def queue_reviews(notebook: Notebook) -> None:
     """Of each trading strategy that is past the floor or the ceiling, daily, and at each new depth of drawdown."""
@@ -26,21 +28,20 @@ def queue_reviews(notebook: Notebook) -> None:
 def promote(notebook: Notebook) -> int:
     """How many moves were made or queued. Only a strategy that has had a look can have a certificate."""
     store, auto_paper, count = notebook.store, notebook.settings.auto_approve_promotions, 0
-    sql = "SELECT id FROM strategies WHERE id IN (SELECT strategy_id FROM looks) AND stage NOT IN (?, ?)"
-    for row in store.database.rows(sql, Stage.LIVE_GRADUATED, Stage.ARCHIVED):
+    for id in store.looks.strategy_ids():
+        if id not in store.strategies or store.strategies.get(id).stage in _LAST_STAGES:
+            continue
         with notebook.transaction():
-            while (
-                outcome := promotion.advance(store, row["id"], notebook.config, auto_paper=auto_paper)
-            ).moved:
-                notebook.decisions.settle(Action.PROMOTE, row["id"], f"it went on to {outcome.stage}")
-                notebook.decisions.record(Action.PROMOTE, row["id"], f"It qualified for {outcome.stage}.")
+            while (outcome := promotion.advance(store, id, notebook.config, auto_paper=auto_paper)).moved:
+                notebook.decisions.settle(Action.PROMOTE, id, f"it went on to {outcome.stage}")
+                notebook.decisions.record(Action.PROMOTE, id, f"It qualified for {outcome.stage}.")
                 count += 1
             if outcome.action == "queued" and outcome.approval:
                 reason = (
                     f"It qualifies for {outcome.approval.kind}, and waits on approval {outcome.approval.id}."
                 )
-                notebook.decisions.settle(Action.QUEUE, row["id"], "approved")
-                notebook.decisions.record(Action.QUEUE, row["id"], reason)
+                notebook.decisions.settle(Action.QUEUE, id, "approved")
+                notebook.decisions.record(Action.QUEUE, id, reason)
                 count += 1
     return count
 

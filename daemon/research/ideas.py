@@ -76,6 +76,7 @@ def detailed(notebook: Notebook, idea: Idea) -> Idea:
 def _market_for(notebook: Notebook, claim: str, hedge: str | None) -> str:
     """The one that the claim names; among equals, one that can be judged, and then the least researched."""
     said = f" {' '.join(_ASSETS.get(word, word) for word in words(claim))} "
+    tried = notebook.crucibles.count_by_market()
 
     def rank(name: str) -> tuple[bool, bool, bool, bool, int]:
         spelled = words(name) or [name]
@@ -86,7 +87,7 @@ def _market_for(notebook: Notebook, claim: str, hedge: str | None) -> str:
             f" {' '.join(spelled)} " not in said,
             f" {asset} " not in said,
             short,
-            len(notebook.crucibles.sources_on(name)),
+            tried[name],
         )
 
     return min(notebook.store.markets.names(), key=rank)

@@ -177,6 +177,5 @@ class ResearchLoop:
         return done
 
     def _totals(self) -> tuple[int, int, int]:
-        store = self._notebook.store
-        searches = store.database.value("SELECT sum(attempts) FROM crucibles") or 0
-        return self._notebook.crucibles.count(), searches, store.looks.total()
+        crucibles = self._notebook.crucibles
+        return crucibles.count(), crucibles.attempts(), self._notebook.store.looks.total()

@@ -18,6 +18,7 @@ from gauntlet.screen import beyond_luck
 from gauntlet.subject import Subject
 
 _TUNING_BITS = 5.6  # the pick of 48 settings
+_WRITTEN = ("model", "archetype", "harvest")  # origins
 
 
 def no_more_than_luck(notebook: Notebook, entrant: Entrant) -> str | None:
@@ -30,7 +31,7 @@ def no_more_than_luck(notebook: Notebook, entrant: Entrant) -> str | None:
     strategy = store.strategies.get(entrant.strategy_id)
     if _passed_when_bred(store, strategy) or _is_the_operators(notebook, entrant, strategy):
         return None
-    rule, tried = parse(strategy.source), _rules_written(store, strategy.markets[0])
+    rule, tried = parse(strategy.source), max(1, store.strategies.count_on(strategy.markets[0], _WRITTEN))
     history = History(open_markets(store, strategy.markets, rule), strategy.costs)
     yardstick = replace(Yardstick.of(history.markets, config.evolution), min_trades=1)
     bits = np.array([math.log2(tried) + _TUNING_BITS])
@@ -55,11 +56,3 @@ def _is_the_operators(notebook: Notebook, entrant: Entrant, strategy: StrategyRe
     if strategy.origin == "tuning" and strategy.parent_id:
         strategy = notebook.store.strategies.get(strategy.parent_id)
     return crucible.origin is Origin.OPERATOR and crucible.rule is not None and strategy.origin != "model"
-
-
-def _rules_written(store: Store, market: str) -> int:
-    sql = (
-        "SELECT count(*) FROM strategies, json_each(markets) AS market "
-        "WHERE market.value = ? AND origin IN ('model', 'archetype', 'harvest')"
-    )
-    return max(1, store.database.value(sql, market) or 0)

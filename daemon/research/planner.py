@@ -18,22 +18,18 @@ class Planner:
     def __init__(self, notebook: Notebook, lab: Lab, preflight: Preflight) -> None:
         self._notebook, self._lab, self._preflight = notebook, lab, preflight
 
-    def plan_refinements(self) -> int:
-        notebook, queued = self._notebook, 0
+    def plan_refinements(self) -> None:
         for crucible in self._ready():
             if not crucible.refined and self._can_prepare():
-                queued += notebook.tasks.queue(Kind.REFINE, crucible.id)[1]
-        return queued
+                self._notebook.tasks.queue(Kind.REFINE, crucible.id)
 
-    def plan_proposals(self) -> int:
+    def plan_proposals(self) -> None:
         """Tops up the pool, in auto only: at most one for each market, the least researched first."""
-        notebook, store, queued = self._notebook, self._notebook.store, 0
+        notebook, store = self._notebook, self._notebook.store
         if notebook.mode() is not AutonomyMode.Auto:
-            return 0
-        markets = sorted(
-            store.markets.names(),
-            key=lambda name: (bool(certified(store, name)), len(notebook.crucibles.sources_on(name))),
-        )
+            return
+        tried = notebook.crucibles.count_by_market()
+        markets = sorted(store.markets.names(), key=lambda name: (bool(certified(store, name)), tried[name]))
         for market in markets:
             pool = notebook.crucibles.count(Status.ACTIVE) + len(notebook.tasks.open(Kind.PROPOSE))
             if pool >= notebook.settings.pace.pool or not self._can_prepare():
@@ -41,13 +37,12 @@ class Planner:
             if self._preflight.lack([market]):
                 continue
             if next_proposal(notebook, self._lab, market):
-                queued += notebook.tasks.queue(Kind.PROPOSE, market)[1]
+                notebook.tasks.queue(Kind.PROPOSE, market)
             else:
                 advice = (
                     "Add one with `forven crucibles add`, or import newer bars and run `forven data reseal`."
                 )
                 announce(notebook, market, f"{market} has had every thesis that the loop knows. {advice}")
-        return queued
 
     def plan_searches(self) -> int:
         notebook, queued = self._notebook, 0

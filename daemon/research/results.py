@@ -22,6 +22,8 @@ class CruciblePage(Model):
 
 
 class CrucibleDetail(Model):
+    """With the latest 100 of each."""
+
     crucible: Crucible
     candidates: list[Entrant]
     tasks: list[Task]

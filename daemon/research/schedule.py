@@ -10,6 +10,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import JobRun
+from forven_core.errors import WorkspaceError
 
 THAW_SECONDS = 5
 
@@ -60,7 +61,10 @@ class Schedule:
             self._loop.stopping.clear()
 
     def _run(self, job: str) -> None:
-        run = self._loop.run_job(job)
+        try:
+            run = self._loop.run_job(job)
+        except WorkspaceError as error:  # It could not even be logged, and is tried again at its next turn.
+            run = JobRun(job=job, status="failed", summary=str(error))
         with self._lock:
             if self._scheduler and run.status == "frozen":
                 # It has not had its turn, and should not wait hours for the next once the mode changes.

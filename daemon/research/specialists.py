@@ -12,7 +12,7 @@ from daemon.research.ports import Lab
 from daemon.research.rationing import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
 from daemon.research.skills import OPEN_SEARCH
 from daemon.research.tasks import Task
-from forven_core.errors import ForvenError, StrategyError
+from forven_core.errors import ForvenError, StrategyError, WorkspaceError
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
@@ -64,6 +64,8 @@ class StrategyDeveloper:
             origin = "archetype" if crucible.origin is Origin.AGENT else crucible.origin
             try:
                 self._enter(task, crucible, crucible.rule, origin, seen)
+            except WorkspaceError:
+                raise  # or the rule, which is entered only at the first attempt, would be lost
             except ForvenError as error:
                 self._notebook.store.events.add(
                     "crucible", f"Its rule was not entered. {error}", subject=crucible.id
@@ -87,7 +89,7 @@ class StrategyDeveloper:
     ) -> None:
         notebook, store, costs = self._notebook, self._notebook.store, self._notebook.config.costs
         rule = parse(source)
-        trades = History(open_markets(store, crucible.markets, rule), costs).run(rule).trades
+        trades = History(open_markets(store, crucible.markets, rule), costs).trades([rule])[0]
         if trades < MIN_TRADES:
             raise StrategyError(
                 f"It makes {trades} trades on the open bars, and needs {MIN_TRADES}. Loosen its entry."
@@ -96,7 +98,7 @@ class StrategyDeveloper:
             rule = parse(f"{crucible.claim!r}\n{rule.source}")
         with notebook.transaction():
             # Quoting a text that the workspace already held shows it no bars, and must not cost it its sealed ones.
-            if store.database.row("SELECT 1 FROM versions WHERE version = ?", rule.version):
+            if store.strategies.has_version(rule.version):
                 seen_until = None
             stored = store.strategies.add(
                 rule.source, rule.version, crucible.markets, costs, origin=origin, seen_until=seen_until

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, settings
+from forven_actors.cli.options import ConfigFile, StrategyId
 from forven_actors.cli.output import Json
+from forven_actors.cli.workspace import workspace
 from forven_core.errors import ForvenError
 
 
@@ -14,7 +15,7 @@ def register(app: typer.Typer) -> None:
 
 
 def chat(
-    strategy_id: Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")],
+    strategy_id: StrategyId,
     message: Annotated[
         str | None, typer.Option("--message", "-m", metavar="TEXT", help="Send one message, and exit.")
     ] = None,
@@ -30,12 +31,10 @@ def chat(
     """Examine and edit one strategy with a language model."""
     from daemon.deepdive.chat import Deepdive
     from forven_actors.cli.chat_terminal import Terminal
-    from forven_core.store import Store
 
     if (message is not None) + diff + undo + archive > 1:
         raise ForvenError("--message, --diff, --undo and --archive are separate steps. Give one of them.")
-    chosen = settings(config)
-    with Store(chosen.home) as store:
+    with workspace(config) as (store, chosen):
         deepdive = Deepdive(store, chosen)
         terminal = Terminal(deepdive, store.strategies.get(strategy_id).id, as_json)
         if cap is not None:

@@ -11,6 +11,7 @@ from forven_actors.cli import chat_views
 from forven_actors.cli.chat_views import say
 from forven_actors.cli.output import emit, errors
 from forven_core.errors import ForvenError, did_you_mean
+from forven_core.store.rows import MAX_PAGE
 
 _COMMANDS = ("/diff", "/undo", "/cost", "/cap", "/archive", "/help", "/quit")
 _HELP = "Type a message, or /diff, /undo, /cost, /cap USD, /archive or /quit."
@@ -28,7 +29,7 @@ class Terminal:
 
         thread = self._open()
         say(f"Deep-dive on {self._strategy_id}, with {self._deepdive.model.endpoint.label}. {_HELP}", "bold")
-        chat_views.show_transcript(self._deepdive.threads.messages(thread.id))
+        chat_views.show_transcript(self._deepdive.threads.latest(thread.id, 100))
         self.status()
         while True:
             try:
@@ -61,7 +62,7 @@ class Terminal:
 
     def status(self) -> None:
         thread = self._deepdive.threads.active(self._strategy_id)
-        messages = self._deepdive.threads.messages(thread.id) if thread else []
+        messages = self._deepdive.threads.latest(thread.id, MAX_PAGE) if thread and self._as_json else []
         self._report({"messages": messages}, self._show_status)
 
     def diff(self) -> None:

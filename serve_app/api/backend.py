@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
 
 from daemon.deepdive.chat import Deepdive
+from daemon.research.memory import release_freed_memory
 from forven_core.config import HiveConfig
 from forven_core.store import Store
 from serve_app.api.redaction import Redactor
@@ -46,7 +46,14 @@ class Backend:
         self.lanes = {lane: CapacityLimiter(threads) for lane, threads in _THREADS.items()}
 
     async def run(self, lane: Lane, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-        return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self.lanes[lane])
+        def tidily() -> T:
+            try:
+                return work(*args, **kwargs)
+            finally:
+                if lane is Lane.HEAVY:
+                    release_freed_memory()
+
+        return await to_thread.run_sync(tidily, limiter=self.lanes[lane])
 
     async def act(self, lane: Lane, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """As `run`, with a store of its own as the first argument."""

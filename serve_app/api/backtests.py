@@ -1,5 +1,7 @@
 """One strategy over one stored market."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter, Request
 from pydantic import Field
 
@@ -8,7 +10,7 @@ from forven_core.model import Model
 from forven_core.store import Store
 from serve_app.access import Level, require
 from serve_app.api.backend import Hive, Lane
-from serve_app.api.inputs import CostsBody, StrategyText, no_file
+from serve_app.api.inputs import MAX_PAGE, CostsBody, StrategyText, no_file
 
 router = APIRouter(prefix="/backtests", tags=["Backtests"])
 
@@ -17,6 +19,8 @@ class BacktestBody(CostsBody):
     strategy: StrategyText
     market: str | None = Field(None, description="By default, a stored strategy's own.")
     unseal: bool = Field(False, description="Go past the seal. It costs a look, and takes the operator key.")
+    limit: int = Field(MAX_PAGE, ge=0, le=MAX_PAGE, description="Of trades. The figures cover all of them.")
+    offset: int = Field(0, ge=0)
 
 
 class BacktestTrade(Model):
@@ -54,7 +58,9 @@ class BacktestResult(Model):
     bars_missing_funding: int
     warnings: list[str]
     source: str
-    trades: list[BacktestTrade]
+    trades: list[BacktestTrade] = Field(description="One page of them, oldest first.")
+    total_trades: int
+    offset: int
 
 
 @router.post("")
@@ -70,6 +76,8 @@ async def run_backtest(body: BacktestBody, request: Request, hive: Hive) -> Back
 
         strategy = no_file(store, body.strategy)
         done = backtest(strategy, market=body.market, costs=costs, unseal=body.unseal, store=store)
-        return BacktestResult.model_validate(done.document())
+        trades = done.result.trades
+        shown = replace(done, result=replace(done.result, trades=trades[body.offset :][: body.limit]))
+        return BacktestResult(**shown.document(), total_trades=len(trades), offset=body.offset)
 
     return await hive.act(Lane.HEAVY, run)

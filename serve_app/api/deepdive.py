@@ -15,7 +15,7 @@ from daemon.deepdive.threads import Message, Thread
 from forven_core.model import Model
 from serve_app.api.backend import Backend, Hive, Lane
 from serve_app.api.errors import Failure
-from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, page
+from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset
 from serve_app.api.streams import frame, stream
 
 router = APIRouter(prefix="/deepdive", tags=["Deep-dive"])
@@ -64,7 +64,9 @@ async def open_thread(body: NewThread, hive: Hive) -> Thread:
 @router.get("/threads")
 def list_threads(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ThreadPage:
     """A strategy's threads, newest first."""
-    return ThreadPage(**page("threads", _reader(hive).threads.list(strategy_id), limit, offset))
+    threads = _reader(hive).threads
+    found = threads.list(strategy_id, limit, offset)
+    return ThreadPage(threads=found, total=threads.count(strategy_id), offset=offset)
 
 
 @router.post(
@@ -81,9 +83,10 @@ async def send_message(thread_id: str, body: NewMessage, hive: Hive) -> EventSou
 @router.get("/threads/{thread_id}/messages")
 def list_messages(thread_id: str, hive: Hive, limit: Limit = MAX_PAGE, offset: Offset = 0) -> Transcript:
     threads = _reader(hive).threads
-    found = page("messages", threads.messages(thread_id), limit, offset)
-    found["messages"] = [hive.redact(each) if each.role == "error" else each for each in found["messages"]]
-    return Transcript(thread=threads.get(thread_id), **found)
+    found = hive.redact.transcript(threads.messages(thread_id, limit, offset))
+    return Transcript(
+        thread=threads.get(thread_id), messages=found, total=threads.length(thread_id), offset=offset
+    )
 
 
 @router.post("/threads/{thread_id}/archive")
@@ -95,7 +98,8 @@ async def archive_thread(thread_id: str, hive: Hive) -> Thread:
 @router.get("/threads/{thread_id}/edits")
 def list_edits(thread_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> Changes:
     edits = _reader(hive).edits
-    return Changes(diff=edits.diff(thread_id), **page("edits", edits.list(thread_id), limit, offset))
+    found = edits.list(thread_id, limit, offset)
+    return Changes(diff=edits.diff(thread_id), edits=found, total=edits.count(thread_id), offset=offset)
 
 
 @router.post("/threads/{thread_id}/undo")

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from daemon.deepdive.errors import ArchivedError, BusyError
 from daemon.models.errors import NoModelError, OverBudgetError
 from forven_actors.hosting.remote import HiveUnavailableError
-from forven_core.errors import ForvenError, NotFoundError
+from forven_core.errors import ForvenError, NotFoundError, WorkspaceError
 from forven_core.model import Model
 from forven_core.promotion import RefusedError
 from serve_app.access import ForbiddenError, UnauthorizedError
@@ -29,6 +29,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     RefusedError: (409, "refused"),
     NoModelError: (503, "no_model"),
     HiveUnavailableError: (503, "unavailable"),
+    WorkspaceError: (503, "workspace"),
     ForvenError: (400, "bad_request"),
 }
 _CODES = {404: "not_found", 405: "wrong_method", 413: "too_large"}
@@ -48,7 +49,7 @@ def install(app: FastAPI, redact: Redactor) -> None:
 
 
 def answer(error: Exception, redact: Redactor) -> JSONResponse:
-    status, code, cause = _explained(error)
+    status, code, cause = explained(error)
     line = "".join(each if each.isprintable() else " " for each in redact(cause)[:_MAX_CHARACTERS])
     headers = error.headers if isinstance(error, HTTPException) else None
     if status == HTTPStatus.UNAUTHORIZED:
@@ -56,7 +57,8 @@ def answer(error: Exception, redact: Redactor) -> JSONResponse:
     return JSONResponse(Failure(code=code, detail=line).model_dump(), status, headers)
 
 
-def _explained(error: Exception) -> tuple[int, str, str]:
+def explained(error: Exception) -> tuple[int, str, str]:
+    """The status, the code and the cause."""
     for kind, (status, code) in _ANSWERS.items():
         if isinstance(error, kind):
             return status, code, str(error)

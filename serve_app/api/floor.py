@@ -38,7 +38,7 @@ def get_risk(hive: Hive) -> FloorStatus:
 async def halt(hive: Hive, body: Stop | None = None) -> halting.Halting:
     """The halt is in force when this answers. Closing positions at a slow venue goes on afterwards."""
     reason, deadline = (body or Stop()).reason, time.monotonic() + _PATIENCE_SECONDS
-    latched = await hive.act(Lane.HALT, lambda store: store.control.halt(reason, _SOURCE))
+    latched = await hive.act(Lane.HALT, halting.latch, reason, _SOURCE)
     closing = asyncio.wrap_future(_flattening.submit(_flatten, hive, reason))
     await asyncio.wait([closing], timeout=deadline - time.monotonic())
     finished = closing.result() if closing.done() else None

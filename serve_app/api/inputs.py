@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
+from forven_actors.scratch import scratch_folder
 from forven_core.config import Costs
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
@@ -76,12 +76,12 @@ def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:
 @contextmanager
 def saved(uploads: Sequence[UploadFile]) -> Iterator[list[Path]]:
     """Scratch copies. Of a caller's file name only the end is kept, for its format and for messages."""
-    with TemporaryDirectory(prefix="forven-upload-") as scratch:
+    with scratch_folder("upload") as scratch:
         paths = []
         for number, upload in enumerate(uploads):
             last = re.split(r"[/\\]", upload.filename or "")[-1]
             name = re.sub(r"[^\w .()+-]", "_", last)[-60:].lstrip(". ") or "upload"
-            paths.append(Path(scratch, str(number), name))
+            paths.append(scratch / str(number) / name)
             paths[-1].parent.mkdir()
             with paths[-1].open("wb") as file:
                 shutil.copyfileobj(upload.file, file)

@@ -10,7 +10,7 @@ from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo, Store
 from serve_app.api.backend import Hive, Lane
-from serve_app.api.inputs import Body, Limit, Offset, ReadingBody, page, saved
+from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, ReadingBody, page, saved
 
 router = APIRouter(tags=["Markets"])
 
@@ -84,8 +84,9 @@ async def check_upload(file: UploadFile, hive: Hive) -> inspecting.CheckedFile:
 
 @router.get("/markets/{name:path}")
 async def check_market(name: str, hive: Hive) -> inspecting.CheckedMarket:
-    """Its holes, jumps, funding, seal and looks, after verifying its files."""
-    return await hive.act(Lane.HEAVY, inspecting.check_market, name)
+    """Its holes, jumps, funding, seal and latest looks, after verifying its files."""
+    checked = await hive.act(Lane.HEAVY, inspecting.check_market, name)
+    return checked.model_copy(update={"look_history": checked.look_history[-MAX_PAGE:]})
 
 
 @router.post("/markets/{name:path}/reseal")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
+from daemon.deepdive.threads import Message
 from forven_actors.hosting.records import Job
 
 T = TypeVar("T")
@@ -45,6 +46,10 @@ class Redactor:
         if job.kind in ("cycles", "scheduled", "fetch"):
             wordy.append("result")
         return job.model_copy(update={name: self(getattr(job, name)) for name in wordy})
+
+    def transcript(self, messages: list[Message]) -> list[Message]:
+        """Only errors were written by the server."""
+        return [self(each) if each.role == "error" else each for each in messages]
 
     def _redacted(self, value: object) -> Any:
         if type(value) is str:

@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse, HTMLResponse
 
 from forven_core.errors import NotFoundError
 from forven_core.model import Model
-from forven_core.store import Store
 from forven_core.store.market_info import Time
 from serve_app.api.backend import Hive
 from serve_app.api.inputs import Limit, Offset, page
@@ -39,8 +38,9 @@ def report_url(path: str | Path) -> str:
 def list_reports(hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ReportPage:
     """Newest first."""
     found = [
-        Report(name=name, url=report_url(path), written_at=int(path.stat().st_mtime))
-        for name, path in _written(hive.store).items()
+        Report(name=path.name, url=report_url(path), written_at=int(path.stat().st_mtime))
+        for path in (hive.store.home / "reports").glob("*.html")
+        if _is_report(path.parent, path.name)
     ]
     found.sort(key=lambda each: (each.written_at, each.name), reverse=True)
     return ReportPage(**page("reports", found, limit, offset))
@@ -48,16 +48,16 @@ def list_reports(hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ReportPa
 
 @router.get("/{name}", response_class=HTMLResponse)
 def get_report(name: str, hive: Hive) -> FileResponse:
-    if (path := _written(hive.store).get(name)) is None:
+    if not _is_report(folder := hive.store.home / "reports", name):
         raise NotFoundError(f"There is no report {name[:100]!r}. See /api/reports for their names.")
-    return FileResponse(path, media_type="text/html", headers=_POLICY)
+    return FileResponse(folder / name, media_type="text/html", headers=_POLICY)
 
 
-def _written(store: Store) -> dict[str, Path]:
-    """A caller's name is only ever looked up among these."""
-    pages = (store.home / "reports").glob("*.html")
-    return {
-        path.name: path
-        for path in pages
-        if re.fullmatch(r"[a-z]+-[0-9]+", path.stem) and path.is_file() and not path.is_symlink()
-    }
+def _is_report(folder: Path, name: str) -> bool:
+    """A caller's name reaches the file system only if it is of the form that reports are given."""
+    path = folder / name
+    return (
+        bool(re.fullmatch(r"[a-z]{1,20}-[0-9]{1,20}\.html", name))
+        and path.is_file()
+        and not path.is_symlink()
+    )

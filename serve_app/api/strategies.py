@@ -1,17 +1,24 @@
 """Stored strategies: their evidence, what they wait for, and their next move."""
 
-from fastapi import APIRouter
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
 
 from forven_actors.dossier import Dossier, dossier
+from forven_actors.exporting import FILES, export
 from forven_actors.listings import StrategyPage, promote, standing, strategy_page
 from forven_core import promotion
 from forven_core.evidence import Evidence
 from forven_core.model import Model
-from forven_core.store import Stage
+from forven_core.store import Stage, Store
 from serve_app.api.backend import Hive, Lane
 from serve_app.api.inputs import Limit, Offset, page
 
 router = APIRouter(prefix="/strategies", tags=["Strategies"])
+
+_FileName = Annotated[str, Path(pattern=f"^({'|'.join(map(re.escape, FILES))})$")]
+_OneMarket = Annotated[str | None, Query(description="One of its markets. By default, all.")]
 
 
 class EvidencePage(Model):
@@ -51,3 +58,25 @@ def why(strategy_id: str, hive: Hive) -> promotion.Standing:
 async def promote_strategy(strategy_id: str, hive: Hive) -> promotion.Outcome:
     """Moves it, or queues the move for approval. If it lacks a requirement, the answer is a 409."""
     return await hive.act(Lane.QUICK, promote, strategy_id, hive.config)
+
+
+@router.get("/{strategy_id}/export/{file}", response_class=Response)
+async def export_strategy(
+    strategy_id: str, file: _FileName, hive: Hive, market: _OneMarket = None
+) -> Response:
+    """Its rule, or all its trades or equity on open bars, as a download."""
+    return await hive.act(Lane.HEAVY, _download, strategy_id, file, market, unseal=False)
+
+
+@router.post("/{strategy_id}/export/{file}", response_class=Response)
+async def export_unsealed(
+    strategy_id: str, file: _FileName, hive: Hive, market: _OneMarket = None
+) -> Response:
+    """The same through the sealed bars, which costs a look. Its other files, of the same bars, cost no more."""
+    return await hive.act(Lane.HEAVY, _download, strategy_id, file, market, unseal=True)
+
+
+def _download(store: Store, strategy_id: str, file: str, market: str | None, unseal: bool) -> Response:
+    made = export(store, strategy_id, market=market, unseal=unseal)
+    headers = {"Content-Disposition": f'attachment; filename="{made.strategy.id}-{file}"'}
+    return Response(made.file(file), headers=headers, media_type=FILES[file])

@@ -3,18 +3,20 @@
 from fastapi import Response
 
 from daemon.deepdive.chat import Deepdive
-from forven_core.errors import ForvenError
-from serve_app.console.pages import Visit, Visiting, page_router
+from forven_core.errors import ForvenError, NotFoundError
+from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 
 router = page_router()
 
 
 @router.get("/strategies/{id}/deepdive")
-def deepdive(id: str, visit: Visiting, thread: str | None = None) -> Response:
+def deepdive(id: str, visit: Visiting, thread: str | None = None, offset: int = 0) -> Response:
     chat = Deepdive(visit.store, visit.config)
-    threads = chat.threads.list(id)
-    shown = next((each for each in threads if each.id == thread), None) or chat.threads.active(id)
-    messages = chat.threads.messages(shown.id) if shown else []
+    shown = chat.threads.get(thread) if thread else chat.threads.active(id)
+    if shown and shown.strategy_id != id:
+        raise NotFoundError(f"Thread {shown.id} is about {shown.strategy_id}. Open it from that strategy.")
+    # A result is named by its call, which may be on the page before.
+    messages = chat.threads.latest(shown.id, 2 * PAGE, offset) if shown else []
     names: dict[str | None, str] = {}
     tools = {}
     for message in messages:  # in order, since some models give the same call id again in a later round
@@ -24,11 +26,12 @@ def deepdive(id: str, visit: Visiting, thread: str | None = None) -> Response:
         "deepdive.html",
         record=visit.store.strategies.get(id),
         thread=shown,
-        messages=[visit.redact(each) if each.role == "error" else each for each in messages],
+        messages=visit.redact.transcript(messages[-PAGE:]),
+        pages=(offset, PAGE, chat.threads.length(shown.id) if shown else 0),
         tools=tools,
         change=chat.edits.diff(shown.id) if shown else "",
         cap=chat.cost_cap(),
-        archived=[each for each in threads if each.archived_at is not None],
+        archived=[each for each in chat.threads.list(id, PAGE) if each.archived_at is not None],
         no_model=visit.redact(_why_no_model(visit)),
     )
 

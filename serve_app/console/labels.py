@@ -1,15 +1,10 @@
 """What must be said beside a market or a strategy wherever it appears, and where a name leads."""
 
 from functools import cached_property
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
+from daemon.research.crucibles import Crucibles
 from forven_core.store import MarketInfo, Store, StrategyRecord
-
-_PAGES = {
-    "strategies": "/strategies/{}",
-    "crucibles": "/crucibles/{}",
-    "agents": "/swarm?agent={}",
-}
 
 
 class Labels:
@@ -24,7 +19,11 @@ class Labels:
 
     @cached_property
     def generated(self) -> set[str]:
-        return {row[0] for row in self._store.database.rows("SELECT name FROM markets WHERE generated")}
+        return self._store.markets.generated()
+
+    @cached_property
+    def _market_names(self) -> set[str]:
+        return set(self._store.markets.names())
 
     def record(self, strategy_id: str) -> StrategyRecord:
         return self._store.strategies.get(strategy_id)
@@ -37,9 +36,10 @@ class Labels:
 
     def page_of(self, name: str) -> str:
         """The page of the strategy, crucible, agent or market of that name; empty if there is none."""
-        for table, page in _PAGES.items():
-            if self._store.database.row(f"SELECT 1 FROM {table} WHERE id = ?", name):
-                return page.format(quote(name, safe=""))
-        if self._store.database.row("SELECT 1 FROM markets WHERE name = ?", name):
-            return f"/markets?{urlencode({'name': name})}"
-        return ""
+        if name in self._store.strategies:
+            return f"/strategies/{name}"
+        if name in Crucibles(self._store):
+            return f"/crucibles/{name}"
+        if self._store.database.row("SELECT 1 FROM agents WHERE id = ?", name):
+            return f"/swarm?{urlencode({'agent': name})}"
+        return f"/markets?{urlencode({'name': name})}" if name in self._market_names else ""

@@ -4,21 +4,22 @@ from typing import Any
 
 from fastapi import Response
 
+from daemon.research.crucibles import Crucibles
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
 from forven_actors.inspecting import describe_market, seal_power
 from forven_actors.listings import StrategyPage, approval_page, strategy_page
 from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
-from forven_core.store import Approval, ApprovalKind, Stage
+from forven_core.store import Approval, ApprovalKind, Stage, Store
 from forven_core.store.approvals import GO_LIVE
 from forven_core.store.rows import check_page
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import NAMES
 from pheromone.channels import Reading
+from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 from serve_app.console.strategy import forward_records
-from serve_app.console.verdicts import falls
 from swarm import memory
 from swarm.roster import Roster
 
@@ -27,12 +28,10 @@ router = page_router()
 
 @router.get("/pipeline")
 def pipeline(visit: Visiting, stage: str | None = None, fell: str | None = None, offset: int = 0) -> Response:
-    store, rulings = visit.store, visit.console.rulings.current()
+    store, falls = visit.store, visit.store.rulings.falls()
     if fell:
-        check_page("strategies", PAGE, offset)
-        ids = [id for id, ruling in reversed(rulings.items()) if ruling.fell_at == fell]
-        found = list(map(store.strategies.get, ids[offset : offset + PAGE]))
-        page = StrategyPage(strategies=found, total=len(ids), offset=offset)
+        found = list(map(store.strategies.get, store.rulings.fallen_at(fell, PAGE, offset)))
+        page = StrategyPage(strategies=found, total=falls.get(fell, 0), offset=offset)
     else:
         page = strategy_page(store, stage, PAGE, offset)
     return visit.page(
@@ -41,8 +40,8 @@ def pipeline(visit: Visiting, stage: str | None = None, fell: str | None = None,
         stage=stage,
         fell=fell,
         counts={each.value: store.strategies.count(each) for each in Stage},
-        rulings=rulings,
-        falls=falls(rulings),
+        rulings=store.rulings.of(each.id for each in page.strategies),
+        falls=list(falls.items()),
         TRADING_STAGES=TRADING_STAGES,
     )
 
@@ -83,9 +82,12 @@ def markets(visit: Visiting, name: str | None = None) -> Response:
 
 
 @router.get("/markets/prices")
-def prices(name: str, visit: Visiting) -> Response:
-    bars, last_time = visit.store.markets.open_bars(name).bars, visit.store.markets.info(name).last_time
-    return visit.part("prices.html", figure=price_figure(bars.timestamp, bars.close, last_time))
+async def prices(name: str, visit: Visiting) -> Response:
+    def draw(store: Store) -> Response:
+        bars, last_time = store.markets.open_bars(name).bars, store.markets.info(name).last_time
+        return visit.part("prices.html", figure=price_figure(bars.timestamp, bars.close, last_time))
+
+    return await visit.backend.act(Lane.HEAVY, draw)
 
 
 @router.get("/swarm")
@@ -114,7 +116,7 @@ def _stakes(visit: Visit, request: Approval) -> dict[str, Any]:
     """What a person is asked to approve, and what stands in its way."""
     store, id = visit.store, request.subject_id
     if request.kind is ApprovalKind.CRUCIBLE:
-        idea = visit.redact(Desk(store, visit.config).crucible(id).crucible)
+        idea = visit.redact(Crucibles(store).get(id))
         return {"record": None, "text": f"{idea.claim}\n\n{idea.rule or ''}", "forward": {}, "obstacles": []}
     record = store.strategies.get(id)
     return {

@@ -12,7 +12,7 @@ from forven_core.errors import NotFoundError
 from forven_core.store import Store
 from serve_app.access import SIGN_IN_PAGE
 from serve_app.console.pages import PAGE, Visiting, page_router
-from swarm.roster import Roster, trips
+from swarm.roster import trips
 
 router = page_router()
 
@@ -27,18 +27,14 @@ _DAILY_PROFIT = """
 @router.get("/")
 def overview(visit: Visiting, kind: str | None = None, offset: int = 0) -> Response:
     store = visit.store
-    everyone = Roster(store).agents(retired=True)
+    everyone = visit.console.roster.agents(retired=True)
     return visit.page(
         "overview.html",
         agents=[each for each in everyone if each.retired is None],
         everyone=everyone,
         equity=_equity(store, visit.config.total_capital),
         strategies=store.strategies.count(),
-        certified=[
-            id
-            for id, ruling in visit.console.rulings.current().items()
-            if ruling.verdict == "certified" and not visit.labels.uncertified(id)
-        ],
+        certified=[id for id in store.rulings.certified() if not visit.labels.uncertified(id)],
         looks=store.looks.total(),
         trips=trips(store),
         floor=visit.redact(status(store, visit.config)),

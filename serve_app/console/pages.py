@@ -20,13 +20,15 @@ from forven_actors.hosting.records import Health
 from forven_actors.listings import autonomy
 from forven_actors.report.page import environment
 from forven_core.clock import Clock
-from forven_core.errors import ForvenError, NotFoundError
+from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
 from serve_app.access import Access, Level
+from serve_app.api.errors import explained
 from serve_app.console import assets
 from serve_app.console.labels import Labels
-from serve_app.console.verdicts import Rulings
+from swarm.books import Books
+from swarm.roster import Roster
 
 if TYPE_CHECKING:
     from serve_app.api.backend import Backend
@@ -47,7 +49,9 @@ _HEADERS = {
 class Console:
     def __init__(self, backend: "Backend", access: Access) -> None:
         self.backend, self.keys = backend, access.keys
-        self.templates, self.rulings = _templates(backend.store.clock), Rulings(backend.store)
+        self.templates = _templates(backend.store.clock)
+        # The overview's, kept because they remember the retired agents, who never change.
+        self.roster, self.books = Roster(backend.store), Books(backend.store)
         self._asker, self._lock = ThreadPoolExecutor(1, "console-health"), threading.Lock()
         self._asked: Future[Health] | None = None
 
@@ -109,7 +113,7 @@ class _PageRoute(APIRoute):
             try:
                 return await handle(request)
             except ForvenError as error:
-                code, cause = 404 if isinstance(error, NotFoundError) else 400, str(error)
+                code, _, cause = explained(error)
             except RequestValidationError as error:
                 first = error.errors()[0]
                 code, cause = 400, f"The address has a bad {first['loc'][-1]}. {first['msg']}."

@@ -1,19 +1,15 @@
-import socket
-import threading
 import time
 from contextlib import ExitStack
 
 import httpx
 import pytest
-import uvicorn
+from example_strategy import market, strategy  # noqa: F401
 from fastapi.testclient import TestClient
+from loopback_app import listening
 
-from daemon.models.strategy_guide import EXAMPLE
 from forven_actors.hosting import Host
-from forven_core.config import Costs, HiveConfig
-from forven_core.markets.generated import noise_market
+from forven_core.config import HiveConfig
 from forven_core.store import Store
-from forven_core.strategies.language import parse
 from serve_app.api import build_app
 
 
@@ -61,13 +57,7 @@ def listen():
     with ExitStack() as running:
 
         def start(app):
-            listener = running.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
-            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-            thread.start()
-            running.callback(thread.join)
-            running.callback(setattr, server, "should_exit", True)
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            url, _ = running.enter_context(listening(app))
             limits = httpx.Limits(max_connections=None)
             return running.enter_context(
                 httpx.Client(base_url=url, timeout=60, limits=limits, trust_env=False)
@@ -86,15 +76,3 @@ def until():
         return found
 
     return wait
-
-
-@pytest.fixture(scope="session")
-def market():
-    return noise_market("BTC", 1, years=3.2, bar_seconds=4 * 3600)
-
-
-@pytest.fixture
-def strategy(store, market):
-    store.markets.add(market)
-    rule = parse(EXAMPLE)
-    return store.strategies.add(rule.source, rule.version, ["BTC"], Costs(), origin="user", seen_until=None)

@@ -182,7 +182,7 @@ def test_errors_are_one_line_of_json_with_no_folder_or_key(make_app, connect, st
         client.patch("/api/mode"),
         client.get("/api/nothing"),
     ]
-    assert [each.status_code for each in answers] == [400, 422, 404, 404, 422, 422, 422, 405, 404]
+    assert [each.status_code for each in answers] == [503, 422, 404, 404, 422, 422, 422, 405, 404]
     for each in answers:
         assert each.json().keys() == {"code", "detail"} and each.json()["detail"].isprintable()
         assert str(store.home) not in each.text and "made-up" not in each.text

@@ -62,11 +62,55 @@ def test_a_series_is_uploaded_and_a_bad_row_is_named(client, store):
     assert store.markets.names() == store.series.names() == []
 
 
-def test_a_backtest_is_the_commands(client, strategy):
-    by_id = client.post("/api/backtests", json={"strategy": strategy.id}).json()
-    assert by_id == printed("backtest", strategy.id) and by_id["trades"] and by_id["stopped_at_seal"]
-    by_text = client.post("/api/backtests", json={"strategy": RULE + "\n", "market": "BTC", "fee_bps": 0})
-    assert by_text.json() == printed("backtest", RULE + "\n", "--market", "BTC", "--fee-bps", "0")
+def test_a_backtest_is_the_commands_with_one_page_of_its_trades(client, strategy):
+    def paged(whole, offset, limit):
+        del whole["report"]  # a file that only the command writes
+        trades = whole["trades"]
+        return whole | {
+            "trades": trades[offset : offset + limit],
+            "total_trades": len(trades),
+            "offset": offset,
+        }
+
+    by_id = client.post("/api/backtests", json={"strategy": strategy.id, "offset": 2, "limit": 3}).json()
+    assert by_id == paged(printed("backtest", strategy.id), 2, 3)
+    assert len(by_id["trades"]) == 3 and by_id["stopped_at_seal"]
+    busy = "long_entry = True\nmax_bars = 1\n"
+    by_text = client.post("/api/backtests", json={"strategy": busy, "market": "BTC", "fee_bps": 0}).json()
+    assert by_text == paged(printed("backtest", busy, "--market", "BTC", "--fee-bps", "0"), 0, 1000)
+    assert by_text["total_trades"] > 4000
+
+
+def test_an_export_is_the_commands_and_only_an_operator_takes_it_past_the_seal(
+    make_app, connect, store, strategy, tmp_path
+):
+    client, path = (
+        connect(make_app(FORVEN_OPERATOR_KEY="a long key")),
+        f"/api/strategies/{strategy.id}/export",
+    )
+    printed("export", strategy.id, "--to", str(tmp_path))
+    for name in ("rule.txt", "trades.csv", "equity.csv", "export.json"):
+        answer = client.get(f"{path}/{name}")
+        assert answer.content == (tmp_path / name).read_bytes()
+        assert answer.headers["content-disposition"] == f'attachment; filename="{strategy.id}-{name}"'
+
+    assert client.post(f"{path}/equity.csv").status_code == 401
+    client.headers["x-operator-key"] = "a long key"
+    assert client.post(f"{path}/equity.cvs").status_code == 422
+    assert client.post(f"{path}/equity.csv", params={"market": "ETH"}).status_code == 400
+    assert store.looks.total() == 0
+    assert len(client.post(f"{path}/equity.csv").text.splitlines()) == 1 + store.markets.info("BTC").rows
+    assert (client.post(f"{path}/trades.csv").status_code, store.looks.total()) == (200, 1)
+
+
+def test_a_damaged_workspace_is_the_servers_fault(client, store, strategy):
+    for file in (store.home / "bars").glob("*.parquet"):
+        file.write_bytes(b"")
+    answer = client.post("/api/backtests", json={"strategy": strategy.id})
+    assert (answer.status_code, answer.json()["code"]) == (503, "workspace")
+    page = client.get(f"/strategies/{strategy.id}/charts")
+    assert (page.status_code, "Halt now" in page.text) == (503, True)
+    assert str(store.home) not in answer.text + page.text
 
 
 def test_no_route_reads_a_file_that_the_caller_names(client, strategy, host, tmp_path, monkeypatch):

@@ -256,6 +256,24 @@ def test_old_turns_are_left_out_whole(server, store, thread):
     ]
 
 
+@once
+def test_a_long_history_is_sent_in_order(server, store, chat, thread):
+    with store.database.transaction():
+        for number in range(250):
+            chat.threads.add_message(thread, "assistant" if number % 2 else "user", str(number))
+    list(chat.send(thread, "250"))
+    assert [each["content"] for each in server.requests[0]["messages"][1:]] == list(map(str, range(251)))
+
+
+@once
+def test_a_damaged_workspace_ends_the_turn_and_the_model_is_not_told(server, store, chat, thread):
+    for file in (store.home / "bars").glob("*.parquet"):
+        file.unlink()
+    server.script(Say(calls=[(BACKTEST, {})]), Say("Done."))
+    last = list(chat.send(thread, "Go."))[-1]
+    assert (last["type"], "missing or damaged" in last["message"], len(server.requests)) == ("error", True, 1)
+
+
 def test_twenty_turns_run_at_once(server, store, chat, strategy):
     together = threading.Barrier(20)
 

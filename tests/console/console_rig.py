@@ -1,11 +1,9 @@
 """The plain app under uvicorn on loopback, a browser that can reach nothing else, and things to show."""
 
 import shutil
-import socket
-import threading
 from contextlib import contextmanager
 
-import uvicorn
+from loopback_app import listening
 
 from forven_actors.hosting import Host
 from forven_core import promotion
@@ -27,18 +25,9 @@ FLAGS = [
 
 @contextmanager
 def serving(home, environment=None):
-    """Gives the address and the server. The socket listens at once, so no caller has to wait for it."""
     config = HiveConfig(home=home, floor={"feeds": {"REAL": FEED}})
-    with Host(config, daemons=False) as host, socket.create_server(("127.0.0.1", 0)) as listener:
-        app = build_app(host, config, environment or {})
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}", server
-        finally:
-            server.should_exit = True
-            thread.join()
+    with Host(config, daemons=False) as host, listening(build_app(host, config, environment or {})) as served:
+        yield served
 
 
 @contextmanager

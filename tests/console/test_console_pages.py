@@ -10,6 +10,7 @@ import httpx
 import pytest
 from console_rig import RULE, judge, queued_for_live, stored
 
+from daemon.deepdive.threads import StoredCall, Threads
 from daemon.floor.gateway.journal import AccountState, Journal
 from daemon.floor.records import Liquidation, Price, Risk, Snapshot
 from daemon.research.crucibles import Crucibles, Idea, Origin, Status
@@ -17,6 +18,7 @@ from forven_actors.backtesting import backtest
 from forven_actors.swarming.spawning import spawn
 from forven_core.clock import iso
 from forven_core.config import Costs, HiveConfig
+from forven_core.markets.generated import noise_market
 from forven_core.store import NewStrategy
 from swarm import memory
 from swarm.criticality import Holding
@@ -32,7 +34,7 @@ def client(served):
 
 
 def figures(response):
-    return [json.loads(html.unescape(each)) for each in re.findall('data-figure="([^"]*)"', response.text)]
+    return [json.loads(html.unescape(each)) for each in re.findall("data-figure='([^']*)'", response.text)]
 
 
 def listed(response):
@@ -80,6 +82,29 @@ def test_charts_show_only_the_sealed_bars_that_a_look_has_paid_for(client, store
     assert last_drawn(other) == iso(seal - BAR)[:16]
     (prices,) = figures(client.get("/markets/prices?name=GROWING"))
     assert (prices["data"][0]["x"][-1], store.looks.total()) == (iso(seal - BAR)[:16], 1)
+
+
+def test_a_chart_stops_at_the_hedges_seal_if_that_is_earlier(client, store, markets):
+    hedge = noise_market("SHORTER", 3, years=3.2, bar_seconds=BAR)
+    seal = store.markets.add(hedge.before(int(hedge.bars.timestamp[-1000]))).sealed_from
+    assert seal < store.markets.info("REAL").sealed_from
+    response = client.get(f"/strategies/{stored(store, RULE + 'hedge = ' + repr('SHORTER'))}/charts")
+    assert figures(response)[0]["data"][1]["x"][-1] == iso(seal - BAR)[:16]
+
+
+def test_a_long_chat_is_shown_a_page_at_a_time(client, store, markets):
+    threads, id = Threads(store), stored(store)
+    thread, call = threads.open(id).id, StoredCall(id="a", name="deepdive_read_strategy_code", arguments={})
+    with store.database.transaction():
+        threads.add_message(thread, "assistant", "", tool_calls=[call])
+        threads.add_message(thread, "tool", "{}", call_id="a")
+        for number in range(49):
+            threads.add_message(thread, "user", str(number))
+    newest, older = (client.get(f"/strategies/{id}/deepdive?offset={offset}").text for offset in (0, 50))
+    assert re.findall(r'id="message-(\d+)', older + newest) == list(map(str, range(1, 52)))
+    assert "Read strategy code" in newest and "Older" in newest
+    other = stored(store, RULE + "max_bars = 9")
+    assert client.get(f"/strategies/{other}/deepdive?thread={thread}").status_code == 404
 
 
 def test_the_pipeline_is_paged_and_counts_why_candidates_fell(client, store, markets):

@@ -1,14 +1,10 @@
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
 from forven_core.clock import SimulatedClock
 from forven_core.markets.generated import planted_market
 from forven_core.store import Store
-
-sys.path.append(str(Path(__file__).parents[1] / "chat"))  # for its scripted model server
 
 
 @pytest.fixture(autouse=True)

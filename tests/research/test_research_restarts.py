@@ -12,6 +12,7 @@ from daemon.research.crucibles import Idea
 from daemon.research.schedule import Schedule
 from daemon.research.turns import turn
 from forven_core.clock import SimulatedClock
+from forven_core.errors import WorkspaceError
 from forven_core.store import Store
 from forven_core.store.database import Database
 
@@ -101,6 +102,22 @@ def test_a_crash_while_proposing_overfills_neither_the_pool_nor_the_budget(store
         if each.kind != "screen_candidate"
     ]
     assert sorted(tasks) == [("develop_candidate", "done"), *[("propose_crucible", "done")] * 3]
+
+
+def test_a_full_disk_costs_a_crucible_neither_its_attempts_nor_its_rule(store, monkeypatch):
+    def full(*_, **__):
+        raise WorkspaceError("The disk is full.")
+
+    store.control.set_mode("semi")
+    loop, _ = staged(store)
+    id = loop.desk.add(thesis("rsi", rule=hourly(4))).crucible.id
+    with monkeypatch.context() as patch:
+        patch.setattr(store.strategies, "add", full)
+        assert loop.run(4).errors == ["The disk is full."]
+    loop.run(1)
+    detail = loop.desk.crucible(id)
+    assert (detail.crucible.attempts, len(detail.candidates)) == (1, 1)
+    assert not any(task.errors for task in detail.tasks)
 
 
 def test_a_job_has_one_runner_at_a_time(store):

@@ -20,6 +20,7 @@ async function send(form, draft) {
   const response = await call(`POST /api/deepdive/threads/${thread.id}/send`, { user_text });
   if (box.value === user_text) box.value = "";
   sessionStorage.setItem(draft, box.value);
+  history.replaceState(null, "", location.pathname); // from any older page of messages, to the newest
   arriving.closest(".transcript").scrollTop = 0; // its end, since it is laid out in reverse
   try {
     for await (const event of events(response)) {
