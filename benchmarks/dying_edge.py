@@ -8,7 +8,6 @@ this process, which gives the same result as actors do.
 
 import argparse
 import tempfile
-from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,7 +21,6 @@ from forven_core.config import HiveConfig
 from forven_core.markets.bars import COLUMNS, Bars, Market
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import Store
-from swarm.coordinator import SwarmCoordinator
 
 FAMILIES = {"DYING": "reversal", "LASTING-1": "reversal", "LASTING-2": "momentum"}
 WARM_UP_DAYS = 180
@@ -82,7 +80,7 @@ def trial(seed: int, years: float, sharpe: float) -> dict[str, list[float]]:
         store.markets.add_many(list(markets.values()))
         for name, changes in VARIANTS.items():
             config = HiveConfig(**{"max_capital_per_agent_pct": 0.4, "age_cull_days": 120} | changes)
-            result = replay(store, config, plan, lambda *parts: nullcontext(SwarmCoordinator(*parts)))
+            result = replay(store, config, plan)
             rows[name] = measured(result, death)
     return rows
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from pheromone.channels import HALF_LIFE_HOURS, PheromoneChannel, Reading
 
@@ -30,7 +31,7 @@ class PheromoneField:
         for name, hours in (half_life_hours or {}).items():
             self.half_life_hours[PheromoneChannel.named(name)] = _within(f"half-life of {name}", hours, 1e-6)
         self._half_lives = np.array([self.half_life_hours[channel] for channel in _COLUMN]) * 3600
-        self._diffusion = _within("diffusion_per_day", diffusion_per_day) / 86_400
+        self._diffusion = _within("diffusion_per_day", diffusion_per_day) / DAY_SECONDS
         self._min_correlation = _within("min_correlation", min_correlation, most=1)
         self.now: float | None = None
         self._rows: dict[str, int] = {}

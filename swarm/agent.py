@@ -2,105 +2,112 @@
 
 import json
 import math
-from base64 import b64decode, b64encode
 from typing import Any
-
-import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import Floats, Market
+from forven_core.markets.bars import Market
 from forven_core.store import Stage
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, Trader
-from pheromone.scents import scents
-from swarm import diary
+from swarm.diary import Diary
 from swarm.feed import Feed
-from swarm.fitness import forward_figures
-from swarm.records import Order, Position, Summary
 from swarm.reputation import ReputationSystem
-from swarm.steps import Assignment, Command, Step
-
-KEPT_TRADES = 5000  # for fitness and the profit factor; the store has them all
-_UNWRITTEN = Summary.model_construct()
+from swarm.steps import Assignment, Command, Job, Origin, Outcome, Step, Trace
+from swarm.tallies import Days, Outcomes
 
 
 class Agent:
-    """A step depends only on its assignment and its bars. What is held between steps saves warming up again."""
+    """A step depends only on the stored state, the assignment and the bars. What is held saves warming up again."""
 
     def __init__(self) -> None:
-        self._state: bytes | None = None
+        self._revision: int | None = None
 
-    def work(self, assignment: Assignment, feed: Feed) -> Step | ForvenError:
-        held, self._state = self._state, None  # a step that fails halfway leaves nothing to trust
+    def work(self, job: Job) -> Outcome:
+        held, self._revision = self._revision, None  # a step that fails halfway leaves nothing to trust
         try:
-            if held is None or held != assignment.state:
-                self._take_up(assignment, feed)
-            step = self._step(assignment, feed)
+            if job.origin:
+                self._take_up(job.assignment, job.origin, job.feed)
+            elif held != job.revision:
+                return None
+            step = self._step(job.assignment, job.revision, job.feed)
         except ForvenError as error:
             return error
-        self._state = step.state
+        self._revision = job.revision + 1
         return step
 
-    def _take_up(self, assignment: Assignment, feed: Feed) -> None:
-        self._strategy, self._reputation = parse(assignment.source), ReputationSystem()
-        markets = {name: self._market(feed, name) for name in assignment.markets}
-        if assignment.state is None:
+    def _take_up(self, assignment: Assignment, origin: Origin, feed: Feed) -> None:
+        self._strategy, self._reputation = parse(origin.source), ReputationSystem()
+        markets = {name: self._market(feed, name) for name in assignment.entry_scales}
+        self._diary = Diary(markets, origin.born)
+        if origin.state is None:
+            self._warmed_from: dict[str, int] = {}
             share = assignment.capital / len(markets)
             self._traders = {
-                name: Trader(self._strategy, market.before(assignment.born), assignment.costs, share)
+                name: Trader(self._strategy, market.before(origin.born), origin.costs, share)
                 for name, market in markets.items()
             }
-            self._diaries = {name: np.empty((0, diary.COLUMNS)) for name in markets}
-            self._begin(assignment.chapter, assignment.born)
+            self._begin(assignment.chapter, origin.born)
             return
-        saved = json.loads(assignment.state)
+        saved = json.loads(origin.state)
         self._traders = {
             name: Trader.restore(saved["traders"][name].encode(), self._strategy, market)
             for name, market in markets.items()
         }
-        self._diaries = {name: _unpacked(saved["diaries"][name], diary.COLUMNS) for name in markets}
-        self._chapter, self._since, self._count = saved["chapter"]
-        self._trades = _unpacked(saved["trades"], 2)
+        self._chapter, (self._trades, self._recent) = (
+            saved["chapter"],
+            (Outcomes(*each) for each in saved["trades"]),
+        )
+        self._warmed_from = saved["warmed_from"]
+        self._diary.restore(saved["diary"])
         self._reputation.restore(saved["reputation"])
 
+    def _state(self) -> bytes:
+        state = {
+            "traders": {name: trader.state().decode() for name, trader in self._traders.items()},
+            "warmed_from": self._warmed_from,
+            "chapter": self._chapter,
+            "trades": [self._trades, self._recent],
+            "diary": self._diary.state(),
+            "reputation": self._reputation.state(),
+        }
+        return json.dumps(state).encode()
+
     def _begin(self, chapter: str, since: int) -> None:
-        self._chapter, self._since, self._count, self._trades = chapter, since, 0, np.empty((0, 2))
+        self._chapter, self._trades, self._recent = chapter, Outcomes(), Outcomes()
+        self._diary.begin(since)
 
     def _market(self, feed: Feed, name: str) -> Market:
-        market = feed.with_inputs(name, self._strategy.others, self._strategy.series)
-        # A hedge's bar that has not arrived yet must not be taken for a missing one.
-        hedge = self._strategy.hedge
-        if hedge and feed.markets[hedge].resolution is None:
-            return market.before(feed.closed_at([hedge]))
-        return market
+        return feed.with_inputs(name, self._strategy.others, self._strategy.series)
 
-    def _step(self, assignment: Assignment, feed: Feed) -> Step:
-        step = Step(assignment.agent_id, assignment.revision, b"", _UNWRITTEN, b"", b"", [], [], [], [])
+    def _step(self, assignment: Assignment, revision: int, feed: Feed) -> Step:
+        step, answer = Step(assignment.agent_id, revision, b"", "", "", 0.0, [], [], [], []), None
+        self._half_life_days = assignment.half_life_days
         if assignment.chapter != self._chapter:
             if assignment.chapter == Stage.LIVE_GRADUATED:  # no venue holds what it opened in shadow
                 for name, trader in self._traders.items():
                     self._note(step, name, trader.flatten())
             self._begin(assignment.chapter, self._until())
-        touched, answer = np.inf, None
         for name, trader in self._traders.items():
-            scale = assignment.entry_scales[name]
+            scale, market = assignment.entry_scales[name], self._market(feed, name)
+            if name not in self._warmed_from and len(market.bars):
+                self._warmed_from[name] = int(market.bars.timestamp[0])
             trader.set_capital(assignment.capital / len(self._traders))
             if assignment.paused != trader.halted:
                 (trader.halt if assignment.paused else trader.resume)()
-            activity = trader.advance(self._market(feed, name), 0 if assignment.at_quotes else scale)
-            self._diaries[name] = diary.extended(self._diaries[name], activity, trader.market)
+            activity = trader.advance(market, 0 if assignment.at_quotes else scale)
             self._note(step, name, activity)
             if bars := len(activity.times):
-                touched = min(touched, activity.times[0] - trader.market.bar_seconds)
+                self._diary.add(activity, trader.market)
                 outcomes = [trade.net_return for trade in activity.trades]
-                laid = scents(trader.market, bars, float(activity.exposure[-1]), outcomes)
-                step.scents.extend((name, channel, amount) for channel, amount in laid.items())
+                step.traces.append(
+                    Trace(name, int(activity.times[-1]), bars, float(activity.exposure[-1]), outcomes)
+                )
             if assignment.flatten:
                 self._note(step, name, trader.flatten())
             if assignment.command and name in assignment.command.arguments:
                 answer = self._obey(step, name, assignment.command, scale, assignment.max_value)
-        return self._finished(step, touched)._replace(answer=answer)
+        return self._finished(step, answer)
 
     def _obey(self, step: Step, name: str, command: Command, scale: float, max_value: float | None) -> Any:
         trader, arguments = self._traders[name], command.arguments[name]
@@ -122,14 +129,11 @@ class Agent:
         return None
 
     def _note(self, step: Step, name: str, activity: Activity) -> None:
-        step.closed.extend(
-            trade._asdict() | {"market": name, "chapter": self._chapter} for trade in activity.trades
-        )
-        if outcomes := [(trade.exit_time, trade.net_return) for trade in activity.trades]:
-            self._trades = np.vstack([self._trades, outcomes])[-KEPT_TRADES:]
-            self._count += len(outcomes)
-        for time, net_return in outcomes:
-            self._reputation.record(step.agent_id, net_return, time)
+        for trade in activity.trades:
+            step.closed.append(trade._asdict() | {"market": name, "chapter": self._chapter})
+            self._trades = self._trades.then(trade.net_return, trade.exit_time)
+            self._recent = self._recent.then(trade.net_return, trade.exit_time, self._half_life_days)
+            self._reputation.record(step.agent_id, trade.net_return, trade.exit_time)
         # One line for each kind, since a paused agent may be refused at every bar.
         if refusals := activity.refusals:
             text = f"{step.agent_id}: entries refused in {name}: {len(refusals)}. {refusals[0].reason}"
@@ -141,63 +145,60 @@ class Agent:
     def _until(self) -> int:
         return max(trader.time or 0 for trader in self._traders.values())
 
-    def _finished(self, step: Step, touched: float) -> Step:
+    def _finished(self, step: Step, answer: Any) -> Step:
         traders, until = self._traders, self._until()
-        days, returns, skill, profits = diary.pooled(list(self._diaries.values()))
-        now = days > self._since - DAY_SECONDS
-        year = max(trader.market.days_per_year for trader in traders.values())
-        figures = forward_figures(returns[now], self._trades[:, 1], year)._asdict()
-        summary = Summary(
-            **figures | {"days": max(until - self._since, 0) / DAY_SECONDS, "trades": self._count},
-            chapter=self._chapter,
-            until=until,
-            seen={name: trader.time for name, trader in traders.items() if trader.time},
-            equity=sum(trader.equity for trader in traders.values()),
-            profit=sum(trader.engine.pnl for trader in traders.values()),
-            finished=all(trader.finished for trader in traders.values()),
-            reputation=self._reputation.score(step.agent_id, until),
-            positions=[
-                Position(
-                    market=leg.market,
-                    quantity=leg.quantity,
-                    value=math.copysign(leg.notional, leg.quantity),
-                    entry_price=leg.entry_price,
-                    stop=leg.stop,
-                    target=leg.target,
-                )
-                for trader in traders.values()
-                for leg in trader.legs
-                if leg.quantity
+        profit = sum(trader.engine.pnl for trader in traders.values())
+        running = [name for name, trader in traders.items() if trader.market.resolution is None]
+        entries, record = self._diary.write(profit, running)
+        reputation = self._reputation.score(step.agent_id, until)
+        summary = self._summary(record, until) | {"profit": profit, "reputation": reputation}
+        return step._replace(
+            state=self._state(),
+            summary=json.dumps(summary),
+            outcomes=json.dumps(self._recent),
+            reputation=reputation,
+            entries=entries,
+            answer=answer,
+        )
+
+    def _summary(self, record: Days, until: int) -> dict[str, Any]:
+        """A Summary's fields. The roster checks them as it reads them."""
+        traders = self._traders
+        held = [(trader, leg) for trader in traders.values() for leg in trader.legs if leg.quantity]
+        return {
+            "chapter": self._chapter,
+            "until": until,
+            "seen": {name: time for name, trader in traders.items() if (time := trader.time)},
+            "warmed_from": self._warmed_from,
+            "equity": sum(trader.equity for trader in traders.values()),
+            "committed": len(traders) * max((trader.engine.capital for trader, _ in held), default=0.0),
+            "days": max(until - self._diary.since, 0) / DAY_SECONDS,
+            "trades": round(self._trades.trades),
+            "total_return": record.growth - 1,
+            "max_drawdown": record.max_drawdown,
+            "sharpe": record.sharpe(max(trader.market.days_per_year for trader in traders.values())),
+            "profit_factor": self._trades.profit_factor,
+            "finished": all(trader.finished for trader in traders.values()),
+            "positions": [
+                {
+                    "market": leg.market,
+                    "quantity": leg.quantity,
+                    "value": math.copysign(leg.notional, leg.quantity),
+                    "entry_price": leg.entry_price,
+                    "stop": leg.stop,
+                    "target": leg.target,
+                }
+                for _, leg in held
             ],
-            orders=[
-                Order(market=name, id=each.id, side=each.side, quantity=each.quantity, price=each.price)
+            "orders": [
+                {
+                    "market": name,
+                    "id": each.id,
+                    "side": each.side,
+                    "quantity": each.quantity,
+                    "price": each.price,
+                }
                 for name, trader in traders.items()
                 for each in trader.engine.open_orders()
             ],
-        )
-        so_far = profits.cumsum()
-        so_far[-1:] = summary.profit
-        first = min(int(days.searchsorted(touched - DAY_SECONDS, "right")), len(days) - 1)
-        marks = zip(*(each[first:].tolist() for each in (days, (1 + returns).cumprod(), so_far)), strict=True)
-        state = {
-            "traders": {name: trader.state().decode() for name, trader in traders.items()},
-            "diaries": {name: _packed(rows) for name, rows in self._diaries.items()},
-            "chapter": [self._chapter, self._since, self._count],
-            "trades": _packed(self._trades),
-            "reputation": self._reputation.state(),
         }
-        return step._replace(
-            state=json.dumps(state).encode(),
-            summary=summary,
-            days=np.array([days, returns, skill]).T.tobytes(),
-            trades=self._trades.tobytes(),
-            marks=[(int(day), growth, profit) for day, growth, profit in marks],
-        )
-
-
-def _packed(rows: Floats) -> str:
-    return b64encode(rows.tobytes()).decode()
-
-
-def _unpacked(text: str, columns: int) -> Floats:
-    return np.frombuffer(b64decode(text)).reshape(-1, columns)

@@ -22,6 +22,7 @@ class Claim(NamedTuple):
     capital: float = 0.0  # what it has now
     stake: float | None = None  # what the operator gave it, which stands in for the probation stake
     ceiling: float | None = None  # a limit of its own, such as a live approval's
+    committed: float = 0.0  # what its open trade keeps, whatever it is given
 
 
 class Allocator:
@@ -44,7 +45,10 @@ class Allocator:
         return total * self._probation_share
 
     def allocate(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
-        """Each agent's capital: never more than its cap, and together never more than `total`."""
+        """Each agent's capital: never more than its cap, and together never more than `total`.
+
+        Money that is cut from an agent goes to no other until its open trade has let go of it.
+        """
         total = within("total capital", total, 0)
         if not claims:
             return {}
@@ -54,6 +58,9 @@ class Allocator:
         amounts = np.where(stays, held, targets)
         if amounts.sum() > total * (1 - _ROUNDING / 2) and not (stays.all() and sum(held.tolist()) <= total):
             amounts = targets
+        committed = np.array([claim.committed for claim in claims.values()])
+        if (committed > amounts).any():
+            amounts = _affordable(amounts, np.maximum(np.minimum(amounts, held), committed), total)
         return dict(zip(claims, amounts.tolist(), strict=True))
 
     def _terms(self, name: str, claim: Claim, total: float) -> tuple[float, float, float]:
@@ -75,6 +82,15 @@ class Allocator:
             earned = stake * (fitness - LOSING_FITNESS) / (NEUTRAL - LOSING_FITNESS)
         trust = within(f"The reputation of {name}", claim.reputation, 0, 1) / UNKNOWN
         return held, cap, max(earned * trust, token)
+
+
+def _affordable(amounts: Floats, tied: Floats, total: float) -> Floats:
+    """Rises above what is `tied` already share what is left of the total."""
+    rises, spare = np.maximum(amounts - tied, 0), total * (1 - _ROUNDING) - tied.sum()
+    if rises.sum() <= max(spare, 0):
+        return amounts
+    share = spare / rises.sum() if spare > total * _ROUNDING else 0.0
+    return np.where(rises > 0, tied + share * rises, amounts)
 
 
 def _fitted(wanted: Floats, caps: Floats, budget: float) -> Floats:

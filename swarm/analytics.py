@@ -133,7 +133,7 @@ def bootstrap_sharpe(
     deviations = np.sqrt(np.maximum(squares - means**2, 0) * days / (days - 1))
     ratios = np.divide(means, deviations, out=np.zeros_like(means), where=deviations > 1e-8)
     low, high = np.quantile(ratios, [tail, 1 - tail]) * math.sqrt(within("days_per_year", days_per_year, 1))
-    observed = forward_figures(returns, (), days_per_year).sharpe
+    observed = forward_figures(returns, days_per_year).sharpe
     return SharpeInterval(observed, float(low), float(high), float(np.mean(ratios > 0)))
 
 
@@ -165,7 +165,7 @@ def simulate_portfolio(
     )  # an account that reaches zero stays there
     before = np.append(1.0, equity[:-1])
     returns = np.divide(equity, before, out=np.ones_like(equity), where=before > 0) - 1
-    figures = forward_figures(returns, (), within("days_per_year", days_per_year, 1))
+    figures = forward_figures(returns, within("days_per_year", days_per_year, 1))
     return Portfolio(figures.total_return, figures.max_drawdown, figures.sharpe, equity.tolist())
 
 

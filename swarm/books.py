@@ -1,22 +1,37 @@
 """Each agent's stored state, trades and daily marks."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from forven_core.markets.bars import Floats
 from forven_core.store import Store
 from forven_core.store.events import NewEvent
+from forven_core.store.rows import check_page
 from swarm.fitness import Track
 from swarm.records import AgentInfo
 from swarm.steps import Step
+from swarm.tallies import Outcomes
 
 _RECORD = """
-    INSERT INTO agent_books VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (revision, summary, days, trades, state)
-    = (excluded.revision, excluded.summary, excluded.days, excluded.trades, excluded.state)
+    INSERT INTO agent_books VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (revision, summary, outcomes, state)
+    = (excluded.revision, excluded.summary, excluded.outcomes, excluded.state)
     WHERE revision = excluded.revision - 1 RETURNING 1
 """
+_ENTER = """
+    INSERT OR REPLACE INTO agent_days (agent_id, day, net_return, skill_return, growth, profit, capital)
+    VALUES (?, ?, ?, ?, ?, ?, ?)
+"""
+_DAILY_PROFIT = """
+    SELECT day, sum(gain) FROM (
+        SELECT day, profit - lag(profit, 1, 0) OVER (PARTITION BY agent_id ORDER BY day) AS gain FROM agent_days
+        WHERE agent_id IN (SELECT id FROM agents WHERE active = ?)
+    ) GROUP BY day
+"""
+_NO_DAYS = np.empty((0, 3))
+_LIVING = "FROM agents CROSS JOIN agent_books ON agent_id = id WHERE active = 1"
 
 
 class Mark(NamedTuple):
@@ -31,41 +46,51 @@ class Mark(NamedTuple):
 class Books:
     def __init__(self, store: Store) -> None:
         self._database, self._events = store.database, store.events
+        # For each agent, a revision and its latest days then: rows of a stamp, a return and a skill return.
+        self._days: dict[str, tuple[int, Floats]] = {}
+        self._past: tuple[int, dict[int, float]] = (0, {})  # how many have retired, and their gains by day
 
     def state(self, agent_id: str) -> tuple[int, bytes | None]:
-        return self.states([agent_id])[agent_id]
+        """Its revision and its state."""
+        row = self._database.row("SELECT revision, state FROM agent_books WHERE agent_id = ?", agent_id)
+        return (row[0], row[1]) if row else (0, None)
 
-    def states(self, agent_ids: Sequence[str]) -> dict[str, tuple[int, bytes | None]]:
-        """Each one's revision and state."""
-        sql = "SELECT agent_id, revision, state FROM agent_books WHERE agent_id IN (SELECT value FROM json_each(?))"
-        stored = {row[0]: (row[1], row[2]) for row in self._database.rows(sql, json.dumps(agent_ids))}
-        return {name: stored.get(name, (0, None)) for name in agent_ids}
+    def revisions(self) -> dict[str, int]:
+        return {row[0]: row[1] for row in self._database.rows(f"SELECT id, revision {_LIVING}")}
 
     def record(self, step: Step, capital: float) -> bool:
         """Stores all of a step, or none if another has been stored since the state that it started from."""
         name, write = step.agent_id, self._database.rows
+        revision, days = self._days.pop(name, (None, _NO_DAYS))
         with self._database.transaction():
-            summary = json.dumps(step.summary.model_dump())
-            if not write(_RECORD, name, step.revision + 1, summary, step.days, step.trades, step.state):
+            if not write(_RECORD, name, step.revision + 1, step.summary, step.outcomes, step.state):
                 return False
             for trade in step.closed:
                 write("INSERT INTO agent_trades VALUES (NULL, ?, ?)", name, json.dumps(trade))
-            for mark in step.marks:
-                write("INSERT OR REPLACE INTO agent_days VALUES (?, ?, ?, ?, ?)", name, *mark, capital)
+            for entry in step.entries:
+                write(_ENTER, name, *entry, capital)
             self._events.add_many(NewEvent(kind, text, name, at=time) for kind, text, time in step.notes)
-            return True
+        if revision == step.revision and step.entries:
+            kept = days[: days[:, 0].searchsorted(step.entries[0].day)]
+            self._days[name] = revision + 1, np.concatenate([kept, [each[:3] for each in step.entries]])
+        return True
 
-    def tracks(self, agents: Sequence[AgentInfo], days_per_year: dict[str, float]) -> dict[str, Track]:
-        """The forward records of those of these living agents that have one. `days_per_year` is by market."""
-        sql = "SELECT agent_id, days, trades FROM agent_books JOIN agents ON id = agent_id WHERE active"
-        rows = {row[0]: row for row in self._database.rows(sql)}
-        tracks = {}
-        for agent in agents:
-            if (row := rows.get(agent.id)) and row["days"]:
-                stamps, returns, skill = np.frombuffer(row["days"]).reshape(-1, 3).T
-                exits, outcomes = np.frombuffer(row["trades"]).reshape(-1, 2).T
-                year = max(days_per_year[market] for market in agent.markets)
-                tracks[agent.id] = Track(stamps, returns, exits, outcomes, agent.cell, year, skill)
+    def tracks(
+        self, agents: Sequence[AgentInfo], days_per_year: Mapping[str, float], latest: int
+    ) -> dict[str, Track]:
+        """The `latest` days of those of these living agents that have any. `days_per_year` is by market."""
+        known, self._days, tracks = self._days, {}, {}
+        with self._database.snapshot():
+            rows = {row[0]: row for row in self._database.rows(f"SELECT id, revision, outcomes {_LIVING}")}
+            for agent in agents:
+                if row := rows.get(agent.id):
+                    revision, days = known.get(agent.id, (None, _NO_DAYS))
+                    days = days[-latest:] if revision == row[1] else self._read_days(agent.id, latest)
+                    self._days[agent.id] = row[1], days
+                    if len(days):
+                        year, trades = max(map(days_per_year.__getitem__, agent.markets)), json.loads(row[2])
+                        stamps, returns, skill = days.T
+                        tracks[agent.id] = Track(stamps, returns, Outcomes(*trades), agent.cell, year, skill)
         return tracks
 
     def trades(self, agent_id: str, latest: int | None = None) -> list[dict[str, Any]]:
@@ -73,6 +98,34 @@ class Books:
         sql = "SELECT document FROM agent_trades WHERE agent_id = ? ORDER BY id DESC LIMIT ?"
         return [json.loads(row[0]) for row in reversed(self._database.rows(sql, agent_id, latest or -1))]
 
+    def trade_page(self, agent_id: str, limit: int, offset: int) -> tuple[list[dict[str, Any]], int]:
+        """A part of `trades`, and how many there are in all."""
+        check_page("trades", limit, offset)
+        own = "FROM agent_trades WHERE agent_id = ?"
+        with self._database.snapshot():
+            rows = self._database.rows(
+                f"SELECT document {own} ORDER BY id LIMIT ? OFFSET ?", agent_id, limit, offset
+            )
+            return [json.loads(row[0]) for row in rows], self._database.value(
+                f"SELECT count(*) {own}", agent_id
+            ) or 0
+
+    def daily_profit(self) -> list[tuple[int, float]]:
+        """Each day's stamp and the gain in it of all agents, living or not."""
+        with self._database.snapshot():
+            retired = self._database.value("SELECT count(*) FROM agents WHERE active = 0") or 0
+            if retired != self._past[0]:
+                self._past = retired, {row[0]: row[1] for row in self._database.rows(_DAILY_PROFIT, False)}
+            gains = dict(self._past[1])
+            for day, gain in self._database.rows(_DAILY_PROFIT, True):
+                gains[day] = gains.get(day, 0.0) + gain
+        return sorted(gains.items())
+
     def marks(self, agent_id: str) -> list[Mark]:
         sql = "SELECT day, growth, profit, capital FROM agent_days WHERE agent_id = ? ORDER BY day"
         return [Mark(*row) for row in self._database.rows(sql, agent_id)]
+
+    def _read_days(self, agent_id: str, latest: int) -> Floats:
+        sql = "SELECT day, net_return, skill_return FROM agent_days WHERE agent_id = ? ORDER BY day DESC LIMIT ?"
+        rows = [tuple(row) for row in reversed(self._database.rows(sql, agent_id, latest))]
+        return np.array(rows, float).reshape(-1, 3)

@@ -11,15 +11,12 @@ from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools
 from swarm.crew import Crew, InProcessCrew
-from swarm.criticality import Holding
 from swarm.directives import Directive
 from swarm.dispatch import Dispatcher
 from swarm.factory import AgentFactory
-from swarm.fitness import Track
-from swarm.kill_chain import Step as Severity
 from swarm.nursery import Nursery
 from swarm.phases import Phase
-from swarm.policy import Policy, RulePolicy
+from swarm.policy import Policy, RulePolicy, Use
 from swarm.ranges import within
 from swarm.records import AgentInfo
 from swarm.retirement import retire
@@ -44,10 +41,11 @@ class SwarmCoordinator:
     ) -> None:
         self._store, self._config, self._policy = store, config, policy or RulePolicy()
         self._dispatcher = Dispatcher(
-            store, config, crew or InProcessCrew(store), field or memory.KeptField.of(store)
+            store, config, crew or InProcessCrew(), field or memory.KeptField.of(store)
         )
         self._roster, self._selection = self._dispatcher.roster, Selection(store, config)
-        self._factory, self._nursery = AgentFactory(store, config), Nursery(self._dispatcher)
+        self._portfolio, self._nursery = self._dispatcher.portfolio, Nursery(self._dispatcher)
+        self._factory = AgentFactory(store, config, supply=self._dispatcher.supply)
         self._faults: dict[str, str] = {}
         self._unmeasured = False  # whether agents have traded at quotes since the kill chain last looked
         self._days: dict[str, int] = {}  # on which the policy last had each agent
@@ -60,26 +58,23 @@ class SwarmCoordinator:
                 raise ForvenError("Only a replay's clock can be set. Call tick() with no time.")
             store.clock.time = at
         stepped = self.advance()
-        spawned = 0 if self._frozen() else self._nursery.fill()
-        agents = self._roster.agents()
-        self._drive(
-            [
-                each
-                for each in agents
-                if each.phase is not Phase.MONITORING or _day(each) != self._days.get(each.id)
-            ]
-        )
+        spawned = 0 if self._portfolio.frozen() else self._nursery.fill()
+        agents, days = self._roster.agents(), self._days
+        due = [
+            each for each in agents if each.phase is not Phase.MONITORING or _day(each) != days.get(each.id)
+        ]
+        self._drive(due)
         self._days = {each.id: _day(each) for each in agents}
         with transaction():
             agents = self._roster.agents()
-            scored = selection.score(agents, self._tracks(agents), self._dispatcher.now())
+            scored = selection.score(agents, self._portfolio.tracks(agents), self._portfolio.now())
             if promoted := selection.promote(agents):
                 selection.follow_stages(agents)
                 agents = self._roster.agents()
         culled = sum(self._cull(name, reason) for name, reason in selection.doomed(agents).items())
         with transaction():
             agents = self._roster.agents()
-            scaled = selection.rebalance(agents, self._frozen())
+            scaled = selection.rebalance(agents, self._portfolio.frozen())
             number = store.control.get(memory.TICKS, 0) + 1
             store.control.set(memory.TICKS, number)
         return {
@@ -99,8 +94,10 @@ class SwarmCoordinator:
         """Hands each agent the stored bars that it has not seen, checks the portfolio, and names those that stepped."""
         agents, listed = self._prepared(), listings(self._store)
         stepped = self._send([each for each in agents if each.admitted and _has_news(each, listed)])
-        measure, self._unmeasured = bool(stepped) or self._unmeasured, False
-        self._guard(self._roster.agents() if stepped else agents, measure)
+        if stepped or self._unmeasured:
+            self._portfolio.measure()
+            self._unmeasured = False
+        self._send(self._portfolio.forbidden())
         return stepped
 
     def act(
@@ -128,7 +125,7 @@ class SwarmCoordinator:
 
     def warm(self) -> None:
         """Reads any market whose file has changed now, so that no order waits for it."""
-        self._dispatcher.feed(self._roster.agents())
+        self._dispatcher.feed(self._roster.agents(), self._roster.markets())
 
     def touch(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[AgentInfo]:
         """As `act`, but only stops and targets that the quotes have reached are filled."""
@@ -143,8 +140,7 @@ class SwarmCoordinator:
     ) -> AgentInfo:
         agent = retire(self._dispatcher, agent_id, reason, culled)
         self._faults.pop(agent_id, None)
-        if agent.admitted:
-            self._guard([*self._roster.agents(), agent], measure=True)
+        self._send(self._portfolio.forbidden())
         return agent
 
     def use_tool(self, agent_id: str, name: str, arguments: Mapping[str, Any]) -> Any:
@@ -153,25 +149,23 @@ class SwarmCoordinator:
 
     def direct(self, directive: Directive) -> None:
         """Puts it in force for as long as it says, counted from the latest bar."""
-        self._dispatcher.direct(directive)
+        self._dispatcher.surroundings.direct(directive, self._portfolio.now())
 
     def ranked_markets(self) -> list[str]:
         """Where research and new agents should go, best first."""
         return self._nursery.ranked_markets()
 
     def field(self) -> dict[str, Reading]:
-        return self._dispatcher.field.snapshot()
+        return self._dispatcher.surroundings.field.snapshot()
 
     def _prepared(self) -> list[AgentInfo]:
         """The living agents, after taking up new data, new stages and newcomers."""
         self._dispatcher.catch_up()
-        agents = self._roster.agents()
-        for agent in agents:
-            if agent.strategy_id is None:
-                try:
-                    self._factory.retry(agent)
-                except ForvenError as error:
-                    self._fault(agent.id, error)
+        for agent in [each for each in self._roster.agents() if each.strategy_id is None]:
+            try:
+                self._factory.retry(agent)
+            except ForvenError as error:
+                self._fault(agent.id, error)
         with self._store.database.transaction():
             archived = self._selection.follow_stages(self._roster.agents())
         for name in archived:
@@ -190,7 +184,7 @@ class SwarmCoordinator:
                 except ForvenError as error:
                     self._fault(agent.id, error)
 
-    def _hands(self, agent_id: str) -> Any:
+    def _hands(self, agent_id: str) -> Use:
         return lambda tool, /, **arguments: self.use_tool(agent_id, tool, arguments)
 
     def _send(
@@ -237,28 +231,6 @@ class SwarmCoordinator:
             self._faults[agent_id] = str(error)
             self._store.events.add("agent_fault", f"{agent_id}: {error}", subject=agent_id)
 
-    def _guard(self, agents: Sequence[AgentInfo], measure: bool) -> None:
-        """Runs the kill chain, and flattens whoever a trip or the halt forbids to hold a position."""
-        if measure:
-            tracks, now = self._tracks(agents), self._dispatcher.now()
-            holdings = {each.id: _holding(each, tracks.get(each.id)) for each in agents if each.admitted}
-            with memory.changing_kill_chain(self._store, self._config) as chain:
-                for trip in chain.check(holdings, self._config.total_capital, now):
-                    self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
-        everyone = memory.kill_chain(self._store, self._config).step is Severity.FlattenAll
-        if everyone or self._store.control.halted():
-            exposed = [each for each in agents if each.summary.positions or each.summary.orders]
-            self._send([each for each in exposed if everyone or each.stage is Stage.LIVE_GRADUATED])
-
-    def _frozen(self) -> bool:
-        """During a halt or a portfolio-wide trip, the hive spawns nobody and raises nobody's capital."""
-        step = memory.kill_chain(self._store, self._config).step
-        return step not in (Severity.Clear, Severity.PauseAgent) or self._store.control.halted() is not None
-
-    def _tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
-        years = {name: each.days_per_year for name, each in listings(self._store).items()}
-        return self._dispatcher.books.tracks(agents, years)
-
 
 def _quoted(agents: Sequence[AgentInfo], quotes: Quotes, stages: Collection[Stage]) -> list[AgentInfo]:
     return [
@@ -284,10 +256,3 @@ def _has_news(agent: AgentInfo, listed: Mapping[str, Listing]) -> bool:
 
 def _day(agent: AgentInfo) -> int:
     return (agent.summary.until or agent.born) // DAY_SECONDS
-
-
-def _holding(agent: AgentInfo, track: Track | None) -> Holding:
-    """An agent in several markets counts towards concentration where it holds the most."""
-    largest = max(agent.summary.positions, key=lambda each: abs(each.value), default=None)
-    market, value = (largest.market, largest.value) if largest else (agent.markets[0], 0.0)
-    return Holding(market, agent.capital, agent.summary.profit, value, *(track[:2] if track else ()))

@@ -47,7 +47,7 @@ class CriticalityMonitor:
     def observe(
         self, holdings: Mapping[str, Holding], total_capital: float, now: float, paused: Collection[str] = ()
     ) -> Criticality:
-        """`total_capital` is what was paid in. Report a retiring agent once more, with its final P&L.
+        """`total_capital` is what was paid in. One left out is forgotten, so report a retiring agent's final P&L.
 
         Paused agents count towards drawdown only: they are already on their way out of the market.
         """
@@ -88,7 +88,8 @@ class CriticalityMonitor:
         equity = total + self._equity_gain
         self._of_peak *= max(1 + gain / (equity if equity > 0 else total), 0.0)
         self._equity_gain += gain
-        self._pnl.update((name, float(holding.pnl)) for name, holding in holdings.items())
+        self._pnl = {name: float(holding.pnl) for name, holding in holdings.items()}
+        self._pnl_at_peak = {name: pnl for name, pnl in self._pnl_at_peak.items() if name in holdings}
         if self._of_peak >= 1:
             self.rebase()
 

@@ -52,9 +52,11 @@ def is_certified(strategy: StrategyRecord) -> bool:
 class AgentFactory:
     """`capital` is by default an equal share of the total. A refusal stores neither agent nor strategy."""
 
-    def __init__(self, store: Store, config: HiveConfig, by_operator: bool = True) -> None:
+    def __init__(
+        self, store: Store, config: HiveConfig, by_operator: bool = True, supply: Supply | None = None
+    ) -> None:
         self._store, self._config, self._by_operator = store, config, by_operator
-        self._roster, self._supply = Roster(store), Supply(store)
+        self._roster, self._supply = Roster(store), supply or Supply(store)
 
     def from_archetype(
         self, name: str, markets: Sequence[str], capital: float | None = None, source: Source | None = None

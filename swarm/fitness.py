@@ -3,30 +3,26 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats
-from gauntlet.statistics import sharpe
 from swarm.correlation import Numbers, by_day, correlations
 from swarm.ranges import within
+from swarm.tallies import Days, Outcomes
 
 NEUTRAL = 1.0
-MAX_PROFIT_FACTOR = 100.0  # stands for "no losing trade", since JSON has no infinity
 SLOW_TRADER_GRACE = 3
 _CORRELATION_DAYS = 90
 _FULL_DRAWDOWN = 0.3
 
 
 class Figures(NamedTuple):
-    days: int
-    trades: int
     total_return: float
     max_drawdown: float
     sharpe: float
-    profit_factor: float
 
 
 class Track(NamedTuple):
@@ -34,8 +30,7 @@ class Track(NamedTuple):
 
     days: Numbers  # a stamp within each UTC day, flat days included
     returns: Numbers
-    trade_times: Numbers = ()  # of exits
-    trade_returns: Numbers = ()
+    trades: Outcomes = Outcomes()  # faded by the scorer's half-life
     cell: int | None = None  # its behaviour cell in the archive
     days_per_year: float = 365.0
     skill_returns: Numbers | None = None  # one a day; when given, the Sharpe term is theirs
@@ -54,17 +49,15 @@ class Fitness(NamedTuple):
     resembles: str | None  # the agent on whose account it is taxed
 
 
-def forward_figures(daily_returns: Numbers, trade_returns: Numbers, days_per_year: float = 365.0) -> Figures:
-    """Plain figures over a whole record, as promotion reads them. Drawdown is marked at each day's end."""
-    returns, trades = np.asarray(daily_returns, float), np.asarray(trade_returns, float)
-    return Figures(
-        len(returns),
-        len(trades),
-        float(np.prod(1 + returns) - 1),
-        float(_drawdowns(returns).max(initial=0)),
-        float(sharpe(returns, days_per_year)),
-        _profit_factor(trades),
-    )
+def forward_figures(daily_returns: Numbers, days_per_year: float) -> Figures:
+    """Plain figures over a whole record, as promotion reads them."""
+    days = reduce(Days.then, np.asarray(daily_returns, float).tolist(), Days())
+    return Figures(days.growth - 1, days.max_drawdown, days.sharpe(days_per_year))
+
+
+def remembered_days(half_life_days: float) -> int:
+    """How far back fitness looks."""
+    return max(math.ceil(6 * half_life_days), _CORRELATION_DAYS)
 
 
 class FitnessScorer:
@@ -87,11 +80,13 @@ class FitnessScorer:
         self._prior_trades = within("prior_trades", prior_trades, 1e-9)
         self._threshold = within("diversity_tax_threshold", diversity_tax_threshold, 0, 1)
         self._tax = within("diversity_tax", diversity_tax, 0, 1)
-        window = max(math.ceil(6 * self._half_life), _CORRELATION_DAYS)
-        self._weights = 0.5 ** (np.arange(window)[::-1] / self._half_life)
+        self._weights = 0.5 ** (np.arange(remembered_days(self._half_life))[::-1] / self._half_life)
 
     def score(self, tracks: Mapping[str, Track], now: float) -> dict[str, Fitness]:
-        """Scores the living agents together, since diversity depends on the company. Ignores what is past `now`."""
+        """Scores the living agents together, eldest first, since diversity depends on the company.
+
+        Days past `now` are ignored.
+        """
         if not tracks:
             return {}
         names, records, window = list(tracks), list(tracks.values()), len(self._weights)
@@ -102,7 +97,8 @@ class FitnessScorer:
             window,
         )
         ratio = self._daily_sharpe(skill) * np.sqrt([track.days_per_year for track in records])
-        factor, trades = np.array([self._recent_trades(track, now) for track in records]).T
+        recent = (track.trades.faded(now, self._half_life) for track in records)
+        factor, trades = np.array([(each.profit_factor, each.trades) for each in recent]).T
         drawdown = (_drawdowns(np.where(np.isfinite(returns), returns, 0.0)) * self._weights).max(axis=1)
         sharing = Counter(track.cell for track in records)
         diversity = np.array([0.0 if track.cell is None else 1 / sharing[track.cell] for track in records])
@@ -112,8 +108,7 @@ class FitnessScorer:
         # A fall is a fact however short the record, so drawdown is not shrunk.
         untaxed = NEUTRAL + confidence * merit - 0.15 * np.minimum(drawdown / _FULL_DRAWDOWN, 1)
 
-        born = [track.days[0] if len(track.days) else now for track in records]
-        rank = np.argsort(np.lexsort((born, -untaxed.round(2))))  # near ties go to the elder
+        rank = np.argsort(np.argsort(-untaxed.round(2), kind="stable"))  # near ties go to the elder
         likeness = np.nan_to_num(correlations(returns[:, -_CORRELATION_DAYS:])) * (rank < rank[:, None])
         tax = (
             self._tax * np.maximum(likeness.max(axis=1) - self._threshold, 0) / max(1 - self._threshold, 1e-9)
@@ -134,14 +129,6 @@ class FitnessScorer:
         deviation = np.sqrt((weights * (values - mean[:, None]) ** 2).sum(axis=1))
         return np.asarray(np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > 1e-12))
 
-    def _recent_trades(self, track: Track, now: float) -> tuple[float, float]:
-        """The profit factor and the number of trades, each trade weighted by its age."""
-        ages = (now - np.asarray(track.trade_times, float)) / DAY_SECONDS
-        weights = 0.5 ** (ages[ages >= 0] / self._half_life)
-        return _profit_factor(weights * np.asarray(track.trade_returns, float)[ages >= 0]), float(
-            weights.sum()
-        )
-
 
 def age_cull_reason(
     age_days: float, trades: int, promoted: bool, *, min_trades: int, age_cull_days: float = 30.0
@@ -160,10 +147,3 @@ def _drawdowns(returns: Floats) -> Floats:
     """The fall from the peak so far, along the last axis."""
     equity = np.cumprod(1 + returns, axis=-1)
     return np.asarray(1 - equity / np.maximum.accumulate(np.maximum(equity, 1.0), axis=-1))
-
-
-def _profit_factor(trades: Floats) -> float:
-    gains, losses = float(trades[trades > 0].sum()), abs(float(trades[trades < 0].sum()))
-    if not losses:
-        return MAX_PROFIT_FACTOR if gains else 0.0
-    return min(gains / losses, MAX_PROFIT_FACTOR)

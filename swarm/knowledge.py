@@ -14,7 +14,7 @@ Relation = Literal["market", "version", "family", "agent"]
 
 MAX_CHARACTERS = 4000
 MAX_RESULTS = 200
-_LINKED = "id IN (SELECT finding_id FROM finding_links WHERE relation = ? AND name = ?)"
+_LINKED = " AND EXISTS (SELECT 1 FROM finding_links WHERE relation = ? AND name = ? AND finding_id = id)"
 
 
 class Finding(Model):
@@ -63,20 +63,26 @@ class KnowledgeGraph:
         """The newest findings that contain `text` and have every link given, as in `market="BTC"`."""
         if not 1 <= limit <= MAX_RESULTS:
             raise ForvenError(f"limit is {limit}. Ask for 1 to {MAX_RESULTS} findings.")
-        links = [(relation, name) for relation, name in linked.items() if name]
-        conditions = ["instr(lower(text), lower(?))", "kind = coalesce(?, kind)", *[_LINKED] * len(links)]
-        sql = f"SELECT * FROM findings WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ?"
+        where, names = _linking(linked)
+        sql = f"""
+            SELECT * FROM findings WHERE instr(lower(text), lower(?)) AND kind = coalesce(?, kind) {where}
+            ORDER BY id DESC LIMIT ?
+        """
         with self._database.snapshot():
-            rows = self._database.rows(sql, text, kind, *(each for link in links for each in link), limit)
+            rows = self._database.rows(sql, text, kind, *names, limit)
             return [
                 Finding(**dict(row) | {"data": json.loads(row["data"]), "links": self._links(row["id"])})
                 for row in rows
             ]
 
-    def failures(self, market: str, since: float, **linked: str | None) -> list[Finding]:
-        """Post-mortems, written from `since` on, of agents that the hive culled in this market."""
-        found = self.query("", kind="post_mortem", limit=MAX_RESULTS, market=market, **linked)
-        return [each for each in found if each.time >= since and each.data["culled"]]
+    def failures(self, market: str, since: float, **linked: str | None) -> int:
+        """How many agents with these links the hive has culled in this market, from `since` on."""
+        where, names = _linking({"market": market} | linked)
+        sql = f"""
+            SELECT count(*) FROM findings
+            WHERE time >= ? AND kind = 'post_mortem' AND data ->> 'culled' {where}
+        """
+        return self._database.value(sql, since, *names) or 0
 
     def _links(self, finding_id: int) -> dict[str, list[str]]:
         links: dict[str, list[str]] = {}
@@ -84,6 +90,12 @@ class KnowledgeGraph:
         for relation, name in self._database.rows(sql, finding_id):
             links.setdefault(relation, []).append(name)
         return links
+
+
+def _linking(linked: Mapping[str, str | None]) -> tuple[str, list[str]]:
+    """Conditions to add to a query on findings, and their parameters."""
+    links = [(relation, name) for relation, name in linked.items() if name]
+    return _LINKED * len(links), [each for link in links for each in link]
 
 
 def check_text(what: str, text: str) -> None:

@@ -14,7 +14,7 @@ from swarm.roster import KILL_CHAIN
 FIELD, DIRECTIVES = "swarm.field", "swarm.directives"
 TICKS, VACANCIES = "swarm.ticks", "swarm.vacancies"
 
-Deposit = tuple[str, str, float, float, float]  # market, channel, amount, fitness and reputation
+Deposit = tuple[str, str, float]  # market, channel and weighted amount
 
 
 class KeptField:

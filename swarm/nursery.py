@@ -38,19 +38,19 @@ _BRED = f"""
 class Nursery:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher, self._store, self._config = dispatcher, dispatcher.store, dispatcher.config
-        self._factory = AgentFactory(self._store, self._config, by_operator=False)
+        self._factory = AgentFactory(self._store, self._config, by_operator=False, supply=dispatcher.supply)
         self._knowledge = KnowledgeGraph(self._store)
 
     def ranked_markets(self) -> list[str]:
         """The hive's markets, the most promising first: by the field, and by how agents lately fared there."""
-        readings = self._dispatcher.field.snapshot() if self._config.pheromones else {}
+        readings = self._dispatcher.surroundings.readings()
         living = self._dispatcher.roster.agents()
 
         def promise(market: str) -> tuple[float, int]:
             pull = attraction(readings.get(market, Reading())) * _FAILURE_DISCOUNT ** self._failures(market)
             return pull, -sum(market in each.markets for each in living)
 
-        return sorted(self._dispatcher.markets(), key=promise, reverse=True)
+        return sorted(self._dispatcher.roster.markets(), key=promise, reverse=True)
 
     def fill(self) -> int:
         """Gives how many it spawned.
@@ -60,7 +60,7 @@ class Nursery:
         """
         store, spawned = self._store, 0
         room = self._config.max_agents - (
-            store.database.value("SELECT count(*) FROM agents WHERE active") or 0
+            store.database.value("SELECT count(*) FROM agents WHERE active = 1") or 0
         )
         if room <= 0:
             return 0
@@ -119,7 +119,7 @@ class Nursery:
 
     def _opportunist(self, market: str, living: Sequence[AgentInfo]) -> AgentInfo | None:
         here = {each.family for each in living if market in each.markets}
-        for directive in self._dispatcher.board.active(self._dispatcher.now(), market):
+        for directive in self._dispatcher.surroundings.board.active(self._dispatcher.portfolio.now(), market):
             name = directive.archetype
             if (
                 directive.effect is Effect.Spawn
@@ -132,4 +132,4 @@ class Nursery:
 
     def _failures(self, market: str, **linked: str | None) -> int:
         since = self._store.clock.now() - REMEMBERED_DAYS * DAY_SECONDS
-        return len(self._knowledge.failures(market, since, **linked))
+        return self._knowledge.failures(market, since, **linked)

@@ -44,7 +44,11 @@ class Summary(Model):
     chapter: str = Field("", description="The agent's chapter when it made these figures.")
     until: Time | None = Field(None, description="When the last bar that it has traded closed.")
     seen: dict[str, Time] = Field(default_factory=dict, description="The same, by market.")
+    warmed_from: dict[str, Time] = Field(
+        default_factory=dict, description="The first bar that it read of each."
+    )
     equity: float = 0.0
+    committed: float = Field(0.0, description="The capital that its open trade began with, and keeps.")
     profit: float = Field(0.0, description="Over its whole life, in money.")
     days: float = 0.0
     trades: int = 0

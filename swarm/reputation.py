@@ -1,19 +1,12 @@
 """Trust in each agent: a Beta posterior over how much of what it stakes comes back as gain."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from forven_core.clock import DAY_SECONDS
 from swarm.ranges import within
+from swarm.tallies import Outcomes
 
 UNKNOWN = 0.5
-
-
-class _Evidence(NamedTuple):
-    at: float
-    outcomes: float = 0.0
-    gains: float = 0.0
-    losses: float = 0.0
 
 
 class ReputationSystem:
@@ -25,24 +18,17 @@ class ReputationSystem:
 
     def __init__(self, prior: float = 5.0, half_life_days: float = 90.0) -> None:
         self._prior = within("prior", prior, 1e-9)
-        self._half_life = within("half_life_days", half_life_days, 1e-9) * DAY_SECONDS
-        self._evidence: dict[str, _Evidence] = {}
+        self._half_life = within("half_life_days", half_life_days, 1e-9)
+        self._evidence: dict[str, Outcomes] = {}
 
     def record(self, agent: str, net_return: float, at: float) -> None:
         """Counts one closed trade, at its exit time in seconds."""
         net_return, at = within("net_return", net_return), within("at", at)
-        held = self._faded(agent, at)
-        weight = 0.5 ** ((held.at - at) / self._half_life)  # below 1 for a report that comes late
-        self._evidence[agent] = _Evidence(
-            held.at,
-            held.outcomes + weight,
-            held.gains + weight * max(net_return, 0),
-            held.losses + weight * max(-net_return, 0),
-        )
+        self._evidence[agent] = self._evidence.get(agent, Outcomes()).then(net_return, at, self._half_life)
 
     def posterior(self, agent: str, now: float) -> tuple[float, float]:
         """The Beta distribution's two parameters."""
-        _, outcomes, gains, losses = self._faded(agent, now)
+        _, outcomes, gains, losses = self._evidence.get(agent, Outcomes()).faded(now, self._half_life)
         share = gains / (gains + losses) if gains + losses else UNKNOWN
         return self._prior + outcomes * share, self._prior + outcomes * (1 - share)
 
@@ -55,9 +41,4 @@ class ReputationSystem:
         return {agent: list(evidence) for agent, evidence in self._evidence.items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._evidence = {agent: _Evidence(*evidence) for agent, evidence in state.items()}
-
-    def _faded(self, agent: str, now: float) -> _Evidence:
-        at, *sums = self._evidence.get(agent, _Evidence(now))
-        kept = 0.5 ** (max(now - at, 0) / self._half_life)
-        return _Evidence(max(at, now), *(value * kept for value in sums))
+        self._evidence = {agent: Outcomes(*evidence) for agent, evidence in state.items()}

@@ -8,6 +8,17 @@ from swarm.knowledge import KnowledgeGraph, Relation, check_text
 from swarm.phases import Phase
 from swarm.records import AgentInfo
 
+_FIGURES = {
+    "profit",
+    "days",
+    "trades",
+    "total_return",
+    "max_drawdown",
+    "sharpe",
+    "profit_factor",
+    "reputation",
+}
+
 
 def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = False) -> AgentInfo:
     """A cull also archives a certified strategy, warns later agents off, and leaves a place to be filled."""
@@ -23,6 +34,8 @@ def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = Fa
         roster.transition_phase(agent_id, Phase.RETIRING, reason)
         ended = agent.summary.until or agent.born
         roster.update(agent_id, retired=ended, reason=reason, capital=0.0)
+        if agent.admitted:
+            dispatcher.portfolio.measure(leaving=agent)
         _write_post_mortem(dispatcher, agent, reason, culled)
         data = {"profit": agent.summary.profit, "culled": culled}
         store.events.add("agent_retired", f"{agent_id} retired: {reason}", subject=agent_id, data=data)
@@ -51,7 +64,5 @@ def _write_post_mortem(dispatcher: Dispatcher, agent: AgentInfo, reason: str, cu
         f"{agent.id} on {', '.join(agent.markets)} returned {summary.total_return:+.1%} in {summary.days:.0f} days "
         f"and {summary.trades} trades, with a Sharpe of {summary.sharpe:.2f}. {reason[:2000]}"
     )
-    figures = summary.model_dump(
-        exclude={"positions", "orders", "seen", "until", "equity", "chapter", "finished"}
-    )
+    figures = summary.model_dump(include=_FIGURES)
     KnowledgeGraph(dispatcher.store).add("post_mortem", agent.id, text, links, figures | {"culled": culled})

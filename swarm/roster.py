@@ -9,6 +9,7 @@ from typing import Any, Literal
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Store
+from forven_core.store.rows import check_page
 from swarm.phases import Phase, check_transition, parse_phase
 from swarm.ranges import within
 from swarm.records import AgentInfo
@@ -27,10 +28,28 @@ class Roster:
 
     def agents(self, retired: bool = False) -> list[AgentInfo]:
         """The living, eldest first; with `retired`, the dead among them."""
-        where = "" if retired else "WHERE active"
+        where = "" if retired else "WHERE active = 1"
         rows, known = self._database.rows(f"{_AGENTS} {where} ORDER BY number"), self._parsed
         self._parsed = parsed = {(row[0], row[1]): known.get((row[0], row[1])) or _agent(row) for row in rows}
         return list(parsed.values())
+
+    def page(
+        self, retired: bool, limit: int, offset: int, newest_first: bool = False
+    ) -> tuple[list[AgentInfo], int]:
+        """A part of `agents`, and how many there are in all."""
+        check_page("agents", limit, offset)
+        where, order = "" if retired else "WHERE active = 1", "DESC" if newest_first else "ASC"
+        with self._database.snapshot():
+            rows = self._database.rows(
+                f"{_AGENTS} {where} ORDER BY number {order} LIMIT ? OFFSET ?", limit, offset
+            )
+            return list(map(_agent, rows)), self._database.value(f"SELECT count(*) FROM agents {where}") or 0
+
+    def __contains__(self, agent_id: str) -> bool:
+        """Living or not."""
+        return agent_id.isprintable() and bool(
+            self._database.row("SELECT 1 FROM agents WHERE id = ?", agent_id)
+        )
 
     def markets(self) -> list[str]:
         """The stored markets that any agent, living or not, was given."""
@@ -72,19 +91,14 @@ class Roster:
                 )
             cap = total * config.max_capital_per_agent_pct
             stake = min(asked, cap, free)
-            why = (
-                f"one agent may hold {config.max_capital_per_agent_pct:.0%}"
-                if cap <= free
-                else "that is all that is left"
-            )
-            notice = f"Capital was clamped from {asked:,.2f} to {stake:,.2f}: {why} of {total:,.0f}."
             self._make_room(others, total - stake)
+            funded = self._unspent(total, stake)
             number = 1 + (self._database.value("SELECT max(number) FROM agents") or 0)
             agent = AgentInfo(
                 id=f"{fields['family']}-{number}",
-                capital=stake,
+                capital=funded,
                 stake=stake,
-                notice=notice if stake < asked else None,
+                notice=_notice(config, asked, stake, funded),
                 **fields,
             )
             self._database.insert(
@@ -92,7 +106,7 @@ class Roster:
             )
             self._store.events.add(
                 "agent_spawned",
-                f"{agent.id} was spawned on {', '.join(agent.markets)} with {stake:,.2f} ({agent.label}).",
+                f"{agent.id} was spawned on {', '.join(agent.markets)} with {funded:,.2f} ({agent.label}).",
                 subject=agent.id,
                 data={"source": agent.source, "strategy_id": agent.strategy_id, "notice": agent.notice},
             )
@@ -110,13 +124,13 @@ class Roster:
 
     def set_each(self, field: Literal["capital", "fitness"], values: Mapping[str, float]) -> None:
         if values:
+            # As text, which keeps every digit.
+            changes = json.dumps({name: repr(float(value)) for name, value in values.items()})
             self._database.write(
                 "UPDATE agents SET document = json_set(document, ?, json(change.value)) "
                 "FROM json_each(?) AS change WHERE agents.id = change.key",
                 f"$.{field}",
-                json.dumps(
-                    {name: json.dumps(value) for name, value in values.items()}
-                ),  # text keeps every digit
+                changes,
             )
 
     def transition_phase(self, agent_id: str, new_phase: str, reason: str) -> Phase:
@@ -147,10 +161,28 @@ class Roster:
                 "capital", {each.id: each.stake + kept * (each.capital - each.stake) for each in grown}
             )
 
+    def _unspent(self, total: float, stake: float) -> float:
+        """As much of the stake as open trades leave. An Engine needs some capital, however little."""
+        agents = self.agents()
+        if all(each.summary.committed <= each.capital for each in agents):
+            return stake
+        tied = math.fsum(max(each.capital, each.summary.committed) for each in agents)
+        return min(stake, max(total - tied, LEAST_CAPITAL))
+
 
 def trips(store: Store) -> list[dict[str, Any]]:
     """The kill chain's, as stored, for listings that cannot wait for NumPy to load."""
     return list(store.control.get(KILL_CHAIN, {}).get("trips", ()))
+
+
+def _notice(config: HiveConfig, asked: float, stake: float, funded: float) -> str | None:
+    total, share, lines = config.total_capital, config.max_capital_per_agent_pct, []
+    if stake < asked:
+        why = f"one agent may hold {share:.0%}" if stake == total * share else "that is all that is left"
+        lines.append(f"Capital was clamped from {asked:,.2f} to {stake:,.2f}: {why} of {total:,.0f}.")
+    if funded < stake:
+        lines.append(f"It gets the rest of its {stake:,.2f} as other agents' open trades end.")
+    return " ".join(lines) or None
 
 
 def _document(agent: AgentInfo) -> str:

@@ -7,6 +7,7 @@ from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
 from forven_core.store import ForwardRecord, Stage, Store
 from swarm.allocation import Allocator, Claim
+from swarm.briefing import live_ceiling
 from swarm.factory import is_certified
 from swarm.fitness import FitnessScorer, Track, age_cull_reason
 from swarm.records import AgentInfo
@@ -42,7 +43,7 @@ class Selection:
             elif is_certified(strategy) and not (agent.by_hand or agent.kept_on_paper):
                 stage = Stage.PAPER if strategy.id in led else strategy.stage
                 led.add(strategy.id)
-                capital = min(agent.capital, self._ceiling(agent, stage) or agent.capital)
+                capital = min(agent.capital, live_ceiling(self._store, agent, stage) or agent.capital)
                 if (stage, True, capital) != (agent.stage, agent.certified, agent.capital):
                     self._roster.update(agent.id, stage=stage, certified=True, capital=capital)
         return archived
@@ -110,15 +111,16 @@ class Selection:
         return len(changed)
 
     def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:
-        limits = [self._ceiling(agent, agent.stage), agent.capital if frozen else None]
+        limits = [live_ceiling(self._store, agent, agent.stage), agent.capital if frozen else None]
         ceiling = min((each for each in limits if each is not None), default=None)
-        return Claim(agent.fitness, agent.summary.reputation, agent.capital, agent.stake, ceiling)
-
-    def _ceiling(self, agent: AgentInfo, stage: Stage) -> float | None:
-        if stage is not Stage.LIVE_GRADUATED or agent.strategy_id is None:
-            return None
-        grant = self._store.approvals.live_grant(agent.strategy_id)
-        return grant.ceiling if grant else None
+        return Claim(
+            agent.fitness,
+            agent.summary.reputation,
+            agent.capital,
+            agent.stake,
+            ceiling,
+            agent.summary.committed,
+        )
 
     def _stages(self) -> set[str]:
         sql = "SELECT id FROM strategies WHERE stage IN (?, ?, ?)"

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from forven_core.config import Costs
-from swarm.records import Summary
+from forven_core.errors import ForvenError
+from swarm.feed import Feed
 
 
 class Command(NamedTuple):
@@ -26,18 +27,11 @@ class Trim(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """It carries the stored state, so that an agent whose process died, or ran ahead of the store, resumes."""
-
     agent_id: str
-    source: str
-    markets: list[str]
-    costs: Costs
-    born: int
     chapter: str  # its record starts afresh when this changes
     capital: float
-    revision: int
-    state: bytes | None
-    entry_scales: Mapping[str, float]
+    entry_scales: Mapping[str, float]  # for each of its markets
+    half_life_days: float  # of its trades' weight in its fitness
     paused: bool = False
     flatten: bool = False
     command: Command | None = None
@@ -45,17 +39,58 @@ class Assignment(NamedTuple):
     max_value: float | None = None  # of all its entries together
 
 
+class Origin(NamedTuple):
+    """What a process needs to take an agent up. One that has never stepped has no state."""
+
+    source: str
+    costs: Costs
+    born: int
+    state: bytes | None
+
+
+class Job(NamedTuple):
+    """With an origin, `feed` is all of the history. Without, it is what is new since the step that made `revision`."""
+
+    assignment: Assignment
+    revision: int
+    origin: Origin | None
+    feed: Feed
+
+
+class Entry(NamedTuple):
+    """An agent's UTC day. `growth`, of 1, and `profit` are since its birth."""
+
+    day: int
+    net_return: float
+    skill_return: float
+    growth: float
+    profit: float
+
+
+class Trace(NamedTuple):
+    """What an agent did over the new bars of one market, from which its scents are made."""
+
+    market: str
+    until: int
+    bars: int
+    exposure: float
+    trade_returns: list[float]
+
+
 class Step(NamedTuple):
-    """What came of an assignment. It counts only once it is stored."""
+    """What came of a job. It counts only once it is stored."""
 
     agent_id: str
     revision: int  # of the state that it started from
     state: bytes
-    summary: Summary
-    days: bytes  # float rows of a day's stamp, return and skill return
-    trades: bytes  # float rows of an exit's time and net return
-    marks: list[tuple[int, float, float]]  # each day touched: its stamp, the growth of 1, and profit so far
+    summary: str  # a Summary, as JSON
+    outcomes: str  # the faded Outcomes of its chapter's trades, as JSON
+    reputation: float
+    entries: list[Entry]
     closed: list[dict[str, Any]]
     notes: list[tuple[str, str, int]]  # an event's kind, message and time
-    scents: list[tuple[str, str, float]]  # market, channel and amount
+    traces: list[Trace]
     answer: Any = None
+
+
+Outcome = Step | ForvenError | None  # None asks for the job again, with an origin

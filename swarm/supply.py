@@ -1,12 +1,17 @@
 """Stored bars and series for running agents, read again only when they have changed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from forven_core.exchanges.recent import LAST_BAR, Recent, with_news
-from forven_core.markets.bars import Market
+import numpy as np
+
+from forven_core.exchanges.recent import LAST_BAR, News, Recent, with_news
+from forven_core.markets.bars import COLUMNS, Bars, Market
 from forven_core.store import Store
 from swarm.feed import Feed
+
+_SPARE_BARS = 1024
 
 
 class Listing(NamedTuple):
@@ -27,26 +32,58 @@ def listings(store: Store) -> dict[str, Listing]:
     }
 
 
+class _Roll:
+    """A stored market's columns with room to spare, so that adding the feed's bars does not copy its history."""
+
+    def __init__(self, stored: Market) -> None:
+        self.stored, self._columns = stored, stored.bars
+
+    def extended(self, market: Market, news: News) -> Market:
+        """As `with_news`, for the stored market or what this last made of it."""
+        count, tail = len(market.bars), replace(market, bars=market.bars[-1:])
+        if (joined := with_news(tail, news)) is tail:
+            return market
+        end = count + len(joined.bars) - 1
+        if end > len(self._columns):
+            self._columns = Bars(
+                *(np.resize(getattr(market.bars, name), end + _SPARE_BARS) for name in COLUMNS)
+            )
+        if end > count:
+            for name in COLUMNS:
+                getattr(self._columns, name)[count:end] = getattr(joined.bars, name)[1:]
+        return replace(joined, bars=self._columns[:end])
+
+
 class Supply:
     def __init__(self, store: Store) -> None:
         self._store, self._recent = store, Recent(store)
-        self._joined: dict[str, tuple[tuple[Any, ...], Market]] = {}
+        self._rolls: dict[str, _Roll] = {}
         self._held: dict[tuple[str, str], tuple[tuple[Any, ...], Any]] = {}
 
-    def feed(self, markets: Iterable[str], series: Iterable[str], until: int) -> Feed:
-        """What was known at `until`, sealed bars and the feed's latest included."""
+    def feed(
+        self,
+        markets: Iterable[str],
+        series: Iterable[str],
+        until: int,
+        fresh: Mapping[str, News] | None = None,
+    ) -> Feed:
+        """What was known at `until`, sealed bars and the feed's latest included. `fresh` rows are not stored yet."""
+        read = self._store.series.load
         return Feed(
-            {name: self._market(name) for name in markets},
-            {name: self._read("series", "file", name, self._store.series.load) for name in series},
-        ).before(until)
+            {name: self._market(name, until, (fresh or {}).get(name)) for name in markets},
+            {name: self._read("series", "file", name, read).before(until) for name in series},
+        )
 
-    def _market(self, name: str) -> Market:
+    def _market(self, name: str, until: int, fresh: News | None) -> Market:
         news = self._recent.news(name)  # first, so that rows folded meanwhile are not missed
         stored = self._read("markets", "file, funding_file, resolved_at", name, self._store.markets.load)
-        stamp, held = (stored, len(news.bars), len(news.funding)), self._joined.get(name)
-        if held is None or held[0] != stamp:
-            held = self._joined[name] = (stamp, with_news(stored, news))
-        return held[1]
+        if name not in self._rolls or self._rolls[name].stored is not stored:
+            self._rolls[name] = _Roll(stored)
+        market = self._rolls[name].extended(stored, news)
+        if fresh:  # the venue's clock may be ahead of ours
+            market = self._rolls[name].extended(market, fresh)
+            until = int(max([until, *fresh.bars[-1:, 0] + market.bar_seconds, *fresh.funding[-1:, 0]]))
+        return market.before(until)
 
     def _read(self, table: str, columns: str, name: str, load: Callable[[str], Any]) -> Any:
         stamp = tuple(self._store.database.row(f"SELECT {columns} FROM {table} WHERE name = ?", name) or ())

@@ -67,8 +67,13 @@ def tick(config: ConfigFile = None, as_json: Json = False) -> None:
         with hosted:
             result = hosted.coordinator.tick()
     else:
-        with workspace(config) as (_, chosen), open_hive(chosen) as hive:
-            result = hive.coordinator.tick()
+        from forven_actors.ownership import owning
+        from forven_actors.swarming.remembered import remember
+        from swarm.coordinator import SwarmCoordinator
+
+        with workspace(config) as (store, chosen), owning(store.home):
+            remember(store, chosen)
+            result = SwarmCoordinator(store, chosen).tick()
     line = (
         "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
         "Culled {culled}, spawned {spawned}, promoted {promoted}, resized {scaled}."
@@ -139,6 +144,7 @@ def replay(
     ] = False,
     generations: Annotated[int, typer.Option(metavar="N", help="Of each search for replacements.")] = 10,
     seed: Seed = 0,
+    actors: Annotated[bool, typer.Option("--actors", help="Run each agent in a Ray actor. Slower.")] = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -166,6 +172,7 @@ def replay(
             replace=not no_replacements,
             generations=generations,
             seed=seed,
+            actors=actors,
         )
     emit(result, as_json, lambda: show_replay(result))
 

@@ -1,8 +1,10 @@
 """The store, the field and the coordinator as actors: thin shells around plain classes."""
 
 import os
+import pickle
 import secrets
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,11 +19,11 @@ from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator as PlainCoordinator
 from swarm.feed import Feed
 from swarm.memory import FIELD, KeptField
-from swarm.steps import Assignment, Step
-from swarm.supply import Supply
+from swarm.steps import Job, Outcome
 
 STORE, FIELD_ACTOR, COORDINATOR = "Store", "PheromoneField", "SwarmCoordinator"
 RESTARTING: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
+_INLINE_ROWS = 1000
 
 
 class Plain:
@@ -62,10 +64,10 @@ class PheromoneField(KeptField, _Process):
 
 
 class ActorCrew:
-    """Its agents die with the process that made it. Bars go to them by the object store."""
+    """Its agents die with the process that made it."""
 
-    def __init__(self, store: Store) -> None:
-        self.feed, self._namespace = Supply(store).feed, _namespace()
+    def __init__(self) -> None:
+        self._namespace = _namespace()
         self.actors: dict[str, Any] = {}
 
     def muster(self, agent_ids: Collection[str]) -> None:
@@ -77,11 +79,14 @@ class ActorCrew:
                     AgentActor, name, self._namespace, scheduling_strategy=placement(len(self.actors))
                 )
 
-    def work(self, assignments: Sequence[Assignment], feed: Feed) -> list[Step | ForvenError]:
-        shared = ray.put(feed)
-        pending = [self.actors[each.agent_id].work.remote(each, shared) for each in assignments]
+    def work(self, jobs: Sequence[Job]) -> list[Outcome]:
+        parcel = cache(_parcel)  # agents that read the same share one
+        pending = [
+            self.actors[job.assignment.agent_id].work.remote(pickle.dumps(job[:-1]), parcel(job.feed))
+            for job in jobs
+        ]
         try:
-            return list(ray.get(pending))
+            return list(map(pickle.loads, ray.get(pending)))
         except ray.exceptions.RayError:
             return [_outcome(each) for each in pending]
 
@@ -92,7 +97,7 @@ class SwarmCoordinator(PlainCoordinator, _Process):
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
         store = Store(home, None if start is None else SimulatedClock(start))
-        self._crew = ActorCrew(store)
+        self._crew = ActorCrew()
         super().__init__(store, config, self._crew, cast(KeptField, Plain(_sibling(FIELD_ACTOR, namespace))))
 
     def agent_pids(self) -> dict[str, int]:
@@ -146,9 +151,17 @@ def _start(actor: Any, name: str, namespace: str, *arguments: Any, **options: An
     return actor.options(name=name, namespace=namespace, **options).remote(*arguments)
 
 
-def _outcome(pending: Any) -> Step | ForvenError:
+def _parcel(feed: Feed) -> Any:
+    """A few rows go with the call. A history goes by the object store, where each node holds it once."""
+    rows = sum(len(each.bars) for each in feed.markets.values()) + sum(
+        len(each.time) for each in feed.series.values()
+    )
+    return pickle.dumps(feed, pickle.HIGHEST_PROTOCOL) if rows <= _INLINE_ROWS else ray.put(feed)
+
+
+def _outcome(pending: Any) -> Outcome:
     try:
-        return cast(Step, ray.get(pending))
+        return cast(Outcome, pickle.loads(ray.get(pending)))
     except ray.exceptions.RayError as error:
         cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
         return ForvenError(f"Its process failed ({type(cause).__name__}). It resumes from its stored books.")

@@ -1,13 +1,17 @@
 """One process for each agent. It imports nothing that trading does not need."""
 
 import os
+import pickle
+import sys
 from typing import Any
 
 import ray
 
 from swarm.agent import Agent
+from swarm.feed import Feed
+from swarm.steps import Job
 
-# An assignment carries the stored state, so one whose actor died can simply be sent again.
+# A new process asks for the stored state, so a job whose actor died can simply be sent again.
 _OPTIONS: dict[str, Any] = {
     "num_cpus": 0,
     "max_restarts": -1,
@@ -17,6 +21,18 @@ _OPTIONS: dict[str, Any] = {
 
 
 @ray.remote(**_OPTIONS)
-class AgentActor(Agent):
+class AgentActor:
+    """It takes and gives plain pickles, which cost a fraction of what Ray's own serialising does."""
+
+    def __init__(self) -> None:
+        # Ray's serialiser loads these if it can, for types that no agent meets. They are a fifth of its memory.
+        for name in ("pyarrow", "starlette"):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        self._agent = Agent()
+
+    def work(self, job: bytes, feed: bytes | Feed) -> bytes:
+        bars = pickle.loads(feed) if isinstance(feed, bytes) else feed
+        return pickle.dumps(self._agent.work(Job._make((*pickle.loads(job), bars))))
+
     def pid(self) -> int:
         return os.getpid()

@@ -1,14 +1,13 @@
 """The whole swarm over history, on a simulated clock and in a scratch store."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import cast
 
 import numpy as np
 
 from forven_actors.results import Reporter, silent
+from forven_actors.scratch import scratch_folder
 from forven_actors.swarming.breeder import Breeder
 from forven_actors.swarming.replay_result import Happening, Life, Replay, ReplayPlan
 from forven_actors.swarming.staging import Staging
@@ -41,20 +40,18 @@ def on_actors(scratch: Store, config: HiveConfig) -> Iterator[SwarmCoordinator]:
 def replay(
     store: Store, config: HiveConfig, plan: ReplayPlan, start: Start = on_actors, report: Reporter = silent
 ) -> Replay:
-    """`start` runs a coordinator on the scratch store. The workspace gains only fixed seals and any look."""
+    """The workspace gains only fixed seals and any look. `start` runs the actors, if the plan asks for them."""
     staging = Staging.of(store, config, plan)
     clock = SimulatedClock(staging.start)
     inside = config.model_copy(update={"initial_mode": AutonomyMode.Auto, "paper_trials": plan.replace})
-    with (
-        tempfile.TemporaryDirectory(prefix="forven-replay-") as folder,
-        Store(Path(folder), clock) as scratch,
-    ):
+    with scratch_folder("replay") as folder, Store(folder, clock, durable=False) as scratch:
         staging.populate(scratch, store, inside)
         look = staging.pay(store, config, plan)
         breeder, roster = Breeder(scratch, inside, plan.generations, plan.seed), Roster(scratch)
         capital: list[dict[str, float]] = []
         fields: list[dict[str, Reading]] = []
-        with start(scratch, inside) as coordinator:
+        running = start(scratch, inside) if plan.actors else nullcontext(SwarmCoordinator(scratch, inside))
+        with running as coordinator:
             for done, time in enumerate(staging.ticks, 1):
                 clock.time = time
                 tick = coordinator.tick(time)
@@ -96,7 +93,7 @@ def _result(
         profits = np.array([0.0, *(mark.profit for mark in each)])
         equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
     before = np.append(config.total_capital, equity[:-1])[: len(days)]
-    figures = forward_figures(equity / before - 1, (), max(market.days_per_year for market in markets))
+    figures = forward_figures(equity / before - 1, max(market.days_per_year for market in markets))
     closes = [market.bars.close[[len(market.before(staging.start).bars) - 1, -1]] for market in markets]
     rows = scratch.database.rows(
         f"SELECT at, kind, subject, message FROM events WHERE kind IN {_REPORTED} ORDER BY id"

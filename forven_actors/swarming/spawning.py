@@ -20,8 +20,8 @@ def spawn(
     factory = AgentFactory(store, config)
     if isinstance(what, str) and what in NAMES:
         return factory.from_archetype(what, markets or (), capital)
-    if any(each.id == what for each in Roster(store).agents(retired=True)):
-        return factory.clone(str(what), markets, capital)
+    if isinstance(what, str) and what in Roster(store):
+        return factory.clone(what, markets, capital)
     try:
         rule, record = resolve(what, store)
     except NotFoundError:

@@ -111,7 +111,7 @@ class Staging:
             store.markets.fix_seal(_traded(self.founders))
             return None
         first = self.founders[0]
-        asked = [plan.model_dump_json(), config.model_dump_json(exclude={"home"})]
+        asked = [plan.model_dump_json(exclude={"actors"}), config.model_dump_json(exclude={"home"})]
         asked += [each.rule.version for each in self.founders]
         asked += [market.fingerprint() for market in self.feed.markets.values()]
         record = register(store, first.rule, first.markets, first.costs, None)

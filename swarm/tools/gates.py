@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from forven_core.errors import ForvenError
 from swarm.proposals import gate_results
+from swarm.rules import rule_id
 from swarm.tools.seat import Seat
 
 
@@ -33,11 +33,7 @@ def run_structural_validation(seat: Seat) -> dict[str, Any]:
 
 
 def _result(seat: Seat, gate: str) -> dict[str, Any]:
-    agent = seat.agent
-    if agent.strategy_id is None:
-        raise ForvenError(f"Agent {agent.id} has no rule yet. {agent.needs}")
-    result = gate_results(seat.store, agent.strategy_id)[gate]
-    advice = (
-        f"A person can run `forven gauntlet {agent.strategy_id}`." if result.status == "missing" else None
-    )
+    strategy_id = rule_id(seat.agent)
+    result = gate_results(seat.store, strategy_id)[gate]
+    advice = f"A person can run `forven gauntlet {strategy_id}`." if result.status == "missing" else None
     return result.model_dump() | {"next": advice}

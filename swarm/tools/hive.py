@@ -9,6 +9,7 @@ from swarm.knowledge import Kind, KnowledgeGraph, check_text
 from swarm.phases import Phase, parse_phase
 from swarm.proposals import review
 from swarm.retirement import retire
+from swarm.rules import rule_id
 from swarm.tools.seat import Seat
 
 
@@ -29,8 +30,7 @@ def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
     if agent.phase is not Phase.PROPOSING:
         raise ForvenError(f"Agent {agent.id} is in {agent.phase}. Move to proposing first.")
     strategy = dispatcher.rule(agent).strategy
-    assert agent.strategy_id is not None
-    verdict, measured = review(seat.store, agent.strategy_id), _measure(seat)
+    verdict, measured = review(seat.store, rule_id(agent)), _measure(seat)
     on_trial = not verdict.accepted and (agent.by_operator or dispatcher.config.paper_trials)
     admitted = verdict.accepted or on_trial
     outcome = (
@@ -83,10 +83,8 @@ def query_knowledge(
 def get_hive_directives(seat: Seat) -> dict[str, Any]:
     """Give the mode, any halt or trip, and the directives in force for this agent's markets."""
     dispatcher, agent = seat.dispatcher, seat.agent
-    chain, active = (
-        memory.kill_chain(seat.store, dispatcher.config),
-        dispatcher.board.active(dispatcher.now()),
-    )
+    chain = memory.kill_chain(seat.store, dispatcher.config)
+    active = dispatcher.surroundings.board.active(dispatcher.portfolio.now())
     return {
         "mode": seat.store.control.mode(dispatcher.config.initial_mode),
         "halted": seat.store.control.halted() is not None,

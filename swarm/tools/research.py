@@ -16,7 +16,7 @@ from gauntlet.tuning import REFIT_SPAN, Knobs, refit
 from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import analytics
-from swarm.dispatch import character
+from swarm.rules import character
 from swarm.tools.seat import Seat
 
 MAX_SIGNALS = 20
@@ -28,7 +28,7 @@ _VARIANTS = 16
 
 def discover_markets(seat: Seat) -> list[dict[str, Any]]:
     """List the stored markets, those that the pheromone field favours for this agent first."""
-    readings, (side, style) = seat.dispatcher.field.snapshot(), character(seat.agent)
+    readings, (side, style) = seat.dispatcher.surroundings.field.snapshot(), character(seat.agent.cell)
     pull = {
         name: attraction(readings.get(name, Reading()), style, side) for name in seat.store.markets.names()
     }
@@ -45,8 +45,8 @@ def market_detail(seat: Seat, market: str | None = None) -> dict[str, Any]:
         "generated": bars.generated,
         "open_bars": len(bars.bars),
         "first_bar": iso(bars.bars.timestamp[0]),
-        "regime": seat.dispatcher.board.regimes.regime(bars.name),
-        "pheromones": seat.dispatcher.field.sense(bars.name)._asdict(),
+        "regime": seat.dispatcher.surroundings.board.regimes.regime(bars.name),
+        "pheromones": seat.dispatcher.surroundings.field.sense(bars.name)._asdict(),
     }
 
 

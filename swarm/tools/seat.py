@@ -36,7 +36,7 @@ class Seat:
 
     def current(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
         """Up to the clock. For reading the latest prices, never for judging a rule on the past."""
-        feed = self.dispatcher.crew.feed([name, *others], series, int(self.store.clock.now()))
+        feed = self.dispatcher.supply.feed([name, *others], series, int(self.store.clock.now()))
         return _with_bars(feed.with_inputs(name, others, series))
 
     def open(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:

@@ -5,7 +5,6 @@ import os
 import runpy
 import signal
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -14,11 +13,8 @@ from typer.testing import CliRunner
 
 from forven_actors import HiveConfig, HiveController, PheromoneChannel
 from forven_actors.cli.main import app
-from forven_actors.swarming.replay_result import ReplayPlan
-from forven_actors.swarming.replaying import replay
 from forven_core.clock import iso
 from forven_core.store import Store
-from swarm.coordinator import SwarmCoordinator
 
 
 def test_the_example_runs_in_an_empty_workspace(cluster, monkeypatch):
@@ -68,11 +64,9 @@ def test_a_replay_on_actors_equals_one_in_this_process(cluster):
     plan = {"founders": [{"strategy": RULE, "markets": ["A", "B"]}], "interval_hours": 480, "replace": False}
     with HiveController(HiveConfig(age_cull_days=100)) as hive:
         hive.store.markets.add_many([market("A"), market("B")])
-        here = replay(
-            hive.store, hive.config, ReplayPlan(**plan), lambda *parts: nullcontext(SwarmCoordinator(*parts))
-        )
+        here = hive.replay(report=False, **plan)
         assert here.agents[0].trades > 100
-        assert hive.replay(report=False, **plan) == here
+        assert hive.replay(report=False, actors=True, **plan) == here
 
 
 def test_commands(cluster, tmp_path):

@@ -1,6 +1,5 @@
 """Replays, with the agents in this process."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -16,7 +15,6 @@ from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars
 from forven_core.store import Store
 from forven_core.strategies.language import parse
-from swarm.coordinator import SwarmCoordinator
 
 
 def day(number):
@@ -26,7 +24,7 @@ def day(number):
 def run(store, **plan):
     config = HiveConfig(age_cull_days=10, evolution={"population": 30})
     asked = ReplayPlan(**{"start": day(0), "interval_hours": 120, "generations": 2} | plan)
-    return replay(store, config, asked, lambda *parts: nullcontext(SwarmCoordinator(*parts)))
+    return replay(store, config, asked)
 
 
 def rewritten(original, since):

@@ -19,7 +19,6 @@ from swarm import memory
 from swarm.books import Books
 from swarm.directives import Directive, Effect
 from swarm.knowledge import KnowledgeGraph
-from swarm.records import Summary
 from swarm.steps import Step
 
 CHURN = "long_entry = close > 0\nmax_bars = 1"
@@ -60,7 +59,8 @@ def test_a_loser_is_starved_and_culled_and_its_post_mortem_is_read(forven_home):
     dead = bench.roster.get(loser)
     assert (dead.phase, dead.capital, dead.summary.positions) == ("retiring", 0, [])
     assert dead.summary.profit == pytest.approx(sum(each["pnl"] for each in Books(bench.store).trades(loser)))
-    assert [each.author for each in KnowledgeGraph(bench.store).failures("A", 0)] == [loser]
+    assert [each.author for each in KnowledgeGraph(bench.store).query(market="A")] == [loser]
+    assert [KnowledgeGraph(bench.store).failures("A", since) for since in (BIRTH, BIRTH + 40 * DAY)] == [1, 0]
     bench.spawn(CHURN, "A")
     bench.run(1)
     assert any("culled here before" in each for each in bench.messages("phase"))
@@ -249,7 +249,7 @@ def test_a_step_from_books_that_have_since_changed_is_not_stored(forven_home):
     agent, books = bench.spawn(RULE, "A"), Books(bench.store)
     bench.run(2)
     before = books.state(agent)
-    stale = Step(agent, before[0] - 1, b"{}", Summary(), b"", b"", [], [{"pnl": 1}], [], [])
+    stale = Step(agent, before[0] - 1, b"{}", "{}", "[]", 0.5, [], [{"pnl": 1}], [], [])
     assert not books.record(stale, 1.0)
     assert books.state(agent) == before
     assert {"pnl": 1} not in books.trades(agent)

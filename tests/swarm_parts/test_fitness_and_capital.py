@@ -12,13 +12,21 @@ from swarm.allocation import Allocator, Claim
 from swarm.correlation import correlations
 from swarm.fitness import FitnessScorer, Track, age_cull_reason, forward_figures
 from swarm.reputation import ReputationSystem
+from swarm.tallies import Outcomes
 
 DAY = 86_400
 
 
+def outcomes(returns, times, half_life_days=math.inf):
+    total = Outcomes()
+    for net_return, time in zip(returns, times, strict=True):
+        total = total.then(net_return, time, half_life_days)
+    return total
+
+
 def track(returns, first_day=0, cell=None):
     days = (first_day + np.arange(len(returns))) * DAY
-    return Track(days, returns, days, returns, cell)
+    return Track(days, returns, outcomes(returns, days, 60), cell)
 
 
 def noise(seed, days):
@@ -30,10 +38,17 @@ def alone(record, day):
 
 
 def test_forward_figures_by_hand():
-    figures = forward_figures([0.1, -0.2, 0.4], [0.3, -0.1, -0.05], days_per_year=9)
-    assert figures == pytest.approx((3, 3, 0.232, 0.2, 1.0, 2.0))
-    assert forward_figures([], []) == (0, 0, 0, 0, 0, 0)
-    assert forward_figures([-0.1], [0.1])[3:] == pytest.approx((0.1, 0, 100))
+    assert forward_figures([0.1, -0.2, 0.4], days_per_year=9) == pytest.approx((0.232, 0.2, 1.0))
+    assert forward_figures([], 365) == (0, 0, 0)
+    assert forward_figures([-0.1], 365) == pytest.approx((-0.1, 0.1, 0))
+
+
+def test_trades_fade_by_hand():
+    assert [outcomes(each, [0] * len(each)).profit_factor for each in ([], [0.1], [0.3, -0.1, -0.05])] == (
+        pytest.approx([0, 100, 2])
+    )
+    late_report_last = outcomes([0.4, -0.1, -0.2], [0, 20 * DAY, 10 * DAY], 10)
+    assert late_report_last.faded(30 * DAY, 10) == pytest.approx((30 * DAY, 0.875, 0.05, 0.1))
 
 
 def test_correlations_over_shared_days_agree_with_pandas():
@@ -51,13 +66,15 @@ def test_a_short_record_says_little_and_the_future_nothing():
     assert alone(Track([], []), 0) == 1
     assert 1 < alone(track(returns[:4]), 3) < 1.1 < 1.5 < alone(track(returns), 199) < 2
     assert alone(track(-returns), 199) < 0.5
-    assert alone(track(returns), 3) == alone(track(returns[:4]), 3)
+    assert alone(track(returns)._replace(trades=track(returns[:4]).trades), 3) == alone(track(returns[:4]), 3)
     assert alone(track(returns)._replace(skill_returns=returns - 0.002), 199) < 1.2
 
 
 def test_an_edge_that_dies_loses_its_fitness_within_months():
-    records = [track(noise(seed, 545) + 0.002 * (np.arange(545) < 365)) for seed in range(40)]
-    alive, later, gone = (np.mean([alone(record, day) for record in records]) for day in (364, 454, 544))
+    records = [noise(seed, 545) + 0.002 * (np.arange(545) < 365) for seed in range(40)]
+    alive, later, gone = (
+        np.mean([alone(track(each[: day + 1]), day) for each in records]) for day in (364, 454, 544)
+    )
     assert alive > 1.4
     assert later - 1 < (alive - 1) / 2
     assert gone < 1.1
@@ -66,13 +83,13 @@ def test_an_edge_that_dies_loses_its_fitness_within_months():
 def test_only_the_lesser_or_younger_of_two_alike_is_taxed():
     returns = noise(0, 400) + 0.001
     tracks = {
-        "younger": track(returns[20:], first_day=20),
         "elder": track(returns),
+        "younger": track(returns[20:], first_day=20),
         "mirror": track(-returns),
         "other": track(noise(1, 400)),
     }
     scores = FitnessScorer().score(tracks, 399 * DAY)
-    assert [score.resembles for score in scores.values()] == ["elder", None, None, None]
+    assert [score.resembles for score in scores.values()] == [None, "elder", None, None]
     assert scores["younger"].value == pytest.approx(0.7 * scores["elder"].value, rel=0.01)
     tracks["younger"] = track(returns[20:] + 0.002, first_day=20)
     assert FitnessScorer().score(tracks, 399 * DAY)["elder"].resembles == "younger"

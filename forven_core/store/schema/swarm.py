@@ -16,7 +16,7 @@ def create_swarm(database: "Database") -> None:
     database.table("agents").create_index(["active"])
     of_agent = [("agent_id", "agents", "id")]
     database.table("agent_books").create(
-        {"agent_id": str, "revision": int, "summary": str, "days": bytes, "trades": bytes, "state": bytes},
+        {"agent_id": str, "revision": int, "summary": str, "outcomes": str, "state": bytes},
         pk="agent_id",
         foreign_keys=of_agent,
     )
@@ -24,13 +24,21 @@ def create_swarm(database: "Database") -> None:
         {"id": int, "agent_id": str, "document": str}, pk="id", foreign_keys=of_agent
     ).create_index(["agent_id"])
     database.table("agent_days").create(
-        {"agent_id": str, "day": int, "growth": float, "profit": float, "capital": float},
+        {
+            "agent_id": str,
+            "day": int,
+            "net_return": float,
+            "skill_return": float,
+            "growth": float,
+            "profit": float,
+            "capital": float,
+        },
         pk=("agent_id", "day"),
         foreign_keys=of_agent,
     )
     database.table("findings").create(
         {"id": int, "kind": str, "author": str, "text": str, "data": str, "time": int}, pk="id"
-    )
+    ).create_index(["time"])
     database.table("finding_links").create(
         {"relation": str, "name": str, "finding_id": int},
         pk=("relation", "name", "finding_id"),

@@ -1,0 +1,57 @@
+"""The agents taken together: their time, their forward records, and what the kill chain makes of them."""
+
+from collections.abc import Sequence
+
+from forven_core.config import HiveConfig
+from forven_core.store import Stage, Store
+from swarm import memory
+from swarm.books import Books
+from swarm.criticality import Holding
+from swarm.fitness import Track, remembered_days
+from swarm.kill_chain import Step as Severity
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+from swarm.supply import listings
+
+
+class Portfolio:
+    def __init__(self, store: Store, config: HiveConfig, roster: Roster, books: Books) -> None:
+        self._store, self._config, self._roster, self._books = store, config, roster, books
+
+    def now(self) -> int:
+        """Market time: when the latest bar closed of any market that an agent has traded."""
+        listed, markets = listings(self._store), self._roster.markets()
+        return max((listed[name].closed for name in markets), default=int(self._store.clock.now()))
+
+    def tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
+        years = {name: each.days_per_year for name, each in listings(self._store).items()}
+        return self._books.tracks(agents, years, remembered_days(self._config.fitness_half_life_days))
+
+    def measure(self, leaving: AgentInfo | None = None) -> None:
+        """Runs the kill chain. It sees an agent for the last time as `leaving`, in the transaction that retires it."""
+        with memory.changing_kill_chain(self._store, self._config) as chain:
+            agents = [each for each in (*self._roster.agents(), leaving) if each and each.admitted]
+            tracks = self.tracks(agents)
+            holdings = {each.id: _holding(each, tracks.get(each.id)) for each in agents}
+            for trip in chain.check(holdings, self._config.total_capital, self.now()):
+                self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
+
+    def forbidden(self) -> list[AgentInfo]:
+        """Those with a position or an order that a trip or the halt does not allow."""
+        everyone = memory.kill_chain(self._store, self._config).step is Severity.FlattenAll
+        if not (everyone or self._store.control.halted()):
+            return []
+        exposed = (each for each in self._roster.agents() if each.summary.positions or each.summary.orders)
+        return [each for each in exposed if everyone or each.stage is Stage.LIVE_GRADUATED]
+
+    def frozen(self) -> bool:
+        """During a halt or a portfolio-wide trip, the hive spawns nobody and raises nobody's capital."""
+        step = memory.kill_chain(self._store, self._config).step
+        return step not in (Severity.Clear, Severity.PauseAgent) or self._store.control.halted() is not None
+
+
+def _holding(agent: AgentInfo, track: Track | None) -> Holding:
+    """An agent in several markets counts towards concentration where it holds the most."""
+    largest = max(agent.summary.positions, key=lambda each: abs(each.value), default=None)
+    market, value = (largest.market, largest.value) if largest else (agent.markets[0], 0.0)
+    return Holding(market, agent.capital, agent.summary.profit, value, *(track[:2] if track else ()))

@@ -1,0 +1,66 @@
+"""Running sums of days and of trades, so that a record of any length takes the same room."""
+
+import math
+from typing import NamedTuple
+
+from forven_core.clock import DAY_SECONDS
+
+MAX_PROFIT_FACTOR = 100.0  # stands for "no losing trade", since JSON has no infinity
+
+
+class Days(NamedTuple):
+    """Of daily returns. The variance is kept by Welford's method, and drawdown is marked at each day's end."""
+
+    number: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    growth: float = 1.0
+    peak: float = 1.0
+    max_drawdown: float = 0.0
+
+    def then(self, net_return: float) -> "Days":
+        number, step, growth = self.number + 1, net_return - self.mean, self.growth * (1 + net_return)
+        mean, peak = self.mean + step / number, max(self.peak, growth)
+        squares = self.squares + step * (net_return - mean)
+        return Days(number, mean, squares, growth, peak, max(self.max_drawdown, 1 - growth / peak))
+
+    def sharpe(self, days_per_year: float) -> float:
+        """0 while returns do not vary."""
+        if self.squares <= 0:
+            return 0.0
+        return self.mean * math.sqrt(days_per_year * (self.number - 1) / self.squares)
+
+
+class Outcomes(NamedTuple):
+    """Of closed trades' net returns. Given a half-life, each is weighted by its age at `at`, in seconds."""
+
+    at: float = 0.0
+    trades: float = 0.0
+    gains: float = 0.0
+    losses: float = 0.0
+
+    def then(self, net_return: float, at: float, half_life_days: float = math.inf) -> "Outcomes":
+        held = self.faded(at, half_life_days)
+        weight = _kept(held.at - at, half_life_days)  # below 1 for a report that comes late
+        return Outcomes(
+            held.at,
+            held.trades + weight,
+            held.gains + weight * max(net_return, 0),
+            held.losses + weight * max(-net_return, 0),
+        )
+
+    def faded(self, now: float, half_life_days: float) -> "Outcomes":
+        if not self.trades:
+            return Outcomes(now)
+        kept = _kept(max(now - self.at, 0), half_life_days)
+        return Outcomes(max(self.at, now), self.trades * kept, self.gains * kept, self.losses * kept)
+
+    @property
+    def profit_factor(self) -> float:
+        if not self.losses:
+            return MAX_PROFIT_FACTOR if self.gains else 0.0
+        return min(self.gains / self.losses, MAX_PROFIT_FACTOR)
+
+
+def _kept(seconds: float, half_life_days: float) -> float:
+    return math.pow(0.5, seconds / DAY_SECONDS / half_life_days)
