@@ -41,7 +41,7 @@ class Rulings:
     def falls(self) -> dict[str, int]:
         """How many fell at each check, the most first."""
         sql = "SELECT fell_at, count(*) FROM rulings WHERE fell_at IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
-        return {name: count for name, count in self._database.rows(sql)}
+        return {row[0]: row[1] for row in self._database.rows(sql)}
 
     def fallen_at(self, check: str, limit: int, offset: int) -> list[str]:
         """The latest to be first judged comes first."""

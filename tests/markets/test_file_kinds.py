@@ -14,6 +14,7 @@ import xlsxwriter
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.reader import limits, read_market, read_source
+from forven_core.store import Store
 
 NAMES = ["timestamp", "open", "high", "low", "close", "volume"]
 MOMENTS = [datetime(2024, 1, 13, 11, tzinfo=UTC) + timedelta(hours=hour) for hour in range(3)]
@@ -85,6 +86,22 @@ def test_each_way_of_writing_a_table_gives_the_same_bars(file, header, row):
     assert rows_of(read_market(file(text(header, row)), "M")) == BARS
 
 
+@pytest.mark.parametrize("heading", ["quote_volume", "Volume USDT", "Volume (USD)", "turnover"])
+def test_volume_in_the_quote_currency_is_turned_into_units(file, heading):
+    reading = read_source(file(text(f"time,open,high,low,close,{heading}\n", "{s},10,24,8,16,800")), "M")
+    assert reading.market.bars.volume.tolist() == [50] * 3
+    assert "quote currency" in reading.tally.notes[0]
+
+
+@pytest.mark.parametrize(("volume", "in_ticks"), [(0, True), (50, False)])
+def test_a_volume_of_ticks_is_marked(file, volume, in_ticks):
+    path = file(text("time,open,high,low,close,tick_volume,real_volume\n", f"{{s}},5,5,5,5,7,{volume}"))
+    with Store() as store:
+        store.markets.add(read_market(path, "M"))
+        market = store.markets.load("M")
+    assert (market.volume_in_ticks, market.bars.volume[0]) == (in_ticks, volume or 7)
+
+
 def test_rows_above_the_only_header_are_kept(file):
     lines = text("", f"{{s}},{PLAIN}").splitlines()
     assert rows_of(read_market(file("\n".join([lines[0], HEADER, *lines[1:]])), "M")) == BARS
@@ -132,7 +149,8 @@ def test_typed_files_and_frames_give_the_same_bars(tmp_path):
             sheet.write_row(3 + at, 1, [moment.replace(tzinfo=None), *VALUES])
     by_ticker = pd.concat({"AAPL": frame}, axis=1)
     serials = frame.reset_index(drop=True).assign(date=[25569 + time / 86400 for time in TIMES]).round(6)
-    for source in [*tmp_path.glob("a.*"), by_ticker, by_ticker.swaplevel(axis=1), serials]:
+    periods = frame.tz_localize(None).to_period("h")
+    for source in [*tmp_path.glob("a.*"), periods, by_ticker, by_ticker.swaplevel(axis=1), serials]:
         assert rows_of(read_market(source, "M")) == BARS
 
 

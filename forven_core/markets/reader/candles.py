@@ -141,6 +141,7 @@ def _choose_volume(rows: Rows, columns: Sequence[int], close: Floats) -> int | N
     traded = [at for at in columns if (rows.numbers[at] > 0).any()]
     if not traded:
         return next(iter(columns), None)
+    traded.sort(key=lambda at: bool(np.isnan(rows.numbers[at]).mean() > 0.5))  # mostly blank ones last
     for base in traded[1:]:
         with np.errstate(all="ignore"):
             price = rows.numbers[traded[0]] / rows.numbers[base]

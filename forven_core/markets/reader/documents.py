@@ -36,15 +36,21 @@ def open_json(label: str, text: str, budget: limits.Budget, *, one_a_line: bool)
     """Rows as arrays or objects, or columns as arrays or objects, at any depth of wrapping."""
     if not text.strip():
         raise DataError(f"{label} is empty. Give a table with a column of times.")
-    try:
-        document = (
-            [from_json(line) for line in text.split("\n") if line.strip()] if one_a_line else from_json(text)
-        )
-    except ValueError as error:
-        raise DataError(f"{label} is not valid JSON: {error}. Fix it, or export it again.") from None
+    lines = enumerate(text.split("\n"), 1) if one_a_line else None
+    document = (
+        [_parsed(label, line, at) for at, line in lines if line.strip()] if lines else _parsed(label, text)
+    )
     names, rows = _records(document)
     budget.spend(label, rows=len(rows))
     return _from_rows(label, rows, names)
+
+
+def _parsed(label: str, text: str, line: int = 1) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        cause = str(error).replace("at line 1 ", f"at line {line} ")
+        raise DataError(f"{label} is not valid JSON: {cause}. Fix it, or export it again.") from None
 
 
 @_no_collection()
@@ -58,7 +64,8 @@ def open_workbook(label: str, file: IO[bytes], budget: limits.Budget) -> Table:
     try:
         workbook = CalamineWorkbook.from_filelike(file)
         sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
-        sheet = max(sheets, key=lambda each: each.height)
+        if (sheet := max(sheets, key=lambda each: each.height, default=None)) is None:
+            raise OSError("it has no sheets")
         budget.spend(label, rows=sheet.height)
         table = _from_rows(label, sheet.to_python(skip_empty_area=False))
     except CalamineError as error:

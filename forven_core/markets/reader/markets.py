@@ -31,6 +31,7 @@ from forven_core.markets.validation import Mask, check_market
 
 _OUTCOMES = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "false": 0.0}
 _BARS_TO_TELL_A_TIMEFRAME = 20
+_OVERLAP = "Fix the rows or pass --drop-bad-rows. If the bars are shorter than that, give --timeframe."
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,11 @@ def read_source(
         if from_points and bar_seconds:
             bars = _from_points(parts, bar_seconds, instrument, tally)
         else:
-            bars = _from_candles(parts, options, tally)
+            bars = _apart(label, _from_candles(parts, options, tally), bar_seconds, options, tally)
         if len(bars) >= 2:
             outcomes = {each for piece in own for each in piece.outcomes}
             outcomes |= set() if outcome is None else {outcome}
-            market = _market(full_name, bars, bar_seconds, instrument, rates, outcomes, from_points)
+            market = _market(full_name, bars, bar_seconds, instrument, rates, outcomes)
             market = replace(market, volume_in_ticks=any(piece.volume_in_ticks for piece in own))
             markets.append(market if now is None else _closed(market, now, tally))
         elif len(chosen) > 1:
@@ -219,6 +220,24 @@ def _from_candles(parts: list[Part], options: Options, tally: Tally) -> Bars:
     return Bars(time, *values)
 
 
+def _apart(label: str, bars: Bars, bar_seconds: int | None, options: Options, tally: Tally) -> Bars:
+    """Without the bars that mostly overlap. As when two dispute a time, nothing says which is right."""
+    if len(bars) < 2:
+        return bars
+    times, steps = bars.timestamp, np.diff(bars.timestamp)
+    if bar_seconds and np.median(steps) <= bar_seconds / 2:
+        raise DataError(
+            f"{label} has bars shorter than {timeframe_label(bar_seconds)}. Leave out --timeframe."
+        )
+    bar_seconds = bar_seconds or infer_bar_seconds(times)
+    if not len(first := np.flatnonzero(steps < bar_seconds / 2)):
+        return bars
+    length, overlapping = timeframe_label(bar_seconds), np.union1d(first, first + 1)
+    faults = [f"{label} has {length} bars at {iso(times[at])} and {iso(times[at + 1])}" for at in first[:10]]
+    tally.drop(len(overlapping), faults, options, _OVERLAP)
+    return bars[np.delete(np.arange(len(bars)), overlapping)]
+
+
 def _market(
     name: str,
     bars: Bars,
@@ -226,12 +245,7 @@ def _market(
     instrument: Instrument | None,
     funding: Series | None,
     outcomes: set[float],
-    from_points: bool,
 ) -> Market:
-    if bar_seconds and not from_points and np.diff(bars.timestamp).min() <= bar_seconds / 2:
-        raise DataError(
-            f"{name} has bars shorter than {timeframe_label(bar_seconds)}. Leave out --timeframe."
-        )
     bar_seconds = bar_seconds or infer_bar_seconds(bars.timestamp)
     days = (
         ROUND_THE_CLOCK

@@ -56,7 +56,7 @@ def read_points(
 
 def _shows_chances(table: Table, prices: Floats) -> bool:
     """Its columns are named as only chances are, or those of rival outcomes add up to about a certainty."""
-    quoted = np.isfinite(prices)
+    quoted = np.abs(prices) < 1e100  # neither missing, nor too large to add up
     if not quoted.any():
         return False
     if table.find((*aliases.CHANCE, *aliases.RESOLUTION)) is not None:

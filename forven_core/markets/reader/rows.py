@@ -188,7 +188,11 @@ class Rows:
             remarks &= np.isnan(numbers)
         if timed.any():
             below = len(timed) - int(timed[::-1].argmax())
-            remarks[below:] |= (wordy & ~nulls(times))[below:]
+            totals = below + np.flatnonzero((wordy & ~nulls(times) & ~remarks)[below:])
+            remarks[totals] = True
+            if len(totals):
+                row = self.table.row_number(int(totals[0]))
+                self._tally.note(f"{self.table.label} row {row} has no time, and was taken for a total.")
         return remarks
 
 

@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +36,7 @@ _BINARY = {
 _JSON = (".json", ".jsonl", ".ndjson")
 _DATA = (*_BINARY, *_JSON, ".csv", ".tsv", ".txt", ".gz", ".zip")
 _FORMATS = "Give CSV, JSON, Parquet, Feather or Excel, or a gzip or zip of them."
+_UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 def each_table(source: Source, options: Options, read: Callable[[Table], T]) -> list[T]:
@@ -54,7 +57,7 @@ def _files(given: Sequence[object]) -> list[Path]:
     for each in given:
         if not isinstance(each, str | Path):
             raise DataError(f"Cannot read a list of {type(each).__name__}. Give paths or a pandas DataFrame.")
-        path = Path(each).expanduser()
+        path = Path(os.path.expanduser(each))  # noqa: PTH111 - pathlib's raises for ~$book.xlsx
         with _explained(path.name[:100]):
             if path.is_dir():
                 files += sorted(child for child in path.iterdir() if _holds_data(child) and child.is_file())
@@ -86,7 +89,7 @@ def _explained(label: str) -> Iterator[None]:
             f"{label} cannot be read as {getattr(error, 'encoding', 'text')}. Save it as UTF-8, "
             "or pass --encoding, such as utf-16 or cp1252."
         ) from error
-    except (pa.ArrowException, OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
+    except (pa.ArrowException, OSError, EOFError, csv.Error, *_UNPACKING_ERRORS) as error:
         cause = "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:160].rstrip(".")
         raise DataError(f"{label} cannot be read: {cause}. {_FORMATS}") from error
 
@@ -136,7 +139,7 @@ class _Opener:
             return _BINARY[name.suffix](label, file, self.budget)
         try:
             text = self.streams.enter_context(io.TextIOWrapper(file, self._encoding))
-        except LookupError:
+        except (LookupError, ValueError):
             raise DataError(f"{self._encoding[:40]!r} is no encoding. Give one such as utf-16.") from None
         if name.suffix not in _JSON:
             return open_delimited(label, self._counted(label, text_blocks(label, text), packed), self.budget)

@@ -79,19 +79,30 @@ def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
     ((width, _),) = Counter(len(rows[at]) for at in data).most_common(1)
     if header is None:
         start = next((at for at in data if len(rows[at]) == width and _is_mostly_filled(rows[at])), data[0])
+        start = _with_damaged_rows(rows, start, width)
         above = rows[start - 1] if start else []
         names = list(above) if len(above) == width and _is_mostly_filled(above) else []
     else:
         names = list(rows[header])
         # In files that were joined together, rows of data may come before the only header.
         full = (at for at in range(header) if len(rows[at]) == width and has_values[at] > max(2, width / 2))
-        start = next(full, data[0])
+        start = next(full, _with_damaged_rows(rows, data[0], width))
         # Only blank cells may make the difference: any others would shift values under the wrong names.
         spare = [*names[width:], *(cell for at in data[:1] for cell in rows[at][len(names) :])]
         if any(cell.strip() for cell in spare):
             width = len(names)
     sample = [list(row) for row in rows[start:] if len(row) == width]
     return Layout([name.strip() for name in [*names, *[""] * width][:width]], start, sample)
+
+
+def _with_damaged_rows(rows: Sequence[Sequence[str]], start: int, width: int) -> int:
+    """Rows that are mostly digits, just above the first sound one, are bad rows and not titles."""
+    while start and 2 * len(row := rows[start - 1]) >= width > 2:
+        text = "".join(row)
+        if 2 * sum(map(str.isdecimal, text)) <= len(text) or aliases.key(row[0]) in aliases.MARKET:
+            break
+        start -= 1
+    return start
 
 
 def _count_values(row: Sequence[str]) -> int:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def open_parquet(label: str, source: IO[bytes], budget: limits.Budget) -> Table:
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(source, pre_buffer=False)
+    file = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     budget.spend(label, rows=file.metadata.num_rows)
     limits.check_bytes(label, sum(group.total_byte_size for group in groups), limits.MAX_BYTES)
@@ -32,6 +32,9 @@ def open_feather(label: str, source: IO[bytes], budget: limits.Budget) -> Table:
     batches = []
     for at in range(file.num_record_batches):
         batches.append(file.get_batch(at))
+        batches[-1].validate(
+            full=True
+        )  # Arrow trusts the file's offsets, and damaged ones crash the process.
         budget.spend(label, rows=batches[-1].num_rows, size=batches[-1].nbytes)
     table = pa.Table.from_batches(batches, file.schema)
     return _table(label, table.column_names, table[:SAMPLE_ROWS], table.column)
@@ -53,6 +56,8 @@ def open_frame(frame: "pd.DataFrame | pd.Series[Any]", budget: limits.Budget) ->
         named += [(_heading(name), level) for name, level in levels if aliases.key(str(name)) not in taken]
 
     def convert(column: "pd.Series[Any]") -> pa.Array:
+        if isinstance(column.dtype, pd.PeriodDtype):
+            return pa.array(column.dt.start_time)
         return pa.array(column.astype("string") if column.dtype == object else column)
 
     head = pa.table([convert(column.iloc[:SAMPLE_ROWS]) for _, column in named], names=[""] * len(named))
