@@ -7,11 +7,11 @@ from forven_core.errors import DataError
 from forven_core.evidence import Verdict
 from forven_core.store import Store
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import open_markets, whole_markets
+from forven_core.strategies.loading import traded
 from forven_core.strategies.result import Backtest
-from gauntlet.history import History
 from gauntlet.judge import too_short
 from gauntlet.presets import Thresholds
+from gauntlet.shelf import Shelf
 
 
 def campaign_result(
@@ -64,13 +64,12 @@ def with_report(store: Store, result: ResearchResult) -> ResearchResult:
 
 
 def _drawn(store: Store, result: ResearchResult) -> dict[str, Sequence[Backtest]]:
-    backtests = {}
+    shelf, backtests = Shelf(store), {}
     for each in result.candidates:
         strategy = parse(each.source)
-        markets = (
-            whole_markets(store, result.markets, strategy, store.looks.reach(each.id))
-            if each.look
-            else open_markets(store, result.markets, strategy)
+        seal = store.markets.open_until(traded(result.markets, strategy.hedge))
+        until = store.looks.reach(each.id) if each.look else seal
+        backtests[each.id] = (
+            shelf.history(result.markets, strategy, until, result.costs).run(strategy).backtests
         )
-        backtests[each.id] = History(markets, result.costs).run(strategy).backtests
     return backtests

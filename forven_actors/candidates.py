@@ -24,7 +24,7 @@ def tuned_case(store: Store, case: Case, best: Strategy) -> Case:
         parent_id=old.id,
         metrics=metrics,
     )
-    return Case(store, new.id, case.subject.config)
+    return case.beside(new.id)
 
 
 def candidate(case: Case, evidence: Evidence) -> Candidate:

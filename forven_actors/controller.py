@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from forven_actors.display import Listing
 from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
+from forven_actors.report.progress import usual_progress
 from forven_actors.results import Reporter
 from forven_actors.swarming.remembered import remember
 from forven_actors.swarming.replay_result import Replay, ReplayPlan
@@ -43,7 +44,7 @@ class HiveController(Laboratory):
     """
 
     def __new__(cls, config: HiveConfig | None = None, progress: Reporter | None = None) -> Self:
-        if cls is HiveController and (attached := attached_hive(config, progress)):
+        if cls is HiveController and (attached := attached_hive(config, progress or usual_progress())):
             return cast(Self, attached)
         return super().__new__(cls)
 

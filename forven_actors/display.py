@@ -42,13 +42,14 @@ class Displayed:
         return self._view().html()
 
     def _ipython_display_(self) -> None:
-        from IPython.core.getipython import get_ipython
         from IPython.display import display
 
+        from forven_actors.report.progress import kernel_shell
+
         display({"text/plain": repr(self), "text/html": self._repr_html_()}, raw=True)
-        if hasattr(get_ipython(), "kernel"):  # from a terminal, plotly would open a browser
-            for chart in self._view().shown():
-                display(self.plot(chart))
+        for chart in self._view().shown() if kernel_shell() else ():
+            fallback = {"text/plain": f"The chart {chart!r} needs plotly's viewer. See docs/python.md."}
+            display(fallback | self.plot(chart)._repr_mimebundle_(), raw=True)
 
     def _view(self) -> "View":
         from forven_actors.report.notebook import view_of

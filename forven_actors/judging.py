@@ -11,11 +11,11 @@ from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
 from forven_core.evidence import first_fault
 from forven_core.store import Store
-from forven_core.strategies.loading import open_markets
+from forven_core.strategies.loading import traded
 from gauntlet.examination import prepare
-from gauntlet.history import History
 from gauntlet.judge import Case
 from gauntlet.screen import distinct, quick_screen
+from gauntlet.shelf import Shelf
 
 
 def run_gauntlet(
@@ -37,8 +37,10 @@ def run_gauntlet(
         if not names:
             raise ForvenError("No market was given. Give --market NAME.")
         costs = costs or (known.costs if known else Costs())
-        History(open_markets(workspace, names, rule), costs).run(rule)  # a rule that cannot run is not stored
-        case = Case(workspace, register(workspace, rule, names, costs, known).id, config or GauntletConfig())
+        shelf, seal = Shelf(workspace), workspace.markets.open_until(traded(names, rule.hedge))
+        shelf.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
+        stored = register(workspace, rule, names, costs, known)
+        case = Case(workspace, stored.id, config or GauntletConfig(), shelf)
         if earlier := case.verdict_so_far():
             return candidate(case, earlier)
 

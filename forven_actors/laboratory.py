@@ -13,6 +13,7 @@ from forven_actors.breeding import search_result, shortfall, store_members, surv
 from forven_actors.campaign_result import campaign_result, with_report
 from forven_actors.exporting import Export, export
 from forven_actors.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.report.progress import usual_progress
 from forven_actors.results import Candidate, Reporter, ResearchResult, SearchResult, silent
 from forven_actors.runtime import Runtime
 from forven_core.config import Costs, HiveConfig, Scope
@@ -34,7 +35,7 @@ class Laboratory:
         self.config = config or HiveConfig()
         self._runtime = Runtime(self.config.home)
         self.store = self._runtime.store
-        self._progress = progress or silent
+        self._progress = progress or usual_progress()
         self._searching = threading.Lock()
         self._watch: Callable[[Search], None] = lambda search: None
         self._archipelago: Archipelago | None = None

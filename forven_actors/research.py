@@ -9,7 +9,6 @@ from evolution.progress import Progress, Run
 from forven_actors.breeding import search_result, store_members
 from forven_actors.campaign_result import campaign_result
 from forven_actors.candidates import candidate, tuned_case
-from forven_actors.preparing import prepare_all
 from forven_actors.results import Candidate, FunnelStep, Reporter, ResearchResult
 from forven_actors.search import Search
 from forven_core.config import GauntletConfig
@@ -18,13 +17,15 @@ from forven_core.store import Store
 from forven_core.strategies.language import parse
 from gauntlet.cpcv import with_search_pbo
 from gauntlet.deflated_sharpe import with_search_deflation
+from gauntlet.examination import prepare
 from gauntlet.history import History, Record
 from gauntlet.judge import Case
 from gauntlet.screen import beyond_luck, distinct, quick_screen
+from gauntlet.shelf import Shelf
 
 SHORTLIST = 12
 CONTENDERS = 6  # of the shortlist, unlike each other
-WAVE = 2  # contenders taken through readiness at a time; fixed, so that cores do not change the outcome
+WAVE = 2  # contenders taken through readiness at a time, so that the finalist's runner-up has every check too
 
 
 class Contender(NamedTuple):
@@ -78,6 +79,7 @@ class Campaign:
         ground, fell = self._search.ground, Counter[str]()
         history, contenders = History(ground.markets, ground.costs), []
         kept: dict[str, Record] = {}
+        shelf = Shelf(self._store)
         for each in shortlist:
             if len(kept) == CONTENDERS:
                 fell["others were enough"] += 1
@@ -86,7 +88,7 @@ class Campaign:
             if not distinct(record, kept).passed:
                 fell["duplicate"] += 1
                 continue
-            case = Case(self._store, store_members(self._store, ground, [each])[0].id, self._config)
+            case = Case(self._store, store_members(self._store, ground, [each])[0].id, self._config, shelf)
             kept[case.stored.id] = record
             earlier = case.verdict_so_far()
             checks = [*quick_screen(case.subject), beyond_luck(each.support, case.subject)]
@@ -110,9 +112,8 @@ class Campaign:
                 for contender in wave:
                     self._fall(*contender)
                 continue
-            for (case, checks), (best, more) in zip(
-                wave, prepare_all([each.case.subject for each in wave], True), strict=True
-            ):
+            for case, checks in wave:
+                best, more = prepare(case.subject, tune=True)
                 ready = Contender(
                     tuned_case(self._store, case, best),
                     [*more, *(each for each in checks if each.name == "beyond_luck")],
@@ -148,7 +149,7 @@ class Campaign:
         unlike = distinct(case.subject.record, case.rivals())
         if not unlike.passed:
             self._fall(case, [*checks, unlike])
-            twin = Case(self._store, str(unlike.metrics["nearest"]), self._config)
+            twin = case.beside(str(unlike.metrics["nearest"]))
             if earlier := twin.verdict_so_far():
                 return twin, earlier
         if own:

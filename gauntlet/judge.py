@@ -11,12 +11,13 @@ from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, traded, whole_markets
+from forven_core.strategies.loading import earliest_seal, traded
 from gauntlet.checks import undecided, verdict_of
 from gauntlet.examination import sit
 from gauntlet.history import History, Record, legs
 from gauntlet.score import robustness
 from gauntlet.screen import TERMINAL
+from gauntlet.shelf import Shelf
 from gauntlet.subject import Sitting, Subject
 
 MIN_SEALED_YEARS = 1.0
@@ -57,22 +58,28 @@ def _fingerprint(markets: Sequence[Market]) -> str:
 class Case:
     """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
 
-    def __init__(self, store: Store, strategy_id: str, config: GauntletConfig) -> None:
-        self._store, self._config = store, config
+    def __init__(
+        self, store: Store, strategy_id: str, config: GauntletConfig, shelf: Shelf | None = None
+    ) -> None:
+        self._store, self._config, self._shelf = store, config, shelf or Shelf(store)
         self.stored = record = store.strategies.get(strategy_id)
         strategy = parse(record.source)
-        self._markets = whole_markets(store, record.markets, strategy)
+        self._markets = self._shelf.markets(record.markets, strategy)
         if cut_short := store.looks.unanswered(strategy_id):
             # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
-            then = whole_markets(store, record.markets, strategy, store.looks.reach(strategy_id))
+            then = self._shelf.markets(record.markets, strategy, store.looks.reach(strategy_id))
             self._markets = then if _fingerprint(then) == cut_short.data else self._markets
         self._traded = traded(record.markets, strategy.hedge)
         seal = earliest_seal(store, self._traded)
         self.subject = Subject(
-            strategy, History(whole_markets(store, record.markets, strategy, seal), record.costs), config
+            strategy, self._shelf.history(record.markets, strategy, seal, record.costs), config
         )
         self._data = _fingerprint(self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
+
+    def beside(self, strategy_id: str) -> "Case":
+        """Another strategy's, which shares what this one has read."""
+        return Case(self._store, strategy_id, self._config, self._shelf)
 
     def verdict_so_far(self) -> Evidence | None:
         """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from threadpoolctl import threadpool_limits
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
@@ -69,7 +70,6 @@ class Regimes:
 def _centres(features: bytes) -> Floats:
     """Every strategy on a market asks for the same fit. It is too small to gain from threads."""
     from sklearn.cluster import KMeans  # slow to import, and most commands never need it
-    from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, "openmp"):
         model = KMeans(REGIMES, n_init=3, random_state=0).fit(np.frombuffer(features).reshape(-1, 2))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Floats
@@ -99,7 +100,8 @@ def refit(returns: Floats) -> int:
     weights = np.exp(evidence - evidence.max())
     centred = returns - returns.mean(axis=1, keepdims=True)
     units = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
-    return int(np.argmax(units @ (weights @ units)))
+    with threadpool_limits(1, "blas"):  # or the count of cores could settle a tie
+        return int(np.argmax(units @ (weights @ units)))
 
 
 def _numbers(strategy: Strategy) -> Iterator[ast.expr]:

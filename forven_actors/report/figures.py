@@ -3,16 +3,17 @@
 Plotly reads a few HTML tags in any label, so text from outside this module is escaped.
 """
 
+from __future__ import annotations
+
 import math
 import textwrap
 from collections.abc import Sequence
 from html import escape
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from forven_actors.hosting.records import Live, LiveRule
 from forven_actors.report.drawing import AMBER, BLUE, GREY, INK, RED, axis, dates, frame, line
 from forven_actors.report.drawing import Figure as Figure
 from forven_actors.report.series import buy_and_hold, drawdown
@@ -20,6 +21,9 @@ from forven_actors.results import Member, SearchResult
 from forven_actors.wording import percent
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
+
+if TYPE_CHECKING:
+    from forven_actors.hosting.records import Live, LiveRule
 
 
 def equity_figure(backtest: Backtest, sealed_from: int | None) -> Figure:
