@@ -13,6 +13,7 @@ from forven_core.errors import DataError, StrategyError, did_you_mean
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, apply, constant, longest_window, read_input, read_outside
 from forven_core.strategies.functions import COLUMNS, FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
+from forven_core.strategies.syntax import MAX_NAME_LENGTH, quoted, read_expression, refusal
 
 _ARITHMETIC = {
     ast.Add: "add",
@@ -25,16 +26,6 @@ _ARITHMETIC = {
 TOO_LARGE = "is too large once names and functions are written out. Simplify it."
 NAMED_INPUTS = {name: read_input(name) for name in INPUTS} | {"funding": read_outside(Input("funding"))}
 _CALLABLE = FUNCTIONS | OUTSIDE_FUNCTIONS
-_MAX_NAME_LENGTH = 100
-
-
-def refusal(node: ast.expr | ast.stmt, message: str) -> StrategyError:
-    return StrategyError(f"line {node.lineno}: {message}")
-
-
-def quoted(node: ast.AST) -> str:
-    text = " ".join(ast.unparse(node).split())
-    return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
 
 
 class Compiler:
@@ -64,7 +55,7 @@ class Compiler:
     def name(self, node: ast.expr) -> str:
         """Of a market or a series."""
         match node:
-            case ast.Constant(str(text)) if text.isprintable() and 0 < len(text) <= _MAX_NAME_LENGTH:
+            case ast.Constant(str(text)) if text.isprintable() and 0 < len(text) <= MAX_NAME_LENGTH:
                 return text
         raise self._refuse(node, 'is not a name in quotes, such as "ETH".')
 
@@ -215,11 +206,11 @@ def _joined(joint: str, parts: list[Code]) -> Code:
 def _definition(name: str) -> tuple[inspect.Signature, ast.expr | None]:
     """A table row, read: its signature is written as a call, with defaults as keywords."""
     row = FUNCTIONS[name]
-    call = ast.parse(row.signature, mode="eval").body
+    call = read_expression(row.signature)
     assert isinstance(call, ast.Call)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(ast.unparse(each), kind) for each in call.args] + [
         inspect.Parameter(str(each.arg), kind, default=Compiler({}).compile(each.value))
         for each in call.keywords
     ]
-    return inspect.Signature(parameters), ast.parse(row.formula, mode="eval").body if row.formula else None
+    return inspect.Signature(parameters), read_expression(row.formula) if row.formula else None

@@ -1,8 +1,6 @@
 """Strategies: short texts in a subset of Python's syntax, which are read and never executed."""
 
 import ast
-import textwrap
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +10,12 @@ import xxhash
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
 from forven_core.strategies.code import Code, Input, names_read, read_outside, store
-from forven_core.strategies.compiler import NAMED_INPUTS, TOO_LARGE, Compiler, quoted, refusal
+from forven_core.strategies.compiler import NAMED_INPUTS, TOO_LARGE, Compiler
 from forven_core.strategies.slots import CONDITION_SLOTS, check_slot, check_together
+from forven_core.strategies.syntax import quoted, read_expression, read_tree, refusal, tidied
 
 MAX_CHARACTERS = 20_000
-MAX_NESTING = 60
+MAX_NAMED_OPERATIONS = 200_000  # each name holds its value written out, so this bounds memory
 MAX_OUTSIDE_INPUTS = 100
 
 
@@ -97,10 +96,8 @@ def number_text(value: float) -> str:
 def parse(text: str) -> Strategy:
     """Read and compile a strategy, or raise StrategyError naming the line at fault."""
     _check_length(text)
-    source = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if source.lstrip("\n")[:1].isspace():
-        source = textwrap.dedent(source)
-    tree = _read(source)
+    source = tidied(text)
+    tree = read_tree(source)
     read = {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
@@ -108,7 +105,7 @@ def parse(text: str) -> Strategy:
     parameters: dict[str, float] = {}
     slot_lines: dict[str, ast.stmt] = {}
     compiler = Compiler(names)
-    hedge = None
+    hedge, named_operations = None, 0
     for statement in statements(tree):
         name, value = _assignment(statement)
         if name in names or name in NAMED_INPUTS:
@@ -119,6 +116,8 @@ def parse(text: str) -> Strategy:
             names[name] = read_outside(Input("other", hedge, "close"))
         else:
             names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
+        if (named_operations := named_operations + names[name].length) > MAX_NAMED_OPERATIONS:
+            raise refusal(statement, f"the strategy {TOO_LARGE}")
         if name in _kernel.SLOTS:
             check_slot(statement, name, names[name])
             slot_lines[name] = statement
@@ -132,22 +131,20 @@ def parse(text: str) -> Strategy:
     check_together(slot_lines)
     if hedge:  # later lines read its close, and the slot names the leg
         names["hedge"] = read_outside(Input("hedge", hedge))
-    slots = [slot for slot in _kernel.SLOTS if slot in names]
-    if sum(names[slot].length + 1 for slot in slots) > _kernel.MAX_INSTRUCTIONS:
+    slots = {slot: names[slot] for slot in _kernel.SLOTS if slot in names}
+    inputs = frozenset(each for code in slots.values() for each in code.inputs)
+    inner = [each.inner for each in inputs if each.inner]
+    if sum(code.length + 1 for code in (*slots.values(), *inner)) > _kernel.MAX_INSTRUCTIONS:
         raise StrategyError(f"The strategy {TOO_LARGE}")
-    inputs = frozenset(each for slot in slots for each in names[slot].inputs)
-    if len(inputs.union(*(each.inner.inputs for each in inputs if each.inner))) > MAX_OUTSIDE_INPUTS:
+    if len(inputs.union(*(code.inputs for code in inner))) > MAX_OUTSIDE_INPUTS:
         raise StrategyError(f"The strategy reads more than {MAX_OUTSIDE_INPUTS} outside inputs. Simplify it.")
-    program = b"".join(names[slot].instructions + store(slot) for slot in slots)
+    program = b"".join(code.instructions + store(slot) for slot, code in slots.items())
     return Strategy(source, parameters, program, tree, inputs)
 
 
 def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:
     _check_length(text)
-    match _read(text.strip()).body:
-        case [ast.Expr(value)]:
-            return Compiler(names or {}).compile(value)
-    raise StrategyError("Give one expression, such as 'sma(close, 20)'.")
+    return Compiler(names or {}).compile(read_expression(text.strip()))
 
 
 def statements(tree: ast.Module) -> list[ast.stmt]:
@@ -158,38 +155,6 @@ def statements(tree: ast.Module) -> list[ast.stmt]:
 def _check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise StrategyError(f"The strategy is longer than the limit of {MAX_CHARACTERS:,} characters.")
-
-
-def _read(source: str) -> ast.Module:
-    too_deep = f"nested more than {MAX_NESTING} deep. Give its parts names of their own."
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except SyntaxError as error:
-        raise StrategyError(f"line {error.lineno or 1}: {error.msg}.") from None
-    except ValueError as error:
-        raise StrategyError(f"The strategy is not readable text: {error}.") from None
-    except (RecursionError, MemoryError):
-        raise StrategyError(f"An expression is {too_deep}") from None
-    for statement in tree.body:
-        level: list[ast.AST] = [statement]
-        for _ in range(MAX_NESTING + 2):
-            _check_literals(level)
-            level = [child for node in level for child in ast.iter_child_nodes(node)]
-            if not level:
-                break
-        else:
-            raise refusal(statement, f"the expression is {too_deep}")
-    return tree
-
-
-def _check_literals(nodes: list[ast.AST]) -> None:
-    for node in nodes:
-        match node:
-            case ast.Constant(int(value)) if value > 1e308:
-                raise refusal(node, "an integer there is not a finite number.")
-            case ast.Constant(str(text)) if text.encode(errors="ignore").decode() != text:
-                raise refusal(node, "the text holds an escape that is not a character.")
 
 
 def _assignment(statement: ast.stmt) -> tuple[str, ast.expr]:

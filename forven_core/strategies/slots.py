@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError
 from forven_core.strategies.code import Code
-from forven_core.strategies.compiler import refusal
+from forven_core.strategies.syntax import refusal
 
 CONDITION_SLOTS = ("long_entry", "long_exit", "short_entry", "short_exit")
 

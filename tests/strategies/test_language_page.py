@@ -12,7 +12,8 @@ from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.code import longest_window
 from forven_core.strategies.functions import FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
-from forven_core.strategies.language import MAX_CHARACTERS, MAX_NESTING, MAX_OUTSIDE_INPUTS, parse
+from forven_core.strategies.language import MAX_CHARACTERS, MAX_NAMED_OPERATIONS, MAX_OUTSIDE_INPUTS, parse
+from forven_core.strategies.syntax import MAX_NAME_LENGTH, MAX_NESTING
 
 PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 RULES = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding="utf-8")
@@ -54,8 +55,10 @@ def test_the_limits_are_the_real_ones():
     stated = re.findall(r"\| ([\d,]+) \|$", PAGE.partition("| Limit |")[2], re.MULTILINE)
     assert [int(limit.replace(",", "")) for limit in stated] == [
         MAX_CHARACTERS,
+        MAX_NAME_LENGTH,
         MAX_NESTING,
         _kernel.MAX_INSTRUCTIONS,
+        MAX_NAMED_OPERATIONS,
         _kernel.MAX_DEPTH,
         MAX_OUTSIDE_INPUTS,
         longest_window("sma"),

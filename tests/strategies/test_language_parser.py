@@ -1,17 +1,15 @@
 import contextlib
 import pickle
-import random
 import re
+import time
 import tracemalloc
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from forven_core.errors import StrategyError
-from forven_core.markets.generated import noise_market
-from forven_core.strategies.backtester import Backtester
-from forven_core.strategies.functions import FUNCTIONS
-from forven_core.strategies.language import MAX_CHARACTERS, MAX_NESTING, parse
+from forven_core.strategies.language import MAX_CHARACTERS, parse
+from forven_core.strategies.syntax import MAX_NESTING
 
 DIPS = '''"""Sharp dips in an uptrend revert."""
 lookback = 24  # bars, née hours
@@ -122,6 +120,12 @@ def test_bad_parameters_are_refused(values, expected):
         ("long_exit = close > 9 ** 9 ** 9", "finite"),
         pytest.param("long_exit = close > 0x" + "f" * 5000, "", id="a number too long to print"),
         ("long_exit = close >", "syntax"),
+        pytest.param("long_exit = close > " + "9" * 5000, "finite", id="a number too long to read"),
+        pytest.param(f"long_exit = {'x' * 5000}(close) > 0", "100 characters", id="a long name"),
+        ("long_exit = other(\u201cETH\u201d) > 0", "plain quote"),
+        ("long_exit =\xa0close > 0", "U+00A0"),
+        ("\uff34rue = 1", "reserved"),
+        ("size = f\"{'\x1b'}\"", "f-string"),
         ("long_entry = close < open", "twice"),
         ("close = 3", "input"),
         ("stop_loss = close > open", "number"),
@@ -219,34 +223,35 @@ def test_a_strategy_that_is_too_large_is_refused_before_it_is_built(line):
     assert peak < 20e6
 
 
-def test_mutated_text_is_refused_in_one_line_or_runs_and_prints_back():
-    rng, outcomes = random.Random(4), Counter()
-    backtester = Backtester(noise_market("noise", 1, years=0.03))
-    tokens = re.findall(r'"""|[\w.]+|\s+|.', DIPS)
-    spare = [
-        *tokens,
-        *FUNCTIONS,
-        *"()[]{},:;'\"\\#@~%\t\f\r\0\x1b\u2028\ud800é",
-        "**",
-        "1e308",
-        "0",
-        "True",
-        "f'",
-    ]
-    for _ in range(1200):
-        mutated = tokens.copy()
-        for _ in range(rng.choice([1, 1, 2, 4])):
-            at = rng.randrange(len(mutated))
-            mutated[at : at + rng.randrange(2)] = rng.choices(spare, k=rng.randrange(2))
-        text = "".join(mutated)
-        try:
-            strategy = parse(text)
-        except StrategyError:
-            outcomes[refusal(text) and "refused"] += 1
-            continue
-        outcomes["ran"] += 1
-        again = parse(strategy.text)
-        assert (again.version, again.program) == (strategy.version, strategy.program), text
-        assert strategy.with_parameters(strategy.parameters).program == strategy.program, text
-        assert backtester.run(strategy).total_return >= -1
-    assert min(outcomes["ran"], outcomes["refused"]) > 150
+def test_higher_and_many_large_names_are_no_way_round_the_limits():
+    longer = " and ".join(f"higher('{n}h', x12 + {n}) > 0" for n in range(1, 4))
+    assert "too large" in refusal(f"{doubled(12)}long_entry = {longer}")
+    names = [f"y{n}" for n in range(900)]
+    lines = "".join(f"{name} = -x12\n" for name in names)
+    assert refusal(f"{doubled(12)}{lines}long_entry = max({','.join(names)}) > 0").startswith("line 36:")
+
+
+@pytest.mark.parametrize("end", "\v\f\x85\u2028\u2029")
+def test_what_looks_like_a_new_line_is_one(end):
+    assert parse(f"{ENTRY}# safe{end}stop_loss = 5").program == parse(f"{ENTRY}stop_loss = 5").program
+
+
+def test_threads_can_parse_at_once():
+    """The garbage lets another thread in while a tree is being built, each at its own depth of calls."""
+
+    class Garbage:
+        def __del__(self):
+            time.sleep(0)
+
+    def work(depth):
+        if depth:
+            return work(depth - 1)
+        for _ in range(25):
+            garbage = Garbage()
+            garbage.cycle = garbage
+            del garbage
+            with pytest.raises(StrategyError):
+                parse("a.b\n" * 300)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))

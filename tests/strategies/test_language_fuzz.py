@@ -1,0 +1,45 @@
+"""Any text is refused in one short line, or else runs, prints back and can be tuned."""
+
+import pickle
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from random_texts import mutated, soup, well_formed
+
+from forven_core.errors import StrategyError
+from forven_core.markets.bars import Series
+from forven_core.markets.generated import noise_market
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import parse
+
+
+def backtester_with_inputs():
+    market = noise_market("A", 1, years=0.03)
+    series = Series(market.bars.timestamp, market.bars.timestamp, market.bars.close / 1e6)
+    others = {"B": noise_market("B", 2, years=0.03)}
+    return Backtester(replace(market, others=others, series={"B": series}, funding=series))
+
+
+def outcome(text, backtester):
+    try:
+        strategy = parse(text)
+    except StrategyError as error:
+        assert str(error).isprintable() and len(str(error)) < 300, text
+        return "refused"
+    for same in (parse(strategy.text), parse(strategy.source), pickle.loads(pickle.dumps(strategy))):
+        assert (same.version, same.program) == (strategy.version, strategy.program), text
+    assert (strategy.source + strategy.hypothesis).encode()
+    if "span" in strategy.parameters:
+        assert strategy.with_parameters({"span": 7}).parameters["span"] == 7, text
+    if {*strategy.others, *strategy.series} <= {"B"}:
+        assert backtester.run(strategy).total_return >= -1, text
+    return "ran"
+
+
+@pytest.mark.parametrize(("write", "least_run"), [(well_formed, 100), (mutated, 100), (soup, 0)])
+def test_any_text_is_refused_or_runs(write, least_run):
+    rng, backtester = random.Random(1), backtester_with_inputs()
+    outcomes = Counter(outcome(write(rng), backtester) for _ in range(600))
+    assert outcomes["ran"] >= least_run and outcomes["refused"] > 100
