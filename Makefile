@@ -28,7 +28,7 @@ lint: .venv/.test-tools
 # A report ends the process, and would be lost if pytest captured the file descriptors.
 sanitize: $(SANITIZED)/.built .venv/.test-tools
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 UBSAN_OPTIONS=print_stacktrace=1 \
 	$(BIN)/pytest -p sanitized_kernel -p no:cacheprovider --capture sys tests/kernel tests/trading
 
 clean:

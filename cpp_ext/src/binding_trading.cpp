@@ -1,65 +1,12 @@
 // Converts between Python and the Engine and Trader. Calls are short and keep the GIL, which is their only lock.
 #include <bit>
 
-#include "binding.hpp"
+#include "binding_state.hpp"
 #include "trader.hpp"
 
 using namespace forven;
 
 namespace {
-
-template <class T>
-concept HasFields = requires(T& value) { value.fields([](const char*, auto&) {}); };
-template <class T>
-concept IsList = requires(T& value) { value.begin(); };
-
-// As plain JSON values: a number that is not finite, and an exit's reason, are words.
-template <class T>
-py::object saved(T& value) {
-  if constexpr (HasFields<T>) {
-    py::dict fields;
-    value.fields([&](const char* name, auto& field) { fields[name] = saved(field); });
-    return fields;
-  } else if constexpr (IsList<T>) {
-    py::list items;
-    for (auto& item : value) items.append(saved(item));
-    return items;
-  } else if constexpr (std::is_same_v<T, std::optional<Exit>>) {
-    return value ? saved(*value) : py::none();
-  } else if constexpr (std::is_same_v<T, Exit>) {
-    return py::str(kExitNames[std::size_t(value)]);
-  } else if constexpr (std::is_same_v<T, double>) {
-    return std::isfinite(value) ? py::cast(value) : py::str(py::cast(value));
-  } else {
-    return py::cast(value);
-  }
-}
-
-template <class T>
-void load(T& value, const py::object& from) {
-  if constexpr (HasFields<T>) {
-    value.fields([&](const char* name, auto& field) { load(field, from[name]); });
-  } else if constexpr (IsList<T>) {
-    const py::list items(from);
-    if constexpr (requires { value.resize(0); }) value.resize(std::min(items.size(), 2 * Engine::kMaxOpenOrders));
-    if (items.size() != value.size()) throw std::invalid_argument("state: a list has the wrong length");
-    for (std::size_t i = 0; i < value.size(); ++i) load(value[i], items[i]);
-  } else if constexpr (std::is_same_v<T, std::optional<Exit>>) {
-    if (from.is_none()) value.reset();
-    else load(value.emplace(), from);
-  } else if constexpr (std::is_same_v<T, Exit>) {
-    const auto found = std::ranges::find(kExitNames, std::string(py::str(from)));
-    if (found == kExitNames.end()) throw std::invalid_argument("state: names an unknown exit");
-    value = Exit(found - kExitNames.begin());
-  } else if constexpr (std::is_same_v<T, double>) {
-    value = py::float_(from);
-  } else {
-    // Well inside each type, so that counting on from a damaged state cannot overflow.
-    const double number = py::float_(from), most = std::is_same_v<T, std::int64_t> ? 4e15 : kMaxLots;
-    if (!(std::abs(number) <= most)) throw std::invalid_argument("state: a count is out of range");
-    value = T(number);
-  }
-}
 
 py::tuple row(const Verdict& verdict) { return py::make_tuple(int(verdict.check), verdict.value, verdict.limit); }
 
@@ -97,23 +44,18 @@ void bind_engine(py::module_& module) {
       }))
       .def("submit",
            [](Engine& self, int side, double quantity, std::optional<double> price, std::optional<double> time) -> py::object {
-             Order order = self.order(side, quantity, price, time.value_or(self.time()));
+             Order order = self.order(side, quantity, price, time);
              const Verdict verdict = self.submit(order);
              return verdict.passed() ? py::object(py::int_(order.id)) : row(verdict);
            })
       .def("amend",
            [](Engine& self, std::int64_t id, std::optional<double> quantity, std::optional<double> price, std::optional<double> time) {
-             return row(self.amend(id, quantity, price, time.value_or(self.time())));
+             return row(self.amend(id, quantity, price, time));
            })
       .def("cancel", [](Engine& self, std::int64_t id) { self.cancel(id); })
       .def("check",
-           [](Engine& self, const Array<double>& signed_quantities, const Array<double>& limit_prices) {
-             const auto quantities = column(signed_quantities), prices = column(limit_prices);
-             if (quantities.size() != prices.size()) throw std::invalid_argument("orders: need a price for each quantity");
-             std::vector<std::int8_t> checks(prices.size());
-             for (std::size_t i = 0; i < checks.size(); ++i)
-               checks[i] = std::int8_t(self.check(self.order(quantities[i] > 0 ? 1 : -1, std::abs(quantities[i]), prices[i], self.time())).check);
-             return to_array(std::move(checks));
+           [](Engine& self, const Array<double>& quantities, const Array<double>& prices) {
+             return to_array(self.check_each(column(quantities), column(prices)));
            })
       .def("bar",
            [](Engine& self, double time, double seconds, double open, double high, double low, double close) {

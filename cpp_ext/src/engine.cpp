@@ -42,9 +42,9 @@ bool Engine::only_reduces(const Order& order) const {
   return order.quantity + working_[order.side > 0] <= -order.side * legs_[0].quantity * kSlack;
 }
 
-Order Engine::order(int side, double quantity, std::optional<double> price, double time) const {
+Order Engine::order(int side, double quantity, std::optional<double> price, std::optional<double> time) const {
   const double mark = legs_[0].mark;
-  Order order{0, side > 0 ? 1 : -1, 0, quantity, price.value_or(mark), valid_time(time), !price};
+  Order order{0, side > 0 ? 1 : -1, 0, quantity, price.value_or(mark), valid_time(time.value_or(time_)), !price};
   order.marketable = order.side * (order.price - mark) >= 0;
   order.reduces = only_reduces(order);
   return order;
@@ -89,6 +89,14 @@ Verdict Engine::check(const Order& order, double alongside) const {
   return {};
 }
 
+std::vector<std::int8_t> Engine::check_each(std::span<const double> quantities, std::span<const double> prices) const {
+  if (quantities.size() != prices.size()) throw std::invalid_argument("orders: need a price for each quantity");
+  std::vector<std::int8_t> checks(prices.size());
+  for (std::size_t i = 0; i < checks.size(); ++i)
+    checks[i] = std::int8_t(check(order(quantities[i] > 0 ? 1 : -1, std::abs(quantities[i]), prices[i])).check);
+  return checks;
+}
+
 void Engine::count(const Order& order) {
   allowance_ = allowance(order.time) - 1;
   counted_at_ = order.time;
@@ -109,8 +117,8 @@ Verdict Engine::submit(Order& order) {
   return verdict;
 }
 
-Verdict Engine::amend(std::int64_t id, std::optional<double> quantity, std::optional<double> price, double time) {
-  valid_time(time);
+Verdict Engine::amend(std::int64_t id, std::optional<double> quantity, std::optional<double> price, std::optional<double> time) {
+  if (time) valid_time(*time);
   const auto found = find(id);
   const Order was = *found;
   const auto place = orders_.erase(found) - orders_.begin();

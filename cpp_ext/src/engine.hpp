@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "fills.hpp"
@@ -47,15 +48,17 @@ class Engine {
 
   Engine(double capital, Costs costs, Limits limits, std::array<bool, 2> binary);
 
-  // An order for the main leg. Without a price, it is a market order.
-  Order order(int side, double quantity, std::optional<double> price, double time) const;
+  // An order for the main leg. Without a price, it is a market order; without a time, it has the latest price's.
+  Order order(int side, double quantity, std::optional<double> price, std::optional<double> time = {}) const;
   // `alongside` is the value of other legs that fill with it.
   Verdict check(const Order& order, double alongside = 0) const;
+  // The first check that each limit order would fail alone. Quantities are signed.
+  std::vector<std::int8_t> check_each(std::span<const double> quantities, std::span<const double> prices) const;
   // Counts an order that has passed, for the rate limit and as a possible duplicate.
   void count(const Order& order);
   // These give the order its id. Amending and cancelling throw std::out_of_range for an id that is not open.
   Verdict submit(Order& order);
-  Verdict amend(std::int64_t id, std::optional<double> quantity, std::optional<double> price, double time);
+  Verdict amend(std::int64_t id, std::optional<double> quantity, std::optional<double> price, std::optional<double> time);
   void cancel(std::int64_t id);
 
   void book(double time, int leg, double quantity, const Fill& fill, std::int64_t order_id = 0);

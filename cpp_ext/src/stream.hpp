@@ -49,6 +49,18 @@ class Stream {
       values_[step.output] = step.state->step({values_[step.inputs[0]], values_[step.inputs[1]], values_[step.inputs[2]]});
   }
 
+  // Steps through rows of inputs, end to end. Gives every slot's value after each.
+  std::vector<double> feed(std::span<const double> rows) {
+    if (!inputs_ || rows.size() % inputs_) throw std::invalid_argument("rows: need one column for each input");
+    std::vector<double> slots;
+    slots.reserve(rows.size() / inputs_ * kSlots);
+    for (std::size_t at = 0; at < rows.size(); at += inputs_) {
+      step(&rows[at]);
+      for (int each = 0; each < kSlots; ++each) slots.push_back(slot(each));
+    }
+    return slots;
+  }
+
   bool has(int slot) const { return slots_[slot] >= 0; }
   double slot(int slot, double absent = kUnknown) const { return slots_[slot] < 0 ? absent : values_[slots_[slot]]; }
 

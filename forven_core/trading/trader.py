@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from cpp_ext import _kernel
 from forven_core.config import Costs
@@ -190,7 +191,7 @@ class Trader:
             **self._settings,
             "trader": self._kernel.save(),
         }
-        return json.dumps(state, separators=(",", ":")).encode()
+        return to_json(state)  # several times quicker than json.dumps, and agents save at every bar
 
     @classmethod
     def restore(cls, state: bytes, strategy: Strategy, market: Market) -> Self:

@@ -3,10 +3,12 @@
 import random
 import struct
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from random_cases import random_market, random_strategy
+from random_instruments import KINDS, case_of
 
 from cpp_ext import _kernel
 from forven_core.strategies.backtester import Backtester
@@ -46,6 +48,12 @@ CHANCES = tuple(price / (price + 200) for price in PRICES)
 HEDGE = read_input("close").instructions + store("hedge")
 
 
+@pytest.fixture(autouse=True)
+def _vectors_again():
+    yield
+    _kernel.allow_vectors(True)
+
+
 def simulator_of(stamps=BARS.timestamp, prices=PRICES, columns=COLUMNS, terms=PLAIN):
     simulator = _kernel.Simulator(stamps, *prices, 365.0, 0, _kernel.Terms(*terms))
     for name, column in columns.items():
@@ -55,6 +63,7 @@ def simulator_of(stamps=BARS.timestamp, prices=PRICES, columns=COLUMNS, terms=PL
 
 def outcome(simulator, program):
     """A program that is accepted must also give the same result on every path."""
+    _kernel.allow_vectors(len(program) % 32 == 0)  # so that the sanitizers see both sets of instructions
     try:
         fast = simulator.run(program, 0, len(BARS), 0.001, 0.001, True)
     except ValueError:
@@ -166,6 +175,17 @@ def test_programs_past_the_limits_are_refused():
     assert outcome(simulator, close + instruction("abs") * _kernel.MAX_DEPTH + slot) == "traded"
     assert outcome(simulator, close + instruction("abs") * (_kernel.MAX_DEPTH + 1) + slot) == "refused"
     assert outcome(simulator, (close + slot) * (_kernel.MAX_INSTRUCTIONS // 2 + 1)) == "refused"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_histories_of_awkward_lengths_run(kind):
+    """Around the widths of vectors, words and blocks, where a loop would run past an array's end."""
+    for seed, count in enumerate(2 * (1, 2, 3, 4, 5, 15, 16, 17, 63, 64, 65, 128, 255, 256, 257, 512, 513)):
+        _kernel.allow_vectors(seed % 2 == 0)
+        case = case_of(kind, seed)
+        backtester = Backtester(replace(case.market, bars=case.market.bars[-count:]), case.costs, 0)
+        fast, slow = (backtester.run(case.strategy, skip=skip) for skip in (True, False))
+        assert fast.trades == slow.trades, seed
 
 
 def test_odd_inputs_are_survived():

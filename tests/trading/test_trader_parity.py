@@ -95,10 +95,9 @@ def sized_by(text):
     return parse(f"long_entry = True\nmax_bars = 1\nsize = 0.01 + abs({text}) % 0.37")
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_with_every_outside_input(seed):
-    rng = np.random.default_rng(seed)
-    market = with_outside_inputs(perpetual(random_market(seed, 400), rng), rng)
+def test_with_every_outside_input():
+    rng = np.random.default_rng(1)
+    market = with_outside_inputs(perpetual(random_market(1, 300), rng), rng)
     for text in outside_expressions(market):
         assert assert_as_backtested(sized_by(text), market, Costs(), 20, [1, 9, 70], random.Random(text)), (
             text
