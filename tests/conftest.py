@@ -4,6 +4,10 @@ import pytest
 
 # Their tests start clusters and take longest. Begun first, they leave the short ones to even out the workers.
 SLOW_FOLDERS = ("cluster", "faults", "hosting", "hive", "swarm", "research", "api", "cli", "console", "floor")
+USERS_SETTINGS = (
+    *("RAY_ADDRESS", "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"),
+    *("FORVEN_LLM_MODEL", "FORVEN_LLM_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"),
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -26,7 +30,8 @@ def _away_from_the_users_workspace(tmp_path_factory):
     """Covers Ray's workers and fixtures of wider scope, which `forven_home` comes too late for."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FORVEN_HOME", str(tmp_path_factory.mktemp("home")))
-        patch.delenv("RAY_ADDRESS", raising=False)
+        for name in USERS_SETTINGS:
+            patch.delenv(name, raising=False)
         yield
 
 
@@ -36,6 +41,14 @@ def forven_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("FORVEN_HOME", str(home))
     return home
+
+
+@pytest.fixture
+def store(forven_home):
+    from forven_core.store import Store
+
+    with Store(forven_home) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")
