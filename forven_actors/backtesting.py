@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class BacktestRun(Displayed):
     def trades(self) -> "DataFrame":
         from pandas import DataFrame, to_datetime
 
-        frame = DataFrame(self.result.trades, columns=list(Trade._fields))
+        frame = DataFrame(self.result.trades, columns=list(Trade._fields)).astype(get_type_hints(Trade))
         times = {name: to_datetime(frame[name], unit="s", utc=True) for name in ("entry_time", "exit_time")}
         return frame.assign(**times)
 

@@ -9,7 +9,7 @@ from forven_actors.display import Displayed, Listing
 from forven_core.config.swarm import Weights
 from forven_core.model import Model
 from forven_core.store.market_info import Time
-from swarm.records import Source
+from swarm.records import Happening, Source
 
 
 class Founder(Model):
@@ -19,11 +19,11 @@ class Founder(Model):
 
 class ReplayPlan(Model):
     markets: list[str] = Field(default_factory=list, description="By default the founders', else all.")
-    founders: list[Founder] = Field(default_factory=list, description="By default three archetypes a market.")
+    founders: list[Founder] = Field(default_factory=list, description="By default up to three archetypes a market.")
     start: datetime | None = None
     end: datetime | None = None
     unseal: bool = Field(False, description="Go past the seal, which costs one look.")
-    interval_hours: float = Field(24, ge=1 / 60, le=24 * 365, description="Between the coordinator's ticks.")
+    interval_hours: float = Field(24, ge=0.01, le=24 * 365, description="Between the coordinator's ticks.")
     replace: bool = Field(True, description="Breed replacements for the culled.")
     generations: int = Field(10, ge=1, le=1000, description="Of each search for replacements.")
     seed: int = Field(0, ge=0, lt=2**32)
@@ -51,13 +51,6 @@ class Life(Model):
     days: list[Time]
     growth: list[float] = Field(description="Of 1, net of changes of capital.")
     capital: list[float]
-
-
-class Happening(Model):
-    time: Time
-    kind: str
-    agent: str
-    message: str
 
 
 class Replay(Displayed, Model):

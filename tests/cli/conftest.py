@@ -1,3 +1,4 @@
+import json
 import signal
 import sys
 from collections import namedtuple
@@ -22,3 +23,13 @@ def forven(monkeypatch, capsys):
     on_sigterm = signal.getsignal(signal.SIGTERM)
     yield run
     signal.signal(signal.SIGTERM, on_sigterm)
+
+
+@pytest.fixture
+def document(forven):
+    def run(*arguments):
+        result = forven(*arguments, "--json")
+        assert result.code == 0, result.err
+        return json.loads(result.out, parse_constant=pytest.fail)
+
+    return run

@@ -1,6 +1,5 @@
 """Each command from its arguments to its output, on a small generated market."""
 
-import json
 import re
 import tempfile
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from forven_actors import HiveConfig
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.generated import noise_market
 
@@ -21,16 +21,6 @@ def prices(tmp_path_factory):
     frame = pd.DataFrame({column: getattr(bars, column) for column in COLUMNS})
     frame.assign(timestamp=pd.to_datetime(frame.timestamp, unit="s", utc=True)).to_parquet(path)
     return path
-
-
-@pytest.fixture
-def document(forven):
-    def run(*arguments):
-        result = forven(*arguments, "--json")
-        assert result.code == 0, result.err
-        return json.loads(result.out, parse_constant=pytest.fail)
-
-    return run
 
 
 @pytest.fixture
@@ -63,6 +53,12 @@ def test_backtest_of_a_file_prints_the_figure_in_its_json_and_obeys_cost_flags(f
     text = forven(*command).out
     assert re.search(rf"Sharpe \(annual\) +{paid['sharpe']:.2f}", text)
     assert "seal" not in text
+    page = Path(document(*command, "--report")["report"]).read_text(encoding="utf-8")
+    assert (f">{paid['sharpe']:.2f}<" in page, "All bars" in page, page.count("data-figure='")) == (
+        True,
+        True,
+        2,
+    )
 
 
 def test_a_front_member_reproduces_its_sharpe_at_its_own_costs(cluster, document, market, small):
@@ -107,6 +103,17 @@ def test_audit_and_calibrate_print_their_findings(cluster, forven, market, small
     config.write_text("evolution: {islands: 1, population: 30, research_generations: 2}")
     printed = forven("calibrate", "--nulls", 1, "--edges", 0, "--years", 3, "--config", config).out
     assert "0 of 3" in printed
+
+
+def test_the_python_pages_example_runs(cluster, prices, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+    quick = HiveConfig(evolution={"islands": 1, "population": 60, "research_generations": 2})
+    monkeypatch.setattr("forven_actors.laboratory.HiveConfig", lambda: quick)
+    monkeypatch.chdir(tmp_path)
+    pd.read_parquet(prices).to_csv("prices.csv", index=False)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
+    assert "Stopped at the seal" in capsys.readouterr().out
+    assert "_entry = " in Path("best/rule.txt").read_text(encoding="utf-8")
 
 
 def test_an_unknown_market_is_one_line(cluster, forven, market):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from forven_actors import ForvenError, HiveConfig, HiveController, backtest
+from forven_actors.backtesting import register
 from forven_actors.breeding import survey
 from forven_actors.campaign_result import with_report
 from forven_actors.research import Campaign
@@ -14,6 +15,7 @@ from forven_core.config import Costs, GauntletConfig, Scope
 from forven_core.markets.bars import Bars, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.joins import higher_bars
+from forven_core.strategies.language import parse
 from gauntlet.judge import Case
 
 HEDGED = 'hedge = "OTHER"\nhedge_ratio = 50\nlong_entry = close > open\nmax_bars = 5'
@@ -122,6 +124,20 @@ def test_a_campaign_that_takes_no_look_leaves_a_certificate_alone(hive, edge, ce
     faulty = [passed[0].model_copy(update={"passed": False})]
     assert Case(hive.store, certified.id, GauntletConfig()).close(faulty).verdict == "rejected"
     assert hive.store.evidence.certificate_fault(certified.id) is None
+
+
+def test_cases_share_bars_only_where_they_read_the_same_ones_at_the_same_costs(hive, edge, other):
+    hive.add_market("EDGE", edge[0])
+    hive.add_market("OTHER", part(other, slice(40_000)))
+    rules = [("long_entry = True", Costs()), ("short_entry = True", Costs()), (HEDGED, Costs())]
+    rules.append(("long_entry = True", Costs(fee_bps=1)))
+    ids = [register(hive.store, parse(text), ["EDGE"], costs, None).id for text, costs in rules]
+    first = Case(hive.store, ids[0], GauntletConfig())
+    shared = [first.beside(each).subject.history for each in ids]
+    assert [each is first.subject.history for each in shared] == [True, True, False, False]
+    assert [each.until for each in shared] == [
+        Case(hive.store, each, GauntletConfig()).subject.history.until for each in ids
+    ]
 
 
 def test_a_look_cut_short_is_finished_after_new_bars_without_a_second(hive, edge, monkeypatch):
