@@ -40,9 +40,12 @@ def _correlated(ours: Floats, theirs: Floats) -> bool:
     """Closes of the same days. Ours are 0 where there is none."""
     shared = ours > 0
     ours, theirs = ours[shared], theirs[shared]
-    if (days := len(ours)) <= SHORT_OVERLAP_DAYS:
+    least = CORRELATION
+    if len(ours) <= FULL_OVERLAP_DAYS:
+        # A copy may end in the middle of its last day.
+        ours, theirs, least = ours[:-1], theirs[:-1], SHORT_OVERLAP_CORRELATION
+    if len(ours) <= SHORT_OVERLAP_DAYS:
         return False
-    least = CORRELATION if days > FULL_OVERLAP_DAYS else SHORT_OVERLAP_CORRELATION
     with np.errstate(all="ignore"):  # A flat market correlates with nothing.
         x, y = ours[1:] / ours[:-1] - 1, theirs[1:] / theirs[:-1] - 1
         x, y = x - x.sum() / len(x), y - y.sum() / len(y)

@@ -6,7 +6,6 @@ Meanwhile a shared lock on the folder keeps them from being swept away as a cras
 
 from __future__ import annotations
 
-import fcntl
 import os
 import sqlite3
 import uuid
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from forven_core.errors import WorkspaceError
 from forven_core.store.database import Database
 from forven_core.store.failures import explained
+from forven_core.store.folder_lock import locked
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Bars, Series
@@ -41,10 +41,11 @@ class ColumnFiles:
         """Surrounds the writing of files and the transaction that names them. No file vanishes meanwhile."""
         with explained(self._folder.parent):
             self._folder.mkdir(exist_ok=True)
+            with self._database.transaction():
+                pass  # Makes the tables while there is room. Without them nothing could be swept.
             self.sweep()
             try:
-                with self._opened() as folder:
-                    fcntl.flock(folder, fcntl.LOCK_SH)
+                with locked(self._folder, shared=True):
                     yield
             finally:
                 self.sweep()
@@ -65,7 +66,7 @@ class ColumnFiles:
         table = pa.Table.from_arrays(arrays, names=list(vars(columns)))
         path = self._folder / f"{uuid.uuid4().hex}.parquet"
         try:
-            with path.open("wb") as file, self._opened() as folder:
+            with path.open("wb") as file, locked(self._folder, shared=True) as folder:
                 pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
                 file.flush()
                 os.fsync(file.fileno())
@@ -99,8 +100,7 @@ class ColumnFiles:
         with suppress(OSError, WorkspaceError):
             if self._unused():
                 # A transaction that is open may be about to name files, so it is waited for.
-                with self._database.transaction(), self._opened() as folder:
-                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with self._database.transaction(), locked(self._folder, wait=False):
                     unused = self._unused()
                 for path in unused:
                     path.unlink(missing_ok=True)
@@ -108,15 +108,6 @@ class ColumnFiles:
     def _unused(self) -> list[Path]:
         used = {name for row in self._database.rows(self._in_use) for name in row}
         return [path for path in self._folder.glob(f"{'[0-9a-f]' * 32}.parquet") if path.name not in used]
-
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        """Closing it also lets go of its lock."""
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            yield folder
-        finally:
-            os.close(folder)
 
 
 def read_current(find: Callable[[], sqlite3.Row], read: Callable[[sqlite3.Row], T]) -> T:

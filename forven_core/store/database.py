@@ -13,6 +13,7 @@ from typing import Any
 
 from forven_core.errors import WorkspaceError
 from forven_core.store.failures import NO_ROOM_FOR_INDEX, sqlite_code, unusable
+from forven_core.store.folder_lock import locked
 from forven_core.store.migrations import MIGRATIONS, migrate
 
 _WAIT_SECONDS = 60
@@ -121,10 +122,11 @@ class Database:
         except OSError as error:
             raise unusable(self._path.parent, error) from error
         except sqlite3.OperationalError as error:
-            if sqlite_code(error) != NO_ROOM_FOR_INDEX:
+            if sqlite_code(error) not in NO_ROOM_FOR_INDEX:
                 raise
             # This keeps the log's index in memory, so that a full disk can still be read.
-            self._connection = self._connect(write, "EXCLUSIVE")
+            with locked(self._path.parent):  # Two that asked at once would each wait for the other.
+                self._connection = self._connect(write, "EXCLUSIVE")
             return True
         return False
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from forven_core.errors import WorkspaceError
 
-# SQLite gives this, and not SQLITE_FULL, when it has no room for the index of its log.
-NO_ROOM_FOR_INDEX = sqlite3.SQLITE_IOERR_SHMSIZE
+# SQLite gives these, and not SQLITE_FULL, when it has no room for the index of its log.
+NO_ROOM_FOR_INDEX = (sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 def sqlite_code(error: Exception) -> int | None:
@@ -19,7 +19,7 @@ def sqlite_code(error: Exception) -> int | None:
 def unusable(home: Path, error: OSError | sqlite3.Error) -> WorkspaceError:
     code = sqlite_code(error)
     no_space = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if no_space or code in (sqlite3.SQLITE_FULL, NO_ROOM_FOR_INDEX):
+    if no_space or code in (sqlite3.SQLITE_FULL, *NO_ROOM_FOR_INDEX):
         return WorkspaceError(f"The disk that holds {home} is full. Free some space, and try again.")
     if code == sqlite3.SQLITE_BUSY:
         return WorkspaceError(f"Another process keeps the workspace {home} locked. Try again, or end it.")

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from forven_actors.cli.data import app
+from forven_actors.importing import import_files
+from forven_core.clock import SimulatedClock
 from forven_core.errors import DataError
+from forven_core.store import Store
 
 
 @pytest.fixture
@@ -91,3 +95,51 @@ def test_a_file_of_several_markets_is_stored_whole_or_not_at_all(data):
     imported = json.loads(data("import wide.csv --name F --json"))["markets"]
     assert [(each["name"], each["first"]["close"]) for each in imported] == [("F/Up", 0.6), ("F/Down", 0.41)]
     assert len(json.loads(data("list --json"))["markets"]) == 3
+
+
+def test_a_download_that_ended_on_an_unfinished_bar_can_be_extended(data, walk):
+    frame = pd.read_csv("short.csv")
+    frame.loc[2399, ["high", "low", "close", "volume"]] = [*[frame.open[2399]] * 3, 0.25]
+    frame.to_csv("early.csv", index=False)
+    data("import early.csv --name BTC")
+    assert "was stored while still forming" in data("import long.csv --name BTC")
+    assert "the stored one is kept" in data("import early.csv --name BTC")
+    with Store() as store:
+        assert store.markets.load("BTC").fingerprint() == walk("BTC").fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("row", "factors"),
+    [
+        (-2, {"volume": 2}),
+        (-1, {"close": 1.001}),
+        (-1, {"open": 1.001, "volume": 2}),
+        (-1, {"high": 0.999, "volume": 2}),
+        (-1, {"volume": 0.5}),
+    ],
+)
+def test_a_change_that_more_trading_cannot_explain_is_refused(store, walk, row, factors):
+    store.markets.add(walk("A", 0, 100))
+    longer = walk("A")
+    for column, factor in factors.items():
+        getattr(longer.bars, column)[2400 + row] *= factor
+    with pytest.raises(DataError, match="never rewritten"):
+        store.markets.add(longer)
+
+
+@pytest.mark.parametrize(("seconds_left", "rows"), [(1, 2399), (0, 2400)])
+def test_a_bar_that_has_not_closed_is_left_out(data, day, seconds_left, rows):
+    with Store(clock=SimulatedClock(day(100) - seconds_left)) as store:
+        assert import_files(store, [Path("short.csv")], "BTC").rows == rows
+
+
+def test_only_the_newest_value_of_a_series_can_be_updated(data):
+    for name, values in {"early": [1, 2, 2.5], "late": [1, 2, 3, 4], "revised": [1, 2, 9, 4]}.items():
+        days = pd.date_range("2024-01-01", periods=len(values))
+        pd.DataFrame({"date": days, "vix": values}).to_csv(f"{name}.csv", index=False)
+    said = [data(f"import {name}.csv --name VIX --series") for name in ("early", "late", "early")]
+    assert "was 2.5, and is now updated" in said[1]
+    with pytest.raises(DataError, match="never rewritten"):
+        data("import revised.csv --name VIX --series")
+    with Store() as store:
+        assert store.series.load("VIX").value.tolist() == [1, 2, 3, 4]

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from itertools import permutations
 
 import pandas as pd
@@ -52,7 +53,8 @@ def test_sharing_turns_on_the_correlation_that_pandas_finds(store, walk, noise, 
 def test_a_short_overlap_counts_only_for_a_copy(store, walk):
     store.markets.add(walk("A"))
     assert store.markets.add(walk("Near", 190, 300, noise=0.1)).shares_ledger_with == []
-    assert store.markets.add(walk("Copy", 0, 10)).shares_ledger_with == ["A"]
+    cut_at_noon = replace(walk("Copy"), bars=walk("Copy").bars[:228])
+    assert store.markets.add(cut_at_noon).shares_ledger_with == ["A"]
 
 
 def test_the_order_of_imports_does_not_matter(tmp_path, walk, day):

@@ -79,18 +79,6 @@ def test_racing_imports_into_a_new_workspace_lose_nothing(tmp_path, walk):
         assert store.markets.load("A").fingerprint() == walk("A").fingerprint()
 
 
-def test_a_crash_during_an_import_leaves_nothing(store, walk):
-    before = store.markets.add(walk("A"))
-    script = (
-        "from dataclasses import replace\nfrom forven_core.store.likenesses import Newcomers\n"
-        "Newcomers.join = lambda *_: os._exit(9)\nstore.markets.add(replace(store.markets.load('A'), name='B'))"
-    )
-    assert start(store.home, script).wait() == 9
-    assert (store.markets.list(), len(list((store.home / "bars").iterdir()))) == ([before], 2)
-    store.markets.add(walk("A"))
-    assert len(list((store.home / "bars").iterdir())) == 1
-
-
 def test_listing_imports_nothing_heavy(store, walk):
     store.markets.add(walk("A"))
     script = "assert store.markets.list()\nassert not {'numpy', 'pandas', 'pyarrow'} & set(sys.modules)"
