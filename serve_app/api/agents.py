@@ -20,7 +20,6 @@ from serve_app.api.inputs import (
     Offset,
     ReadingBody,
     no_file,
-    page,
     saved,
 )
 from swarm import memory
@@ -79,8 +78,14 @@ class Cleared(Model):
 @router.get("/agents")
 def list_agents(hive: Hive, retired: bool = False, limit: Limit = 100, offset: Offset = 0) -> AgentPage:
     """The living, eldest first; with `retired`, the dead among them."""
-    found = page("agents", Roster(hive.store).agents(retired), limit, offset)
-    return AgentPage(**found, total_capital=hive.config.total_capital, trips=trips(hive.store))
+    agents, total = Roster(hive.store).page(retired, limit, offset)
+    return AgentPage(
+        agents=agents,
+        total=total,
+        offset=offset,
+        total_capital=hive.config.total_capital,
+        trips=trips(hive.store),
+    )
 
 
 @router.post("/agents")
@@ -88,8 +93,8 @@ async def spawn_agent(body: Spawn, hive: Hive) -> AgentInfo:
     """It trades the bars that arrive from now on. `notice` says if its capital was clamped."""
 
     def named() -> str:
-        agents = (each.id for each in Roster(hive.store).agents(retired=True))
-        return no_file(hive.store, body.strategy, {*NAMES, *agents})
+        is_agent = body.strategy in Roster(hive.store)
+        return body.strategy if is_agent else no_file(hive.store, body.strategy, NAMES)
 
     strategy = await hive.run(Lane.QUICK, named)
     agent: AgentInfo = await hive.ask("spawn_agent", strategy, body.markets, body.capital)
@@ -104,11 +109,9 @@ def get_agent(agent_id: str, hive: Hive) -> AgentInfo:
 @router.get("/agents/{agent_id}/trades")
 def list_trades(agent_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> TradePage:
     """Closed trades, oldest first."""
-    found = page("trades", Books(hive.store).trades(Roster(hive.store).get(agent_id).id), limit, offset)
-    found["trades"] = [
-        each | {name: iso(each[name]) for name in ("entry_time", "exit_time")} for each in found["trades"]
-    ]
-    return TradePage(**found)
+    found, total = Books(hive.store).trade_page(Roster(hive.store).get(agent_id).id, limit, offset)
+    trades = [each | {name: iso(each[name]) for name in ("entry_time", "exit_time")} for each in found]
+    return TradePage(trades=trades, total=total, offset=offset)
 
 
 @router.post("/agents/{agent_id}/retire")

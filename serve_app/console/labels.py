@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from daemon.research.crucibles import Crucibles
 from forven_core.store import MarketInfo, Store, StrategyRecord
+from swarm.roster import Roster
 
 
 class Labels:
@@ -40,6 +41,6 @@ class Labels:
             return f"/strategies/{name}"
         if name in Crucibles(self._store):
             return f"/crucibles/{name}"
-        if self._store.database.row("SELECT 1 FROM agents WHERE id = ?", name):
+        if name in Roster(self._store):
             return f"/swarm?{urlencode({'agent': name})}"
         return f"/markets?{urlencode({'name': name})}" if name in self._market_names else ""

@@ -13,7 +13,6 @@ from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
 from forven_core.store import Approval, ApprovalKind, Stage, Store
 from forven_core.store.approvals import GO_LIVE
-from forven_core.store.rows import check_page
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import NAMES
 from pheromone.channels import Reading
@@ -96,13 +95,14 @@ def swarm(
 ) -> Response:
     """`strategy` only fills in the form for spawning."""
     store, roster = visit.store, Roster(visit.store)
-    check_page("agents", PAGE, offset)
-    listed = [roster.get(agent)] if agent else roster.agents(retired)[::-1]
+    listed, total = (
+        ([roster.get(agent)], 1) if agent else roster.page(retired, PAGE, offset, newest_first=True)
+    )
     return visit.page(
         "swarm.html",
         living=roster.agents(),
-        agents=listed[offset : offset + PAGE],
-        pages=(offset, PAGE, len(listed)),
+        agents=listed,
+        pages=(offset, PAGE, total),
         narrowed=bool(retired or agent),
         chain=memory.kill_chain(store, visit.config),
         field=memory.KeptField.of(store).snapshot(),

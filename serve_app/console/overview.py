@@ -9,19 +9,12 @@ from forven_actors.listings import event_page
 from forven_actors.report.figures import Figure, capital_figure
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
-from forven_core.store import Store
 from serve_app.access import SIGN_IN_PAGE
 from serve_app.console.pages import PAGE, Visiting, page_router
+from swarm.books import Books
 from swarm.roster import trips
 
 router = page_router()
-
-# An agent's profit is a running total, so the sum of the changes keeps that of the retired too.
-_DAILY_PROFIT = """
-    SELECT day, sum(gain) FROM (
-        SELECT day, profit - lag(profit, 1, 0) OVER (PARTITION BY agent_id ORDER BY day) AS gain FROM agent_days
-    ) GROUP BY day ORDER BY day
-"""
 
 
 @router.get("/")
@@ -32,7 +25,7 @@ def overview(visit: Visiting, kind: str | None = None, offset: int = 0) -> Respo
         "overview.html",
         agents=[each for each in everyone if each.retired is None],
         everyone=everyone,
-        equity=_equity(store, visit.config.total_capital),
+        equity=_equity(visit.console.books, visit.config.total_capital),
         strategies=store.strategies.count(),
         certified=[id for id in store.rulings.certified() if not visit.labels.uncertified(id)],
         looks=store.looks.total(),
@@ -59,8 +52,8 @@ def sign_in(visit: Visiting) -> Response:
     return visit.part("sign_in.html")
 
 
-def _equity(store: Store, capital: float) -> Figure | None:
-    if not (rows := store.database.rows(_DAILY_PROFIT)):
+def _equity(books: Books, capital: float) -> Figure | None:
+    if not (rows := books.daily_profit()):
         return None
     days, gains = zip(*rows, strict=True)
     return capital_figure(np.array([days[0] - DAY_SECONDS, *days]), capital + np.cumsum([0.0, *gains]))

@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -24,14 +24,12 @@ from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
 from serve_app.access import Access, Level
+from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
 from serve_app.console.labels import Labels
 from swarm.books import Books
 from swarm.roster import Roster
-
-if TYPE_CHECKING:
-    from serve_app.api.backend import Backend
 
 PAGE = 50
 _HEALTH_SECONDS = 1.5
@@ -47,7 +45,7 @@ _HEADERS = {
 
 
 class Console:
-    def __init__(self, backend: "Backend", access: Access) -> None:
+    def __init__(self, backend: Backend, access: Access) -> None:
         self.backend, self.keys = backend, access.keys
         self.templates = _templates(backend.store.clock)
         # The overview's, kept because they remember the retired agents, who never change.
@@ -73,8 +71,8 @@ class Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.console: Console = request.app.state.console
-        self.backend = backend = self.console.backend
-        self.store, self.config, self.redact = backend.store, backend.config, backend.redact
+        self.backend: Backend = self.console.backend
+        self.store, self.config, self.redact = self.backend.store, self.backend.config, self.backend.redact
         self.labels = Labels(self.store)
 
     def page(self, template: str, code: int = 200, /, **values: Any) -> Response:

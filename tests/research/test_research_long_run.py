@@ -1,7 +1,9 @@
 """What only shows over months: a feed, a reseal, looks that fail, and rules written without end."""
 
+import platform
 from dataclasses import replace
 
+import psutil
 import pytest
 from research_bench import EDGE, PLANTED, hourly, in_turn, real, staged, thesis
 from scripted_model import Say, ScriptedModel
@@ -173,3 +175,14 @@ def test_a_models_rule_has_seen_all_that_the_rules_shown_to_it_have(store):
         loop.desk.add(thesis("zscore", rule=PLANTED))
         loop.run(2)
     assert [each.seen_until for each in store.strategies.list() if each.origin == "model"] == [late]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc that keeps it")
+def test_memory_freed_between_small_survivors_goes_back_to_the_system(store):
+    loop, _ = staged(store)
+    blocks = [b"x" * (50_000 + number) for number in range(2000)]
+    survivors = blocks[::-100]
+    del blocks
+    before = psutil.Process().memory_info().rss
+    loop.run_job("learning")
+    assert before - psutil.Process().memory_info().rss > 80e6 > sum(map(len, survivors))
