@@ -24,6 +24,7 @@ STATE_VERSION = 1
 
 Quote = tuple[float, float]  # bid, ask
 
+_SHORT_OF_A_LIMIT = 1 - 1e-12  # so that rounding cannot pass it
 _MARK_FIELDS = ("equity", "net_return", "pnl", "exposure")
 _NO_MARKS = np.empty(0, [(name, float) for name in ("time", *_MARK_FIELDS)])
 
@@ -75,7 +76,7 @@ class Trader:
     ) -> Activity:
         """Does now, at this quote, what the next open would; once a bar. A hedged strategy needs `hedge` too.
 
-        An entry that would be worth more than `max_value` is shrunk to it.
+        An entry is shrunk so that all that is held is worth at most `max_value`, at the asks.
         """
         before, now = None if max_value is None else self._kernel.save(), self._now(time)
         with kernel_errors("act on the quote", bid, ask, entry_scale, hedge):
@@ -83,11 +84,17 @@ class Trader:
         activity = self._activity()
         if before is None or max_value is None or not activity.fills:
             return activity
-        held, last = self.position.quantity, activity.fills[-1]
-        if last.signed_quantity * held <= 0 or (value := abs(held) * ask) <= max_value:
+        held = entered = 0.0
+        for leg, price in zip(self.engine.legs(), (ask, hedge[1] if hedge else 0), strict=False):
+            made = [each for each in activity.fills if each.market == leg.market and each.order_id is None]
+            held += abs(leg.quantity) * price
+            if made and made[-1].signed_quantity * leg.quantity > 0:
+                entered += made[-1].quantity * price
+        if held <= max_value or not entered:
             return activity
         self._kernel.load(before)  # the size is known only once the rule has been run
-        return self.act(bid, ask, entry_scale * max_value / value, hedge=hedge, time=now)
+        share = max(max_value - (held - entered), 0) / entered * _SHORT_OF_A_LIMIT
+        return self.act(bid, ask, entry_scale * share, hedge=hedge, time=now)
 
     def trim(self, quantity: float, price: float) -> Activity:
         """Cuts the main leg down to `quantity` at `price`, as when a venue closed it or filled only so much.

@@ -127,6 +127,28 @@ def test_a_hedged_strategy_acts_on_both_quotes():
     assert [(leg.market, leg.quantity) for leg in trader.legs] == [("M", 5), ("H", -10)]
 
 
+def test_a_ceiling_shrinks_an_entry_of_any_size_to_just_within_it():
+    for ceiling in np.random.default_rng(0).uniform(1, 999, 200):
+        trader = trader_of(ALWAYS, Costs())
+        trader.act(99, 101.37, max_value=ceiling)
+        assert ceiling - 1e-6 < trader.position.quantity * 101.37 <= ceiling
+
+
+@pytest.mark.parametrize(("by_hand", "held"), [(1, 3), (3.01, 3.01)])
+def test_a_ceiling_counts_what_was_bought_by_hand(by_hand, held):
+    trader = trader_of(ALWAYS)
+    trader.engine.submit_order("buy", by_hand)
+    trader.act(100, 100, max_value=300)
+    assert trader.position.quantity == pytest.approx(held)
+
+
+def test_a_ceiling_covers_both_legs():
+    both = replace(market(100), others={"H": replace(market(50), name="H")})
+    trader = Trader(parse(ALWAYS + "hedge = 'H'"), both, FREE, 1000)
+    trader.act(100, 100, hedge=(50, 50), max_value=400)
+    assert [leg.quantity for leg in trader.legs] == pytest.approx([2, -4])
+
+
 def test_a_settlement_reported_late_is_still_paid():
     def perpetual(count, *times):
         funding = Series(np.array(times, int), np.array(times, int), np.full(len(times), 0.01))
