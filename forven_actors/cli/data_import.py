@@ -10,6 +10,7 @@ import typer
 
 from forven_actors.cli import data_views
 from forven_actors.cli.output import Json, emit
+from forven_actors.wording import count, date
 from forven_core.clock import iso
 from forven_core.markets.instrument import Instrument
 
@@ -99,12 +100,12 @@ def import_data(
 def _series_line(info: "ImportedSeries") -> str:
     return (
         f"{info.name}: {info.rows:,} {info.kind}{_new(info.added_rows, info.rows)}, "
-        f"{data_views.day(info.first_time)} to {data_views.day(info.last_time)}."
+        f"{date(info.first_time)} to {date(info.last_time)}."
     )
 
 
 def _market_lines(store: "Store", info: "ImportedMarket") -> list[str]:
-    gaps = data_views.counted(info.gaps, "gap")
+    gaps = count(info.gaps, "gap")
     details = [
         *(data_views.jumps(info) if info.jumps else ()),
         *data_views.funding(info),

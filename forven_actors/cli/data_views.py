@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from forven_actors.cli import text
 from forven_actors.cli.output import console
+from forven_actors.wording import count, date
 from forven_core.clock import iso
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
@@ -23,23 +25,15 @@ _LISTED = 3
 
 def say(lines: Iterable[str]) -> None:
     for line in lines:
-        console.print("".join(filter(str.isprintable, line)), soft_wrap=True)
+        text.say(line)
 
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def day(time: int) -> str:
-    return iso(time)[:10]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def span(name: str, rows: int, bar_seconds: int, first: int, last: int) -> str:
-    return f"{name}: {rows:,} bars of {timeframe_label(bar_seconds)}, {day(first)} to {day(last)}"
+    return f"{name}: {rows:,} bars of {timeframe_label(bar_seconds)}, {date(first)} to {date(last)}"
 
 
 def headline(info: "MarketInfo") -> str:
@@ -49,11 +43,11 @@ def headline(info: "MarketInfo") -> str:
 
 def left_out(tally: "LeftOut") -> Iterator[str]:
     if tally.dropped_rows:
-        yield f"Dropped {counted(tally.dropped_rows, 'bad row')}."
+        yield f"Dropped {count(tally.dropped_rows, 'bad row')}."
     if tally.repeated_rows:
-        yield f"Passed over {counted(tally.repeated_rows, 'repeated row')}."
+        yield f"Passed over {count(tally.repeated_rows, 'repeated row')}."
     if tally.empty_rows:
-        yield f"Passed over {counted(tally.empty_rows, 'row')} with a time and no values."
+        yield f"Passed over {count(tally.empty_rows, 'row')} with a time and no values."
     yield from tally.notes
 
 
@@ -61,19 +55,19 @@ def holes(quality: "Quality") -> Iterator[str]:
     if not quality.gaps:
         yield "No gaps."
         return
-    yield f"{counted(quality.gaps, 'gap')}, with {counted(quality.missing_bars, 'bar')} missing. The longest:"
+    yield f"{count(quality.gaps, 'gap')}, with {count(quality.missing_bars, 'bar')} missing. The longest:"
     for hole in quality.longest_gaps[:_LISTED]:
-        yield f"  {iso(hole.start)} to {iso(hole.end)}, {counted(hole.missing_bars, 'bar')}"
+        yield f"  {iso(hole.start)} to {iso(hole.end)}, {count(hole.missing_bars, 'bar')}"
 
 
 def jumps(quality: "Quality") -> Iterator[str]:
     if not quality.jumps:
         yield "No suspicious jumps."
         return
-    yield f"{counted(quality.jumps, 'suspicious jump')} in price. The largest:"
+    yield f"{count(quality.jumps, 'suspicious jump')} in price. The largest:"
     for jump in quality.largest_jumps[:_LISTED]:
         size = f"{'up' if jump.ratio > 1 else 'down'} {max(jump.ratio, 1 / jump.ratio):,.1f}-fold"
-        hole = f" across {counted(jump.missing_bars, 'missing bar')}" if jump.missing_bars else ""
+        hole = f" across {count(jump.missing_bars, 'missing bar')}" if jump.missing_bars else ""
         fate = (
             "It is taken for a change of units: earlier prices are restated, and no strategy earns it."
             if jump.spliced
@@ -86,7 +80,7 @@ def funding(info: "MarketInfo") -> Iterator[str]:
     if info.funding_coverage is not None:
         percent = math.floor(100 * info.funding_coverage)
         rest = " None is charged where it is missing, so add it with --funding FILE." if percent < 99 else ""
-        yield f"Funding covers {percent}% of it, with {counted(info.funding_events, 'settlement')}.{rest}"
+        yield f"Funding covers {percent}% of it, with {count(info.funding_events, 'settlement')}.{rest}"
 
 
 def seal(info: "MarketInfo") -> Iterator[str]:
@@ -106,11 +100,11 @@ def way_to_open(info: "MarketInfo") -> Iterator[str]:
 
 def stored_report(info: "CheckedMarket") -> list[str]:
     rows = (
-        f"Its imports left out {counted(info.dropped_rows, 'impossible or disputed row')} "
-        f"and {counted(info.repeated_rows, 'duplicate')}."
+        f"Its imports left out {count(info.dropped_rows, 'impossible or disputed row')} "
+        f"and {count(info.repeated_rows, 'duplicate')}."
     )
     taken = (
-        f"{counted(info.looks, 'look')} at the bars now sealed, of {len(info.look_history):,} in its ledger."
+        f"{count(info.looks, 'look')} at the bars now sealed, of {len(info.look_history):,} in its ledger."
     )
     details = [*holes(info), rows, *jumps(info), *funding(info), *seal(info), taken]
     return [f"{headline(info)}.", *indented(details)]
@@ -151,7 +145,7 @@ def show_list(markets: Sequence["MarketInfo"], series: Sequence["SeriesInfo"]) -
             lag = each.lag_seconds
             known = f"{timeframe_label(abs(lag))} {'after' if lag > 0 else 'before'}" if lag else "at once"
             table.add_row(
-                each.name, each.kind, f"{each.rows:,}", day(each.first_time), day(each.last_time), known
+                each.name, each.kind, f"{each.rows:,}", date(each.first_time), date(each.last_time), known
             )
         console.print()
         console.print(table)
@@ -166,10 +160,10 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
             each.name if is_plain else f"{each.name} ({_kind(each)})",
             each.timeframe,
             f"{each.rows:,}",
-            day(each.first.timestamp),
-            day(each.last_time),
+            date(each.first.timestamp),
+            date(each.last_time),
             f"{each.gaps:,}",
-            day(each.sealed_from) + ("*" if each.seal_fixed else " "),
+            date(each.sealed_from) + ("*" if each.seal_fixed else " "),
             str(each.looks),
         )
         if each.shares_ledger_with and each.seal_set_by == each.name:
@@ -177,9 +171,7 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
         notes += way_to_open(each)
         notes += (f"{each.name}: {line}" for line in funding(each))
         if each.jumps or each.dropped_rows:
-            found = (
-                f"{counted(each.jumps, 'suspicious jump')} and {counted(each.dropped_rows, 'dropped row')}"
-            )
+            found = f"{count(each.jumps, 'suspicious jump')} and {count(each.dropped_rows, 'dropped row')}"
             notes.append(f"{each.name} has {found}: see `forven data check`.")
     console.print(table)
     say(notes)

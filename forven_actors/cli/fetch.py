@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forven_actors.cli import data_views
-from forven_actors.cli.output import Json, console, emit, progress
+from forven_actors.cli.output import Json, emit, progress
 from forven_core.clock import iso
 
 if TYPE_CHECKING:
@@ -45,12 +45,8 @@ def fetch(
             store, exchange, symbol, timeframe, since, until, name, progress=report, base_url=base_url
         )
 
-    def show() -> None:
-        for line in _describe(fetched):
-            console.print(line, soft_wrap=True)
-
     document = fetched.model_dump(mode="json")
-    emit(document.pop("market") | document, as_json, show)
+    emit(document.pop("market") | document, as_json, lambda: data_views.say(_describe(fetched)))
 
 
 def _describe(fetched: "Fetched") -> Iterator[str]:

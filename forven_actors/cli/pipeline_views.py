@@ -1,12 +1,13 @@
 """Stages, approvals and events as text for a terminal."""
 
 from forven_actors.cli.output import errors
-from forven_actors.cli.text import columns, footer, plain, say
+from forven_actors.cli.text import columns, footer, say
 from forven_actors.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
 from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
 from forven_core.promotion.standing import approve_command
 from forven_core.store import Approval, ApprovalStatus, StrategyRecord
+from forven_core.text import printable
 
 _MODES = {
     "observe": "Nothing is promoted or queued unless you ask.",
@@ -95,4 +96,4 @@ def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, ven
         *(f"    {line}" for line in strategy.source.splitlines()),
         f"It will trade real money on {venue}, up to {ceiling:,.2f}.",
     ]
-    errors.print("\n".join(map(plain, lines)), soft_wrap=True)
+    errors.print("\n".join(map(printable, lines)), soft_wrap=True)

@@ -15,6 +15,9 @@ class Weights(StrEnum):
 
 class SwarmConfig(Model):
     max_capital_per_agent_pct: float = Field(0.15, gt=0, le=1, description="A fraction of total_capital.")
+    agents_per_actor: int = Field(
+        1, ge=1, le=10_000, description="More saves memory and calls; they then share a process."
+    )
     weights: Weights = Weights.FITNESS
     age_cull_days: float = Field(30, ge=1, le=36_500)
     diversity_tax_threshold: float = Field(0.7, ge=0, le=1)

@@ -9,7 +9,7 @@ from forven_core.store.market_info import MarketInfo
 from forven_core.store.series import SeriesInfo
 from forven_core.store.stages import Move, Stage
 from forven_core.store.strategies import NewStrategy, StrategyRecord
-from forven_core.store.workspace import Store, home_of
+from forven_core.store.workspace import Store
 
 __all__ = [
     "Approval",
@@ -28,5 +28,4 @@ __all__ = [
     "Stage",
     "Store",
     "StrategyRecord",
-    "home_of",
 ]

@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from forven_core.errors import WorkspaceError
 from forven_core.store.database import Database
@@ -35,6 +36,7 @@ class ColumnFiles:
         self._database = database
         self._folder = folder
         self._in_use = in_use
+        self._in_memory: WeakValueDictionary[str, Bars | Series] = WeakValueDictionary()
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -77,11 +79,14 @@ class ColumnFiles:
         return path.name
 
     def read(self, name: str, kind: type[Columns]) -> Columns:
+        """Read-only, because whoever still holds this file's columns shares them."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         from forven_core.markets.arrow import to_floats, to_ints
 
+        if (held := self._in_memory.get(name)) is not None:
+            return cast(Columns, held)
         path = self._folder / name
         columns: dict[str, Any] = {}
         try:
@@ -89,9 +94,11 @@ class ColumnFiles:
                 for field in fields(kind):
                     column = file.read([field.name]).column(0).combine_chunks()
                     columns[field.name] = to_ints(column) if field.name in _TIMES else to_floats(column)
+                    columns[field.name].flags.writeable = False
         except (OSError, pa.ArrowException) as error:
             raise WorkspaceError(f"{path} is missing or damaged. Restore the file from a backup.") from error
-        return kind(**columns)
+        self._in_memory[name] = read = kind(**columns)
+        return read
 
     def sweep(self) -> None:
         """Deletes the files that were replaced or never named. While others write, the last of them does."""

@@ -28,7 +28,7 @@ class Store:
     """
 
     def __init__(self, home: Path | None = None, clock: Clock | None = None, *, durable: bool = True) -> None:
-        self.home = home_of(home)
+        self.home = _home(home)
         try:
             self.home.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -60,7 +60,7 @@ class Store:
         self.close()
 
 
-def home_of(given: Path | None) -> Path:
+def _home(given: Path | None) -> Path:
     """The workspace's folder, which may not exist yet."""
     if not (home := given or os.environ.get("FORVEN_HOME")):
         import platformdirs

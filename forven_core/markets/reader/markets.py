@@ -28,6 +28,7 @@ from forven_core.markets.schedule import (
 )
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.markets.validation import Mask, check_market
+from forven_core.text import printable
 
 _OUTCOMES = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "false": 0.0}
 _BARS_TO_TELL_A_TIMEFRAME = 20
@@ -185,7 +186,7 @@ def _short_headings(headings: Collection[str]) -> dict[str, str]:
     """Without the event that they all start with, as in `EVENT: Cut 25bps`, and fit to print."""
     of_one_event = len({heading.rpartition(": ")[0] for heading in headings}) == 1
     short = {heading: heading.rpartition(": ")[2] if of_one_event else heading for heading in headings}
-    return {heading: "".join(filter(str.isprintable, text)) for heading, text in short.items()}
+    return {heading: printable(text).strip() for heading, text in short.items()}
 
 
 def _to_fractions(parts: list[Part], tally: Tally) -> None:

@@ -21,6 +21,7 @@ from forven_core.markets.reader.documents import open_json, open_workbook
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.table import Table
 from forven_core.markets.reader.typed import open_feather, open_frame, open_parquet
+from forven_core.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +91,7 @@ def _explained(label: str) -> Iterator[None]:
             "or pass --encoding, such as utf-16 or cp1252."
         ) from error
     except (pa.ArrowException, OSError, EOFError, csv.Error, *_UNPACKING_ERRORS) as error:
-        cause = "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:160].rstrip(".")
+        cause = printable(str(error).partition("\n")[0])[:160].rstrip(".")
         raise DataError(f"{label} cannot be read: {cause}. {_FORMATS}") from error
 
 
@@ -116,7 +117,7 @@ class _Opener:
         limits.check_bytes(label, unpacked, limits.MAX_BYTES)
         limits.check_unpacking(label, packed, unpacked)
         for member in sorted(members, key=lambda each: each.filename):
-            inner = f"{label}/{''.join(filter(str.isprintable, member.filename))[-100:]}"
+            inner = f"{label}/{printable(member.filename)[-100:]}"
             if inner.lower().endswith(".zip"):
                 raise DataError(f"{inner} is a zip inside a zip. Unpack the outer one, and give its folder.")
             try:
