@@ -49,10 +49,11 @@ class Agent:
             }
             self._begin(assignment.chapter, origin.born)
             return
-        saved = json.loads(origin.state)
+        own, *traders = origin.state.split(b"\n")
+        saved = json.loads(own)
         self._traders = {
-            name: Trader.restore(saved["traders"][name].encode(), self._strategy, market)
-            for name, market in markets.items()
+            name: Trader.restore(state, self._strategy, market)
+            for (name, market), state in zip(markets.items(), traders, strict=True)
         }
         self._chapter, (self._trades, self._recent) = (
             saved["chapter"],
@@ -63,15 +64,15 @@ class Agent:
         self._reputation.restore(saved["reputation"])
 
     def _state(self) -> bytes:
-        state = {
-            "traders": {name: trader.state().decode() for name, trader in self._traders.items()},
+        """Lines of JSON: its own, then each Trader's."""
+        own = {
             "warmed_from": self._warmed_from,
             "chapter": self._chapter,
             "trades": [self._trades, self._recent],
             "diary": self._diary.state(),
             "reputation": self._reputation.state(),
         }
-        return json.dumps(state).encode()
+        return b"\n".join([json.dumps(own).encode(), *(trader.state() for trader in self._traders.values())])
 
     def _begin(self, chapter: str, since: int) -> None:
         self._chapter, self._trades, self._recent = chapter, Outcomes(), Outcomes()

@@ -57,7 +57,7 @@ class SwarmCoordinator:
             if not isinstance(store.clock, SimulatedClock):
                 raise ForvenError("Only a replay's clock can be set. Call tick() with no time.")
             store.clock.time = at
-        stepped = self.advance()
+        last_event, stepped = store.events.last_id(), self.advance()
         spawned = 0 if self._portfolio.frozen() else self._nursery.fill()
         agents, days = self._roster.agents(), self._days
         due = [
@@ -88,6 +88,7 @@ class SwarmCoordinator:
             "spawned": spawned,
             "stepped": len(stepped),
             "vacancies": store.control.get(memory.VACANCIES, 0),
+            "news": [each.message for each in memory.news(store, last_event)],
         }
 
     def advance(self) -> list[str]:
@@ -243,8 +244,12 @@ def _quoted(agents: Sequence[AgentInfo], quotes: Quotes, stages: Collection[Stag
 def _has_news(agent: AgentInfo, listed: Mapping[str, Listing]) -> bool:
     """A market may resolve after its last bar, and the agent must then be paid."""
     summary = agent.summary
+
+    def next_close(name: str) -> int:
+        return summary.seen[name] + listed[name].bar_seconds if name in summary.seen else agent.born + 1
+
     return (
-        any(listed[name].closed > summary.seen.get(name, agent.born) for name in agent.markets)
+        any(listed[name].closed >= next_close(name) for name in agent.markets)
         or any(listed[each.market].resolved for each in summary.positions)
         or (
             bool(summary.seen)

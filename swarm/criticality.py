@@ -1,7 +1,7 @@
 """Risks that no single agent can see: the whole portfolio's drawdown, correlation and concentration."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ class Holding(NamedTuple):
     position_value: float = 0.0  # negative when short
     days: Numbers = ()  # stamps and daily returns, as in a Track
     returns: Numbers = ()
+    elsewhere: Sequence[tuple[str, float]] = ()  # its other positions: a market and a value each
 
 
 class Gauge(NamedTuple):
@@ -111,8 +112,9 @@ class CriticalityMonitor:
         """The largest net position in one market, over the total capital, idle capital included."""
         markets: dict[str, dict[str, float]] = defaultdict(dict)
         for name, holding in holdings.items():
-            if holding.position_value:
-                markets[holding.market][name] = holding.position_value
+            for market, value in ((holding.market, holding.position_value), *holding.elsewhere):
+                if value:
+                    markets[market][name] = markets[market].get(name, 0.0) + value
         crowded = [positions for positions in markets.values() if len(positions) >= self._min_agents]
         if not crowded:
             return Gauge()

@@ -28,7 +28,9 @@ def resolve_markets(store: Store, markets: Sequence[str]) -> list[str]:
     """The names, each once. A sample's name that the workspace lacks becomes that generated market."""
     names = list(dict.fromkeys([markets] if isinstance(markets, str) else markets))
     if not names:
-        raise ForvenError("No market was given. Name at least one.")
+        raise ForvenError(
+            "No market was given. Name at least one of those in `forven data list`, as in --market BTC."
+        )
     samples = sorted(set(names).intersection(SAMPLE_NAMES).difference(store.markets.names()))
     for name in names:
         if name not in samples:

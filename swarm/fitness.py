@@ -15,6 +15,7 @@ from swarm.tallies import Days, Outcomes
 
 NEUTRAL = 1.0
 SLOW_TRADER_GRACE = 3
+TOO_FEW_TRADES = "Too few trades"
 _CORRELATION_DAYS = 90
 _FULL_DRAWDOWN = 0.3
 
@@ -139,7 +140,9 @@ def age_cull_reason(
     if trades >= min_trades:
         return f"Not promoted after {age_days:.0f} days and {trades} trades; the limit is {age_cull_days:g} days."
     if age_days > SLOW_TRADER_GRACE * age_cull_days:
-        return f"Only {trades} of the {min_trades} trades needed for promotion after {age_days:.0f} days."
+        return (
+            f"{TOO_FEW_TRADES} after {age_days:.0f} days: {trades} of the {min_trades} that promotion needs."
+        )
     return None
 
 

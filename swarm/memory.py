@@ -9,10 +9,12 @@ from forven_core.store import Store
 from pheromone.channels import Reading
 from pheromone.field import PheromoneField
 from swarm.kill_chain import KillChain, Trip
+from swarm.records import Happening
 from swarm.roster import KILL_CHAIN
 
 FIELD, DIRECTIVES = "swarm.field", "swarm.directives"
 TICKS, VACANCIES = "swarm.ticks", "swarm.vacancies"
+_NEWS = "('agent_spawned', 'agent_retired', 'trip', 'agent_fault')"
 
 Deposit = tuple[str, str, float]  # market, channel and weighted amount
 
@@ -52,6 +54,15 @@ class KeptField:
         for deposit in deposits:
             self._field.deposit(*deposit)
         self._save(self._field.state())
+
+
+def news(store: Store, after: int = 0) -> list[Happening]:
+    """Births, deaths, trips and faults, among the events whose id is above `after`."""
+    sql = f"SELECT at, kind, subject, message FROM events WHERE id > ? AND +kind IN {_NEWS} ORDER BY id"
+    return [
+        Happening(time=int(at), kind=kind, agent=agent, message=text)
+        for at, kind, agent, text in store.database.rows(sql, after)
+    ]
 
 
 def kill_chain(store: Store, config: HiveConfig) -> KillChain:

@@ -51,7 +51,6 @@ class Portfolio:
 
 
 def _holding(agent: AgentInfo, track: Track | None) -> Holding:
-    """An agent in several markets counts towards concentration where it holds the most."""
-    largest = max(agent.summary.positions, key=lambda each: abs(each.value), default=None)
-    market, value = (largest.market, largest.value) if largest else (agent.markets[0], 0.0)
-    return Holding(market, agent.capital, agent.summary.profit, value, *(track[:2] if track else ()))
+    (market, value), *others = [(each.market, each.value) for each in agent.summary.positions] or [("", 0.0)]
+    days, returns = track[:2] if track else ((), ())
+    return Holding(market, agent.capital, agent.summary.profit, value, days, returns, others)

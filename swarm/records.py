@@ -64,6 +64,13 @@ class Summary(Model):
     orders: list[Order] = Field(default_factory=list, description="Those placed by hand that are still open.")
 
 
+class Happening(Model):
+    time: Time
+    kind: str
+    agent: str
+    message: str
+
+
 class AgentInfo(Model):
     id: str
     family: str = Field(description="Its archetype, or else where its rule came from.")
@@ -99,11 +106,15 @@ class AgentInfo(Model):
         return self.stage if self.certified else "uncertified"
 
     @property
-    def label(self) -> str:
-        """Its stage, with all that qualifies it."""
+    def marks(self) -> list[str]:
+        """All that qualifies its stage."""
         marks = {
             "uncertified": not self.certified,
             "generated prices": self.generated,
             "by hand": self.by_hand,
         }
-        return ", ".join([self.stage, *(mark for mark, holds in marks.items() if holds)])
+        return [mark for mark, holds in marks.items() if holds]
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.stage, *self.marks])

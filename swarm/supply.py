@@ -16,6 +16,7 @@ _SPARE_BARS = 1024
 
 class Listing(NamedTuple):
     closed: int  # when its last bar closed, or the clock if that is earlier
+    bar_seconds: int
     days_per_year: float
     generated: bool
     resolved: bool
@@ -23,12 +24,11 @@ class Listing(NamedTuple):
 
 def listings(store: Store) -> dict[str, Listing]:
     now = int(store.clock.now())
-    rows = store.database.rows(
-        f"SELECT name, {LAST_BAR} + bar_seconds, days_per_year, generated, resolved_at <= ? FROM markets", now
-    )
+    columns = f"name, {LAST_BAR} + bar_seconds, bar_seconds, days_per_year, generated, resolved_at <= ?"
+    rows = store.database.rows(f"SELECT {columns} FROM markets", now)
     return {
-        name: Listing(min(closed, now), year, bool(generated), bool(resolved))
-        for name, closed, year, generated, resolved in rows
+        name: Listing(min(closed, now), seconds, year, bool(generated), bool(resolved))
+        for name, closed, seconds, year, generated, resolved in rows
     }
 
 

@@ -63,6 +63,8 @@ def spawn(
 
 def tick(config: ConfigFile = None, as_json: Json = False) -> None:
     """Trade the bars imported since the last tick, then score, cull, promote and rebalance."""
+    from forven_actors.cli.swarm_listing import show_tick
+
     if hosted := _hosted(config):
         with hosted:
             result = hosted.coordinator.tick()
@@ -74,11 +76,7 @@ def tick(config: ConfigFile = None, as_json: Json = False) -> None:
         with workspace(config) as (store, chosen), owning(store.home):
             remember(store, chosen)
             result = SwarmCoordinator(store, chosen).tick()
-    line = (
-        "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
-        "Culled {culled}, spawned {spawned}, promoted {promoted}, resized {scaled}."
-    )
-    emit(result, as_json, lambda: console.print(line.format(**result)))
+    emit(result, as_json, lambda: show_tick(result))
 
 
 def retire(
@@ -142,6 +140,9 @@ def replay(
     no_replacements: Annotated[
         bool, typer.Option("--no-replacements", help="Breed none for the culled.")
     ] = False,
+    age_cull_days: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="When culling starts. Default 30.")
+    ] = None,
     generations: Annotated[int, typer.Option(metavar="N", help="Of each search for replacements.")] = 10,
     seed: Seed = 0,
     actors: Annotated[bool, typer.Option("--actors", help="Run each agent in a Ray actor. Slower.")] = False,
@@ -152,10 +153,13 @@ def replay(
 ) -> None:
     """Run a whole swarm over history, on a simulated clock."""
     from forven_actors.cli.swarm_views import show_replay
-    from forven_core.config.swarm import Weights
+    from forven_core.config.swarm import SwarmConfig, Weights
+    from forven_core.config_file import validated
 
     changes: dict[str, Any] = {"pheromones": False} if no_pheromones else {}
     changes |= {"weights": Weights.EQUAL} if equal_weights else {}
+    changes |= {} if age_cull_days is None else {"age_cull_days": age_cull_days}
+    validated(SwarmConfig, changes, "In the replay")
     with open_hive(settings(config, fee_bps, slippage_bps).model_copy(update=changes)) as hive:
         cast = []
         for each in founders or ():

@@ -1,49 +1,63 @@
-"""The table of agents. It loads no NumPy, so that the listing is quick."""
+"""The table of agents, and a tick's news. It loads no NumPy, so that the listing is quick."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.table import Column, Table
-
 from forven_actors.cli.output import console
-from forven_actors.wording import percent, ratio
+from forven_actors.cli.text import columns, say
+from forven_actors.wording import percent, plain, ratio
 from swarm.records import AgentInfo
+
+_HEADERS = ("Agent", "Markets", "Stage", "Phase", "Holds", "Capital", "Fitness", "Trades", " Return")
+_MARKS = {
+    "uncertified": ("*", "it stays on paper"),
+    "generated prices": ("~", "it can never go live"),
+    "by hand": ("!", "its record does not count towards promotion"),
+}
+
+
+def show_tick(result: Mapping[str, Any]) -> None:
+    line = (
+        "Tick {tick}: {stepped} of {total_agents} agents had new bars. "
+        "Culled {culled}, spawned {spawned}, promoted {promoted}, resized {scaled}."
+    )
+    for text in (line.format(**result), *result["news"]):
+        say(text)
 
 
 def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequence[dict[str, Any]]) -> None:
     if not agents:
-        console.print("The hive has no agents. Try `forven spawn momentum --market NAME`.")
-        return
-    columns = [Column("Agent", no_wrap=True)]  # so that an id can be copied whole
-    columns += [Column(name, overflow="fold") for name in ("Markets", "Stage", "Phase")]
-    columns += [Column(name, justify="right") for name in ("Capital", "Fitness", "Return")]
-    table = Table(
-        *columns,
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        header_style="dim",
-        collapse_padding=True,
-        pad_edge=False,
-    )
+        say("The hive has no agents. Try `forven spawn momentum --market NAME`.")
+    else:
+        columns(_HEADERS, map(_row, agents))
+        _note(f"\n{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", "dim")
+    for name, (mark, meaning) in _MARKS.items():
+        if any(name in each.marks for each in agents):
+            _note(f"{mark} {name}: {meaning}.", "dim")
     for agent in agents:
-        record = agent.summary
-        words = (agent.id, " ".join(agent.markets), agent.label, "retired" if agent.retired else agent.phase)
-        figures = (
-            f"{agent.capital:,.0f}",
-            ratio(agent.fitness),
-            percent(record.total_return),
-        )
-        table.add_row(*words, *figures)
-    console.print(table)
-    console.print(
-        f"\n{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", style="dim"
-    )
-    for agent in agents:
-        if agent.needs and not agent.retired:
-            console.print(f"{agent.id} is waiting. {agent.needs}", style="yellow")
+        if agent.retired:
+            _note(f"{agent.id} retired: {plain(agent.reason or '')}", "dim")
+        elif agent.needs:
+            _note(f"{agent.id} is waiting. {plain(agent.needs)}", "yellow")
     for trip in trips:
         step = f"pause {trip['agent']}" if trip["agent"] else trip["step"].replace("_", " ")
-        console.print(
-            f"The kill chain has tripped on {trip['cause']}: {step}. See `forven reset`.", style="red"
-        )
+        _note(f"The kill chain has tripped on {trip['cause']}: {step}. See `forven reset`.", "red")
+
+
+def _row(agent: AgentInfo) -> list[str]:
+    record = agent.summary
+    return [
+        agent.id,
+        " ".join(agent.markets),
+        agent.stage + "".join(_MARKS[each][0] for each in agent.marks),
+        "retired" if agent.retired else agent.phase,
+        " ".join(sorted({"long" if each.quantity > 0 else "short" for each in record.positions})),
+        f"{agent.capital:>7,.0f}",
+        f"{ratio(agent.fitness):>7}",
+        f"{record.trades:>6,}",
+        f"{percent(record.total_return):>7}",
+    ]
+
+
+def _note(text: str, style: str) -> None:
+    console.print(text, style=style, soft_wrap=True)

@@ -31,6 +31,8 @@ def show_spawned(agent: "AgentInfo") -> None:
 
 
 def show_replay(replay: "Replay") -> None:
+    from swarm.fitness import TOO_FEW_TRADES
+
     heading(
         f"Replay of {', '.join(replay.markets)}, {date(replay.start)} to {date(replay.end)}", replay.generated
     )
@@ -56,6 +58,13 @@ def show_replay(replay: "Replay") -> None:
         console.print(table)
     if (more := len(replay.agents) - LIVES_SHOWN) > 0:
         paragraph(f"And {count(more, 'agent')} that won or lost less.", "dim", gap=False)
+    if (
+        slow := sum((life.reason or "").startswith(TOO_FEW_TRADES) for life in replay.agents)
+    ) > replay.deaths / 2:
+        paragraph(
+            f"{count(slow, 'agent')} died for trading too seldom. Slow rules need a longer --age-cull-days.",
+            "yellow",
+        )
     for event in replay.events:
         if event.kind in ("trip", "agent_fault"):
             paragraph(f"{date(event.time)}: {event.message}", "red", gap=False)

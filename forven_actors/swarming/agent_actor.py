@@ -1,4 +1,4 @@
-"""One process for each agent. It imports nothing that trading does not need."""
+"""An agent's process. It imports nothing that trading does not need."""
 
 import os
 import pickle
@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from swarm.agent import Agent
+from swarm.crew import InProcessCrew
 from swarm.feed import Feed
 from swarm.steps import Job
 
@@ -28,11 +28,14 @@ class AgentActor:
         # Ray's serialiser loads these if it can, for types that no agent meets. They are a fifth of its memory.
         for name in ("pyarrow", "starlette"):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-        self._agent = Agent()
+        self._crew = InProcessCrew()
 
-    def work(self, job: bytes, feed: bytes | Feed) -> bytes:
-        bars = pickle.loads(feed) if isinstance(feed, bytes) else feed
-        return pickle.dumps(self._agent.work(Job._make((*pickle.loads(job), bars))))
+    def work(self, call: bytes, *parcels: bytes | Feed) -> bytes:
+        """`call` names the agents that live here, and gives jobs that each have a parcel's index for a feed."""
+        agent_ids, jobs = pickle.loads(call)
+        feeds = [pickle.loads(each) if isinstance(each, bytes) else each for each in parcels]
+        self._crew.muster(agent_ids)
+        return pickle.dumps(self._crew.work([Job._make((*job, feeds[at])) for *job, at in jobs]))
 
     def pid(self) -> int:
         return os.getpid()

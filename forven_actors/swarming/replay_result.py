@@ -19,7 +19,9 @@ class Founder(Model):
 
 class ReplayPlan(Model):
     markets: list[str] = Field(default_factory=list, description="By default the founders', else all.")
-    founders: list[Founder] = Field(default_factory=list, description="By default up to three archetypes a market.")
+    founders: list[Founder] = Field(
+        default_factory=list, description="By default up to three archetypes a market."
+    )
     start: datetime | None = None
     end: datetime | None = None
     unseal: bool = Field(False, description="Go past the seal, which costs one look.")

@@ -9,12 +9,13 @@ import numpy as np
 from forven_actors.results import Reporter, silent
 from forven_actors.scratch import scratch_folder
 from forven_actors.swarming.breeder import Breeder
-from forven_actors.swarming.replay_result import Happening, Life, Replay, ReplayPlan
+from forven_actors.swarming.replay_result import Life, Replay, ReplayPlan
 from forven_actors.swarming.staging import Staging
 from forven_core.clock import SimulatedClock, iso
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.store import Store
 from pheromone.channels import Reading
+from swarm import memory
 from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
 from swarm.fitness import forward_figures
@@ -22,7 +23,6 @@ from swarm.records import AgentInfo
 from swarm.roster import Roster
 
 Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
-_REPORTED = "('agent_spawned', 'agent_retired', 'trip', 'agent_fault')"
 
 
 @contextmanager
@@ -95,9 +95,6 @@ def _result(
     before = np.append(config.total_capital, equity[:-1])[: len(days)]
     figures = forward_figures(equity / before - 1, max(market.days_per_year for market in markets))
     closes = [market.bars.close[[len(market.before(staging.start).bars) - 1, -1]] for market in markets]
-    rows = scratch.database.rows(
-        f"SELECT at, kind, subject, message FROM events WHERE kind IN {_REPORTED} ORDER BY id"
-    )
 
     # Not the scratch store's own stamps, which rise when a later search finds the same rule again.
     founders = zip(agents, staging.founders, strict=False)
@@ -146,7 +143,5 @@ def _result(
             for name in staging.markets
         },
         agents=[life(agent) for agent in agents],
-        events=[
-            Happening(time=int(at), kind=kind, agent=agent, message=text) for at, kind, agent, text in rows
-        ],
+        events=memory.news(scratch),
     )

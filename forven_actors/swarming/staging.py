@@ -54,9 +54,8 @@ class Staging:
         if not (wanted := named or plan.markets or store.markets.names()):
             raise ForvenError("The workspace has no markets. Import one, or try the sample SAMPLE-SPOT.")
         names = resolve_markets(store, wanted)
-        asked = plan.founders or [
-            Founder(strategy=kind, markets=[name]) for kind in DEFAULT_ARCHETYPES for name in names
-        ]
+        kinds = DEFAULT_ARCHETYPES[: max(config.max_agents // len(names), 1)]
+        asked = plan.founders or [Founder(strategy=kind, markets=[name]) for kind in kinds for name in names]
         if len(asked) > config.max_agents:
             raise ForvenError(
                 f"There are {len(asked)} founders, and max_agents is {config.max_agents}. "
@@ -133,6 +132,12 @@ def _span(store: Store, names: list[str], seal: int, plan: ReplayPlan) -> tuple[
         raise ForvenError(
             f"The replay would end at {iso(end)}, and bars from {iso(seal)} are sealed. "
             "End it earlier, or pass --unseal, which costs one look."
+        )
+    if first >= end and not plan.end:
+        raise ForvenError(
+            f"{latest} has no closed bar until {iso(first)}, and the replay would end at {iso(end)}, the "
+            f"{'last bar' if plan.unseal else 'earliest seal'} of its markets. "
+            "Choose markets of the same years with --market."
         )
     warm = first + int(min((end - first) * _WARM_UP_SHARE, _WARM_UP_DAYS * DAY_SECONDS))
     start = _seconds(plan.start) if plan.start else max(first, warm - warm % DAY_SECONDS)

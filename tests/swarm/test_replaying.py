@@ -87,6 +87,15 @@ def test_a_founder_fitted_on_the_bars_that_it_trades_is_marked():
     assert [life.hindsight for life in result.agents] == [True, False]
 
 
+def test_the_default_founders_fit_the_hive_and_need_years_in_common():
+    with Store() as store:
+        store.markets.add_many([market(name) for name in "ABCDEFG"])
+        assert len(run(store, end=day(1)).agents) == 14
+        store.markets.add(replace(market("LATE"), bars=market("LATE").bars[-500:]))
+        with pytest.raises(ForvenError, match=r"LATE has no closed bar .* same years"):
+            run(store, start=None)
+
+
 def test_the_page_shows_a_rule_as_text():
     with Store() as store:
         store.markets.add(market("A"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from swarm_cases import HOLD, Bench
+from swarm_cases import HOLD, HOUR, Bench
 
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
@@ -47,6 +47,24 @@ def test_limits_hold_whatever_the_order_of_calls(calls, most):
             assert len(held) <= most
             assert sum(held) <= 50_000 + 1e-9
             assert max(held, default=0) <= 7500
+
+
+def test_money_cut_from_an_open_trade_goes_to_nobody_until_the_trade_ends(forven_home):
+    bench = Bench(
+        forven_home, "A", total_capital=1000, max_capital_per_agent_pct=0.9, weights="equal", pheromones=False
+    )
+    first = bench.spawn(HOLD + "\nmax_bars = 10", "A", capital=100)
+    bench.run(12, HOUR)  # its second trade has all that the cap allows
+    second = bench.roster.get(bench.spawn(HOLD + "\nmax_bars = 1", "A", capital=500))
+    assert (second.capital, second.stake) == pytest.approx((100, 500))
+    assert "open trades" in second.notice
+    held = []
+    for _ in range(12):
+        bench.run(1, HOUR)
+        held.append([sum(each.value for each in agent.summary.positions) for agent in bench.roster.agents()])
+    assert max(map(sum, held)) < 1030  # prices move
+    assert held[0] + held[-1] == pytest.approx([900, 100, 500, 500], rel=0.05)
+    assert bench.roster.get(first).capital == pytest.approx(500)
 
 
 def test_capital_is_clamped_and_the_caller_told(forven_home):

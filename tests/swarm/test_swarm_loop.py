@@ -55,7 +55,8 @@ def test_a_loser_is_starved_and_culled_and_its_post_mortem_is_read(forven_home):
     assert bench.roster.get(loser).capital < 2500
     assert bench.coordinator.field()["A"].toxicity > 0
     assert bench.messages("entry_scaled")
-    assert sum(tick["culled"] for tick in bench.run(3, 5 * DAY)) == 1
+    (last,) = [tick for tick in bench.run(3, 5 * DAY) if tick["culled"]]
+    assert [each.split(":")[0] for each in last["news"]] == [f"{loser} retired"]
     dead = bench.roster.get(loser)
     assert (dead.phase, dead.capital, dead.summary.positions) == ("retiring", 0, [])
     assert dead.summary.profit == pytest.approx(sum(each["pnl"] for each in Books(bench.store).trades(loser)))
@@ -177,6 +178,20 @@ def test_a_crash_flattens_everyone_until_a_person_resets(forven_home):
     assert memory.reset_trips(bench.store, bench.config)[-1].step == "flatten_all"
     bench.run(1, 3 * HOUR)
     assert bench.roster.get(agent).summary.positions
+
+
+def test_the_kill_chain_counts_the_last_loss_of_an_agent_that_retires_itself(forven_home):
+    bench = Bench(forven_home, "A", **UNSTEERED)
+    agent = bench.spawn(CHURN, "A")
+    bench.run(1)
+    bench.store.clock.time += 5 * DAY
+    bench.use(agent, "transition_phase", new_phase="retiring", reason="It gives up.")
+    bench.spawn("long_entry = close < 0", "A")
+    bench.run(2)
+    lost = -bench.roster.get(agent).summary.profit
+    assert memory.kill_chain(bench.store, bench.config).criticality.drawdown.value == pytest.approx(
+        lost / 100_000
+    )
 
 
 def test_an_archetype_waits_for_its_data(forven_home):

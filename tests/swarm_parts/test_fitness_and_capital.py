@@ -154,6 +154,17 @@ def test_equal_weights_ignore_merit(agents, each):
     )
 
 
+def test_rises_share_what_open_trades_leave():
+    claims = {
+        "cut": Claim(capital=600, committed=600),
+        "a": Claim(capital=100),
+        "b": Claim(capital=0),
+        "c": Claim(capital=250),
+    }
+    amounts = Allocator(1, equal_weights=True).allocate(claims, 1000)
+    assert list(amounts.values()) == pytest.approx([250, 118.75, 31.25, 250])
+
+
 money = st.floats(0, 1e6, allow_subnormal=False)
 claims = st.builds(Claim, st.floats(0, 2), st.floats(0, 1), money, st.none() | money, st.none() | money)
 

@@ -30,6 +30,7 @@ def test_drawdown_ignores_deposits_reallocations_and_retirements():
     assert drawdown(1000, a=(10, 200), b=(900, -120)) == pytest.approx(0.1)
     assert drawdown(1920, b=(900, -120), c=(900, 0)) == pytest.approx(0.1)
     assert drawdown(1920, b=(900, -120), c=(900, -200)) == pytest.approx(0.19)
+    assert list(monitor.state()["pnl"]) == ["b", "c"]
 
 
 def test_steps_climb_latch_across_a_restart_and_clear_on_reset():
@@ -63,6 +64,10 @@ def test_a_small_swarm_all_in_on_one_market_trips_nothing(count):
     ("holdings", "causes"),
     [
         (swarm(10, 100, position=100), ["concentration"] * 3),
+        (
+            {name: each._replace(elsewhere=[("ETH", -90)]) for name, each in swarm(10, 100).items()},
+            ["concentration"] * 2,
+        ),
         (swarm(10, 80, alike=True), ["correlation"] * 4),
         (swarm(10, 20, alike=True, position=20), []),
         (swarm(10, 100, position=50), []),

@@ -1,0 +1,96 @@
+"""Agents as Ray actors, which die with the process that made them."""
+
+import pickle
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import ray
+
+from forven_actors.cluster import fetch, placement
+from forven_actors.swarming.agent_actor import AgentActor
+from forven_actors.swarming.naming import new_namespace, start_named
+from forven_core.errors import ForvenError
+from swarm.feed import Feed
+from swarm.steps import Job, Outcome
+
+_INLINE_ROWS = 1000
+
+
+@dataclass(eq=False)
+class _Home:
+    actor: Any
+    agent_ids: list[str] = field(default_factory=list)
+
+
+class ActorCrew:
+    """An actor is named after its first agent, and stops when its last has gone."""
+
+    def __init__(self, agents_per_actor: int) -> None:
+        self._room, self._namespace = agents_per_actor, new_namespace()
+        self._homes: dict[str, _Home] = {}
+
+    def muster(self, agent_ids: Collection[str]) -> None:
+        for name in self._homes.keys() - agent_ids:
+            home = self._homes.pop(name)
+            home.agent_ids.remove(name)
+            if not home.agent_ids:
+                ray.kill(home.actor)
+        for name in agent_ids:
+            if name not in self._homes:
+                self._homes[name] = self._home_for(name)
+                self._homes[name].agent_ids.append(name)
+
+    def work(self, jobs: Sequence[Job]) -> list[Outcome]:
+        shares: dict[_Home, list[Job]] = {}
+        for job in jobs:
+            shares.setdefault(self._homes[job.assignment.agent_id], []).append(job)
+        parcel = cache(_parcel)  # agents that read the same share one
+        pending = [_call(home, share, parcel) for home, share in shares.items()]
+        outcomes = {
+            job.assignment.agent_id: outcome
+            for share, answer in zip(shares.values(), _answers(pending), strict=True)
+            for job, outcome in zip(
+                share, answer if isinstance(answer, list) else [answer] * len(share), strict=True
+            )
+        }
+        return [outcomes[job.assignment.agent_id] for job in jobs]
+
+    def pids(self) -> dict[str, int]:
+        pids = fetch([home.actor.pid.remote() for home in self._homes.values()])
+        return dict(zip(self._homes, pids, strict=True))
+
+    def _home_for(self, agent_id: str) -> _Home:
+        homes = dict.fromkeys(self._homes.values())
+        if roomy := [home for home in homes if len(home.agent_ids) < self._room]:
+            return roomy[0]
+        return _Home(
+            start_named(AgentActor, agent_id, self._namespace, scheduling_strategy=placement(len(homes)))
+        )
+
+
+def _call(home: _Home, jobs: Sequence[Job], parcel: Callable[[Feed], Any]) -> Any:
+    feeds = list(dict.fromkeys(job.feed for job in jobs))
+    call = home.agent_ids, [(*job[:-1], feeds.index(job.feed)) for job in jobs]
+    return home.actor.work.remote(pickle.dumps(call), *map(parcel, feeds))
+
+
+def _parcel(feed: Feed) -> Any:
+    """A few rows go with the call. A history goes by the object store, where each node holds it once."""
+    rows = [len(each.bars) for each in feed.markets.values()] + [
+        len(each.time) for each in feed.series.values()
+    ]
+    return pickle.dumps(feed, pickle.HIGHEST_PROTOCOL) if sum(rows) <= _INLINE_ROWS else ray.put(feed)
+
+
+def _answers(pending: list[Any]) -> list[list[Outcome] | ForvenError]:
+    try:
+        return list(map(pickle.loads, ray.get(pending)))
+    except ray.exceptions.RayError as error:
+        if len(pending) > 1:
+            return [_answers([each])[0] for each in pending]
+        cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
+        return [
+            ForvenError(f"Its process failed ({type(cause).__name__}). It resumes from its stored books.")
+        ]
