@@ -63,6 +63,14 @@ class Simulator:
     def provide_leg(self, key: float, open: ArrayLike, close: ArrayLike, terms: Terms, /) -> None:
         """A hedge on this simulator's bars. Where it has none, its open is NaN and its close is its last."""
 
+    def tabulate(
+        self, programs: Sequence[bytes], max_bytes: int, /
+    ) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        """The programs' comparisons, as many as fit: their keys, and their rows of bits end to end."""
+
+    def adopt(self, keys: ArrayLike, rows: ArrayLike, /) -> None:
+        """Reads a table of the same bars and inputs in place, instead of working its comparisons out."""
+
     def score(
         self,
         programs: Sequence[bytes],

@@ -9,9 +9,10 @@ from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs, EvolutionConfig
 from forven_core.markets.bars import Floats, Market
-from forven_core.strategies.backtester import Backtester, Scores
+from forven_core.strategies.backtester import Backtester, Scores, Table
 from forven_core.strategies.code import Input
 
+_MEAN_YEAR_DAYS = 365.25
 _FEWEST_TRADES = 60  # about what leaves the sealed bars their 30
 _NATS_PER_BIT = 1.0  # above log 2, which on generated markets chose rules that did worse out of sample
 _MEANS = [name for name in _kernel.SCORE.names or () if name != "behaviour"]
@@ -29,7 +30,7 @@ class Yardstick:
         spans = [
             market.bars.timestamp[-1] - market.bars.timestamp[0] + market.bar_seconds for market in markets
         ]
-        years = float(np.mean(spans)) / DAY_SECONDS / 365.25
+        years = float(np.mean(spans)) / DAY_SECONDS / _MEAN_YEAR_DAYS
         bars = np.mean([len(market.bars) for market in markets])
         return cls(years, max(1.0, min(max(_FEWEST_TRADES, config.min_trades_per_year * years), bars / 20)))
 
@@ -59,6 +60,11 @@ class Scorer:
         self._backtesters = [Backtester(market, costs, share) for market in markets]
         for backtester in self._backtesters:
             backtester.require(inputs)
+
+    def adopt(self, tables: Sequence[Table]) -> None:
+        """A table for each market."""
+        for backtester, table in zip(self._backtesters, tables, strict=True):
+            backtester.adopt(table)
 
     def score(self, programs: Sequence[bytes]) -> Scores:
         pooled, *others = (backtester.score(programs) for backtester in self._backtesters)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from deap import gp
 
-from forven_core.strategies.code import Code, apply, read_input, store
+from forven_core.strategies.code import Code, instruction, read_input, store
 from forven_core.strategies.language import compile_expression, number_text, parse
 
 # DEAP's types. Numbers, not classes: its crossover walks a set of them, and classes hash by address.
@@ -20,6 +20,7 @@ RULE, SIDES, SIZE, STOP, TARGET, EXIT, CONDITION = range(7)
 Pair = tuple[bytes, bytes]  # instructions for the long side and for the short side
 
 _HOLE = read_input("hole")._replace(is_condition=True)
+_LESS = instruction("less")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -46,9 +47,10 @@ class Comparison(NamedTuple):
     def __str__(self) -> str:
         return " ".join(self)
 
-    def code(self, values: Mapping[str, str]) -> Code:
-        sides = [compiled(side.format_map(values)) for side in (self.left, self.right)]
-        return apply("less", *(sides if self.operator == "<" else sides[::-1]))
+    def instructions(self, values: Mapping[str, str]) -> bytes:
+        left = compiled(self.left.format_map(values)).instructions
+        right = compiled(self.right.format_map(values)).instructions
+        return left + right + _LESS if self.operator == "<" else right + left + _LESS
 
 
 @dataclass(eq=False, repr=False)
@@ -103,10 +105,8 @@ class Clause(Gene):
         return f" {self.joint} ".join(map(str, (self.long, self.short)[side]))
 
     def _instructions(self, comparisons: Sequence[Comparison]) -> bytes:
-        code, *rest = (each.code(self.numbers) for each in comparisons)
-        for each in rest:
-            code = apply(self.joint, code, each)
-        return code.instructions
+        first, *rest = [each.instructions(self.numbers) for each in comparisons]
+        return first + b"".join([each + instruction(self.joint) for each in rest]) if rest else first
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,5 +1,6 @@
 """A genome is a typed tree in prefix order: rule(sides, size, stop, target, exit, entry)."""
 
+from operator import attrgetter
 from typing import Any
 
 from deap import gp
@@ -16,10 +17,11 @@ _LONG_ENTRY, _LONG_EXIT, _SHORT_ENTRY, _SHORT_EXIT = map(
     store, ("long_entry", "long_exit", "short_entry", "short_exit")
 )
 _NOT, _AND = instruction("not"), instruction("and")
+_BITS, _NAME = attrgetter("bits"), attrgetter("name")
 
 
 def encode(genome: Genome) -> str:
-    return " ".join([gene.name for gene in genome])
+    return " ".join(map(_NAME, genome))
 
 
 def decode(text: str, grammar: Grammar) -> Genome | None:
@@ -29,7 +31,7 @@ def decode(text: str, grammar: Grammar) -> Genome | None:
 
 
 def description_bits(genome: Genome) -> int:
-    return sum([gene.bits for gene in genome])
+    return sum(map(_BITS, genome))
 
 
 def niche(genome: Genome) -> int:

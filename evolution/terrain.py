@@ -14,8 +14,10 @@ from evolution.ground import Ground
 from evolution.group import Group
 from evolution.outcomes import Findings, Found
 from evolution.selection import objectives, survivors
+from evolution.tables import tabulate
 from evolution.wording import source
 from forven_core.markets.bars import Floats
+from forven_core.strategies.backtester import Table
 from forven_core.strategies.language import version_of
 
 FRONT_SIZE = 30
@@ -27,6 +29,12 @@ class Terrain:
         self.grammar = Grammar(ground)
         self._scorer = Scorer(ground.markets, ground.costs, self.config.cache_megabytes, self.grammar.inputs)
         self._yardstick = Yardstick.of(ground.markets, self.config)
+
+    def tabulate(self, part: int, parts: int) -> list[Table]:
+        return tabulate(self._ground, self.grammar, part, parts)
+
+    def adopt(self, tables: Sequence[Table]) -> None:
+        self._scorer.adopt(tables)
 
     def group(self, genomes: list[Genome], programs: list[bytes]) -> Group:
         scores = self._scorer.score(programs)

@@ -1,5 +1,6 @@
 """The search's actors: thin shells around plain classes."""
 
+import gc
 import math
 import os
 import secrets
@@ -12,6 +13,7 @@ from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
 from forven_actors.cluster import placement
+from forven_core.strategies.backtester import Table
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -24,6 +26,7 @@ class IslandActor:
 
     def __init__(self) -> None:
         os.nice(NICENESS)  # On Linux this holds for the calling thread, and those that it starts.
+        gc.set_threshold(50_000)  # only a grammar has cycles, and `prepare` collects those
         # Only islands need DEAP and pymoo.
         from evolution.island import Island
         from forven_actors.threaded_terrain import ThreadedTerrain
@@ -31,13 +34,21 @@ class IslandActor:
         self._make_island, self._make_terrain = Island, ThreadedTerrain
         self._key: object = None
 
-    def build(self, ground: Ground, population: Sequence[str], seen: bytes, threads: int) -> None:
+    def prepare(self, ground: Ground, threads: int) -> bool:
+        """Says whether the terrain still lacks its tables."""
         if (key := (ground.question, ground.data, ground.config, threads)) != self._key:
-            # The old caches are freed before the new ones fill.
-            self._key = None
-            vars(self).pop("_island", None)
-            vars(self).pop("_terrain", None)
-            self._terrain, self._key = self._make_terrain(ground, threads), key
+            if self._key:  # The old caches are freed before the new ones fill.
+                self._key = None
+                vars(self).pop("_island", None)
+                vars(self).pop("_terrain")
+                gc.collect()
+            self._terrain, self._key, self._lacks_tables = self._make_terrain(ground, threads), key, True
+        return self._lacks_tables
+
+    def build(self, population: Sequence[str], seen: bytes, *parts: Sequence[Table]) -> None:
+        for tables in parts if self._lacks_tables else ():
+            self._terrain.adopt(tables)
+        self._lacks_tables = False
         self._island = self._make_island(self._terrain, population, seen)
 
     def advance(self, *arguments: Any) -> Epoch:

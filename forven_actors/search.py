@@ -49,6 +49,7 @@ class Search:
         self._key = f"{name} {ground.question}"
         self._seen = Seen()
         self._began = time.perf_counter()
+        self._lacks_tables = True
         # Swapped as one, so that Ctrl-C never leaves them out of step: the progress, and the places
         # that its last epoch added to `Seen`.
         self._state: tuple[Progress, Ints] = (self.blank(), np.empty(0, np.int64))
@@ -77,9 +78,10 @@ class Search:
         populations = [spread[i % len(spread)] for i in range(self.ground.config.islands)]
         self._update(start.starting(run), populations=populations)
         report(task, self.progress.done, run.generations, "starting islands")
-        self._retrying(self._build)
+        self._retrying(self._prepare)
         saved = time.perf_counter()
         self._began = saved - self.progress.seconds
+        self._retrying(self._build)
         try:
             while self.progress.done < run.generations:
                 self._retrying(self._epoch)
@@ -143,6 +145,7 @@ class Search:
             try:
                 if attempt:
                     self._actors.restart()
+                    self._prepare()
                     self._build()
                 return step()
             except _LOSSES:
@@ -151,14 +154,21 @@ class Search:
             f"An island died {_RESTARTS + 1} times running. If memory is short, lower evolution.cache_megabytes."
         )
 
+    def _prepare(self) -> None:
+        ground, threads = ray.put(self.ground), self._actors.threads()
+        pending = [island.prepare.remote(ground, threads) for island in self._actors.islands]
+        self._lacks_tables = any(fetch([*pending, self._actors.archive.build.remote([], [])]))
+
     def _build(self) -> None:
         progress, news = self._state
         self._seen.update(news)
-        ground, islands = ray.put(self.ground), self._actors.islands
-        seen = self._seen.pack() if progress.marked else b""
+        islands, seen = self._actors.islands, self._seen.pack() if progress.marked else b""
+        # Each island works out a share of the grammar's comparisons, and all read them in the object store.
+        tabulating = enumerate(islands) if self._lacks_tables else ()
+        parts = [island.survey.remote("tabulate", number, len(islands)) for number, island in tabulating]
         pairs = zip(islands, progress.populations, strict=True)
-        threads = self._actors.threads()
-        fetch([island.build.remote(ground, genomes, seen, threads) for island, genomes in pairs])
+        fetch([island.build.remote(genomes, seen, *parts) for island, genomes in pairs])
+        self._lacks_tables = False
         # Elites are scored again, since the bars or the engine may have changed.
         rescored = fetch(islands[0].survey.remote("elites", [elite.genome for elite in progress.elites]))
         fetch(self._actors.archive.build.remote(rescored, progress.banned))

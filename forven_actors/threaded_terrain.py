@@ -1,11 +1,13 @@
 """Scoring on several cores for one island."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from evolution.genome import Genome
 from evolution.ground import Ground
 from evolution.group import Group
 from evolution.terrain import Terrain
+from forven_core.strategies.backtester import Table
 
 
 class ThreadedTerrain(Terrain):
@@ -18,6 +20,11 @@ class ThreadedTerrain(Terrain):
         super().__init__(ground)
         self._twins = [Terrain(ground) for _ in range(threads - 1)]
         self._pool = ThreadPoolExecutor(threads)
+
+    def adopt(self, tables: Sequence[Table]) -> None:
+        super().adopt(tables)
+        for twin in self._twins:
+            twin.adopt(tables)
 
     def group(self, genomes: list[Genome], programs: list[bytes]) -> Group:
         size = len(genomes) // (len(self._twins) + 1)

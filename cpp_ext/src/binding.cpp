@@ -34,6 +34,8 @@ class Shared {
     return work(simulator_);
   }
 
+  std::vector<py::array> adopted;  // which the simulator reads
+
  private:
   Simulator simulator_;
   std::mutex mutex_;
@@ -42,53 +44,31 @@ class Shared {
 py::tuple score(Shared& self, const std::vector<py::bytes>& programs, std::size_t start, std::size_t stop, double fee,
                 double slippage, bool keep_days) {
   const std::vector<std::string_view> views(programs.begin(), programs.end());
-  std::vector<Score> scores;
   std::vector<double> skill;
-  self.with([&](Simulator& simulator) {
+  std::vector<Score> scores = self.with([&](Simulator& simulator) {
     simulator.cover(start, stop, {fee, slippage});
-    const Marks& marks = simulator.marks();
-    if (keep_days) skill.reserve(views.size() * marks.count);
-    for (const std::string_view program : views) {
-      scores.push_back(simulator.score(program));
-      if (keep_days) skill.insert(skill.end(), marks.skill.data(), marks.skill.data() + marks.count);
-    }
+    return simulator.score(views, keep_days ? &skill : nullptr);
   });
   return py::make_tuple(to_array(std::move(scores)), to_array(std::move(skill)));
 }
 
 py::dict run(Shared& self, const py::bytes& program, std::size_t start, std::size_t stop, double fee, double slippage, bool skip) {
   const std::string_view view = program;
-  Statement statement;
-  std::vector<std::int64_t> days;
-  std::vector<double> returns, skill, market;
-  self.with([&](Simulator& simulator) {
+  Statement statement = self.with([&](Simulator& simulator) {
     simulator.cover(start, stop, {fee, slippage});
-    statement = simulator.run(view, skip);
-    const Marks& marks = simulator.marks();
-    const auto copy = [&](auto& into, const auto* from) { into.assign(from, from + marks.count); };
-    copy(days, &simulator.tape().days[marks.first_day]);
-    copy(returns, marks.returns.data());
-    copy(skill, marks.skill.data());
-    copy(market, marks.market.data());
+    return simulator.run(view, skip);
   });
   return py::dict("score"_a = to_array(std::vector{statement.score}), "trades"_a = to_array(std::move(statement.trades)),
                   "equity"_a = to_array(std::move(statement.equity)), "held"_a = to_array(std::move(statement.held)),
                   "fees"_a = statement.fees, "slippage"_a = statement.slippage, "funding"_a = statement.funding,
-                  "days"_a = to_array(std::move(days)),
-                  "returns"_a = to_array(std::move(returns)), "skill"_a = to_array(std::move(skill)),
-                  "market"_a = to_array(std::move(market)));
+                  "days"_a = to_array(std::move(statement.days)), "returns"_a = to_array(std::move(statement.returns)),
+                  "skill"_a = to_array(std::move(statement.skill)), "market"_a = to_array(std::move(statement.market)));
 }
 
-py::array_t<double> feed(Stream& self, const Array<double>& rows) {
+py::array feed(Stream& self, const Array<double>& rows) {
   if (rows.ndim() != 2 || std::size_t(rows.shape(1)) != self.inputs())
     throw std::invalid_argument("rows: need one column for each input");
-  py::array_t<double> slots({rows.shape(0), py::ssize_t(kSlots)});
-  double* out = slots.mutable_data();
-  for (py::ssize_t row = 0; row < rows.shape(0); ++row) {
-    self.step(rows.data() + row * rows.shape(1));
-    for (int slot = 0; slot < kSlots; ++slot) *out++ = self.slot(slot);
-  }
-  return slots;
+  return to_array(self.feed({rows.data(), std::size_t(rows.size())})).reshape({rows.shape(0), py::ssize_t(kSlots)});
 }
 
 }  // namespace
@@ -129,6 +109,17 @@ PYBIND11_MODULE(_kernel, module) {
       .def("provide",
            [](Shared& self, double key, const Array<double>& values) {
              self.with([key, view = column(values)](Simulator& simulator) { simulator.provide(key, view); });
+           })
+      .def("tabulate",
+           [](Shared& self, const std::vector<py::bytes>& programs, std::size_t max_bytes) {
+             const std::vector<std::string_view> views(programs.begin(), programs.end());
+             Table table = self.with([&](Simulator& simulator) { return simulator.evaluator().tabulate(views, max_bytes); });
+             return py::make_tuple(to_array(std::move(table.keys)), to_array(std::move(table.rows)));
+           })
+      .def("adopt",
+           [](Shared& self, const Array<std::uint64_t>& keys, const Array<Word>& rows) {
+             self.adopted.push_back(rows);
+             self.with([keys = column(keys), rows = column(rows)](Simulator& simulator) { simulator.evaluator().adopt(keys, rows); });
            })
       .def("score", score)
       .def("run", run)

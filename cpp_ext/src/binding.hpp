@@ -18,10 +18,10 @@ std::span<const T> column(const Array<T>& array) {
   return {array.data(), std::size_t(array.size())};
 }
 
-template <class T>
-py::array_t<T> to_array(std::vector<T> values) {
-  auto* owned = new std::vector<T>(std::move(values));
-  py::capsule owner(owned, [](void* dropped) { delete static_cast<std::vector<T>*>(dropped); });
+template <class T, class Allocator>
+py::array_t<T> to_array(std::vector<T, Allocator> values) {
+  auto* owned = new std::vector<T, Allocator>(std::move(values));
+  py::capsule owner(owned, [](void* dropped) { delete static_cast<decltype(owned)>(dropped); });
   return py::array_t<T>(py::ssize_t(owned->size()), owned->data(), owner);
 }
 

@@ -28,7 +28,11 @@ class Cache {
     if (spare_.empty()) grow();
     T* array = spare_.back();
     spare_.pop_back();
-    return Array(array, [this](T* dropped) { spare_.push_back(dropped); });
+    mark_usable(array, length_ * sizeof(T), true);
+    return Array(array, [this](T* dropped) {
+      mark_usable(dropped, length_ * sizeof(T), false);
+      spare_.push_back(dropped);
+    });
   }
 
   Array find(std::uint64_t hash) {
@@ -53,8 +57,8 @@ class Cache {
 
   // Slabs double up to a few huge pages, so that one backtest takes little memory and a search few faults.
   void grow() {
-    const std::size_t stride = (length_ + 7) / 8 * 8;
-    const std::size_t arrays = std::max<std::size_t>(1, std::min(allocated_, 4 * kHugePage / (stride * sizeof(T))));
+    const std::size_t stride = kSanitized ? length_ : (length_ + 7) / 8 * 8;
+    const std::size_t arrays = kSanitized ? 1 : std::max<std::size_t>(1, std::min(allocated_, 4 * kHugePage / (stride * sizeof(T))));
     T* slab = slabs_.emplace_back(arrays * stride).data();
     spare_.reserve(allocated_ += arrays);
     for (std::size_t i = arrays; i-- > 0;) spare_.push_back(slab + i * stride);

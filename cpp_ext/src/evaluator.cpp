@@ -2,11 +2,16 @@
 
 #include <optional>
 #include <stdexcept>
+#include <unordered_set>
 
 namespace forven {
 namespace {
 
 const Node kZero{{kConstant, 0, 0.0}, 0, {}, 0};
+
+std::uint64_t key_of(Test test, const Node& a, const Node& b) { return mix(mix(std::uint64_t(test), a.hash), b.hash); }
+Test test_of(const Node& node) { return node.code == kLess ? Test::kLess : node.code == kEqual ? Test::kEqual : Test::kLessEqual; }
+bool always_known(const Node& node) { return node.code == kConstant && node.value == node.value; }
 
 template <Test test>
 void compare_all(Operand a, Operand b, Word* out, std::size_t words) {
@@ -25,6 +30,10 @@ void shift(const Word* in, Word* __restrict out, std::size_t words, unsigned bar
 
 void join(const Word* a, const Word* b, Word* __restrict out, std::size_t words, bool both) {
   for (std::size_t i = 0; i < words; ++i) out[i] = both ? a[i] & b[i] : a[i] | b[i];
+}
+
+void refute(const Word* holds, const Word* left, const Word* right, Word* __restrict out, std::size_t words) {
+  for (std::size_t i = 0; i < words; ++i) out[i] = left[i] & right[i] & ~holds[i];
 }
 
 }  // namespace
@@ -84,13 +93,9 @@ Evaluator::Bits Evaluator::bits(const Program& program, const Node& node, bool w
   const auto input = [&](int i) -> const Node& { return program.input(node, i); };
   switch (node.code) {
     case kLess:
-      return wanted ? compare(program, Test::kLess, input(0), input(1))
-                    : compare(program, Test::kLessEqual, input(1), input(0));
     case kLessEqual:
-      return wanted ? compare(program, Test::kLessEqual, input(0), input(1))
-                    : compare(program, Test::kLess, input(1), input(0));
     case kEqual:
-      return compare(program, wanted ? Test::kEqual : Test::kUnequal, input(0), input(1));
+      return wanted ? compare(program, test_of(node), input(0), input(1)) : refuted(program, node);
     case kAnd:
     case kOr:
       return joined(bits(program, input(0), wanted), bits(program, input(1), wanted), (node.code == kAnd) == wanted);
@@ -110,19 +115,66 @@ Evaluator::Bits Evaluator::bits(const Program& program, const Node& node, bool w
 }
 
 Evaluator::Bits Evaluator::compare(const Program& program, Test test, const Node& a, const Node& b) {
-  const std::uint64_t hash = mix(mix(std::uint64_t(test), a.hash), b.hash);
+  const std::uint64_t hash = key_of(test, a, b);
+  if (const auto found = adopted_.find(hash); found != adopted_.end()) return Bits(Bits(), found->second);
   if (Bits cached = bits_.find(hash)) return cached;
   static constexpr std::array kLoops{compare_all<Test::kLess>, compare_all<Test::kLessEqual>,
                                      compare_all<Test::kEqual>, compare_all<Test::kUnequal>};
   const Argument left(*this, program, a, true), right(*this, program, b, true);
-  Bits out = bits_.blank();
+  auto out = bits_.blank();
   kLoops[std::size_t(test)](left.operand(), right.operand(), out.get(), words_);
   bits_.keep(hash, out);
   return out;
 }
 
+// A test is false where it is not true and both sides are known, as is whatever equals itself.
+Evaluator::Bits Evaluator::refuted(const Program& program, const Node& test) {
+  const Node &a = program.input(test, 0), &b = program.input(test, 1);
+  const auto known = [&](const Node& side, const Node& other) {
+    const Node& doubtful = always_known(side) ? other : side;
+    return compare(program, Test::kEqual, doubtful, doubtful);
+  };
+  const Bits holds = bits(program, test), left = known(a, b), right = known(b, a);
+  auto out = bits_.blank();
+  with_best_vectors([&](auto) { refute(holds.get(), left.get(), right.get(), out.get(), words_); });
+  return out;
+}
+
+Table Evaluator::tabulate(std::span<const std::string_view> programs, std::size_t max_bytes) {
+  Table table;
+  Program program;
+  std::unordered_set<std::uint64_t> listed;
+  // The first pass only counts, so that the rows are allocated once.
+  for (const bool filling : {false, true}) {
+    table.rows.resize(listed.size() * (words_ + 1));
+    listed.clear();
+    const auto list = [&](Test test, const Node& a, const Node& b) {
+      if ((listed.size() + 1) * (words_ + 1) * sizeof(Word) > max_bytes) return;
+      if (!listed.insert(key_of(test, a, b)).second || !filling) return;
+      std::copy_n(compare(program, test, a, b).get(), words_ + 1, &table.rows[table.keys.size() * (words_ + 1)]);
+      table.keys.push_back(key_of(test, a, b));
+    };
+    for (const std::string_view bytes : programs) {
+      program.read(bytes);
+      for (const Node& node : program.nodes()) {
+        if (node.code != kLess && node.code != kLessEqual) continue;
+        const Node &a = program.input(node, 0), &b = program.input(node, 1);
+        list(test_of(node), a, b);
+        for (const Node* side : {&a, &b})
+          if (!always_known(*side)) list(Test::kEqual, *side, *side);
+      }
+    }
+  }
+  return table;
+}
+
+void Evaluator::adopt(std::span<const std::uint64_t> keys, std::span<const Word> rows) {
+  if (rows.size() != keys.size() * (words_ + 1)) throw std::invalid_argument("table: is for another number of bars");
+  for (std::size_t i = 0; i < keys.size(); ++i) adopted_.emplace(keys[i], &rows[i * (words_ + 1)]);
+}
+
 Evaluator::Bits Evaluator::shifted(const Bits& from, std::size_t bars) {
-  Bits out = bits_.blank();
+  auto out = bits_.blank();
   const std::size_t whole = std::min(bars / 64, words_), part = bars % 64, count = words_ - whole;
   std::fill_n(out.get(), whole, 0);
   with_best_vectors([&](auto) { shift(from.get(), out.get() + whole, count, unsigned(part)); });
@@ -130,7 +182,7 @@ Evaluator::Bits Evaluator::shifted(const Bits& from, std::size_t bars) {
 }
 
 Evaluator::Bits Evaluator::joined(const Bits& a, const Bits& b, bool both) {
-  Bits out = bits_.blank();
+  auto out = bits_.blank();
   with_best_vectors([&](auto) { join(a.get(), b.get(), out.get(), words_, both); });
   return out;
 }

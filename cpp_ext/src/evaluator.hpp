@@ -10,10 +10,16 @@
 
 namespace forven {
 
+// Comparisons worked out by one evaluator for others of the same history: a row of bits for each key.
+struct Table {
+  std::vector<std::uint64_t> keys;
+  Pages<Word> rows;
+};
+
 class Evaluator {
  public:
   using Series = Cache<double>::Array;
-  using Bits = Cache<Word>::Array;
+  using Bits = std::shared_ptr<const Word[]>;
 
   Evaluator(std::size_t bars, std::size_t cache_bytes);
 
@@ -23,12 +29,18 @@ class Evaluator {
   Series series(const Program& program, const Node& node, bool keep = true);
   // The bars where the node is known to be `wanted`. Bits past the last bar mean nothing.
   Bits bits(const Program& program, const Node& node, bool wanted = true);
-  Bits blank_bits() { return bits_.blank(); }
+  Cache<Word>::Array blank_bits() { return bits_.blank(); }
   std::size_t words() const { return words_; }
+
+  // All that these programs' inequalities need, true or false, or as much as fits in `max_bytes`.
+  Table tabulate(std::span<const std::string_view> programs, std::size_t max_bytes);
+  // The rows are read where they lie, and must outlive the evaluator.
+  void adopt(std::span<const std::uint64_t> keys, std::span<const Word> rows);
 
  private:
   class Argument;
   Bits compare(const Program& program, Test test, const Node& a, const Node& b);
+  Bits refuted(const Program& program, const Node& test);
   Bits shifted(const Bits& from, std::size_t bars);
   Bits joined(const Bits& a, const Bits& b, bool both);
 
@@ -36,6 +48,7 @@ class Evaluator {
   Cache<double> series_;
   Cache<Word> bits_;
   std::unordered_map<double, Series> inputs_;
+  std::unordered_map<std::uint64_t, const Word*> adopted_;
 };
 
 }  // namespace forven

@@ -7,9 +7,24 @@
 #include <new>
 #include <vector>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace forven {
 
 inline constexpr std::size_t kHugePage = 2 << 20;
+
+// The address sanitizer sees an overrun only at the end of an allocation, so under it nothing is rounded or pooled.
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kSanitized = true;
+inline void mark_usable(const void* memory, std::size_t bytes, bool usable) {
+  (usable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(memory, bytes);
+}
+#else
+inline constexpr bool kSanitized = false;
+inline void mark_usable(const void*, std::size_t, bool) {}
+#endif
 
 template <class T>
 struct PageAllocator {
@@ -19,8 +34,11 @@ struct PageAllocator {
   PageAllocator(const PageAllocator<U>&) {}
   bool operator==(const PageAllocator&) const = default;
 
+  static constexpr std::size_t max_size() { return (std::size_t(1) << 47) / sizeof(T); }
+
   T* allocate(std::size_t count) {
-    const std::size_t unit = alignment(count), bytes = (count * sizeof(T) + unit - 1) / unit * unit;
+    const std::size_t unit = alignment(count), step = kSanitized ? 1 : unit;
+    const std::size_t bytes = (count * sizeof(T) + step - 1) / step * step;
     void* memory = ::operator new(bytes, std::align_val_t(unit));
 #ifdef MADV_HUGEPAGE
     if (unit == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);

@@ -54,6 +54,7 @@ class Signals {
       if (node->code == kConstant) constants_.*kFields[i] = node->value;
       else series_[i] = evaluator.series(program, multiple ? program.input(*node, 1) : *node);
     }
+    varying_exits_ = series_[0] || series_[1] || series_[2] || series_[3];
   }
 
   const Word* entries;                    // what a flat account acts on
@@ -65,21 +66,24 @@ class Signals {
   bool exit(std::size_t bar, bool is_long) const { return bit(exits_[is_long], bar); }
   Plan plan(std::size_t bar) const {
     Plan plan = constants_;
-    for_each_series([&]<std::size_t i>(const double* series) { plan.*kFields[i] = finite_only(factors_[i] * series[bar]); });
+    for_each_series(plan, [&](double& field, std::size_t i) { field = finite_only(factors_[i] * series_[i][bar]); });
     return plan;
   }
   void prefetch_plan(std::size_t bar) const {
-    for_each_series([&]<std::size_t>(const double* series) { __builtin_prefetch(series + bar); });
+    for_each_series(constants_, [&](double, std::size_t i) { __builtin_prefetch(series_[i].get() + bar); });
   }
 
  private:
   // In the order of their slots.
   static constexpr std::array kFields{&Plan::stop_loss, &Plan::take_profit, &Plan::trailing_stop, &Plan::max_bars, &Plan::size};
 
-  template <std::size_t i = 0, class Visit>
-  void for_each_series(Visit&& visit) const {
-    if (series_[i]) visit.template operator()<i>(series_[i].get());
-    if constexpr (i + 1 < kFields.size()) for_each_series<i + 1>(visit);
+  // Fields go by name, so that the compiler can keep a plan in registers.
+  void for_each_series(auto& plan, auto&& visit) const {
+    const auto each = [&](auto& field, std::size_t i) {
+      if (series_[i]) visit(field, i);
+    };
+    if (varying_exits_) [[unlikely]] each(plan.stop_loss, 0), each(plan.take_profit, 1), each(plan.trailing_stop, 2), each(plan.max_bars, 3);
+    each(plan.size, 4);
   }
 
   static void resolve(std::size_t words, const Word* long_entry, const Word* long_exit, const Word* short_entry,
@@ -97,10 +101,12 @@ class Signals {
 
   const Word* go_long_;
   std::array<const Word*, 2> exits_;
-  std::array<Evaluator::Bits, 4> raw_, kept_;
+  std::array<Evaluator::Bits, 4> raw_;
+  std::array<Cache<Word>::Array, 4> kept_;
   std::array<Evaluator::Series, kFields.size()> series_;
   std::array<double, kFields.size()> factors_{};
   Plan constants_;
+  bool varying_exits_;
 };
 
 // Any other slot.

@@ -164,8 +164,14 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
   return single(std::integral_constant<Kind, Kind::kPlain>{});
 }
 
-Score Simulator::score(std::string_view program) {
-  return play(program, std::true_type{}, [&] { return marks_.open_book(); }, [](Marks::Book&) {});
+std::vector<Score> Simulator::score(std::span<const std::string_view> programs, std::vector<double>* skill) {
+  std::vector<Score> scores;
+  if (skill) skill->reserve(programs.size() * marks_.count);
+  for (const std::string_view program : programs) {
+    scores.push_back(play(program, std::true_type{}, [&] { return marks_.open_book(); }, [](Marks::Book&) {}));
+    if (skill) skill->insert(skill->end(), marks_.skill.data(), marks_.skill.data() + marks_.count);
+  }
+  return scores;
 }
 
 Statement Simulator::run(std::string_view program, bool skip) {
@@ -181,6 +187,11 @@ Statement Simulator::run(std::string_view program, bool skip) {
     statement = std::move(book.statement);
   });
   statement.score = score;
+  const auto copy = [&](auto& into, const auto* from) { into.assign(from, from + marks_.count); };
+  copy(statement.days, &tape_.days[marks_.first_day]);
+  copy(statement.returns, marks_.returns.data());
+  copy(statement.skill, marks_.skill.data());
+  copy(statement.market, marks_.market.data());
   return statement;
 }
 

@@ -22,6 +22,8 @@ struct Statement {
   std::vector<Trade> trades;
   std::vector<double> equity, held;
   double fees = 0, slippage = 0, funding = 0;
+  std::vector<std::int64_t> days;  // since 1970, with a return of each kind for each
+  std::vector<double> returns, skill, market;
 };
 
 class Signals;
@@ -32,19 +34,18 @@ class Simulator {
   Simulator(Tape tape, double days_per_year, std::size_t cache_bytes);
 
   void provide(double key, std::span<const double> values) { evaluator_.provide(key, values); }
+  Evaluator& evaluator() { return evaluator_; }
   // For programs whose hedge is the input with this key.
   void provide_leg(double key, Leg leg);
 
   // Later runs trade bars [start, stop), starting flat. Indicators always start from the first bar.
   void cover(std::size_t start, std::size_t stop, Costs costs);
-  Score score(std::string_view program);
+  // Unless null, `skill` gets each program's daily skill returns, end to end.
+  std::vector<Score> score(std::span<const std::string_view> programs, std::vector<double>* skill);
   // With `skip` off, every bar is stepped; the result is the same.
   Statement run(std::string_view program, bool skip);
   // A slot's value on every bar: as numbers, or read back from the bits that the simulator would use.
   std::vector<double> values(std::string_view program, int slot, bool as_bits);
-
-  const Tape& tape() const { return tape_; }
-  const Marks& marks() const { return marks_; }
 
  private:
   template <class Skip, class OpenBook, class CloseBook>

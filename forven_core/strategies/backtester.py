@@ -23,6 +23,7 @@ from forven_core.strategies.terms import funding_totals
 ENGINE_VERSION = "2"
 
 Scores = NDArray[np.void]  # a row a strategy, with the fields of `Score` in cpp_ext/src/marks.hpp
+Table = tuple[NDArray[np.uint64], NDArray[np.uint64]]  # keys, and a row of bits for each
 
 
 class Backtester:
@@ -50,6 +51,14 @@ class Backtester:
         """Daily skill returns, shaped (programs, days)."""
         days = self._simulator.score(programs, *self._terms(start, stop, None), True)[1]
         return days.reshape(len(programs), -1 if programs else 0)
+
+    def tabulate(self, programs: Sequence[bytes], max_bytes: int) -> Table:
+        """Works out the programs' comparisons, as many as fit, for other backtesters of this market."""
+        return self._simulator.tabulate(programs, max_bytes)
+
+    def adopt(self, table: Table) -> None:
+        """The table is read where it lies, which may be memory that processes share."""
+        self._simulator.adopt(*table)
 
     def run(
         self,
@@ -125,16 +134,16 @@ class Backtester:
     def _trades(self, rows: NDArray[np.void]) -> list[Trade]:
         stamps = self.market.bars.timestamp
         columns = (
-            np.where(rows["side"] > 0, "long", "short"),
+            np.array(["short", "long"], object)[(rows["side"] > 0).astype(int)],
             stamps[rows["entry_bar"]],
             rows["entry_price"],
             stamps[rows["exit_bar"]],
             rows["exit_price"],
-            np.array(_kernel.EXIT_REASONS)[rows["reason"]],
+            np.array(_kernel.EXIT_REASONS, object)[rows["reason"]],
             rows["quantity"],
             rows["net_return"],
         )
-        return list(map(Trade, *(column.tolist() for column in columns)))
+        return list(map(Trade._make, zip(*(column.tolist() for column in columns), strict=True)))
 
 
 def max_drawdown(equity: Floats) -> float:

@@ -72,6 +72,8 @@ def random_genomes(grammar, count):
 def test_a_genomes_text_trades_exactly_as_the_genome_does(kind, market):
     ground = ground_of(kind, market)
     terrain, backtester = Terrain(ground), Backtester(ground.markets[0])
+    for part in range(3):
+        terrain.adopt(Terrain(ground).tabulate(part, 3))
     genomes = random_genomes(terrain.grammar, 250)
     scores = terrain.scored([encode(each) for each in genomes]).scores
     assert (scores["trades"] > 0).mean() > 0.6
