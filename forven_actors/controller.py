@@ -1,6 +1,8 @@
 """The hive, as scripts, the command and the server use it."""
 
+import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -50,6 +52,7 @@ class HiveController(Laboratory):
 
     def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
         super().__init__(config, progress)
+        _release_interrupted()
         self.knowledge = KnowledgeGraph(self.store)
         self._starting = threading.Lock()
         self._running: Swarm | None = None
@@ -176,6 +179,18 @@ class HiveController(Laboratory):
         if markets:
             return resolve_markets(self.store, markets)
         return super()._names(sorted({name for agent in self.agents() for name in agent.markets}))
+
+
+def _release_interrupted() -> None:
+    """A prompt or a notebook keeps its last traceback, and so a hive that the user has no name for any more.
+
+    That one would go on holding the workspace against the hive made to replace it.
+    """
+    last = getattr(sys, "last_traceback", None)
+    if any(isinstance(frame.f_locals.get("self"), HiveController) for frame, _ in traceback.walk_tb(last)):
+        traceback.clear_frames(last)
+        for frame, _ in traceback.walk_tb(last):
+            _ = frame.f_locals  # before Python 3.13 this is a copy, which reading it brings up to date
 
 
 def read_market(name: str, source: Any) -> Market:

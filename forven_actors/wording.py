@@ -93,7 +93,7 @@ def seal(run: BacktestRun) -> str:
         return ""
     return (
         f"Stopped at the seal: bars from {date(run.sealed_from)} are kept for judging. "
-        "--unseal goes on, and counts as a look."
+        "--unseal (in Python, unseal=True) goes on, and counts as a look."
     )
 
 

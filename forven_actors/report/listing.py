@@ -7,7 +7,7 @@ from typing import Any
 from forven_actors.display import fields
 from forven_actors.report.page import cell
 from forven_actors.report.tables import Table
-from forven_actors.wording import count, date, number, plain, price
+from forven_actors.wording import count, date, number, plain
 
 ROWS_SHOWN = 30
 _WIDEST = 60
@@ -51,7 +51,7 @@ def _written(value: object) -> str:
         case datetime():
             return date(value, "%Y-%m-%d %H:%M")
         case float():
-            return price(value) if 100 <= value < 1e15 else number(value)
+            return f"{value:,.2f}" if 100 <= abs(value) < 1e15 else number(value)
         case list():
             return ", ".join(map(str, value))
     return str(value)

@@ -1,6 +1,7 @@
 """Results at a prompt and in a notebook."""
 
 import pickle
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -72,6 +73,7 @@ def test_a_result_is_a_short_text_a_table_and_a_chart_with_its_text_kept_as_text
     tags = {tag for tag, _ in page.tags}
     assert ("table" in tags, tags & {"script", "img", "link"}) == (True, set())
     assert "onerror" in page.text
+    assert "& { --ink" in result._repr_html_()  # the colours are set on the output, not on the notebook
     assert isinstance(result, Calibration) or "generated, not real" in lines[-1] in page.text
     figure = result.plot()
     assert figure.data
@@ -109,6 +111,15 @@ def test_a_listing_is_a_list_a_frame_and_a_bounded_table():
     trades = Listing([{"market": TEXT, "exit_time": START}] * 1000)
     assert repr(trades[:2]).splitlines()[1].endswith("[2J  2020-01-01 00:00")
     assert (repr(trades).count("\n"), "\x1b" in repr(trades)) == (31, False)
+
+
+def test_a_hive_that_only_a_traceback_remembers_gives_way_to_the_next(shell, monkeypatch):
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        monkeypatch.setattr(sys, name, None, raising=False)
+    cell = "from forven_actors import HiveController\nhive = HiveController()\nhive.audit('NOPE')"
+    for _ in range(2):  # the workspace is taken before the market is looked for
+        assert "There is no market" in str(shell.run_cell(cell).error_in_exec)
+    shell.run_cell("hive.close()")
 
 
 def test_charts_and_progress_appear_in_a_kernel_and_not_in_a_terminal(shell, monkeypatch):
