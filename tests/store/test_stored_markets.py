@@ -16,6 +16,14 @@ def test_a_market_comes_back_as_it_went_in(store, walk, day):
     assert store.markets.list() == [info]
 
 
+def test_loads_share_bars_that_nobody_can_alter(store, walk):
+    store.markets.add(walk("A"))
+    bars = store.markets.load("A").bars
+    assert store.markets.load("A").bars is bars
+    with pytest.raises(ValueError, match="read-only"):
+        bars.close[0] = 1
+
+
 def test_adding_again_extends_both_ways_and_fills_holes(store, walk):
     store.markets.add(walk("A", 50, 100))
     assert store.markets.add(walk("A", 150, 200)).gaps == 1
