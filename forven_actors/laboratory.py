@@ -10,7 +10,7 @@ from evolution.ground import Ground
 from evolution.progress import Progress, Run
 from forven_actors.backtesting import BacktestRun, backtest
 from forven_actors.breeding import search_result, shortfall, store_members, survey
-from forven_actors.campaign_result import campaign_result, with_report
+from forven_actors.campaigns.summing_up import campaign_result, with_report
 from forven_actors.exporting import Export, export
 from forven_actors.measurements import Audit, Calibration, CalibrationPlan
 from forven_actors.report.progress import usual_progress
@@ -124,14 +124,14 @@ class Laboratory:
         with self._searching:
             ground, _ = self._searchable([market], None)
             actors = self._actors()
-            from forven_actors.auditing import audit
+            from forven_actors.campaigns.auditing import audit
 
             return audit(actors, self.store, ground, run, shuffles, self._progress)
 
     def calibrate(self, plan: CalibrationPlan | None = None) -> Calibration:
         """Measure how often research certifies noise, and real edges, on generated markets. It resumes."""
         self._runtime.connect()
-        from forven_actors.calibrating import calibrate
+        from forven_actors.campaigns.calibrating import calibrate
 
         def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
             config = self.config.model_copy(update={"costs": costs})
@@ -168,7 +168,7 @@ class Laboratory:
                 nothing = search_result(ground, seal, Progress(data="", seen_until=0, run=run), [], 0)
                 return campaign_result(store, nothing, [], [], str(obstacle))
             actors = self._actors()
-            from forven_actors.research import Campaign
+            from forven_actors.campaigns.research import Campaign
             from forven_actors.search import Search
 
             search = Search(actors, store, ground, "campaign", self._watch)

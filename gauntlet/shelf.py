@@ -21,6 +21,8 @@ class Shelf:
     def markets(self, names: Sequence[str], strategy: Strategy, until: int | None = None) -> list[Market]:
         """As `whole_markets` gives them."""
         if (key := _key(names, strategy, until)) not in self._markets:
+            if until is not None:
+                self.markets(names, strategy)  # while the whole is held, the store reads no file again
             self._markets[key] = whole_markets(self._store, names, strategy, until)
         return self._markets[key]
 

@@ -64,13 +64,6 @@ def deflated_sharpe(sample: Sample, trials: int, variance: float) -> float:
     return probabilistic_sharpe(sample, math.sqrt(variance) * expected_best(trials))
 
 
-def minimum_track_record(sample: Sample, benchmark: float = 0.0, confidence: float = 0.95) -> float:
-    """The periods needed to show that the ratio is above `benchmark`; infinite when it is not."""
-    if sample.sharpe <= benchmark:
-        return math.inf
-    return 1 + sample.spread * (_NORMAL.inv_cdf(confidence) / (sample.sharpe - benchmark)) ** 2
-
-
 class Haircut(NamedTuple):
     p_value: float
     adjusted_p_value: float

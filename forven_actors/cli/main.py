@@ -1,5 +1,6 @@
 """The `forven` command: its subcommands, and how a failure becomes one line and an exit code."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -72,6 +73,7 @@ def _root(
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     gc.set_threshold(100_000)  # imports and lists of trades make many objects, and hardly any garbage
+    atexit.register(gc.freeze)  # nor need Python search them for it as it exits
     try:
         code = app(prog_name="forven", standalone_mode=False)
     except ForvenError as error:

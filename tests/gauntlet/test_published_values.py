@@ -15,7 +15,6 @@ from gauntlet.statistics import (
     deflated_sharpe,
     expected_best,
     haircut,
-    minimum_track_record,
     probabilistic_sharpe,
     sharpe,
 )
@@ -42,12 +41,6 @@ def test_the_expected_best_of_many(trials, expected):
 def test_probabilistic_sharpe():
     sample = Sample(1.585 / math.sqrt(12), 24, -2.448, 10.164)
     assert probabilistic_sharpe(sample) == pytest.approx(0.913234, abs=1e-6)
-
-
-def test_minimum_track_record():
-    days = minimum_track_record(Sample(2 / math.sqrt(250), 0), 1 / math.sqrt(250))
-    assert days / 250 == pytest.approx(2.731188, abs=1e-6)
-    assert minimum_track_record(Sample(0.0, 100)) == math.inf
 
 
 def test_the_haircut_of_harvey_and_liu():

@@ -8,8 +8,8 @@ import pytest
 from forven_actors import ForvenError, HiveConfig, HiveController, backtest
 from forven_actors.backtesting import register
 from forven_actors.breeding import survey
-from forven_actors.campaign_result import with_report
-from forven_actors.research import Campaign
+from forven_actors.campaigns.research import Campaign
+from forven_actors.campaigns.summing_up import with_report
 from forven_actors.results import ResearchResult, silent
 from forven_core.config import Costs, GauntletConfig, Scope
 from forven_core.markets.bars import Bars, Series

@@ -13,7 +13,7 @@ from traitlets.config import Config
 
 from forven_actors import ForvenError, HiveController
 from forven_actors.backtesting import BacktestRun
-from forven_actors.calibrating import GATES
+from forven_actors.campaigns.calibrating import GATES
 from forven_actors.display import Listing
 from forven_actors.measurements import Audit, Calibration, CalibrationPlan, CalibrationRow, Rate
 from forven_actors.report.progress import usual_progress

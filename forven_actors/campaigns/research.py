@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evolution.outcomes import Found
 from evolution.progress import Progress, Run
 from forven_actors.breeding import search_result, store_members
-from forven_actors.campaign_result import campaign_result
+from forven_actors.campaigns.summing_up import campaign_result
 from forven_actors.candidates import candidate, tuned_case
 from forven_actors.results import Candidate, FunnelStep, Reporter, ResearchResult
 from forven_actors.search import Search

@@ -1,0 +1,1 @@
+"""Whole searches put to use: a research campaign, and the audits and calibrations that rerun one."""
