@@ -222,6 +222,8 @@ class Trader:
                 strategy, seen, Costs(**saved["costs"]), 1, Limits(**saved["limits"]), saved["funded"]
             )
             trader._kernel.load(saved["trader"])
+            if not strategy.hedge and trader._kernel.engine.holding(1)[0]:
+                raise ValueError("it holds a hedge, and the strategy has none")
         except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise ForvenError(f"The trader's state is damaged ({error!r:.80}). Start a new trader.") from None
         trader._warm()

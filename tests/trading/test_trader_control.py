@@ -170,7 +170,10 @@ def test_a_state_opens_only_with_its_own_strategy_and_bars():
     trader = trader_of(ALWAYS)
     trader.advance(market(100, 100))
     newer = json.dumps(json.loads(trader.state()) | {"version": 2}).encode()
+    hedged = json.loads(trader.state())
+    hedged["trader"]["books"]["engine"]["legs"][1]["quantity"] = 1
     for state, source, bars, complaint in (
+        (json.dumps(hedged).encode(), ALWAYS, market(100, 100), "holds a hedge"),
         (trader.state(), ALWAYS + "size = 2", market(100, 100), "its own"),
         (trader.state(), ALWAYS, market(100), "lacks bars"),
         (trader.state()[:-9], ALWAYS, market(100, 100), "damaged"),
