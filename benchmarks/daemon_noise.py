@@ -3,7 +3,7 @@
 python benchmarks/daemon_noise.py [--cycles 200] [--years 8] [--small] [--preset relaxed]
 
 It fails if more than five looks are taken, or if memory grows by over a tenth in the second half of the run.
-With `--cycles 40 --small --preset relaxed` it takes under a minute, and still takes looks.
+With `--cycles 40 --small --preset relaxed` it is far quicker, and still takes looks.
 """
 
 import argparse

@@ -18,6 +18,7 @@ from forven_core.model import Model
 from forven_core.store import Store
 from forven_core.store.market_info import Time
 from forven_core.store.rows import check_page, matching, storable
+from forven_core.text import printable
 
 MAX_CLAIM_CHARACTERS = 2000
 
@@ -181,9 +182,7 @@ class Crucibles:
 
 def plain(text: str, limit: int = MAX_CLAIM_CHARACTERS) -> str:
     """One line, with no control characters."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text[: 20 * limit]).split())[
-        :limit
-    ]
+    return " ".join(printable(text[: 20 * limit]).split())[:limit]
 
 
 def words(text: str) -> list[str]:

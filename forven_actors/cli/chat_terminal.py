@@ -12,6 +12,7 @@ from forven_actors.cli.chat_views import say
 from forven_actors.cli.output import emit, errors
 from forven_core.errors import ForvenError, did_you_mean
 from forven_core.store.rows import MAX_PAGE
+from forven_core.text import printable
 
 _COMMANDS = ("/diff", "/undo", "/cost", "/cap", "/archive", "/help", "/quit")
 _HELP = "Type a message, or /diff, /undo, /cost, /cap USD, /archive or /quit."
@@ -46,7 +47,7 @@ class Terminal:
                 if line:
                     self._obey(line)
             except ForvenError as error:
-                errors.print(chat_views.printable(str(error)), style="red", soft_wrap=True)
+                errors.print(printable(str(error)), style="red", soft_wrap=True)
 
     def send(self, text: str) -> None:
         turn = self._deepdive.send(self._open().id, text)

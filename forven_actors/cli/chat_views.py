@@ -6,18 +6,14 @@ from typing import Any
 
 from daemon.deepdive.threads import Message, Thread
 from forven_actors.cli.output import console
+from forven_core.text import printable
 
 _RECALLED = 6
 _PARTS = {"open_bars": "all open bars", "in_sample": "in sample", "out_of_sample": "out of sample"}
 
 
-def printable(text: str) -> str:
-    """A model's text must not move the cursor, retitle the window or reverse its own direction."""
-    return "".join(each if each.isprintable() or each in "\n\t" else " " for each in text)
-
-
 def say(text: str, style: str | None = None, end: str = "\n") -> None:
-    console.out(printable(text), style=style, end=end, highlight=False)
+    console.out(printable(text, keep="\n\t"), style=style, end=end, highlight=False)
 
 
 def streamed(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -15,6 +15,7 @@ from forven_actors.hosting.remote import HiveUnavailableError
 from forven_core.errors import ForvenError, NotFoundError, WorkspaceError
 from forven_core.model import Model
 from forven_core.promotion import RefusedError
+from forven_core.text import printable
 from serve_app.access import ForbiddenError, UnauthorizedError
 from serve_app.api.redaction import Redactor
 
@@ -50,7 +51,7 @@ def install(app: FastAPI, redact: Redactor) -> None:
 
 def answer(error: Exception, redact: Redactor) -> JSONResponse:
     status, code, cause = explained(error)
-    line = "".join(each if each.isprintable() else " " for each in redact(cause)[:_MAX_CHARACTERS])
+    line = printable(redact(cause)[:_MAX_CHARACTERS])
     headers = error.headers if isinstance(error, HTTPException) else None
     if status == HTTPStatus.UNAUTHORIZED:
         headers = {"WWW-Authenticate": "APIKey"}

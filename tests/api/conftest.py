@@ -9,20 +9,7 @@ from loopback_app import listening
 
 from forven_actors.hosting import Host
 from forven_core.config import HiveConfig
-from forven_core.store import Store
 from serve_app.api import build_app
-
-
-@pytest.fixture(autouse=True)
-def _nothing_outside(monkeypatch):
-    for name in ("FORVEN_LLM_MODEL", "FORVEN_LLM_BASE_URL", "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"):
-        monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def store(forven_home):
-    with Store(forven_home) as opened:
-        yield opened
 
 
 @pytest.fixture

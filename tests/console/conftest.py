@@ -5,13 +5,6 @@ import pytest
 from console_rig import chromium, serving
 
 from forven_core.markets.generated import noise_market
-from forven_core.store import Store
-
-
-@pytest.fixture
-def store(forven_home):
-    with Store(forven_home) as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -7,12 +7,6 @@ from forven_core.markets.generated import planted_market
 from forven_core.store import Store
 
 
-@pytest.fixture(autouse=True)
-def _no_real_model(monkeypatch):
-    for name in ("FORVEN_LLM_MODEL", "FORVEN_LLM_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture(scope="session")
 def edge_home(tmp_path_factory):
     """A workspace in auto, whose one market, BTC, has a strong edge."""
