@@ -125,6 +125,17 @@ def test_untyped_programs_run_on_odd_terms_and_hedges():
     assert outcomes["traded"] > 70
 
 
+def test_programs_run_on_an_adopted_table_of_any_bits():
+    rng, outcomes = random.Random(5), Counter()
+    for _ in range(12):
+        simulator, programs = simulator_of(), [random_strategy(rng).program for _ in range(10)]
+        keys, rows = simulator.tabulate(programs, rng.choice([0, 41, 900, 2**64 - 1]))
+        simulator.adopt(keys, np.frombuffer(rng.randbytes(rows.nbytes), np.uint64))
+        outcomes.update(outcome(simulator, program) for program in programs)
+    assert outcomes["refused"] == 0
+    assert outcomes["traded"] > 60
+
+
 @pytest.mark.parametrize(
     ("prices", "terms"),
     [
@@ -287,6 +298,11 @@ def test_only_ranges_inside_the_history_run():
         lambda simulator: simulator.provide_leg(1.0, -BARS.open, BARS.close, _kernel.Terms(*PLAIN)),
         lambda simulator: simulator.provide_leg(1.0, BARS.open, np.nan * BARS.close, _kernel.Terms(*PLAIN)),
         lambda simulator: simulator.provide_leg(1.0, BARS.open, BARS.close, None),
+        lambda simulator: simulator.tabulate([PROGRAM, PROGRAM[:-16]], 1000),
+        lambda simulator: simulator.tabulate([PROGRAM], -1),
+        lambda simulator: simulator.adopt([1, 2], np.zeros(5, np.uint64)),
+        lambda simulator: simulator.adopt([1], np.zeros((1, 5), np.uint64)),
+        lambda simulator: simulator.adopt(None, None),
         lambda _: _kernel.Simulator.score(None, [PROGRAM], 0, 200, 0, 0, False),
         lambda _: _kernel.apply(0, [0, 0, 0]),
         lambda _: _kernel.apply(999, [0, 0, 0]),
