@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evolution.clauses import breakouts, calendar, ladder, measures, steers
 from evolution.genes import (
     CONDITION,
     EXIT,
@@ -20,7 +19,10 @@ from evolution.genes import (
     plain,
 )
 from evolution.ground import Ground
+from evolution.ladders import ladder
+from evolution.measures import measures
 from evolution.outside import event_clauses, outside_measures
+from evolution.patterns import breakouts, calendar, steers
 from evolution.thesis import admits, guard
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from evolution.clauses import COARSE_WINDOWS, Measure, ladder
 from evolution.genes import CONDITION, Clause, Comparison, literal, plain
 from evolution.ground import Ground
+from evolution.ladders import COARSE_WINDOWS, ladder
+from evolution.measures import Measure
 from forven_core.clock import DAY_SECONDS
 
 _EVENT_HOURS = (2, 4, 8, 12, 24, 48, 72, 120, 240)

@@ -1,44 +1,15 @@
-"""The simple conditions that rules are built from.
+"""Conditions that compare a number with a threshold.
 
 Thresholds are in a measure's own typical spread, so none depends on the level of prices or of volatility.
-Windows and thresholds come from ladders, so that genomes share cached indicators and comparisons.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
-from typing import TypeVar
 
-from evolution.genes import CONDITION, Clause, Comparison, Gene, compiled
+from evolution.genes import CONDITION, Clause, Comparison, compiled
+from evolution.ladders import COARSE_WINDOWS, FILTER_LEVELS, LEVELS, WINDOWS, ladder
 from forven_core.strategies.code import Input
-
-WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 30, 38, 48, 60, 76, 96, 120, 168, 240, 336, 480, 720)
-COARSE_WINDOWS = (1, 3, 6, 12, 24, 48, 96, 168, 336)
-LEVELS = (-1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
-FILTER_LEVELS = (-0.7, -0.3, 0, 0.3, 0.6, 0.9, 1.2, 1.4, 1.6, 1.8, 2.1)
-
-G = TypeVar("G", bound=Gene)
-
-
-def ladder(make: Callable[..., G], *axes: Sequence[float], wraps: bool = False) -> list[G]:
-    """A gene for each point of a grid, each knowing the points next to it. `wraps` makes the first axis a ring."""
-    grid = {
-        point: make(*(axis[i] for axis, i in zip(axes, point, strict=True)))
-        for point in product(*(range(len(axis)) for axis in axes))
-    }
-    steps = [step for step in product((-1, 0, 1), repeat=len(axes)) if any(step)]
-    for (first, *rest), gene in grid.items():
-        near = (
-            (
-                (first + step[0]) % len(axes[0]) if wraps else first + step[0],
-                *map(int.__add__, rest, step[1:]),
-            )
-            for step in steps
-        )
-        gene.neighbours = [grid[point] for point in near if point in grid]
-    return list(grid.values())
 
 
 @dataclass(frozen=True)
@@ -221,68 +192,3 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
             ),
         ]
     return [each for each in found if each.windows]
-
-
-def breakouts(longest: int) -> Iterator[list[Clause]]:
-    """The close passes a window's highs or its closes, or only the high passes and the close falls back."""
-    top, bottom = "lag(highest(high, {lookback}), 1)", "lag(lowest(low, {lookback}), 1)"
-    new = ("the price makes a new {lookback}-bar high", "the price makes a new {lookback}-bar low")
-    kinds = {
-        "breakout": ([Comparison("close", ">", top)], [Comparison("close", "<", bottom)], new),
-        "record": (
-            [Comparison("close", ">", "lag(highest(close, {lookback}), 1)")],
-            [Comparison("close", "<", "lag(lowest(close, {lookback}), 1)")],
-            new,
-        ),
-        "rejection": (
-            [Comparison("high", ">", top), Comparison("close", "<", top)],
-            [Comparison("low", "<", bottom), Comparison("close", ">", bottom)],
-            (f"{new[0]} and closes back under it", f"{new[1]} and closes back over it"),
-        ),
-    }
-
-    windows = [each for each in WINDOWS[3:] if each <= longest]
-    for name, (up, down, words) in kinds.items():
-        yield ladder(partial(_of_window, f"{name}>", 6, up, down, words), windows)
-        yield ladder(partial(_of_window, f"{name}<", 6, down, up, words[::-1]), windows)
-
-
-def steers(longest: int) -> Iterator[list[Clause]]:
-    """The bare direction of the last few bars. It gives a side to a filter, such as a surge of volume."""
-    words = (
-        "the price is above that of {lookback} bars ago",
-        "the price is below that of {lookback} bars ago",
-    )
-    up, down = ([Comparison("close", each, "lag(close, {lookback})")] for each in "><")
-    windows = [each for each in (1, 2, 3, 4, 5, 7, 10, 14, 24, 72) if each <= longest]
-    yield ladder(partial(_of_window, "steer>", 3, up, down, words), windows)
-    yield ladder(partial(_of_window, "steer<", 3, down, up, words[::-1]), windows)
-
-
-def _of_window(
-    family: str,
-    bits: int,
-    long: list[Comparison],
-    short: list[Comparison],
-    words: tuple[str, str],
-    window: int,
-) -> Clause:
-    return Clause(
-        family, CONDITION, bits, {"lookback": window}, common=bits < 6, long=long, short=short, words=words
-    )
-
-
-def calendar(name: str, period: int, lengths: Sequence[int]) -> list[Clause]:
-    """Runs of consecutive hours or weekdays. Their numbers are labels, so they are not offered for tuning."""
-
-    def make(first: int, length: int) -> Clause:
-        last = (first + length - 1) % period
-        after, before = Comparison(name, ">", str(first - 1)), Comparison(name, "<", str(last + 1))
-        tests = [before] if first == 0 else [after] if last == period - 1 else [after, before]
-        words = f"the {name} is {first}" + (f" to {last}" if length > 1 else "") + " UTC"
-        joint = "and" if first <= last else "or"
-        return Clause(
-            f"{name}:{first}-{last}", CONDITION, 6, long=tests, short=tests, joint=joint, words=(words, words)
-        )
-
-    return ladder(make, range(period), lengths, wraps=True)
