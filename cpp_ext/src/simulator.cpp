@@ -121,7 +121,7 @@ Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
 }
 
 template <class Book>
-Score Simulator::trade_quotes(const Signals& signals, Book& book) {
+Score Simulator::trade_quotes(const Signals& signals, bool skip, Book& book) {
   const auto numbers = [&](Slot slot, double absent) { return Numbers(evaluator_, program_, slot, absent); };
   const Numbers bid = numbers(kBid, kUnknown), ask = numbers(kAsk, kUnknown), skew = numbers(kSkew, 0);
   const Numbers lots = numbers(kLots, 1), size = numbers(kSize, 1);
@@ -129,6 +129,7 @@ Score Simulator::trade_quotes(const Signals& signals, Book& book) {
   QuotingAccount account(costs_, leg.binary);
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_ && !account.ruined(); ++at) {
     const std::size_t i = at - 1;
+    if (skip && account.flat() && signals.exit(i, true) && signals.exit(i, false)) continue;  // neither side may quote
     const QuotePlan plan{leg.close[i], bid[i], ask[i], skew[i], lots[i], size[i], signals.exit(i, true), signals.exit(i, false)};
     account.step(std::int64_t(at), tape_.rows[at], leg.funding(at), plan, book);
   }
@@ -157,7 +158,7 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
       return marks_.score(daily(book), costs_);
     });
   };
-  if (program_.slot(kBid) || program_.slot(kAsk)) return play_with([&](auto, auto& book) { return trade_quotes(signals, book); });
+  if (program_.slot(kBid) || program_.slot(kAsk)) return play_with([&](auto, auto& book) { return trade_quotes(signals, skip, book); });
   if (program_.slot(kHedge)) return play_with([&](auto, auto& book) { return trade_hedged(signals, skip, book); });
   if (tape_.leg.kind() == Kind::kFunded) return single(std::integral_constant<Kind, Kind::kFunded>{});
   if (tape_.leg.kind() == Kind::kBinary) return single(std::integral_constant<Kind, Kind::kBinary>{});

@@ -55,7 +55,7 @@ class Simulator {
   template <class Book>
   Score trade_hedged(const Signals& signals, bool skip, Book& book);
   template <class Book>
-  Score trade_quotes(const Signals& signals, Book& book);
+  Score trade_quotes(const Signals& signals, bool skip, Book& book);
 
   Tape tape_;
   Marks marks_;
