@@ -1,5 +1,7 @@
 """Times the swarm on Ray: starting 20 agents, a tick over 50, and a year of hourly bars through 20.
 
+Then, in this process, whether a tick costs more after a long life or over a long history.
+
 python benchmarks/swarm_speed.py [--small]
 """
 
@@ -14,24 +16,34 @@ from pathlib import Path
 import psutil
 
 from forven_actors import HiveConfig, HiveController
-from forven_core.clock import DAY_SECONDS
+from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.markets.bars import Market
 from forven_core.markets.generated import noise_market
+from forven_core.store import Store
+from swarm.coordinator import SwarmCoordinator
+from swarm.factory import AgentFactory
 
 ARCHETYPES = ("momentum", "mean_reversion", "volatility", "market_maker")
 HOUR = 3600
 
 
-def config(home: Path, agents: int) -> HiveConfig:
+def config(home: Path, agents: int, agents_per_actor: int = 1) -> HiveConfig:
     """Nobody is culled and nothing trips on drawdown, so that every agent works throughout."""
-    return HiveConfig(home=home, max_agents=agents, age_cull_days=36_500, max_portfolio_drawdown=1)
+    return HiveConfig(
+        home=home,
+        max_agents=agents,
+        age_cull_days=36_500,
+        max_portfolio_drawdown=1,
+        agents_per_actor=agents_per_actor,
+    )
 
 
 def cast(markets: list[Market], agents: int) -> list[tuple[str, str]]:
     return list(islice(cycle(product(ARCHETYPES, [each.name for each in markets])), agents))
 
 
-def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None:
+def ticks(home: Path, markets: list[Market], starting: int, agents: int, agents_per_actor: int) -> None:
+    print(f"agents_per_actor {agents_per_actor}:")
     now = int(markets[0].bars.timestamp[0]) + 365 * DAY_SECONDS
 
     def arrive(seconds: int) -> None:
@@ -39,7 +51,7 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None
         now += seconds
         hive.store.markets.add_many([each.before(now) for each in markets])
 
-    with HiveController(config(home, agents)) as hive:
+    with HiveController(config(home, agents, agents_per_actor)) as hive:
         arrive(0)
         hive.coordinator.tick()
         began, roles = time.perf_counter(), cast(markets, agents)
@@ -51,7 +63,7 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None
         hive.coordinator.tick()
         memory = [psutil.Process(pid).memory_full_info() for pid in pids.values()]
         resident, own = (max(getattr(each, kind) for each in memory) / 1e6 for kind in ("rss", "uss"))
-        print(f"largest agent, after trading: {resident:.0f} MB resident, {own:.0f} MB of it its own")
+        print(f"largest actor, after trading: {resident:.0f} MB resident, {own:.0f} MB of it its own")
 
         for kind, name in roles[starting:]:
             hive.spawn_agent(kind, [name])
@@ -69,7 +81,7 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None
             )
 
 
-def replayed(home: Path, markets: list[Market], agents: int, days: int) -> None:
+def replayed(home: Path, markets: list[Market], agents: int, days: int, actors: bool) -> None:
     start = int(markets[0].bars.timestamp[0]) + 90 * DAY_SECONDS
     with HiveController(config(home, agents)) as hive:
         hive.store.markets.add_many(markets)
@@ -78,13 +90,37 @@ def replayed(home: Path, markets: list[Market], agents: int, days: int) -> None:
             founders=[{"strategy": kind, "markets": [name]} for kind, name in cast(markets, agents)],
             start=datetime.fromtimestamp(start, UTC),
             end=datetime.fromtimestamp(start + days * DAY_SECONDS, UTC),
+            actors=actors,
             report=False,
         )
         trades = sum(life.trades for life in result.agents)
         print(
             f"{days} days of hourly bars through {len(result.agents)} agents ({trades:,} trades), "
-            f"Ray's start included: {time.perf_counter() - began:.1f} s"
+            f"{'on actors, started from nothing' if actors else 'in one process'}: {time.perf_counter() - began:.1f} s"
         )
+
+
+def ageing(home: Path, agents: int, years: int) -> None:
+    market = noise_market("OLD", 0, years=years + 1)
+    clock = SimulatedClock(int(market.bars.timestamp[0]) + 30 * DAY_SECONDS)
+    with Store(home, clock) as store:
+        store.markets.add(market)
+        settings = config(home, agents)
+        for kind, name in cast([market], agents):
+            AgentFactory(store, settings).from_archetype(kind, [name])
+        coordinator = SwarmCoordinator(store, settings)
+        for age, days in ((1, 365), (years, 365 * (years - 1))):
+            coordinator.tick(int(clock.now()) + days * DAY_SECONDS)
+            began = time.process_time()
+            for _ in range(24):
+                coordinator.tick(int(clock.now()) + HOUR)
+            taken, size = (
+                time.process_time() - began,
+                store.database.value("SELECT max(length(state)) FROM agent_books"),
+            )
+            print(
+                f"{agents} agents in their year {age + 1}: {1e3 * taken / 24:.0f} ms of CPU a tick, state {size:,} B"
+            )
 
 
 def main() -> None:
@@ -93,8 +129,11 @@ def main() -> None:
     few, many, days = (2, 3, 20) if parser.parse_args().small else (20, 50, 365)
     markets = [noise_market(f"M{seed}", seed, years=2) for seed in range(5)]
     with tempfile.TemporaryDirectory() as folder:
-        ticks(Path(folder, "ticks"), markets, few, many)
-        replayed(Path(folder, "replay"), markets, few, days)
+        for sharing in (1, (many + 1) // 2):
+            ticks(Path(folder, f"ticks-{sharing}"), markets, few, many, sharing)
+        for actors in (False, True):
+            replayed(Path(folder, f"replay-{actors}"), markets, few, days, actors)
+        ageing(Path(folder, "ageing"), few, 8)
 
 
 if __name__ == "__main__":

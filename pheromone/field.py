@@ -1,13 +1,13 @@
 """Levels by market and channel, which evaporate and spread in market time."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
+from forven_core.ranges import within
 from pheromone.channels import HALF_LIFE_HOURS, PheromoneChannel, Reading
 
 LARGEST = 1e9
@@ -111,6 +111,4 @@ class PheromoneField:
 
 
 def _within(name: str, value: object, least: float = 0.0, most: float = LARGEST) -> float:
-    if isinstance(value, (float, Real)) and not value < least and value <= most:
-        return float(value)
-    raise ForvenError(f"Pheromone {name} is {value!r}. Give a number from {least:g} to {most:g}.")
+    return within(f"Pheromone {name}", value, least, most)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forven_core.markets.bars import Floats
+from forven_core.ranges import within
 from swarm.fitness import NEUTRAL
-from swarm.ranges import within
 from swarm.reputation import UNKNOWN
 
 LOSING_FITNESS = 0.7

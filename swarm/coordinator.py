@@ -7,6 +7,7 @@ from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.recent import News
+from forven_core.ranges import within
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools
@@ -17,7 +18,6 @@ from swarm.factory import AgentFactory
 from swarm.nursery import Nursery
 from swarm.phases import Phase
 from swarm.policy import Policy, RulePolicy, Use
-from swarm.ranges import within
 from swarm.records import AgentInfo
 from swarm.retirement import retire
 from swarm.selection import Selection

@@ -8,8 +8,8 @@ import numpy as np
 
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.markets.bars import Market
+from forven_core.ranges import within
 from swarm.lead_lag import Lead, aligned_returns, lead_lag_graph
-from swarm.ranges import within
 from swarm.regime_watch import Regime, RegimeChange, RegimeWatch
 
 _USUAL_STEPS = 200

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forven_core.markets.bars import Floats
+from forven_core.ranges import within
 from swarm.correlation import Numbers, by_day, correlations
-from swarm.ranges import within
 from swarm.tallies import Days, Outcomes
 
 NEUTRAL = 1.0

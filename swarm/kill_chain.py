@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from forven_core.ranges import within
 from swarm.criticality import Criticality, CriticalityMonitor, Gauge, Holding
-from swarm.ranges import within
 
 
 class Step(StrEnum):

@@ -14,6 +14,8 @@ Relation = Literal["market", "version", "family", "agent"]
 
 MAX_CHARACTERS = 4000
 MAX_RESULTS = 200
+# Few findings share a version or an agent, so a search starts from those. Other links are checked row by row.
+_FROM_LINK = " AND id IN (SELECT finding_id FROM finding_links WHERE relation = ? AND name = ?)"
 _LINKED = " AND EXISTS (SELECT 1 FROM finding_links WHERE relation = ? AND name = ? AND finding_id = id)"
 
 
@@ -95,7 +97,8 @@ class KnowledgeGraph:
 def _linking(linked: Mapping[str, str | None]) -> tuple[str, list[str]]:
     """Conditions to add to a query on findings, and their parameters."""
     links = [(relation, name) for relation, name in linked.items() if name]
-    return _LINKED * len(links), [each for link in links for each in link]
+    where = "".join(_FROM_LINK if relation in ("version", "agent") else _LINKED for relation, _ in links)
+    return where, [each for link in links for each in link]
 
 
 def check_text(what: str, text: str) -> None:

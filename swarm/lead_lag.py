@@ -10,8 +10,8 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.likeness import daily_closes
+from forven_core.ranges import within
 from swarm.correlation import by_day, correlations
-from swarm.ranges import within
 
 _MIN_RETURNS = 100
 

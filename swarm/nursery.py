@@ -21,7 +21,7 @@ from swarm.supply import listings
 REMEMBERED_DAYS = 180
 CLONE_FITNESS = 1.3
 _FAILURE_DISCOUNT = 0.8  # of a market's pull, for each agent lately culled there
-_NEVER_RUN = "id NOT IN (SELECT coalesce(document ->> 'strategy_id', '') FROM agents)"
+_NEVER_RUN = "NOT EXISTS (SELECT 1 FROM agents WHERE document ->> 'strategy_id' = +strategies.id)"
 _APPROVED = f"""
     SELECT id FROM strategies WHERE stage IN ('paper', 'shadow', 'live_graduated') AND {_NEVER_RUN}
     AND id NOT IN (SELECT strategy_id FROM uncertified) ORDER BY rowid

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from swarm.ranges import within
+from forven_core.ranges import within
 from swarm.tallies import Outcomes
 
 UNKNOWN = 0.5

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
+from forven_core.ranges import within
 from forven_core.store import Store
 from forven_core.store.rows import check_page
 from swarm.phases import Phase, check_transition, parse_phase
-from swarm.ranges import within
 from swarm.records import AgentInfo
 
 LEAST_CAPITAL = 0.01

@@ -5,6 +5,7 @@ from functools import cache
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
+from forven_core.ranges import within
 from forven_core.store import Store
 from pheromone import steering
 from pheromone.channels import Reading
@@ -13,7 +14,6 @@ from swarm import directives, memory
 from swarm.feed import Feed
 from swarm.knowledge import check_text
 from swarm.lead_lag import market_correlations
-from swarm.ranges import within
 from swarm.records import AgentInfo
 from swarm.rules import character
 from swarm.steps import Step

@@ -64,7 +64,7 @@ class SwarmCoordinator(PlainCoordinator, _Process):
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
         store = Store(home, None if start is None else SimulatedClock(start))
-        self._crew = ActorCrew(1)
+        self._crew = ActorCrew(config.agents_per_actor)
         super().__init__(store, config, self._crew, cast(KeptField, Plain(_sibling(FIELD_ACTOR, namespace))))
 
     def agent_pids(self) -> dict[str, int]:

@@ -60,16 +60,17 @@ def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
         assert_backtest_trades(hive.trades(agent), RULE, market("A"), BIRTH, now, 1000)
 
 
-def test_a_replay_on_actors_equals_one_in_this_process(cluster):
-    plan = {"founders": [{"strategy": RULE, "markets": ["A", "B"]}], "interval_hours": 480, "replace": False}
-    with HiveController(HiveConfig(age_cull_days=100)) as hive:
+def test_a_replay_on_shared_actors_equals_one_in_this_process(cluster):
+    founders = [{"strategy": RULE, "markets": list(names)} for names in ("AB", "A", "B")]
+    plan = {"founders": founders, "interval_hours": 480, "replace": False}
+    with HiveController(HiveConfig(age_cull_days=100, agents_per_actor=2)) as hive:
         hive.store.markets.add_many([market("A"), market("B")])
         here = hive.replay(report=False, **plan)
         assert here.agents[0].trades > 100
         assert hive.replay(report=False, actors=True, **plan) == here
 
 
-def test_commands(cluster, tmp_path):
+def test_commands(tmp_path):
     def forven(*arguments):
         result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
         return json.loads(result.stdout)
@@ -86,6 +87,9 @@ def test_commands(cluster, tmp_path):
         store.markets.add(market("A").before(BIRTH + DAY))
     assert forven("tick")["stepped"] == 1
     assert [len(each["summary"]["positions"]) for each in forven("agents")["agents"]] == [1]
+    listed = CliRunner().invoke(app, ["agents", "--all"]).stdout.splitlines()
+    assert listed[1].split()[:5] == [agent, "A", "paper*~", "monitoring", "long"]
+    assert f"{clone['id']} retired: The operator retired it." in listed
     assert forven("retire", agent)["summary"]["trades"] == 1
     assert (forven("agents")["agents"], forven("reset")) == ([], {"cleared": []})
     replayed = forven("replay", "--agent", f"{rule}@A", "--from", iso(BIRTH - 30 * DAY), "--equal-weights")

@@ -14,6 +14,7 @@ def create_swarm(database: "Database") -> None:
         pk="number",
     ).create_index(["id"], unique=True)
     database.table("agents").create_index(["active"])
+    database.execute("CREATE INDEX agents_by_strategy ON agents (document ->> 'strategy_id')")
     of_agent = [("agent_id", "agents", "id")]
     database.table("agent_books").create(
         {"agent_id": str, "revision": int, "summary": str, "outcomes": str, "state": bytes},
