@@ -2,14 +2,15 @@
 
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from forven_actors.scratch import scratch_folder
 from forven_core.errors import ForvenError
 from forven_core.exchanges.keys import without_keys
 
@@ -45,15 +46,14 @@ class EmbeddedRay:
 
     def __init__(self) -> None:
         self.token = secrets.token_hex(32)
-        self._scratch = Path(tempfile.mkdtemp(prefix="forven-ray-"))
-        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - `stop` closes it
+        self._stopping = threading.Event()
+        self._files = ExitStack()
+        scratch = self._files.enter_context(scratch_folder("ray"))
+        self._log = self._files.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        inherited = ONE_THREAD | USUAL_PRIORITY | without_keys(os.environ)
         self._head = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("head.py"), self._scratch],
-            env=ONE_THREAD
-            | USUAL_PRIORITY
-            | without_keys(os.environ)
-            | PRIVATE
-            | {"RAY_AUTH_TOKEN": self.token},
+            [sys.executable, "-P", Path(__file__).with_name("head.py"), scratch],
+            env=inherited | PRIVATE | {"RAY_AUTH_TOKEN": self.token},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -63,16 +63,31 @@ class EmbeddedRay:
 
     def address(self) -> str:
         assert self._head.stdout is not None
-        if address := self._head.stdout.readline().strip():
-            return address
-        self._head.wait()
-        self._log.seek(0)
-        cause = self._log.read().strip().rpartition("\n")[2] or f"exit code {self._head.returncode}"
-        raise ForvenError(f"Ray did not start ({cause}). Fix that, or set RAY_ADDRESS to a running cluster.")
+        if not (address := self._head.stdout.readline().strip()):
+            raise ForvenError(
+                f"Ray did not start ({self._last_words()}). Fix that, or set RAY_ADDRESS to a running cluster."
+            )
+        threading.Thread(target=self._end_with_it, name="embedded-ray", daemon=True).start()
+        return address
 
     def stop(self) -> None:
+        self._stopping.set()
         self._head.terminate()
         self._head.wait()
         self._head.communicate()  # closes the pipes
-        self._log.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)  # in case the head itself was killed
+        self._files.close()
+
+    def _end_with_it(self) -> None:
+        """Ray ends a driver whose cluster has gone too, but only after a minute in which all seems to hang."""
+        self._head.wait()
+        # A signal to a whole service reaches this process as well, which is then stopping in good order.
+        if not self._stopping.is_set() and self._head.returncode:
+            line = f"Ray stopped ({self._last_words()}). What was stored is kept: run this again."
+            print(line, file=sys.stderr, flush=True)
+            self._files.close()
+            os._exit(1)
+
+    def _last_words(self) -> str:
+        code = self._head.wait()
+        self._log.seek(0)
+        return (code > 0 and self._log.read().strip().rpartition("\n")[2]) or f"exit code {code}"

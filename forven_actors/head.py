@@ -2,14 +2,18 @@
 
 It prints the cluster's address and waits on its standard input. SIGTERM, or the end of file that
 follows its parent's death however sudden, makes it stop every Ray process and delete SCRATCH.
+So does the death of one of Ray's own.
 """
 
 import os
+import select
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,11 +21,13 @@ from unittest.mock import patch
 import psutil
 
 OBJECT_STORE_BYTES = 1 << 30  # an upper limit: pages are only taken as they are used
-POLL_SECONDS = 0.01
+POLL_SECONDS, WATCH_SECONDS = 0.01, 0.2
+_IDLE = "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent != 1: time.sleep(0.5)"
 
 
 def start_node(scratch: Path) -> Any:
     """A head node without the dashboard, autoscaler and log monitor, which `ray.init` always starts."""
+    from ray._private import services
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
@@ -35,10 +41,11 @@ def start_node(scratch: Path) -> Any:
             """With the dashboard off, this server's only job is to report usage."""
 
         def start_raylet(self, *arguments: Any, **options: Any) -> None:
-            # Told that the dashboard is not installed, the node's agent loads none of its modules.
             with (
                 patch.dict(os.environ, worker_environment, clear=True),
-                patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+                patch.object(
+                    services, "start_ray_process", partial(without_agent, services.start_ray_process)
+                ),
             ):
                 super().start_raylet(*arguments, **options)
             wait_until_registered(self)
@@ -58,6 +65,18 @@ def start_node(scratch: Path) -> Any:
         },
     }
     return LeanNode(RayParams(**parameters), head=True, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def without_agent(start: Any, command: list[str], *arguments: Any, **options: Any) -> Any:
+    """Starts the raylet without the dashboard's agent, which would take a second to start and serve nothing.
+
+    The raylet insists on some process that lives as long as it does. Ray writes -1 for a port not in use.
+    """
+    unused = ("--metrics-agent-port", "--metrics_export_port", "--dashboard_agent_listen_port")
+    idler = subprocess.list2cmdline([sys.executable, "-IS", "-c", _IDLE])
+    # Of a flag that is given twice, the last counts.
+    flags = [f"--dashboard_agent_command={idler}", *(f"{flag}=-1" for flag in unused)]
+    return start([*command, *flags], *arguments, **options)
 
 
 def wait_until_registered(node: Any) -> None:
@@ -82,7 +101,9 @@ def main(scratch: Path) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         node = start_node(scratch)
         print(node.gcs_address, flush=True)
-        sys.stdin.read()
+        while not select.select([sys.stdin], [], [], WATCH_SECONDS)[0]:
+            for name, _ in node.dead_processes():
+                sys.exit(f"its {name} died")
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         stop_descendants()

@@ -17,19 +17,22 @@ _ADDRESS, _OWNER = "hive.address", "hive.owner"
 
 
 @contextmanager
-def owning(home: Path) -> Iterator[None]:
-    """The operating system drops the lock when its process ends, however it ends."""
+def owning(home: Path, patience_seconds: float = 1) -> Iterator[None]:
+    """The operating system drops the lock when its process ends, however it ends.
+
+    It waits a moment, for a hive that is still dying or a command that is only looking for one.
+    """
     lock, owner = filelock.FileLock(home / "hive.lock", thread_local=False), home / _OWNER
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=patience_seconds)
     except filelock.Timeout:
-        holder = owner.read_text() if owner.exists() else "another hive"
+        holder = (owner.exists() and owner.read_text()) or "another hive"
         raise ForvenError(
             f"The workspace {home} is held by {holder}. Wait for it or close it, or set another FORVEN_HOME."
         ) from None
     try:
         (home / _ADDRESS).unlink(missing_ok=True)  # left by a hive that was killed
-        owner.write_text(f"process {os.getpid()} ({' '.join([Path(sys.argv[0]).name, *sys.argv[1:2]])})")
+        owner.write_text(_this_process())
         yield
     finally:
         (home / _ADDRESS).unlink(missing_ok=True)
@@ -42,7 +45,6 @@ def publish(home: Path, address: Address) -> None:
     with os.fdopen(handle, "w") as file:
         json.dump(address._asdict(), file)
     Path(draft).replace(home / _ADDRESS)
-    (home / _OWNER).write_text(f"a hosted hive (process {os.getpid()})")
 
 
 def published(home: Path) -> Address | None:
@@ -55,6 +57,13 @@ def published(home: Path) -> Address | None:
         raise ForvenError(
             f"Another user's hive holds {home}. Run as that user, or use its HTTP API."
         ) from None
-    with suppress(ForvenError), owning(home):
+    with suppress(ForvenError), owning(home, 0):
         return None
     return address
+
+
+def _this_process() -> str:
+    program = Path(sys.argv[0]).name
+    if program == "default_worker.py":  # Ray's, and the only actor that takes a workspace is the host
+        return f"a hosted hive (process {os.getpid()})"
+    return f"process {os.getpid()} ({' '.join([program, *sys.argv[1:2]])})"

@@ -4,14 +4,12 @@ Each figure is a sum of closed trades' returns, so that moves of capital drop ou
 the forward record one cause at a time, and each step's change is that cause's share.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
@@ -136,10 +134,8 @@ def _backtest(rule: Strategy, market: Market, costs: Costs, born: int) -> list[T
 
 def _as_seen(store: Store, agent: AgentInfo, market: Market) -> Market:
     """Without the bars that were added before its first, or that filled a hole in the feed, after it went by."""
-    traders = json.loads(Books(store).state(agent.id)[1] or "")["traders"]
-    first, _ = json.loads(traders[market.name])["first_and_last_bar"]
     stamps = market.bars.timestamp
-    seen = stamps >= np.int64(first)
+    seen = stamps >= agent.summary.warmed_from.get(market.name, agent.born)
     for since, until in Recent(store).holes(market.name):
         if since >= agent.born:
             seen &= (stamps < since) | (stamps >= until)

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import ray
@@ -15,9 +16,10 @@ from forven_actors.hosting.remote import NAME, NAMESPACE, RemoteHost
 from forven_actors.ownership import publish
 from forven_actors.swarming.remembered import recalled
 from forven_core.config import HiveConfig
-from forven_core.errors import ForvenError
+from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store import Store
 
+_RETRY_SECONDS = 2
 _LAST_WORD_SECONDS = 1  # for those who follow a job to hear that it was interrupted
 
 
@@ -33,15 +35,10 @@ class HiveHost:
     def __init__(self, config: HiveConfig, token: str | None, daemons: bool) -> None:
         cluster.favour_short_calls()
         self._stopping = threading.Event()
-        self._host: Host | ForvenError
-        try:
-            self._host = Host(_settled(config), daemons)
-        except ForvenError as error:
-            self._host = error  # raised here, it would reach callers only as the actor's death
-            return
-        publish(self._host.store.home, cluster.Address(ray.get_runtime_context().gcs_address, token))
-        self._exporter = threading.Thread(target=export, args=(self._host, self._stopping), daemon=True)
-        self._exporter.start()
+        self._open = partial(_opened, config, token, daemons)
+        self._host = self._open()
+        self._keeper = threading.Thread(target=self._keep, daemon=True)
+        self._keeper.start()
 
     def slow(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         return getattr(self._running(), method)(*arguments, **options)
@@ -56,13 +53,21 @@ class HiveHost:
 
     @ray.method(concurrency_group="quick")
     def close(self) -> None:
+        self._stopping.set()
+        self._keeper.join()
         if isinstance(self._host, Host):
-            self._stopping.set()
-            self._exporter.join()
             followed = self._host.health().jobs
             self._host.close()
             if followed:
                 time.sleep(_LAST_WORD_SECONDS)
+
+    def _keep(self) -> None:
+        """A restart may find the workspace taken or its disk full, and must not leave the hive down for good."""
+        while isinstance(self._host, ForvenError):
+            if self._stopping.wait(_RETRY_SECONDS):
+                return
+            self._host = self._open()
+        export(self._host, self._stopping)
 
     def _running(self) -> Host:
         if isinstance(self._host, ForvenError):
@@ -73,34 +78,37 @@ class HiveHost:
 @contextmanager
 def hosted(config: HiveConfig, daemons: bool = True) -> Iterator[RemoteHost]:
     """A hive on the cluster that this process is on. It ends with the block, or with this process."""
-    host = _start(config, daemons)
-    with ExitStack() as gateways:
-        try:
-            if daemons:
-                from forven_actors.floor.gateways import Gateways
+    if RemoteHost.find():
+        raise ForvenError("This Ray cluster already hosts a hive. Stop that one, or use another cluster.")
+    with ExitStack() as running:
+        if daemons:
+            from forven_actors.floor.gateways import Gateways
 
-                # From here, since exchange keys are kept out of the environment of the host's process.
-                assert host.config.home is not None
-                gateways.enter_context(Gateways(host.config.home, host.config.floor))
-            yield host
-        finally:
-            host.stop()
-
-
-def _start(config: HiveConfig, daemons: bool) -> RemoteHost:
-    try:
+            # From here, since exchange keys are kept out of the environment of the host's process.
+            # And first, or its floor would find no gateway and undo the entries that are due.
+            settled = _settled(config)
+            running.enter_context(Gateways(settled.home, settled.floor))
         actor = HiveHost.options(name=NAME, namespace=NAMESPACE).remote(  # type: ignore[attr-defined]
             config, cluster.embedded_token(), daemons
         )
-    except ray.exceptions.ActorAlreadyExistsError:
-        raise ForvenError(
-            "This Ray cluster already hosts a hive. Stop that one, or use another cluster."
-        ) from None
+        running.callback(ray.kill, actor)
+        host = RemoteHost(actor)
+        running.callback(host.wind_down)
+        yield host
+
+
+def _opened(config: HiveConfig, token: str | None, daemons: bool) -> Host | ForvenError:
+    """Raised in a constructor, an error would reach callers only as the actor's death."""
     try:
-        return RemoteHost(actor)
-    except BaseException:
-        ray.kill(actor)
-        raise
+        with ExitStack() as undo:
+            host = undo.enter_context(Host(_settled(config), daemons))
+            publish(host.store.home, cluster.Address(ray.get_runtime_context().gcs_address, token))
+            undo.pop_all()
+            return host
+    except ForvenError as error:
+        return error
+    except OSError as error:
+        return WorkspaceError(f"The hive cannot write to its workspace: {error.strerror}. Check the disk.")
 
 
 def _settled(config: HiveConfig) -> HiveConfig:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from forven_actors.backtesting import resolve
+from forven_actors.backtesting import read_bars, resolve
 from forven_actors.controller import HiveController, read_market
 from forven_actors.hosting.records import JobState
 from forven_actors.hosting.remote import RemoteHost
@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 POLL_SECONDS = 0.1
 _JOBS = ("evolve", "dream", "research", "gauntlet", "audit", "calibrate", "replay")
 _PARTS = ("coordinator", "pheromone", "knowledge", "researcher")
-_WHATEVER_THE_SETTINGS = ("add_market", "agents", "trades", "pheromone", "knowledge", "store")
+_WHATEVER_THE_SETTINGS = (
+    "add_market", "markets", "strategies", "backtest", "export", "agents", "trades", "pheromone", "knowledge", "store",
+)  # fmt: skip
 _NOT_THE_SWARMS = {"evolution", "gauntlet", "models", "deepdive", "research"}
 
 
@@ -101,6 +103,14 @@ class AttachedHive:
 
     def add_market(self, name: str, source: Any) -> Any:
         return self._call("add_market", name, read_market(name, source))
+
+    def backtest(
+        self, strategy: str | Path, market: str | None = None, *, data: Any = None, **options: Any
+    ) -> Any:
+        if "costs" in self.config.model_fields_set:
+            options["costs"] = options.get("costs") or self.config.costs
+        bars = None if data is None else read_bars(data)
+        return self._call("backtest", _portable(strategy), market, data=bars, **options)
 
     def spawn_agent(
         self, strategy: str | Path, markets: Sequence[str] | None = None, capital: float | None = None

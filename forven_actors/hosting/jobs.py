@@ -76,7 +76,7 @@ class Jobs:
         ]
 
     def count(self) -> int:
-        return count_events(self._store, _BEGAN)
+        return self._store.events.count(_BEGAN)
 
     def open(self) -> int:
         return sum(not entry.job.ended for entry in list(self._entries.values()))
@@ -166,10 +166,6 @@ class Jobs:
 
     def _now(self) -> int:
         return int(self._store.clock.now())
-
-
-def count_events(store: Store, kind: str) -> int:
-    return store.database.value("SELECT count(*) FROM events WHERE kind = ?", kind) or 0
 
 
 def fault(error: Exception) -> str:

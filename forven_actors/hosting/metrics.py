@@ -8,7 +8,6 @@ from ray.util.metrics import Gauge
 
 from daemon.floor.status import status
 from forven_actors.hosting.host import Host
-from forven_actors.hosting.jobs import count_events
 
 REFRESH_SECONDS = 3
 REFUSALS = ("entry_refused", "gateway.refused")
@@ -48,7 +47,7 @@ def readings(host: Host) -> Iterator[tuple[str, float, dict[str, str]]]:
         yield "agent_fitness", agent.fitness, {"agent": agent.id}
         yield "agent_capital", agent.capital, {"agent": agent.id}
     for kind in REFUSALS:
-        yield "refusals", count_events(host.store, kind), {"kind": kind}
+        yield "refusals", host.store.events.count(kind), {"kind": kind}
     for feed in floor.feeds:
         age = feed.bar_age_seconds if feed.quote_age_seconds is None else feed.quote_age_seconds
         yield "feed_age_seconds", age, {"market": feed.market}

@@ -46,13 +46,10 @@ class RemoteHost:
         release, self._release = self._release, lambda: None
         release()
 
-    def stop(self) -> None:
-        """Ends the hive, once its searches have saved their progress."""
-        try:
-            with suppress(ray.exceptions.RayError):
-                ray.get(self.actor.close.remote(), timeout=STOP_SECONDS)
-        finally:
-            ray.kill(self.actor)
+    def wind_down(self) -> None:
+        """Stops the hive's daemons, and waits for its searches to save their progress."""
+        with suppress(ray.exceptions.RayError):
+            ray.get(self.actor.close.remote(), timeout=STOP_SECONDS)
 
 
 def _answer(pending: Any) -> Any:

@@ -90,21 +90,25 @@ class Rig:
         return [(stop.size, stop.trigger) for stop in self.books.stops(coin)]
 
     def check_books(self):
-        """No order came twice, each fill is booked once, and positions and cash equal the exchange's."""
-        books, holdings = self.books, self.gateway.status().holdings
-        ids = [order.client_id for order in books.received]
-        assert len(ids) == len(set(ids)), "an order was sent twice"
-        assert books.most_stops <= 1, "two stops rested at once"
-        entries = [
-            entry for agent in {each.agent for each in holdings} for entry in self.gateway.fills(agent)
-        ]
-        for order in books.orders:
-            coins = (
-                sum(t.size - t.fee * t.fee_in_base for t in order.trades)
-                * books.listings[order.coin].contract_size
-            )
-            booked = sum(entry.quantity for entry in entries if entry.client_id == order.client_id)
-            assert booked == coins, f"a fill was lost or doubled: {booked} booked of {coins}"
-        for coin in books.listings:
-            assert sum(self.held(coin).values()) == books.coins(coin), "the positions differ"
-        assert sum(each.cash for each in holdings) == books.cash - D(100_000), "the cash differs"
+        check_books(self.books, self.gateway)
+
+
+def check_books(books, gateway):
+    """No order came twice, each fill is booked once, and positions and cash equal the exchange's."""
+    holdings = gateway.status().holdings
+    ids = [order.client_id for order in books.received]
+    assert len(ids) == len(set(ids)), "an order was sent twice"
+    assert books.most_stops <= 1, "two stops rested at once"
+    entries = [entry for agent in {each.agent for each in holdings} for entry in gateway.fills(agent)]
+    for order in books.orders:
+        coins = (
+            sum(t.size - t.fee * t.fee_in_base for t in order.trades)
+            * books.listings[order.coin].contract_size
+        )
+        booked = sum(entry.quantity for entry in entries if entry.client_id == order.client_id)
+        assert booked == coins, f"a fill was lost or doubled: {booked} booked of {coins}"
+    for coin in books.listings:
+        assert sum(each.position for each in holdings if each.symbol.startswith(f"{coin}/")) == books.coins(
+            coin
+        ), "the positions differ"
+    assert sum(each.cash for each in holdings) == books.cash - D(100_000), "the cash differs"

@@ -1,18 +1,24 @@
 """The floor on a small disk that fills up."""
 
+import os
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from floor_rig import BUY, FloorRig
 from gateway_rig import Rig
+from small_disk import fill, mounted
 
 from daemon.floor import halting
+from daemon.floor.gateway.records import GatewayError
+from daemon.floor.process import ProcessDaemon
+from daemon.floor.records import Snapshot
 from daemon.floor.reserve import keep_reserve
+from forven_actors.floor.gateways import GatewayActor
 from forven_core.errors import WorkspaceError
 
 FORVEN = Path(sys.executable).with_name("forven")
@@ -20,16 +26,12 @@ FORVEN = Path(sys.executable).with_name("forven")
 
 @pytest.fixture
 def disk(tmp_path, new_home):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", tmp_path]).returncode:
-        pytest.skip("mounting is not allowed here")
-    yield Path(shutil.copytree(new_home(), tmp_path, dirs_exist_ok=True))
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
-
-
-def fill(disk):
-    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
-        while True:
-            filler.write(bytes(1 << 20))
+    with ExitStack() as undo:
+        try:
+            undo.enter_context(mounted(tmp_path, 32))
+        except PermissionError as error:
+            pytest.skip(str(error))
+        yield Path(shutil.copytree(new_home(), tmp_path, dirs_exist_ok=True))
 
 
 def halt(disk, environment):
@@ -88,3 +90,21 @@ def test_the_halt_command_spends_the_reserve_or_says_that_it_could_not_halt(disk
         code, said, _ = halt(disk, rig.environment)
         assert code == 0, said
         assert (rig.books.coins("BTC"), rig.resting()) == (0, [])
+
+
+def test_a_floor_and_a_gateway_that_start_on_a_full_disk_work_once_there_is_room(disk):
+    with FloorRig("binance", disk) as floor:
+        floor.spawn(stage="live")
+        fill(disk)
+        actor = GatewayActor.__ray_actor_class__(disk, floor.config.floor, "binance")
+        actor.take_keys(floor.environment)
+        with pytest.raises(GatewayError, match="is full"):
+            actor.call("status")
+        assert actor.needs_keys()
+        floor.daemon = ProcessDaemon(floor.store, floor.config.floor, None, floor.gateway)
+        floor.daemon.start()
+        (disk / "filler").unlink()
+        actor.take_keys(floor.environment)
+        assert actor.call("status").holdings == []
+        floor.wait(5)
+        assert Snapshot.read(floor.store).pid == os.getpid()
