@@ -19,13 +19,13 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 from aged_workspace import age
+from family_memory import family_megabytes
 
 from forven_actors import HiveConfig, HiveController
 from forven_core.config import Costs, GauntletConfig
@@ -72,19 +72,17 @@ def run(home: Path, *arguments: object, watch: bool = False) -> Timed:
     command = [str(each) for each in (Path(sys.executable).with_name("forven"), *arguments)]
     environment = os.environ | {"FORVEN_HOME": str(home), "TMPDIR": str(home)}
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile("w+") as errors:
-        started, peak = time.perf_counter(), 0
+        started, peak = time.perf_counter(), 0.0
         process = psutil.Popen(command, env=environment, stdout=out, stderr=errors)
         while watch and process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(True)]
-                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            peak = max(peak, family_megabytes(process))
             time.sleep(0.5)
         failed, seconds = process.wait(), time.perf_counter() - started
         out.seek(0)
         errors.seek(0)
         if failed:
             raise SystemExit(f"{' '.join(command)} failed: {errors.read()}")
-        return Timed(seconds, peak / 1e6, json.load(out) if "--json" in command else None)
+        return Timed(seconds, peak, json.load(out) if "--json" in command else None)
 
 
 def median(home: Path, *arguments: object) -> float:

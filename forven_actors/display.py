@@ -26,9 +26,10 @@ class Displayed:
         from plotly.graph_objects import Figure
 
         charts = self._view().charts()
-        if (name := chart or next(iter(charts), "")) not in charts:
-            choice = f"Choose from {', '.join(map(repr, charts))}." if charts else "It has none."
-            raise NotFoundError(f"This {type(self).__name__} has no chart {name!r}. {choice}")
+        if not charts:
+            raise NotFoundError(f"This {type(self).__name__} holds nothing to draw.")
+        if (name := chart or next(iter(charts))) not in charts:
+            raise NotFoundError(f"There is no chart {name!r}. Choose from {', '.join(map(repr, charts))}.")
         # Without plotly's theme, and on white, it looks as it does in a report.
         look = {"template": "none", "paper_bgcolor": "white"}
         return Figure(charts[name]["data"], charts[name]["layout"] | look)

@@ -21,7 +21,7 @@ MISSED_EDGE = "The edge in PLANTED is real, and this campaign missed it. Another
 
 
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
-    """Research two generated markets: pure noise, and a planted edge."""
+    """Research two generated markets: noise, and a planted edge."""
     from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_research
     from forven_core.config import HiveConfig
     from forven_core.markets.generated import noise_market, planted_market

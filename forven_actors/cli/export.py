@@ -20,7 +20,7 @@ def export(
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Write a stored strategy's rule, trades and equity as text, CSV and JSON."""
+    """Write a strategy's rule, trades and equity to files."""
     from forven_actors import exporting
     from forven_actors.cli.views import show_export
     from forven_core.store import Store

@@ -47,7 +47,7 @@ def gauntlet(
 
 
 def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
-    """Show a stored strategy, with every check of its latest verdict."""
+    """Show a stored strategy, and each check of its verdict."""
     from forven_actors.cli.verdict_views import show_dossier
     from forven_actors.dossier import dossier
     from forven_core.store import Store
@@ -94,7 +94,7 @@ def calibrate(
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how often research certifies noise, and how often a real edge."""
+    """Measure how often research certifies noise, and real edges."""
     from forven_actors.cli.verdict_views import show_calibration
     from forven_actors.measurements import CalibrationPlan
     from forven_core.config_file import validated

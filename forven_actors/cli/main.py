@@ -68,12 +68,13 @@ def _root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+    if context.invoked_subcommand in ("backtest", "export", "gauntlet"):
+        gc.set_threshold(100_000)  # they are brief, and make many trades but hardly any garbage
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
-    gc.set_threshold(100_000)  # imports and lists of trades make many objects, and hardly any garbage
-    atexit.register(gc.freeze)  # nor need Python search them for it as it exits
+    atexit.register(gc.freeze)  # or Python would search every library's objects for garbage as it exits
     try:
         code = app(prog_name="forven", standalone_mode=False)
     except ForvenError as error:

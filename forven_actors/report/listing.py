@@ -15,7 +15,7 @@ _FIGURES = ("skill_sharpe", "sharpe", "daily_drawdown", "trades")
 # By the rows' class. Others show every field that is not itself a collection.
 _COLUMNS = {
     "AgentInfo": ("id", "markets", "stage", "certified", "generated", "capital", "summary.total_return"),
-    "Candidate": ("id", "verdict", *_FIGURES, "reason"),
+    "Candidate": ("id", "verdict", "generated", *_FIGURES, "reason"),
     "Check": ("name", "passed", "value", "threshold", "reason"),
     "Life": ("id", "markets", "born", "died", "trades", "total_return", "profit", "hindsight"),
     "MarketInfo": ("name", "timeframe", "rows", "first.timestamp", "sealed_from", "looks", "generated"),

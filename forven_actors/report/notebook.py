@@ -46,7 +46,7 @@ class View:
 def view_of(result: object) -> View:
     match result:
         case BacktestRun():
-            lines = [*_run_lines(result), *result.warnings, *filter(None, [wording.seal(result)])]
+            lines = [*_run_lines(result), *filter(None, [wording.seal(result)])]
             return View("backtest", (result,), lines, lambda: _run_charts(result), result.generated)
         case Export():
             return _export(result)
@@ -83,6 +83,7 @@ def _run_lines(run: BacktestRun) -> list[str]:
         f"Return {percent(result.total_return)} (buy and hold {percent(result.buy_and_hold_return)}), "
         f"Sharpe {ratio(result.sharpe)}, skill Sharpe {ratio(result.skill_sharpe)}, "
         f"max drawdown {percent(result.max_drawdown, signed=False)}.",
+        *run.warnings,
     ]
 
 
@@ -126,6 +127,9 @@ def _replay(replay: Replay) -> View:
         f"Return {percent(replay.total_return)} (buy and hold {percent(replay.buy_and_hold_return)}), "
         f"Sharpe {ratio(replay.sharpe)}, max drawdown {percent(replay.max_drawdown, signed=False)}.",
     ]
+    lines += [f"It read sealed bars, and is look {replay.look} at them."] if replay.look else []
+    if any(life.hindsight for life in replay.agents):
+        lines.append("Some of its rules were fitted on bars that they traded.")
     lines += [f"Report: {replay.report}"] if replay.report else []
     arguments = (replay, listing_table(replay.agents) if replay.agents else None)
     return View("replay", arguments, lines, lambda: replay_page.charts(replay), replay.generated)

@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 import sys
@@ -20,9 +21,10 @@ def forven(monkeypatch, capsys):
             main()
         return Outcome(stopped.value.code or 0, *capsys.readouterr())
 
-    on_sigterm = signal.getsignal(signal.SIGTERM)
+    on_sigterm, thresholds = signal.getsignal(signal.SIGTERM), gc.get_threshold()
     yield run
     signal.signal(signal.SIGTERM, on_sigterm)
+    gc.set_threshold(*thresholds)
 
 
 @pytest.fixture
