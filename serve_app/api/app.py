@@ -31,7 +31,7 @@ from serve_app.api.backend import Backend
 from serve_app.api.gate import Gate
 
 if TYPE_CHECKING:
-    from forven_actors.hosting import Host
+    from forven_actors.hosting.host import Host
     from forven_actors.hosting.remote import RemoteHost
 
 _TOPICS = (

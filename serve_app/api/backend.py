@@ -15,7 +15,7 @@ from forven_core.store import Store
 from serve_app.api.redaction import Redactor
 
 if TYPE_CHECKING:
-    from forven_actors.hosting import Host
+    from forven_actors.hosting.host import Host
     from forven_actors.hosting.remote import RemoteHost
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from example_strategy import market, strategy  # noqa: F401
 from fastapi.testclient import TestClient
 from loopback_app import listening
 
-from forven_actors.hosting import Host
+from forven_actors.hosting.host import Host
 from forven_core.config import HiveConfig
 from serve_app.api import build_app
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
-from forven_actors.hosting import Job
+from forven_actors.hosting.records import Job
 
 EXAMPLES = int(os.environ.get("API_EXAMPLES", "3"))
 # One would contact an exchange, and the other never ends.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from loopback_app import listening
 
-from forven_actors.hosting import Host
+from forven_actors.hosting.host import Host
 from forven_core import promotion
 from forven_core.config import Costs, HiveConfig
 from forven_core.evidence import Check, Evidence
