@@ -69,22 +69,18 @@ class Gene:
     arity = 0
     args = ()  # type: tuple[int, ...]
 
+    def __post_init__(self) -> None:
+        self.numbers = {name: number_text(value) for name, value in self.values.items()}
+        # How checkpoints and messages between actors refer to the gene.
+        self.name = ":".join([self.family, *self.numbers.values()])
+
     @property
     def steers(self) -> bool:
         return self.family.startswith("steer")
 
     @cached_property
-    def numbers(self) -> dict[str, str]:
-        return {name: number_text(value) for name, value in self.values.items()}
-
-    @cached_property
     def family_number(self) -> int:
         return zlib.crc32(self.family.partition(":")[0].encode())
-
-    @cached_property
-    def name(self) -> str:
-        """How checkpoints and messages between actors refer to the gene."""
-        return ":".join([self.family, *self.numbers.values()])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -142,6 +138,7 @@ class Operator(Phrase, gp.Primitive):  # type: ignore[misc]
     narrowed: bool = False  # of the root: a steer alone is no entry
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.arity = len(self.args)
 
     __eq__ = object.__eq__

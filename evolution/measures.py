@@ -5,7 +5,7 @@ Thresholds are in a measure's own typical spread, so none depends on the level o
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from evolution.genes import CONDITION, Clause, Comparison, compiled
 from evolution.ladders import COARSE_WINDOWS, FILTER_LEVELS, LEVELS, WINDOWS, ladder
@@ -44,7 +44,9 @@ class Measure:
             common = level < (0.8 if self.centre is None else 1.2)
             level = -level if self.centre is None and operator == "<" else level
             values = {"lookback": window, "threshold": float(f"{self.threshold(level, window):.3g}")}
-            return replace(self._clause(operator, values, releases[window]), common=common)
+            clause = self._clause(operator, values, releases[window])
+            clause.common = common
+            return clause
 
         return ladder(make, self.windows, levels)
 
