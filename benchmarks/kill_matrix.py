@@ -23,7 +23,7 @@ sys.path += [
 ]
 from killed_commands import SETTINGS, Operation, disturbed, edge_workspace, undisturbed
 from killed_services import Server, trading
-from killing import Site, during, stored
+from killing import TITLES, Site, during, stored
 from loopback import Loopback
 from small_disk import fill
 from venues import HOUR, Binance, candles
@@ -36,13 +36,17 @@ from forven_core.store import Store
 SEARCHING = during("IslandActor.advance")
 SEARCH = {"island": SEARCHING, "archive": SEARCHING, "driver": SEARCHING}
 SWARM = ("agent", "field", "store", "coordinator")
-SPARING_TRADES = ("island", "archive", "replica", "serve controller")
 CLUSTER = ("raylet", "gcs", "head")
 M = ("--market", "M", *SETTINGS)
 
 
 def said(words, times=1):
     return lambda command: command.said.count(words) >= times
+
+
+def ray_start(folder):
+    moments = dict.fromkeys(("driver", *CLUSTER), lambda command: command.find(TITLES["raylet"]))
+    return Operation(edge_workspace(folder), ("evolve", *M, "--generations", 1), moments)
 
 
 def evolve(folder):
@@ -169,12 +173,12 @@ def floor(folder):
             assert command.kill(victim)
             ending, command = command.finish(), site.start("floor")
             trader.turn(command)
-            yield victim, f"{ending} Run again, it traded on"
+            yield victim, f"{ending} [Run again, it traded on]"
         command.stop()
 
 
 def serve(folder):
-    asked = {"markets": ["M"], "generations": 600}
+    asked = {"markets": ["M"], "generations": 1500}
     with Site(edge_workspace(folder)) as site:
         expected = site.start("evolve", *M, "--generations", asked["generations"]).result()["front"]
     with trading(folder, evolution={"islands": 2}) as (site, trader):
@@ -185,20 +189,26 @@ def serve(folder):
         assert not site.rows("SELECT 1 FROM events WHERE kind = 'floor.fault'"), (
             "the floor began with a fault"
         )
-        job = server.ask("/jobs/evolve", asked)["id"]
-        for victim in ("driver", "host", *SPARING_TRADES, "proxy", "floor", "gateway", *SWARM):
-            server.job(job, lambda job: job["done"] or job["state"] == "done")
+        for victim in ("driver", "host"):
+            job = server.ask("/jobs/evolve", asked)["id"]
+            server.await_progress(job)
             assert server.command.kill(victim)
             if victim == "driver":
                 server = Server(site, *options)
-            if victim in ("host", "driver"):
-                server.job(job, lambda job: job["state"] == "interrupted")
-                job = server.ask("/jobs/evolve", asked)["id"]
-            if victim not in SPARING_TRADES:
-                trader.turn(server.command)
-            yield victim, "came back and traded on"
+            server.job(job, lambda job: job["state"] == "interrupted")
+            trader.turn(server.command)
+            yield victim, "its job was interrupted; it came back and traded on"
+        job = server.ask("/jobs/evolve", asked)["id"]
+        for victim in ("island", "archive", "replica"):
+            server.await_progress(job)
+            assert server.command.kill(victim)
         assert server.job(job, lambda job: job["ended_at"])["result"]["front"] == expected
-        yield "all of those", "its job gave the same result"
+        yield "island, archive, replica", "its job, asked for again, gave the same result"
+        for victim in ("serve controller", "proxy", "floor", "gateway", *SWARM):
+            assert server.command.kill(victim)
+            trader.turn(server.command)
+            assert server.ask("/health")["daemons"]["floor"]
+            yield victim, "answered and traded on"
         assert site.start("research", *M, "--generations", 10).result()["evaluated"]
         assert server.ask("/jobs")["jobs"][0]["kind"] == "research"
         yield "none; `research` beside it", "attached"
@@ -214,7 +224,7 @@ def full_disk(folder):
         server = Server(site)
         trader.turn(server.command)
         job = server.ask("/jobs/dream", {"markets": ["M"], "generations": 1_000_000})["id"]
-        server.job(job, lambda job: job["done"])
+        server.await_progress(job)
         fill(site.home)
         trader.turn(server.command, signalled=False)
         assert server.ask("/risk")["halt"]["source"] == "the disk watch"
@@ -242,6 +252,7 @@ def two_researches(folder):
 
 
 COMMANDS = (
+    ray_start,
     evolve,
     dream,
     research,

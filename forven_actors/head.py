@@ -22,7 +22,15 @@ import psutil
 
 OBJECT_STORE_BYTES = 1 << 30  # an upper limit: pages are only taken as they are used
 POLL_SECONDS, WATCH_SECONDS = 0.01, 0.2
-_IDLE = "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent != 1: time.sleep(0.5)"
+# It lives as long as the raylet, and then ends this process's group: were this process killed, an agent would stay.
+_STAND_IN = """
+import os, signal, time
+raylet = os.getppid()
+while os.getppid() == raylet != 1:
+    time.sleep(0.5)
+time.sleep(2)
+os.killpg(0, signal.SIGKILL)
+"""
 
 
 def start_node(scratch: Path) -> Any:
@@ -73,9 +81,9 @@ def without_agent(start: Any, command: list[str], *arguments: Any, **options: An
     The raylet insists on some process that lives as long as it does. Ray writes -1 for a port not in use.
     """
     unused = ("--metrics-agent-port", "--metrics_export_port", "--dashboard_agent_listen_port")
-    idler = subprocess.list2cmdline([sys.executable, "-IS", "-c", _IDLE])
+    stand_in = subprocess.list2cmdline([sys.executable, "-IS", "-c", _STAND_IN])
     # Of a flag that is given twice, the last counts.
-    flags = [f"--dashboard_agent_command={idler}", *(f"{flag}=-1" for flag in unused)]
+    flags = [f"--dashboard_agent_command={stand_in}", *(f"{flag}=-1" for flag in unused)]
     return start([*command, *flags], *arguments, **options)
 
 

@@ -23,7 +23,7 @@ from forven_core.errors import ForvenError
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys, check_binding
 
 if TYPE_CHECKING:
-    from forven_actors.hosting import Host
+    from forven_actors.hosting.host import Host
 
 NAME = "forven"
 _QUIET = {"enable_access_log": False, "log_level": "WARNING"}

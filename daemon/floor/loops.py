@@ -88,8 +88,14 @@ class Loop:
 def _attempt(step: Callable[[], None]) -> str:
     try:
         step()
-    except ForvenError as error:
-        return str(error)
     except Exception as error:
-        return f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2][:200]}"
+        return one_line(error)
     return ""
+
+
+def one_line(error: Exception) -> str:
+    """Whatever was raised. From Ray, the cause comes last."""
+    if isinstance(error, ForvenError):
+        return str(error)
+    last = str(error).strip().rpartition("\n")[2]
+    return f"{type(error).__name__}: {last[:500]}"

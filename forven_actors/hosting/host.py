@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Self
 
+from daemon.floor.loops import one_line
 from daemon.floor.status import status
 from forven_actors.controller import HiveController
-from forven_actors.hosting.jobs import Jobs, fault
+from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.live import picture
 from forven_actors.hosting.records import Health, Job, Live
 from forven_actors.hosting.settings import Given, chosen, overlaid
@@ -218,7 +219,7 @@ class Host:
                     self.hive.coordinator.tick()
                 self._faults.pop("coordinator", None)
             except Exception as error:
-                if self._faults.get("coordinator") != fault(error):
+                if self._faults.get("coordinator") != one_line(error):
                     _log.exception("The coordinator's tick failed")
-                self._faults["coordinator"] = fault(error)
+                self._faults["coordinator"] = one_line(error)
             self._closing.wait(TICK_SECONDS)

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from daemon.floor.loops import one_line
 from forven_actors.hosting.records import Job, JobState, Live
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import Store
@@ -136,7 +137,7 @@ class Jobs:
             self._end(entry, JobState.FAILED, error=str(error))
         except Exception as error:
             _log.exception("The %s job %s failed", entry.job.kind, entry.job.id)
-            self._end(entry, JobState.FAILED, error=fault(error))
+            self._end(entry, JobState.FAILED, error=one_line(error))
         else:
             self._end(entry, JobState.DONE, result=result)
 
@@ -166,11 +167,3 @@ class Jobs:
 
     def _now(self) -> int:
         return int(self._store.clock.now())
-
-
-def fault(error: Exception) -> str:
-    """One line, whatever was raised."""
-    if isinstance(error, ForvenError):
-        return str(error)
-    last = str(error).strip().rpartition("\n")[2]
-    return f"{type(error).__name__}: {last[:500]}"

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
+from killing import alive
 
 # It has no `if __name__` guard, and never disconnects.
 SCRIPT = """
@@ -39,12 +39,6 @@ else:
     os.kill(pid, 9)
     print("same worker" if fetch(worker.pid.remote()) == pid else "new worker")
 """
-
-
-def running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.mark.parametrize(
@@ -81,7 +75,7 @@ def test_nothing_is_printed_or_left_behind(tmp_path, ending, last_words):
         finally:
             driver.kill()
         deadline = time.monotonic() + (30 if driver.returncode < 0 else 0)
-        while any(map(running, started)) and time.monotonic() < deadline:
+        while any(map(alive, started)) and time.monotonic() < deadline:
             time.sleep(0.05)
-        assert [process for process in started if running(process)] == []
+        assert [process for process in started if alive(process)] == []
         assert [*Path(scratch).iterdir(), *home.iterdir()] == []

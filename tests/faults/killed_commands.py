@@ -46,7 +46,7 @@ def disturbed(operation, victims, expected):
             ending, news = command.finish(), "finished with the same result"
             assert killed, f"it ended before the {victims[0]} could be killed: {ending!s:.200}"
             if isinstance(ending, str):
-                news = f"{ending} Run again, it gave the same result"
+                news = f"{ending} [Run again, it gave the same result]"
                 ending = site.start(*operation.arguments).result()
             found = _outcome(operation, ending, site)
             assert found == expected, f"after {killed}, {next(_differences(found, expected))}"

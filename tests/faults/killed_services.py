@@ -1,13 +1,12 @@
 """`forven floor` and `forven serve` trade live on a local exchange, while parts of them are killed."""
 
-import socket
 import time
 from contextlib import contextmanager, suppress
 
 import httpx
 from floor_rig import BUY, SELL
 from gateway_rig import check_books
-from killing import Site, until
+from killing import Site, free_port, until
 from real_time_rig import RealTimeRig
 
 from daemon.floor.gateway.gateway import Gateway
@@ -62,8 +61,7 @@ def trading(template=None, megabytes=None, **settings):
 
 class Server:
     def __init__(self, site, *options):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         self.command, self._url = (
             site.start("serve", "--port", port, *options),
             f"http://127.0.0.1:{port}/api",
@@ -85,3 +83,8 @@ class Server:
 
     def job(self, id, condition):
         return until(lambda: condition(job := self.ask(f"/jobs/{id}")) and job, pause=0.3)
+
+    def await_progress(self, id):
+        before = self.ask(f"/jobs/{id}")["done"]
+        job = self.job(id, lambda job: job["done"] > before or job["ended_at"])
+        assert job["state"] == "running", f"the job is already {job['state']}"

@@ -40,15 +40,13 @@ def test_a_look_that_was_spent_before_a_kill_is_the_only_one(tmp_path):
     assert dict(disturbed(judging, ["driver"], expected))["driver"].startswith("Killed.")
 
 
-def test_a_search_outlives_its_archive_and_says_so_when_ray_dies(tmp_path):
+def test_a_search_outlives_its_archive_and_says_so_when_ray_is_killed(tmp_path):
     arguments = ("evolve", "--market", "M", "--generations", 60, *SETTINGS)
-    moments = dict.fromkeys(("archive", "raylet"), during("IslandActor.advance"))
+    moments = dict.fromkeys(("archive", "head"), during("IslandActor.advance"))
     search = Operation(edge_workspace(tmp_path), arguments, moments)
     expected = undisturbed(search)
     assert dict(disturbed(search, ["archive"], expected)) == {"archive": "finished with the same result"}
-    assert dict(disturbed(search, ["raylet"], expected))["raylet"].startswith(
-        "Ray stopped (its raylet died)."
-    )
+    assert dict(disturbed(search, ["head"], expected))["head"].startswith("Ray stopped (exit code -9).")
 
 
 def test_a_killed_holder_leaves_no_lock_address_or_folder(forven_home, tmp_path, monkeypatch):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 from floor_rig import BUY, FloorRig
 from gateway_rig import Rig
+from killing import FORVEN
 from small_disk import fill, mounted
 
 from daemon.floor import halting
@@ -20,8 +20,6 @@ from daemon.floor.records import Snapshot
 from daemon.floor.reserve import keep_reserve
 from forven_actors.floor.gateways import GatewayActor
 from forven_core.errors import WorkspaceError
-
-FORVEN = Path(sys.executable).with_name("forven")
 
 
 @pytest.fixture

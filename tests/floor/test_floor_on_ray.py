@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +11,9 @@ from pathlib import Path
 import psutil
 from floor_rig import BUY, SELL, until
 from gateway_rig import KEYS
+from killing import FORVEN
 from real_time_rig import RealTimeRig
 
-FORVEN = Path(sys.executable).with_name("forven")
 PATIENCE_SECONDS = 120
 
 

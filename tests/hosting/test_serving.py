@@ -10,20 +10,18 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
+from killing import FORVEN, alive, free_port
 from scripted_model import Say, ScriptedModel
 
 from forven_actors import HiveConfig
-from forven_actors.hosting import Host
+from forven_actors.hosting.host import Host
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
-
-FORVEN = Path(sys.executable).with_name("forven")
 
 DRIVER = """
 import json, pathlib, warnings
@@ -49,11 +47,6 @@ with HiveController() as hive, warnings.catch_warnings(record=True) as warned:
     seen["verdict"] = hive.gauntlet("rule", ["N"]).verdict
 print(json.dumps(seen))
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def launch(home, *command, environment=None, **options):
@@ -88,12 +81,6 @@ def dreaming(served):
         assert command.poll() is None, command.communicate()
         time.sleep(0.2)
     return command, jobs[0]["id"]
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.fixture(scope="module")
