@@ -111,7 +111,7 @@ class ResearchLoop:
         released = upkeep.release_holds(self._notebook, self._preflight)
         upkeep.revive_parked(self._notebook)
         upkeep.announce_needs(self._notebook)
-        return f"Crucibles answered: {answered}. Holds released: {released}."
+        return self._told(crucibles_answered=answered, holds_released=released)
 
     def _discovery(self, errors: list[str]) -> str:
         if not self._notebook.settings.autonomous_discovery.enabled and not self._notebook.tasks.open(
@@ -131,7 +131,7 @@ class ResearchLoop:
             if errors:
                 break
         queued = self._planner.plan_searches()
-        return f"Refined: {refined}. Proposed: {proposed}. Searches queued: {queued}."
+        return self._told(refined=refined, proposed=proposed, searches_queued=queued)
 
     def _testing(self, errors: list[str]) -> str:
         # A look that was cut short is finished before any search can touch its strategy.
@@ -143,17 +143,17 @@ class ResearchLoop:
         screened = self._work(Kind.SCREEN, errors)
         self._brain.queue_looks()
         judged += self._work(Kind.JUDGE, errors)
-        return f"Searched: {searched}. Screened: {screened}. Judged: {judged}."
+        return self._told(searched=searched, screened=screened, judged=judged)
 
     def _graduation(self, errors: list[str]) -> str:
         graduation.queue_reviews(self._notebook)
         reviewed = self._work(Kind.REVIEW, errors)
         promoted = graduation.promote(self._notebook)
         refusals = graduation.staff(self._notebook, self._swarm) if self._swarm else []
-        return " ".join([f"Reviewed: {reviewed}. Promoted or queued: {promoted}.", *refusals])
+        return " ".join([self._told(reviewed=reviewed, promoted_or_queued=promoted), *refusals])
 
     def _learning(self, errors: list[str]) -> str:
-        return f"Outcomes recorded: {upkeep.learn(self._notebook)}."
+        return self._told(outcomes_recorded=upkeep.learn(self._notebook))
 
     def _direction(self, errors: list[str]) -> str:
         if Kind.DIRECT not in self._brain.handlers or not (self._swarm and self._swarm.overview()):
@@ -175,6 +175,13 @@ class ResearchLoop:
             else:
                 done += 1
         return done
+
+    def _told(self, **counts: int) -> str:
+        """A run's summary. Unless the run was idle, it goes to the activity log too."""
+        summary = " ".join(f"{name.replace('_', ' ').capitalize()}: {n}." for name, n in counts.items())
+        if any(counts.values()):
+            self._notebook.store.events.add("research", summary, data=counts)
+        return summary
 
     def _totals(self) -> tuple[int, int, int]:
         crucibles = self._notebook.crucibles

@@ -126,3 +126,15 @@ def test_a_failing_search_is_tried_three_times_and_then_set_aside(store):
     run = loop.run(6)
     assert (len(lab.searches), run.crucibles) == (3, {"held": 1})
     assert "An island died." in run.errors[0]
+
+
+def test_only_a_run_that_did_something_reaches_the_activity_log(store):
+    store.control.set_mode("semi")
+    loop, _ = staged(store)
+    loop.run(1)
+    loop.desk.add(thesis("rsi"))
+    loop.run(1)
+    assert [each.message for each in store.events.list(kind="research", newest_first=False)] == [
+        "Refined: 0. Proposed: 0. Searches queued: 1.",
+        "Searched: 1. Screened: 0. Judged: 0.",
+    ]
