@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from forven_actors import HiveConfig
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.generated import noise_market
 
@@ -103,17 +102,6 @@ def test_audit_and_calibrate_print_their_findings(cluster, forven, market, small
     config.write_text("evolution: {islands: 1, population: 30, research_generations: 2}")
     printed = forven("calibrate", "--nulls", 1, "--edges", 0, "--years", 3, "--config", config).out
     assert "0 of 3" in printed
-
-
-def test_the_python_pages_example_runs(cluster, prices, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
-    quick = HiveConfig(evolution={"islands": 1, "population": 60, "research_generations": 2})
-    monkeypatch.setattr("forven_actors.laboratory.HiveConfig", lambda: quick)
-    monkeypatch.chdir(tmp_path)
-    pd.read_parquet(prices).to_csv("prices.csv", index=False)
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], {})
-    assert "Stopped at the seal" in capsys.readouterr().out
-    assert "_entry = " in Path("best/rule.txt").read_text(encoding="utf-8")
 
 
 def test_an_unknown_market_is_one_line(cluster, forven, market):

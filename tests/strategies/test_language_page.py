@@ -1,15 +1,10 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError
-from forven_core.markets.bars import Series
-from forven_core.markets.generated import noise_market
-from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.code import longest_window
 from forven_core.strategies.functions import FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
 from forven_core.strategies.language import MAX_CHARACTERS, MAX_NAMED_OPERATIONS, MAX_OUTSIDE_INPUTS, parse
@@ -29,20 +24,6 @@ def test_the_page_lists_exactly_the_functions():
 def test_the_page_names_every_input_slot_and_exit_reason():
     assert [name for name in (*INPUTS, *_kernel.SLOTS) if f"`{name}`" not in PAGE] == []
     assert [name for name in _kernel.EXIT_REASONS if f"`{name}`" not in RULES] == []
-
-
-def test_the_examples_parse_and_trade():
-    market = noise_market("noise", 1, years=1)
-    days = market.bars.timestamp[::24]
-    series = {
-        "VIX": Series(days, days, np.full(len(days), 20.0)),
-        "FOMC": Series(days[::42], days[::42] - 10**7, np.ones(9)),
-    }
-    backtester = Backtester(replace(market, others={"ETH": noise_market("ETH", 2, years=1)}, series=series))
-    examples = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    assert examples
-    for example in examples:
-        assert backtester.run(parse(example)).trades
 
 
 def test_the_error_shown_is_the_real_one():

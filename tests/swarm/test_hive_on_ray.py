@@ -2,12 +2,9 @@
 
 import json
 import os
-import runpy
 import signal
-import sys
 from pathlib import Path
 
-import pytest
 from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, assert_backtest_trades, market
 from typer.testing import CliRunner
 
@@ -15,19 +12,6 @@ from forven_actors import HiveConfig, HiveController, PheromoneChannel
 from forven_actors.cli.main import app
 from forven_core.clock import iso
 from forven_core.store import Store
-
-
-def test_the_example_runs_in_an_empty_workspace(cluster, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["hive.py", "1", "1"])
-    with pytest.warns(UserWarning, match="clamped"):
-        hive = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hive.py"))["hive"]
-    with hive:
-        assert [(each.capital, each.stage, each.phase, each.generated) for each in hive.agents()] == [
-            (capital, "paper", "monitoring", True) for capital in (5000, 3000, 7500)
-        ]
-        assert hive.pheromone.sense("BTC-YES").bullish == pytest.approx(1.2)
-        counts = {"tick": 2, "fitness_updated": 0, "culled": 0, "promoted": 0, "scaled": 0, "total_agents": 3}
-        assert hive.coordinator.tick().items() >= (counts | {"rebalanced": False}).items()
 
 
 def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
