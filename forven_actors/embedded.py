@@ -2,12 +2,13 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from forven_actors.scratch import scratch_folder
@@ -47,9 +48,9 @@ class EmbeddedRay:
     def __init__(self) -> None:
         self.token = secrets.token_hex(32)
         self._stopping = threading.Event()
-        self._files = ExitStack()
-        scratch = self._files.enter_context(scratch_folder("ray"))
-        self._log = self._files.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        self._remains = ExitStack()
+        scratch = self._remains.enter_context(scratch_folder("ray"))
+        self._log = self._remains.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         inherited = ONE_THREAD | USUAL_PRIORITY | without_keys(os.environ)
         self._head = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), scratch],
@@ -60,6 +61,7 @@ class EmbeddedRay:
             text=True,
             start_new_session=True,  # a terminal's Ctrl-C then reaches the driver alone
         )
+        self._remains.callback(self._end_survivors)
 
     def address(self) -> str:
         assert self._head.stdout is not None
@@ -75,7 +77,7 @@ class EmbeddedRay:
         self._head.terminate()
         self._head.wait()
         self._head.communicate()  # closes the pipes
-        self._files.close()
+        self._remains.close()
 
     def _end_with_it(self) -> None:
         """Ray ends a driver whose cluster has gone too, but only after a minute in which all seems to hang."""
@@ -84,8 +86,14 @@ class EmbeddedRay:
         if not self._stopping.is_set() and self._head.returncode:
             line = f"Ray stopped ({self._last_words()}). What was stored is kept: run this again."
             print(line, file=sys.stderr, flush=True)
-            self._files.close()
+            self._remains.close()
             os._exit(1)
+
+    def _end_survivors(self) -> None:
+        """Of a head that was killed. One that is still starting would make the scratch folder again."""
+        if self._head.returncode < 0:
+            with suppress(ProcessLookupError):
+                os.killpg(self._head.pid, signal.SIGKILL)
 
     def _last_words(self) -> str:
         code = self._head.wait()

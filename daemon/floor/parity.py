@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
+from daemon.floor.gateway.records import Entry
 from daemon.floor.trips import RealTrips, Trip, simulated
 from forven_core.config import Costs
 from forven_core.config.floor import FloorConfig
@@ -32,6 +33,7 @@ from swarm.roster import Roster
 from swarm.supply import Supply
 
 _CACHE_MEGABYTES = 32
+_FILLS_SHOWN = 100
 
 
 class Parity(Model):
@@ -52,6 +54,9 @@ class Parity(Model):
     forward_trades: int
     matched_trades: int
     notes: list[str]
+    fills: list[Entry] = Field(
+        description="The latest of its fills, crosses and funding at a venue, oldest first."
+    )
 
 
 def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
@@ -62,6 +67,9 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
     record = store.strategies.get(agent.strategy_id)
     rule = parse(record.source)
     feed = Supply(store).feed([*agent.markets, *rule.others], rule.series, agent.summary.until)
+    entries = [
+        each for journal in Journal.of_all(store).values() for each in journal.entries(0, agent=agent.id)
+    ]
     sums: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     for name in agent.markets:
@@ -69,7 +77,7 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
         market = feed.with_inputs(name, rule.others, rule.series).before(until)
         whole = _backtest(rule, market, record.costs, agent.born)
         as_seen = _backtest(rule, _as_seen(store, agent, market), record.costs, agent.born)
-        made = _forward(store, config or FloorConfig(), agent, market, record.costs)
+        made = _forward(store, config or FloorConfig(), agent, market, record.costs, entries)
         made = [trip for trip in made if trip.exit_time < until]
         shares, matched = _shares(as_seen, made)
         shares |= {
@@ -95,6 +103,7 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
         until=agent.summary.until,
         difference=sums["forward_return"] - sums["backtest_return"],
         notes=notes,
+        fills=entries[-_FILLS_SHOWN:],
         **sums,
         **counts,
     )
@@ -142,7 +151,14 @@ def _as_seen(store: Store, agent: AgentInfo, market: Market) -> Market:
     return replace(market, bars=market.bars[seen])
 
 
-def _forward(store: Store, config: FloorConfig, agent: AgentInfo, market: Market, costs: Costs) -> list[Trip]:
+def _forward(
+    store: Store,
+    config: FloorConfig,
+    agent: AgentInfo,
+    market: Market,
+    costs: Costs,
+    entries: Sequence[Entry],
+) -> list[Trip]:
     def equity(trade: dict[str, Any]) -> float:
         return float(
             trade["pnl"] / trade["net_return"] if trade["net_return"] else agent.stake / len(agent.markets)
@@ -153,9 +169,6 @@ def _forward(store: Store, config: FloorConfig, agent: AgentInfo, market: Market
     fee_rate = costs.fee_bps / 10_000
     trips = [
         simulated(each, equity(each), fee_rate) for each in trades if each["chapter"] != Stage.LIVE_GRADUATED
-    ]
-    entries = [
-        each for journal in Journal.of_all(store).values() for each in journal.entries(0, agent=agent.id)
     ]
     if len(agent.markets) > 1:
         source = sources(store, config).get(market.name)

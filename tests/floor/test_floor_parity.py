@@ -91,7 +91,11 @@ def test_a_venues_higher_fee_is_fee(floor):
 def test_a_payment_that_the_rates_do_not_show_is_funding(floor):
     agent = floor.spawn(RULE, "live")
     trade(floor.start(), lambda: floor.books.pay_funding("BTC", "0.01"))
-    assert_only(floor, agent, ROUNDING, funding=-1 / 100.1)
+    found = assert_only(floor, agent, ROUNDING, funding=-1 / 100.1)
+    assert [(each.kind, each.price) for each in found.fills if each.quantity] == [
+        ("order", 100),
+        ("order", 110),
+    ]
 
 
 def test_a_trade_rolled_into_the_next_saves_its_fees(floor):
