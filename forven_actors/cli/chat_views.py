@@ -27,7 +27,7 @@ def streamed(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             say("")
             mid_line = False
         if event["type"] == "tool_call":
-            say(f"[{event['name']}]", "cyan")
+            say(f"[{event['name'].removeprefix('deepdive_').replace('_', ' ')}]", "cyan")
         elif event["type"] == "tool_result":
             _show_result(event["name"], event["output"], event["ok"])
         elif event.get("truncated"):
