@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <vector>
 
@@ -36,19 +37,41 @@ struct PageAllocator {
 
   static constexpr std::size_t max_size() { return (std::size_t(1) << 47) / sizeof(T); }
 
+  // Large arrays are mapped apart from the heap. Freed within it, they leave holes that grow with each search.
   T* allocate(std::size_t count) {
-    const std::size_t unit = alignment(count), step = kSanitized ? 1 : unit;
-    const std::size_t bytes = (count * sizeof(T) + step - 1) / step * step;
-    void* memory = ::operator new(bytes, std::align_val_t(unit));
+    const std::size_t bytes = mapped_bytes(count);
+    if (!bytes) {
+      const std::size_t step = kSanitized ? 1 : std::size_t(kLine);
+      return static_cast<T*>(::operator new((count * sizeof(T) + step - 1) / step * step, kLine));
+    }
+    void* mapped = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) throw std::bad_alloc();
+    const std::size_t lead = -reinterpret_cast<std::uintptr_t>(mapped) % kHugePage;
+    char* memory = static_cast<char*>(mapped) + lead;
+    if (lead) munmap(mapped, lead);
+    munmap(memory + bytes, kHugePage - lead);
 #ifdef MADV_HUGEPAGE
-    if (unit == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+    madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-    return static_cast<T*>(memory);
+    return reinterpret_cast<T*>(memory);
   }
-  void deallocate(T* memory, std::size_t count) { ::operator delete(memory, std::align_val_t(alignment(count))); }
+
+  void deallocate(T* memory, std::size_t count) {
+    if (const std::size_t bytes = mapped_bytes(count)) {
+      munmap(memory, bytes);
+    } else {
+      ::operator delete(memory, kLine);
+    }
+  }
 
  private:
-  static std::size_t alignment(std::size_t count) { return count * sizeof(T) >= kHugePage / 2 ? kHugePage : 64; }
+  static constexpr std::align_val_t kLine{64};
+
+  // Zero for an array that belongs on the heap.
+  static std::size_t mapped_bytes(std::size_t count) {
+    const std::size_t bytes = count * sizeof(T);
+    return kSanitized || bytes < kHugePage / 2 ? 0 : (bytes + kHugePage - 1) / kHugePage * kHugePage;
+  }
 };
 
 template <class T>
