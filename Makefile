@@ -13,6 +13,7 @@ setup: .venv/.installed
 
 demo: setup
 	@$(BIN)/forven demo
+	@printf '\nTo put `forven` on your path, first run: source $(BIN)/activate\n'
 
 test: .venv/.test-tools
 	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
@@ -41,8 +42,9 @@ $(BIN)/uv:
 
 # The build fetches CMake and Ninja for itself where the machine has none.
 .venv/.installed: pyproject.toml $(CPP_SOURCES) | $(BIN)/uv
-	$(INSTALL) --reinstall-package forven-actors --editable .
-	$(BIN)/python -m compileall -q cpp_ext daemon evolution forven_actors forven_core gauntlet pheromone serve_app swarm
+	@echo "Installing the libraries and compiling the C++ kernel, which takes a minute or two."
+	@$(INSTALL) --quiet --reinstall-package forven-actors --editable .
+	@$(BIN)/python -m compileall -q cpp_ext daemon evolution forven_actors forven_core gauntlet pheromone serve_app swarm
 	@touch $@
 
 .venv/.test-tools: pyproject.toml | .venv/.installed

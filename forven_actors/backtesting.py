@@ -1,5 +1,6 @@
 """Backtests as users ask for them. No cluster is started."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
 from forven_core.strategies.loading import earliest_seal, open_markets, traded, whole_markets
 from forven_core.strategies.result import Backtest, Trade
+from forven_core.strategies.slips import slips
+from gauntlet.statistics import sharpe
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,16 +48,17 @@ class BacktestRun(Displayed):
     generated: bool = False
     sealed_from: int | None = None
     look: int | None = None
+    slips: Sequence[str] = ()
+    buy_and_hold_sharpe: float = math.nan
 
     @property
     def warnings(self) -> list[str]:
         missing, bars = self.result.bars_missing_funding, len(self.result.timestamp)
-        if not missing:
-            return []
-        return [
+        unfunded = (
             f"Funding is missing on {missing:,} of {bars:,} bars, and none was charged there. "
             "Add it with `forven data import FILE --name NAME --funding`."
-        ]
+        )
+        return ([unfunded] if missing else []) + list(self.slips)
 
     @property
     def trades(self) -> "DataFrame":
@@ -124,13 +128,15 @@ def backtest(
         if rule.others or rule.series:
             with nullcontext(store) if store else Store() as workspace:
                 bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
-        return BacktestRun(Backtester(bars, costs).run(rule), rule.source, bars.generated)
+        return _run(rule, Backtester(bars, costs))
     if market is None:
         if record is None or len(record.markets) > 1:
             raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
         market = record.markets[0]
 
     with nullcontext(store) if store else Store() as workspace:
+        if _is_file(market) and market not in workspace.markets.names():
+            raise NotFoundError(f"{market} is a file, and no imported market. Give it as --data {market}.")
         if unseal:
             return unsealed_runs(workspace, rule, [market], costs, record)[0]
         return open_run(workspace, rule, market, costs)
@@ -154,9 +160,17 @@ def unsealed_runs(
 
 
 def _stored_run(store: Store, rule: Strategy, backtester: Backtester, look: int | None) -> BacktestRun:
-    bars = backtester.market
-    sealed_from = earliest_seal(store, traded([bars.name], rule.hedge))
-    return BacktestRun(backtester.run(rule), rule.source, bars.generated, sealed_from, look)
+    return _run(rule, backtester, earliest_seal(store, traded([backtester.market.name], rule.hedge)), look)
+
+
+def _run(
+    rule: Strategy, backtester: Backtester, sealed_from: int | None = None, look: int | None = None
+) -> BacktestRun:
+    bars, result = backtester.market, backtester.run(rule)
+    held = float(sharpe(result.market_returns, bars.days_per_year))
+    return BacktestRun(
+        result, rule.source, bars.generated, sealed_from, look, slips(rule, result.trades), held
+    )
 
 
 def read_bars(data: Any) -> Market:
@@ -192,7 +206,10 @@ def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy,
         with Path(name).open(encoding="utf-8") as file:
             return parse(file.read(MAX_CHARACTERS + 1)), None
     except FileNotFoundError:
-        raise NotFoundError(f"There is no strategy file {name!r}. Give a file or a stored id.") from None
+        raise NotFoundError(
+            f"There is no strategy file {name!r}. Give a file, a stored id, or a rule such as "
+            '"long_entry = close > sma(close, 200); long_exit = not long_entry".'
+        ) from None
     except UnicodeDecodeError:
         raise StrategyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except StrategyError as error:

@@ -23,6 +23,8 @@ FLATTERED = (
     "These figures come from the bars that the rules were bred on, so they flatter them. "
     "'forven research' judges a finalist on the sealed bars."
 )
+RETURN_AND_PROFIT = "An agent's capital changes as it goes, so its return and its profit may differ in sign."
+RANKED = "Simple rules that agree with other good ones rank first, whatever has the highest Sharpe."
 AUDIT_MEANING = (
     "A small p says that the open bars hold a pattern which chance would not. Only the sealed bars can say "
     "whether it lasts."
@@ -70,6 +72,12 @@ def label(name: str) -> str:
     for word in ("Sharpe", "Monte Carlo", "CPCV PBO"):
         words = words.replace(word.lower(), word)
     return words[:1].upper() + words[1:]
+
+
+def fell(why: str) -> str:
+    """A funnel's `failed beyond_luck` as `failed the check "Beyond luck"`."""
+    verb, _, check = why.partition(" ")
+    return f'failed the check "{label(check)}"' if verb == "failed" else why.replace("_", " ")
 
 
 def costs(paid: Costs) -> str:
@@ -150,6 +158,18 @@ def looks(result: ResearchResult) -> str:
         f"next. The workspace has taken {count(result.workspace_looks, 'look')} in all, from which luck "
         f"alone would be expected to give {result.expected_false_certificates:.2f} false certificates."
     )
+
+
+def next_steps(result: ResearchResult) -> dict[str, str]:
+    """Commands, and what each is for."""
+    if not result.candidates:
+        return {}
+    best = result.candidates[0].id
+    steps = {
+        f"forven show {best}": "every check in full",
+        f"forven export {best}": "its rule, trades and equity",
+    }
+    return steps | ({f"forven why {best}": "its way to paper trading"} if result.certified else {})
 
 
 def audit_headline(audit: Audit) -> str:

@@ -16,7 +16,7 @@ def run_deflated_sharpe(sitting: Sitting) -> Check:
     error = math.sqrt(sample.spread / sample.periods * record.days_per_year)
     reason = (
         f"Sealed skill Sharpe is {record.skill_sharpe:.2f} ± {1.96 * error:.2f}. At look {sitting.looks}, "
-        f"luck alone does as well with probability {p_value:.2g}."
+        f"luck alone does as well with probability {p_value:.2g}, and a certificate needs under {most:g}."
     )
     figures = {
         "skill_sharpe": record.skill_sharpe,
@@ -33,8 +33,8 @@ def with_search_deflation(check: Check, open_record: Record, trials: int, annual
     p_value = 1 - deflated_sharpe(sample, trials, annual_variance / days)
     cut = haircut(sample, trials).sharpe * math.sqrt(days)
     note = (
-        f"For comparison, deflating the open result by all {trials:,} trials gives {p_value:.2g}, and the "
-        f"Harvey-Liu haircut takes its {open_record.skill_sharpe:.2f} to {cut:.2f}."
+        f"For comparison, on open bars that probability is {p_value:.2g} once all {trials:,} trials are counted, "
+        f"and the Harvey-Liu haircut takes its skill Sharpe there from {open_record.skill_sharpe:.2f} to {cut:.2f}."
     )
     figures = {"trials": trials, "all_trials_p_value": p_value, "haircut_sharpe": cut}
     return check.model_copy(update={"reason": f"{check.reason} {note}", "metrics": check.metrics | figures})

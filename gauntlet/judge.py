@@ -125,7 +125,10 @@ class Case:
         # Not `look.number`: a rule first seen through `backtest --unseal` may have been picked from later looks.
         looks = max(look.number, self._store.looks.count(self._traded))
         sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
-        return self._record(self._evidence([*checks, *map(annotate, sit(sitting))], look.number))
+        gates = sit(sitting)
+        # The verdict's reason leaves out the annotations, which decide nothing.
+        evidence = self._evidence([*checks, *gates], look.number)
+        return self._record(evidence.model_copy(update={"checks": [*checks, *map(annotate, gates)]}))
 
     def _open_evidence(self, checks: Sequence[Check]) -> Evidence:
         return self._evidence([*checks, *filter(None, [self._lacking()])], None)

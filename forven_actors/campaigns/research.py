@@ -82,7 +82,7 @@ class Campaign:
         shelf = Shelf(self._store)
         for each in shortlist:
             if len(kept) == CONTENDERS:
-                fell["others were enough"] += 1
+                fell[f"ranked below the {CONTENDERS} that were screened"] += 1
                 continue
             record = history.run(parse(each.source))
             if not distinct(record, kept).passed:

@@ -1,5 +1,6 @@
 """`forven demo`."""
 
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,11 +19,22 @@ FALSE_CERTIFICATE = (
     "this happen on up to one edgeless market in twenty. Another --seed gives other markets."
 )
 MISSED_EDGE = "The edge in PLANTED is real, and this campaign missed it. Another --seed gives other markets."
+TOUR = {
+    "forven show {id}": "every check in full",
+    "forven promote {id}": "ask to trade it on paper",
+    "forven approve 1": "allow that",
+    "forven spawn {id}": "give it an agent",
+    "forven why {id}": "what it waits for",
+}
+OWN_PRICES = {
+    "forven data import prices.csv --name BTC": "three years of bars, or more",
+    "forven research --market BTC": "a verdict and a report",
+}
 
 
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
     """Research two generated markets: noise, and a planted edge."""
-    from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_research
+    from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_next, show_research
     from forven_core.config import HiveConfig
     from forven_core.markets.generated import noise_market, planted_market
 
@@ -47,7 +59,7 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
         summary = new_table("Generated market", "What it holds, unknown to the search", "Verdict", left=3)
         for name, result in results.items():
             console.rule(f"{name}: {TRUTH[name]}", align="left", style="dim")
-            show_research(result)
+            show_research(result, brief=True)
             console.print()
             verdict = result.verdict
             summary.add_row(name, TRUTH[name], console.render_str(verdict, style=VERDICT_STYLES[verdict]))
@@ -57,8 +69,12 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
             paragraph(FALSE_CERTIFICATE, "yellow")
         if not results["PLANTED"].certified:
             paragraph(MISSED_EDGE, "yellow")
-        paragraph(f"The reports are kept in the scratch workspace {home}")
-        paragraph("Next, on prices of your own:")
-        console.print("  forven data import prices.csv --name BTC\n  forven research --market BTC")
+        tour = {f"export FORVEN_HOME={shlex.quote(str(home))}": "the demo's scratch workspace"}
+        for found in results["PLANTED"].certified[:1]:
+            tour |= {command.format(id=found.id): purpose for command, purpose in TOUR.items()}
+        show_next(
+            tour | {"forven serve": "the console"}, "To try the rest on these markets, in another terminal:"
+        )
+        show_next(OWN_PRICES, "On prices of your own:")
 
     emit({"generated": True, "workspace": home, "markets": results}, as_json, show)

@@ -26,10 +26,12 @@ from forven_actors.cli import (
     serve,
     swarm,
 )
+from forven_actors.cli.contents import Contents
 from forven_actors.wording import plain
 from forven_core.errors import ForvenError
 
 app = typer.Typer(
+    cls=Contents,
     help="Breed trading strategies on Ray at C++ speed, and tell real edges from luck.",
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -17,7 +17,7 @@ Unseal = Annotated[
 ]
 Markets = Annotated[
     list[str] | None,
-    typer.Option("--market", metavar="NAME", help="A market to search; repeat for several. Default: all."),
+    typer.Option("--market", metavar="NAME", help="May be repeated. Default: the agents' markets, else all."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="S", help="A seed gives one result.")]
 Generations = Annotated[

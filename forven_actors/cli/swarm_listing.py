@@ -27,7 +27,7 @@ def show_tick(result: Mapping[str, Any]) -> None:
 
 def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequence[dict[str, Any]]) -> None:
     if not agents:
-        say("The hive has no agents. Try `forven spawn momentum --market NAME`.")
+        say("The hive has no agents. Try `forven spawn ID`, or `forven spawn momentum --market NAME`.")
     else:
         columns(_HEADERS, map(_row, agents))
         _note(f"\n{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", "dim")

@@ -1,10 +1,11 @@
 """Spawns and replays as text for a terminal."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import console
 from forven_actors.cli.views import heading, new_table, paragraph
-from forven_actors.wording import GENERATED, count, date, percent, ratio
+from forven_actors.wording import GENERATED, RETURN_AND_PROFIT, count, date, percent, ratio
 
 if TYPE_CHECKING:
     from forven_actors.swarming.replay_result import Replay
@@ -23,11 +24,13 @@ def show_spawned(agent: "AgentInfo") -> None:
         paragraph(warning, "yellow", gap=False)
     if not agent.needs:
         since = date(agent.born, "%Y-%m-%d %H:%M")
-        paragraph(
-            f"It trades bars from {since} UTC on. Import newer ones, then run `forven tick`.",
-            "dim",
-            gap=False,
+        markets = " ".join(f"--market {shlex.quote(name)}" for name in agent.markets)
+        more = (
+            f"Generated prices get none. To see it trade, run `forven replay {markets} --agent {agent.strategy_id}`."
+            if agent.generated
+            else "`forven serve` feeds a fetched market. For any other, import newer bars and run `forven tick`."
         )
+        paragraph(f"It trades new bars, from {since} UTC on. {more}", "dim", gap=False)
 
 
 def show_replay(replay: "Replay") -> None:
@@ -50,7 +53,8 @@ def show_replay(replay: "Replay") -> None:
     for market, amounts in replay.capital.items():
         capital.add_row(market, *(f"{amounts[at]:,.0f}" for at in (0, len(amounts) // 2, -1)))
     lives = new_table("Agent", "Markets", "Born", "Died", "Trades", "Return", "Profit", left=4)
-    for life in sorted(replay.agents, key=lambda each: -abs(each.profit))[:LIVES_SHOWN]:
+    shown = sorted(replay.agents, key=lambda each: -abs(each.profit))[:LIVES_SHOWN]
+    for life in shown:
         words = (life.id, " ".join(life.markets), date(life.born), date(life.died) if life.died else "")
         lives.add_row(*words, f"{life.trades:,}", percent(life.total_return), f"{life.profit:+,.0f}")
     for table in (figures, capital, lives):
@@ -58,6 +62,8 @@ def show_replay(replay: "Replay") -> None:
         console.print(table)
     if (more := len(replay.agents) - LIVES_SHOWN) > 0:
         paragraph(f"And {count(more, 'agent')} that won or lost less.", "dim", gap=False)
+    if any(life.total_return * life.profit < 0 for life in shown):
+        paragraph(RETURN_AND_PROFIT, "dim", gap=False)
     if (
         slow := sum((life.reason or "").startswith(TOO_FEW_TRADES) for life in replay.agents)
     ) > replay.deaths / 2:

@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING
 
 from forven_actors import wording
-from forven_actors.cli.views import VERDICT_STYLES, heading, paragraph, show_checks, show_rule, show_table
+from forven_actors.cli.views import (
+    VERDICT_STYLES,
+    heading,
+    paragraph,
+    show_checks,
+    show_next,
+    show_rule,
+    show_table,
+)
 from forven_actors.report import tables
 
 if TYPE_CHECKING:
@@ -13,10 +21,17 @@ if TYPE_CHECKING:
 
 
 def show_candidate(candidate: "Candidate") -> None:
+    from forven_core.strategies.language import parse
+    from forven_core.strategies.slips import slips
+
     heading(f"{candidate.id} on {', '.join(candidate.markets)}", candidate.generated)
     paragraph(wording.open_figures(candidate), "dim", gap=False)
     show_rule(candidate.source)
     _show_verdict(candidate)
+    for slip in slips(parse(candidate.source)):
+        paragraph(slip, "yellow")
+    if candidate.verdict == "certified":
+        show_next({f"forven why {candidate.id}": "its way to paper trading"})
 
 
 def show_dossier(found: "Dossier") -> None:

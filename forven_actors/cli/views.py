@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 VERDICT_STYLES = {"certified": "green", "rejected": "red", "inconclusive": "yellow"}
 OUTCOME_STYLES = {"passed": "green", "failed": "red", "undecided": "yellow"}
 PROSE_WIDTH = 100
+_ROOM_FOR_FIGURES = 100  # in a narrower terminal, their columns would leave a reason a few words a line
 
 
 def new_table(*headers: str, left: int = 1) -> Table:
@@ -58,7 +59,7 @@ def show_backtest(run: BacktestRun, report: Path | None = None) -> None:
     heading(wording.span(run.result), run.generated)
     paragraph(f"After {wording.costs(run.result.costs)}.", "dim", gap=False)
     show_rule(run.source)
-    show_table(tables.performance(run.result))
+    show_table(tables.performance(run))
     if run.result.trades:
         show_table(tables.latest_trades(run.result.trades))
     _show_caveats([run])
@@ -98,7 +99,8 @@ def show_search(result: SearchResult) -> None:
     paragraph(wording.FLATTERED)
 
 
-def show_research(result: ResearchResult) -> None:
+def show_research(result: ResearchResult, brief: bool = False) -> None:
+    """With `brief`, no check that passed is given in full, and nor are the other candidates."""
     _show_effort(result)
     paragraph("Funnel", "bold")
     _show_funnel(result.funnel)
@@ -107,15 +109,26 @@ def show_research(result: ResearchResult) -> None:
         paragraph(f"{wording.role(first)}: {first.id}", "bold")
         paragraph(wording.open_figures(first), "dim", gap=False)
         show_rule(first.source)
-        paragraph("Checks", "bold")
-        show_checks(first.checks)
-        if others:
+        _show_deciding_checks(first.checks, brief)
+        if others and not brief:
             paragraph("The best of the rest", "bold")
+            paragraph(wording.RANKED, "dim", gap=False)
             _show_others(others)
     paragraph(wording.headline(result), f"bold {VERDICT_STYLES[result.verdict]}")
     paragraph(result.reason, gap=False)
     paragraph(wording.looks(result), "dim", gap=False)
     _show_report(result.report)
+    if not brief:
+        show_next(wording.next_steps(result))
+
+
+def show_next(steps: Mapping[str, str], title: str = "Next:") -> None:
+    """Commands, each with what it is for as a shell's comment, so that a whole line can be pasted."""
+    if steps:
+        paragraph(title)
+    for command, purpose in steps.items():
+        line = Text.assemble(f"  {plain(command):{max(map(len, steps))}}", (f"  # {purpose}", "dim"))
+        console.print(line, soft_wrap=True)
 
 
 def heading(text: str, generated: bool) -> None:
@@ -143,22 +156,30 @@ def _show_funnel(funnel: Sequence[FunnelStep]) -> None:
         fell = sorted(((many, why) for why, many in step.fell.items() if many), reverse=True) or [(0, "")]
         for index, (many, why) in enumerate(fell):
             lead = ("", "") if index else (label(step.name), f"{step.remaining:,}")
-            table.add_row(*lead, f"{many:,}" if many else "", label(why))
+            table.add_row(*lead, f"{many:,}" if many else "", label(wording.fell(why)))
     console.print(table)
 
 
+def _show_deciding_checks(checks: Sequence[Check], brief: bool) -> None:
+    """Those that passed on open bars are only named."""
+    paragraph(f"Checks: {sum(each.passed for each in checks)} of {len(checks)} passed", "bold")
+    for sealed in (False, True) if brief else (False,):
+        if names := [label(each.name) for each in checks if each.passed and each.sealed == sealed]:
+            paragraph(f"Passed on {'sealed' if sealed else 'open'} bars: {', '.join(names)}.", gap=False)
+    if in_full := [each for each in checks if not each.passed or (each.sealed and not brief)]:
+        console.print()
+        show_checks(in_full)
+
+
 def show_checks(checks: Sequence[Check]) -> None:
-    table = new_table("Check", "Outcome", "Value", "Threshold", left=2)
+    roomy = console.width >= _ROOM_FOR_FIGURES
+    table = new_table("Check", "Outcome", *(("Value", "Threshold") if roomy else ()), left=2)
     table.add_column("Why")
     for check in checks:
-        outcome = wording.outcome(check)
-        table.add_row(
-            label(check.name),
-            Text(outcome, OUTCOME_STYLES[outcome]),
-            number(check.value),
-            number(check.threshold),
-            check.reason,
-        )
+        outcome, value, threshold = wording.outcome(check), number(check.value), number(check.threshold)
+        figures = (f" ({value}, against {threshold})", "dim")
+        cells = (value, threshold, check.reason) if roomy else (Text.assemble(check.reason, figures),)
+        table.add_row(label(check.name), Text(outcome, OUTCOME_STYLES[outcome]), *cells)
     console.print(table)
 
 

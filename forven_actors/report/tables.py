@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from forven_actors.wording import count, date, label, number, percent, price, ratio
 
 if TYPE_CHECKING:
+    from forven_actors.backtesting import BacktestRun
     from forven_actors.measurements import Audit, Calibration, Rate
     from forven_actors.results import Member
-    from forven_core.strategies.result import Backtest, Trade
+    from forven_core.strategies.result import Trade
 
 MEMBERS_SHOWN = 10
 TRADES_SHOWN = 5
@@ -26,8 +27,17 @@ class Table(NamedTuple):
     bold: int | None = None
 
 
-def performance(result: "Backtest") -> Table:
+def performance(run: "BacktestRun") -> Table:
+    from forven_actors.report.series import buy_and_hold, drawdown
+
+    result = run.result
+    held = {
+        "Total return": percent(result.buy_and_hold_return),
+        "Sharpe (annual)": ratio(run.buy_and_hold_sharpe),
+        "Max drawdown": f"daily {percent(float(drawdown(buy_and_hold(result)[1]).max()), signed=False)}",
+    }
     rows = {
+        "Total return": percent(result.total_return),
         "Sharpe (annual)": ratio(result.sharpe),
         "Skill Sharpe (market drift removed)": ratio(result.skill_sharpe),
         "Max drawdown": percent(result.max_drawdown, signed=False),
@@ -41,8 +51,8 @@ def performance(result: "Backtest") -> Table:
     if result.funding_paid:
         paid[f"Funding {'paid' if result.funding_paid > 0 else 'received'}"] = abs(result.funding_paid)
     rows |= {f"{name} (of starting equity)": percent(amount, signed=False) for name, amount in paid.items()}
-    returns = ("Total return", percent(result.total_return), percent(result.buy_and_hold_return))
-    return Table("", ("", "Strategy", "Buy and hold"), [returns, *((*row, "") for row in rows.items())])
+    cells = [(name, figure, held.get(name, "")) for name, figure in rows.items()]
+    return Table("", ("", "Strategy", "Buy and hold"), cells)
 
 
 def latest_trades(trades: Sequence["Trade"]) -> Table:

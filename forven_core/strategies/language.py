@@ -26,6 +26,8 @@ class Strategy:
     program: bytes = field(compare=False, repr=False)
     tree: ast.Module = field(compare=False, repr=False)
     inputs: frozenset[Input] = field(default=frozenset(), compare=False, repr=False)
+    # Each of the simulator's names that it sets, with its value if that is the same on every bar.
+    slots: Mapping[str, float | None] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def others(self) -> tuple[str, ...]:
@@ -39,7 +41,7 @@ class Strategy:
 
     @property
     def rests_quotes(self) -> bool:
-        return any(_assignment(each)[0] in ("bid", "ask") for each in statements(self.tree))
+        return "bid" in self.slots or "ask" in self.slots
 
     @property
     def series(self) -> tuple[str, ...]:
@@ -139,7 +141,8 @@ def parse(text: str) -> Strategy:
     if len(inputs.union(*(code.inputs for code in inner))) > MAX_OUTSIDE_INPUTS:
         raise StrategyError(f"The strategy reads more than {MAX_OUTSIDE_INPUTS} outside inputs. Simplify it.")
     program = b"".join(code.instructions + store(slot) for slot, code in slots.items())
-    return Strategy(source, parameters, program, tree, inputs)
+    constants = {slot: code.constant for slot, code in slots.items()}
+    return Strategy(source, parameters, program, tree, inputs, constants)
 
 
 def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:

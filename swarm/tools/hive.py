@@ -1,10 +1,12 @@
 """Tools that speak to the hive and, through the knowledge graph, to other agents."""
 
+from statistics import fmean
 from typing import Any
 
 from evolution.archive import cells
 from forven_core.errors import ForvenError
 from swarm import memory
+from swarm.analytics import kelly_sizing
 from swarm.knowledge import Kind, KnowledgeGraph, check_text
 from swarm.phases import Phase, parse_phase
 from swarm.proposals import review
@@ -103,7 +105,10 @@ def report_status(seat: Seat, message: str) -> dict[str, Any]:
 
 
 def _measure(seat: Seat) -> dict[str, Any]:
-    """The rule's behaviour on open bars. A market that has none can still be traded on paper."""
+    """The rule's behaviour on open bars, where `edge` is a trade's mean net return.
+
+    A market that has no open bars can still be traded on paper.
+    """
     strategy = seat.dispatcher.rule(seat.agent).strategy
     try:
         backtester = seat.backtester(None)
@@ -112,4 +117,12 @@ def _measure(seat: Seat) -> dict[str, Any]:
     backtester.require(strategy.inputs)
     scores = backtester.score([strategy.program])
     figures = {name: float(scores[name][0]) for name in ("sharpe", "skill_sharpe", "trades", "long_share")}
-    return figures | {"cell": int(cells(scores)[0]) if figures["trades"] else None}
+    if not figures["trades"]:
+        return figures
+    result = backtester.run(strategy)
+    days = result.daily_returns
+    return figures | {
+        "cell": int(cells(scores)[0]),
+        "edge": fmean(trade.net_return for trade in result.trades),
+        "kelly_fraction": kelly_sizing(returns=days).size if days.min() < days.max() else None,
+    }

@@ -14,6 +14,7 @@ from forven_actors import wording
 from forven_actors.cli import search
 from forven_actors.cli.main import app
 from forven_actors.cli.output import console, emit
+from forven_actors.cli.views import show_checks
 from forven_core.errors import ForvenError
 from forven_core.evidence import Check
 
@@ -42,6 +43,32 @@ def test_help_imports_nothing_heavy():
     assert {"numpy", "pandas", "plotly", "pyarrow", "pydantic", "ray"} & set(loaded.stdout.split()) == set()
 
 
+def test_help_lists_every_command_once_and_uncut(forven):
+    text = forven("--help").out
+    assert sorted(re.findall(r"^  ([a-z]+)  ", text, re.MULTILINE)) == sorted(
+        typer.main.get_command(app).commands
+    )
+    assert "..." not in text.partition("\n")[2]
+
+
+def test_the_package_runs_as_the_command():
+    done = subprocess.run(
+        [sys.executable, "-m", "forven_actors", "--version"], capture_output=True, text=True
+    )
+    assert done.stdout.startswith("forven ")
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_a_check_shows_its_figures_and_has_room_for_its_reason(capsys, monkeypatch, width):
+    monkeypatch.setattr(console, "_width", width)
+    reason = "This reason has forty-two letters in all."
+    show_checks(
+        [Check(name="parameter_optimisation", value=0.25, threshold=0.5, passed=False, reason=reason)]
+    )
+    text = capsys.readouterr().out
+    assert all(each in text for each in (reason, "0.25", "0.5", "failed"))
+
+
 def test_version(forven):
     code, out, _ = forven("--version")
     assert code == 0
@@ -52,6 +79,8 @@ def test_version(forven):
     ("line", "code", "expected"),
     [
         ("evolv", 2, "'evolve'"),
+        ("import prices.csv", 2, "'data import'"),
+        ("backtest close>sma(9) --market X", 1, "long_entry = "),
         ("data", 2, "forven data --help"),
         ("evolve --generation 3", 2, "--generations"),
         ("evolve --generations 0", 2, "--generations"),

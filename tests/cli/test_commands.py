@@ -60,6 +60,29 @@ def test_backtest_of_a_file_prints_the_figure_in_its_json_and_obeys_cost_flags(f
     )
 
 
+def test_buy_and_hold_has_its_own_sharpe_and_drawdown(forven, prices):
+    bars = pd.read_parquet(prices).set_index("timestamp")
+    growth = bars.close.resample("D").last() / bars.open.iloc[0]
+    returns = growth / growth.shift(fill_value=1) - 1
+    sharpe, fall = returns.mean() / returns.std() * 365**0.5, 1 - (growth / growth.cummax().clip(1)).min()
+    text = forven("backtest", RULE, "--data", prices).out
+    assert re.search(rf"Sharpe \(annual\) +\S+ +{sharpe:.2f}", text)
+    assert f"daily {fall:.1%}" in text
+
+
+def test_a_rule_with_no_exit_is_pointed_out(forven, document, market):
+    rule = RULE.splitlines()[0]
+    (warning,) = document("backtest", rule, "--market", "X")["warnings"]
+    assert "long_exit = not long_entry" in warning
+    assert all(
+        "Nothing closes" in forven(name, rule, "--market", "X").out for name in ("backtest", "gauntlet")
+    )
+
+
+def test_a_file_given_as_a_market_is_sent_to_the_right_option(forven, prices):
+    assert f"--data {prices}" in forven("backtest", RULE, "--market", prices).err
+
+
 def test_a_front_member_reproduces_its_sharpe_at_its_own_costs(cluster, document, market, small):
     found = document("evolve", *small, "--fee-bps", 1)
     member = found["front"][0]
@@ -79,6 +102,17 @@ def test_research_writes_a_report_of_its_candidates(cluster, document, market, s
     report = Path(found["report"])
     assert report.is_absolute()
     assert found["candidates"][0]["id"] in report.read_text(encoding="utf-8")
+
+
+def test_research_names_every_check_and_its_next_steps_run(
+    cluster, forven, document, market, small, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    text = forven("research", *small).out
+    show, export = (line.split() for line in re.findall(r"^  forven (.+?) +#", text, re.MULTILINE))
+    words = " ".join(text.lower().split())
+    assert all(check["name"].replace("_", " ") in words for check in document(*show)["checks"])
+    assert forven(*export).code == 0
 
 
 def test_research_can_be_narrowed_and_kept_from_the_seal(cluster, forven, document, market, small):
@@ -110,14 +144,20 @@ def test_an_unknown_market_is_one_line(cluster, forven, market):
     assert "NOPE" in result.err
 
 
-def test_demo_is_labelled_and_keeps_its_reports_out_of_the_workspace(
-    cluster, forven, forven_home, tmp_path, monkeypatch
+def test_demo_is_labelled_keeps_out_of_the_workspace_and_shows_the_way_to_paper(
+    cluster, forven, document, forven_home, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    text = forven("demo", "--generations", 1).out
+    text = forven("demo", "--generations", 10).out
     reports = [Path(each) for each in re.findall(r"^Report: (.+)$", text, re.MULTILINE)]
     assert text.count("generated, not real") == len(set(reports)) == 2
     assert all("generated, not real" in each.read_text(encoding="utf-8") for each in reports)
     assert ("certificate on NOISE is false" in text) == ("rule certified on NOISE" in text)
-    assert ("missed it" in text) != ("rule certified on PLANTED" in text)
+    assert ("missed it" in text, "rule certified on PLANTED" in text) == (False, True)
     assert list(forven_home.iterdir()) == []
+    monkeypatch.setenv("FORVEN_HOME", re.search(r"export FORVEN_HOME=(\S+)", text)[1])
+    for line in re.findall(r"^  forven (.+?) +#", text.partition("forven serve")[0], re.MULTILINE):
+        document(*line.split())
+    assert [(each["stage"], each["markets"]) for each in document("agents")["agents"]] == [
+        ("paper", ["PLANTED"])
+    ]

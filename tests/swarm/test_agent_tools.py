@@ -40,6 +40,19 @@ def test_the_policy_walks_the_phases_and_each_move_is_logged(forven_home):
     assert "rejected, and runs uncertified" in bench.messages("proposal")[0]
 
 
+def test_a_proposal_carries_its_edge_and_half_kelly(forven_home):
+    bench, stakes = Bench(forven_home, "A"), []
+    agents = [bench.spawn(f"{side}_entry = close > 0\nmax_bars = 500", "A") for side in ("long", "short")]
+    bench.run(1)
+    for agent, proposal in zip(
+        agents, bench.store.events.list(kind="proposal", newest_first=False), strict=True
+    ):
+        assert proposal.data["edge"] == pytest.approx(bench.use(agent, "backtest")["edge"])
+        assert proposal.data["kelly_fraction"] == pytest.approx(bench.use(agent, "kelly_sizing")["size"])
+        stakes.append(proposal.data["kelly_fraction"])
+    assert min(stakes) == 0 < max(stakes)
+
+
 def test_a_proposal_rests_on_stored_gates_alone(forven_home):
     bench = Bench(forven_home, "A")
     assert review(bench.store, bench.judged(HOLD, "A")).accepted

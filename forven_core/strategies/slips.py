@@ -1,0 +1,36 @@
+"""Rules that are legal, and seldom what their author meant."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from forven_core.strategies.language import Strategy
+from forven_core.strategies.result import Trade
+
+_DISTANCES = ("stop_loss", "take_profit", "trailing_stop")
+_NEAR = 0.01  # of the price
+
+
+def slips(strategy: Strategy, trades: Sequence[Trade] = ()) -> list[str]:
+    """A sentence or two for each. The trades give the price against which a fixed distance is judged."""
+    return [*_endless(strategy), *_near(strategy, trades)]
+
+
+def _endless(strategy: Strategy) -> list[str]:
+    return [
+        f"Nothing closes a {side} position, so the first is held to the end. To hold only while the entry "
+        f"is true, add the line `{side}_exit = not {side}_entry`."
+        for side, other in (("long", "short"), ("short", "long"))
+        if f"{side}_entry" in strategy.slots
+        and not strategy.slots.keys() & {f"{side}_exit", f"{other}_entry", "max_bars", *_DISTANCES}
+    ]
+
+
+def _near(strategy: Strategy, trades: Sequence[Trade]) -> list[str]:
+    fixed = {name: value for name in _DISTANCES if (value := strategy.slots.get(name))}
+    price = median(trade.entry_price for trade in trades) if fixed and trades else 0.0
+    return [
+        f"{name} is a distance in price, so {value:g} is {100 * value / price:.2g}% of a typical entry. "
+        f"For a share of the price, write `{name} = {value if value < 1 else value / 100:g} * close`."
+        for name, value in fixed.items()
+        if value < _NEAR * price
+    ]
