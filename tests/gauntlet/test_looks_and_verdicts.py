@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest
+from forven_actors.backtesting import register
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import parse
+from gauntlet.judge import Case
 
 
 @pytest.fixture
@@ -127,3 +129,12 @@ def test_a_rule_that_cannot_run_is_not_stored(hive):
     with pytest.raises(ForvenError, match="funding"):
         hive.gauntlet("long_entry = funding < 0", ["EDGE"])
     assert hive.store.strategies.count() == 0
+
+
+def test_a_remark_on_a_check_stays_out_of_the_verdicts_reason(hive):
+    record = register(hive.store, parse("long_entry = close > open\nmax_bars = 5"), ["EDGE"], Costs(), None)
+    evidence = Case(hive.store, record.id, hive.config.gauntlet).judge(
+        [], lambda each: each.model_copy(update={"reason": f"{each.reason} By the way."})
+    )
+    assert evidence.verdict == "rejected"
+    assert f"{evidence.reason} By the way." in [each.reason for each in evidence.checks]
