@@ -22,6 +22,11 @@ class AutonomyMode(StrEnum):
     Semi = "semi"
     Auto = "auto"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "AutonomyMode | None":
+        """Any member's name will do, in any case."""
+        return cls.__members__.get(str(value).capitalize())
+
 
 class Costs(Model):
     """Paid on every fill, in basis points of its value."""

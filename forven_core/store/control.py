@@ -23,10 +23,12 @@ class Halt(Model):
 
 
 def parse_mode(name: str) -> AutonomyMode:
-    modes = {spelling.lower(): mode for spelling, mode in AutonomyMode.__members__.items()}
-    if name.lower() not in modes:
-        raise ForvenError(f"There is no mode {name[:100]!r}. Choose observe (or manual), semi or auto.")
-    return modes[name.lower()]
+    try:
+        return AutonomyMode(name)
+    except ValueError:
+        raise ForvenError(
+            f"There is no mode {name[:100]!r}. Choose observe (or manual), semi or auto."
+        ) from None
 
 
 class Control:

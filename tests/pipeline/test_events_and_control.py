@@ -3,6 +3,7 @@ import sqlite3
 
 import pytest
 
+from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import NewEvent, Store
 
@@ -41,3 +42,7 @@ def test_the_halt_latches_with_its_first_cause_and_no_setting_lifts_it(store):
         assert other.control.resume() == first
     assert store.control.halted() is None
     assert [event.kind for event in store.events.list()] == ["resume", "halt"]
+
+
+def test_a_setting_takes_the_same_spellings_as_the_command(store):
+    assert HiveConfig(initial_mode="manual").initial_mode == store.control.set_mode("MANUAL") == "observe"
