@@ -49,7 +49,8 @@ def strategies(
 
     with workspace(config) as (store, _):
         page = strategy_page(store, stage, limit, offset)
-    emit(page, as_json, lambda: show_strategies(page))
+        rulings = store.rulings.of(each.id for each in page.strategies)
+    emit(page, as_json, lambda: show_strategies(page, rulings))
 
 
 def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
@@ -105,10 +106,15 @@ def approve(
     """Approve a request. Going live takes a ceiling, a venue and the words GO LIVE."""
     from forven_actors.cli.pipeline_views import show_decision, show_stakes
     from forven_core import promotion
+    from forven_core.errors import NotFoundError
     from forven_core.promotion.decisions import obstacles
     from forven_core.store.approvals import GO_LIVE, missing_terms
 
     with workspace(config) as (store, chosen):
+        if approval_id in store.strategies:
+            raise NotFoundError(
+                f"{approval_id} is a strategy, and not an approval. `forven why {approval_id}` gives its next command."
+            )
         request = store.approvals.pending(approval_id)
         # A person is asked only when the words are all that is missing.
         if (

@@ -1,12 +1,16 @@
 """Stages, approvals and events as text for a terminal."""
 
+from collections.abc import Mapping
+
 from forven_actors.cli.output import errors
 from forven_actors.cli.text import columns, footer, say
 from forven_actors.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
+from forven_actors.wording import ratio
 from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
 from forven_core.promotion.standing import approve_command
-from forven_core.store import Approval, ApprovalStatus, StrategyRecord
+from forven_core.store import Approval, ApprovalStatus, Stage, StrategyRecord
+from forven_core.store.rulings import Ruling
 from forven_core.text import printable
 
 _MODES = {
@@ -20,13 +24,15 @@ def show_mode(result: ModeResult) -> None:
     say(f"The mode is {result.mode}. {_MODES[result.mode]}")
 
 
-def show_strategies(page: StrategyPage) -> None:
+def show_strategies(page: StrategyPage, rulings: Mapping[str, Ruling]) -> None:
     columns(
-        ["Id", "Stage", "Markets", "Bars", "Origin", "Created"],
+        ["Id", "Stage", "Verdict", "Skill", "Markets", "Bars", "Origin", "Created"],
         (
             [
                 each.id,
                 each.stage + " (uncertified)" * each.uncertified,
+                rulings[each.id].verdict if each.id in rulings else "",
+                ratio(skill) if isinstance(skill := each.metrics.get("skill_sharpe"), float) else "",
                 ",".join(each.markets),
                 each.timeframe,
                 each.origin,
@@ -36,6 +42,8 @@ def show_strategies(page: StrategyPage) -> None:
         ),
     )
     footer(len(page.strategies), page.offset, page.total, "No strategies. `forven research` breeds some.")
+    if page.strategies:
+        say("Skill is the skill Sharpe on open bars, which flatter a rule that was bred on them.")
 
 
 def show_approvals(page: ApprovalPage) -> None:
@@ -87,6 +95,8 @@ def show_decision(decision: Decision) -> None:
     approval = decision.approval
     where = f" Strategy {approval.subject_id} is in {decision.stage}." if decision.stage else ""
     say(f"Approval {approval.id} is {approval.status}.{where} {approval.note}".rstrip())
+    if decision.stage is Stage.PAPER and approval.status is ApprovalStatus.APPROVED:
+        say(f"The hive's next tick gives it an agent. To start one now: forven spawn {approval.subject_id}")
 
 
 def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, venue: str) -> None:

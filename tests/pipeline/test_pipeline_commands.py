@@ -5,8 +5,9 @@ from typer.testing import CliRunner
 
 from forven_actors.cli.main import app
 from forven_actors.swarming.remembered import remember
-from forven_core.config import HiveConfig
+from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.strategies.language import parse
 
 
 def run(line, typed=None):
@@ -22,12 +23,35 @@ def test_the_mode_is_kept():
     assert modes == ["observe", "auto", "auto", "observe"]
 
 
-def test_following_why_leads_to_paper(desk):
-    id = desk.at("gauntlet")
-    for _ in range(2):
+def test_following_why_leads_to_an_agent_on_paper(desk):
+    rule = parse("long_entry = close > open")
+    id = desk.store.strategies.add(
+        rule.source, rule.version, ["REAL"], Costs(), origin="user", seen_until=None
+    ).id
+    desk.judge(id)
+    desk.store.strategies.move(id, "gauntlet", "ready")
+    for _ in range(4):
         run(document(f"why {id}")["next_command"].removeprefix("forven"))
     assert desk.stage(id) == "paper"
+    assert [each["strategy_id"] for each in document("agents")["agents"]] == [id]
     assert "0 of 14 days on paper" in run(f"why {id}")
+
+
+def test_why_says_what_keeps_a_record_from_growing(desk):
+    real, made = (desk.at("paper", market) for market in ("REAL", "MADE"))
+    for id in (real, made):
+        desk.record(id, "paper", days=0)
+    assert "can never be traded live" in run(f"why {made}")
+    assert "feeds" not in run(f"why {real}")
+    remember(desk.store, HiveConfig(floor={"feeds": {"REAL": None}}))
+    assert "Nothing feeds REAL" in run(f"why {real}")
+
+
+def test_approving_for_paper_takes_the_requests_id_and_says_what_follows(desk):
+    id, request = desk.queued("gauntlet")
+    with pytest.raises(ForvenError, match="is a strategy, and not an approval"):
+        run(f"approve {id}")
+    assert f"forven spawn {id}" in run(f"approve {request}")
 
 
 def test_going_live_asks_for_the_words(desk):
@@ -54,6 +78,7 @@ def test_strategies_are_paged_and_labelled(desk):
     page = document("strategies --stage paper --limit 1 --offset 1")
     assert ([each["id"] for each in page["strategies"]], page["total"]) == (ids[:1], 2)
     assert run("strategies").count("(uncertified)") == 1
+    assert [" certified " in line for line in run("strategies").splitlines()[1:4]] == [True, True, False]
 
 
 def test_escape_codes_do_not_reach_the_terminal(store):
