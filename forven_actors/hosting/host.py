@@ -20,7 +20,7 @@ from forven_actors.measurements import CalibrationPlan
 from forven_core.config import HiveConfig, Scope
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
-from forven_core.store import Store
+from forven_core.store import Stage, Store
 
 if TYPE_CHECKING:
     from forven_actors.researcher import Researcher
@@ -215,7 +215,8 @@ class Host:
     def _keep_ticking(self) -> None:
         while not self._closing.is_set():
             try:
-                if self.hive.agents(retired=True):
+                # It is a tick that gives an approved strategy its agent.
+                if self.hive.agents(retired=True) or self.store.strategies.count(Stage.PAPER):
                     self.hive.coordinator.tick()
                 self._faults.pop("coordinator", None)
             except Exception as error:

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from floor_rig import RULE, certified
 
 from evolution.ground import Ground
 from evolution.island import Island
@@ -16,6 +17,7 @@ from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.records import JobState
 from forven_actors.hosting.settings import overlaid, require_same
 from forven_actors.threaded_terrain import ThreadedTerrain
+from forven_core import promotion
 from forven_core.config import EvolutionConfig
 from forven_core.errors import NotFoundError
 from forven_core.markets.generated import noise_market
@@ -164,3 +166,14 @@ def test_threads_do_not_change_what_an_island_breeds(threads):
 def test_health_does_not_wait_for_a_search_to_save(host):
     with ThreadPoolExecutor(1) as other, host.store.database.transaction():
         assert other.submit(host.health).result(60).status == "ok"
+
+
+def test_the_first_strategy_approved_for_paper_gets_its_agent(cluster, forven_home):
+    config = HiveConfig(home=forven_home)
+    with Store(forven_home) as store:
+        store.markets.add(noise_market("BTC", 1, years=1))
+        id = certified(store, config, RULE)
+        steps = [promotion.advance(store, id, config, asked=True) for _ in range(2)]
+        promotion.approve(store, steps[-1].approval.id, config)
+    with Host(config) as host:
+        assert [each.strategy_id for each in until(host.hive.agents, bool)] == [id]
