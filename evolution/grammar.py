@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from evolution.genes import (
     CONDITION,
@@ -11,6 +12,7 @@ from evolution.genes import (
     SIZE,
     STOP,
     TARGET,
+    Clause,
     Gene,
     Operator,
     Phrase,
@@ -66,6 +68,13 @@ class Grammar:
         else:
             self._add_exits(longest)
         self._add_risk(longest, ground.quotes)
+
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        """Each with the one that releases it, and next to those that measure the same."""
+        drawn = [gene for gene in self.by_name.values() if isinstance(gene, Clause)]
+        drawn.sort(key=lambda clause: (clause.family.rstrip("<>"), clause.values.get("lookback", 0)))
+        return list(dict.fromkeys(each for clause in drawn for each in (clause, clause.release) if each))
 
     def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
         admitted = [gene for gene in genes if admits(self._ground, gene)]

@@ -15,7 +15,10 @@ class Seen:
     """One bit for each hash value. A new program may be mistaken for an old one, but never the reverse."""
 
     def __init__(self, packed: bytes = b"") -> None:
-        self._bits = bytearray(zlib.decompress(packed) if packed else _PLACES // 8)
+        self._array = np.zeros(_PLACES // 8, np.uint8)  # which NumPy puts on huge pages
+        self._bits = self._array.data
+        if packed:
+            self._bits[:] = zlib.decompress(packed)
 
     def claim(self, program: bytes) -> int | None:
         """Marks the program, and gives its place if it was new."""
@@ -27,9 +30,7 @@ class Seen:
         return place
 
     def update(self, places: Ints) -> None:
-        np.bitwise_or.at(
-            np.frombuffer(self._bits, np.uint8), places >> 3, (1 << (places & 7)).astype(np.uint8)
-        )
+        np.bitwise_or.at(self._array, places >> 3, (1 << (places & 7)).astype(np.uint8))
 
     def pack(self) -> bytes:
         packer = zlib.compressobj(1, strategy=zlib.Z_RLE)

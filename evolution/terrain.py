@@ -14,10 +14,9 @@ from evolution.ground import Ground
 from evolution.group import Group
 from evolution.outcomes import Findings, Found
 from evolution.selection import objectives, survivors
-from evolution.tables import tabulate
+from evolution.tables import Share, tabulate
 from evolution.wording import source
 from forven_core.markets.bars import Floats
-from forven_core.strategies.backtester import Table
 from forven_core.strategies.language import version_of
 
 FRONT_SIZE = 30
@@ -30,11 +29,13 @@ class Terrain:
         self._scorer = Scorer(ground.markets, ground.costs, self.config.cache_megabytes, self.grammar.inputs)
         self._yardstick = Yardstick.of(ground.markets, self.config)
 
-    def tabulate(self, part: int, parts: int) -> list[Table]:
+    def tabulate(self, part: int, parts: int) -> Share:
         return tabulate(self._ground, self.grammar, part, parts)
 
-    def adopt(self, tables: Sequence[Table]) -> None:
-        self._scorer.adopt(tables)
+    def adopt(self, share: Share) -> None:
+        for clause, pair in zip(self.grammar.clauses[share.clauses], share.pairs, strict=True):
+            clause.pair = pair
+        self._scorer.adopt(share.tables)
 
     def group(self, genomes: list[Genome], programs: list[bytes]) -> Group:
         scores = self._scorer.score(programs)

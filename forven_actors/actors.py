@@ -12,8 +12,8 @@ import ray
 from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
+from evolution.tables import Share
 from forven_actors.cluster import placement
-from forven_core.strategies.backtester import Table
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -45,9 +45,9 @@ class IslandActor:
             self._terrain, self._key, self._lacks_tables = self._make_terrain(ground, threads), key, True
         return self._lacks_tables
 
-    def build(self, population: Sequence[str], seen: bytes, *parts: Sequence[Table]) -> None:
-        for tables in parts if self._lacks_tables else ():
-            self._terrain.adopt(tables)
+    def build(self, population: Sequence[str], seen: bytes, *shares: Share) -> None:
+        for share in shares if self._lacks_tables else ():
+            self._terrain.adopt(share)
         self._lacks_tables = False
         self._island = self._make_island(self._terrain, population, seen)
 

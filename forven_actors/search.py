@@ -165,9 +165,9 @@ class Search:
         islands, seen = self._actors.islands, self._seen.pack() if progress.marked else b""
         # Each island works out a share of the grammar's comparisons, and all read them in the object store.
         tabulating = enumerate(islands) if self._lacks_tables else ()
-        parts = [island.survey.remote("tabulate", number, len(islands)) for number, island in tabulating]
+        shares = [island.survey.remote("tabulate", number, len(islands)) for number, island in tabulating]
         pairs = zip(islands, progress.populations, strict=True)
-        fetch([island.build.remote(genomes, seen, *parts) for island, genomes in pairs])
+        fetch([island.build.remote(genomes, seen, *shares) for island, genomes in pairs])
         self._lacks_tables = False
         # Elites are scored again, since the bars or the engine may have changed.
         rescored = fetch(islands[0].survey.remote("elites", [elite.genome for elite in progress.elites]))

@@ -1,13 +1,12 @@
 """Scoring on several cores for one island."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from evolution.genome import Genome
 from evolution.ground import Ground
 from evolution.group import Group
+from evolution.tables import Share
 from evolution.terrain import Terrain
-from forven_core.strategies.backtester import Table
 
 
 class ThreadedTerrain(Terrain):
@@ -21,10 +20,10 @@ class ThreadedTerrain(Terrain):
         self._twins = [Terrain(ground) for _ in range(threads - 1)]
         self._pool = ThreadPoolExecutor(threads)
 
-    def adopt(self, tables: Sequence[Table]) -> None:
-        super().adopt(tables)
+    def adopt(self, share: Share) -> None:
+        super().adopt(share)
         for twin in self._twins:
-            twin.adopt(tables)
+            twin.adopt(share)
 
     def group(self, genomes: list[Genome], programs: list[bytes]) -> Group:
         size = len(genomes) // (len(self._twins) + 1)
