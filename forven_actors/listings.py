@@ -107,10 +107,10 @@ def _without_a_record(store: Store, found: promotion.Standing, config: HiveConfi
         command = f"forven spawn {found.id}"
     generated, fed = store.markets.generated(), sources(store, config.floor)
     for name in store.strategies.get(found.id).markets:
-        if name not in generated and name not in fed:
-            waits.append(
-                f"Nothing feeds {name}. Import newer bars and run `forven tick`, or name its exchange in floor.feeds."
-            )
+        if name not in generated and name not in fed and found.stage is Stage.SHADOW:
+            waits.append(f"Nothing feeds {name}, so it makes no entry. Fetch it, or set floor.feeds.")
+        elif name not in generated and name not in fed:
+            waits.append(f"To trade {name} on paper with no feed, import newer bars and run `forven tick`.")
         elif name in generated and found.stage is Stage.PAPER:  # in shadow, that is already a requirement
             waits.append(f"{name} is generated, so nothing feeds it, and it can never be traded live.")
     return found.model_copy(update={"waiting_for": waits, "next_command": command})

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
-from forven_core.exchanges.sources import sources
+from forven_core.exchanges.sources import has_venues
 from forven_core.store import Stage, Store
 from swarm import memory
 from swarm.kill_chain import Step as Severity
@@ -45,19 +44,13 @@ class Briefing:
         return assignments
 
     def _at_quotes(self, agents: Sequence[AgentInfo]) -> set[str]:
-        """Those whose entries must be ones that a venue offered. A replay has no venue, and resting quotes no entry."""
-        if isinstance(self._store.clock, SimulatedClock) or all(each.stage is Stage.PAPER for each in agents):
-            return set()
-        followed = sources(self._store, self._config.floor)
+        """Those whose entries must be ones that a venue offered. Resting quotes make no entry."""
         return {
             agent.id
             for agent in agents
-            if agent.stage is Stage.LIVE_GRADUATED
-            or (
-                agent.stage is Stage.SHADOW
-                and followed.keys() >= set(agent.markets)
-                and not self._rules.of(agent).strategy.rests_quotes
-            )
+            if agent.stage in (Stage.SHADOW, Stage.LIVE_GRADUATED)
+            and has_venues(self._store, agent.markets)
+            and not self._rules.of(agent).strategy.rests_quotes
         }
 
     def _max_value(self, agent: AgentInfo) -> float | None:

@@ -1,5 +1,8 @@
 """Which exchange and symbol each stored market follows. The feed contacts nothing else."""
 
+from collections.abc import Collection
+
+from forven_core.clock import SimulatedClock
 from forven_core.config.floor import FloorConfig, Source
 from forven_core.store import Store
 
@@ -18,3 +21,8 @@ def sources(store: Store, config: FloorConfig) -> dict[str, Source]:
         for name, text in rows
     }
     return {name: source for name, source in known.items() if source}
+
+
+def has_venues(store: Store, markets: Collection[str]) -> bool:
+    """False in a replay, and for generated markets. Neither has quotes, and neither can lead to a real order."""
+    return not isinstance(store.clock, SimulatedClock) and store.markets.generated().isdisjoint(markets)

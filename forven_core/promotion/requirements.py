@@ -2,8 +2,10 @@
 
 import math
 
+from forven_core.config import HiveConfig
 from forven_core.config.promotion import PromotionConfig
 from forven_core.config_file import validated
+from forven_core.exchanges.sources import has_venues, sources
 from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
 from forven_core.store.stages import LEGAL_MOVES
 
@@ -15,10 +17,10 @@ def next_stage(stage: Stage) -> Stage | None:
     return next((each for each in LEGAL_MOVES[stage] if each is not Stage.ARCHIVED), None)
 
 
-def unmet(store: Store, strategy_id: str, config: PromotionConfig) -> list[str]:
+def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:
     """What its next stage lacks, a sentence each, apart from a person's approval. Empty when it qualifies."""
     # `model_copy` and `model_construct` skip validation, and with it the floors.
-    settings = {name: getattr(config, name) for name in PromotionConfig.model_fields}
+    settings = {name: getattr(hive, name) for name in PromotionConfig.model_fields}
     config = validated(PromotionConfig, settings, "In the promotion settings")
     with store.database.snapshot():
         strategy = store.strategies.get(strategy_id)
@@ -27,6 +29,10 @@ def unmet(store: Store, strategy_id: str, config: PromotionConfig) -> list[str]:
         faults = [store.evidence.certificate_fault(strategy.id)]
         if strategy.stage is Stage.PAPER and not strategy.uncertified:
             faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config)
+            faults += [
+                f"Nothing feeds {name}, and shadow trades at a venue's quotes. Fetch it, or set floor.feeds."
+                for name in _unquoted_markets(store, strategy, hive)
+            ]
         elif strategy.stage is Stage.SHADOW:
             faults += [
                 f"The market {name} is generated, and can never be traded live."
@@ -39,6 +45,12 @@ def unmet(store: Store, strategy_id: str, config: PromotionConfig) -> list[str]:
 
 def generated_markets(store: Store, strategy: StrategyRecord) -> list[str]:
     return sorted(store.markets.generated().intersection(strategy.markets))
+
+
+def _unquoted_markets(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
+    if not has_venues(store, strategy.markets):
+        return []
+    return sorted(set(strategy.markets) - sources(store, config.floor).keys())
 
 
 def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig) -> list[str | None]:

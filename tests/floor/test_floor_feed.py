@@ -39,6 +39,17 @@ def test_paper_fills_on_bars_and_shadow_at_the_quote(open_floor, account):
     assert (found.health, found.feeds[0].transport) == ("healthy", "websocket")
 
 
+def test_shadow_makes_no_entry_on_bars_once_its_market_is_not_fed(floor):
+    paper, shadow = floor.spawn(), floor.spawn(RULE + "max_bars = 99", "shadow")
+    for hour, volume in enumerate((BUY, 1, SELL, 1)):
+        floor.exchange.history["BTC"].bars[floor.forming + hour * HOUR] = (100.0, 100.5, 99.5, 100.0, volume)
+    floor.books.time += 4 * HOUR
+    floor.fetch("BTC")
+    unfed = floor.config.model_copy(update={"floor": FloorConfig(feeds={"BTC": None})})
+    SwarmCoordinator(floor.store, unfed).tick()
+    assert [len(Books(floor.store).trades(each)) for each in (paper, shadow)] == [1, 0]
+
+
 def test_bars_and_funding_are_stored_without_rewriting_the_market_each_time(floor):
     floor.spawn()
     floor.start()

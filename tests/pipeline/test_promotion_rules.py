@@ -14,6 +14,13 @@ AUTO = HiveConfig(initial_mode="auto")
 TERMS = {"confirmation": "GO LIVE", "ceiling": 5000, "venue": "hyperliquid"}
 
 
+def test_a_market_that_nothing_feeds_keeps_its_strategy_on_paper(store, desk):
+    id, unfed = desk.at("paper"), HiveConfig(initial_mode="auto", floor={"feeds": {"REAL": None}})
+    (lacking,) = promotion.advance(store, id, unfed, asked=True).waiting_for
+    assert "Nothing feeds REAL" in lacking
+    assert promotion.advance(store, id, AUTO).stage == "shadow"
+
+
 def test_the_whole_road_stops_twice_for_a_person(store, desk):
     id = desk.at("gauntlet")
     first, second = (promotion.advance(store, id, AUTO) for _ in range(2))
