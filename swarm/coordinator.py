@@ -47,7 +47,8 @@ class SwarmCoordinator:
         self._portfolio, self._nursery = self._dispatcher.portfolio, Nursery(self._dispatcher)
         self._factory = AgentFactory(store, config, supply=self._dispatcher.supply)
         self._faults: dict[str, str] = {}
-        self._unmeasured = False  # whether agents have traded at quotes since the kill chain last looked
+        # Whether agents may have traded since the kill chain last looked, as they may have just before a crash.
+        self._unmeasured = not isinstance(store.clock, SimulatedClock)
         self._days: dict[str, int] = {}  # on which the policy last had each agent
 
     def tick(self, at: int | None = None) -> dict[str, Any]:

@@ -78,10 +78,12 @@ class Swarm:
 
     def __init__(self, home: Path, config: HiveConfig, start: int | None = None) -> None:
         self.namespace = new_namespace()
-        store = start_named(StoreActor, STORE, self.namespace, home)
-        field = start_named(PheromoneField, FIELD_ACTOR, self.namespace, self.namespace)
+        # A step that was done twice would change a replay's result.
+        once = {} if start is None else {"max_restarts": 0, "max_task_retries": 0}
+        store = start_named(StoreActor, STORE, self.namespace, home, **once)
+        field = start_named(PheromoneField, FIELD_ACTOR, self.namespace, self.namespace, **once)
         coordinator = start_named(
-            SwarmCoordinator, COORDINATOR, self.namespace, self.namespace, home, config, start
+            SwarmCoordinator, COORDINATOR, self.namespace, self.namespace, home, config, start, **once
         )
         self.store, self.field, self.coordinator = Plain(store), Plain(field), Plain(coordinator)
 

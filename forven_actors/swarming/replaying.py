@@ -13,6 +13,7 @@ from forven_actors.swarming.replay_result import Life, Replay, ReplayPlan
 from forven_actors.swarming.staging import Staging
 from forven_core.clock import SimulatedClock, iso
 from forven_core.config import AutonomyMode, HiveConfig
+from forven_core.errors import ForvenError
 from forven_core.store import Store
 from pheromone.channels import Reading
 from swarm import memory
@@ -28,11 +29,20 @@ Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
 @contextmanager
 def on_actors(scratch: Store, config: HiveConfig) -> Iterator[SwarmCoordinator]:
     """Ray must be connected."""
+    from ray.exceptions import RayActorError, RayError
+
     from forven_actors.swarming.actors import Swarm
 
     swarm = Swarm(scratch.home, config, int(scratch.clock.now()))
     try:
         yield cast(SwarmCoordinator, swarm.coordinator)
+    except RayError as error:
+        cause: BaseException = error
+        while inner := getattr(cause, "cause", None):
+            cause = inner
+        if not isinstance(cause, RayActorError):
+            raise
+        raise ForvenError("A process of the replay died. Run it again, which takes no second look.") from None
     finally:
         swarm.stop()
 
