@@ -15,7 +15,7 @@ from family_memory import family_megabytes
 from forven_actors import HiveConfig, HiveController
 from forven_core.markets.generated import noise_market
 
-SAMPLES = 40
+SAMPLES = 12  # few, since the islands wait while memory is read
 
 
 def main() -> None:

@@ -48,7 +48,7 @@ class Search:
         self.ground, self._actors, self._store, self._watch = ground, actors, store, watch
         self._key = f"{name} {ground.question}"
         self._seen = Seen()
-        self._began = time.perf_counter()
+        self._began = self._saved = time.perf_counter()
         self._lacks_tables = True
         # Swapped as one, so that Ctrl-C never leaves them out of step: the progress, and the places
         # that its last epoch added to `Seen`.
@@ -79,15 +79,12 @@ class Search:
         self._update(start.starting(run), populations=populations)
         report(task, self.progress.done, run.generations, "starting islands")
         self._retrying(self._prepare)
-        saved = time.perf_counter()
-        self._began = saved - self.progress.seconds
+        self._saved = time.perf_counter()
+        self._began = self._saved - self.progress.seconds
         self._retrying(self._build)
         try:
             while self.progress.done < run.generations:
                 self._retrying(self._epoch)
-                if self.progress.done < run.generations and time.perf_counter() - saved > CHECKPOINT_SECONDS:
-                    self.save()
-                    saved = time.perf_counter()
                 self._watch(self)
                 report(task, self.progress.done, run.generations, self._note())
         except BaseException:
@@ -190,6 +187,9 @@ class Search:
             )
             for number, (island, (immigrants, restart)) in landings
         ]
+        if time.perf_counter() - self._saved > CHECKPOINT_SECONDS:
+            self.save()  # now, so that no island waits for it
+            self._saved = time.perf_counter()
         if full:
             self._seen = Seen()
         else:
