@@ -15,23 +15,22 @@ _MARK = "forven.scratch"
 def scratch_folder(kind: str) -> Iterator[Path]:
     """Deleted after the block. If this process is killed first, the next to ask for one deletes it."""
     for mark in Path(tempfile.gettempdir()).glob(f"forven-*/{_MARK}"):
-        with suppress(OSError), _held(mark.parent):
-            if mark.stat().st_uid == os.getuid():
-                shutil.rmtree(mark.parent)
+        with suppress(OSError):
+            if mark.parent.lstat().st_uid == os.getuid():
+                with _held(mark, "r+"):
+                    shutil.rmtree(mark.parent)
     folder = Path(tempfile.mkdtemp(prefix=f"forven-{kind}-"))
-    with _held(folder):
-        try:
-            (folder / _MARK).touch()  # only now, so that no other process takes it for abandoned
+    try:
+        # A file is locked and not the folder, which a workspace in it must be able to lock.
+        with _held(draft := folder / f"{_MARK}.new", "w"):
+            draft.rename(folder / _MARK)  # only now, so that no other process takes it for abandoned
             yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
-    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+def _held(path: Path, mode: str) -> Iterator[None]:
+    with path.open(mode) as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
-    finally:
-        os.close(handle)

@@ -17,6 +17,7 @@ from forven_actors.hosting.actor import hosted
 from forven_actors.ownership import owning, published
 from forven_actors.scratch import scratch_folder
 from forven_core.markets.generated import planted_rule
+from forven_core.store.folder_lock import locked
 
 HOLDER = """
 import pathlib, sys
@@ -68,6 +69,12 @@ def test_a_killed_holder_leaves_no_lock_address_or_folder(forven_home, tmp_path,
     with scratch_folder("other"), owning(forven_home):
         pass
     assert list(tmp_path.iterdir()) == [someones]
+
+
+def test_a_workspace_in_a_scratch_folder_can_lock_it_as_it_does_on_a_full_disk():
+    with scratch_folder("workspace") as folder, locked(folder, wait=False):
+        assert folder.exists()
+    assert not folder.exists()
 
 
 def test_a_host_that_restarts_to_a_held_workspace_takes_it_once_it_is_free(cluster, forven_home):
