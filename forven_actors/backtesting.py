@@ -15,9 +15,10 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
 from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
+from forven_core.store.looks import Look
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
-from forven_core.strategies.loading import earliest_seal, open_markets, traded, whole_markets
+from forven_core.strategies.loading import earliest_seal, fingerprint, open_markets, traded, whole_markets
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.slips import slips
 from gauntlet.statistics import sharpe
@@ -139,28 +140,45 @@ def backtest(
             raise NotFoundError(f"{market} is a file, and no imported market. Give it as --data {market}.")
         if unseal:
             return unsealed_runs(workspace, rule, [market], costs, record)[0]
-        return open_run(workspace, rule, market, costs)
+        return open_runs(workspace, rule, [market], costs)[0]
 
 
-def open_run(store: Store, rule: Strategy, market: str, costs: Costs) -> BacktestRun:
-    (bars,) = open_markets(store, [market], rule)
-    return _stored_run(store, rule, Backtester(bars, costs), None)
+def open_runs(store: Store, rule: Strategy, markets: list[str], costs: Costs) -> list[BacktestRun]:
+    """All stop at the earliest of their seals, from which the gauntlet would judge them together."""
+    histories = open_markets(store, markets, rule)
+    seal = earliest_seal(store, traded(markets, rule.hedge))
+    return [_run(rule, Backtester(bars, costs), seal) for bars in histories]
 
 
 def unsealed_runs(
     store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
 ) -> list[BacktestRun]:
     """One look for all the markets. If the gauntlet has taken it at these very bars, it is that same one."""
-    backtesters = [Backtester(bars, costs) for bars in whole_markets(store, markets, rule)]
+    histories = whole_markets(store, markets, rule)
+    backtesters = [Backtester(bars, costs) for bars in histories]
     for backtester in backtesters:
         backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
-    data = " ".join(each.market.fingerprint() for each in backtesters)
-    look = store.looks.take(markets, register(store, rule, markets, costs, known).id, data, "backtest")
-    return [_stored_run(store, rule, each, look.number) for each in backtesters]
+    data, look = fingerprint(histories), _wider_look(store, rule, histories, costs, known)
+    if look is None:
+        with store.database.transaction():
+            look = store.looks.take(
+                markets, register(store, rule, markets, costs, known).id, data, "backtest"
+            )
+    seal = earliest_seal(store, traded(markets, rule.hedge))
+    return [_run(rule, each, seal, look.number) for each in backtesters]
 
 
-def _stored_run(store: Store, rule: Strategy, backtester: Backtester, look: int | None) -> BacktestRun:
-    return _run(rule, backtester, earliest_seal(store, traded([backtester.market.name], rule.hedge)), look)
+def _wider_look(
+    store: Store, rule: Strategy, histories: list[Market], costs: Costs, known: StrategyRecord | None
+) -> Look | None:
+    """One that a stored strategy has taken at all its markets, of which these are some."""
+    loaded = {bars.name: bars for bars in histories}
+    if known is None or costs != known.costs or not loaded.keys() < set(known.markets):
+        return None
+    rest = whole_markets(store, [name for name in known.markets if name not in loaded], rule)
+    loaded |= {bars.name: bars for bars in rest}
+    taken = {(each.strategy_id, each.data): each for each in store.looks.list(histories[0].name)}
+    return taken.get((known.id, fingerprint([loaded[name] for name in known.markets])))
 
 
 def _run(

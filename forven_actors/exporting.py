@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from forven_actors.backtesting import BacktestRun, iso_times, open_run, unsealed_runs
+from forven_actors.backtesting import BacktestRun, iso_times, open_runs, unsealed_runs
 from forven_actors.display import Displayed
 from forven_actors.dossier import Dossier, dossier
 from forven_core.errors import ForvenError, NotFoundError
@@ -103,7 +103,7 @@ class Export(Displayed):
 def export(store: Store, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
     """At the strategy's own costs, on its own markets or on one of them.
 
-    Each stops at its seal unless `unseal` is set, which is one look at them all.
+    They stop at the earliest of their seals unless `unseal` is set, which is one look at them all.
     """
     found = dossier(store, strategy_id)
     if market is not None and market not in found.markets:
@@ -114,7 +114,7 @@ def export(store: Store, strategy_id: str, *, market: str | None = None, unseal:
     if unseal:
         runs = unsealed_runs(store, rule, names, found.costs, store.strategies.get(found.id))
     else:
-        runs = [open_run(store, rule, name, found.costs) for name in names]
+        runs = open_runs(store, rule, names, found.costs)
     return Export(found, rule.version, runs)
 
 

@@ -11,7 +11,7 @@ from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.loading import earliest_seal, fingerprint, traded
 from gauntlet.checks import undecided, verdict_of
 from gauntlet.examination import sit
 from gauntlet.history import History, Record, legs
@@ -51,10 +51,6 @@ def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
     return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
 
 
-def _fingerprint(markets: Sequence[Market]) -> str:
-    return " ".join(market.fingerprint() for market in markets)
-
-
 class Case:
     """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
 
@@ -68,13 +64,13 @@ class Case:
         if cut_short := store.looks.unanswered(strategy_id):
             # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
             then = self._shelf.markets(record.markets, strategy, store.looks.reach(strategy_id))
-            self._markets = then if _fingerprint(then) == cut_short.data else self._markets
+            self._markets = then if fingerprint(then) == cut_short.data else self._markets
         self._traded = traded(record.markets, strategy.hedge)
         seal = earliest_seal(store, self._traded)
         self.subject = Subject(
             strategy, self._shelf.history(record.markets, strategy, seal, record.costs), config
         )
-        self._data = _fingerprint(self._markets)
+        self._data = fingerprint(self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def beside(self, strategy_id: str) -> "Case":

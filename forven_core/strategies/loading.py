@@ -19,6 +19,11 @@ def whole_markets(
     ]
 
 
+def fingerprint(markets: Sequence[Market]) -> str:
+    """Names the bars in looks and in evidence."""
+    return " ".join(market.fingerprint() for market in markets)
+
+
 def traded(names: Sequence[str], hedge: str | None) -> list[str]:
     """A hedge earns its own market's moves, so that market's seal and ledger hold for the strategy too."""
     return [*names, hedge] if hedge else list(names)

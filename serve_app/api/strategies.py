@@ -77,6 +77,10 @@ async def export_unsealed(
 
 
 def _download(store: Store, strategy_id: str, file: str, market: str | None, unseal: bool) -> Response:
-    made = export(store, strategy_id, market=market, unseal=unseal)
-    headers = {"Content-Disposition": f'attachment; filename="{made.strategy.id}-{file}"'}
-    return Response(made.file(file), headers=headers, media_type=FILES[file])
+    record = store.strategies.get(strategy_id)
+    if file == "rule.txt":  # which holds no figure, and so needs no bars and no look
+        content = record.source.encode()
+    else:
+        content = export(store, record.id, market=market, unseal=unseal).file(file)
+    headers = {"Content-Disposition": f'attachment; filename="{record.id}-{file}"'}
+    return Response(content, headers=headers, media_type=FILES[file])

@@ -98,6 +98,7 @@ def test_an_export_is_the_commands_and_only_an_operator_takes_it_past_the_seal(
     client.headers["x-operator-key"] = "a long key"
     assert client.post(f"{path}/equity.cvs").status_code == 422
     assert client.post(f"{path}/equity.csv", params={"market": "ETH"}).status_code == 400
+    assert client.post(f"{path}/rule.txt").text == strategy.source
     assert store.looks.total() == 0
     assert len(client.post(f"{path}/equity.csv").text.splitlines()) == 1 + store.markets.info("BTC").rows
     assert (client.post(f"{path}/trades.csv").status_code, store.looks.total()) == (200, 1)

@@ -12,6 +12,8 @@ from forven_actors import HiveController
 from forven_actors.backtesting import iso_times
 from forven_actors.exporting import FILES, Export
 from forven_core.clock import iso
+from forven_core.config import Costs
+from forven_core.errors import WorkspaceError
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 
 RULE = '"""Été: dips revert."""\r\nlong_entry = zscore(close, 24) < -1  # a comment\r\nmax_bars = 12\r\n'
@@ -92,6 +94,38 @@ def test_a_judged_strategy_is_exported_on_the_look_that_judged_it(hive):
         1,
         1,
     )
+
+
+def test_one_market_of_a_strategy_that_has_had_its_look_costs_no_other(hive):
+    both = hive.gauntlet(RULE, ["X", ODD]).id
+    whole, stored = hive.export(both, unseal=True), hive.store.strategies.count()
+    assert hive.export(both, market="X", unseal=True).equity.loc["X"].equals(whole.equity.loc["X"])
+    assert (hive.store.looks.total(), hive.store.strategies.count()) == (1, stored)
+
+    assert hive.backtest(both, "X", costs=Costs(fee_bps=0), unseal=True).look == 2
+    longer = noise_market("X", 0, years=3)
+    hive.add_market("X", replace(longer, bars=longer.bars[:3100]))
+    assert hive.export(both, market="X", unseal=True).runs[0].look == 3
+
+
+def test_several_markets_all_stop_at_the_seal_that_their_strategy_is_judged_from(hive):
+    longer = noise_market("LONG", 5, years=3)
+    late = hive.add_market("LONG", replace(longer, bars=longer.bars[:4000])).sealed_from
+    both, seal = hive.gauntlet(RULE, ["X", "LONG"]).id, hive.store.markets.info("X").sealed_from
+    assert seal < late
+    found = hive.export(both)
+    assert [(run.result.timestamp[-1] + 3600, run.sealed_from) for run in found.runs] == [(seal, seal)] * 2
+    assert [run.sealed_from for run in hive.export(both, unseal=True).runs] == [seal, seal]
+
+
+def test_a_look_that_cannot_be_stored_leaves_no_strategy(hive, monkeypatch):
+    def full(*_):
+        raise WorkspaceError("The disk is full.")
+
+    monkeypatch.setattr(hive.store.looks, "take", full)
+    with pytest.raises(WorkspaceError):
+        hive.backtest(RULE, "X", unseal=True)
+    assert hive.strategies() == []
 
 
 def test_a_file_is_replaced_only_when_forced_and_a_refusal_costs_no_look(hive, forven, stored):
