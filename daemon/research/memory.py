@@ -14,7 +14,9 @@ def release_freed_memory() -> None:
 
     glibc shrinks its heap only from the top, where one small object pins all below it.
     """
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()
+    if "pyarrow" in sys.modules:
+        import pyarrow  # which waits, if another thread is still importing it
+
+        pyarrow.default_memory_pool().release_unused()
     if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
         trim(0)

@@ -1,7 +1,12 @@
 """What only shows over months: a feed, a reseal, looks that fail, and rules written without end."""
 
 import platform
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -11,6 +16,7 @@ from scripted_model import Say, ScriptedModel
 from daemon.models.configured import configured_model
 from daemon.research.crucibles import Idea, Status
 from daemon.research.entrants import State
+from daemon.research.memory import release_freed_memory
 from daemon.research.skills import SKILLS
 from forven_core.config import HiveConfig
 from forven_core.config.models import ModelsConfig
@@ -186,3 +192,17 @@ def test_memory_freed_between_small_survivors_goes_back_to_the_system(store):
     before = psutil.Process().memory_info().rss
     loop.run_job("learning")
     assert before - psutil.Process().memory_info().rss > 80e6 > sum(map(len, survivors))
+
+
+def test_giving_memory_back_waits_for_a_library_that_another_thread_is_importing(tmp_path, monkeypatch):
+    (tmp_path / "pyarrow.py").write_text(
+        "import time\ntime.sleep(0.2)\nfrom unittest.mock import Mock\ndefault_memory_pool = Mock()\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with patch.dict(sys.modules), ThreadPoolExecutor(1) as pool:
+        sys.modules.pop("pyarrow", None)
+        importing = pool.submit(import_module, "pyarrow")
+        while "pyarrow" not in sys.modules:
+            time.sleep(0.001)
+        release_freed_memory()
+        importing.result().default_memory_pool().release_unused.assert_called_once()
