@@ -35,6 +35,12 @@ def overdue_until(market: Market) -> int:
     return int(market.bars.timestamp[-1]) - DAY_SECONDS
 
 
+def settled_until(market: Market) -> int:
+    """Any settlement after this has yet to be charged."""
+    reported = market.funding.known_at[-1:].tolist() if market.funding else []
+    return max([overdue_until(market), *reported])
+
+
 def rows_of(series: Series, rows: slice | Ints) -> Series:
     return Series(series.time[rows], series.known_at[rows], series.value[rows])
 

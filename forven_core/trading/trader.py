@@ -18,6 +18,7 @@ from forven_core.strategies.language import Strategy
 from forven_core.trading.engine import Desk, kernel_errors, open_books, side_name
 from forven_core.trading.history import History
 from forven_core.trading.limits import Limits, explain
+from forven_core.trading.news import settled_until
 from forven_core.trading.records import Activity, ClosedTrade, Position, Quotes, Withheld
 
 STATE_VERSION = 1
@@ -188,13 +189,14 @@ class Trader:
 
     def state(self) -> bytes:
         """JSON of all but the indicators, which `restore` works out again."""
-        stamps = self.market.bars.timestamp
+        stamps, legs = self.market.bars.timestamp, (self.market, self._history.hedge(self.market))
         state = {
             "version": STATE_VERSION,
             "strategy": self.strategy.version,
             "market": self.market.name,
             "funded": self._funded,
             "first_and_last_bar": [self._first_bar, int(stamps[-1])] if len(stamps) else None,
+            "settled_until": {leg.name: settled_until(leg) for leg in legs if leg and len(leg.bars)},
             **self._settings,
             "trader": self._kernel.save(),
         }
@@ -216,7 +218,7 @@ class Trader:
                     f"The state is of strategy {saved['strategy']:.12} on {saved['market']}, not "
                     f"{strategy.version:.12} on {market.name}. Restore it with its own."
                 )
-            seen = _as_seen(market, saved["first_and_last_bar"])
+            seen = _as_settled(_as_seen(market, saved["first_and_last_bar"]), dict(saved["settled_until"]))
             # The capital is a placeholder, which loading replaces.
             trader._open(
                 strategy, seen, Costs(**saved["costs"]), 1, Limits(**saved["limits"]), saved["funded"]
@@ -292,6 +294,15 @@ def _as_seen(market: Market, first_and_last_bar: list[int] | None) -> Market:
         span = " to ".join(f"{np.datetime64(each, 's')}Z" for each in (first, last))
         raise DataError(f"{market.name} lacks bars that the trader has seen. Give it all those from {span}.")
     return replace(known, bars=bars)
+
+
+def _as_settled(market: Market, until: dict[str, int]) -> Market:
+    """Without the settlements that were reported since, so that `advance` charges them."""
+    funding = market.funding
+    if funding and market.name in until:
+        funding = funding.before(int(until[market.name]))
+    others = {name: _as_settled(other, until) for name, other in market.others.items()}
+    return replace(market, funding=funding, others=others)
 
 
 def _known(price: float) -> float | None:

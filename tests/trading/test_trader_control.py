@@ -149,14 +149,23 @@ def test_a_ceiling_covers_both_legs():
     assert [leg.quantity for leg in trader.legs] == pytest.approx([2, -4])
 
 
-def test_a_settlement_reported_late_is_still_paid():
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_settlement_reported_late_is_still_paid(restarted):
     def perpetual(count, *times):
         funding = Series(np.array(times, int), np.array(times, int), np.full(len(times), 0.01))
         return replace(market(*[100] * count), instrument=Instrument.PERPETUAL, funding=funding)
 
     trader = Trader(parse(ALWAYS), perpetual(1), FREE, 1000)
     trader.advance(perpetual(2))
+    if restarted:
+        trader = Trader.restore(trader.state(), trader.strategy, perpetual(3, 7200))
     assert trader.advance(perpetual(3, 7200)).equity == pytest.approx([990])
+
+    trader.advance(perpetual(40, 7200))
+    backfilled = perpetual(41, 7200, 10_800)  # more than a day old
+    if restarted:
+        trader = Trader.restore(trader.state(), trader.strategy, backfilled)
+    assert trader.advance(backfilled).equity == pytest.approx([990])
 
 
 def test_a_state_of_version_1_opens():
