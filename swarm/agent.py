@@ -28,13 +28,25 @@ class Agent:
         try:
             if job.origin:
                 self._take_up(job.assignment, job.origin, job.feed)
-            elif held != job.revision:
+            elif held != job.revision or self._comes_late(job.feed):
                 return None
             step = self._step(job.assignment, job.revision, job.feed)
         except ForvenError as error:
             return error
         self._revision = job.revision + 1
         return step
+
+    def _comes_late(self, news: Feed) -> bool:
+        """Whether a bar has gone by without an input that is now here, which only warming up again can mend."""
+        for name, trader in self._traders.items():
+            inputs = self._market(news, name)
+            firsts = [
+                *(each.bars.timestamp[:1] + each.bar_seconds for each in inputs.others.values()),
+                *(each.known_at[:1] for each in inputs.series.values()),
+            ]
+            if trader.time and any(len(first) and first[0] <= trader.time for first in firsts):
+                return True
+        return False
 
     def _take_up(self, assignment: Assignment, origin: Origin, feed: Feed) -> None:
         self._strategy, self._reputation = parse(origin.source), ReputationSystem()

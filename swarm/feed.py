@@ -4,12 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from forven_core.markets.bars import Ints, Market, Series
+from forven_core.markets.bars import Bars, Market, Series
 from forven_core.strategies.language import Strategy
+from forven_core.trading.news import rows_of
 
-_NEVER = -(2**62)
 
-Ends = tuple[tuple[tuple[int, int], ...], tuple[int, ...]]  # each market's last bar and funding; each series'
+class End(NamedTuple):
+    """How far a table went. A row revised at its end, or added before it, changes `last_row`."""
+
+    rows: int
+    last_row: bytes
+
+
+Ends = tuple[End, ...]
 
 
 class Reach(NamedTuple):
@@ -48,26 +55,21 @@ class Feed:
         return part
 
     def ends(self) -> Ends:
-        return (
-            tuple(
-                (_last(each.bars.timestamp), _last(each.funding.known_at) if each.funding else _NEVER)
-                for each in self.markets.values()
-            ),
-            tuple(_last(each.known_at) for each in self.series.values()),
-        )
+        return tuple(map(_end, self._tables()))
 
-    def after(self, ends: Ends) -> "Feed":
-        """What has been added since an earlier feed of the same names had these ends."""
-        markets = {
-            name: replace(
-                each,
-                bars=each.bars[each.bars.count_before(bar + 1) :],
-                funding=each.funding and _after(each.funding, paid),
+    def after(self, ends: Ends) -> "Feed | None":
+        """What has been added since an earlier feed of the same names had these ends. None if its rows changed."""
+        for table, end in zip(self._tables(), ends, strict=True):
+            if (now := _end(table, end.rows)).rows == end.rows and now != end:
+                return None
+        later = (slice(end.rows, None) for end in ends)
+        markets = {}
+        for name, each in self.markets.items():
+            bars, paid = next(later), next(later)
+            markets[name] = replace(
+                each, bars=each.bars[bars], funding=each.funding and rows_of(each.funding, paid)
             )
-            for (name, each), (bar, paid) in zip(self.markets.items(), ends[0], strict=True)
-        }
-        series = zip(self.series.items(), ends[1], strict=True)
-        return Feed(markets, {name: _after(each, end) for (name, each), end in series})
+        return Feed(markets, {name: rows_of(each, next(later)) for name, each in self.series.items()})
 
     def closed_at(self, names: Iterable[str]) -> int:
         """When the latest bar of these markets closed; 0 if they have none."""
@@ -84,11 +86,11 @@ class Feed:
             return replace(market, others=beside, series=outside)
         return market
 
+    def _tables(self) -> list[Bars | Series | None]:
+        of_markets = (table for each in self.markets.values() for table in (each.bars, each.funding))
+        return [*of_markets, *self.series.values()]
 
-def _last(times: Ints) -> int:
-    return int(times[-1]) if len(times) else _NEVER
 
-
-def _after(series: Series, time: int) -> Series:
-    first = series.known_at.searchsorted(time, "right")
-    return Series(series.time[first:], series.known_at[first:], series.value[first:])
+def _end(table: Bars | Series | None, most_rows: int | None = None) -> End:
+    columns = [] if table is None else [column[:most_rows] for column in vars(table).values()]
+    return End(len(columns[0]) if columns else 0, b"".join(column[-1:].tobytes() for column in columns))

@@ -19,7 +19,10 @@ class Task(NamedTuple):
 
 
 class Handover:
-    """A process that is new, or out of step with the store, is sent its stored state and all of the history."""
+    """A process that is new, or out of step with the store, is sent its stored state and all of the history.
+
+    So is one whose history has changed, since its indicators would otherwise differ from its backtest's.
+    """
 
     def __init__(self, crew: Crew, books: Books) -> None:
         self._crew, self._books = crew, books
@@ -36,8 +39,8 @@ class Handover:
             assignment, (strategy, costs), name = task.assignment, task.rule, task.assignment.agent_id
             reach = Reach.of(assignment.entry_scales, strategy)
             held, self._sent[name] = self._held.pop(name, None), ends(reach)
-            if held and held[0] == revision:
-                return Job(assignment, revision, None, news(reach, held[1]))
+            if held and held[0] == revision and (added := news(reach, held[1])):
+                return Job(assignment, revision, None, added)
             revision, state = self._books.state(name)
             return Job(assignment, revision, Origin(strategy.source, costs, task.born, state), whole(reach))
 
