@@ -6,8 +6,11 @@ from forven_core.config import HiveConfig
 from forven_core.config.promotion import PromotionConfig
 from forven_core.config_file import validated
 from forven_core.exchanges.sources import has_venues, sources
+from forven_core.markets.instrument import Instrument
 from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
+from forven_core.store.market_info import market_rows
 from forven_core.store.stages import LEGAL_MOVES
+from forven_core.store.strategies import hedges
 
 # The moves that a person decides, by the stage that they leave.
 APPROVAL_TO_LEAVE = {Stage.GAUNTLET: ApprovalKind.PAPER, Stage.SHADOW: ApprovalKind.LIVE}
@@ -29,10 +32,7 @@ def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:
         faults = [store.evidence.certificate_fault(strategy.id)]
         if strategy.stage is Stage.PAPER and not strategy.uncertified:
             faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config)
-            faults += [
-                f"Nothing feeds {name}, and shadow trades at a venue's quotes. Fetch it, or set floor.feeds."
-                for name in _unquoted_markets(store, strategy, hive)
-            ]
+            faults += _unquoted(store, strategy, hive)
         elif strategy.stage is Stage.SHADOW:
             faults += [
                 f"The market {name} is generated, and can never be traded live."
@@ -47,10 +47,19 @@ def generated_markets(store: Store, strategy: StrategyRecord) -> list[str]:
     return sorted(store.markets.generated().intersection(strategy.markets))
 
 
-def _unquoted_markets(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
+def _unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
+    """An entry needs a quote for each leg."""
     if not has_venues(store, strategy.markets):
         return []
-    return sorted(set(strategy.markets) - sources(store, config.floor).keys())
+    unfed = {*strategy.markets, *hedges(store.database, strategy.id)} - sources(store, config.floor).keys()
+    faults = []
+    for row in market_rows(store.database, sorted(unfed)) if unfed else ():
+        has_no_feed = row["generated"] or row["instrument"] == Instrument.BINARY
+        step = (
+            "No such market is fed, so it stays on paper." if has_no_feed else "Fetch it, or set floor.feeds."
+        )
+        faults.append(f"Nothing feeds {row['name']}, and shadow trades at a venue's quotes. {step}")
+    return faults
 
 
 def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig) -> list[str | None]:

@@ -16,6 +16,7 @@ from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time, market_row, market_rows
 from forven_core.store.seals import Seals
+from forven_core.store.strategies import hedges
 
 _ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"
 
@@ -52,7 +53,7 @@ class Looks:
             find = "SELECT * FROM looks WHERE strategy_id = ? AND data = ? AND markets = ?"
             if earlier := self._database.row(find, *key.values()):
                 return _look(earlier)
-            traded = [*(row["name"] for row in rows), *self._hedge(strategy_id)]
+            traded = [*(row["name"] for row in rows), *hedges(self._database, strategy_id)]
             rows = market_rows(self._database, traded)
             self._database.insert(
                 "looks",
@@ -134,15 +135,6 @@ class Looks:
             return [
                 _look(row) for row in self._database.rows(sql, market_row(self._database, market)["ledger"])
             ]
-
-    def _hedge(self, strategy_id: str) -> builtins.list[str]:
-        from forven_core.strategies.language import parse
-
-        source = self._database.value(
-            "SELECT source FROM strategies JOIN versions USING (version) WHERE id = ?", strategy_id
-        )
-        hedge = parse(source).hedge if source and "hedge" in source else None
-        return [hedge] if hedge else []
 
 
 def _look(row: sqlite3.Row) -> Look:

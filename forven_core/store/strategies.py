@@ -244,3 +244,15 @@ def _record(row: sqlite3.Row) -> StrategyRecord:
     fields["markets"], fields["metrics"] = json.loads(row["markets"]), json.loads(row["metrics"])
     fields["created_at"] = int(row["created_at"])
     return StrategyRecord(**fields)
+
+
+def hedges(database: Database, strategy_id: str) -> builtins.list[str]:
+    """Its hedge, if it has one. The parser is slow to import, so it is loaded only then."""
+    sql = (
+        "SELECT source FROM strategies JOIN versions USING (version) WHERE id = ? AND instr(source, 'hedge')"
+    )
+    if (source := database.value(sql, strategy_id)) is None:
+        return []
+    from forven_core.strategies.language import parse
+
+    return [hedge] if (hedge := parse(source).hedge) else []

@@ -21,6 +21,12 @@ def test_a_market_that_nothing_feeds_keeps_its_strategy_on_paper(store, desk):
     assert promotion.advance(store, id, AUTO).stage == "shadow"
 
 
+def test_so_does_a_hedge_that_nothing_feeds(store, desk):
+    id = desk.at("paper", source='hedge = "MADE"\nlong_entry = close > 0')
+    (lacking,) = promotion.unmet(store, id, AUTO)
+    assert "Nothing feeds MADE" in lacking and "Fetch" not in lacking
+
+
 def test_the_whole_road_stops_twice_for_a_person(store, desk):
     id = desk.at("gauntlet")
     first, second = (promotion.advance(store, id, AUTO) for _ in range(2))
