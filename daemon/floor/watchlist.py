@@ -1,6 +1,5 @@
 """Who trades what: the living agents, the markets that must be fed for them, and their live grants."""
 
-import ast
 from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
@@ -34,7 +33,6 @@ class Lookout:
     def __init__(self, store: Store, config: FloorConfig) -> None:
         self._store, self._config = store, config
         self._rules: dict[str, Strategy] = {}
-        self._stops: dict[str, bool] = {}
         self._grants: dict[str, Grant | None] = {}
 
     def read(self) -> Watchlist:
@@ -53,7 +51,7 @@ class Lookout:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
-            if not self._stops[agent.strategy_id]:
+            if rule.slots.keys().isdisjoint(("stop_loss", "trailing_stop")):
                 stopless.add(agent.id)
             others = followed.keys() & rule.others
             for name in others:
@@ -69,18 +67,12 @@ class Lookout:
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:
             self._rules[strategy_id] = parse(self._store.strategies.get(strategy_id).source)
-            self._stops[strategy_id] = _sets_a_stop(self._rules[strategy_id])
         return self._rules[strategy_id]
 
     def _grant(self, strategy_id: str) -> Grant | None:
         if strategy_id not in self._grants:
             self._grants[strategy_id] = self._store.approvals.live_grant(strategy_id)
         return self._grants[strategy_id]
-
-
-def _sets_a_stop(rule: Strategy) -> bool:
-    names = {node.id for node in ast.walk(rule.tree) if isinstance(node, ast.Name)}
-    return not names.isdisjoint(("stop_loss", "trailing_stop"))
 
 
 def _reached(market: str, reads: dict[str, set[str]]) -> frozenset[str]:

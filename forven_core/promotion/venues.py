@@ -40,10 +40,6 @@ def unexecutable(store: Store, strategy: StrategyRecord, config: FloorConfig, ve
     symbols = [followed[name].symbol for name in strategy.markets if name in followed]
     if len(set(symbols)) < len(symbols):
         faults.append("Two of its markets follow one symbol, in which an agent can hold only one position.")
-    if account.instruments == "spot" and _shorts(rule.text):
+    if account.instruments == "spot" and "short_entry" in rule.slots:
         faults.append(f"It sells short, which {venue} cannot. Choose an account that trades perpetuals.")
     return faults
-
-
-def _shorts(text: str) -> bool:
-    return any(line.startswith("short_entry = ") for line in text.splitlines())
