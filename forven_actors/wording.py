@@ -31,11 +31,6 @@ AUDIT_MEANING = (
 )
 
 
-def plain(text: str) -> str:
-    """Reasons and messages come from users and models, whose escape codes must not reach the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
-
-
 def percent(fraction: float, signed: bool = True) -> str:
     if not math.isfinite(fraction):
         return MISSING

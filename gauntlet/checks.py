@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from forven_core.evidence import Check, Verdict
-from forven_core.evidence import first_fault as first_fault
+from forven_core.evidence import Check, Verdict, first_fault
 
 
 def decided(name: str, value: float, threshold: float, passed: object, reason: str, **metrics: Any) -> Check:

@@ -5,8 +5,8 @@ from daemon.research.decisions import Action
 from daemon.research.entrants import Entrant, State
 from daemon.research.notebook import Notebook
 from daemon.research.skills import Lesson
+from forven_core.evidence import first_fault
 from forven_core.store import Stage, Store
-from gauntlet.checks import first_fault
 
 MAX_FRUITLESS = 3
 JUDGED = (State.CERTIFIED, State.REJECTED, State.INCONCLUSIVE)

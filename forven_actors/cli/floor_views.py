@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from forven_actors.cli.text import columns, plain, say
+from forven_actors.cli.text import columns, say
 from forven_core.clock import iso
+from forven_core.text import printable
 
 if TYPE_CHECKING:
     from daemon.floor.halting import Halting, Resumption
@@ -73,7 +74,7 @@ def show_parity(parity: "Parity") -> None:
 
 
 def event_line(event: "Event") -> str:
-    return plain(f"{iso(event.at)}  {event.kind}  {event.message}")
+    return printable(f"{iso(event.at)}  {event.kind}  {event.message}")
 
 
 def _halted(halt: "Halt") -> str:

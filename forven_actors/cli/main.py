@@ -27,8 +27,8 @@ from forven_actors.cli import (
     swarm,
 )
 from forven_actors.cli.contents import Contents
-from forven_actors.wording import plain
 from forven_core.errors import ForvenError
+from forven_core.text import printable
 
 app = typer.Typer(
     cls=Contents,
@@ -107,5 +107,5 @@ def _usage(error: typer.TyperException) -> str:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    print(plain(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
     sys.exit(code)

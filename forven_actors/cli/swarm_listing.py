@@ -5,7 +5,8 @@ from typing import Any
 
 from forven_actors.cli.output import console
 from forven_actors.cli.text import columns, say
-from forven_actors.wording import percent, plain, ratio
+from forven_actors.wording import percent, ratio
+from forven_core.text import printable
 from swarm.records import AgentInfo
 
 _HEADERS = ("Agent", "Markets", "Stage", "Phase", "Holds", "Capital", "Fitness", "Trades", " Return")
@@ -36,9 +37,9 @@ def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequen
             _note(f"{mark} {name}: {meaning}.", "dim")
     for agent in agents:
         if agent.retired:
-            _note(f"{agent.id} retired: {plain(agent.reason or '')}", "dim")
+            _note(f"{agent.id} retired: {printable(agent.reason or '')}", "dim")
         elif agent.needs:
-            _note(f"{agent.id} is waiting. {plain(agent.needs)}", "yellow")
+            _note(f"{agent.id} is waiting. {printable(agent.needs)}", "yellow")
     for trip in trips:
         step = f"pause {trip['agent']}" if trip["agent"] else trip["step"].replace("_", " ")
         _note(f"The kill chain has tripped on {trip['cause']}: {step}. See `forven reset`.", "red")

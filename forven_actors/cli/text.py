@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from forven_actors.cli.output import console
-from forven_actors.wording import plain as plain
+from forven_core.text import printable
 
 
 def columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A line a row: rich's tables are too slow for a long page, and fold ids that people copy."""
-    cells = [[plain(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     if cells:
         widths = [min(40, max(map(len, column))) for column in zip(headers, *cells, strict=True)]
         for row in [headers, *cells]:
@@ -24,4 +24,4 @@ def footer(shown: int, offset: int, total: int, nothing: str) -> None:
 
 
 def say(text: str) -> None:
-    console.print(plain(text), soft_wrap=True)
+    console.print(printable(text), soft_wrap=True)

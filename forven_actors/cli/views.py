@@ -15,7 +15,8 @@ from rich.text import Text
 from forven_actors import wording
 from forven_actors.cli.output import console
 from forven_actors.report import tables
-from forven_actors.wording import label, number, plain, ratio
+from forven_actors.wording import label, number, ratio
+from forven_core.text import printable
 
 if TYPE_CHECKING:
     from forven_actors.backtesting import BacktestRun
@@ -40,7 +41,7 @@ def new_table(*headers: str, left: int = 1) -> Table:
 def paragraph(text: str, style: str = "", gap: bool = True) -> None:
     """Wrapped at spaces only, so that a path stays whole and can be copied."""
     width = min(console.width, PROSE_WIDTH)
-    wrapped = textwrap.fill(plain(text), width, break_long_words=False, break_on_hyphens=False)
+    wrapped = textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
     console.print("\n" * gap + wrapped, style=style, soft_wrap=True)
 
 
@@ -73,7 +74,7 @@ def show_export(found: Export, paths: Sequence[Path]) -> None:
     _show_caveats(found.runs)
     console.print()
     for path in paths:
-        console.print(plain(f"Wrote {path}"), soft_wrap=True)
+        console.print(printable(f"Wrote {path}"), soft_wrap=True)
 
 
 def _show_caveats(runs: Sequence[BacktestRun]) -> None:
@@ -85,7 +86,7 @@ def _show_caveats(runs: Sequence[BacktestRun]) -> None:
 
 def _show_report(path: Path | None) -> None:
     if path:
-        console.print(f"\nReport: {plain(str(path))}", soft_wrap=True)
+        console.print(f"\nReport: {printable(str(path))}", soft_wrap=True)
 
 
 def show_search(result: SearchResult) -> None:
@@ -127,7 +128,7 @@ def show_next(steps: Mapping[str, str], title: str = "Next:") -> None:
     if steps:
         paragraph(title)
     for command, purpose in steps.items():
-        line = Text.assemble(f"  {plain(command):{max(map(len, steps))}}", (f"  # {purpose}", "dim"))
+        line = Text.assemble(f"  {printable(command):{max(map(len, steps))}}", (f"  # {purpose}", "dim"))
         console.print(line, soft_wrap=True)
 
 
@@ -146,7 +147,7 @@ def show_rule(source: str) -> None:
     """Lines are never broken, so that the rule can be pasted into a file."""
     console.print()
     for line in source.strip().splitlines():
-        console.print(f"    {plain(line)}", style="cyan", soft_wrap=True)
+        console.print(f"    {printable(line)}", style="cyan", soft_wrap=True)
 
 
 def _show_funnel(funnel: Sequence[FunnelStep]) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from forven_actors.display import fields
 from forven_actors.report.page import cell
 from forven_actors.report.tables import Table
-from forven_actors.wording import count, date, number, plain
+from forven_actors.wording import count, date, number
+from forven_core.text import printable
 
 ROWS_SHOWN = 30
 _WIDEST = 60
@@ -38,7 +39,7 @@ def listing_html(records: Sequence[Any]) -> str:
 
 def listing_text(records: Sequence[Any]) -> str:
     table = listing_table(records)
-    rows = [[plain(text)[:_WIDEST] for text in row] for row in (table.headers, *table.rows)]
+    rows = [[printable(text)[:_WIDEST] for text in row] for row in (table.headers, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join(filter(None, [table.title, *lines]))

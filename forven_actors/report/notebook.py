@@ -16,7 +16,8 @@ from forven_actors.report.tables import edge
 from forven_actors.results import Candidate, ResearchResult, SearchResult
 from forven_actors.swarming import replay_page
 from forven_actors.swarming.replay_result import Replay
-from forven_actors.wording import count, percent, plain, ratio
+from forven_actors.wording import count, percent, ratio
+from forven_core.text import printable
 
 _CHARTS_SHOWN = 2
 _RUNS_SHOWN = 10
@@ -33,7 +34,7 @@ class View:
     generated: bool = False
 
     def text(self) -> str:
-        return "\n".join(map(plain, [*self.lines, *[wording.GENERATED] * self.generated]))
+        return "\n".join(map(printable, [*self.lines, *[wording.GENERATED] * self.generated]))
 
     def html(self) -> str:
         return cell(self.macro, *self.arguments)

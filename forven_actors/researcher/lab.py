@@ -11,8 +11,8 @@ from forven_actors.judging import run_gauntlet
 from forven_actors.laboratory import Laboratory
 from forven_core.config import Indicator, Scope
 from forven_core.errors import ForvenError
+from forven_core.evidence import first_fault
 from forven_core.store import Stage
-from gauntlet.checks import first_fault
 from gauntlet.examination import prepare
 from gauntlet.judge import Case
 from gauntlet.screen import quick_screen
