@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveController, Scope, backtest
+from forven_actors.search import Search
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.store import Store
@@ -107,6 +108,26 @@ def test_a_killed_island_changes_nothing(anew, small):
 
     expected = outcome(anew().evolve(6))
     assert outcome(anew(progress=kill).evolve(6)) == expected
+
+
+def test_an_island_that_dies_over_its_share_of_the_tables_changes_nothing(anew, small):
+    import ray
+
+    def doom(island):
+        island._terrain.tabulate = lambda *_: os._exit(1)
+
+    def prepare(search):
+        prepared(search)
+        monkeypatch.undo()
+        ray.get(small._archipelago.islands[1].__ray_call__.remote(doom))
+
+    expected, prepared = outcome(anew().evolve(4)), Search._prepare
+    anew(noise_market("M", 2, years=1)).evolve(1)  # so that the islands hold other bars' tables
+    doomed = small._archipelago.islands[1]
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(Search, "_prepare", prepare)
+        assert outcome(anew().evolve(4)) == expected
+    assert small._archipelago.islands[1] is not doomed
 
 
 def test_a_dream_keeps_finding_new_genomes_and_evicts_the_fragile(anew):
