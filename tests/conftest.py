@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,11 @@ USERS_SETTINGS = (
     *("RAY_ADDRESS", "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"),
     *("FORVEN_LLM_MODEL", "FORVEN_LLM_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"),
 )
+
+
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and so would the commands that these tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
