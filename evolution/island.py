@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evolution.founders import founders
+from evolution.genes import Gene
 from evolution.genome import MAX_GENES, Genome, encode, program
 from evolution.group import Group
 from evolution.outcomes import Epoch
@@ -18,6 +19,7 @@ from forven_core.markets.bars import Ints
 FRESH_SHARE = 0.3  # of each generation, so that a population never stops exploring
 _ATTEMPTS = 30  # per child; only a grammar with almost nothing left in it uses them up
 _SAMPLED = 8
+_REMEMBERED = 20_000
 
 
 class Island:
@@ -26,6 +28,8 @@ class Island:
     def __init__(self, terrain: Terrain, population: Sequence[str] = (), seen: bytes = b"") -> None:
         self._terrain = terrain
         self._seen = Seen(seen)
+        # Recent children, and whether each could trade. `Seen` would refuse them too, but only once compiled.
+        self._tried: dict[tuple[Gene, ...], bool] = {}
         self._population = terrain.scored(population)
 
     def advance(
@@ -36,7 +40,7 @@ class Island:
         `restart` drops the population before the immigrants land.
         """
         if news is None:
-            self._seen = Seen()
+            self._seen, self._tried = Seen(), {}
         else:
             self._seen.update(news)
         self._select(self._terrain.scored(immigrants), keep=not restart)
@@ -63,6 +67,8 @@ class Island:
         grammar, claim, parents = self._terrain.grammar, self._seen.claim, self._population.genomes
         draw, count = random.random, len(parents)
         genomes, programs, repeats = [], [], 0
+        if len(tried := self._tried) > _REMEMBERED:
+            tried.clear()
         first = iter(()) if count else founders(grammar)
         for _ in range(self._terrain.config.population):
             if not count or draw() < FRESH_SHARE:
@@ -74,13 +80,14 @@ class Island:
             for _ in range(_ATTEMPTS):
                 if len(child) > MAX_GENES:
                     child = fresh(grammar)
-                if code := program(child):
-                    if (place := claim(code)) is not None:
+                if (tradable := tried.get(genes := tuple(child))) is None:
+                    tradable = tried[genes] = bool(code := program(child))
+                    if code and (place := claim(code)) is not None:
                         genomes.append(child)
                         programs.append(code)
                         places.append(place)
                         break
-                    repeats += 1
+                repeats += tradable
                 child = vary(child, mate, grammar)
         return genomes, programs, repeats
 

@@ -68,7 +68,8 @@ struct Quiet {
 // Known when compiling, so that a plain market pays nothing for the others' rules.
 enum class Kind { kPlain, kFunded, kBinary };
 
-template <Kind kind>
+// Without `levels`, no plan may have a stop, a target or a trailing stop, and the step spends nothing on them.
+template <Kind kind, bool levels = true>
 class Account {
  public:
   explicit Account(Costs costs, double equity = 1) : costs_(costs), cash_(equity) {}
@@ -85,7 +86,7 @@ class Account {
   // For bars whose `Funding::worst` is at most `worst_funding`.
   Quiet quiet(double worst_funding) const {
     const Position& p = position_;
-    const double one = p.side * stop(worst_funding), other = p.side * std::min(p.target, p.best);
+    const double one = p.side * stop(worst_funding), other = p.side * (levels ? std::min(p.target, p.best) : kNever);
     // Not sorted: where funding could carry the stop past the target, no bar is quiet.
     return p.side > 0 ? Quiet{one, other} : Quiet{other, one};
   }
@@ -114,11 +115,11 @@ class Account {
     const auto leave = [&](double level, Exit reason) {
       close(at, exit_fill(p.side * level, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
     };
-    if (const double floor = stop(funding.worst(p.side)); worst <= floor && first < p.target) {
+    if (const double floor = stop(funding.worst(p.side)); worst <= floor && (!levels || first < p.target)) {
       leave(std::min(first, floor), kFunded && floor > p.stop ? Exit::kRuin : p.stop_reason);
-    } else if (best >= p.target) {
+    } else if (levels && best >= p.target) {
       leave(std::max(first, p.target), Exit::kTakeProfit);
-    } else if (best > p.best) {
+    } else if (levels && best > p.best) {
       p.best = best;
       if (const double trailed = p.best - p.trailing_stop; trailed > p.stop) {
         p.stop = trailed;
@@ -147,7 +148,8 @@ class Account {
     const double level = side * fill.price;
     // Where equity is zero acts as a stop that every position has.
     const double ruin = equity_per_unit - fill.fee;
-    const double nearest = std::min({plan.stop_loss, plan.trailing_stop, kFunded ? kNever : ruin});
+    const double floor = kFunded ? kNever : ruin;
+    const double nearest = levels ? std::min({plan.stop_loss, plan.trailing_stop, floor}) : floor;
     position_ = {
         .side = side,
         .quantity = cash_ / equity_per_unit,
@@ -158,7 +160,7 @@ class Account {
         .trailing_stop = plan.trailing_stop,
         .best = plan.trailing_stop < kNever ? level : kNever,
         .ruin = kFunded ? level - ruin - side * funding : 0,
-        .stop_reason = !kFunded && nearest == ruin ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
+        .stop_reason = !kFunded && (!levels || nearest == ruin) ? Exit::kRuin : nearest == plan.stop_loss ? Exit::kStopLoss : Exit::kTrailingStop,
         .entry_bar = at,
         .last_open = plan.last_open(at),
     };

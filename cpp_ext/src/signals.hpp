@@ -54,23 +54,27 @@ class Signals {
       if (node->code == kConstant) constants_.*kFields[i] = node->value;
       else series_[i] = evaluator.series(program, multiple ? program.input(*node, 1) : *node);
     }
-    varying_exits_ = series_[0] || series_[1] || series_[2] || series_[3];
+    has_levels = program.slot(kStopLoss) || program.slot(kTakeProfit) || program.slot(kTrailingStop) || series_[3];
   }
 
   const Word* entries;                    // what a flat account acts on
   std::array<const Word*, 2> departures;  // what a short and a long act on
+  bool has_levels;                        // a stop, a target, or a `max_bars` that varies
 
   Signal at(std::size_t bar, bool is_long) const {
     return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
   }
   bool exit(std::size_t bar, bool is_long) const { return bit(exits_[is_long], bar); }
+  // Without `levels`, for a program that has none.
+  template <bool levels = true>
   Plan plan(std::size_t bar) const {
-    Plan plan = constants_;
-    for_each_series(plan, [&](double& field, std::size_t i) { field = finite_only(factors_[i] * series_[i][bar]); });
+    Plan plan = levels ? constants_ : Plan{.max_bars = constants_.max_bars, .size = constants_.size};
+    for_each_series<levels>(plan, [&](double& field, std::size_t i) { field = finite_only(factors_[i] * series_[i][bar]); });
     return plan;
   }
+  template <bool levels>
   void prefetch_plan(std::size_t bar) const {
-    for_each_series(constants_, [&](double, std::size_t i) { __builtin_prefetch(series_[i].get() + bar); });
+    for_each_series<levels>(constants_, [&](double, std::size_t i) { __builtin_prefetch(series_[i].get() + bar); });
   }
 
  private:
@@ -78,11 +82,12 @@ class Signals {
   static constexpr std::array kFields{&Plan::stop_loss, &Plan::take_profit, &Plan::trailing_stop, &Plan::max_bars, &Plan::size};
 
   // Fields go by name, so that the compiler can keep a plan in registers.
+  template <bool levels>
   void for_each_series(auto& plan, auto&& visit) const {
     const auto each = [&](auto& field, std::size_t i) {
       if (series_[i]) visit(field, i);
     };
-    if (varying_exits_) [[unlikely]] each(plan.stop_loss, 0), each(plan.take_profit, 1), each(plan.trailing_stop, 2), each(plan.max_bars, 3);
+    if (levels) each(plan.stop_loss, 0), each(plan.take_profit, 1), each(plan.trailing_stop, 2), each(plan.max_bars, 3);
     each(plan.size, 4);
   }
 
@@ -106,7 +111,6 @@ class Signals {
   std::array<Evaluator::Series, kFields.size()> series_;
   std::array<double, kFields.size()> factors_{};
   Plan constants_;
-  bool varying_exits_;
 };
 
 // Any other slot.

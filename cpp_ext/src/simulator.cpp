@@ -65,16 +65,16 @@ void Simulator::provide_leg(double key, Leg leg) {
 }
 
 // A signal on bar i acts on bar i + 1. Skipping passes over only those bars where the step would do nothing.
-template <class Vectors, Kind kind, class Book>
+template <class Vectors, Kind kind, bool levels, class Book>
 void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
   constexpr bool funded = kind == Kind::kFunded;
-  Account<kind> account(costs_);
+  Account<kind, levels> account(costs_);
   const std::size_t stop = stop_;
   const Tape::Row* rows = tape_.rows.data();
   const Leg& leg = tape_.leg;
   const auto step = [&](std::size_t at) {
     const Signal signal = signals.at(at - 1, account.position().side > 0);
-    account.step(std::int64_t(at), rows[at], funded ? leg.funding(at) : Funding{}, signal, [&] { return signals.plan(at - 1); }, book);
+    account.step(std::int64_t(at), rows[at], funded ? leg.funding(at) : Funding{}, signal, [&] { return signals.plan<levels>(at - 1); }, book);
   };
   std::size_t at = std::max<std::size_t>(start_, 1);
   if (!skip)
@@ -92,7 +92,7 @@ void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
       const std::size_t again = first_set(signals.entries, due - 1, std::min(stop, due + 48) - 1);
       __builtin_prefetch(rows + due);
       __builtin_prefetch(rows + again + 1);
-      signals.prefetch_plan(again);
+      signals.prefetch_plan<levels>(again);
       if (funded) leg.prefetch_funding(again + 1);
       const Quiet quiet = account.quiet(funded ? leg.funding_bound(at - 1, std::min(due, stop - 1), side) : 0);
       if ((at = tape_.first_touch<Vectors>(at, due, quiet)) < stop) step(at++);
@@ -152,9 +152,9 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
     });
     return score;
   };
-  const auto single = [&]<Kind kind>(std::integral_constant<Kind, kind>) {
+  const auto single = [&]<Kind kind, bool levels = true>(std::integral_constant<Kind, kind>, std::bool_constant<levels> = {}) {
     return play_with([&]<class Vectors>(Vectors, auto& book) {
-      trade<Vectors, kind>(signals, skip, book);
+      trade<Vectors, kind, levels>(signals, skip, book);
       return marks_.score(daily(book), costs_);
     });
   };
@@ -162,6 +162,8 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
   if (program_.slot(kHedge)) return play_with([&](auto, auto& book) { return trade_hedged(signals, skip, book); });
   if (tape_.leg.kind() == Kind::kFunded) return single(std::integral_constant<Kind, Kind::kFunded>{});
   if (tape_.leg.kind() == Kind::kBinary) return single(std::integral_constant<Kind, Kind::kBinary>{});
+  if constexpr (std::is_same_v<Skip, std::true_type>)  // most of what a search scores
+    if (!signals.has_levels) return single(std::integral_constant<Kind, Kind::kPlain>{}, std::false_type{});
   return single(std::integral_constant<Kind, Kind::kPlain>{});
 }
 

@@ -50,7 +50,7 @@ class Simulator {
  private:
   template <class Skip, class OpenBook, class CloseBook>
   Score play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book);
-  template <class Vectors, Kind kind, class Book>
+  template <class Vectors, Kind kind, bool levels, class Book>
   void trade(const Signals& signals, bool skip, Book& book) const;
   template <class Book>
   Score trade_hedged(const Signals& signals, bool skip, Book& book);
