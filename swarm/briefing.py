@@ -45,12 +45,17 @@ class Briefing:
 
     def _at_quotes(self, agents: Sequence[AgentInfo]) -> set[str]:
         """Those whose entries must be ones that a venue offered. Resting quotes make no entry."""
+        staged = [agent for agent in agents if agent.stage in (Stage.SHADOW, Stage.LIVE_GRADUATED)]
+        # An order waits for this, so the store is asked once for agents that share their markets.
+        on_venues = {
+            markets
+            for markets in {tuple(agent.markets) for agent in staged}
+            if has_venues(self._store, markets)
+        }
         return {
             agent.id
-            for agent in agents
-            if agent.stage in (Stage.SHADOW, Stage.LIVE_GRADUATED)
-            and has_venues(self._store, agent.markets)
-            and not self._rules.of(agent).strategy.rests_quotes
+            for agent in staged
+            if tuple(agent.markets) in on_venues and not self._rules.of(agent).strategy.rests_quotes
         }
 
     def _max_value(self, agent: AgentInfo) -> float | None:
