@@ -16,10 +16,12 @@ max_workers: 2
 
 # Only the head has the workspace. Actors fill the cores, so BLAS keeps to one thread.
 # Islands lower their own priority, so Ray is told to leave that of orders and reads alone.
+# On a busy head, Serve's proxy can need more time to start than Serve gives it.
 head_start_ray_commands:
   - ray stop
   - >-
     FORVEN_HOME=~/forven OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 RAY_worker_niceness=0
+    RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S=60
     ray start --head --port 6379 --metrics-export-port 8080 --disable-usage-stats
     --autoscaling-config ~/ray_bootstrap_config.yaml
 

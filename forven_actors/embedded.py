@@ -27,6 +27,8 @@ ONE_THREAD = dict.fromkeys(
 )
 # Ray would lower every worker's priority alike. Islands lower their own, so that orders and reads go first.
 USUAL_PRIORITY = {"RAY_worker_niceness": "0"}
+# Serve would kill a proxy that takes some 20 seconds to start, as on a busy machine. Its callers wait a minute.
+PATIENT = {"RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60"}
 
 
 @contextmanager
@@ -51,7 +53,7 @@ class EmbeddedRay:
         self._remains = ExitStack()
         scratch = self._remains.enter_context(scratch_folder("ray"))
         self._log = self._remains.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
-        inherited = ONE_THREAD | USUAL_PRIORITY | without_keys(os.environ)
+        inherited = ONE_THREAD | USUAL_PRIORITY | PATIENT | without_keys(os.environ)
         self._head = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), scratch],
             env=inherited | PRIVATE | {"RAY_AUTH_TOKEN": self.token},

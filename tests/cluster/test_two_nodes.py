@@ -13,6 +13,7 @@ import pytest
 import two_nodes
 import yaml
 
+from forven_actors.embedded import PATIENT, USUAL_PRIORITY
 from forven_core.config import Costs
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.language import parse
@@ -49,6 +50,8 @@ def test_the_cluster_file_is_one_that_ray_accepts():
     prepared = prepare_config(yaml.safe_load((CONFIGS / "cluster.yaml").read_text()))
     validate_config(prepared)
     assert prepared["max_workers"] == len(prepared["provider"]["worker_ips"])
+    tested = {f"{name}={value}" for name, value in (USUAL_PRIORITY | PATIENT).items()}
+    assert tested <= set(prepared["head_start_ray_commands"][-1].split())
 
 
 def test_a_driver_without_the_workspace_searches_and_leaves_the_hive_running(seen):

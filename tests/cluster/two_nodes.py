@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from forven_actors.embedded import ONE_THREAD, PRIVATE
+from forven_actors.embedded import ONE_THREAD, PATIENT, PRIVATE, USUAL_PRIORITY
 
 ISOLATED = [
     *("unshare", "--map-root-user", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"),
@@ -65,7 +65,8 @@ def main(scratch):
     socket.sethostname("localhost")
     # Without this file at home, Ray asks cloud metadata addresses where it runs.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    os.environ.update(ONE_THREAD | PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONUNBUFFERED="1")
+    os.environ.update(ONE_THREAD | USUAL_PRIORITY | PATIENT | PRIVATE)
+    os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONUNBUFFERED="1")
     os.environ.update(HOME=str(scratch), RAY_TMPDIR=str(scratch), RAY_metrics_report_interval_ms="1000")
     (workspace := scratch / "workspace").mkdir()
     hidden = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o ro none "$0" && exec "$@"', workspace]
