@@ -18,7 +18,7 @@ from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
-from forven_core.strategies.loading import earliest_seal, fingerprint, open_markets, traded, whole_markets
+from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.slips import slips
 from gauntlet.statistics import sharpe
@@ -140,14 +140,15 @@ def backtest(
             raise NotFoundError(f"{market} is a file, and no imported market. Give it as --data {market}.")
         if unseal:
             return unsealed_runs(workspace, rule, [market], costs, record)[0]
-        return open_runs(workspace, rule, [market], costs)[0]
+        return open_runs(workspace, rule, [market], costs, record)[0]
 
 
-def open_runs(store: Store, rule: Strategy, markets: list[str], costs: Costs) -> list[BacktestRun]:
-    """All stop at the earliest of their seals, from which the gauntlet would judge them together."""
-    histories = open_markets(store, markets, rule)
-    seal = earliest_seal(store, traded(markets, rule.hedge))
-    return [_run(rule, Backtester(bars, costs), seal) for bars in histories]
+def open_runs(
+    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
+) -> list[BacktestRun]:
+    """All stop where a search or the gauntlet's checks on open bars would."""
+    seal = store.markets.open_until(_sealing(rule, markets, known))
+    return [_run(rule, Backtester(bars, costs), seal) for bars in whole_markets(store, markets, rule, seal)]
 
 
 def unsealed_runs(
@@ -164,8 +165,13 @@ def unsealed_runs(
             look = store.looks.take(
                 markets, register(store, rule, markets, costs, known).id, data, "backtest"
             )
-    seal = earliest_seal(store, traded(markets, rule.hedge))
+    seal = earliest_seal(store, _sealing(rule, markets, known))
     return [_run(rule, each, seal, look.number) for each in backtesters]
+
+
+def _sealing(rule: Strategy, markets: list[str], known: StrategyRecord | None) -> list[str]:
+    """The markets whose earliest seal applies. A stored strategy has one seal, whichever of its own is run."""
+    return traded(known.markets if known and set(markets) <= set(known.markets) else markets, rule.hedge)
 
 
 def _wider_look(

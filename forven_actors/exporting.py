@@ -103,7 +103,7 @@ class Export(Displayed):
 def export(store: Store, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
     """At the strategy's own costs, on its own markets or on one of them.
 
-    They stop at the earliest of their seals unless `unseal` is set, which is one look at them all.
+    They stop at the earliest seal of all its markets unless `unseal` is set, which is one look.
     """
     found = dossier(store, strategy_id)
     if market is not None and market not in found.markets:
@@ -111,11 +111,8 @@ def export(store: Store, strategy_id: str, *, market: str | None = None, unseal:
             f"Strategy {found.id} does not trade {market[:100]!r}. Choose from {', '.join(found.markets)}."
         )
     rule, names = parse(found.source), found.markets if market is None else [market]
-    if unseal:
-        runs = unsealed_runs(store, rule, names, found.costs, store.strategies.get(found.id))
-    else:
-        runs = open_runs(store, rule, names, found.costs)
-    return Export(found, rule.version, runs)
+    run = unsealed_runs if unseal else open_runs
+    return Export(found, rule.version, run(store, rule, names, found.costs, store.strategies.get(found.id)))
 
 
 def check_vacant(folder: Path, force: bool) -> None:

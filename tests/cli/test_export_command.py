@@ -115,7 +115,11 @@ def test_several_markets_all_stop_at_the_seal_that_their_strategy_is_judged_from
     assert seal < late
     found = hive.export(both)
     assert [(run.result.timestamp[-1] + 3600, run.sealed_from) for run in found.runs] == [(seal, seal)] * 2
+    alone = [hive.backtest(both, "LONG"), *hive.export(both, market="LONG").runs]
+    assert [(run.result.timestamp[-1] + 3600, run.sealed_from) for run in alone] == [(seal, seal)] * 2
+    assert (hive.backtest(RULE, "LONG").sealed_from, hive.store.looks.total()) == (late, 0)
     assert [run.sealed_from for run in hive.export(both, unseal=True).runs] == [seal, seal]
+    assert hive.backtest(both, "LONG", unseal=True).sealed_from == seal
 
 
 def test_a_look_that_cannot_be_stored_leaves_no_strategy(hive, monkeypatch):
