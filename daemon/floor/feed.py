@@ -61,7 +61,7 @@ class Feed:
         )
         self._tape.open(name, price)
         stored = replace(market, bars=market.bars[-_BARS_KEPT:])
-        stream = self._streams[name] = Stream(stored, watch, self._tape, self._config, self._store.clock)
+        stream = self._streams[name] = Stream(stored, watch, self._tape, self._config, self._store)
         loop = self._loop()
         loop.call_soon_threadsafe(lambda: self._tasks.update({name: loop.create_task(stream.run())}))
 

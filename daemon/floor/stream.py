@@ -13,7 +13,7 @@ import numpy as np
 
 from daemon.floor.tape import Tape
 from daemon.floor.watchlist import Watch
-from forven_core.clock import Clock
+from forven_core.clock import iso
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.connection import Connection
@@ -21,11 +21,13 @@ from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
 from forven_core.exchanges.history import GRACE_SECONDS, as_bars, closed_before
 from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows, find_pair
 from forven_core.exchanges.paging import Span, missing_pages
-from forven_core.exchanges.recent import News
+from forven_core.exchanges.recent import News, Recent
 from forven_core.markets.bars import Floats, Market
+from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.markets.validation import possible_rows
+from forven_core.store import Store
 
 _GLANCE_SECONDS = 0.1
 _FUNDING_SECONDS = 300  # a settlement may be published after its hour
@@ -35,9 +37,9 @@ _NO_TIMES = np.empty(0, np.int64)
 class Stream:
     """`stored` need only hold the market's last few bars. `watch` may be replaced while it runs."""
 
-    def __init__(self, stored: Market, watch: Watch, tape: Tape, config: FloorConfig, clock: Clock) -> None:
-        self.watch = watch
-        self._stored, self._tape, self._config, self._clock = stored, tape, config, clock
+    def __init__(self, stored: Market, watch: Watch, tape: Tape, config: FloorConfig, store: Store) -> None:
+        self.watch, self._recent = watch, Recent(store)
+        self._stored, self._tape, self._config, self._clock = stored, tape, config, store.clock
         self._name, self._step = stored.name, stored.bar_seconds
         self._last = int(stored.bars.timestamp[-1])
         self._funded_until = int(stored.funding.time[-1]) if stored.funding else self._last
@@ -57,7 +59,9 @@ class Stream:
         async with Connection(source.exchange, source.base_url, websockets=True) as connection:
             timeframe = offered_timeframe(connection, timeframe_label(self._step))
             listing = await find_pair(connection, source.symbol, timeframe)
-            await refuse_another_market(self._stored, listing)
+            theirs = await refuse_another_market(self._stored, listing)
+            if without_forming_bar(self._stored.bars, theirs)[0] is not self._stored.bars:
+                await self._complete_last_bar(listing)
             # Each call then gives the latest of its cache, so no update can fall between two calls.
             connection.exchange.newUpdates = False
             has = connection.exchange.has
@@ -67,6 +71,13 @@ class Stream:
                 if has.get("watchBidsAsks") or has.get("watchOrderBook"):
                     tasks.create_task(self._keep_up(self._stream_quotes, listing))
                 await self._poll(listing)
+
+    async def _complete_last_bar(self, listing: Listing) -> None:
+        """Before any quote or later bar, so that no order follows from the part of it that a file held."""
+        last = int(self._stored.bars.timestamp[-1])
+        if last >= closed_before(await listing.connection.now(self._clock), self._step):
+            raise ForvenError(f"Its last bar, at {iso(last)}, has not closed. The feed starts once it has.")
+        await asyncio.to_thread(self._recent.complete, self._name, await listing.bars(last))
 
     async def _keep_up(self, stream: Callable[[Listing], Awaitable[None]], listing: Listing) -> None:
         pause = 0.5

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
+from forven_core.markets.extension import without_forming_bar
 from forven_core.store import Store
 
 # The opening stamp of a market's last bar, in a query on `markets`.
@@ -73,7 +74,13 @@ class Recent:
     def load(self, market: str) -> Market:
         # In this order, rows that are folded meanwhile are read twice rather than missed.
         news = self.news(market)
-        return with_news(self._store.markets.load(market), news)
+        return with_news(_finished(self._store.markets.load(market), news.bars), news)
+
+    def complete(self, market: str, closed: Floats) -> None:
+        """Replaces the last bar in the market's file, if it was unfinished and is among these closed ones."""
+        stored = self._store.markets.load(market)
+        if (held := _finished(stored, closed)) is not stored:
+            self._store.markets.add(with_news(held, News(closed[closed[:, 0] == stored.bars.timestamp[-1]])))
 
     def holes(self, market: str) -> list[tuple[int, int]]:
         """The feed had no bar that opened from the first time of a pair until before the second."""
@@ -97,6 +104,12 @@ class Recent:
                 self._database.write(
                     "DELETE FROM recent_funding WHERE market = ? AND time <= ?", market, paid
                 )
+
+
+def _finished(market: Market, rows: Floats) -> Market:
+    """Less its last bar, if the rows show that it went on trading."""
+    bars, _ = without_forming_bar(market.bars, Bars(*rows.T))
+    return market if bars is market.bars else replace(market, bars=bars)
 
 
 def _after(rows: Floats, last: Ints) -> Floats:

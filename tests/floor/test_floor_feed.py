@@ -1,12 +1,13 @@
 """The feed and the scanner, on real ccxt objects and websockets."""
 
+import numpy as np
 import pytest
 from floor_rig import BUY, HOUR, RULE, SELL, until
 
 from daemon.floor.process import ProcessDaemon
 from daemon.floor.status import status
 from forven_core.config.floor import FloorConfig
-from forven_core.exchanges.recent import Recent
+from forven_core.exchanges.recent import News, Recent, with_news
 from forven_core.exchanges.sources import sources
 from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
@@ -172,3 +173,39 @@ def test_another_market_under_the_same_symbol_is_not_fed(floor):
     )
     floor.daemon.start()
     assert "binance says 7" in until(lambda: floor.price() and floor.price().problem)
+
+
+def import_unfinished(floor):
+    """As a file saved a moment into the forming bar would leave the market."""
+    market = with_news(
+        floor.store.markets.load("BTC"), News(np.array([[floor.forming, 100, 100, 100, 100, 0.5]]))
+    )
+    floor.store.markets.add(market)
+
+
+@pytest.mark.parametrize("closed_at_start", [True, False])
+def test_a_last_bar_that_was_imported_unfinished_is_completed_before_agents_go_on(floor, closed_at_start):
+    import_unfinished(floor)
+    floor.spawn(stage="shadow")
+    if not closed_at_start:
+        floor.daemon = ProcessDaemon(
+            floor.store, floor.config.floor, SwarmCoordinator(floor.store, floor.config), floor.gateway
+        )
+        floor.daemon.start()
+        assert "has not closed" in until(lambda: floor.price() and floor.price().problem)
+        floor.stop()
+        assert floor.store.markets.load("BTC").bars.volume[-1] == 0.5
+    floor.roll(103, BUY)
+    floor.exchange.wait(5)
+    floor.start().bar(104)
+    assert latest(floor, 3) == [(-3, 100), (-2, 103), (-1, 104)]
+    floor.stop()
+    assert floor.store.markets.load("BTC").bars.volume[-3:].tolist() == [1, BUY, 1]
+
+
+def test_an_unfinished_bar_that_is_imported_later_does_not_displace_the_one_that_was_fed(floor):
+    recent = Recent(floor.store)
+    recent.add("BTC", News(np.array([[floor.forming, 100, 103, 100, 103, BUY]])))
+    import_unfinished(floor)
+    recent.fold("BTC")
+    assert floor.store.markets.load("BTC").bars.close[-2:].tolist() == [100, 103]
