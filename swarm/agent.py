@@ -9,7 +9,7 @@ from forven_core.errors import ForvenError
 from forven_core.markets.bars import Market
 from forven_core.store import Stage
 from forven_core.strategies.language import parse
-from forven_core.trading import Activity, Trader
+from forven_core.trading import Activity, ChangedHistoryError, Trader
 from swarm.diary import Diary
 from swarm.feed import Feed
 from swarm.reputation import ReputationSystem
@@ -28,25 +28,15 @@ class Agent:
         try:
             if job.origin:
                 self._take_up(job.assignment, job.origin, job.feed)
-            elif held != job.revision or self._comes_late(job.feed):
+            elif held != job.revision:
                 return None
             step = self._step(job.assignment, job.revision, job.feed)
+        except ChangedHistoryError as error:
+            return error if job.origin else None
         except ForvenError as error:
             return error
         self._revision = job.revision + 1
         return step
-
-    def _comes_late(self, news: Feed) -> bool:
-        """Whether a bar has gone by without an input that is now here, which only warming up again can mend."""
-        for name, trader in self._traders.items():
-            inputs = self._market(news, name)
-            firsts = [
-                *(each.bars.timestamp[:1] + each.bar_seconds for each in inputs.others.values()),
-                *(each.known_at[:1] for each in inputs.series.values()),
-            ]
-            if trader.time and any(len(first) and first[0] <= trader.time for first in firsts):
-                return True
-        return False
 
     def _take_up(self, assignment: Assignment, origin: Origin, feed: Feed) -> None:
         self._strategy, self._reputation = parse(origin.source), ReputationSystem()

@@ -13,9 +13,11 @@ from forven_core.trading.records import (
     Withheld,
 )
 from forven_core.trading.trader import Trader
+from forven_core.trading.witness import ChangedHistoryError
 
 __all__ = [
     "Activity",
+    "ChangedHistoryError",
     "ClosedTrade",
     "Desk",
     "Engine",

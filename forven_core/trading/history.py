@@ -44,8 +44,11 @@ class History:
             )
         return joined(known, self._needed(news))
 
-    def stretch(self, market: Market, start: int) -> _kernel.Stretch:
-        """The bars of a joined market from `start` on, with the inputs and terms that go with them."""
+    def stretch(self, market: Market, start: int, reported: Market | None = None) -> _kernel.Stretch:
+        """The bars of a joined market from `start` on, with the inputs and terms that go with them.
+
+        `reported` is the same market with settlements that are still to be charged, which indicators read.
+        """
         recent = replace(market, bars=market.bars[start:])
         bars, leg = recent.bars, None
         if hedge := self.hedge(market):
@@ -54,7 +57,8 @@ class History:
                 self._hedge_fits = len(hedge.bars) > 0
             leg = hedge_leg(recent, hedge, self._funding(self._hedge, hedge))
         terms = terms_of(recent, self._funding(None, market)[start:])
-        inputs = self._inputs.rows(recent, market).ravel()
+        read = replace(reported, bars=bars) if reported else recent
+        inputs = self._inputs.rows(read, reported or market).ravel()
         return _kernel.Stretch(bars.timestamp, bars.open, bars.high, bars.low, bars.close, inputs, terms, leg)
 
     def shorten(self) -> None:

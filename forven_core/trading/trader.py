@@ -20,6 +20,7 @@ from forven_core.trading.history import History
 from forven_core.trading.limits import Limits, explain
 from forven_core.trading.news import settled_until
 from forven_core.trading.records import Activity, ClosedTrade, Position, Quotes, Withheld
+from forven_core.trading.witness import Witness
 
 STATE_VERSION = 1
 
@@ -45,15 +46,20 @@ class Trader:
         limits: Limits | None = None,
     ) -> None:
         self._open(strategy, market, costs or Costs(), capital, limits or Limits(), _is_funded(market))
-        self._warm()
+        self._warm(market)
 
     def advance(self, market: Market, entry_scale: float = 1.0) -> Activity:
         """Trades the bars not yet seen. `market` is the whole history, or only what is new since the last call.
 
-        Entries are made at `entry_scale` of their size, from 0 (skipped) to 1.
+        Entries are made at `entry_scale` of their size, from 0 (skipped) to 1. If rows that it has gone by are
+        revised or come late, it works its indicators out again from a whole history, and refuses a part.
         """
         self._history.shorten()
-        joined, seen = self._history.joined(market), len(self.market.bars)
+        joined = self._history.joined(market)
+        if (time := self.time) is not None and self._witness.finds_change(market, time):
+            self._rework(market)
+            joined = self._history.joined(market)
+        seen = len(self.market.bars)
         if not len(joined.bars):
             return self._activity()
         # The last bar seen goes in again, in case the market has resolved since.
@@ -61,6 +67,7 @@ class Trader:
         with kernel_errors(f"advance over {market.name}", entry_scale):
             marks = self._kernel.advance(self._history.stretch(joined, start), seen - start, entry_scale)
         self._history.market = joined
+        self._witness.note(market)
         if not seen:
             self._first_bar = int(joined.bars.timestamp[0])
         return self._activity(marks)
@@ -218,7 +225,8 @@ class Trader:
                     f"The state is of strategy {saved['strategy']:.12} on {saved['market']}, not "
                     f"{strategy.version:.12} on {market.name}. Restore it with its own."
                 )
-            seen = _as_settled(_as_seen(market, saved["first_and_last_bar"]), dict(saved["settled_until"]))
+            reported = _as_seen(market, saved["first_and_last_bar"])
+            seen = _as_settled(reported, dict(saved["settled_until"]))
             # The capital is a placeholder, which loading replaces.
             trader._open(
                 strategy, seen, Costs(**saved["costs"]), 1, Limits(**saved["limits"]), saved["funded"]
@@ -228,7 +236,7 @@ class Trader:
                 raise ValueError("it holds a hedge, and the strategy has none")
         except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise ForvenError(f"The trader's state is damaged ({error!r:.80}). Start a new trader.") from None
-        trader._warm()
+        trader._warm(reported)
         return trader
 
     def _open(
@@ -247,11 +255,18 @@ class Trader:
             self._kernel.engine, limits, (market.name, hedge.name) if hedge else (market.name,)
         )
 
-    def _warm(self) -> None:
+    def _rework(self, market: Market) -> None:
+        """Its books stand. `engine` stays the same object, since callers may hold it."""
+        fresh, engine = self.restore(self.state(), self.strategy, market), self.engine
+        vars(engine).update(vars(fresh.engine))
+        vars(self).update(vars(fresh), engine=engine)
+
+    def _warm(self, reported: Market) -> None:
+        self._witness = Witness(self.strategy, reported)
         if len(self.market.bars):
             self._first_bar = int(self.market.bars.timestamp[0])
             with kernel_errors(f"warm up on {self.market.name}"):
-                self._kernel.warm(self._history.stretch(self.market, 0))
+                self._kernel.warm(self._history.stretch(self.market, 0, reported))
             self._history.shorten()
 
     def _now(self, time: float | None) -> float:
