@@ -63,6 +63,20 @@ class Allocator:
             amounts = _affordable(amounts, np.maximum(np.minimum(amounts, held), committed), total)
         return dict(zip(claims, amounts.tolist(), strict=True))
 
+    def hold(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
+        """Each keeps its capital. A claim with a stake is topped up to it, from what open trades leave."""
+        cap = total * self._max_share
+        held = np.array([min(each.capital, cap) for each in claims.values()])
+        # Only a change of settings can put fixed amounts over the limits.
+        if (spent := sum(held.tolist())) > total:
+            held *= total / spent * (1 - _ROUNDING)
+        owed = [
+            min(each.stake or 0, cap, cap if each.ceiling is None else each.ceiling)
+            for each in claims.values()
+        ]
+        tied = np.maximum(held, [each.committed for each in claims.values()])
+        return dict(zip(claims, _affordable(np.maximum(held, owed), tied, total).tolist(), strict=True))
+
     def _terms(self, name: str, claim: Claim, total: float) -> tuple[float, float, float]:
         """What it holds, its cap, and what it has earned before any cap."""
         held = within(f"The capital of {name}", claim.capital, 0)

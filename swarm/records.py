@@ -81,6 +81,7 @@ class AgentInfo(Model):
     generated: bool = Field(False, description="Its prices are generated, so it can never go live.")
     capital: float
     stake: float = Field(description="Its capital at birth, from which rebalancing starts.")
+    part_funded: bool = Field(False, description="Open trades have so far kept some of its stake from it.")
     notice: str | None = Field(None, description="Why it was given less than was asked for.")
     stage: Stage = Stage.PAPER
     certified: bool = Field(False, description="An uncertified agent cannot pass paper.")

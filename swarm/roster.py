@@ -98,6 +98,7 @@ class Roster:
                 id=f"{fields['family']}-{number}",
                 capital=funded,
                 stake=stake,
+                part_funded=funded < stake,
                 notice=_notice(config, asked, stake, funded),
                 **fields,
             )

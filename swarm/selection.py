@@ -11,7 +11,7 @@ from swarm.briefing import live_ceiling
 from swarm.factory import is_certified
 from swarm.fitness import FitnessScorer, Track, age_cull_reason
 from swarm.records import AgentInfo
-from swarm.roster import Roster
+from swarm.roster import LEAST_CAPITAL, Roster
 
 
 class Selection:
@@ -97,17 +97,22 @@ class Selection:
     def rebalance(self, agents: Sequence[AgentInfo], frozen: bool) -> int:
         """Gives how many agents' capital changed. While `frozen`, nobody's grows."""
         config = self._config
-        cap = config.total_capital * config.max_capital_per_agent_pct
         if config.weights is Weights.FIXED:
-            # Only a change of settings can put fixed amounts over the limits.
-            held = sum(min(each.capital, cap) for each in agents)
-            fit = 1.0 if held <= config.total_capital else config.total_capital / held * (1 - 1e-12)
-            amounts = {each.id: min(each.capital, cap) * fit for each in agents}
+            claims = {
+                each.id: self._claim(each, frozen)
+                if each.part_funded
+                else Claim(capital=each.capital, committed=each.summary.committed)
+                for each in agents
+            }
+            amounts = self._allocator.hold(claims, config.total_capital)
         else:
             claims = {each.id: self._claim(each, frozen) for each in agents}
             amounts = self._allocator.allocate(claims, config.total_capital)
         changed = {each.id: amounts[each.id] for each in agents if amounts[each.id] != each.capital}
         self._roster.set_each("capital", changed)
+        for agent in agents:
+            if agent.part_funded and amounts[agent.id] >= agent.stake - LEAST_CAPITAL:
+                self._roster.update(agent.id, part_funded=False)
         return len(changed)
 
     def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:

@@ -84,3 +84,25 @@ def test_bad_capital_stores_nothing(forven_home, capital):
     with pytest.raises(ForvenError, match="capital is"):
         bench.spawn(HOLD, "A", capital=capital)
     assert (bench.roster.agents(), bench.store.strategies.count()) == ([], 0)
+
+
+def test_with_fixed_weights_a_newcomer_gets_the_rest_of_its_stake_once_it_is_free(forven_home):
+    settings = {"total_capital": 1000, "max_capital_per_agent_pct": 0.9, "pheromones": False}
+    bench = Bench(forven_home, "A", weights="equal", **settings)
+    bench.spawn(HOLD + "\nmax_bars = 10", "A", capital=100)
+    bench.run(12, HOUR)  # its second trade has 900
+    bench = Bench(forven_home, weights="fixed", **settings)
+    bench.store.clock.time += 12 * HOUR
+    bench.spawn(HOLD + "\nmax_bars = 1", "A", capital=500)
+
+    def capital_after(hours):
+        bench.run(hours, HOUR)
+        return [each.capital for each in bench.roster.agents()]
+
+    assert capital_after(3) == pytest.approx([500, 100])
+    bench.store.control.halt("A test.", "a person")
+    assert capital_after(9) == pytest.approx([500, 100])
+    bench.store.control.resume()
+    assert capital_after(1) == pytest.approx([500, 500])
+    assert sum(capital_after(1)) <= 1000
+    assert bench.run(1, HOUR)[0]["scaled"] == 0
