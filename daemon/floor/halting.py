@@ -1,5 +1,6 @@
 """Stopping real trading, and letting it start again. Neither needs Ray or a running floor."""
 
+import errno
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,13 +8,15 @@ from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.records import DAILY_LOSS, Risk, Snapshot
-from daemon.floor.reserve import keep_reserve, release_reserve
+from daemon.floor.reserve import keep_reserve, probe_room, release_reserve
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.model import Model
 from forven_core.store import Halt, Store
 
 _TRIES, _PAUSE_SECONDS = 5, 1.0
+_FULL = {errno.ENOSPC, errno.EDQUOT}
+_UNWRITABLE = {errno.EROFS, errno.EACCES, errno.EPERM, errno.EIO, errno.ENOENT, errno.ESTALE, errno.EFBIG}
 
 
 class Halting(Model):
@@ -41,15 +44,29 @@ def latch(store: Store, reason: str, source: str) -> Halt:
         ) from error
 
 
-def halt_if_full(store: Store) -> None:
-    """Halts while the reserve still leaves room to close what is open."""
+def watch_disk(store: Store) -> None:
+    """Halts if the workspace takes no more, while what is open can still be closed.
+
+    A failure that says nothing of the disk is no reason to close positions, and is raised as a fault.
+    """
     if store.control.halted():
         release_reserve(store.home)
         return
-    try:
-        keep_reserve(store.home)
-    except OSError as error:
-        latch(store, f"The workspace cannot be written to: {error.strerror}.", "the disk watch")
+    fault = None
+    for attempt, halting in ((keep_reserve, _FULL), (probe_room, _FULL | _UNWRITABLE)):
+        try:
+            attempt(store.home)
+        except OSError as error:
+            if error.errno in halting:
+                cause = "is full" if error.errno in _FULL else "takes no new file"
+                latch(store, f"The workspace {store.home} {cause} ({error.strerror}).", "the disk watch")
+                return
+            fault = fault or error
+    if fault:
+        raise WorkspaceError(
+            f"The disk watch could not write {fault.filename or store.home} ({fault.strerror}). "
+            "Trading goes on, but a full disk might leave no room to halt it: mend this."
+        )
 
 
 def halt(store: Store, config: HiveConfig, reason: str, source: str) -> Halting:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from daemon.floor.desk import Desk
 from daemon.floor.gateway.journal import Journal
-from daemon.floor.halting import halt_if_full
+from daemon.floor.halting import watch_disk
 from daemon.floor.heartbeat import log_heartbeat
 from daemon.floor.loops import Loop, Timer
 from daemon.floor.records import Snapshot
@@ -114,7 +114,7 @@ class ProcessDaemon:
 
     def _watch_disk(self) -> None:
         if self._desks and self._due(self._disk_checks):
-            halt_if_full(self._store)
+            watch_disk(self._store)
 
     def _open_desks(self) -> None:
         if not self._due(self._openings):

@@ -14,13 +14,14 @@ _PROBE_BYTES = 1 << 20
 
 
 def keep_reserve(home: Path) -> None:
-    """Raises OSError unless the reserve is whole and there is still room beside it.
-
-    Room is tried and not asked for, since free space says nothing of a quota.
-    """
+    """Raises OSError unless the reserve is whole."""
     with (home / _FILE).open("ab") as reserve:
         if (missing := RESERVE_BYTES - reserve.tell()) > 0:
             reserve.write(os.urandom(missing))  # zeros take no room where the disk compresses
+
+
+def probe_room(home: Path) -> None:
+    """Raises OSError unless a new file fits. It is tried and not asked for, since free space hides a quota."""
     with tempfile.TemporaryFile(dir=home) as probe:
         probe.write(bytes(_PROBE_BYTES))
 
