@@ -89,3 +89,25 @@ def test_a_stop_that_fired_before_the_oldest_listed_trade_is_booked_as_an_estima
     last = perpetual.gateway.fills("a")[-1]
     assert (last.kind, last.quantity, last.price, last.estimated) == ("stop", 1, 106, True)
     assert perpetual.gateway.reconcile().agreed
+
+
+def test_an_entry_is_refused_if_the_shared_stop_could_not_cover_it(open_rig):
+    rig = open_rig("binance")  # whose largest market order is 500
+    rig.approve("t", 50_000)
+    rig.want("a", 300, 95)
+    status = rig.want("b", 300, 90, strategy_id="t")
+    assert (rig.held(), rig.resting()) == ({"a": 300}, [(-300, 95)])
+    assert "largest" in status.refused[0].reason
+    rig.want("b", 200, 90, strategy_id="t")
+    assert rig.resting() == [(-500, 90)]
+
+
+@pytest.mark.parametrize("account", ["hyperliquid", "binance", "binance-spot"])
+def test_the_stop_stays_while_an_agent_that_it_does_not_cover_exits(open_rig, account):
+    rig, seen = open_rig(account), []
+    rig.books.fee_rate = D(0)
+    rig.trade(rig.target("a", 1, 95), rig.target("b", 2))
+    rig.exchange.cue("place", lambda: seen.append(rig.resting()))
+    rig.want("b", 0)
+    assert (seen, rig.held(), rig.resting()) == ([[(-1, 95)]], {"a": 1}, [(-1, 95)])
+    rig.check_books()

@@ -94,7 +94,8 @@ class Convergence:
         if whole and netting.only_shrinks(book):
             return
         exits = any(each.closing * net < 0 for agent, each in book.ledgers.items() if agent != HOUSE)
-        self._orders.follow(book, stop, cancel=not whole and (exits or netting.only_shrinks(book)))
+        in_the_way = (exits or netting.only_shrinks(book)) and not netting.spares(book, stop)
+        self._orders.follow(book, stop, cancel=not whole and in_the_way)
 
     def _protect(self, book: Book) -> None:
         if book.stop and not _protected(book):

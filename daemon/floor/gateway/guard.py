@@ -3,6 +3,7 @@
 from daemon.floor.gateway.book import Book, Ledger, side, total
 from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.journal import Journal
+from daemon.floor.gateway.records import ZERO
 from forven_core.store import Store
 
 
@@ -62,4 +63,14 @@ class Guard:
         held = ledger.goal * (1 - instrument.fee_rate) if instrument.spot else ledger.goal
         if not instrument.tradable(held, worst := min(stop or book.price, book.price)):
             return f"A position of {ledger.goal:f} could not be closed at {worst:f}: it is below the venue's minimum."
+        if stop and instrument.max_quantity:
+            way = side(ledger.goal)
+            covered = total(
+                max(way * each.goal, ZERO) for each in book.ledgers.values() if each.stops.get(way)
+            )
+            if covered > instrument.max_quantity:
+                return (
+                    f"The symbol's one stop would have to cover {covered:f}, "
+                    f"and the venue's largest order is {instrument.max_quantity:f}."
+                )
         return None

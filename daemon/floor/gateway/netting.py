@@ -23,6 +23,13 @@ def only_shrinks(book: Book) -> bool:
     return all(change * book.net < 0 for change in wants(book).values())
 
 
+def spares(book: Book, stop: Order) -> bool:
+    """Whether all that the stop covers would still be held after every change that goes its way."""
+    against = {agent: change for agent, change in wants(book).items() if change * stop.quantity > 0}
+    left = book.net + total(against.values()) + stop.quantity
+    return against.keys().isdisjoint(stop.shares) and left * stop.quantity <= 0
+
+
 def cross(book: Book, now: float) -> None:
     """Buyers and sellers trade with each other at the latest price, with no fee and no spread."""
     changes = wants(book)
