@@ -21,7 +21,7 @@ from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
 from forven_core.exchanges.sources import remember_source
-from forven_core.markets.bars import COLUMNS, Bars, Market, Series
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader.limits import MAX_ROWS
@@ -40,6 +40,8 @@ MAX_SYMBOL_LENGTH = 300
 _FINDERS = {"kalshi": find_kalshi, "polymarket": find_polymarket}
 _BARS_COMPARED = 20
 _SAME_PRICE = 0.02
+_UNLIKE_VOLUMES = 1000  # a ratio that no two venues' units are taken to reach
+_MOST_VENUES = 100  # all venues' volume, over this one's
 _NO_TIMES = np.empty(0, np.int64)
 
 
@@ -223,7 +225,28 @@ async def refuse_another_market(stored: Market, listing: Listing) -> Bars:
             f"{listing.connection.id} says {theirs.close[there[at]]:.12g} for {listing.symbol}. "
             "Give another --name."
         )
+    if len(rows := _in_quote_currency(ours[here], theirs.volume[there])):
+        at = rows[0]
+        raise DataError(
+            f"{stored.name} has volume {ours.volume[here[at]]:.12g} on {iso(times[at])}, and "
+            f"{listing.connection.id} says {theirs.volume[there[at]]:.12g}, so the stored one is in the quote "
+            "currency and cannot be joined to units. Rename the file's column quote_volume, and import it "
+            "under another name."
+        )
     return theirs
+
+
+def _in_quote_currency(ours: Bars, units: Floats) -> Ints:
+    """The rows whose volume is these units' worth, if that is so of most, and of too many for chance.
+
+    A vendor's sum over many venues shows it only where the price is far from 1.
+    """
+    traded = np.flatnonzero((ours.volume > 0) & (units > 0))
+    ratio, low, high = ours.volume[traded] / units[traded], ours.low[traded], ours.high[traded]
+    apart = np.abs(np.log(ratio))
+    most = np.where(apart > np.log(_UNLIKE_VOLUMES), _MOST_VENUES, 1 + _SAME_PRICE) * high
+    rows = traded[(apart > _SAME_PRICE) & (ratio >= low * (1 - _SAME_PRICE)) & (ratio <= most)]
+    return rows if len(rows) > max(2, len(traded) / 2) else rows[:0]
 
 
 def offered_timeframe(connection: Connection, timeframe: str) -> str:

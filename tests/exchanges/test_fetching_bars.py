@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -271,6 +272,23 @@ def test_another_market_is_not_spliced_onto_a_name(serve, fetch, store):
     with pytest.raises(DataError, match=r"BTC closed at .* Give another --name"):
         fetch(*SPOT, since=START + 2 * DAY, name="BTC")
     assert table(store.markets.load("BTC")) == table(before)
+
+
+@pytest.mark.parametrize(
+    ("level", "venues", "in_dollars"),
+    [(100, 1, True), (3, 1, True), (0.2, 1, True), (30_000, 12, True), (100, 12, False), (1, 1, False)],
+)
+def test_volume_in_the_quote_currency_is_not_joined_to_units(serve, fetch, store, level, venues, in_dollars):
+    """The file's volume is that of as many `venues` as this one."""
+    venue = serve(hours(100)).venue
+    served = {time: (level, level * 1.01, level * 0.99, level, 5.0 + time % 7) for time in venue.bars}
+    unit = venues * (level if in_dollars else 1)
+    venue.bars = {time: (*bar[:4], bar[4] * unit) for time, bar in served.items()}
+    fetch(*SPOT, until=START + DAY, name="BTC")
+    venue.bars = served
+    with pytest.raises(DataError, match="in the quote currency") if in_dollars else nullcontext():
+        fetch(*SPOT, name="BTC")
+    assert store.markets.info("BTC").rows == (24 if in_dollars else 100)
 
 
 def test_a_revised_bar_is_not_rewritten_and_does_not_block(serve, fetch):

@@ -93,6 +93,29 @@ def test_volume_in_the_quote_currency_is_turned_into_units(file, heading):
     assert "quote currency" in reading.tally.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("headings", "cells", "units"),
+    [
+        ("volume,quoteVolume", "8e8,5e6", 5e6),  # as Poloniex had them
+        ("vol,amount", "8e8,5e6", 5e6),  # as HTX has
+        ("Volume,Volume USD", "8e8,8e8", 5e6),
+        ("Volume,Market Cap", "8e8,4e9", 5e6),  # as units, the whole supply would change hands 32 times a bar
+        ("vol,amount", "5e6,8e8", 5e6),
+        ("Volume,amount", "5e6,7", 5e6),
+        ("Volume,Market Cap", "5e6,4e9", 5e6),
+        ("Volume,Market Cap", "500,4000", 500),  # in millions
+        ("Volume,Market Cap (thousands)", "8e7,1e9", 8e7),
+        ("Volume,Market Cap", "5e6,", 5e6),
+    ],
+)
+def test_another_column_may_show_that_a_plain_volume_is_in_the_quote_currency(file, headings, cells, units):
+    reading = read_source(
+        file(text(f"time,open,high,low,close,{headings}\n", f"{{s}},100,240,80,160,{cells}")), "M"
+    )
+    assert reading.market.bars.volume.tolist() == [units] * 3
+    assert any("quote currency" in note for note in reading.tally.notes) == cells.startswith("8e8")
+
+
 @pytest.mark.parametrize(("volume", "in_ticks"), [(0, True), (50, False)])
 def test_a_volume_of_ticks_is_marked(file, volume, in_ticks):
     path = file(text("time,open,high,low,close,tick_volume,real_volume\n", f"{{s}},5,5,5,5,7,{volume}"))

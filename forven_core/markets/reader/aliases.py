@@ -41,6 +41,7 @@ TICK_VOLUME = _spellings("tickvolume tickvol ticks tickcount")
 QUOTE_VOLUME = _spellings(
     "quotevolume quoteassetvolume volumequote volumeto quotevol turnover dollarvolume 成交额"
 )
+AMOUNT = _spellings("amount quantity qty size")  # units for some vendors, and their value for others
 MARKET = _spellings("market marketticker symbol ticker pair product productid instrument contract coin")
 
 CHANCE = _spellings("p yesprice probability chance")

@@ -1,6 +1,5 @@
 """Tables with an open, a high, a low and a close."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Rows, Tally, numeric_columns, time_columns
 from forven_core.markets.reader.table import Table
+from forven_core.markets.reader.volumes import Unit, choose_volume, named_volumes, witnesses
 from forven_core.markets.schedule import infer_bar_seconds
 from forven_core.markets.validation import NO_TIME, Mask, describe_fault, possible_rows
 
@@ -19,8 +19,6 @@ _PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "clos
 # Where the open, high, low and close stand when nothing names them: as most have it, then as Bitfinex and
 # KuCoin do, then as Coinbase does.
 _ORDERS = ((0, 1, 2, 3), (0, 2, 3, 1), (2, 1, 0, 3))
-_VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]{2,10}\)?|volume_[a-z]{3,4}")
-_IN_DOLLARS = re.compile(r"\$|(?<![a-z])(?:usd[tc]?|busd|fdusd|quote)(?![a-z])", re.IGNORECASE)
 
 
 class Candles(NamedTuple):
@@ -38,8 +36,8 @@ def holds_candles(table: Table) -> bool:
 
 def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[int | None]) -> Candles:
     if any(table.names):
-        prices, volumes = _named_prices(table), _named_volumes(table)
-        rows = Rows(table, options, tally, [*prices, *volumes], other)
+        prices, volumes = _named_prices(table), named_volumes(table)
+        rows = Rows(table, options, tally, [*prices, *volumes, *witnesses(table)], other)
     else:
         after = [at for at in numeric_columns(table) if at > time_columns(table)[0]][:6]
         if len(after) < len(_PRICES):
@@ -52,7 +50,7 @@ def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[i
         tally.note("The file gives each bar's closing time, so its opening time was worked out from that.")
     values = [rows.numbers[at] for at in prices]
     empty = np.logical_and.reduce([rows.blank(at) for at in prices])
-    volume = _choose_volume(rows, volumes, values[-1])
+    volume, unit = choose_volume(rows, volumes, values[-1], tally)
     if volume is None:
         tally.note("There is no volume, so every bar's is 0.")
         values.append(np.zeros(len(rows.time)))
@@ -68,24 +66,10 @@ def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[i
         return describe_fault(bars, row, [rows.written_time(row), *cells])
 
     kept = rows.keep(possible_rows(bars), fault, empty)
-    heading = "" if volume is None else table.names[volume][:40]
-    in_ticks = aliases.key(heading) in aliases.TICK_VOLUME
-    if in_ticks:
-        tally.note(
-            f"{heading!r} counts ticks. Rules read it as the volume, but it tells nothing of capacity."
-        )
-    elif _is_in_quote_currency(heading):
+    if unit is Unit.QUOTE:
         with np.errstate(all="ignore"):  # in rows that are not kept
             values[-1] = bars.volume / ((bars.high + bars.low + bars.close) / 3)
-        tally.note(
-            f"{heading!r} is taken for a value in the quote currency, and divided by each bar's typical price. "
-            "If it counts units, call it 'volume'."
-        )
-    return Candles(rows, kept, values, in_ticks)
-
-
-def _is_in_quote_currency(heading: str) -> bool:
-    return aliases.key(heading) in aliases.QUOTE_VOLUME or bool(_IN_DOLLARS.search(heading))
+    return Candles(rows, kept, values, unit is Unit.TICKS)
 
 
 def _opening_times(label: str, ends: Ints) -> Ints:
@@ -107,19 +91,6 @@ def _named_prices(table: Table) -> list[int]:
     return columns
 
 
-def _named_volumes(table: Table) -> list[int]:
-    """Every column that could be the volume, the likeliest first."""
-
-    def called(spellings: Sequence[str]) -> list[int]:
-        keys = [aliases.key(name) for name in table.names]
-        return [at for spelling in spellings for at, key in enumerate(keys) if key == spelling]
-
-    of_assets = [at for at, name in enumerate(table.names) if _VOLUME_OF_AN_ASSET.fullmatch(name)]
-    real = dict.fromkeys([*called(aliases.VOLUME), *of_assets, *called(aliases.QUOTE_VOLUME)])
-    units_first = sorted(real, key=lambda at: _is_in_quote_currency(table.names[at]))
-    return [*units_first[:3], *called(aliases.TICK_VOLUME)[:1]]
-
-
 def _by_position(rows: Rows, columns: Sequence[int]) -> tuple[list[int], list[int]]:
     def possible(order: Sequence[int]) -> int:
         time = rows.time[:10_000]
@@ -134,18 +105,3 @@ def _by_position(rows: Rows, columns: Sequence[int]) -> tuple[list[int], list[in
         if np.mean((low <= fifth) & (fifth <= high)) > 0.9:
             del volumes[0]
     return prices, volumes[:1]
-
-
-def _choose_volume(rows: Rows, columns: Sequence[int], close: Floats) -> int | None:
-    """The first that is not all zero, unless it is another's value in the quote currency."""
-    traded = [at for at in columns if (rows.numbers[at] > 0).any()]
-    if not traded:
-        return next(iter(columns), None)
-    traded.sort(key=lambda at: bool(np.isnan(rows.numbers[at]).mean() > 0.5))  # mostly blank ones last
-    for base in traded[1:]:
-        with np.errstate(all="ignore"):
-            price = rows.numbers[traded[0]] / rows.numbers[base]
-            as_quote, as_base = np.abs(np.log(price / close)), np.abs(np.log(price * close))
-        if np.mean((as_quote < 0.2) & (as_quote < as_base)) > 0.5:
-            return base
-    return traded[0]
