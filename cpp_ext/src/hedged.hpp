@@ -72,11 +72,22 @@ class HedgedAccount {
   void watch(std::int64_t at, const LegBars& bars, Book& book) {
     if (flat()) return;
     if (bars[0].closing.resolves() || bars[1].closing.resolves()) return finish(at, bars, book, Exit::kResolution);
-    // To the book, which knows one market, the hedge is part of the cash.
-    const double rest = cash_ + pair_.held[1] * bars[1].closing.worth();
-    if (!(rest + pair_.held[0] * bars[0].closing.worth() > 0)) return finish(at, bars, book, Exit::kRuin);
-    book.moved(at, 0, rest, pair_.held[0]);
-    if (!std::isnan(bars[1].open)) test_levels(bars);
+    if (!solvent(bars)) return finish(at, bars, book, Exit::kRuin);
+    book.moved(at, 0, cash_with_hedge(bars), pair_.held[0]);
+    test_levels(bars);
+  }
+
+  bool solvent(const LegBars& bars) const { return cash_with_hedge(bars) + pair_.held[0] * bars[0].closing.worth() > 0; }
+
+  void test_levels(const LegBars& bars) {
+    if (std::isnan(bars[1].open)) return;
+    Pair& p = pair_;
+    const auto gain_of = [&](int leg) { return p.held[leg] * (bars[leg].closing.price - p.entry_price[leg]); };
+    const double gain = (gain_of(0) + gain_of(1)) / std::abs(p.held[0]);
+    const double fixed = -p.plan.stop_loss, trailed = p.best - p.plan.trailing_stop;
+    if (gain <= std::max(fixed, trailed)) p.due = trailed > fixed ? Exit::kTrailingStop : Exit::kStopLoss;
+    else if (gain >= p.plan.take_profit) p.due = Exit::kTakeProfit;
+    p.best = std::max(p.best, gain);
   }
 
   template <class Book>
@@ -127,15 +138,8 @@ class HedgedAccount {
                  was.turnover, reason});
   }
 
-  void test_levels(const LegBars& bars) {
-    Pair& p = pair_;
-    const auto gain_of = [&](int leg) { return p.held[leg] * (bars[leg].closing.price - p.entry_price[leg]); };
-    const double gain = (gain_of(0) + gain_of(1)) / std::abs(p.held[0]);
-    const double fixed = -p.plan.stop_loss, trailed = p.best - p.plan.trailing_stop;
-    if (gain <= std::max(fixed, trailed)) p.due = trailed > fixed ? Exit::kTrailingStop : Exit::kStopLoss;
-    else if (gain >= p.plan.take_profit) p.due = Exit::kTakeProfit;
-    p.best = std::max(p.best, gain);
-  }
+  // To the book, which knows one market, the hedge is part of the cash.
+  double cash_with_hedge(const LegBars& bars) const { return cash_ + pair_.held[1] * bars[1].closing.worth(); }
 
   Costs costs_;
   std::array<bool, 2> binary_;

@@ -44,6 +44,7 @@ class Leg {
   }
 
   std::size_t size() const { return close.size(); }
+  std::size_t resolves_at() const { return resolves_at_; }
   Kind kind() const { return binary ? Kind::kBinary : funding_.empty() ? Kind::kPlain : Kind::kFunded; }
   Funding funding(std::size_t at) const { return funding_.empty() ? Funding{} : Funding(funding_[at]); }
   Closing closing(std::size_t at) const { return {close[at], funding(at).close, at >= resolves_at_ ? outcome_ : std::nan("")}; }

@@ -64,6 +64,7 @@ class Signals {
   Signal at(std::size_t bar, bool is_long) const {
     return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
   }
+  const Word* exits(bool is_long) const { return exits_[is_long]; }
   bool exit(std::size_t bar, bool is_long) const { return bit(exits_[is_long], bar); }
   // Without `levels`, for a program that has none.
   template <bool levels = true>
@@ -116,16 +117,18 @@ class Signals {
 // Any other slot.
 class Numbers {
  public:
-  __attribute__((noinline)) Numbers(Evaluator& evaluator, const Program& program, Slot slot, double absent) : constant_(absent) {
+  __attribute__((noinline)) Numbers(Evaluator& evaluator, const Program& program, Slot slot, double absent) {
     const Node* node = program.slot(slot);
-    if (node && node->code == kConstant) constant_ = finite_only(node->value);
-    else if (node) series_ = evaluator.series(program, *node);
+    if (node && node->code != kConstant) series_ = evaluator.series(program, *node);
+    else constant_.fill(node ? finite_only(node->value) : absent);
   }
-  double operator[](std::size_t bar) const { return series_ ? finite_only(series_[bar]) : constant_; }
+  double operator[](std::size_t bar) const { return series_ ? finite_only(series_[bar]) : constant_[0]; }
+  // The values on one word's 64 bars, infinities included.
+  const double* word(std::size_t index) const { return series_ ? &series_[index * 64] : constant_.data(); }
 
  private:
   Evaluator::Series series_;
-  double constant_;
+  std::array<double, 64> constant_;
 };
 
 }  // namespace forven

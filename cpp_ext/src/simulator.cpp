@@ -110,8 +110,25 @@ Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
   const Numbers ratio(evaluator_, program_, kHedgeRatio, 1);
   const auto bars = [&](std::size_t at) { return LegBars{tape_.leg.bar(at), hedge.leg.bar(at)}; };
   HedgedAccount account(costs_, {tape_.leg.binary, hedge.leg.binary});
+  const auto& pair = account.position();
+  const std::size_t last = std::min({stop_ - 1, tape_.leg.resolves_at(), hedge.leg.resolves_at()});
+  // Of the step on a bar with no signal, all that a book of daily marks needs before the day's last bar.
+  const auto coast = [&](std::size_t at) {
+    const std::size_t day = tape_.rows[at].day;
+    const std::size_t latest = std::min({last, tape_.day_starts[day + 1] - 1, std::size_t(pair.last_open)});
+    if (latest <= at) return at;
+    const std::size_t until = first_set(signals.departures[pair.side > 0], at - 1, latest - 1) + 1;
+    double held = hedge.held[day - marks_.first_day];
+    for (; at < until && !pair.due && account.solvent(bars(at)); ++at) {
+      if (signals.has_levels) account.test_levels(bars(at));
+      held += pair.held[1];
+    }
+    hedge.held[day - marks_.first_day] = held;
+    return at;
+  };
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_; ++at) {
     if (skip && account.flat() && (account.ruined() || (at = first_set(signals.entries, at - 1, stop_ - 1) + 1) == stop_)) break;
+    if (std::is_same_v<Book, Marks::Book> && !account.flat()) at = coast(at);
     const Signal signal = signals.at(at - 1, account.position().side > 0);
     account.step(std::int64_t(at), bars(at), signal, [&] { return HedgedPlan{signals.plan(at - 1), ratio[at - 1]}; }, book);
     hedge.held[tape_.rows[at].day - marks_.first_day] += account.position().held[1];
@@ -120,16 +137,25 @@ Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
   return marks_.score(daily(book), costs_, &hedge);
 }
 
-template <class Book>
+template <class Vectors, class Book>
 Score Simulator::trade_quotes(const Signals& signals, bool skip, Book& book) {
   const auto numbers = [&](Slot slot, double absent) { return Numbers(evaluator_, program_, slot, absent); };
   const Numbers bid = numbers(kBid, kUnknown), ask = numbers(kAsk, kUnknown), skew = numbers(kSkew, 0);
   const Numbers lots = numbers(kLots, 1), size = numbers(kSize, 1);
   const Leg& leg = tape_.leg;
+  // The closes at which a flat account, whose quotes have no skew, may rest one that the next bar fills.
+  const auto openings = evaluator_.blank_bits();
+  for (std::size_t word = start_ ? (start_ - 1) / 64 : 0; word * 64 < stop_; ++word) {
+    const auto filled = [&](int direction, const Numbers& price) {
+      const Word allowed = ~signals.exits(direction > 0)[word];
+      return allowed ? allowed & tape_.trades_through<Vectors>(direction, word * 64 + 1, price.word(word)) : 0;
+    };
+    openings[word] = filled(1, bid) | filled(-1, ask);
+  }
   QuotingAccount account(costs_, leg.binary);
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_ && !account.ruined(); ++at) {
+    if (skip && account.flat() && (at = first_set(openings.get(), at - 1, stop_ - 1) + 1) == stop_) break;
     const std::size_t i = at - 1;
-    if (skip && account.flat() && signals.exit(i, true) && signals.exit(i, false)) continue;  // neither side may quote
     const QuotePlan plan{leg.close[i], bid[i], ask[i], skew[i], lots[i], size[i], signals.exit(i, true), signals.exit(i, false)};
     account.step(std::int64_t(at), tape_.rows[at], leg.funding(at), plan, book);
   }
@@ -158,7 +184,7 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
       return marks_.score(daily(book), costs_);
     });
   };
-  if (program_.slot(kBid) || program_.slot(kAsk)) return play_with([&](auto, auto& book) { return trade_quotes(signals, skip, book); });
+  if (program_.slot(kBid) || program_.slot(kAsk)) return play_with([&]<class Vectors>(Vectors, auto& book) { return trade_quotes<Vectors>(signals, skip, book); });
   if (program_.slot(kHedge)) return play_with([&](auto, auto& book) { return trade_hedged(signals, skip, book); });
   if (tape_.leg.kind() == Kind::kFunded) return single(std::integral_constant<Kind, Kind::kFunded>{});
   if (tape_.leg.kind() == Kind::kBinary) return single(std::integral_constant<Kind, Kind::kBinary>{});

@@ -54,7 +54,7 @@ class Simulator {
   void trade(const Signals& signals, bool skip, Book& book) const;
   template <class Book>
   Score trade_hedged(const Signals& signals, bool skip, Book& book);
-  template <class Book>
+  template <class Vectors, class Book>
   Score trade_quotes(const Signals& signals, bool skip, Book& book);
 
   Tape tape_;

@@ -9,6 +9,7 @@
 
 #include "leg.hpp"
 #include "pages.hpp"
+#include "vectors.hpp"
 
 namespace forven {
 
@@ -68,6 +69,13 @@ class Tape {
     return to;
   }
 
+  // `Bar::trades_through` for the 64 bars that start at `from`, each with its own price.
+  template <class Vectors>
+  Word trades_through(int direction, std::size_t from, const double* prices) const {
+    return direction > 0 ? Vectors::template compare<Test::kLess>(&low_[from], prices)
+                         : Vectors::template compare<Test::kLess>(prices, &high_[from]);
+  }
+
   Pages<Row> rows;
   Leg leg;
   std::vector<std::int64_t> days;  // since 1970; only those with bars
@@ -86,8 +94,8 @@ class Tape {
     for (std::size_t i = 0; i < size(); ++i) reach_[i / kBlock].cover({low_[i], high_[i]});
     for (std::size_t block = 0; block * kBlock < size(); ++block)
       for (std::size_t next = 1; next < kReach / kBlock; ++next) reach_[block].cover(reach_[block + next]);
-    low_.resize(size() + kScan, kNever);
-    high_.resize(size() + kScan, -kNever);
+    low_.resize(size() + kBlock, kNever);
+    high_.resize(size() + kBlock, -kNever);
   }
 
   std::vector<double> low_, high_;

@@ -47,7 +47,9 @@ def test_skipping_equals_stepping(kind):
         assert fast.trades == slow.trades, seed
         assert_array_equal(fast.equity, slow.equity)
         assert_array_equal(fast.skill_returns, slow.skill_returns)
-        assert backtester.score([case.strategy.program], case.start, case.stop)["sharpe"] == slow.sharpe
+        (score,) = backtester.score([case.strategy.program], case.start, case.stop)
+        scored = (score["sharpe"], score["skill_sharpe"], score["trades"])
+        assert scored == (slow.sharpe, slow.skill_sharpe, len(slow.trades)), seed
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
