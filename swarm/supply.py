@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from forven_core.exchanges.recent import LAST_BAR, News, Recent, with_news
-from forven_core.markets.bars import COLUMNS, Bars, Market
+from forven_core.markets.bars import Market
 from forven_core.store import Store
+from forven_core.trading.roll import Roll
 from swarm.feed import Feed
-
-_SPARE_BARS = 1024
 
 
 class Listing(NamedTuple):
@@ -33,25 +30,17 @@ def listings(store: Store) -> dict[str, Listing]:
 
 
 class _Roll:
-    """A stored market's columns with room to spare, so that adding the feed's bars does not copy its history."""
+    """A stored market, to which the feed's bars are added without copying its history."""
 
     def __init__(self, stored: Market) -> None:
-        self.stored, self._columns = stored, stored.bars
+        self.stored, self._roll = stored, Roll(stored.bars)
 
     def extended(self, market: Market, news: News) -> Market:
         """As `with_news`, for the stored market or what this last made of it."""
         count, tail = len(market.bars), replace(market, bars=market.bars[-1:])
         if (joined := with_news(tail, news)) is tail:
             return market
-        end = count + len(joined.bars) - 1
-        if end > len(self._columns):
-            self._columns = Bars(
-                *(np.resize(getattr(market.bars, name), end + _SPARE_BARS) for name in COLUMNS)
-            )
-        if end > count:
-            for name in COLUMNS:
-                getattr(self._columns, name)[count:end] = getattr(joined.bars, name)[1:]
-        return replace(joined, bars=self._columns[:end])
+        return replace(joined, bars=self._roll.extended(count, joined.bars[len(tail.bars) :]))
 
 
 class Supply:

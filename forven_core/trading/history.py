@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,18 @@ from forven_core.strategies.inputs import Inputs
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.terms import check_hedge, funding_totals, hedge_leg, terms_of
 from forven_core.trading.news import joined, overdue_until, rows_of
+from forven_core.trading.roll import Roll
 from forven_core.trading.running_inputs import RunningInputs
 
 _SPARE_BARS = 64  # gather before the old ones are cut off, so that cutting is rare
+
+
+class _Lull(NamedTuple):
+    """While `funding` is all that is known, no bar that opens from `since` on changes the total paid."""
+
+    funding: Series
+    since: int
+    total: float
 
 
 class History:
@@ -27,6 +37,8 @@ class History:
         self._paid: dict[str | None, float] = defaultdict(float)  # by other market, for the bars cut off
         self._left_out: dict[Input, int] = defaultdict(int)
         self._inputs = RunningInputs(strategy.inputs, self._left_out)
+        self._rolls: dict[str | None, Roll] = {}
+        self._lulls: dict[str | None, _Lull] = {}
         self._most_bars, self._hedge_fits = _SPARE_BARS, False
         self.keys = self._inputs.keys
         self.market = self._needed(market)
@@ -42,22 +54,28 @@ class History:
                 f"The trader runs on {known.name} with bars of {known.bar_seconds} s, and was given "
                 f"{news.name} with bars of {news.bar_seconds} s. Give it its own market."
             )
-        return joined(known, self._needed(news))
+        return joined(known, self._needed(news), self._rolls)
 
     def stretch(self, market: Market, start: int, reported: Market | None = None) -> _kernel.Stretch:
         """The bars of a joined market from `start` on, with the inputs and terms that go with them.
 
         `reported` is the same market with settlements that are still to be charged, which indicators read.
         """
-        recent = replace(market, bars=market.bars[start:])
-        bars, leg = recent.bars, None
-        if hedge := self.hedge(market):
+        bars, leg = market.bars[start:], None
+        firsts = {name: _last_closed(other, int(bars.timestamp[0])) for name, other in market.others.items()}
+        others = {
+            name: replace(other, bars=other.bars[firsts[name] :]) for name, other in market.others.items()
+        }
+        recent = replace(market, bars=bars, others=others)
+        if self._hedge and (hedge := self.hedge(market)):
             if not self._hedge_fits:  # once, since their latest bars need not meet
                 check_hedge(market, hedge)
                 self._hedge_fits = len(hedge.bars) > 0
-            leg = hedge_leg(recent, hedge, self._funding(self._hedge, hedge))
-        terms = terms_of(recent, self._funding(None, market)[start:])
-        read = replace(reported, bars=bars) if reported else recent
+            leg = hedge_leg(
+                recent, others[self._hedge], self._funding(self._hedge, hedge, firsts[self._hedge])
+            )
+        terms = terms_of(recent, self._funding(None, market, start))
+        read = replace(recent, funding=reported.funding) if reported else recent
         inputs = self._inputs.rows(read, reported or market).ravel()
         return _kernel.Stretch(bars.timestamp, bars.open, bars.high, bars.low, bars.close, inputs, terms, leg)
 
@@ -77,19 +95,28 @@ class History:
                 for name, each in market.series.items()
             },
         )
-        self._most_bars = len(market.bars) + _SPARE_BARS
+        self._most_bars = len(market.bars) + max(len(market.bars) // 8, _SPARE_BARS)
+        self._rolls, self._lulls = {}, {}
 
-    def _funding(self, name: str | None, market: Market) -> Floats:
-        totals = funding_totals(market)
+    def _funding(self, name: str | None, market: Market, start: int) -> Floats:
+        """For the bars from `start` on. A day may have 86,400, so they are all summed only around a settlement."""
+        funding, stamps, lull = market.funding, market.bars.timestamp, self._lulls.get(name)
+        if funding is None or not len(stamps):
+            return np.empty((0, 3))
+        if lull and lull.funding is funding and stamps[start] >= lull.since:
+            return np.array([[lull.total, 0, lull.total]]).repeat(len(stamps) - start, 0)
+        totals = funding_totals(market)[start:]
         if paid := self._paid[name]:
             totals[:, ::2] += paid
+        if not len(funding.time) or funding.time[-1] <= stamps[start]:
+            self._lulls[name] = _Lull(funding, int(stamps[start]), float(totals[0, 2]))
         return totals
 
     def _cut(self, name: str | None, market: Market, time: int) -> Market:
         """From the last bar that had closed by `time`, or earlier if a settlement may yet be reported."""
         if not len(market.bars):
             return market
-        first = max(len(market.before(min(time, overdue_until(market))).bars) - 1, 0)
+        first = _last_closed(market, min(time, overdue_until(market)))
         bars, funding = market.bars[first:], market.funding
         if funding and first:
             self._paid[name] += float(funding_totals(market)[first, 0])
@@ -113,3 +140,8 @@ class History:
             others={name: market.others[name] for name in self._others if name in market.others},
             series={name: market.series[name] for name in self._series if name in market.series},
         )
+
+
+def _last_closed(market: Market, time: int) -> int:
+    """The row of the last bar that had closed by `time`, or else the first."""
+    return max(market.bars.count_before(time - market.bar_seconds + 1) - 1, 0)

@@ -1,19 +1,18 @@
 """Adds what is new to what is known of a market. No row that is known is ever changed."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Bars, Ints, Market, Series
+from forven_core.trading.roll import Roll
 
-_Table = TypeVar("_Table", Bars, Series)
 
-
-def joined(known: Market, news: Market) -> Market:
+def joined(known: Market, news: Market, rolls: dict[str | None, Roll], key: str | None = None) -> Market:
+    """`rolls` holds the known bars, by other market. Empty it whenever their start is cut off."""
     others = {
-        name: joined(known.others[name], other) if name in known.others else other
+        name: joined(known.others[name], other, rolls, name) if name in known.others else other
         for name, other in news.others.items()
     }
     series = {name: _joined_series(known.series.get(name), each) for name, each in news.series.items()}
@@ -22,7 +21,7 @@ def joined(known: Market, news: Market) -> Market:
     )
     return replace(
         known,
-        bars=_joined_bars(known.bars, news.bars),
+        bars=_joined_bars(known.bars, news.bars, rolls, key),
         funding=funding or known.funding,
         resolution=known.resolution or news.resolution,
         others={**known.others, **others},
@@ -45,11 +44,15 @@ def rows_of(series: Series, rows: slice | Ints) -> Series:
     return Series(series.time[rows], series.known_at[rows], series.value[rows])
 
 
-def _joined_bars(known: Bars, news: Bars) -> Bars:
+def _joined_bars(known: Bars, news: Bars, rolls: dict[str | None, Roll], key: str | None) -> Bars:
     if not len(known):
         return news
     seen = news.count_before(known.timestamp[-1] + 1)
-    return known if seen == len(news) else _extended(known, news, seen)
+    if seen == len(news):
+        return known
+    if key not in rolls:
+        rolls[key] = Roll(known)
+    return rolls[key].extended(len(known), news[seen:] if seen else news)
 
 
 def _joined_series(known: Series | None, news: Series, after: int | None = None) -> Series:
@@ -58,10 +61,6 @@ def _joined_series(known: Series | None, news: Series, after: int | None = None)
     seen = 0 if after is None else int(news.known_at.searchsorted(after, "right"))
     if not known:
         return rows_of(news, slice(seen, None))
-    return known if seen == len(news.time) else _extended(known, news, seen)
-
-
-def _extended(known: _Table, news: _Table, seen: int) -> _Table:
-    return type(known)(
-        *(np.concatenate([old, getattr(news, name)[seen:]]) for name, old in vars(known).items())
-    )
+    if seen == len(news.time):
+        return known
+    return Series(*(np.concatenate([old, getattr(news, name)[seen:]]) for name, old in vars(known).items()))

@@ -1,6 +1,7 @@
 """However it is fed, and wherever it is restarted, a Trader makes its backtest's trades."""
 
 import random
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from random_instruments import KINDS, case_of, perpetual
 
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import Series
+from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
@@ -163,3 +164,19 @@ def test_scaling_entries_never_makes_a_trade_that_the_backtest_lacks(kind):
         assert sorted(made + withheld) == [trade.entry_time for trade in tested]
         skipped += len(withheld)
     assert skipped > 20
+
+
+def test_a_short_bar_neither_copies_nor_sums_the_day_before_it():
+    stamps = np.arange(30_000)
+    prices = 100 + np.sin(stamps / 50)
+    funding = Series(stamps[::3600], stamps[::3600], np.full(9, 1e-3))
+    market = Market("A", Bars(stamps, *[prices] * 5), 1, funding=funding)
+    market = replace(market, others={"H": replace(market, name="H")})
+    trader = Trader(parse("hedge = 'H'\nlong_entry = close > 0"), market.before(29_000), None, CAPITAL)
+    trader.advance(market.before(29_001))
+    tracemalloc.start()
+    try:
+        trader.advance(market.before(29_002))
+        assert tracemalloc.get_traced_memory()[1] < prices.nbytes / 4
+    finally:
+        tracemalloc.stop()
