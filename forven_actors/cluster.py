@@ -15,6 +15,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from forven_actors.embedded import EmbeddedRay, environment
+from forven_actors.forks import never_finalize, own_teardown, skip_native_destructors
 from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
@@ -27,7 +28,8 @@ ON_HEAD = {"node:__internal_head__": 0.001}  # the resources of an actor that op
 
 _lock = threading.RLock()
 _users = 0
-_teardown = ExitStack()
+_teardown = own_teardown()
+_joined_by: list[int] = []  # the process that made the connection, unless it is the caller's own
 _tokens: list[str] = []  # of the embedded cluster that this process is on
 
 
@@ -40,12 +42,17 @@ class Address(NamedTuple):
 
 def connect(to: Address | None = None) -> None:
     """Make Ray usable in this process. Calls nest: the last `disconnect` ends what the first began."""
-    global _users, _teardown
+    global _users
+    if _joined_by not in ([], [os.getpid()]):
+        raise ForvenError(
+            "This process was forked from one that is connected to Ray, and so cannot use Ray. "
+            "Start it with multiprocessing's 'spawn' method."
+        )
     with _lock:
         if _users == 0:
             with ExitStack() as teardown:
                 _open(teardown, to)
-                _teardown = teardown.pop_all()
+                _teardown.push(teardown.pop_all())
             # Registered after Ray's own exit hook, so that it runs first and spares that hook's pause.
             atexit.register(_close)
         _users += 1
@@ -186,8 +193,26 @@ def _join(address: str, teardown: ExitStack, import_path: Sequence[str]) -> None
     job = JobConfig(_client_job=True, _py_driver_sys_path=folders)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     teardown.callback(ray.shutdown)
+    _joined_by.append(os.getpid())
+    teardown.callback(_joined_by.clear)
+    os.register_at_fork(after_in_child=skip_native_destructors)  # Some of Ray's threads outlast its shutdown.
     # This listener prints a worker's death on stdout. The same news reaches the caller as an exception.
     with patch("ray._private.worker.listen_error_messages"):
         ray.init(address, job_config=job, logging_level=logging.CRITICAL, log_to_driver=False)
     if on_sigterm is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler prints a stack trace
+
+
+def _leave_to_parent() -> None:
+    """Ray's exit hooks and destructors would wait for threads that a forked child lacks."""
+    if not _joined_by:
+        return
+    from ray._private import worker
+
+    atexit.unregister(worker.shutdown)
+    worker.global_worker.set_mode(None)  # type: ignore[no-untyped-call]
+    never_finalize(vars(worker.global_worker).pop("core_worker", None))
+    never_finalize([dict(vars(module)) for name, module in sys.modules.items() if name.startswith("ray.")])
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)

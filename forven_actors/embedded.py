@@ -64,6 +64,9 @@ class EmbeddedRay:
             start_new_session=True,  # a terminal's Ctrl-C then reaches the driver alone
         )
         self._remains.callback(self._end_survivors)
+        assert self._head.stdin is not None
+        # A forked child's copy of the pipe would keep the cluster alive after this process was killed.
+        os.register_at_fork(after_in_child=self._head.stdin.close)
 
     def address(self) -> str:
         assert self._head.stdout is not None

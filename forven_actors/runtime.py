@@ -1,12 +1,13 @@
 """What a hive holds while it lives: the store, the workspace's lock and a connection to Ray."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 from forven_actors import cluster
+from forven_actors.forks import own_teardown
 from forven_actors.ownership import owning
 from forven_core.errors import ForvenError
 from forven_core.store import Store
@@ -18,8 +19,9 @@ class Runtime:
     def __init__(self, home: Path | None) -> None:
         self.store = Store(home)
         self._lock = threading.RLock()
-        self._owner = self._connected = False
-        self._teardown = ExitStack()
+        self._owner: int | None = None  # a process
+        self._connected = False
+        self._teardown = own_teardown()
         self._teardown.callback(self.store.close)
         # A hive that is dropped without `close`, as when a notebook cell runs again, lets go too.
         self._finalizer = weakref.finalize(self, self._teardown.close)
@@ -29,9 +31,9 @@ class Runtime:
         with self._lock:
             if not self._finalizer.alive:
                 raise ForvenError("This hive is closed. Make a new HiveController.")
-            if not self._owner:
+            if self._owner != os.getpid():  # so a forked child is told that its parent holds the workspace
                 self._teardown.enter_context(owning(self.store.home))
-                self._owner = True
+                self._owner, self._connected = os.getpid(), False
 
     def connect(self) -> None:
         """Import modules that import Ray only after this, so that Ray loads while its cluster starts."""
