@@ -1,9 +1,12 @@
 """Stored strategies with their verdicts, as callers see them."""
 
+from typing import Any
+
 from forven_actors.results import Candidate
 from forven_core.evidence import Evidence
 from forven_core.store import Store
 from forven_core.strategies.language import Strategy
+from gauntlet.history import History
 from gauntlet.judge import Case
 
 
@@ -13,7 +16,7 @@ def tuned_case(store: Store, case: Case, best: Strategy) -> Case:
     if best.version == old.version:
         return case
     seen_until = max(int(market.bars.timestamp[-1]) for market in case.subject.history.markets)
-    metrics = {key: old.metrics[key] for key in old.metrics.keys() & {"complexity"}}
+    kept = {key: old.metrics[key] for key in old.metrics.keys() & {"complexity"}}
     new = store.strategies.add(
         best.source,
         best.version,
@@ -22,26 +25,30 @@ def tuned_case(store: Store, case: Case, best: Strategy) -> Case:
         origin="tuning",
         seen_until=seen_until,
         parent_id=old.id,
-        metrics=metrics,
+        metrics=_figures(case.subject.history, best) | kept,
     )
     return case.beside(new.id)
 
 
 def candidate(case: Case, evidence: Evidence) -> Candidate:
-    record, stored = case.subject.record, case.stored
-    scores = [each.score([case.subject.strategy.program])[0] for each in case.subject.history.backtesters]
-    means = {
-        name: float(sum(score[name] for score in scores) / len(scores))
-        for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown")
-    }
+    stored = case.stored
     return Candidate(
         id=stored.id,
         source=stored.source,
         markets=stored.markets,
         generated=any(market.generated for market in case.subject.history.markets),
-        **means,
-        trades=record.trades // len(scores),
+        **_figures(case.subject.history, case.subject.strategy),
         complexity=stored.metrics.get("complexity"),
         **evidence.model_dump(include={"verdict", "reason", "robustness", "look"}),
         checks=evidence.checks,
     )
+
+
+def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
+    """As a search stores them: the mean over the markets."""
+    scores = [each.score([strategy.program])[0] for each in history.backtesters]
+    means = {
+        name: float(sum(score[name] for score in scores) / len(scores))
+        for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades")
+    }
+    return means | {"trades": int(means["trades"])}

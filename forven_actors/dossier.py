@@ -22,7 +22,7 @@ class Dossier(Model):
     origin: str
     parent_id: str | None
     seen_until: Time | None
-    metrics: dict[str, Any] = Field(description="Its figures on open bars, if a search found it.")
+    metrics: dict[str, Any] = Field(description="Its figures on open bars, if a search or tuning made it.")
     verdict: Verdict
     reason: str
     robustness: float = 0

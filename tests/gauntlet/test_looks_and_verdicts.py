@@ -123,6 +123,9 @@ def test_tuning_makes_a_new_version_with_a_lineage(hive, edge):
     tuned = hive.store.strategies.get(hive.gauntlet(off.source, ["EDGE"], tune=True).id)
     assert hive.store.strategies.get(tuned.parent_id).version == off.version
     assert tuned.seen_until < hive.store.markets.info("EDGE").sealed_from
+    alone = hive.backtest(tuned.id).result
+    assert tuned.metrics["skill_sharpe"] == pytest.approx(alone.skill_sharpe)
+    assert tuned.metrics["trades"] == len(alone.trades)
 
 
 def test_a_rule_that_cannot_run_is_not_stored(hive):
