@@ -5,9 +5,8 @@ from pydantic import Field
 from daemon.research.entrants import Entrants, State
 from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
-from forven_core.exchanges.sources import sources
 from forven_core.model import Model
-from forven_core.store import Approval, Event, Stage, Store, StrategyRecord
+from forven_core.store import Approval, Event, Store, StrategyRecord
 
 _IN_HAND = {
     State.NEW: "has yet to check it on open bars",
@@ -88,29 +87,17 @@ def event_page(
 def standing(store: Store, strategy_id: str, config: HiveConfig) -> promotion.Standing:
     """What a strategy waits for. One that the research loop has in hand is left to it, since it rations looks."""
     found, entrant = promotion.why(store, strategy_id, config), Entrants(store).get(strategy_id)
-    if found.next_command == "forven agents":
-        return _without_a_record(store, found, config)
-    if not entrant or entrant.state not in _IN_HAND or not found.next_command.startswith("forven gauntlet"):
+    if found.next_command == "forven agents" and not _is_traded(store, found.id):
+        wait, command = "No agent trades it now.", f"forven spawn {found.id}"
+    elif entrant and entrant.state in _IN_HAND and found.next_command.startswith("forven gauntlet"):
+        wait = f"The research daemon {_IN_HAND[entrant.state]}. {entrant.note}".rstrip()
+        command = f"forven crucibles show {entrant.crucible_id}"
+    else:
         return found
-    waits = [*found.waiting_for, f"The research daemon {_IN_HAND[entrant.state]}. {entrant.note}".rstrip()]
-    command = f"forven crucibles show {entrant.crucible_id}"
-    return found.model_copy(update={"waiting_for": waits, "next_command": command})
+    return found.model_copy(update={"waiting_for": [*found.waiting_for, wait], "next_command": command})
 
 
-def _without_a_record(store: Store, found: promotion.Standing, config: HiveConfig) -> promotion.Standing:
-    """Adds whatever keeps its forward record from growing."""
+def _is_traded(store: Store, strategy_id: str) -> bool:
     from swarm.roster import Roster
 
-    waits, command = list(found.waiting_for), found.next_command
-    if not any(agent.strategy_id == found.id for agent in Roster(store).agents()):
-        waits.append("No agent trades it now.")
-        command = f"forven spawn {found.id}"
-    generated, fed = store.markets.generated(), sources(store, config.floor)
-    for name in store.strategies.get(found.id).markets:
-        if name not in generated and name not in fed and found.stage is Stage.SHADOW:
-            waits.append(f"Nothing feeds {name}, so it makes no entry. Fetch it, or set floor.feeds.")
-        elif name not in generated and name not in fed:
-            waits.append(f"To trade {name} on paper with no feed, import newer bars and run `forven tick`.")
-        elif name in generated and found.stage is Stage.PAPER:  # in shadow, that is already a requirement
-            waits.append(f"{name} is generated, so nothing feeds it, and it can never be traded live.")
-    return found.model_copy(update={"waiting_for": waits, "next_command": command})
+    return any(agent.strategy_id == strategy_id for agent in Roster(store).agents())

@@ -32,22 +32,20 @@ def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:
         faults = [store.evidence.certificate_fault(strategy.id)]
         if strategy.stage is Stage.PAPER and not strategy.uncertified:
             faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config)
-            faults += _unquoted(store, strategy, hive)
+            faults += unquoted(store, strategy, hive)
         elif strategy.stage is Stage.SHADOW:
-            faults += [
-                f"The market {name} is generated, and can never be traded live."
-                for name in generated_markets(store, strategy)
-            ]
+            faults += never_live(store, strategy)
             paper, shadow = (store.forward.get(strategy.id, each) for each in (Stage.PAPER, Stage.SHADOW))
             faults += _for_live(paper, shadow, config)
         return [fault for fault in faults if fault]
 
 
-def generated_markets(store: Store, strategy: StrategyRecord) -> list[str]:
-    return sorted(store.markets.generated().intersection(strategy.markets))
+def never_live(store: Store, strategy: StrategyRecord) -> list[str]:
+    generated = sorted(store.markets.generated().intersection(strategy.markets))
+    return [f"The market {name} is generated, and can never be traded live." for name in generated]
 
 
-def _unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
+def unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
     """An entry needs a quote for each leg."""
     if not has_venues(store, strategy.markets):
         return []
@@ -58,7 +56,9 @@ def _unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> lis
         step = (
             "No such market is fed, so it stays on paper." if has_no_feed else "Fetch it, or set floor.feeds."
         )
-        faults.append(f"Nothing feeds {row['name']}, and shadow trades at a venue's quotes. {step}")
+        if strategy.stage is Stage.PAPER and not row["generated"]:
+            step += " To trade it on paper with no feed, import newer bars and run `forven tick`."
+        faults.append(f"Nothing feeds {row['name']}, and shadow enters only at a venue's quotes. {step}")
     return faults
 
 

@@ -4,7 +4,7 @@ from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.promotion.decisions import halt_in_the_way
 from forven_core.promotion.moving import OBSERVING, awaited, standing_request
-from forven_core.promotion.requirements import generated_markets, next_stage, unmet
+from forven_core.promotion.requirements import never_live, next_stage, unmet, unquoted
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Stage, Store, StrategyRecord
 
 
@@ -67,7 +67,7 @@ def _wait(
     lacking = unmet(store, strategy.id, config)
     halted = halt_in_the_way(store) if strategy.stage is Stage.SHADOW else None
     waits = [*lacking, *filter(None, [halted, awaited(request) if request else None])]
-    if strategy.uncertified or (strategy.stage is Stage.SHADOW and generated_markets(store, strategy)):
+    if strategy.uncertified or (strategy.stage is Stage.SHADOW and never_live(store, strategy)):
         return waits, show
     if store.evidence.certificate_fault(strategy.id):
         evidence = store.evidence.latest(strategy.id)
@@ -76,7 +76,8 @@ def _wait(
             show if evidence and evidence.verdict == "rejected" else f"forven gauntlet {strategy.id}",
         )
     if lacking:
-        return waits, "forven agents"
+        obstacles = [*never_live(store, strategy), *unquoted(store, strategy, config)]
+        return list(dict.fromkeys([*waits, *obstacles])), "forven agents"
     if halted:
         return waits, "forven resume --confirm"
     if request and request.status is ApprovalStatus.PENDING:

@@ -44,7 +44,9 @@ def test_why_says_what_keeps_a_record_from_growing(desk):
     assert "can never be traded live" in run(f"why {made}")
     assert "feeds" not in run(f"why {real}")
     remember(desk.store, HiveConfig(floor={"feeds": {"REAL": None}}))
-    assert "Nothing feeds REAL" in run(f"why {real}")
+    for id in (real, desk.at("shadow")):
+        (said,) = (each for each in document(f"why {id}")["waiting_for"] if "REAL" in each)
+        assert ("Nothing feeds REAL" in said, "forven tick" in said) == (True, id == real)
 
 
 def test_approving_for_paper_takes_the_requests_id_and_says_what_follows(desk):
