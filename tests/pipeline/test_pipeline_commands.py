@@ -44,7 +44,8 @@ def test_why_says_what_keeps_a_record_from_growing(desk):
     assert "can never be traded live" in run(f"why {made}")
     assert "feeds" not in run(f"why {real}")
     remember(desk.store, HiveConfig(floor={"feeds": {"REAL": None}}))
-    for id in (real, desk.at("shadow")):
+    desk.record(shadow := desk.at("shadow"), "shadow", days=0)
+    for id in (real, shadow):
         (said,) = (each for each in document(f"why {id}")["waiting_for"] if "REAL" in each)
         assert ("Nothing feeds REAL" in said, "forven tick" in said) == (True, id == real)
 
