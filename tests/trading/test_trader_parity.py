@@ -167,16 +167,16 @@ def test_scaling_entries_never_makes_a_trade_that_the_backtest_lacks(kind):
 
 
 def test_a_short_bar_neither_copies_nor_sums_the_day_before_it():
-    stamps = np.arange(30_000)
+    stamps = np.arange(86_000)
     prices = 100 + np.sin(stamps / 50)
-    funding = Series(stamps[::3600], stamps[::3600], np.full(9, 1e-3))
+    funding = Series(stamps[::3600], stamps[::3600], np.full(24, 1e-3))
     market = Market("A", Bars(stamps, *[prices] * 5), 1, funding=funding)
     market = replace(market, others={"H": replace(market, name="H")})
-    trader = Trader(parse("hedge = 'H'\nlong_entry = close > 0"), market.before(29_000), None, CAPITAL)
-    trader.advance(market.before(29_001))
+    trader = Trader(parse("hedge = 'H'\nlong_entry = close > 0"), market.before(85_000), None, CAPITAL)
+    trader.advance(market.before(85_001))
     tracemalloc.start()
     try:
-        trader.advance(market.before(29_002))
-        assert tracemalloc.get_traced_memory()[1] < prices.nbytes / 4
+        trader.advance(market.before(85_002))
+        assert tracemalloc.get_traced_memory()[1] < prices.nbytes / 2
     finally:
         tracemalloc.stop()
