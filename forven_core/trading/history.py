@@ -44,7 +44,10 @@ class History:
         self.market = self._needed(market)
 
     def hedge(self, market: Market) -> Market | None:
-        return None if self._hedge is None else Inputs(market).other(self._hedge)
+        if self._hedge is None:
+            return None
+        held = self._hedge != market.name and market.others.get(self._hedge)
+        return held or Inputs(market).other(self._hedge)  # which reads every bar, but words the refusals
 
     def joined(self, news: Market) -> Market:
         """`market` with `news` added, which may be the whole history again or only its latest part."""
