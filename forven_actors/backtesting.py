@@ -1,7 +1,7 @@
 """Backtests as users ask for them. No cluster is started."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,9 +81,12 @@ class BacktestRun(Displayed):
         return DataFrame(columns, to_datetime(result.timestamp, unit="s", utc=True).rename("time"))
 
     def document(self) -> dict[str, Any]:
+        document = self.lazy_document()
+        return document | {"trades": list(document["trades"])}
+
+    def lazy_document(self) -> dict[str, Any]:
+        """To be written out once. Its trades are made as they are read, which is much faster when they are many."""
         result = self.result
-        entries = iso_times([trade.entry_time for trade in result.trades])
-        exits = iso_times([trade.exit_time for trade in result.trades])
         return {
             "market": result.market,
             "generated": self.generated,
@@ -97,10 +100,24 @@ class BacktestRun(Displayed):
             **{name: getattr(result, name) for name in _FIGURES},
             "warnings": self.warnings,
             "source": self.source,
-            "trades": [
-                dict(zip(Trade._fields, trade, strict=True), entry_time=entered, exit_time=left)
-                for trade, entered, left in zip(result.trades, entries, exits, strict=True)
-            ],
+            "trades": _written(result.trades),
+        }
+
+
+def _written(trades: Sequence[Trade]) -> Iterator[dict[str, Any]]:
+    entries = iso_times([trade.entry_time for trade in trades])
+    exits = iso_times([trade.exit_time for trade in trades])
+    for trade, entered, left in zip(trades, entries, exits, strict=True):
+        side, _, entry_price, _, exit_price, exit_reason, quantity, net_return = trade
+        yield {
+            "side": side,
+            "entry_time": entered,
+            "entry_price": entry_price,
+            "exit_time": left,
+            "exit_price": exit_price,
+            "exit_reason": exit_reason,
+            "quantity": quantity,
+            "net_return": net_return,
         }
 
 
@@ -209,9 +226,10 @@ def read_bars(data: Any) -> Market:
 def iso_times(stamps: Ints | Sequence[int]) -> list[str]:
     """As `iso` gives them. Each day and each time of day is written only once, which is several times faster."""
     days, seconds = np.divmod(np.asarray(stamps, np.int64), DAY_SECONDS)
-    dates = {day: iso(day * DAY_SECONDS)[:-10] for day in np.unique(days).tolist()}
-    clock = {second: iso(second)[-10:] for second in np.unique(seconds).tolist()}
-    return [dates[day] + clock[second] for day, second in zip(days.tolist(), seconds.tolist(), strict=True)]
+    (days, day), (seconds, second) = (np.unique(each, return_inverse=True) for each in (days, seconds))
+    dates = np.array([iso(each * DAY_SECONDS)[:-10] for each in days.tolist()], object)
+    clock = np.array([iso(each)[-10:] for each in seconds.tolist()], object)
+    return list(dates[day] + clock[second])
 
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:

@@ -210,7 +210,7 @@ def _leave_to_parent() -> None:
     from ray._private import worker
 
     atexit.unregister(worker.shutdown)
-    worker.global_worker.set_mode(None)  # type: ignore[no-untyped-call]
+    worker.global_worker.set_mode(None)  # type: ignore[arg-type]
     never_finalize(vars(worker.global_worker).pop("core_worker", None))
     never_finalize([dict(vars(module)) for name, module in sys.modules.items() if name.startswith("ray.")])
 

@@ -1,13 +1,10 @@
 """A stored strategy's rule, trades and equity as files. No cluster is started."""
 
-import csv
-import io
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,8 +47,11 @@ class Export(Displayed):
         return self._stacked([run.equity for run in self.runs])
 
     def document(self) -> dict[str, Any]:
-        about = self.strategy.model_dump(mode="json", include={"id", "source", "stage", "verdict"})
-        return about | {"version": self.version, "backtests": self._backtests}
+        return self._document(BacktestRun.document)
+
+    def lazy_document(self) -> dict[str, Any]:
+        """To be written out once."""
+        return self._document(BacktestRun.lazy_document)
 
     def file(self, name: str) -> bytes:
         """The content of one of FILES."""
@@ -59,20 +59,14 @@ class Export(Displayed):
             case "rule.txt":
                 return self.strategy.source.encode()
             case "trades.csv":
-                rows = (
-                    (_as_text(each["market"]), *trade.values())
-                    for each in self._backtests
-                    for trade in each["trades"]
-                )
-                return _csv(("market", *Trade._fields), rows)
+                trades = (run.lazy_document()["trades"] for run in self.runs)
+                return self._csv(Trade._fields, ((tuple(each.values()) for each in run) for run in trades))
             case "equity.csv":
-                curves = (
-                    zip(repeat(_as_text(each["market"])), *each["equity"].values())
-                    for each in self._backtests
+                return self._csv(
+                    ("time", "equity"), (zip(*each.values(), strict=True) for each in self._curves)
                 )
-                return _csv(("market", "time", "equity"), chain.from_iterable(curves))
             case "export.json":
-                return to_json(self.document(), inf_nan_mode="null")
+                return to_json(self.lazy_document(), inf_nan_mode="null")
         raise NotFoundError(f"An export has no file {name[:100]!r}. Choose from {', '.join(FILES)}.")
 
     def save(self, folder: str | Path, *, force: bool = False) -> list[Path]:
@@ -86,13 +80,29 @@ class Export(Displayed):
             check_vacant(folder, force)  # again, since a long history takes a while to write
             return [Path(staging, name).replace(folder / name) for name in FILES]
 
-    @cached_property
-    def _backtests(self) -> list[dict[str, Any]]:
-        return [
-            run.document()
-            | {"equity": {"time": iso_times(run.result.timestamp), "equity": run.result.equity.tolist()}}
-            for run in self.runs
+    def _document(self, of_run: Callable[[BacktestRun], dict[str, Any]]) -> dict[str, Any]:
+        about = self.strategy.model_dump(mode="json", include={"id", "source", "stage", "verdict"})
+        backtests = [
+            of_run(run) | {"equity": curve} for run, curve in zip(self.runs, self._curves, strict=True)
         ]
+        return about | {"version": self.version, "backtests": backtests}
+
+    @cached_property
+    def _curves(self) -> list[dict[str, list[Any]]]:
+        results = (run.result for run in self.runs)
+        return [{"time": iso_times(each.timestamp), "equity": each.equity.tolist()} for each in results]
+
+    def _csv(self, columns: Sequence[str], tables: Iterable[Iterable[tuple[object, ...]]]) -> bytes:
+        """`tables` has rows for each market, of numbers, times and the simulator's own words.
+
+        JSON spells those as CSV does, and its writer is several times faster with numbers than `csv`.
+        """
+        parts = [",".join(f'"{name}"' for name in ("market", *columns)).encode()]
+        for run, rows in zip(self.runs, tables, strict=True):
+            if cells := to_json(row for row in rows)[2:-2]:
+                lead = f"\n{_as_text(run.result.market)},".encode()
+                parts += [lead, cells.replace(b"],[", lead)]
+        return b"".join([*parts, b"\n"])
 
     def _stacked(self, frames: Sequence["DataFrame"]) -> "DataFrame":
         from pandas import concat
@@ -128,12 +138,9 @@ def check_vacant(folder: Path, force: bool) -> None:
 
 
 def _as_text(name: str) -> str:
-    """A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe."""
-    return name if name[:1].isalpha() else f"'{name}"
+    """A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe.
 
-
-def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    """Text is quoted, so that no semicolon in it starts a cell where that is the separator."""
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(chain([header], rows))
-    return text.getvalue().encode()
+    It is quoted, so that no semicolon in it starts a cell where that is the separator.
+    """
+    text = name if name[:1].isalpha() else f"'{name}"
+    return '"' + text.replace('"', '""') + '"'

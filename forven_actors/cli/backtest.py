@@ -41,5 +41,4 @@ def backtest(
         from forven_actors.report.page import template, write_page
 
         page = write_page(store.home, "backtest", template("backtest.html"), run=run)
-    # Only for JSON, since listing many trades takes longer than making them.
-    emit(run.document() | {"report": page} if as_json else {}, as_json, lambda: show_backtest(run, page))
+    emit(run.lazy_document() | {"report": page}, as_json, lambda: show_backtest(run, page))

@@ -30,4 +30,4 @@ def export(
         exporting.check_vacant(folder, force)  # before a look is spent
         found = exporting.export(store, strategy_id, market=market, unseal=unseal)
     paths = found.save(folder, force=force)
-    emit(found.document() | {"files": paths}, as_json, lambda: show_export(found, paths))
+    emit(found.lazy_document() | {"files": paths}, as_json, lambda: show_export(found, paths))

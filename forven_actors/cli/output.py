@@ -11,6 +11,8 @@ from rich.console import Console
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+_PIECE_BYTES = 1 << 16  # Printed whole, a large document would be copied twice.
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 
 # Names and rules come from users, so nothing printed is read as markup.
@@ -25,7 +27,10 @@ def emit(document: "BaseModel | dict[str, Any]", as_json: bool, show: Callable[[
         return
     from pydantic_core import to_json
 
-    print(to_json(document, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
+    text = to_json(document, indent=2, inf_nan_mode="null", ensure_ascii=True)
+    for start in range(0, len(text), _PIECE_BYTES):
+        sys.stdout.write(text[start : start + _PIECE_BYTES].decode())
+    print()
 
 
 @contextmanager

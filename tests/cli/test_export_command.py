@@ -17,7 +17,7 @@ from forven_core.errors import WorkspaceError
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 
 RULE = '"""Été: dips revert."""\r\nlong_entry = zscore(close, 24) < -1  # a comment\r\nmax_bars = 12\r\n'
-ODD = "0700;=1+1"
+ODD = '0700;=1+1"],['
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_several_markets_are_one_look_and_their_names_stay_text(hive, forven):
     assert ([run.look for run in found.runs], hive.store.looks.total()) == ([1, 1], 1)
     found.save("both")
     assert {row["market"] for row in rows("both/equity.csv")} == {f"'{ODD}", "X"}
-    assert Path("both/trades.csv").read_text().splitlines()[1].startswith(f'"\'{ODD}",')
+    assert Path("both/trades.csv").read_text().splitlines()[1].startswith('"\'0700;=1+1""],[",')
     assert found.trades.market.value_counts().to_dict() == {
         run.result.market: len(run.result.trades) for run in found.runs
     }
