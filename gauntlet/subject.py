@@ -9,6 +9,7 @@ from gauntlet.history import History, Record
 from gauntlet.presets import PRESETS, Thresholds
 from gauntlet.regimes import Regimes
 from gauntlet.shifts import Shifts
+from gauntlet.storms import Storms
 from gauntlet.tuning import Knobs
 
 
@@ -35,6 +36,10 @@ class Subject:
     @cached_property
     def regimes(self) -> Regimes:
         return Regimes(self.history.markets[0])
+
+    @cached_property
+    def storms(self) -> Storms:
+        return Storms(self.strategy, self.history, self.record)
 
 
 @dataclass(frozen=True, eq=False)
