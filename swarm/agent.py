@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+from pydantic_core import to_json
+
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Market
@@ -74,7 +76,7 @@ class Agent:
             "diary": self._diary.state(),
             "reputation": self._reputation.state(),
         }
-        return b"\n".join([json.dumps(own).encode(), *(trader.state() for trader in self._traders.values())])
+        return b"\n".join([to_json(own), *(trader.state() for trader in self._traders.values())])
 
     def _begin(self, chapter: str, since: int) -> None:
         self._chapter, self._trades, self._recent = chapter, Outcomes(), Outcomes()
@@ -157,8 +159,8 @@ class Agent:
         summary = self._summary(record, until) | {"profit": profit, "reputation": reputation}
         return step._replace(
             state=self._state(),
-            summary=json.dumps(summary),
-            outcomes=json.dumps(self._recent),
+            summary=to_json(summary).decode(),
+            outcomes=to_json(self._recent).decode(),
             reputation=reputation,
             entries=entries,
             answer=answer,

@@ -20,6 +20,7 @@ class Step(StrEnum):
 
 # The share of the drawdown limit at which each step trips.
 DRAWDOWN_STEPS = {Step.PauseAgent: 0.4, Step.ShrinkAll: 0.6, Step.PauseAll: 0.8, Step.FlattenAll: 1.0}
+_SEVERITY = list(Step)
 _ENTRY_SCALES = {Step.ShrinkAll: 0.5, Step.PauseAll: 0.0, Step.FlattenAll: 0.0}
 
 
@@ -59,7 +60,7 @@ class KillChain:
     @property
     def step(self) -> Step:
         """The most severe that has tripped."""
-        return max((trip.step for trip in self.trips), key=list(Step).index, default=Step.Clear)
+        return max((trip.step for trip in self.trips), key=_SEVERITY.index, default=Step.Clear)
 
     @property
     def paused(self) -> set[str]:

@@ -31,13 +31,13 @@ class Lookout:
     """Reads the watchlist. A strategy's rule and its grant never change, so each is read once."""
 
     def __init__(self, store: Store, config: FloorConfig) -> None:
-        self._store, self._config = store, config
+        self._store, self._config, self._roster = store, config, Roster(store)
         self._rules: dict[str, Strategy] = {}
         self._grants: dict[str, Grant | None] = {}
 
     def read(self) -> Watchlist:
         with self._store.database.snapshot():
-            agents, followed = Roster(self._store).agents(), sources(self._store, self._config)
+            agents, followed = self._roster.agents(), sources(self._store, self._config)
             sql = "SELECT id FROM strategies WHERE stage = ?"
             live = {row[0] for row in self._store.database.rows(sql, Stage.LIVE_GRADUATED)}
             grants = {

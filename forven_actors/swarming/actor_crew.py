@@ -71,9 +71,13 @@ class ActorCrew:
 
 
 def _call(home: _Home, jobs: Sequence[Job], parcel: Callable[[Feed], Any]) -> Any:
-    feeds = list(dict.fromkeys(job.feed for job in jobs))
-    call = home.agent_ids, [(*job[:-1], feeds.index(job.feed)) for job in jobs]
-    return home.actor.work.remote(pickle.dumps(call), *map(parcel, feeds))
+    """Ray charges for each argument, so only a history is one of its own."""
+    feeds = sorted(
+        dict.fromkeys(job.feed for job in jobs), key=lambda feed: not isinstance(parcel(feed), bytes)
+    )
+    inline = [each for each in map(parcel, feeds) if isinstance(each, bytes)]
+    call = home.agent_ids, [(*job[:-1], feeds.index(job.feed)) for job in jobs], inline
+    return home.actor.work.remote(pickle.dumps(call), *map(parcel, feeds[len(inline) :]))
 
 
 def _parcel(feed: Feed) -> Any:

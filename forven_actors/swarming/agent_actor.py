@@ -30,10 +30,10 @@ class AgentActor:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
         self._crew = InProcessCrew()
 
-    def work(self, call: bytes, *parcels: bytes | Feed) -> bytes:
-        """`call` names the agents that live here, and gives jobs that each have a parcel's index for a feed."""
-        agent_ids, jobs = pickle.loads(call)
-        feeds = [pickle.loads(each) if isinstance(each, bytes) else each for each in parcels]
+    def work(self, call: bytes, *histories: Feed) -> bytes:
+        """`call` has the agents that live here, their jobs and the short feeds. A job's feed is an index."""
+        agent_ids, jobs, short = pickle.loads(call)
+        feeds = [*map(pickle.loads, short), *histories]
         self._crew.muster(agent_ids)
         return pickle.dumps(self._crew.work([Job._make((*job, feeds[at])) for *job, at in jobs]))
 
