@@ -102,6 +102,7 @@ def test_volume_in_the_quote_currency_is_turned_into_units(file, heading):
         ("Volume,Market Cap", "8e8,4e9", 5e6),  # as units, the whole supply would change hands 32 times a bar
         ("vol,amount", "5e6,8e8", 5e6),
         ("Volume,amount", "5e6,7", 5e6),
+        ("Volume,amount", '5e6,"1,234"', 5e6),
         ("Volume,Market Cap", "5e6,4e9", 5e6),
         ("Volume,Market Cap", "500,4000", 500),  # in millions
         ("Volume,Market Cap (thousands)", "8e7,1e9", 8e7),

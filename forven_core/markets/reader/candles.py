@@ -37,7 +37,7 @@ def holds_candles(table: Table) -> bool:
 def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[int | None]) -> Candles:
     if any(table.names):
         prices, volumes = _named_prices(table), named_volumes(table)
-        rows = Rows(table, options, tally, [*prices, *volumes, *witnesses(table)], other)
+        rows = Rows(table, options, tally, [*prices, *volumes], [*other, *witnesses(table)])
     else:
         after = [at for at in numeric_columns(table) if at > time_columns(table)[0]][:6]
         if len(after) < len(_PRICES):

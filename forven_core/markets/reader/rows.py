@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -134,6 +135,14 @@ class Rows:
         self.time = to_seconds(self.micros)
         self.numbers: dict[int, Floats] = dict(zip(numeric, read, strict=True))
         tally.note(table.note)
+
+    def figures(self, column: int) -> Floats:
+        """The numbers in any column that was read. An `other` one that is ambiguous has none, and refuses nothing."""
+        if column not in self.numbers:
+            self.numbers[column] = np.full(len(self.time), np.nan)
+            with suppress(DataError):
+                (self.numbers[column],) = read_numbers("", [self.columns[column]], self._options.decimal)
+        return self.numbers[column]
 
     def blank(self, column: int) -> Mask:
         return blanks(self.columns[column], self.numbers[column])

@@ -33,7 +33,7 @@ def named_volumes(table: Table) -> list[int]:
 
 
 def witnesses(table: Table) -> list[int]:
-    """Other columns that `choose_volume` needs as numbers."""
+    """Other columns that `choose_volume` reads."""
     return [*_amounts(table), *_market_caps(table)]
 
 
@@ -47,7 +47,7 @@ def choose_volume(rows: Rows, columns: Sequence[int], close: Floats, tally: Tall
     names = [name[:40] for name in rows.table.names]
     heading, unit = names[first], _named_unit(names[first])
     for base in [*rest, *_amounts(rows.table)]:
-        if _is_worth(rows.numbers[first], rows.numbers[base], close):
+        if _is_worth(rows.numbers[first], rows.figures(base), close):
             tally.note(
                 f"{heading!r} is the value of {names[base]!r} in the quote currency, so that is the volume."
             )
@@ -79,7 +79,7 @@ def _shown_as_value(rows: Rows, column: int, others: Sequence[int], close: Float
         if _named_unit(rows.table.names[at]) is Unit.QUOTE and np.array_equal(volume, rows.numbers[at], True):
             return at
     for at in _market_caps(rows.table):
-        cap = rows.numbers[at]
+        cap = rows.figures(at)
         fits_only_as_value = (volume * close > _MOST_TURNS * cap) & (volume < cap)
         if np.mean(fits_only_as_value & (cap > _LEAST_SUPPLY * close)) > 0.5:
             return at
@@ -94,11 +94,13 @@ def _named_unit(heading: str) -> Unit:
 
 
 def _amounts(table: Table) -> list[int]:
-    return _called(table, aliases.AMOUNT)[:1]
+    return [at for at in _called(table, aliases.AMOUNT) if any(table.cells(at))][:1]
 
 
 def _market_caps(table: Table) -> list[int]:
-    return [at for at, name in enumerate(table.names) if _MARKET_CAP.fullmatch(name)][:1]
+    return [
+        at for at, name in enumerate(table.names) if _MARKET_CAP.fullmatch(name) and any(table.cells(at))
+    ][:1]
 
 
 def _called(table: Table, spellings: Sequence[str]) -> list[int]:
