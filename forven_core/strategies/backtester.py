@@ -1,7 +1,7 @@
 """Runs strategies over one market, sharing indicator values between them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -143,7 +143,8 @@ class Backtester:
             rows["quantity"],
             rows["net_return"],
         )
-        return list(map(Trade._make, zip(*(column.tolist() for column in columns), strict=True)))
+        make = partial(tuple.__new__, Trade)  # `Trade._make` would be a Python call for each
+        return list(map(make, zip(*(column.tolist() for column in columns), strict=True)))
 
 
 def max_drawdown(equity: Floats) -> float:

@@ -29,12 +29,12 @@ class Strategy:
     # Each of the simulator's names that it sets, with its value if that is the same on every bar.
     slots: Mapping[str, float | None] = field(default_factory=dict, compare=False, repr=False)
 
-    @property
+    @cached_property
     def others(self) -> tuple[str, ...]:
         """The other markets that it reads or hedges with."""
         return names_read(self.inputs, "other", "hedge")
 
-    @property
+    @cached_property
     def hedge(self) -> str | None:
         """The market in which every trade has a second leg."""
         return next(iter(names_read(self.inputs, "hedge")), None)
@@ -43,7 +43,7 @@ class Strategy:
     def rests_quotes(self) -> bool:
         return "bid" in self.slots or "ask" in self.slots
 
-    @property
+    @cached_property
     def series(self) -> tuple[str, ...]:
         """The outside series and calendars that it reads."""
         return names_read(self.inputs, "series", "hours_until", "hours_since")
