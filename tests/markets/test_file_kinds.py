@@ -117,6 +117,29 @@ def test_another_column_may_show_that_a_plain_volume_is_in_the_quote_currency(fi
     assert any("quote currency" in note for note in reading.tally.notes) == cells.startswith("8e8")
 
 
+@pytest.mark.parametrize(
+    ("level", "columns", "units"),
+    [
+        (3.1, {"vol": "shares / 100", "amount": "worth / 1e3"}, "vol"),  # lots, and thousands of yuan
+        (31, {"volume": "shares", "amount": "worth / 1e3"}, "volume"),
+        (100, {"volume": "shares", "turnover": "worth / 1e4"}, "volume"),
+        (100, {"volume": "shares", "quantity": "shares / 100"}, "volume"),
+        (100, {"volume": "shares", "MarketCap": "close * 3e9 / 1e3"}, "volume"),
+        (100, {"vol": "worth", "amount": "shares"}, "amount"),
+        (0.1, {"vol": "worth", "amount": "shares"}, "amount"),
+    ],
+)
+def test_a_scale_that_happens_to_be_near_the_price_does_not_pass_for_it(file, level, columns, units):
+    random, days = np.random.default_rng(1), pd.bdate_range("2021-01-04", periods=120, name="date")
+    path = level * np.exp(random.normal(0, 0.005, len(days) + 1).cumsum())
+    frame = pd.DataFrame({"open": path[:-1], "close": path[1:]}, days)
+    frame = frame.assign(high=frame.max(axis=1), low=frame.min(axis=1))
+    shares = random.integers(5e5, 15e5, len(days)) * 100
+    known = frame.assign(shares=shares, worth=shares * frame.mean(axis=1))
+    frame = frame.assign(**{name: known.eval(formula) for name, formula in columns.items()})
+    assert read_source(file(frame.to_csv()), "M").market.bars.volume == pytest.approx(frame[units].to_numpy())
+
+
 @pytest.mark.parametrize(("volume", "in_ticks"), [(0, True), (50, False)])
 def test_a_volume_of_ticks_is_marked(file, volume, in_ticks):
     path = file(text("time,open,high,low,close,tick_volume,real_volume\n", f"{{s}},5,5,5,5,7,{volume}"))

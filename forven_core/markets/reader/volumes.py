@@ -10,10 +10,13 @@ from forven_core.markets.bars import Floats
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.rows import Rows, Tally
 from forven_core.markets.reader.table import Table
+from forven_core.markets.schedule import ROUND_THE_CLOCK, infer_bar_seconds, infer_days_per_year
+from forven_core.markets.validation import NO_TIME
 
 _VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]{2,10}\)?|volume_[a-z]{3,4}")
 _IN_DOLLARS = re.compile(r"\$|(?<![a-z])(?:usd[tc]?|busd|fdusd|quote)(?![a-z])", re.IGNORECASE)
 _MARKET_CAP = re.compile(r"market[ _]?cap", re.IGNORECASE)  # with no scale after it
+_STILL = 1e-9  # a spread that is only rounding
 _MOST_TURNS = 10  # of an asset's whole supply, in its usual bar
 _LEAST_SUPPLY = 1e6  # Below this, the market cap may be written in millions.
 
@@ -66,10 +69,15 @@ def choose_volume(rows: Rows, columns: Sequence[int], close: Floats, tally: Tall
 
 
 def _is_worth(value: Floats, units: Floats, close: Floats) -> bool:
+    """Whether their ratio is the price. One of lots or thousands may be near it, but does not move with it."""
     with np.errstate(all="ignore"):
-        price = value / units
-        as_quote, as_base = np.abs(np.log(price / close)), np.abs(np.log(price * close))
-    return bool(np.mean((as_quote < 0.2) & (as_quote < as_base) & (price != 1)) > 0.5)
+        ratio, price = np.log(value / units), np.log(close)
+        near = (np.abs(ratio - price) < np.minimum(0.2, np.abs(ratio + price))) & (ratio != 0)
+    if near.mean() <= 0.5:
+        return False
+    ratio, price = ratio[near], price[near]
+    as_price, as_lots, as_inverse = (np.std(ratio - power * price) for power in (1, 0, -1))
+    return bool(as_price <= 2 * min(as_lots, as_inverse) + _STILL)
 
 
 def _shown_as_value(rows: Rows, column: int, others: Sequence[int], close: Floats) -> int | None:
@@ -81,9 +89,15 @@ def _shown_as_value(rows: Rows, column: int, others: Sequence[int], close: Float
     for at in _market_caps(rows.table):
         cap = rows.figures(at)
         fits_only_as_value = (volume * close > _MOST_TURNS * cap) & (volume < cap)
-        if np.mean(fits_only_as_value & (cap > _LEAST_SUPPLY * close)) > 0.5:
+        if np.mean(fits_only_as_value & (cap > _LEAST_SUPPLY * close)) > 0.5 and _never_shuts(rows):
             return at
     return None
+
+
+def _never_shuts(rows: Rows) -> bool:
+    """As a coin. A share's volume counts shares, and its market cap is often in thousands or another currency."""
+    times = np.unique(rows.time[rows.time != NO_TIME])
+    return len(times) > 1 and infer_days_per_year(times, infer_bar_seconds(times)) == ROUND_THE_CLOCK
 
 
 def _named_unit(heading: str) -> Unit:
