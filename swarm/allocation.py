@@ -66,7 +66,7 @@ class Allocator:
     def hold(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
         """Each keeps its capital. A claim with a stake is topped up to it, from what open trades leave."""
         cap = total * self._max_share
-        held = np.array([min(each.capital, cap) for each in claims.values()])
+        held = np.array([min(each.capital, cap) for each in claims.values()], float)
         # Only a change of settings can put fixed amounts over the limits.
         if (spent := sum(held.tolist())) > total:
             held *= total / spent * (1 - _ROUNDING)
@@ -75,7 +75,9 @@ class Allocator:
             for each in claims.values()
         ]
         tied = np.maximum(held, [each.committed for each in claims.values()])
-        return dict(zip(claims, _affordable(np.maximum(held, owed), tied, total).tolist(), strict=True))
+        amounts = _affordable(np.maximum(held, owed), tied, total)
+        # What a claim's own open trade holds is a rise too, if its capital has been cut since.
+        return dict(zip(claims, _affordable(amounts, held, total).tolist(), strict=True))
 
     def _terms(self, name: str, claim: Claim, total: float) -> tuple[float, float, float]:
         """What it holds, its cap, and what it has earned before any cap."""

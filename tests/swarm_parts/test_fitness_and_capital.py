@@ -190,3 +190,8 @@ def test_limits_hold_and_a_second_pass_moves_nothing(drawn, total, share, equal)
 def test_the_fitter_never_gets_less(fitnesses):
     named = {str(at): Claim(fitness) for at, fitness in enumerate(sorted(fitnesses))}
     assert (np.diff(list(Allocator().allocate(named, 1e5).values())) >= -1e-9).all()
+
+
+def test_an_open_trade_does_not_top_a_newcomer_up_past_a_total_that_was_lowered():
+    claims = {"old": Claim(capital=150), "new": Claim(capital=100, stake=400, committed=100)}
+    assert Allocator(1).hold(claims, 200) == pytest.approx({"old": 120, "new": 80})
