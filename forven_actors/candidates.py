@@ -46,6 +46,8 @@ def candidate(case: Case, evidence: Evidence) -> Candidate:
 
 def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
     """As a search stores them: the mean over the markets."""
+    for backtester in history.backtesters:
+        backtester.require(strategy.inputs)
     scores = [each.score([strategy.program])[0] for each in history.backtesters]
     means = {
         name: float(sum(score[name] for score in scores) / len(scores))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest
+from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest, candidates
 from forven_actors.backtesting import register
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market
@@ -126,6 +126,13 @@ def test_tuning_makes_a_new_version_with_a_lineage(hive, edge):
     alone = hive.backtest(tuned.id).result
     assert tuned.metrics["skill_sharpe"] == pytest.approx(alone.skill_sharpe)
     assert tuned.metrics["trades"] == len(alone.trades)
+
+
+def test_a_verdict_is_given_with_its_figures_though_its_rule_has_not_been_run(hive):
+    """As when a campaign's finalist stands aside for one that was judged before."""
+    judged = hive.gauntlet("long_entry = close > higher('1d', sma(close, 3))\nmax_bars = 5", ["EDGE"])
+    case = Case(hive.store, judged.id, HiveConfig().gauntlet)
+    assert candidates.candidate(case, hive.store.evidence.latest(judged.id)) == judged
 
 
 def test_a_rule_that_cannot_run_is_not_stored(hive):
