@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from forven_core.exchanges.recent import LAST_BAR, News, Recent, with_news
+from forven_core.exchanges.recent import LAST_BAR, News, Recent, finished, with_news
 from forven_core.markets.bars import Market
 from forven_core.store import Store
 from forven_core.trading.roll import Roll
@@ -32,11 +32,12 @@ def listings(store: Store) -> dict[str, Listing]:
 class _Roll:
     """A stored market, to which the feed's bars are added without copying its history."""
 
-    def __init__(self, stored: Market) -> None:
-        self.stored, self._roll = stored, Roll(stored.bars)
+    def __init__(self, stored: Market, news: News) -> None:
+        self.stored, self.start = stored, finished(stored, news.bars)
+        self._roll = Roll(self.start.bars)
 
     def extended(self, market: Market, news: News) -> Market:
-        """As `with_news`, for the stored market or what this last made of it."""
+        """As `with_news`, for `start` or what this last made of it."""
         count, tail = len(market.bars), replace(market, bars=market.bars[-1:])
         if (joined := with_news(tail, news)) is tail:
             return market
@@ -67,10 +68,11 @@ class Supply:
         news = self._recent.news(name)  # first, so that rows folded meanwhile are not missed
         stored = self._read("markets", "file, funding_file, resolved_at", name, self._store.markets.load)
         if name not in self._rolls or self._rolls[name].stored is not stored:
-            self._rolls[name] = _Roll(stored)
-        market = self._rolls[name].extended(stored, news)
+            self._rolls[name] = _Roll(stored, news)
+        roll = self._rolls[name]
+        market = roll.extended(roll.start, news)
         if fresh:  # the venue's clock may be ahead of ours
-            market = self._rolls[name].extended(market, fresh)
+            market = roll.extended(market, fresh)
             until = int(max([until, *fresh.bars[-1:, 0] + market.bar_seconds, *fresh.funding[-1:, 0]]))
         return market.before(until)
 

@@ -229,9 +229,9 @@ async def refuse_another_market(stored: Market, listing: Listing) -> Bars:
         at = rows[0]
         raise DataError(
             f"{stored.name} has volume {ours.volume[here[at]]:.12g} on {iso(times[at])}, and "
-            f"{listing.connection.id} says {theirs.volume[there[at]]:.12g}, so the stored one is in the quote "
-            "currency and cannot be joined to units. Rename the file's column quote_volume, and import it "
-            "under another name."
+            f"{listing.connection.id} says {theirs.volume[there[at]]:.12g}, so the stored one seems to be in the "
+            "quote currency. If it is, rename the file's column quote_volume and import it under another name. "
+            "If not, give another --name."
         )
     return theirs
 

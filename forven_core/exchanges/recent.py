@@ -74,12 +74,12 @@ class Recent:
     def load(self, market: str) -> Market:
         # In this order, rows that are folded meanwhile are read twice rather than missed.
         news = self.news(market)
-        return with_news(_finished(self._store.markets.load(market), news.bars), news)
+        return with_news(finished(self._store.markets.load(market), news.bars), news)
 
     def complete(self, market: str, closed: Floats) -> None:
         """Replaces the last bar in the market's file, if it was unfinished and is among these closed ones."""
         stored = self._store.markets.load(market)
-        if (held := _finished(stored, closed)) is not stored:
+        if (held := finished(stored, closed)) is not stored:
             self._store.markets.add(with_news(held, News(closed[closed[:, 0] == stored.bars.timestamp[-1]])))
 
     def holes(self, market: str) -> list[tuple[int, int]]:
@@ -106,7 +106,7 @@ class Recent:
                 )
 
 
-def _finished(market: Market, rows: Floats) -> Market:
+def finished(market: Market, rows: Floats) -> Market:
     """Less its last bar, if the rows show that it went on trading."""
     bars, _ = without_forming_bar(market.bars, Bars(*rows.T))
     return market if bars is market.bars else replace(market, bars=bars)
