@@ -39,8 +39,10 @@ def seen():
         Path(scratch, "serve.yaml").write_text(yaml.safe_dump(deployment))
         environment = {name: value for name, value in os.environ.items() if not name.startswith("FORVEN_")}
         command = [*two_nodes.ISOLATED, sys.executable, two_nodes.__file__, scratch]
+        environment["XDG_DATA_HOME"] = scratch
+        # Linux shares the cores among sessions first. In this one, other tests would starve the islands.
         return json.loads(
-            subprocess.check_output(command, env=environment | {"XDG_DATA_HOME": scratch}, timeout=480)
+            subprocess.check_output(command, env=environment, timeout=480, start_new_session=True)
         )
 
 
