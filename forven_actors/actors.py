@@ -4,7 +4,7 @@ import gc
 import math
 import os
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ray
@@ -13,7 +13,7 @@ from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
 from evolution.tables import Share
-from forven_actors.cluster import placement
+from forven_actors.cluster import fetch, placement
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -71,6 +71,16 @@ class ArchiveActor:
         return self._archive.evict(fragile)
 
 
+def turns(islands: int, cores: int) -> list[int]:
+    """For each island, how many must have finished the epoch before it starts.
+
+    Islands that share a core push each other out of its cache, which costs a tenth of their speed. So they take
+    turns, but for the last few, which would otherwise leave cores idle.
+    """
+    before_the_last = islands - cores - islands % cores
+    return [max(0, min(number + 1 - cores, before_the_last)) for number in range(islands)]
+
+
 class Archipelago:
     """The processes that searches run on. They outlive a search, so that the next starts at once."""
 
@@ -78,10 +88,25 @@ class Archipelago:
         self._count = islands
         self._start()
 
-    def threads(self) -> int:
-        """For each island, so that together they cover the cluster's cores."""
-        cores = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-        return max(1, min(math.ceil(sum(cores) / self._count), int(max(cores)), MAX_THREADS))
+    def prepare(self, ground: Ground) -> bool:
+        """Empties the archive, and says whether any island still lacks its tables."""
+        cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        threads = max(1, min(math.ceil(sum(cores) / self._count), max(cores), MAX_THREADS))
+        self._turns = turns(self._count, max(1, cores[0]) if len(cores) == 1 else self._count)
+        shared = ray.put(ground)
+        pending = [island.prepare.remote(shared, threads) for island in self.islands]
+        return any(fetch([*pending, self.archive.build.remote([], [])]))
+
+    def advance(self, arguments: Sequence[Sequence[Any]], meanwhile: Callable[[], None]) -> list[Epoch]:
+        """An epoch of each island. `meanwhile` is called once, as soon as the cores are busy."""
+        pending: list[Any] = []
+        for island, each, after in zip(self.islands, arguments, self._turns, strict=True):
+            if after:
+                ray.wait(pending, num_returns=after, fetch_local=False)
+            pending.append(island.advance.remote(*each))
+            if len(pending) == self._turns.count(0):
+                meanwhile()
+        return fetch(pending)
 
     def resize(self, islands: int) -> None:
         if islands != self._count:
@@ -104,5 +129,6 @@ class Archipelago:
                 name=name, namespace=namespace, scheduling_strategy=placement(number)
             ).remote()
 
+        self._turns = [0] * self._count
         self.islands = [start(IslandActor, f"Island-{number + 1}", number) for number in range(self._count)]
         self.archive = start(ArchiveActor, "Archive", self._count)

@@ -15,7 +15,7 @@ from evolution import stress
 from evolution.archive import Elite
 from evolution.ground import Ground
 from evolution.migration import arrivals
-from evolution.outcomes import Epoch, Findings, Found
+from evolution.outcomes import Findings, Found
 from evolution.progress import Progress, Run
 from evolution.seen import CAPACITY, Seen
 from forven_actors.actors import Archipelago
@@ -152,9 +152,7 @@ class Search:
         )
 
     def _prepare(self) -> None:
-        ground, threads = ray.put(self.ground), self._actors.threads()
-        pending = [island.prepare.remote(ground, threads) for island in self._actors.islands]
-        self._lacks_tables = any(fetch([*pending, self._actors.archive.build.remote([], [])]))
+        self._lacks_tables = self._actors.prepare(self.ground)
 
     def _build(self) -> None:
         progress, news = self._state
@@ -180,21 +178,21 @@ class Search:
         full = progress.marked > CAPACITY
         generations = min(config.migrate_every, run.generations - progress.done)
         seed = f"{run.seed} {progress.generation}"
-        landings = enumerate(zip(self._actors.islands, arrivals(progress, config, seed), strict=True))
-        pending = [
-            island.advance.remote(
-                generations, f"{seed} {number}", immigrants, None if full else news, restart
-            )
-            for number, (island, (immigrants, restart)) in landings
+        arguments = [
+            (generations, f"{seed} {number}", immigrants, None if full else news, restart)
+            for number, (immigrants, restart) in enumerate(arrivals(progress, config, seed))
         ]
-        if time.perf_counter() - self._saved > CHECKPOINT_SECONDS:
-            self.save()  # now, so that no island waits for it
-            self._saved = time.perf_counter()
-        if full:
-            self._seen = Seen()
-        else:
-            self._seen.update(news)
-        epochs: list[Epoch] = fetch(pending)
+
+        def catch_up() -> None:
+            if time.perf_counter() - self._saved > CHECKPOINT_SECONDS:
+                self.save()
+                self._saved = time.perf_counter()
+            if full:
+                self._seen = Seen()
+            else:
+                self._seen.update(news)
+
+        epochs = self._actors.advance(arguments, meanwhile=catch_up)
         offered = archive.offer.remote([elite for epoch in epochs for elite in epoch.elites])
         after, places = progress.after(generations, epochs, forgetting=full)
         changes: dict[str, Any] = {"elites": fetch(offered)}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveController, Scope, backtest
+from forven_actors.actors import turns
 from forven_actors.search import Search
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
@@ -222,3 +223,11 @@ def test_a_second_hive_is_told_who_holds_the_workspace(default):
     default.evolve(1, markets=["HELD"])
     with HiveController(default.config) as second, pytest.raises(ForvenError, match=f"process {os.getpid()}"):
         second.evolve(1)
+
+
+@pytest.mark.parametrize(
+    ("islands", "cores", "finished_first"),
+    [(3, 1, [0, 1, 2]), (4, 2, [0, 0, 1, 2]), (5, 2, [0, 0, 1, 2, 2]), (5, 4, [0] * 5), (2, 8, [0, 0])],
+)
+def test_islands_take_turns_unless_that_would_leave_a_core_idle(islands, cores, finished_first):
+    assert turns(islands, cores) == finished_first
