@@ -125,9 +125,7 @@ class Archipelago:
         namespace = f"forven-{secrets.token_hex(4)}"  # those just killed may still hold their names
 
         def start(actor: Any, name: str, number: int) -> Any:
-            return actor.options(
-                name=name, namespace=namespace, scheduling_strategy=placement(number)
-            ).remote()
+            return actor.options(name=name, namespace=namespace, **placement(number)).remote()
 
         self._turns = [0] * self._count
         self.islands = [start(IslandActor, f"Island-{number + 1}", number) for number in range(self._count)]

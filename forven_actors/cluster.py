@@ -104,17 +104,21 @@ def fetch(refs: Any) -> Any:
         raise
 
 
-def placement(number: int) -> Any:
-    """The scheduling strategy that deals out actors of a kind over the nodes, in proportion to their cores.
+def placement(number: int) -> dict[str, Any]:
+    """The options that deal out actors of a kind over the nodes, in proportion to their cores.
 
-    Ray's own SPREAD can leave all that ask for no CPU on one node. If the node dies, the actor goes to another.
+    If its node dies, an actor goes to another. Each asks for a byte of memory, since Ray puts an actor that
+    asks for nothing on a random node, whatever its preference.
     """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
     seats = sorted((core / count, node) for node, count in cores.items() for core in range(int(count)))
-    return NodeAffinitySchedulingStrategy(seats[number % len(seats)][1], soft=True) if seats else "DEFAULT"
+    if not seats:
+        return {}
+    _, node = seats[number % len(seats)]
+    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True), "memory": 1}
 
 
 def _close() -> None:

@@ -65,9 +65,7 @@ class ActorCrew:
         homes = dict.fromkeys(self._homes.values())
         if roomy := [home for home in homes if len(home.agent_ids) < self._room]:
             return roomy[0]
-        return _Home(
-            start_named(AgentActor, agent_id, self._namespace, scheduling_strategy=placement(len(homes)))
-        )
+        return _Home(start_named(AgentActor, agent_id, self._namespace, **placement(len(homes))))
 
 
 def _call(home: _Home, jobs: Sequence[Job], parcel: Callable[[Feed], Any]) -> Any:

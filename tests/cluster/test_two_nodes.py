@@ -65,8 +65,9 @@ def test_a_driver_without_the_workspace_searches_and_leaves_the_hive_running(see
 
 def test_islands_and_agents_spread_over_both_nodes(seen):
     places = seen["before"]["places"]
-    assert {places[f"Island-{number}"] for number in (1, 2, 3)} == {"head", "worker"}
-    assert {places[agent] for agent in seen["before"]["books"]} == {"head", "worker"}
+    dealt = [places[name] for name in ("Island-1", "Island-2", "Island-3", "Archive")]
+    assert dealt in (["head", "worker"] * 2, ["worker", "head"] * 2)
+    assert [places[agent] for agent in sorted(seen["before"]["books"])] == dealt
     assert {places[name] for name in ("HiveHost", "Store", "SwarmCoordinator")} == {"head"}
 
 
