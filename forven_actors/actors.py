@@ -13,7 +13,7 @@ from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
 from evolution.tables import Share
-from forven_actors.cluster import fetch, placement
+from forven_actors.cluster import fetch, node_cores, placement
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -90,7 +90,7 @@ class Archipelago:
 
     def prepare(self, ground: Ground) -> bool:
         """Empties the archive, and says whether any island still lacks its tables."""
-        cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        cores = list(node_cores().values())
         threads = max(1, min(math.ceil(sum(cores) / self._count), max(cores), MAX_THREADS))
         self._turns = turns(self._count, max(1, cores[0]) if len(cores) == 1 else self._count)
         shared = ray.put(ground)
@@ -98,7 +98,7 @@ class Archipelago:
         return any(fetch([*pending, self.archive.build.remote([], [])]))
 
     def advance(self, arguments: Sequence[Sequence[Any]], meanwhile: Callable[[], None]) -> list[Epoch]:
-        """An epoch of each island. `meanwhile` is called once, as soon as the cores are busy."""
+        """An epoch of each prepared island. `meanwhile` is called once, as soon as the cores are busy."""
         pending: list[Any] = []
         for island, each, after in zip(self.islands, arguments, self._turns, strict=True):
             if after:
@@ -127,6 +127,5 @@ class Archipelago:
         def start(actor: Any, name: str, number: int) -> Any:
             return actor.options(name=name, namespace=namespace, **placement(number)).remote()
 
-        self._turns = [0] * self._count
         self.islands = [start(IslandActor, f"Island-{number + 1}", number) for number in range(self._count)]
         self.archive = start(ArchiveActor, "Archive", self._count)

@@ -104,17 +104,22 @@ def fetch(refs: Any) -> Any:
         raise
 
 
+def node_cores() -> dict[str, int]:
+    """By the id of each living node."""
+    import ray
+
+    return {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+
+
 def placement(number: int) -> dict[str, Any]:
     """The options that deal out actors of a kind over the nodes, in proportion to their cores.
 
     If its node dies, an actor goes to another. Each asks for a byte of memory, since Ray puts an actor that
     asks for nothing on a random node, whatever its preference.
     """
-    import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
-    seats = sorted((core / count, node) for node, count in cores.items() for core in range(int(count)))
+    seats = sorted((core / count, node) for node, count in node_cores().items() for core in range(count))
     if not seats:
         return {}
     _, node = seats[number % len(seats)]
