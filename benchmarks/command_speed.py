@@ -34,9 +34,9 @@ from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, open_markets, whole_markets
-from gauntlet.examination import prepare, sit
+from gauntlet.examination import prepare, run_gates
 from gauntlet.history import History
-from gauntlet.subject import Sitting, Subject
+from gauntlet.subject import Holdout, Subject
 
 PARTS = ("whole", "rules", "research", "aged", "checks")
 DIPS = '"""Sharp dips tend to revert."""\nlong_entry = zscore(close, 24) < -1\nlong_exit = zscore(close, 24) > 0\n'
@@ -167,7 +167,7 @@ def checks(home: Path, works: list[Work]) -> None:
             sealed = History(
                 whole_markets(store, work.markets, rule), Costs(), earliest_seal(store, work.markets)
             )
-            sit(Sitting(subject, sealed, looks=1))
+            run_gates(Holdout(subject, sealed, looks=1))
             row(work.label, time.perf_counter() - started)
 
 

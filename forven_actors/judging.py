@@ -13,9 +13,8 @@ from forven_core.evidence import first_fault
 from forven_core.store import Store
 from forven_core.strategies.loading import traded
 from gauntlet.examination import prepare
-from gauntlet.judge import Case
+from gauntlet.judge import Case, MarketCache
 from gauntlet.screen import distinct, quick_screen
-from gauntlet.shelf import Shelf
 
 
 def run_gauntlet(
@@ -37,10 +36,10 @@ def run_gauntlet(
         if not names:
             raise ForvenError("No market was given. Give --market NAME.")
         costs = costs or (known.costs if known else Costs())
-        shelf, seal = Shelf(workspace), workspace.markets.open_until(traded(names, rule.hedge))
-        shelf.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
+        cache, seal = MarketCache(workspace), workspace.markets.open_until(traded(names, rule.hedge))
+        cache.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
         stored = register(workspace, rule, names, costs, known)
-        case = Case(workspace, stored.id, config or GauntletConfig(), shelf)
+        case = Case(workspace, stored.id, config or GauntletConfig(), cache)
         if earlier := case.verdict_so_far():
             return candidate(case, earlier)
 

@@ -5,17 +5,16 @@ import numpy as np
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
 from gauntlet.checks import decided, gate
-from gauntlet.stress import stress
-from gauntlet.subject import Sitting
+from gauntlet.subject import Holdout
 
 RESAMPLES = 2000
 
 
-def run_bootstrap_robustness(sitting: Sitting) -> Check:
-    limits, returns = sitting.thresholds, sitting.record.skill
+def run_bootstrap_robustness(holdout: Holdout) -> Check:
+    limits, returns = holdout.thresholds, holdout.record.skill
     block = max(1, round(len(returns) ** (1 / 3)))
     positive = float(np.mean(resampled_means(returns, block, RESAMPLES, np.random.default_rng(0)) > 0))
-    beaten = sitting.shifts.share_beaten()
+    beaten = holdout.shifts.share_beaten()
     return gate(
         "bootstrap_robustness",
         [
@@ -34,7 +33,7 @@ def run_bootstrap_robustness(sitting: Sitting) -> Check:
                 beaten >= limits.min_shifts_beaten,
                 f"Its timing beats {beaten:.1%} of shifts of the same positions.",
             ),
-            *stress(sitting.subject),
+            *holdout.subject.stress,
         ],
     )
 

@@ -16,7 +16,7 @@ from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
 from gauntlet.checks import decided, gate
 from gauntlet.history import Record
-from gauntlet.subject import Sitting
+from gauntlet.subject import Holdout
 
 GROUPS, HELD_OUT, COPIES = 10, 5, 9
 EMBARGO_SHARE = 0.005
@@ -63,18 +63,18 @@ def overfit_probability(
     return float(np.mean(ranks / (len(returns) + 1) <= 0.5))
 
 
-def run_cpcv_pbo(sitting: Sitting) -> Check:
+def run_cpcv_pbo(holdout: Holdout) -> Check:
     """The strategy competes with time-shifted copies of itself, where the textbook has it face its own variants.
 
     Variants of a real edge are all about as good, so the textbook form rejects it as often as noise. One lucky
     copy could win everywhere and give a low figure, so it is never put below the share of splits in which the
     strategy itself tests no better than the median.
     """
-    returns = sitting.shifts.daily(COPIES)
-    splits, purge = _splits_for(sitting.record, returns.shape[1])
+    returns = holdout.shifts.daily(COPIES)
+    splits, purge = _splits_for(holdout.record, returns.shape[1])
     own = masked_sharpe(returns, splits.test)
     behind = np.mean((own < own[:, :1]).sum(axis=1) < len(returns) / 2)
-    pbo, most = max(overfit_probability(returns, splits), float(behind)), sitting.thresholds.max_pbo
+    pbo, most = max(overfit_probability(returns, splits), float(behind)), holdout.thresholds.max_pbo
     reason = (
         f"Against {COPIES} time-shifted copies of itself, over {len(splits.test)} purged splits of the sealed "
         f"days, the probability of overfitting is {pbo:.2f}."

@@ -6,22 +6,22 @@ from forven_core.evidence import Check
 from gauntlet.checks import decided, gate
 from gauntlet.history import Record
 from gauntlet.statistics import Sample, deflated_sharpe, haircut
-from gauntlet.subject import Sitting
+from gauntlet.subject import Holdout
 
 
-def run_deflated_sharpe(sitting: Sitting) -> Check:
-    record, most = sitting.record, sitting.thresholds.max_p_value
+def run_deflated_sharpe(holdout: Holdout) -> Check:
+    record, most = holdout.record, holdout.thresholds.max_p_value
     sample = Sample.of(record.skill)
-    p_value = 1 - deflated_sharpe(sample, sitting.looks, 1 / sample.periods)
+    p_value = 1 - deflated_sharpe(sample, holdout.looks, 1 / sample.periods)
     error = math.sqrt(sample.spread / sample.periods * record.days_per_year)
     reason = (
-        f"Sealed skill Sharpe is {record.skill_sharpe:.2f} ± {1.96 * error:.2f}. At look {sitting.looks}, "
+        f"Sealed skill Sharpe is {record.skill_sharpe:.2f} ± {1.96 * error:.2f}. At look {holdout.looks}, "
         f"luck alone does as well with probability {p_value:.2g}, and a certificate needs under {most:g}."
     )
     figures = {
         "skill_sharpe": record.skill_sharpe,
         "standard_error": error,
-        "looks": sitting.looks,
+        "looks": holdout.looks,
         "days": sample.periods,
     }
     return gate("deflated_sharpe", [decided("p_value", p_value, most, p_value < most, reason, **figures)])

@@ -10,9 +10,8 @@ from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.screen import quick_screen
-from gauntlet.stress import stress
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
-from gauntlet.subject import Sitting, Subject
+from gauntlet.subject import Holdout, Subject
 from gauntlet.walk_forward import run_walk_forward
 
 MIN_SEALED_TRADES = 30
@@ -43,17 +42,17 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         readiness.parameter_jitter(subject),
         readiness.cost_stress(subject),
         readiness.regime_split(subject),
-        *stress(subject),
+        *subject.stress,
         hypothesis(subject),
         capacity(subject),
     ]
 
 
-def sit(sitting: Sitting) -> list[Check]:
+def run_gates(holdout: Holdout) -> list[Check]:
     """All five gates. They are one look between them, so none is skipped when another fails."""
-    trades, years = sitting.record.trades, sitting.history.years
+    trades, years = holdout.record.trades, holdout.history.years
     if trades >= MIN_SEALED_TRADES:
-        return [run(sitting) for run in GATES]
+        return [run(holdout) for run in GATES]
     wait = (
         f" At that pace it needs {(MIN_SEALED_TRADES / trades - 1) * years * 365:,.0f} more days."
         if trades

@@ -1,24 +1,22 @@
 """Where verdicts are reached and stored, and the only place where a strategy is judged on sealed bars."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from forven_core.clock import iso
-from forven_core.config import GauntletConfig, Preset
+from forven_core.config import Costs, GauntletConfig, Preset
 from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.markets.bars import Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine
-from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, fingerprint, traded
-from gauntlet.checks import undecided, verdict_of
-from gauntlet.examination import sit
+from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from gauntlet.checks import robustness, undecided, verdict_of
+from gauntlet.examination import run_gates
 from gauntlet.history import History, Record, legs
-from gauntlet.score import robustness
 from gauntlet.screen import TERMINAL
-from gauntlet.shelf import Shelf
-from gauntlet.subject import Sitting, Subject
+from gauntlet.subject import Holdout, Subject
 
 MIN_SEALED_YEARS = 1.0
 MAX_UNFUNDED_SHARE = 0.01
@@ -51,31 +49,60 @@ def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
     return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
 
 
+class MarketCache:
+    """Stored markets, kept once read, so that the strategies of one request share their bars and indicators.
+
+    It misses later imports, so it must not outlive the request.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._markets: dict[Hashable, list[Market]] = {}
+        self._histories: dict[Hashable, History] = {}
+
+    def markets(self, names: Sequence[str], strategy: Strategy, until: int | None = None) -> list[Market]:
+        """As `whole_markets` gives them."""
+        if (key := _key(names, strategy, until)) not in self._markets:
+            if until is not None:
+                self.markets(names, strategy)  # while the whole is held, the store reads no file again
+            self._markets[key] = whole_markets(self._store, names, strategy, until)
+        return self._markets[key]
+
+    def history(self, names: Sequence[str], strategy: Strategy, until: int | None, costs: Costs) -> History:
+        if (key := (_key(names, strategy, until), costs)) not in self._histories:
+            self._histories[key] = History(self.markets(names, strategy, until), costs)
+        return self._histories[key]
+
+
+def _key(names: Sequence[str], strategy: Strategy, until: int | None) -> Hashable:
+    return tuple(names), strategy.others, strategy.series, until
+
+
 class Case:
     """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
 
     def __init__(
-        self, store: Store, strategy_id: str, config: GauntletConfig, shelf: Shelf | None = None
+        self, store: Store, strategy_id: str, config: GauntletConfig, cache: MarketCache | None = None
     ) -> None:
-        self._store, self._config, self._shelf = store, config, shelf or Shelf(store)
+        self._store, self._config, self._cache = store, config, cache or MarketCache(store)
         self.stored = record = store.strategies.get(strategy_id)
         strategy = parse(record.source)
-        self._markets = self._shelf.markets(record.markets, strategy)
+        self._markets = self._cache.markets(record.markets, strategy)
         if cut_short := store.looks.unanswered(strategy_id):
             # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
-            then = self._shelf.markets(record.markets, strategy, store.looks.reach(strategy_id))
+            then = self._cache.markets(record.markets, strategy, store.looks.reach(strategy_id))
             self._markets = then if fingerprint(then) == cut_short.data else self._markets
         self._traded = traded(record.markets, strategy.hedge)
         seal = earliest_seal(store, self._traded)
         self.subject = Subject(
-            strategy, self._shelf.history(record.markets, strategy, seal, record.costs), config
+            strategy, self._cache.history(record.markets, strategy, seal, record.costs), config
         )
         self._data = fingerprint(self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def beside(self, strategy_id: str) -> "Case":
         """Another strategy's, which shares what this one has read."""
-        return Case(self._store, strategy_id, self._config, self._shelf)
+        return Case(self._store, strategy_id, self._config, self._cache)
 
     def verdict_so_far(self) -> Evidence | None:
         """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy.
@@ -120,8 +147,8 @@ class Case:
             look = self._store.looks.take(record.markets, record.id, f"{self._data} from {seal}", "gauntlet")
         # Not `look.number`: a rule first seen through `backtest --unseal` may have been picked from later looks.
         looks = max(look.number, self._store.looks.count(self._traded))
-        sitting = Sitting(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
-        gates = sit(sitting)
+        holdout = Holdout(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
+        gates = run_gates(holdout)
         # The verdict's reason leaves out the annotations, which decide nothing.
         evidence = self._evidence([*checks, *gates], look.number)
         return self._record(evidence.model_copy(update={"checks": [*checks, *map(annotate, gates)]}))

@@ -56,7 +56,7 @@ def _on_longer_bars(market: Market, seconds: int) -> Market:
 
 def optimise(subject: Subject) -> tuple[Strategy, Check]:
     """The best-founded parameters within a quarter of the present ones, which may be those very ones."""
-    variants = subject.knobs.variants(48, REFIT_SPAN)
+    variants = subject.parameters.variants(48, REFIT_SPAN)
     returns = subject.history.skill_returns(variants, subject.record)
     chosen = refit(returns)
     before, after = (subject.record.annual(returns[row]) for row in (0, chosen))
@@ -112,7 +112,7 @@ def monte_carlo(subject: Subject) -> Check:
 
 
 def parameter_jitter(subject: Subject) -> Check:
-    own, *near = subject.knobs.variants(20, JITTER_SPAN)
+    own, *near = subject.parameters.variants(20, JITTER_SPAN)
     least = subject.thresholds.min_jitter_retention
     if not near:
         return decided("parameter_jitter", 1, least, True, "It has no number that a 10% change would move.")

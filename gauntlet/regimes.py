@@ -1,4 +1,4 @@
-"""Kinds of market weather, fitted on open bars. A day's label comes only from the days before it."""
+"""Market regimes, fitted on open bars. A day's label comes only from the days before it."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -44,8 +44,8 @@ class Regimes:
         self._mean, self._scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-12)
         self._centres = _centres(((features - self._mean) / self._scale).tobytes())
         for volatility, trend in self._centres:
-            weather = "stormy" if volatility > 0.35 else "calm" if volatility < -0.35 else "ordinary"
-            name = f"{weather} and {'rising' if trend > 0.35 else 'falling' if trend < -0.35 else 'level'}"
+            level = "volatile" if volatility > 0.35 else "calm" if volatility < -0.35 else "ordinary"
+            name = f"{level} and {'rising' if trend > 0.35 else 'falling' if trend < -0.35 else 'level'}"
             self.names.append(f"{name} ({len(self.names) + 1})" if name in self.names else name)
 
     def labels(self, market: Market, days: Ints) -> Ints:

@@ -7,20 +7,20 @@ from forven_core.evidence import Check
 from forven_core.markets.bars import Market
 from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided, gate
-from gauntlet.subject import Sitting, Subject
+from gauntlet.subject import Holdout, Subject
 
 MIN_HYPOTHESIS_WORDS = 4
 BAR_PARTICIPATION, DAY_PARTICIPATION = 0.10, 0.01
 
 
-def run_structural_validation(sitting: Sitting) -> Check:
-    subject, record = sitting.subject, sitting.record
+def run_structural_validation(holdout: Holdout) -> Check:
+    subject, record = holdout.subject, holdout.record
     profit = record.total_return
-    split = subject.regimes.split(sitting.history.markets[0], record)
+    split = subject.regimes.split(holdout.history.markets[0], record)
     return gate(
         "structural_validation",
         [
-            split.check("regimes", sitting.thresholds.min_regimes, "sealed"),
+            split.check("regimes", holdout.thresholds.min_regimes, "sealed"),
             decided("profit", profit, 0, profit > 0, f"Outright, it returns {profit:+.1%} on sealed bars."),
             hypothesis(subject),
             capacity(subject),

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from forven_core.config import GauntletConfig
+from forven_core.evidence import Check
 from forven_core.strategies.language import Strategy
 from gauntlet.history import History, Record
 from gauntlet.presets import PRESETS, Thresholds
 from gauntlet.regimes import Regimes
 from gauntlet.shifts import Shifts
-from gauntlet.storms import Storms
-from gauntlet.tuning import Knobs
+from gauntlet.stress import stress
+from gauntlet.tuning import ParameterSpace
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +31,20 @@ class Subject:
         return self.history.run(self.strategy)
 
     @cached_property
-    def knobs(self) -> Knobs:
-        return Knobs(self.strategy, self.history)
+    def parameters(self) -> ParameterSpace:
+        return ParameterSpace(self.strategy, self.history)
 
     @cached_property
     def regimes(self) -> Regimes:
         return Regimes(self.history.markets[0])
 
     @cached_property
-    def storms(self) -> Storms:
-        return Storms(self.strategy, self.history, self.record)
+    def stress(self) -> list[Check]:
+        return stress(self.strategy, self.history, self.record, self.thresholds)
 
 
 @dataclass(frozen=True, eq=False)
-class Sitting:
+class Holdout:
     """One look: a frozen subject, every bar with trading from the seal on, and the looks taken there so far."""
 
     subject: Subject

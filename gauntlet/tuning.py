@@ -15,12 +15,12 @@ from gauntlet.history import History
 from gauntlet.statistics import sharpe
 
 REFIT_SPAN = 0.25
-MAX_KNOBS = 24
+MAX_PARAMETERS = 24
 _CALENDAR = {"hour", "weekday"}
 _MAX_TRADE_RATIO = 5
 
 
-class Knob(NamedTuple):
+class Parameter(NamedTuple):
     node: ast.expr
     value: float
     whole: bool
@@ -31,7 +31,7 @@ class Knob(NamedTuple):
         return max(1, round(moved)) if self.whole else float(f"{moved:.{3 if self.reach == 1 else 5}g}")
 
 
-class Knobs:
+class ParameterSpace:
     """The strategy's parameters or, if it names none, the numbers written into its rules.
 
     Hours and weekdays are labels, and stay as they are. A number such as 0.98 in `0.98 * sma(close, 50)`
@@ -42,22 +42,25 @@ class Knobs:
     def __init__(self, strategy: Strategy, history: History) -> None:
         self._strategy = strategy
         trades = history.trades([strategy])[0]
-        self.all = [self._fitted(node, history, trades) for node in list(_numbers(strategy))[:MAX_KNOBS]]
+        self.all = [self._fitted(node, history, trades) for node in list(_numbers(strategy))[:MAX_PARAMETERS]]
 
     def variants(self, count: int, span: float) -> list[Strategy]:
         """The strategy itself, then distinct copies spread evenly within `span` of each number."""
         rng = np.random.default_rng(0)
-        # A Latin hypercube: each knob visits every part of its range.
+        # A Latin hypercube: each parameter visits every part of its range.
         shifts = rng.permuted(np.tile(np.linspace(-span, span, count), (len(self.all), 1)), axis=1).T
         points = {
-            tuple(knob.at(shift) for knob, shift in zip(self.all, row, strict=True)): None for row in shifts
+            tuple(parameter.at(shift) for parameter, shift in zip(self.all, row, strict=True)): None
+            for row in shifts
         }
-        points.pop(tuple(knob.value for knob in self.all), None)
+        points.pop(tuple(parameter.value for parameter in self.all), None)
         found = [self._strategy]
         for point in points:
             with suppress(StrategyError):  # such as a window past its limit
                 found.append(
-                    self._with({knob.node: value for knob, value in zip(self.all, point, strict=True)})
+                    self._with(
+                        {parameter.node: value for parameter, value in zip(self.all, point, strict=True)}
+                    )
                 )
         return found
 
@@ -66,18 +69,18 @@ class Knobs:
             {node: new for node, new in values.items() if new != ast.literal_eval(node)}
         )
 
-    def _fitted(self, node: ast.expr, history: History, trades: int) -> Knob:
+    def _fitted(self, node: ast.expr, history: History, trades: int) -> Parameter:
         value = ast.literal_eval(node)
-        knob = Knob(node, value, self._must_be_whole(node, value), 1.0)
-        for _ in range(0 if knob.whole else 6):
+        parameter = Parameter(node, value, self._must_be_whole(node, value), 1.0)
+        for _ in range(0 if parameter.whole else 6):
             with suppress(StrategyError):
                 ends = history.trades(
-                    [self._with({node: knob.at(shift)}) for shift in (-REFIT_SPAN, REFIT_SPAN)]
+                    [self._with({node: parameter.at(shift)}) for shift in (-REFIT_SPAN, REFIT_SPAN)]
                 )
                 if ends.max() <= trades * _MAX_TRADE_RATIO and ends.min() * _MAX_TRADE_RATIO >= trades:
                     break
-            knob = knob._replace(reach=knob.reach / 2)
-        return knob
+            parameter = parameter._replace(reach=parameter.reach / 2)
+        return parameter
 
     def _must_be_whole(self, node: ast.expr, value: float) -> bool:
         if value % 1:

@@ -6,25 +6,25 @@ from forven_core.clock import iso
 from forven_core.evidence import Check
 from gauntlet.checks import decided, gate
 from gauntlet.history import History
-from gauntlet.subject import Sitting
+from gauntlet.subject import Holdout
 from gauntlet.tuning import REFIT_SPAN, refit
 
 WINDOWS = 5
 
 
-def run_walk_forward(sitting: Sitting) -> Check:
+def run_walk_forward(holdout: Holdout) -> Check:
     """The sealed bars are cut into test windows, each traded with parameters refitted on all earlier bars.
 
     Each setting is run once over the whole history, and a window takes its days from the setting chosen for
     it. No day's return depends on a later day, so this equals refitting as the windows arrive.
     """
-    subject, limits = sitting.subject, sitting.thresholds
-    whole = History(sitting.history.markets, sitting.history.costs)
-    record, variants = whole.run(subject.strategy), subject.knobs.variants(32, REFIT_SPAN)
+    subject, limits = holdout.subject, holdout.thresholds
+    whole = History(holdout.history.markets, holdout.history.costs)
+    record, variants = whole.run(subject.strategy), subject.parameters.variants(32, REFIT_SPAN)
     returns = whole.skill_returns(variants, record)
 
     tested, windows = [], []
-    for days in np.array_split(np.flatnonzero(record.days >= sitting.history.since), WINDOWS):
+    for days in np.array_split(np.flatnonzero(record.days >= holdout.history.since), WINDOWS):
         chosen = refit(returns[:, : days[0]])
         tested.append(returns[chosen, days])
         windows.append(

@@ -19,10 +19,10 @@ from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, pl
 from forven_core.markets.resampled import random_signs
 from forven_core.store import Store
 from forven_core.store.certificates import current_engine
-from gauntlet.examination import sit
+from gauntlet.examination import run_gates
 from gauntlet.history import History
 from gauntlet.judge import Case
-from gauntlet.subject import Sitting
+from gauntlet.subject import Holdout
 
 Research = Callable[[Store, str, Costs, int], ResearchResult]  # store, market, costs, seed
 Outcome = dict[str, Any]
@@ -104,7 +104,7 @@ def _outcome(
         checks = best[0].checks if best else []
         if best and not best[0].look:
             subject = Case(scratch, best[0].id, config).subject
-            checks = sit(Sitting(subject, History([market], costs, seal), looks=1))
+            checks = run_gates(Holdout(subject, History([market], costs, seal), looks=1))
         return {
             "certified": any(result.certified for result in results),
             "looks": results[-1].looks,

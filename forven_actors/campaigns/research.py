@@ -19,9 +19,8 @@ from gauntlet.cpcv import with_search_pbo
 from gauntlet.deflated_sharpe import with_search_deflation
 from gauntlet.examination import prepare
 from gauntlet.history import History, Record
-from gauntlet.judge import Case
+from gauntlet.judge import Case, MarketCache
 from gauntlet.screen import beyond_luck, distinct, quick_screen
-from gauntlet.shelf import Shelf
 
 SHORTLIST = 12
 CONTENDERS = 6  # of the shortlist, unlike each other
@@ -79,7 +78,7 @@ class Campaign:
         ground, fell = self._search.ground, Counter[str]()
         history, contenders = History(ground.markets, ground.costs), []
         kept: dict[str, Record] = {}
-        shelf = Shelf(self._store)
+        cache = MarketCache(self._store)
         for each in shortlist:
             if len(kept) == CONTENDERS:
                 fell[f"ranked below the {CONTENDERS} that were screened"] += 1
@@ -88,7 +87,7 @@ class Campaign:
             if not distinct(record, kept).passed:
                 fell["duplicate"] += 1
                 continue
-            case = Case(self._store, store_members(self._store, ground, [each])[0].id, self._config, shelf)
+            case = Case(self._store, store_members(self._store, ground, [each])[0].id, self._config, cache)
             kept[case.stored.id] = record
             earlier = case.verdict_so_far()
             checks = [*quick_screen(case.subject), beyond_luck(each.support, case.subject)]

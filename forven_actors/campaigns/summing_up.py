@@ -9,9 +9,8 @@ from forven_core.store import Store
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import traded
 from forven_core.strategies.result import Backtest
-from gauntlet.judge import too_short
+from gauntlet.judge import MarketCache, too_short
 from gauntlet.presets import Thresholds
-from gauntlet.shelf import Shelf
 
 
 def campaign_result(
@@ -64,12 +63,12 @@ def with_report(store: Store, result: ResearchResult) -> ResearchResult:
 
 
 def _drawn(store: Store, result: ResearchResult) -> dict[str, Sequence[Backtest]]:
-    shelf, backtests = Shelf(store), {}
+    cache, backtests = MarketCache(store), {}
     for each in result.candidates:
         strategy = parse(each.source)
         seal = store.markets.open_until(traded(result.markets, strategy.hedge))
         until = store.looks.reach(each.id) if each.look else seal
         backtests[each.id] = (
-            shelf.history(result.markets, strategy, until, result.costs).run(strategy).backtests
+            cache.history(result.markets, strategy, until, result.costs).run(strategy).backtests
         )
     return backtests

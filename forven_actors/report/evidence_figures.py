@@ -9,7 +9,7 @@ from forven_actors.report.drawing import BLUE, GREY, GRID, RED, Figure, axis, fr
 from forven_actors.report.tables import edge
 from forven_actors.wording import label
 from forven_core.evidence import Check
-from gauntlet.score import PARTS, points
+from gauntlet.checks import PARTS, points
 
 
 def robustness_figure(checks: Sequence[Check]) -> Figure:

@@ -12,7 +12,7 @@ from forven_core.markets.timeframe import timeframe_label
 from forven_core.strategies.result import Backtest
 from gauntlet.history import History
 from gauntlet.statistics import sharpe
-from gauntlet.tuning import REFIT_SPAN, Knobs, refit
+from gauntlet.tuning import REFIT_SPAN, ParameterSpace, refit
 from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import analytics
@@ -155,7 +155,7 @@ def tune_parameters(seat: Seat) -> dict[str, Any]:
         for each in markets
     ]
     history = History(recent, costs, agent.born)
-    variants = Knobs(strategy, history).variants(_VARIANTS, REFIT_SPAN)
+    variants = ParameterSpace(strategy, history).variants(_VARIANTS, REFIT_SPAN)
     returns = history.skill_returns(variants, history.run(strategy))
     best, ratios = refit(returns), sharpe(returns, history.days_per_year)
     answer: dict[str, Any] = {

@@ -4,7 +4,7 @@ from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.generated import planted_market, planted_rule
 from forven_core.strategies.language import parse
 from gauntlet.history import History
-from gauntlet.subject import Sitting, Subject
+from gauntlet.subject import Holdout, Subject
 
 
 @pytest.fixture(scope="session")
@@ -14,10 +14,10 @@ def edge():
 
 
 @pytest.fixture(scope="session")
-def sitting_of():
+def holdout_of():
     def make(market, text, costs=None, looks=1, **config):
         costs, seal = costs or Costs(), int(market.bars.timestamp[int(0.65 * len(market.bars))])
         subject = Subject(parse(text), History([market.before(seal)], costs), GauntletConfig(**config))
-        return Sitting(subject, History([market], costs, seal), looks)
+        return Holdout(subject, History([market], costs, seal), looks)
 
     return make

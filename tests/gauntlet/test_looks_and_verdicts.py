@@ -38,7 +38,7 @@ def test_a_verdict_takes_one_look_and_asking_again_takes_none(hive, edge):
 
 
 def test_the_look_is_written_before_anything_is_computed(hive, edge, monkeypatch):
-    monkeypatch.setattr("gauntlet.judge.sit", lambda sitting: 1 / 0)
+    monkeypatch.setattr("gauntlet.judge.run_gates", lambda holdout: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         hive.gauntlet(edge[1], ["EDGE"])
     assert looks(hive) == 1

@@ -143,7 +143,7 @@ def test_cases_share_bars_only_where_they_read_the_same_ones_at_the_same_costs(h
 def test_a_look_cut_short_is_finished_after_new_bars_without_a_second(hive, edge, monkeypatch):
     hive.add_market("EDGE", part(edge[0], slice(-2000)))
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr("gauntlet.judge.sit", lambda sitting: 1 / 0)
+        crash.setattr("gauntlet.judge.run_gates", lambda holdout: 1 / 0)
         hive.gauntlet(edge[1], ["EDGE"])
     hive.add_market("EDGE", edge[0])
     judged = hive.gauntlet(edge[1], ["EDGE"])
