@@ -86,10 +86,11 @@ class Agent:
         return feed.with_inputs(name, self._strategy.others, self._strategy.series)
 
     def _step(self, assignment: Assignment, revision: int, feed: Feed) -> Step:
-        step, answer = Step(assignment.agent_id, revision, b"", "", "", 0.0, [], [], [], []), None
+        step, answer = Step(assignment.agent_id, revision, b"", "", "", 0.0, [], [], [], [], []), None
         self._half_life_days = assignment.half_life_days
         if assignment.chapter != self._chapter:
-            if assignment.chapter == Stage.LIVE_GRADUATED:  # no venue holds what it opened in shadow
+            # No venue holds what it opened in shadow, or what it held when its grant was revoked.
+            if Stage.LIVE_GRADUATED in (assignment.chapter, self._chapter):
                 for name, trader in self._traders.items():
                     self._note(step, name, trader.flatten())
             self._begin(assignment.chapter, self._until())
@@ -100,11 +101,13 @@ class Agent:
             trader.set_capital(assignment.capital / len(self._traders))
             if assignment.paused != trader.halted:
                 (trader.halt if assignment.paused else trader.resume)()
+            profit = trader.engine.pnl
             activity = trader.advance(market, 0 if assignment.at_quotes else scale)
             self._note(step, name, activity)
             if bars := len(activity.times):
                 self._diary.add(activity, trader.market)
                 outcomes = [trade.net_return for trade in activity.trades]
+                step.gains.extend(_gains(activity, trader.engine.pnl - profit))
                 step.traces.append(
                     Trace(name, int(activity.times[-1]), bars, float(activity.exposure[-1]), outcomes)
                 )
@@ -207,3 +210,10 @@ class Agent:
                 for each in trader.engine.open_orders()
             ],
         }
+
+
+def _gains(activity: Activity, total: float) -> list[tuple[int, float]]:
+    """Each bar's gain, less the part of the first that an earlier step reported at a quote."""
+    gains = activity.pnl.tolist()
+    gains[0] = total - sum(gains[1:])
+    return [(time, gain) for time, gain in zip(activity.times.tolist(), gains, strict=True) if gain]

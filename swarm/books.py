@@ -30,6 +30,7 @@ _DAILY_PROFIT = """
         WHERE agent_id IN (SELECT id FROM agents WHERE active = ?)
     ) GROUP BY day
 """
+_BAR_GAINS = "swarm.bar_gains:"
 _NO_DAYS = np.empty((0, 3))
 _LIVING = "FROM agents CROSS JOIN agent_books ON agent_id = id WHERE active = 1"
 
@@ -45,7 +46,7 @@ class Mark(NamedTuple):
 
 class Books:
     def __init__(self, store: Store) -> None:
-        self._database, self._events = store.database, store.events
+        self._database, self._events, self._control = store.database, store.events, store.control
         # For each agent, a revision and its latest days then: rows of a stamp, a return and a skill return.
         self._days: dict[str, tuple[int, Floats]] = {}
         self._past: tuple[int, dict[int, float]] = (0, {})  # how many have retired, and their gains by day
@@ -69,11 +70,20 @@ class Books:
                 write("INSERT INTO agent_trades VALUES (NULL, ?, ?)", name, json.dumps(trade))
             for entry in step.entries:
                 write(_ENTER, name, *entry, capital)
+            if step.gains:
+                self._control.set(f"{_BAR_GAINS}{name}:{step.revision}", [name, step.gains])
             self._events.add_many(NewEvent(kind, text, name, at=time) for kind, text, time in step.notes)
         if revision == step.revision and step.entries:
             kept = days[: days[:, 0].searchsorted(step.entries[0].day)]
             self._days[name] = revision + 1, np.concatenate([kept, [each[:3] for each in step.entries]])
         return True
+
+    def take_bar_gains(self) -> dict[str, list[tuple[int, float]]]:
+        """By agent, the closing time and the gain of each bar that it has traded since the last call."""
+        taken: dict[str, list[tuple[int, float]]] = {}
+        for name, gains in self._control.take(_BAR_GAINS):
+            taken.setdefault(name, []).extend(gains)
+        return taken
 
     def tracks(
         self, agents: Sequence[AgentInfo], days_per_year: Mapping[str, float], latest: int

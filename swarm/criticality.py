@@ -23,6 +23,7 @@ class Holding(NamedTuple):
     days: Numbers = ()  # stamps and daily returns, as in a Track
     returns: Numbers = ()
     elsewhere: Sequence[tuple[str, float]] = ()  # its other positions: a market and a value each
+    bar_gains: Sequence[tuple[int, float]] = ()  # since it was last observed: a closing time and a gain each
 
 
 class Gauge(NamedTuple):
@@ -37,12 +38,16 @@ class Criticality(NamedTuple):
 
 
 class CriticalityMonitor:
-    """Correlation and concentration read 0 until they involve at least `min_agents` agents."""
+    """Correlation and concentration read 0 until they involve at least `min_agents` agents.
+
+    `deepest` is the drawdown at the worst bar of the last observation, which may have been recovered since.
+    """
 
     def __init__(self, min_agents: int = 5) -> None:
         self._min_agents = within("min_agents", min_agents, 2)
         self._pnl: dict[str, float] = {}
         self._equity_gain = 0.0
+        self.deepest = Gauge()
         self.rebase()
 
     def observe(
@@ -57,11 +62,15 @@ class CriticalityMonitor:
             within(f"The P&L of {name}", holding.pnl)
             within(f"The position of {name}", holding.position_value)
         active = {name: holding for name, holding in holdings.items() if name not in paused}
-        self._mark(holdings, total)
-        losses = {name: self._pnl_at_peak.get(name, 0.0) - holding.pnl for name, holding in active.items()}
-        worst = max((name for name in losses if losses[name] > 0), key=losses.__getitem__, default=None)
+        drawdowns = []
+        for pnl in self._turning_points(holdings, total):
+            self._mark(pnl, total)
+            losses = {name: self._pnl_at_peak.get(name, 0.0) - pnl[name] for name in active}
+            worst = max((name for name in losses if losses[name] > 0), key=losses.__getitem__, default=None)
+            drawdowns.append(Gauge(1 - self._of_peak, worst))
+        self.deepest = max(drawdowns, key=lambda each: each.value)
         return Criticality(
-            Gauge(1 - self._of_peak, worst),
+            drawdowns[-1],
             self._correlation(active, total, now),
             self._concentration(active, total),
         )
@@ -83,14 +92,36 @@ class CriticalityMonitor:
         self._of_peak, self._equity_gain = state["of_peak"], state["equity_gain"]
         self._pnl, self._pnl_at_peak = dict(state["pnl"]), dict(state["pnl_at_peak"])
 
-    def _mark(self, holdings: Mapping[str, Holding], total: float) -> None:
+    def _turning_points(self, holdings: Mapping[str, Holding], total: float) -> list[dict[str, float]]:
+        """Each agent's P&L at the new bars that decide the drawdown, in order of time, and then as it is now.
+
+        They are the deepest trough, the peak before it, and the highest peak. Bars that close together count as one.
+        """
+        present = {name: float(holding.pnl) for name, holding in holdings.items()}
+        rows = [(*bar, at) for at, holding in enumerate(holdings.values()) for bar in holding.bar_gains]
+        if not rows:
+            return [present]
+        times, gains, owners = np.array(rows).T
+        bars, owners = np.unique(times, return_inverse=True)[1], owners.astype(int)
+        of_peak = self._of_peak * (1 + np.bincount(bars, gains).cumsum() / self._equity(total))
+        trough = (of_peak / np.maximum.accumulate(np.maximum(of_peak, 1))).argmin()
+        before = [self._pnl.get(name, 0.0) for name in holdings]
+        points = [
+            before + np.bincount(owners, gains * (bars <= bar), len(holdings))
+            for bar in sorted({of_peak[: trough + 1].argmax(), trough, of_peak.argmax()})
+        ]
+        return [*(dict(zip(holdings, each.tolist(), strict=True)) for each in points), present]
+
+    def _equity(self, total: float) -> float:
+        return equity if (equity := total + self._equity_gain) > 0 else total
+
+    def _mark(self, pnl: dict[str, float], total: float) -> None:
         """Compounds returns made of P&L alone, so that moving money in, out or around is no gain or loss."""
-        gain = sum(holding.pnl - self._pnl.get(name, 0.0) for name, holding in holdings.items())
-        equity = total + self._equity_gain
-        self._of_peak *= max(1 + gain / (equity if equity > 0 else total), 0.0)
+        gain = sum(each - self._pnl.get(name, 0.0) for name, each in pnl.items())
+        self._of_peak *= max(1 + gain / self._equity(total), 0.0)
         self._equity_gain += gain
-        self._pnl = {name: float(holding.pnl) for name, holding in holdings.items()}
-        self._pnl_at_peak = {name: pnl for name, pnl in self._pnl_at_peak.items() if name in holdings}
+        self._pnl = pnl
+        self._pnl_at_peak = {name: each for name, each in self._pnl_at_peak.items() if name in pnl}
         if self._of_peak >= 1:
             self.rebase()
 

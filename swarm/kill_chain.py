@@ -35,7 +35,9 @@ class Trip(NamedTuple):
     @property
     def reason(self) -> str:
         action = f"pause {self.agent}" if self.agent else self.step.replace("_", " ")
-        return f"Portfolio {self.cause} is {self.value:.1%}, against a limit of {self.limit:.1%}: {action}."
+        return (
+            f"Portfolio {self.cause} reached {self.value:.1%}, against a limit of {self.limit:.1%}: {action}."
+        )
 
 
 class KillChain:
@@ -97,7 +99,7 @@ class KillChain:
         self._monitor.restore(state["monitor"])
 
     def _breaches(self, now: float) -> Iterator[Trip]:
-        drawdown, worst = self.criticality.drawdown
+        drawdown, worst = self._monitor.deepest
         taken = {trip.step for trip in self.trips if trip.cause == "drawdown"}
         for step, share in DRAWDOWN_STEPS.items():
             limit, single = share * self._max_drawdown, step is Step.PauseAgent

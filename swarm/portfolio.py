@@ -31,8 +31,10 @@ class Portfolio:
         """Runs the kill chain. It sees an agent for the last time as `leaving`, in the transaction that retires it."""
         with memory.changing_kill_chain(self._store, self._config) as chain:
             agents = [each for each in (*self._roster.agents(), leaving) if each and each.admitted]
-            tracks = self.tracks(agents)
-            holdings = {each.id: _holding(each, tracks.get(each.id)) for each in agents}
+            tracks, gains = self.tracks(agents), self._books.take_bar_gains()
+            holdings = {
+                each.id: _holding(each, tracks.get(each.id), gains.get(each.id, ())) for each in agents
+            }
             for trip in chain.check(holdings, self._config.total_capital, self.now()):
                 self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
 
@@ -50,7 +52,7 @@ class Portfolio:
         return step not in (Severity.Clear, Severity.PauseAgent) or self._store.control.halted() is not None
 
 
-def _holding(agent: AgentInfo, track: Track | None) -> Holding:
+def _holding(agent: AgentInfo, track: Track | None, gains: Sequence[tuple[int, float]]) -> Holding:
     (market, value), *others = [(each.market, each.value) for each in agent.summary.positions] or [("", 0.0)]
     days, returns = track[:2] if track else ((), ())
-    return Holding(market, agent.capital, agent.summary.profit, value, days, returns, others)
+    return Holding(market, agent.capital, agent.summary.profit, value, days, returns, others, gains)

@@ -90,6 +90,7 @@ class Step(NamedTuple):
     closed: list[dict[str, Any]]
     notes: list[tuple[str, str, int]]  # an event's kind, message and time
     traces: list[Trace]
+    gains: list[tuple[int, float]]  # of each bar that made or lost money: when it closed, and how much
     answer: Any = None
 
 

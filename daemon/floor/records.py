@@ -8,6 +8,7 @@ from forven_core.model import Model
 from forven_core.store import Store
 
 DAILY_LOSS = "daily loss"  # as the source of a block on entries
+CEILING_LOWERED = "A person lowered its ceiling."  # as the refusal in a ledger whose goal was cut
 _SNAPSHOT, _RISK = "floor.snapshot", "floor.risk:"
 
 Band = Literal["safe", "warning", "critical", "unknown"]

@@ -7,7 +7,7 @@ from decimal import Decimal
 from daemon.floor.gateway.book import Book, Ledger, side
 from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.records import HOUSE, ZERO, Target
-from daemon.floor.records import Price
+from daemon.floor.records import CEILING_LOWERED, Price
 from daemon.floor.watchlist import Watchlist
 from forven_core.config.floor import FloorConfig
 from forven_core.promotion.venues import misfit
@@ -79,6 +79,10 @@ class Plan:
             price = float(book.venue_price or book.price)
             self._undo(agent, position, 0, price, f"The gateway closed it ({ledger.closed_by}).")
             self._kept.add((agent.id, symbol))  # zero is stated once the agent knows
+            return
+        if ledger.refusal == CEILING_LOWERED and held and abs(wanted) > abs(ledger.kept) * (1 + _ROUNDING):
+            self._undo(agent, position, float(ledger.kept), self._mids.get(symbol), ledger.refusal)
+            self._kept.add((agent.id, symbol))
             return
         if ledger.refusal and abs(wanted) > abs(held):
             self._undo(agent, position, float(held), position.entry_price, ledger.refusal)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
 from forven_core.exchanges.sources import sources
-from forven_core.store import Grant, Stage, Store
+from forven_core.store import Stage, Store
 from forven_core.strategies.language import Strategy, parse
 from swarm.records import AgentInfo
 from swarm.roster import Roster
@@ -28,12 +28,11 @@ class Watchlist(NamedTuple):
 
 
 class Lookout:
-    """Reads the watchlist. A strategy's rule and its grant never change, so each is read once."""
+    """Reads the watchlist. A strategy's rule never changes, so it is parsed once."""
 
     def __init__(self, store: Store, config: FloorConfig) -> None:
         self._store, self._config, self._roster = store, config, Roster(store)
         self._rules: dict[str, Strategy] = {}
-        self._grants: dict[str, Grant | None] = {}
 
     def read(self) -> Watchlist:
         with self._store.database.snapshot():
@@ -41,7 +40,7 @@ class Lookout:
             sql = "SELECT id FROM strategies WHERE stage = ?"
             live = {row[0] for row in self._store.database.rows(sql, Stage.LIVE_GRADUATED)}
             grants = {
-                agent.id: self._grant(agent.strategy_id)
+                agent.id: self._store.approvals.live_grant(agent.strategy_id)
                 for agent in agents
                 if agent.stage is Stage.LIVE_GRADUATED and agent.strategy_id and agent.strategy_id in live
             }
@@ -68,11 +67,6 @@ class Lookout:
         if strategy_id not in self._rules:
             self._rules[strategy_id] = parse(self._store.strategies.get(strategy_id).source)
         return self._rules[strategy_id]
-
-    def _grant(self, strategy_id: str) -> Grant | None:
-        if strategy_id not in self._grants:
-            self._grants[strategy_id] = self._store.approvals.live_grant(strategy_id)
-        return self._grants[strategy_id]
 
 
 def _reached(market: str, reads: dict[str, set[str]]) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """What a person sets and every process obeys: the autonomy mode, the halt, and small settings."""
 
 import json
+import sys
 from typing import Any
 
 from forven_core.clock import Clock
@@ -76,6 +77,14 @@ class Control:
 
     def set(self, key: str, value: object) -> None:
         self._write(_SETTING + key, value)
+
+    def take(self, prefix: str) -> list[Any]:
+        """Removes the settings whose keys start with `prefix`, and gives their values in the order of the keys."""
+        first = _SETTING + prefix
+        with self._database.transaction():
+            sql = "DELETE FROM control WHERE key >= ? AND key < ? RETURNING key, value"
+            rows = self._database.rows(sql, first, first + chr(sys.maxunicode))
+        return [json.loads(value) for _, value in sorted(map(tuple, rows))]
 
     def _read(self, key: str, default: Any = None) -> Any:
         stored = self._database.value("SELECT value FROM control WHERE key = ?", key)

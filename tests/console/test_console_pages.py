@@ -153,7 +153,7 @@ def test_real_accounts_trips_and_a_proposed_crucible_are_shown(client, store, ma
     store.approvals.request("crucible", crucible.id, "From a note.")
     for path, sayings in {
         "/": ["12,345.60", "7.1%", ">critical<", "The kill chain has tripped"],
-        "/swarm": ["Portfolio drawdown is 16.0%", "Shrink all", "Reset the kill chain"],
+        "/swarm": ["Portfolio drawdown reached 16.0%", "Shrink all", "Reset the kill chain"],
         "/approvals": ["Dips revert."],
         "/approvals?status=all": ["From a note."],
         f"/crucibles/{crucible.id}": ["Review its approval", "notes.md"],

@@ -188,9 +188,11 @@ def test_the_kill_chain_counts_the_last_loss_of_an_agent_that_retires_itself(for
     bench.use(agent, "transition_phase", new_phase="retiring", reason="It gives up.")
     bench.spawn("long_entry = close < 0", "A")
     bench.run(2)
-    lost = -bench.roster.get(agent).summary.profit
+    ended, known = bench.roster.get(agent), market("A").before(BIRTH + 6 * DAY)
+    equity = Backtester(known).run(parse(CHURN), known.bars.count_before(BIRTH)).equity
+    peak = (equity.max() - 1) * ended.stake
     assert memory.kill_chain(bench.store, bench.config).criticality.drawdown.value == pytest.approx(
-        lost / 100_000
+        (peak - ended.summary.profit) / (100_000 + peak)
     )
 
 
@@ -264,7 +266,7 @@ def test_a_step_from_books_that_have_since_changed_is_not_stored(forven_home):
     agent, books = bench.spawn(RULE, "A"), Books(bench.store)
     bench.run(2)
     before = books.state(agent)
-    stale = Step(agent, before[0] - 1, b"{}", "{}", "[]", 0.5, [], [{"pnl": 1}], [], [])
+    stale = Step(agent, before[0] - 1, b"{}", "{}", "[]", 0.5, [], [{"pnl": 1}], [], [], [])
     assert not books.record(stale, 1.0)
     assert books.state(agent) == before
     assert {"pnl": 1} not in books.trades(agent)
