@@ -2,7 +2,6 @@
 
 import json
 import math
-import sqlite3
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.ranges import within
 from forven_core.store import Store
 from forven_core.store.rows import check_page
+from forven_core.store.sqlite import sqlite3
 from swarm.phases import Phase, check_transition, parse_phase
 from swarm.records import AgentInfo
 

@@ -2,7 +2,6 @@
 
 import builtins
 import json
-import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -17,6 +16,7 @@ from forven_core.model import Model
 from forven_core.store import Store
 from forven_core.store.market_info import Time
 from forven_core.store.rows import MAX_PAGE, check_page
+from forven_core.store.sqlite import sqlite3
 
 Role = Literal["user", "assistant", "tool", "note", "error"]
 _BATCH = 100

@@ -4,7 +4,6 @@ import builtins
 import hashlib
 import json
 import re
-import sqlite3
 import unicodedata
 from collections import Counter
 from enum import StrEnum
@@ -18,6 +17,7 @@ from forven_core.model import Model
 from forven_core.store import Store
 from forven_core.store.market_info import Time
 from forven_core.store.rows import check_page, matching, storable
+from forven_core.store.sqlite import sqlite3
 from forven_core.text import printable
 
 MAX_CLAIM_CHARACTERS = 2000

@@ -3,7 +3,6 @@
 import builtins
 import json
 import re
-import sqlite3
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +14,7 @@ from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.market_info import Time
 from forven_core.store.rows import MAX_INTEGER, check_page, document, matching, storable
+from forven_core.store.sqlite import sqlite3
 
 GO_LIVE = "GO LIVE"
 MAX_CEILING = 1e12

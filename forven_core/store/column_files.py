@@ -7,7 +7,6 @@ Meanwhile a shared lock on the folder keeps them from being swept away as a cras
 from __future__ import annotations
 
 import os
-import sqlite3
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +19,7 @@ from forven_core.errors import WorkspaceError
 from forven_core.store.database import Database
 from forven_core.store.failures import explained
 from forven_core.store.folder_lock import locked
+from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Bars, Series

@@ -4,7 +4,6 @@ Queries use sqlite3 directly. sqlite-utils imports pandas, which alone takes lon
 so it is loaded only to create or upgrade the schema.
 """
 
-import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from forven_core.errors import WorkspaceError
-from forven_core.store.failures import NO_ROOM_FOR_INDEX, sqlite_code, unusable
+from forven_core.store.failures import sqlite_code, unusable
 from forven_core.store.folder_lock import locked
 from forven_core.store.migrations import MIGRATIONS, migrate
+from forven_core.store.sqlite import sqlite3
 
 _WAIT_SECONDS = 60
 
@@ -122,7 +122,7 @@ class Database:
         except OSError as error:
             raise unusable(self._path.parent, error) from error
         except sqlite3.OperationalError as error:
-            if sqlite_code(error) not in NO_ROOM_FOR_INDEX:
+            if sqlite_code(error) != sqlite3.SQLITE_IOERR:
                 raise
             # This keeps the log's index in memory, so that a full disk can still be read.
             with locked(self._path.parent):  # Two that asked at once would each wait for the other.

@@ -6,7 +6,6 @@ last bar that it could see, and counts for as long as that bar is sealed: a seal
 
 import builtins
 import json
-import sqlite3
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -16,6 +15,7 @@ from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time, market_row, market_rows
 from forven_core.store.seals import Seals
+from forven_core.store.sqlite import sqlite3
 from forven_core.store.strategies import hedges
 
 _ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"

@@ -1,7 +1,6 @@
 """Between a market and its row. A draft does all the slow work of an import before its transaction."""
 
 import json
-import sqlite3
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from forven_core.store.column_files import ColumnFiles
 from forven_core.store.database import Database
 from forven_core.store.quality import Quality
 from forven_core.store.seals import OPEN_PERCENT
+from forven_core.store.sqlite import sqlite3
 
 
 def stored_market(files: ColumnFiles, row: sqlite3.Row) -> Market:

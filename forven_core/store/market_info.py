@@ -1,7 +1,6 @@
 """What is known of a stored market without reading its bars."""
 
 import shlex
-import sqlite3
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store.database import Database
+from forven_core.store.sqlite import sqlite3
 
 Time = Annotated[int, PlainSerializer(iso, return_type=str, when_used="json")]
 """Seconds since 1970 UTC in Python, and ISO 8601 in JSON."""

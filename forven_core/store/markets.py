@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import json
-import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,6 +21,7 @@ from forven_core.store.market_info import MarketInfo, market_row, market_rows
 from forven_core.store.names import check_name
 from forven_core.store.seals import Seal, Seals
 from forven_core.store.series import StoredSeries, is_read
+from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market

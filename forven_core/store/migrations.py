@@ -3,12 +3,12 @@
 A released migration never changes. Add a new one at the end, and a fixture with tests/store/workspace_fixture.py.
 """
 
-import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forven_core.store.schema import chat, control, floor, laboratory, research, swarm
+from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

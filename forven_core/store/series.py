@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -16,6 +15,7 @@ from forven_core.store.column_files import ColumnFiles, read_current
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time
 from forven_core.store.names import check_name
+from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Series

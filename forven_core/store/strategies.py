@@ -3,7 +3,6 @@
 import builtins
 import hashlib
 import json
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,7 @@ from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.market_info import Time, market_rows
 from forven_core.store.rows import check_page, storable
+from forven_core.store.sqlite import sqlite3
 from forven_core.store.stages import Move, Stage, check_move, parse_stage
 
 _ID_LENGTH = 12

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.generated import noise_market
+from forven_core.store.sqlite import sqlite3
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ import psutil
 from small_disk import mounted
 
 from forven_core.store import Store
+from forven_core.store.sqlite import sqlite3
 
 FORVEN = Path(sys.executable).with_name("forven")
 PATIENCE_SECONDS = 240

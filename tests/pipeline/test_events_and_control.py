@@ -1,11 +1,11 @@
 import math
-import sqlite3
 
 import pytest
 
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import NewEvent, Store
+from forven_core.store.sqlite import sqlite3
 
 
 def test_events_are_filtered_paged_and_permanent(store):

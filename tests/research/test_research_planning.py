@@ -1,6 +1,5 @@
 """Crucibles, modes, the budget, holds and skills."""
 
-import sqlite3
 from dataclasses import replace
 
 import pytest
@@ -11,6 +10,7 @@ from daemon.research.skills import Lesson
 from daemon.research.tasks import Kind
 from forven_core.errors import ForvenError
 from forven_core.markets.generated import noise_market
+from forven_core.store.sqlite import sqlite3
 
 
 def test_observe_does_nothing_even_with_work_queued(store):

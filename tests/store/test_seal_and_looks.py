@@ -1,4 +1,3 @@
-import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from itertools import permutations
@@ -8,6 +7,7 @@ import pytest
 
 from forven_core.errors import DataError, NotFoundError
 from forven_core.store import Store
+from forven_core.store.sqlite import sqlite3
 
 
 def look(store, markets, strategy, data="bars"):

@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-import sqlite3
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
@@ -18,6 +17,7 @@ from forven_core.markets.bars import Series
 from forven_core.store import Store, database
 from forven_core.store.column_files import ColumnFiles
 from forven_core.store.likenesses import Newcomers
+from forven_core.store.sqlite import sqlite3
 
 
 def in_a_process(function, *arguments):
@@ -27,7 +27,9 @@ def in_a_process(function, *arguments):
 
 def rows_and_files(home):
     with closing(sqlite3.connect(home / "forven.db")) as raw:
-        return list(raw.iterdump()), sorted(path.name for path in home.glob("*/*.parquet"))
+        tables = raw.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'").fetchall()
+        rows = {table: raw.execute(f'SELECT * FROM "{table[0]}"').fetchall() for table in tables}
+    return rows, sorted(path.name for path in home.glob("*/*.parquet"))
 
 
 def files(store):

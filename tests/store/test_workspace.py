@@ -1,4 +1,3 @@
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ import pytest
 
 from forven_core.errors import ForvenError
 from forven_core.store import Store, database, migrations
+from forven_core.store.sqlite import sqlite3
 
 PRELUDE = "import os, sys\nfrom forven_core.store import Store\nstore = Store(sys.argv[1])\n"
 
@@ -83,3 +83,9 @@ def test_listing_imports_nothing_heavy(store, walk):
     store.markets.add(walk("A"))
     script = "assert store.markets.list()\nassert not {'numpy', 'pandas', 'pyarrow'} & set(sys.modules)"
     assert start(store.home, script).wait() == 0
+
+
+def test_the_store_runs_on_a_sqlite_without_the_wal_reset_bug(store):
+    store.control.set("written", True)
+    version = store.database.value("SELECT sqlite_version()")
+    assert tuple(map(int, version.split("."))) >= (3, 51, 3)

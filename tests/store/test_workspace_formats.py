@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 import zipfile
 from contextlib import closing
 from dataclasses import replace
@@ -25,6 +24,7 @@ from forven_core.exchanges.recent import Recent
 from forven_core.exchanges.sources import sources
 from forven_core.store import Store
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.sqlite import sqlite3
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.books import Books
