@@ -161,7 +161,8 @@ def measure(title: str, client: httpx.Client, ids: list[str], dream: str, second
     halts = []
     for _ in range(10):
         halts.append(timed(client, "POST", "/api/halt"))
-        client.post("/api/resume", json={"confirm": True}).raise_for_status()
+        seen = client.get("/api/risk").json()["halt"]["id"]
+        client.post("/api/resume", json={"confirm": True, "halt": seen}).raise_for_status()
     everything = np.concatenate(list(times.values()))
     show(title, times | {f"all {len(everything)} reads (target {READ_TARGET_MS})": everything})
     print(f"  the slowest of 10 halts: {max(halts):.0f} ms (target {HALT_TARGET_MS})", flush=True)

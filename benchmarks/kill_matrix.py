@@ -233,7 +233,7 @@ def full_disk(folder):
         assert "is full" in server.job(job, lambda job: job["ended_at"])["error"]
         yield "none; the disk filled", "the job failed with one line"
         (site.home / "filler").unlink()
-        site.start("resume", "--confirm").result()
+        site.start("resume", "--confirm", "--halt", str(server.ask("/risk")["halt"]["id"])).result()
         trader.turn(server.command)
         yield "none; room was made", "resumed and traded on"
         server.command.stop()

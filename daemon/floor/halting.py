@@ -3,6 +3,7 @@
 import errno
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from daemon.floor.reserve import keep_reserve, probe_room, release_reserve
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.model import Model
+from forven_core.promotion import RefusedError
 from forven_core.store import Halt, Store
 
 _TRIES, _PAUSE_SECONDS = 5, 1.0
@@ -29,8 +31,9 @@ class Halting(Model):
 class Resumption(Model):
     halted: bool = False
     lifted: Halt | None
-    daily_halts_lifted: list[str] = Field(description="By account, as is the next.")
+    daily_halts_lifted: list[str] = Field(description="By account, as are the next two.")
     high_water_reset: list[str]
+    daily_halts_kept: list[str] = Field(description="They began after the halt that was lifted.")
 
 
 def latch(store: Store, reason: str, source: str) -> Halt:
@@ -39,6 +42,8 @@ def latch(store: Store, reason: str, source: str) -> Halt:
     try:
         return store.control.halt(reason, source)
     except WorkspaceError as error:
+        if standing := store.control.halted():  # closing positions matters more than a second reason
+            return standing
         raise WorkspaceError(
             f"Trading is NOT halted and nothing was closed, so close positions on the venue. {error}"
         ) from error
@@ -70,11 +75,15 @@ def watch_disk(store: Store) -> None:
 
 
 def halt(store: Store, config: HiveConfig, reason: str, source: str) -> Halting:
-    """Latches first, and then flattens each account that has traded. Paper and shadow go on.
+    """Latches first, and then flattens. Paper and shadow go on."""
+    return flatten(store, config, latch(store, reason, source))
+
+
+def flatten(store: Store, config: HiveConfig, latched: Halt) -> Halting:
+    """Closes every position of each account that has traded.
 
     With the keys in this process it opens gateways of its own. Without, it waits a moment for the running floor.
     """
-    latched = latch(store, reason, source)
     traded = {name: journal for name, journal in Journal.of_all(store).items() if journal.books()}
     with ThreadPoolExecutor() as pool:  # so that a venue that hangs holds up no other
         left = pool.map(lambda name: _flatten(store, config, name, traded[name]), traded)
@@ -82,28 +91,50 @@ def halt(store: Store, config: HiveConfig, reason: str, source: str) -> Halting:
     return Halting(halt=latched, flat=not remaining, remaining=remaining)
 
 
-def resume(store: Store, config: HiveConfig, confirmed: bool) -> Resumption:
-    """Lifts the halt and any daily halt. An account past its drawdown limit counts afresh from here."""
-    if confirmed is not True:
-        raise ForvenError(
-            "Resuming lets real money trade again. See `forven status`, then run `forven resume --confirm`."
-        )
-    days, peaks = [], []
-    for name, journal in Journal.of_all(store).items():
-        with journal.locked(), store.database.transaction():
+def resume(store: Store, config: HiveConfig, confirmed: bool, halt_id: int | None = None) -> Resumption:
+    """Lifts the halt that the person saw, which `halt_id` names, and the daily halts that began before it.
+
+    With no halt in force it lifts every daily halt. An account past its drawdown limit counts afresh from here.
+    """
+    journals, days, peaks, kept = Journal.of_all(store), [], [], []
+    with ExitStack() as held:
+        for journal in journals.values():
+            held.enter_context(journal.locked())
+        held.enter_context(store.database.transaction())
+        _check_seen(store.control.halted(), confirmed, halt_id)
+        for name, journal in journals.items():
             risk = Risk.read(store, name)
             if risk.strikes or risk.drawdown >= config.floor.max_drawdown_pct:
                 journal.reset_high_water()
                 risk = risk.model_copy(update={"strikes": 0, "drawdown": 0.0})
                 peaks.append(name)
                 store.events.add("resume", f"The drawdown of {name} now counts from here.", subject=name)
-            if risk.daily_halt:
+            unseen = halt_id and store.events.list(after=halt_id, kind="floor.daily_halt", subject=name)
+            if risk.daily_halt and unseen:
+                kept.append(name)
+            elif risk.daily_halt:
                 journal.block(DAILY_LOSS, None)
                 fresh = {"daily_halt": False, "daily_loss": 0.0, "day_start_growth": risk.growth}
                 risk = risk.model_copy(update=fresh)
                 days.append(name)
             risk.write(store, name)
-    return Resumption(lifted=store.control.resume(), daily_halts_lifted=days, high_water_reset=peaks)
+        lifted = store.control.resume()
+    return Resumption(lifted=lifted, daily_halts_lifted=days, high_water_reset=peaks, daily_halts_kept=kept)
+
+
+def _check_seen(halt: Halt | None, confirmed: bool, halt_id: int | None) -> None:
+    if halt and (halt.id != halt_id or confirmed is not True):
+        changed = "" if halt_id in (None, halt.id) else f"The halt in force is {halt.id}, not {halt_id}. "
+        raise RefusedError(
+            f"Nothing was resumed. {changed}To lift this halt and let real money trade again, "
+            f"run `{halt.resume_command}`. {halt.summary}"
+        )
+    if halt is None and halt_id is not None:
+        raise RefusedError(f"Halt {halt_id} is not in force, and neither is any other. See `forven status`.")
+    if confirmed is not True:
+        raise ForvenError(
+            "Resuming lets real money trade again. See `forven status`, then run `forven resume --confirm`."
+        )
 
 
 def _flatten(store: Store, config: HiveConfig, name: str, journal: Journal) -> list[str]:

@@ -34,7 +34,8 @@ def judge(store: Store, config: FloorConfig, name: str, account: Account) -> Ris
             gaps=account.gaps,
         )
         risk.write(store, name)
-        if risk.strikes >= STRIKES:
+        # A halt in force is told of this breach once, and not at every reading.
+        if risk.strikes >= STRIKES and (last.strikes < STRIKES or not store.control.halted()):
             reason = (
                 f"{name} is {drawdown:.1%} below its peak, and the limit is {config.max_drawdown_pct:.1%}."
             )

@@ -69,7 +69,7 @@ def halt(
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Stop real trading and close every live position, until `forven resume --confirm`."""
+    """Stop real trading and close every live position, until `forven resume`."""
     from daemon.floor import halting
     from forven_actors.cli.floor_views import show_halting
     from forven_core.store import Store
@@ -86,15 +86,18 @@ def halt(
 
 def resume(
     confirm: Annotated[bool, typer.Option("--confirm", help="Let real money trade again.")] = False,
+    halt_id: Annotated[
+        int | None, typer.Option("--halt", metavar="ID", help="The halt to lift, from `forven status`.")
+    ] = None,
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Lift the halt, and any daily halt."""
+    """Lift the halt that you name, and any daily halt."""
     from daemon.floor import halting
     from forven_actors.cli.floor_views import show_resumption
 
     with workspace(config) as (store, chosen):
-        outcome = halting.resume(store, chosen, confirm)
+        outcome = halting.resume(store, chosen, confirm, halt_id)
     emit(outcome, as_json, lambda: show_resumption(outcome))
 
 

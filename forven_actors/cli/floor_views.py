@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def show_status(status: "FloorStatus") -> None:
-    say(_halted(status.halt) if status.halt else "Trading is not halted.")
+    if status.halt:
+        _show_halt(status.halt)
+    else:
+        say("Trading is not halted.")
     say(f"The floor is {status.health}, and the mode is {status.mode}.")
     for problem in status.problems:
         say(f"- {problem}")
@@ -37,7 +40,7 @@ def show_status(status: "FloorStatus") -> None:
 
 
 def show_halting(outcome: "Halting") -> None:
-    say(_halted(outcome.halt))
+    _show_halt(outcome.halt)
     for line in outcome.remaining or ["No live position is open."]:
         say(line)
 
@@ -46,6 +49,8 @@ def show_resumption(outcome: "Resumption") -> None:
     say("The halt is lifted." if outcome.lifted else "There was no halt to lift.")
     for account in outcome.daily_halts_lifted:
         say(f"The daily halt of {account} is lifted, and its day's loss counts from here.")
+    for account in outcome.daily_halts_kept:
+        say(f"{account} has since reached its daily loss limit. To lift that too: forven resume --confirm")
     for account in outcome.high_water_reset:
         say(f"The drawdown of {account} counts from here.")
 
@@ -77,8 +82,10 @@ def event_line(event: "Event") -> str:
     return printable(f"{iso(event.at)}  {event.kind}  {event.message}")
 
 
-def _halted(halt: "Halt") -> str:
-    return f"HALTED by {halt.source} at {iso(halt.at)}: {halt.reason} Lift it with `forven resume --confirm`."
+def _show_halt(halt: "Halt") -> None:
+    for cause in halt.causes:
+        say(f"HALTED by {cause.source} at {iso(cause.at)}: {cause.reason}")
+    say(f"Lift it with `{halt.resume_command}`.")
 
 
 def _feed(feed: "FeedStatus") -> list[str]:

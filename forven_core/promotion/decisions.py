@@ -74,11 +74,10 @@ def obstacles(store: Store, request: Approval, config: HiveConfig, venue: str | 
 
 def halt_in_the_way(store: Store) -> str | None:
     halt = store.control.halted()
-    return (
-        None
-        if halt is None
-        else f"Trading is halted ({halt.reason}), and nothing goes live until it resumes."
-    )
+    if halt is None:
+        return None
+    reasons = " ".join(each.reason for each in halt.causes)
+    return f"Trading is halted ({reasons}), and nothing goes live until it resumes."
 
 
 def _stage(store: Store, approval: Approval) -> Stage | None:

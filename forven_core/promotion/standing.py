@@ -78,8 +78,8 @@ def _wait(
     if lacking:
         obstacles = [*never_live(store, strategy), *unquoted(store, strategy, config)]
         return list(dict.fromkeys([*waits, *obstacles])), "forven agents"
-    if halted:
-        return waits, "forven resume --confirm"
+    if halted and (halt := store.control.halted()):
+        return waits, halt.resume_command
     if request and request.status is ApprovalStatus.PENDING:
         return waits, approve_command(request)
     if request is None:

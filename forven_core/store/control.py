@@ -4,7 +4,9 @@ import json
 import sys
 from typing import Any
 
-from forven_core.clock import Clock
+from pydantic import Field
+
+from forven_core.clock import Clock, iso
 from forven_core.config import AutonomyMode
 from forven_core.errors import ForvenError
 from forven_core.model import Model
@@ -15,12 +17,32 @@ from forven_core.store.rows import document, storable
 
 # Callers' keys are kept apart, so that `set` can neither lift the halt nor change the mode.
 _SETTING = "setting:"
+_MOST_LATER_CAUSES = 20  # the activity log keeps all of them
 
 
-class Halt(Model):
+class HaltCause(Model):
     reason: str
     source: str
     at: Time
+
+
+class Halt(HaltCause):
+    """Its own fields are those of its first cause."""
+
+    id: int = Field(0, description="Changes whenever trading is halted again. Resuming takes it.")
+    later: list[HaltCause] = Field(default_factory=list, description="Halts that came while it was in force.")
+
+    @property
+    def causes(self) -> list[HaltCause]:
+        return [self, *self.later]
+
+    @property
+    def summary(self) -> str:
+        return " ".join(f"Halted by {each.source} at {iso(each.at)}: {each.reason}" for each in self.causes)
+
+    @property
+    def resume_command(self) -> str:
+        return f"forven resume --confirm --halt {self.id}"
 
 
 def parse_mode(name: str) -> AutonomyMode:
@@ -51,13 +73,15 @@ class Control:
         return chosen
 
     def halt(self, reason: str, source: str) -> Halt:
-        """Latches until `resume`. A halt in force keeps its first cause."""
+        """Latches until `resume`. A halt in force takes a new id, and lists this cause unless it does already."""
+        cause = HaltCause(reason=storable(reason), source=storable(source), at=int(self._clock.now()))
         with self._database.transaction():
-            if standing := self.halted():
-                return standing
-            halt = Halt(reason=storable(reason), source=storable(source), at=int(self._clock.now()))
+            self._events.add("halt", f"Halted by {source}: {reason}", data={"source": cause.source})
+            halt = self.halted() or Halt(**dict(cause))
+            known = any((each.source, each.reason) == (cause.source, cause.reason) for each in halt.causes)
+            later = halt.later if known else [*halt.later, cause][-_MOST_LATER_CAUSES:]
+            halt = halt.model_copy(update={"id": self._events.last_id(), "later": later})
             self._write("halt", halt.model_dump())
-            self._events.add("halt", f"Halted by {source}: {reason}", data={"source": halt.source})
             return halt
 
     def halted(self) -> Halt | None:
@@ -65,11 +89,11 @@ class Control:
         return None if fields is None else Halt(**fields)
 
     def resume(self) -> Halt | None:
-        """Returns the halt that it lifted, if there was one."""
+        """The writing half of `halting.resume`, which first checks what the person saw. Gives the halt it lifted."""
         with self._database.transaction():
             if halt := self.halted():
                 self._write("halt", None)
-                self._events.add("resume", f"Resumed after the halt by {halt.source}: {halt.reason}")
+                self._events.add("resume", f"Trading resumed. {halt.summary}")
             return halt
 
     def get(self, key: str, default: Any = None) -> Any:

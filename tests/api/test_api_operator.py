@@ -53,7 +53,13 @@ def test_going_live_takes_the_words_a_ceiling_a_venue_and_no_halt(client, store,
     assert client.post("/api/resume", json={"confirm": False}).status_code == 422
     assert store.approvals.live_grant(id) is None and store.control.halted()
 
-    assert client.post("/api/resume", json={"confirm": True}).json()["lifted"]["reason"] == "Odd fills."
+    seen = {"confirm": True, "halt": store.control.halted().id}
+    second = client.post("/api/halt", json={"reason": "A leaked key."}).json()["halt"]
+    for stale in (seen, {"confirm": True}):
+        answer = client.post("/api/resume", json=stale)
+        assert (answer.status_code, "A leaked key." in answer.json()["detail"]) == (409, True)
+    lifted = client.post("/api/resume", json=seen | {"halt": second["id"]}).json()["lifted"]
+    assert [lifted["reason"], lifted["later"][0]["reason"]] == ["Odd fills.", "A leaked key."]
     assert client.post(approve, json=terms).json()["stage"] == "live_graduated"
     assert store.approvals.live_grant(id) == ("hyperliquid", 500)
 

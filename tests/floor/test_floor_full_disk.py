@@ -66,7 +66,7 @@ def test_the_floor_halts_and_closes_while_it_still_can(disk):
             floor.wait(5)
             assert floor.store.control.halted().source == "the disk watch"
             assert (floor.at_venue(), floor.books.stops("BTC")) == (0, [])
-            halting.resume(floor.store, floor.config, True)
+            halting.resume(floor.store, floor.config, True, floor.store.control.halted().id)
         (disk / "filler").unlink()
         floor.wait(5)
         assert floor.store.control.halted() is None

@@ -70,7 +70,7 @@ def test_from_a_certificate_to_the_kill_switch(open_floor, account):
     assert (floor.at_venue(), floor.held(agent), floor.held(paper) > 0) == (0, 0, True)
     assert floor.roster.get(paper).summary.positions[0].entry_price == pytest.approx(88 * 1.0002)
 
-    assert halting.resume(floor.store, floor.config, True).high_water_reset == [account]
+    assert halting.resume(floor.store, floor.config, True, found.halt.id).high_water_reset == [account]
     floor.wait(2)
     floor.bar(88, BUY)
     for _ in range(3):

@@ -168,8 +168,29 @@ def test_resuming_keeps_a_high_water_mark_that_was_not_passed(rig, monkeypatch):
     rig.books.move("BTC", 50)
     judge(rig.store, rig.config, "binance", rig.gateway.account())
     assert (halting.halt(rig.store, CONFIG, "A test.", "me").flat, rig.books.coins("BTC")) == (True, 0)
-    assert halting.resume(rig.store, CONFIG, True).high_water_reset == []
+    assert halting.resume(rig.store, CONFIG, True, rig.store.control.halted().id).high_water_reset == []
     assert float(rig.gateway.account().drawdown) == pytest.approx(0.05, abs=0.001)
+
+
+def test_resuming_lifts_nothing_that_came_after_the_halt_that_was_seen(rig):
+    rig.want("a", 200)
+    judge(rig.store, rig.config, "binance", rig.gateway.account())
+    seen = rig.store.control.halt("A drill.", "me")
+    rig.books.move("BTC", 40)
+    for _ in range(5):
+        judge(rig.store, rig.config, "binance", rig.gateway.account())
+    assert [each.source for each in rig.store.control.halted().causes] == ["me", "the kill switch"]
+    with pytest.raises(ForvenError, match="below its peak"):
+        halting.resume(rig.store, CONFIG, True, seen.id)
+    assert rig.gateway.account().drawdown > 0.1
+
+    rig.store.control.resume()
+    halting.resume(rig.store, CONFIG, True)
+    seen = rig.store.control.halt("A drill.", "me")
+    rig.books.move("BTC", 10)
+    judge(rig.store, rig.config, "binance", rig.gateway.account())
+    assert halting.resume(rig.store, CONFIG, True, seen.id).daily_halts_kept == ["binance"]
+    assert halting.resume(rig.store, CONFIG, True).daily_halts_lifted == ["binance"]
 
 
 def test_the_commands_latch_and_lift_a_halt():
@@ -180,8 +201,14 @@ def test_the_commands_latch_and_lift_a_halt():
     assert "a [2J[bold]b" in run("halt", "--reason", "a\x1b[2J[bold]b")
     with pytest.raises(ForvenError, match="--confirm"):
         run("resume")
-    assert json.loads(run("status", "--json"))["halted"] is True
-    assert "lifted" in run("resume", "--confirm")
+    seen = str(json.loads(run("status", "--json"))["halt"]["id"])
+    run("halt", "--reason", "A leaked key.")
+    for stale in ([], ["--halt", seen]):
+        with pytest.raises(ForvenError, match="A leaked key"):
+            run("resume", "--confirm", *stale)
+    shown = run("status")
+    assert "[bold]b" in shown and "A leaked key." in shown
+    assert "lifted" in run(*shown.split("`")[1].split()[1:])
     assert "not halted" in run("status")
     with pytest.raises(ForvenError, match="no agent or strategy 'x'"):
         run("parity", "x")

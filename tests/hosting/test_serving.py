@@ -170,12 +170,12 @@ def test_a_turn_streams_through_the_proxy_and_outlives_its_client(served, model)
         frames = (json.loads(line[6:]) for line in answer.iter_lines() if line.startswith("data: "))
         assert next(frames)["type"] == "user_persisted"
         assert next(frames) == {"type": "assistant_token", "text": "One "}
-    assert client.post("/api/halt").json()["halted"]
+    halt = client.post("/api/halt").json()["halt"]["id"]
     carry_on.set()
     while len(messages := get(served, f"{thread}/messages")["messages"]) < 2:
         time.sleep(0.1)
     assert (messages[1]["content"], messages[1]["ok"]) == ("One two three.", True)
-    assert client.post("/api/resume", json={"confirm": True}).status_code == 200
+    assert client.post("/api/resume", json={"confirm": True, "halt": halt}).status_code == 200
 
 
 def test_the_guards_hold_behind_the_proxy(served):

@@ -28,20 +28,22 @@ def test_a_bad_event_stores_none_of_its_batch(store, bad):
     assert store.events.list() == []
 
 
-def test_the_halt_latches_with_its_first_cause_and_no_setting_lifts_it(store):
+def test_the_halt_latches_with_every_cause_and_no_setting_lifts_it(store):
     first = store.control.halt("drawdown", "risk")
-    assert store.control.halt("later", "operator") == first
+    second, again = (store.control.halt("later", "operator") for _ in range(2))
+    assert [each.reason for each in again.causes] == ["drawdown", "later"]
+    assert first.id < second.id < again.id
     store.control.set("halt", None)
     store.control.set("mode", "auto")
     with Store(store.home) as other:
         assert (other.control.halted(), other.control.mode(), other.control.get("mode")) == (
-            first,
+            again,
             "observe",
             "auto",
         )
-        assert other.control.resume() == first
+        assert other.control.resume() == again
     assert store.control.halted() is None
-    assert [event.kind for event in store.events.list()] == ["resume", "halt"]
+    assert [event.kind for event in store.events.list()] == ["resume", "halt", "halt", "halt"]
 
 
 def test_a_setting_takes_the_same_spellings_as_the_command(store):
