@@ -66,6 +66,7 @@ def import_files(
         "--funding": funding,
         "--outcome": outcome,
         "--timeframe": timeframe,
+        "--dated": options.get("dated"),
     }
     if events:
         _refuse(
@@ -96,7 +97,7 @@ def _refuse(kind: str, flags: dict[str, object]) -> None:
 
 
 def _seconds(span: str | None) -> int | None:
-    return None if span is None else 0 if span.rstrip("wdhms") == "0" else timeframe_seconds(span)
+    return None if span is None else 0 if span.rstrip("wdhmos") == "0" else timeframe_seconds(span)
 
 
 def _import_series(

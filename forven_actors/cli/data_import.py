@@ -24,6 +24,11 @@ class Decimal(StrEnum):
     COMMA = "comma"
 
 
+class Dated(StrEnum):
+    START = "start"
+    END = "end"
+
+
 class Outcome(StrEnum):
     YES = "yes"
     NO = "no"
@@ -45,6 +50,9 @@ def import_data(
     ] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="How a binary market resolved.")] = None,
     timeframe: Annotated[str | None, _text("--timeframe", "SPAN", "The length of a bar, such as 1h.")] = None,
+    dated: Annotated[
+        Dated | None, typer.Option(help="Which day of its week or month a bar's date is.")
+    ] = None,
     series: Annotated[bool, typer.Option("--series", help="The file is an outside series.")] = False,
     events: Annotated[bool, typer.Option("--events", help="The file is a calendar of events.")] = False,
     lag: Annotated[str | None, _text("--lag", "SPAN", "How long after its stamp a row was known.")] = None,
@@ -89,6 +97,7 @@ def import_data(
             decimal=decimal,
             encoding=encoding,
             select=select,
+            dated=dated,
         )
         if isinstance(imported, ImportedSeries):
             lines = [_series_line(imported)]

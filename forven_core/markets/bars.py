@@ -10,11 +10,38 @@ import xxhash
 from numpy.typing import NDArray
 
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import bar_close, months_in
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 COLUMNS = ("timestamp", "open", "high", "low", "close", "volume")
+
+
+def bar_closes(opens: Ints, bar_seconds: int) -> Ints:
+    """When the bars that opened at these times close."""
+    months = months_in(bar_seconds)
+    return months_later(opens, months) if months else opens + bar_seconds
+
+
+def bar_opens(times: Ints, bar_seconds: int, origin: int = 0) -> Ints:
+    """When the bars opened that these times fall in. Months count from January, and the rest from `origin`."""
+    if months := months_in(bar_seconds):
+        return _month_start(_month(times) // months * months)
+    return (times - origin) // bar_seconds * bar_seconds + origin
+
+
+def months_later(times: Ints, months: int) -> Ints:
+    month = _month(times)
+    return times + _month_start(month + months) - _month_start(month)
+
+
+def _month(times: Ints) -> Ints:
+    return times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+def _month_start(month: Ints) -> Ints:
+    return month.astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +103,21 @@ class Market:
     series: Mapping[str, Series] = field(default_factory=dict)
     volume_in_ticks: bool = False  # It counts changes of price, and so says nothing of how much was traded.
 
+    def close_time(self, row: int = -1) -> int:
+        """When that bar closes: by default, the last."""
+        return bar_close(int(self.bars.timestamp[row]), self.bar_seconds)
+
+    def count_closed(self, time: int) -> int:
+        """How many bars had closed by `time`."""
+        if months_in(self.bar_seconds):
+            return int(np.searchsorted(bar_closes(self.bars.timestamp, self.bar_seconds), time, "right"))
+        return self.bars.count_before(time - self.bar_seconds + 1)
+
     def before(self, time: int) -> Self:
         """The market as it was known at `time`: the bars that had closed by then, and no later news."""
         return replace(
             self,
-            bars=self.bars[: self.bars.count_before(time - self.bar_seconds + 1)],
+            bars=self.bars[: self.count_closed(time)],
             funding=self.funding and self.funding.before(time),
             resolution=self.resolution if self.resolution and self.resolution.time <= time else None,
             others={name: other.before(time) for name, other in self.others.items()},

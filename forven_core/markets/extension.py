@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from forven_core.clock import iso
+from forven_core.clock import DAY_SECONDS, iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import spliced
-from forven_core.markets.timeframe import timeframe_label
+from forven_core.markets.timeframe import MONTH_SECONDS, timeframe_label
 from forven_core.markets.validation import Mask, check_market
 
 _ANOTHER_NAME = "Import them under another name."
+_MONTHS_DIFFER_BY = 4 * DAY_SECONDS  # A wait of months, counted in days, is the same wait.
 
 
 def extend(stored: Market, new: Market, note: Callable[[str], None]) -> Market:
@@ -96,7 +97,9 @@ def extend_series(label: str, stored: Series, new: Series) -> Series:
             f"{label} has {stored.value[ours[at]]} at {iso(times[at])}, and the new rows say "
             f"{new.value[theirs[at]]}. Stored values are never rewritten: leave that row out."
         )
-    if len(changed := np.flatnonzero(stored.known_at[ours] != new.known_at[theirs])):
+    wait = stored.known_at[ours] - times
+    slack = np.where(wait > MONTH_SECONDS, _MONTHS_DIFFER_BY, 0)
+    if len(changed := np.flatnonzero(np.abs(stored.known_at[ours] - new.known_at[theirs]) > slack)):
         at = changed[0]
         raise DataError(
             f"{label} has {iso(times[at])} as known at {iso(stored.known_at[ours[at]])}, and these say "

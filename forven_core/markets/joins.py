@@ -6,17 +6,17 @@ Every function gives one value a bar, NaN where nothing current was known, and r
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
-from forven_core.markets.bars import Bars, Floats, Ints, Market, Series
-from forven_core.markets.schedule import ROUND_THE_CLOCK
+from forven_core.markets.bars import Bars, Floats, Ints, Market, Series, bar_closes, bar_opens
+from forven_core.markets.schedule import EVERY_WEEKDAY, ROUND_THE_CLOCK
+from forven_core.markets.timeframe import WEEK_SECONDS
 
 STALE_AFTER_SPACINGS = 5
 _LONGEST_CLOSURE_SECONDS = 4.5 * DAY_SECONDS
-_WEEK_SECONDS = 7 * DAY_SECONDS
-_FIRST_MONDAY = 4 * DAY_SECONDS
+_FIRST_SATURDAY, _FIRST_MONDAY = 2 * DAY_SECONDS, 4 * DAY_SECONDS
 
 
 def close_times(market: Market) -> Ints:
-    return market.bars.timestamp + market.bar_seconds
+    return bar_closes(market.bars.timestamp, market.bar_seconds)
 
 
 def as_of(known_at: Ints, values: Floats, now: Ints, lasts: float | Floats = np.inf) -> Floats:
@@ -27,9 +27,13 @@ def as_of(known_at: Ints, values: Floats, now: Ints, lasts: float | Floats = np.
 
 
 def higher_bars(market: Market, seconds: int) -> Bars:
-    """Longer bars, on UTC's grid with weeks from Monday. The last may be still forming."""
-    origin = _FIRST_MONDAY if seconds % _WEEK_SECONDS == 0 else 0
-    opens = (close_times(market) - 1 - origin) // seconds * seconds + origin
+    """Longer bars, on UTC's grid. The last may be still forming.
+
+    A week ends with Sunday or, in a market that shuts at weekends, with Friday.
+    """
+    shuts = market.days_per_year <= EVERY_WEEKDAY and market.bar_seconds <= DAY_SECONDS
+    origin = 0 if seconds % WEEK_SECONDS else _FIRST_SATURDAY if shuts else _FIRST_MONDAY
+    opens = bar_opens(close_times(market) - 1, seconds, origin)
     stamps, first = np.unique(opens, return_index=True)
     return _merged(market.bars, stamps, first, np.append(first[1:], len(opens)))
 
@@ -39,7 +43,7 @@ def other_column(market: Market, other: Market, column: str) -> Floats:
     now, closes = close_times(market), close_times(other)
     same_hours = (other.bar_seconds, other.days_per_year) == (market.bar_seconds, market.days_per_year)
     may_be_shut = other.days_per_year < ROUND_THE_CLOCK and not same_hours
-    lasts = max(other.bar_seconds, _LONGEST_CLOSURE_SECONDS * may_be_shut)
+    lasts = np.maximum(bar_closes(closes, other.bar_seconds) - closes, _LONGEST_CLOSURE_SECONDS * may_be_shut)
     latest = as_of(closes, getattr(other.bars, column), now, lasts)
     if other.bar_seconds < market.bar_seconds:
         first, stop = (np.searchsorted(closes, time, side="right") for time in (market.bars.timestamp, now))

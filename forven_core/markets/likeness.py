@@ -3,18 +3,20 @@
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
-from forven_core.markets.bars import Floats, Market
+from forven_core.markets.bars import Floats, Ints, Market
+from forven_core.markets.joins import as_of, close_times
 
 CORRELATION = 0.95
 # Over a few days distinct assets often move as one, so a short overlap counts only if it is a near copy.
 FULL_OVERLAP_DAYS = 30
 SHORT_OVERLAP_DAYS = 5
 SHORT_OVERLAP_CORRELATION = 0.9999
+_LONGEST_CLOSURE_DAYS = 5
 
 
 def daily_closes(market: Market) -> Floats:
     """Shape (2, days): each UTC day's number and its last close. A longer bar belongs to its last day."""
-    days = (market.bars.timestamp + max(0, market.bar_seconds - DAY_SECONDS)) // DAY_SECONDS
+    days = np.maximum(market.bars.timestamp, close_times(market) - DAY_SECONDS) // DAY_SECONDS
     last = np.append(np.diff(days) > 0, True)
     return np.stack([days[last], market.bars.close[last]])
 
@@ -23,6 +25,7 @@ class Pattern:
     """One market's `daily_closes`, laid out by day so that each comparison is a single pass."""
 
     def __init__(self, closes: Floats) -> None:
+        self._closes, self._spacing = closes, _spacing(closes)
         # An empty day at either end stands for all the days outside its span.
         self._first_day = int(closes[0, 0]) - 1
         self._by_day = np.zeros(int(closes[0, -1]) - self._first_day + 2)
@@ -30,10 +33,23 @@ class Pattern:
 
     def fits(self, other: Floats) -> bool:
         """Vendors date one session a day apart, so a shift either way is tried too."""
-        days = other[0].astype(np.int64) - self._first_day
-        return any(
-            _correlated(self._by_day.take(days + shift, mode="clip"), other[1]) for shift in (0, -1, 1)
-        )
+        shifts, days = (0, -1, 1), other[0].astype(np.int64)
+        if max(self._spacing, spacing := _spacing(other)) > _LONGEST_CLOSURE_DAYS:
+            # A week or a month may end on a day with no trading.
+            fine, coarse = (other, self._closes) if spacing < self._spacing else (self._closes, other)
+            ends = coarse[0].astype(np.int64)
+            return any(_correlated(_last_close(fine, ends + shift), coarse[1]) for shift in shifts)
+        days -= self._first_day
+        return any(_correlated(self._by_day.take(days + shift, mode="clip"), other[1]) for shift in shifts)
+
+
+def _spacing(closes: Floats) -> float:
+    """The mean number of days from one close to the next."""
+    return float(closes[0, -1] - closes[0, 0]) / (closes.shape[1] - 1) if closes.shape[1] > 1 else 1.0
+
+
+def _last_close(closes: Floats, days: Ints) -> Floats:
+    return np.nan_to_num(as_of(closes[0].astype(np.int64), closes[1], days, _LONGEST_CLOSURE_DAYS))
 
 
 def _correlated(ours: Floats, theirs: Floats) -> bool:

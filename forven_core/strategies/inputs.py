@@ -11,7 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets import joins
 from forven_core.markets.bars import Bars, Floats, Market, Series
-from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
+from forven_core.markets.timeframe import months_in, timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
 from forven_core.strategies.terms import check_hedge, funding_totals, hedge_leg, terms_of
 
@@ -28,7 +28,8 @@ def input_columns(bars: Bars) -> dict[str, Floats]:
 
 def longer_market(market: Market, seconds: int) -> Market:
     """On bars of this length, the last of which may be still forming."""
-    if seconds % market.bar_seconds:
+    days_make_months = months_in(seconds) and not DAY_SECONDS % market.bar_seconds
+    if seconds % market.bar_seconds and not days_make_months:
         raise DataError(
             f"{market.name} has {timeframe_label(market.bar_seconds)} bars, which do not add up to "
             f"{timeframe_label(seconds)}. Give higher() a multiple of them."

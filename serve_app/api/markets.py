@@ -22,6 +22,7 @@ class Upload(ReadingBody):
     funding: list[UploadFile] = Field(default_factory=list, description="A perpetual's funding rates.")
     outcome: Literal["yes", "no"] | None = Field(None, description="How a binary market resolved.")
     timeframe: str | None = Field(None, description="The length of a bar, such as 1h.")
+    dated: Literal["start", "end"] | None = Field(None, description="Which day of its period a date is.")
     series: bool = Field(False, description="The file is an outside series.")
     events: bool = Field(False, description="The file is a calendar of events.")
     lag: str | None = Field(None, description="How long after its stamp a row was known.")

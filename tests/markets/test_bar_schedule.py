@@ -21,7 +21,7 @@ CALENDARS = {
     "currency hours": (HOURS[(WEEK_HOUR < 4 * 24 + 17) | (WEEK_HOUR >= 6 * 24 + 17)], 3600, 312),
     "currency days": (pd.bdate_range("2020", "2022"), 86_400, 260),
     "weeks": (pd.date_range("2020", "2022", freq="W"), 604_800, 52),
-    "months": (pd.date_range("2015", "2022", freq="MS"), 31 * 86_400, 12),
+    "months": (pd.date_range("2015", "2022", freq="MS"), timeframe_seconds("1mo"), 12),
 }
 
 

@@ -259,7 +259,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(file, rows, flag, opti
     ("row", "cause"),
     [
         ("1.70514E+12,5,5,5,5,1", "a spreadsheet has rounded"),
-        ("{t:%F %T} CST,5,5,5,5,1", "is not a date"),
+        ("{t:%F %T} CST,5,5,5,5,1", "several zones"),
         ("{t:%y-%m-%d %T},5,5,5,5,1", "is not a date"),
         ("{s},5,5,5,5,5,5,5,5,1", "the table has 6 columns"),
         ('{s},5.5,"5,55",5.5,5.5,1', "high '5,55' is not a finite number"),

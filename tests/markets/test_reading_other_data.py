@@ -93,7 +93,7 @@ def test_the_instrument_follows_the_calendar_or_the_funding(file):
         ("B", "2024-01-02T00", "2024-01-05T00"),
         # Friday's figure, with Monday a holiday, comes out on Tuesday.
         ("B", "2024-01-12T00", "2024-01-17T00"),
-        ("MS", "2024-01-01T00", "2024-03-03T00"),
+        ("MS", "2024-01-01T00", "2024-03-01T00"),
     ],
 )
 def test_a_value_is_known_only_when_it_safely_would_have_been(frequency, stamp, known):

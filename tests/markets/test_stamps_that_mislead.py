@@ -25,7 +25,7 @@ def test_closing_times_become_opening_times(tmp_path, heading, after):
     assert market.bars.timestamp.tolist() == list(range(NEW_YEAR, NEW_YEAR + 30 * 3600, 3600))
 
 
-@pytest.mark.parametrize("heading", ["Time (EET)", "Date(UTC+2)"])
+@pytest.mark.parametrize("heading", ["Time (EET)", "time_CET"])
 def test_a_zone_in_the_heading_is_not_taken_for_utc(tmp_path, heading):
     path = written(tmp_path, heading, OPENS)
     with pytest.raises(DataError, match="--timezone"):

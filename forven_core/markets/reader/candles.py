@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import Bars, Floats, Ints
+from forven_core.markets.bars import Bars, Floats, Ints, bar_opens
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Rows, Tally, numeric_columns, time_columns
 from forven_core.markets.reader.table import Table
 from forven_core.markets.reader.volumes import Unit, choose_volume, named_volumes, witnesses
 from forven_core.markets.schedule import infer_bar_seconds
+from forven_core.markets.timeframe import WEEK_SECONDS, months_in
 from forven_core.markets.validation import NO_TIME, Mask, describe_fault, possible_rows
 
 _PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "close": aliases.CLOSE}
@@ -78,6 +80,10 @@ def _opening_times(label: str, ends: Ints) -> Ints:
     if len(stamps := np.unique(ends[timed])) < 2:
         raise DataError(f"{label} has only one closing time. Give two, so that a bar's length can be told.")
     length = infer_bar_seconds(stamps)
+    if length == WEEK_SECONDS or months_in(length):
+        # `date_periods` goes by the last day, which is the one before a period that ends as the next starts.
+        starts_next = (stamps == bar_opens(stamps, length, 4 * DAY_SECONDS)).all()
+        return np.where(timed, ends - DAY_SECONDS * starts_next, ends)
     last_instant = length >= 60 and (stamps % 60 == 59).all()  # as in 00:59:59
     return np.where(timed, ends + int(last_instant) - length, ends)
 

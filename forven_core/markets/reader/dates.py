@@ -27,6 +27,19 @@ _UNAMBIGUOUS = [
 _EITHER_ORDER = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!-)\d\d)", re.ASCII)
 _CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,]0*)?)?)?[ -]?([ap]m)?", re.IGNORECASE | re.ASCII)
 _ZONE = re.compile(r"\s*(?:[ap]m)?\s*(z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?: utc)?", re.IGNORECASE)
+_PLACE = (
+    r"(?:Africa|America|Asia|Atlantic|Australia|Canada|Etc|Europe|Indian|Pacific|US)(?:/[A-Za-z][\w+-]*)+"
+)
+_ABBREVIATION = r"(?:[ECMP][SD]?T|[CEW]ES?T|[BIJK]ST|HKT|SGT|MSK|AE[SD]T|NZ[SD]T|MET)"
+_NAMED_ZONE = re.compile(rf"\s*(?i:[ap]m)?\s*\[?({_PLACE}|{_ABBREVIATION})]?")
+_ZONE_IN_HEADING = re.compile(
+    rf"(?P<place>{_PLACE})|(?:(?i:UTC|GMT) ?|[(\[ ])(?P<offset>[+-]\d\d?(?::?\d\d)?)(?!\d)"
+    rf"|(?<![A-Za-z]){_ABBREVIATION}(?![A-Za-z])"
+)
+_CLOCK_WITH_NO_ZONE = re.compile(
+    r"^[^:]*\d(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[AaPp][Mm])?$|^\d{8} ?\d{4,6}$|^\d{1,4}$|^[0-2]?\d{5}$"
+)
+NAME_THE_ZONE = "Name the zone with --timezone, as in America/New_York."
 
 
 def starts_with_date(cell: str) -> bool:
@@ -83,10 +96,29 @@ def half_of_day(rest: str) -> int | None:
 
 
 def zone_offset(rest: str) -> int | None:
-    """From what follows a time of day. Abbreviations such as CST name several zones, so they are not read."""
+    """From what follows a time of day. A `named_zone` has no one offset."""
     if not (match := _ZONE.fullmatch(rest)):
-        return None
+        return NO_ZONE if named_zone(rest) else None
     if not match[2]:
         return 0 if match[1] else NO_ZONE
     offset = int(match[3]) * 3600 + int(match[4] or 0) * 60
     return None if offset > 14 * 3600 else offset if match[2] == "+" else -offset
+
+
+def named_zone(rest: str) -> str | None:
+    """The place, such as US/Eastern, or the abbreviation that follows a time of day."""
+    return match[1] if (match := _NAMED_ZONE.fullmatch(rest)) else None
+
+
+def heading_zone(label: str, heading: str, cell: str) -> str | None:
+    """The zone that a column's heading gives to times such as `cell`, if they name none themselves."""
+    match = _ZONE_IN_HEADING.search(heading[:200].replace("\N{MINUS SIGN}", "-"))
+    if not match or not _CLOCK_WITH_NO_ZONE.search(cell[:60]):
+        return None
+    if match["place"]:
+        return match["place"]
+    if (offset := match["offset"] and zone_offset(match["offset"])) is None:
+        # CST and IST each name several zones, and EST or EET may or may not keep summer time.
+        raise DataError(f"{label} has its times under {heading[:40]!r}, which is not UTC. {NAME_THE_ZONE}")
+    hours, minutes = divmod(abs(int(offset)) // 60, 60)
+    return f"{match['offset'][0]}{hours:02}:{minutes:02}" if offset else None

@@ -15,6 +15,7 @@ from forven_core.markets.jumps import spliced
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.candles import holds_candles, read_candles
 from forven_core.markets.reader.options import Options
+from forven_core.markets.reader.periods import date_periods, without_fillers
 from forven_core.markets.reader.points import read_points, to_bars, usual_bar_seconds
 from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined
 from forven_core.markets.reader.series import read_funding
@@ -26,7 +27,7 @@ from forven_core.markets.schedule import (
     infer_bar_seconds,
     infer_days_per_year,
 )
-from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
+from forven_core.markets.timeframe import bar_close, timeframe_label, timeframe_seconds
 from forven_core.markets.validation import Mask, check_market
 from forven_core.text import printable
 
@@ -96,10 +97,8 @@ def read_source(
     if instrument is Instrument.BINARY:
         _to_fractions([piece.part for piece in pieces], tally)
 
-    bar_seconds = timeframe_seconds(timeframe) if timeframe else None
-    if from_points:
-        bar_seconds = bar_seconds or usual_bar_seconds([piece.part.time for piece in pieces])
-        tally.note(f"Single prices were gathered into {timeframe_label(bar_seconds)} bars, with no volume.")
+    asked = timeframe_seconds(timeframe) if timeframe else None
+    usual = asked or (usual_bar_seconds([piece.part.time for piece in pieces]) if from_points else None)
     rates = None if funding is None else read_funding(funding, **vars(replace(options, select=None)))
     markets, chosen = [], _choose(label, name, pieces, options.select)
     if len(chosen) > 1 and (rates or outcome is not None):
@@ -108,10 +107,17 @@ def read_source(
         )
     for full_name, own in chosen.items():
         parts = [piece.part for piece in own]
+        is_chance = instrument is Instrument.BINARY
+        period = None if is_chance else date_periods(parts, asked, options, tally)
+        bar_seconds = period or usual
         if from_points and bar_seconds:
-            bars = _from_points(parts, bar_seconds, instrument, tally)
+            tally.note(
+                f"Single prices were gathered into {timeframe_label(bar_seconds)} bars, with no volume."
+            )
+            bars = _from_points(parts, 1 if period else bar_seconds, instrument, tally)
         else:
             bars = _apart(label, _from_candles(parts, options, tally), bar_seconds, options, tally)
+        bars = bars if is_chance else without_fillers(bars, bar_seconds, tally)
         if len(bars) >= 2:
             outcomes = {each for piece in own for each in piece.outcomes}
             outcomes |= set() if outcome is None else {outcome}
@@ -129,7 +135,7 @@ def read_source(
 def _closed(market: Market, now: float, tally: Tally) -> Market:
     """Stored, an unfinished bar would be traded on as if it were final."""
     last = int(market.bars.timestamp[-1])
-    if market.resolution or len(market.bars) < 3 or not last <= now < last + market.bar_seconds:
+    if market.resolution or len(market.bars) < 3 or not last <= now < market.close_time():
         return market
     tally.note(f"Left out the bar at {iso(last)}, which has not closed yet.")
     return replace(market, bars=market.bars[:-1])
@@ -257,7 +263,9 @@ def _market(
     if len(outcomes) > 1:
         raise DataError(f"{name} is said to have resolved both yes and no. Give it one resolution.")
     # A file says how a market ended but not when, and no earlier time than its last close is safe.
-    resolution = Resolution(int(bars.timestamp[-1]) + bar_seconds, outcomes.pop()) if outcomes else None
+    resolution = (
+        Resolution(bar_close(int(bars.timestamp[-1]), bar_seconds), outcomes.pop()) if outcomes else None
+    )
     market = Market(name, bars, bar_seconds, days, False, instrument, funding, resolution)
     if funding or resolution or instrument is Instrument.BINARY:
         check_market(market)

@@ -12,3 +12,4 @@ class Options:
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8-sig"
     select: str | None = None  # one market, or one column of values, among several
+    dated: Literal["start", "end"] | None = None  # which day of its week or month a bar's date is

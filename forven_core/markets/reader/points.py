@@ -6,7 +6,7 @@ import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import Bars, Floats, Ints
+from forven_core.markets.bars import Bars, Floats, Ints, bar_opens
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
@@ -80,7 +80,7 @@ def to_bars(time: Ints, price: Floats, bar_seconds: int) -> Bars:
         time, price = time[::-1], price[::-1]
     order = np.argsort(time, kind="stable")
     price = price[order]
-    stamps, first = np.unique(time[order] // bar_seconds * bar_seconds, return_index=True)
+    stamps, first = np.unique(bar_opens(time[order], bar_seconds), return_index=True)
     high, low = np.maximum.reduceat(price, first), np.minimum.reduceat(price, first)
     return Bars(
         stamps, price[first], high, low, price[np.append(first[1:], len(price)) - 1], np.zeros(len(first))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,11 +23,6 @@ from forven_core.markets.reader.times import looks_like_time, read_times, to_sec
 from forven_core.markets.validation import FIX_OR_DROP, NO_TIME, NOT_A_NUMBER, NOT_A_TIME, Mask, sort_out
 
 _FAULTS_LISTED = 10
-_OTHER_ZONE = re.compile(
-    r"\b(?:(?:UTC|GMT) ?[+-]0?[1-9]|[ECMP][SD]?T|[CE]ES?T|[BIJK]ST|HKT|SGT|MSK|AE[SD]T)(?![A-Za-z])"
-)
-_CLOCK_WITH_NO_ZONE = re.compile(r":\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?$")
-_OFFSET = re.compile(r":\d\d.*[+-]\d\d?:\d\d$")
 
 
 @dataclass
@@ -85,15 +80,6 @@ def time_columns(table: Table) -> list[int]:
     return [first, *list(clocks)[:1]]
 
 
-def _refuse_unread_zone(table: Table, column: int) -> None:
-    heading, cell = table.names[column][:40], "".join(table.cells(column)[:1])[:60]
-    if _OTHER_ZONE.search(heading) and _CLOCK_WITH_NO_ZONE.search(cell) and not _OFFSET.search(cell):
-        raise DataError(
-            f"{table.label} has its times under {heading!r}, which is not UTC. "
-            "Name the zone with --timezone, as in America/New_York."
-        )
-
-
 def numeric_columns(table: Table) -> list[int]:
     """The columns, other than times, that hold numbers or nothing in the sample."""
     times = time_columns(table)
@@ -120,8 +106,10 @@ class Rows:
     ) -> None:
         self.table, self._options, self._tally = table, options, tally
         self._times = time_columns(table)
+        self.time_heading = table.names[self._times[0]]
         if options.timezone is None:
-            _refuse_unread_zone(table, self._times[-1])
+            heading, cells = " ".join(table.names[at] for at in self._times), table.cells(self._times[-1])
+            options = replace(options, timezone=dates.heading_zone(table.label, heading, "".join(cells[:1])))
         wanted = list(dict.fromkeys(at for at in (*self._times, *numeric, *other) if at is not None))
         self.columns: dict[int, pa.Array] = dict(zip(wanted, table.read(wanted), strict=True))
         day, *clock = (self.columns[at] for at in self._times)
@@ -221,11 +209,14 @@ class Part:
     kept: Mask
     time: Ints
     values: list[Floats]
+    time_heading: str
+    first_time: str  # as written
 
     @classmethod
     def of(cls, rows: Rows, kept: Mask, values: Sequence[Floats]) -> "Part":
         chosen = slice(None) if kept.all() else kept
-        return cls(rows.table, kept, rows.time[chosen], [each[chosen] for each in values])
+        written = rows.time_heading, rows.written_time(int(kept.argmax())) or ""
+        return cls(rows.table, kept, rows.time[chosen], [each[chosen] for each in values], *written)
 
 
 def joined(parts: Sequence[Part]) -> tuple[Ints, list[Floats]]:

@@ -9,7 +9,7 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.arrow import nulls
-from forven_core.markets.bars import Floats, Ints, Series
+from forven_core.markets.bars import Floats, Ints, Series, bar_closes, bar_opens
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined, numeric_columns
@@ -55,13 +55,13 @@ def read_series(
     parts = _parts(source, options, read)
     if sum_seconds:
         time, value, stated = _summed(parts, sum_seconds)
-        known_at = time + max(sum_seconds, lag_seconds or 0)
+        known_at = np.maximum(bar_closes(time, sum_seconds), bar_closes(time, lag_seconds or 0))
         tally.note(f"Each value is the sum of {timeframe_label(sum_seconds)}, known once that has passed.")
         return SeriesReading(_series(time, np.maximum(known_at, stated), value), tally)
 
     time, (value, stated) = in_order(parts, options, tally, _SAME_TIME)
     if lag_seconds is not None:
-        known_at = np.maximum(time + lag_seconds, stated)
+        known_at = np.maximum(bar_closes(time, lag_seconds), stated)
     elif headings <= set(aliases.FUNDING):
         known_at = np.maximum(time, stated)
         tally.note("Each rate counts as known when it is settled.")
@@ -84,7 +84,9 @@ def read_events(
     options, tally = Options(**given), Tally()
     parts = _parts(source, options, lambda table: _part(table, options, tally, None))
     time, (scheduled, stated) = in_order(parts, options, tally)
-    known_at = (_over_by(time, options) if lag_seconds is None else time + lag_seconds).astype(float)
+    known_at = (_over_by(time, options) if lag_seconds is None else bar_closes(time, lag_seconds)).astype(
+        float
+    )
     if notice_seconds is not None:
         known_at[scheduled == 1] = time[scheduled == 1] - notice_seconds
         if scheduled.all() and (stated == _UNSTATED).all():
@@ -184,7 +186,9 @@ def _safely_known(time: Ints, schedule: Ints) -> tuple[Ints, str]:
     """A stamp may be the start of the period that its value sums up, and publication comes later still."""
     step = infer_bar_seconds(schedule) if len(schedule) > 1 else DAY_SECONDS
     if step > DAY_SECONDS:
-        return time + 2 * step, f"{timeframe_label(2 * step)} after its stamp, a period after its own ends"
+        return bar_closes(
+            time, 2 * step
+        ), f"{timeframe_label(2 * step)} after its stamp, a period after its own ends"
     days = ((schedule + DAY_SECONDS // 2) // DAY_SECONDS).astype("datetime64[D]")
     if step < DAY_SECONDS or np.is_busday(days).mean() < 0.95:
         return time + step, f"{timeframe_label(step)} after its stamp, when its period ends"
@@ -196,13 +200,14 @@ def _safely_known(time: Ints, schedule: Ints) -> tuple[Ints, str]:
 def _summed(parts: list[Part], seconds: int) -> tuple[Ints, Floats, Floats]:
     """A period with no rows sums to zero."""
     time, (value, stated) = joined(parts)
-    first = time.min() // seconds
-    periods = time // seconds - first
+    opens = bar_opens(time, seconds)
+    periods = (opens - opens.min() + seconds // 2) // seconds
     limits.check_rows(f"{parts[0].table.label}, summed by {timeframe_label(seconds)},", int(periods.max()))
     sums = np.bincount(periods, value).astype(float)
     latest = np.full(len(sums), _UNSTATED)
     np.maximum.at(latest, periods, stated)
-    return (first + np.arange(len(sums))) * seconds, sums, latest
+    middles = opens.min() + np.arange(len(sums)) * seconds + seconds // 2
+    return bar_opens(middles, seconds), sums, latest
 
 
 def _series(time: Ints, known_at: Ints | Floats, value: Floats) -> Series:

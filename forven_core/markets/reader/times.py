@@ -145,6 +145,15 @@ def _from_text(label: str, text: pa.Array, options: Options) -> tuple[Ints, Mask
         digits = pc.utf8_rpad(pc.utf8_slice_codeunits(fraction_cells, 1, 7), 6, "0")
         micros += to_ints(digits.cast(pa.int64()))
     micros[~known] = NO_TIME
+    rests = pc.unique(rest_cells)[:_MAX_DISTINCT_PARTS].drop_null().to_pylist()
+    for zone in sorted({zone for rest in rests if (zone := dates.named_zone(rest))}):
+        if "/" in zone:
+            named = known & matches(rest_cells, rf"{re.escape(zone)}]?$")
+            micros[named], local[named] = _from_zone(micros[named], zone), False
+        elif not options.timezone:
+            raise DataError(
+                f"{label} has times in {zone}, which can mean several zones. {dates.NAME_THE_ZONE}"
+            )
 
     rest = np.flatnonzero(~known & ~nulls(text))
     if len(rest):
