@@ -76,15 +76,22 @@ class Simulator:
         programs: Sequence[bytes],
         start: int,
         stop: int,
-        fee: float,
-        slippage: float,
+        costs: tuple[float, float, float],
         keep_days: bool,
+        pessimistic: bool,
         /,
     ) -> tuple[NDArray[np.void], NDArray[np.float64]]:
         """A score for each program and, if kept, their daily skill returns end to end."""
 
     def run(
-        self, program: bytes, start: int, stop: int, fee: float, slippage: float, skip: bool, /
+        self,
+        program: bytes,
+        start: int,
+        stop: int,
+        costs: tuple[float, float, float],
+        skip: bool,
+        pessimistic: bool,
+        /,
     ) -> Statement: ...
     def values(self, program: bytes, slot: int, as_bits: bool, /) -> NDArray[np.float64]: ...
 
@@ -97,10 +104,15 @@ _Verdict = tuple[int, float, float]  # a place in CHECKS, the value found and it
 _Quote = tuple[float, float]  # bid, ask
 
 class Engine:
-    """`costs` are the fee and the slippage, and `limits` the fields of `Limits` in risk.hpp."""
+    """`costs` are the fields of `Costs` in fills.hpp, and `limits` those of `Limits` in risk.hpp."""
 
     def __init__(
-        self, capital: float, costs: tuple[float, float], limits: Sequence[float], binary: Sequence[bool], /
+        self,
+        capital: float,
+        costs: tuple[float, float, float],
+        limits: Sequence[float],
+        binary: Sequence[bool],
+        /,
     ) -> None: ...
     def submit(
         self, side: int, quantity: float, price: float | None, time: float | None, /

@@ -57,7 +57,7 @@ class Scorer:
         self, markets: Sequence[Market], costs: Costs, cache_megabytes: int, inputs: Set[Input]
     ) -> None:
         share = max(1, cache_megabytes // len(markets))
-        self._backtesters = [Backtester(market, costs, share) for market in markets]
+        self._backtesters = [Backtester(market, costs, share, pessimistic=True) for market in markets]
         for backtester in self._backtesters:
             backtester.require(inputs)
 
@@ -66,8 +66,9 @@ class Scorer:
         for backtester, table in zip(self._backtesters, tables, strict=True):
             backtester.adopt(table)
 
-    def score(self, programs: Sequence[bytes]) -> Scores:
-        pooled, *others = (backtester.score(programs) for backtester in self._backtesters)
+    def score(self, programs: Sequence[bytes], pessimistic: bool = True) -> Scores:
+        """Ranking needs pessimistic fills. The figures shown to people are a backtest's."""
+        pooled, *others = (each.with_fills(pessimistic).score(programs) for each in self._backtesters)
         if others:
             for name in _MEANS:
                 pooled[name] = np.mean([scores[name] for scores in (pooled, *others)], axis=0)

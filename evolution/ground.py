@@ -35,7 +35,7 @@ class Ground:
     @property
     def question(self) -> str:
         """Equal for searches whose genomes mean the same, and so can share a population."""
-        costs = [self.costs.fee_bps + 0.0, self.costs.slippage_bps + 0.0]
+        costs = [bps + 0.0 for bps in self.costs.model_dump().values()]
         inputs = [self.others, self.series, self.calendars]
         return json.dumps([self.names, costs, *inputs, self.hedge, self.quotes, self.thesis.model_dump()])
 

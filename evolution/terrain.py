@@ -72,7 +72,8 @@ class Terrain:
 
         def found(row: int) -> Found:
             text = source(group.genomes[row])
-            return Found(text, version_of(text), group.scores[row], int(group.bits[row]), float(support[row]))
+            (score,) = self._scorer.score(_programs([group.genomes[row]]), pessimistic=False)
+            return Found(text, version_of(text), score, int(group.bits[row]), float(support[row]))
 
         return Findings(
             list(map(found, front)), list(map(found, promising)), float(group.merit.max(initial=-np.inf))

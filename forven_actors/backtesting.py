@@ -51,6 +51,8 @@ class BacktestRun(Displayed):
     look: int | None = None
     slips: Sequence[str] = ()
     buy_and_hold_sharpe: float = math.nan
+    pessimistic_return: float = math.nan  # the total, under pessimistic fills
+    pessimistic_sharpe: float = math.nan
 
     @property
     def warnings(self) -> list[str]:
@@ -59,7 +61,15 @@ class BacktestRun(Displayed):
             f"Funding is missing on {missing:,} of {bars:,} bars, and none was charged there. "
             "Add it with `forven data import FILE --name NAME --funding`."
         )
-        return ([unfunded] if missing else []) + list(self.slips)
+        total, sharpe = self.result.total_return, self.result.sharpe
+        flattered = (
+            "Its profit rests on stops, targets or quotes filling at exactly their level, which bars cannot show. "
+            f"With each filled at its bar's close, it returns {self.pessimistic_return:+,.1%} with a Sharpe of "
+            f"{self.pessimistic_sharpe:.2f}, against {total:+,.1%} and {sharpe:.2f}. "
+            "Searches and the gauntlet go by the lower figures."
+        )
+        rests_on_fills = total > 0 and self.pessimistic_return < math.sqrt(1 + total) - 1  # half its growth
+        return [unfunded] * bool(missing) + [flattered] * rests_on_fills + list(self.slips)
 
     @property
     def trades(self) -> "DataFrame":
@@ -98,6 +108,8 @@ class BacktestRun(Displayed):
             "look": self.look,
             "costs": result.costs.model_dump(),
             **{name: getattr(result, name) for name in _FIGURES},
+            "pessimistic_return": self.pessimistic_return,
+            "pessimistic_sharpe": self.pessimistic_sharpe,
             "warnings": self.warnings,
             "source": self.source,
             "trades": _written(result.trades),
@@ -209,8 +221,17 @@ def _run(
 ) -> BacktestRun:
     bars, result = backtester.market, backtester.run(rule)
     held = float(sharpe(result.market_returns, bars.days_per_year))
+    (worse,) = backtester.with_fills(pessimistic=True).score([rule.program])
     return BacktestRun(
-        result, rule.source, bars.generated, sealed_from, look, slips(rule, result.trades), held
+        result,
+        rule.source,
+        bars.generated,
+        sealed_from,
+        look,
+        slips(rule, result.trades),
+        held,
+        float(worse["total_return"]),
+        float(worse["sharpe"]),
     )
 
 

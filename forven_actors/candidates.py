@@ -48,7 +48,7 @@ def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
     """As a search stores them: the mean over the markets."""
     for backtester in history.backtesters:
         backtester.require(strategy.inputs)
-    scores = [each.score([strategy.program])[0] for each in history.backtesters]
+    scores = [each.score([strategy.program])[0] for each in history.as_backtest().backtesters]
     means = {
         name: float(sum(score[name] for score in scores) / len(scores))
         for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades")

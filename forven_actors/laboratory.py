@@ -135,7 +135,8 @@ class Laboratory:
 
         def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
             config = self.config.model_copy(update={"costs": costs})
-            return self._campaign(store, [market], None, seed, None, config, silent)
+            scope = Scope(inputs=[name for name in store.markets.names() if name != market])
+            return self._campaign(store, [market], scope, seed, None, config, silent)
 
         return calibrate(self.store, plan or CalibrationPlan(), self.config, campaign, self._progress)
 

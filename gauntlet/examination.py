@@ -10,6 +10,7 @@ from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.screen import quick_screen
+from gauntlet.spread import spread_cost
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.subject import Holdout, Subject
 from gauntlet.walk_forward import run_walk_forward
@@ -40,7 +41,8 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         readiness.confirmation(subject),
         readiness.monte_carlo(subject),
         readiness.parameter_jitter(subject),
-        readiness.cost_stress(subject),
+        costs := readiness.cost_stress(subject),
+        spread_cost(subject, costs.value or 0.0),
         readiness.regime_split(subject),
         *subject.stress,
         hypothesis(subject),

@@ -72,10 +72,15 @@ class Record:
 
 
 class History:
-    """Trading starts flat at the first bar from `since`; indicators warm up on the bars before it."""
+    """Trading starts flat at the first bar from `since`; indicators warm up on the bars before it.
 
-    def __init__(self, markets: Sequence[Market], costs: Costs, since: int | None = None) -> None:
-        self.markets, self.costs = markets, costs
+    Fills are pessimistic, as every judgement needs. Figures that must match a backtest's come from `as_backtest`.
+    """
+
+    def __init__(
+        self, markets: Sequence[Market], costs: Costs, since: int | None = None, pessimistic: bool = True
+    ) -> None:
+        self.markets, self.costs, self._pessimistic = markets, costs, pessimistic
         self.since = min(int(market.bars.timestamp[0]) for market in markets) if since is None else since
         self.until = max(int(market.bars.timestamp[-1]) + market.bar_seconds for market in markets)
         self.days_per_year = max(market.days_per_year for market in markets)
@@ -83,7 +88,13 @@ class History:
     @cached_property
     def backtesters(self) -> list[Backtester]:
         share = max(1, _CACHE_MEGABYTES // len(self.markets))
-        return [Backtester(market, self.costs, share) for market in self.markets]
+        return [Backtester(market, self.costs, share, self._pessimistic) for market in self.markets]
+
+    def as_backtest(self) -> "History":
+        """The same bars and caches, with the fills that a backtest and an agent use."""
+        other = History(self.markets, self.costs, self.since, pessimistic=False)
+        other.backtesters = [each.with_fills(pessimistic=False) for each in self.backtesters]
+        return other
 
     @staticmethod
     def years_from(markets: Sequence[Market], since: int) -> float:
@@ -120,7 +131,7 @@ class History:
         return market.bars.count_before(self.since)
 
     def altered(self, change: Callable[[Market], Market]) -> "History":
-        return History([change(market) for market in self.markets], self.costs, self.since)
+        return History([change(market) for market in self.markets], self.costs, self.since, self._pessimistic)
 
     def _programs(self, strategies: Sequence[Strategy]) -> list[bytes]:
         for backtester in self.backtesters:

@@ -1,6 +1,7 @@
 // Converts between Python and the kernel, which knows nothing of Python.
 #include "binding.hpp"
 
+#include <bit>
 #include <mutex>
 
 #include "quotes.hpp"
@@ -41,21 +42,22 @@ class Shared {
   std::mutex mutex_;
 };
 
-py::tuple score(Shared& self, const std::vector<py::bytes>& programs, std::size_t start, std::size_t stop, double fee,
-                double slippage, bool keep_days) {
+py::tuple score(Shared& self, const std::vector<py::bytes>& programs, std::size_t start, std::size_t stop,
+                std::array<double, 3> costs, bool keep_days, bool pessimistic) {
   const std::vector<std::string_view> views(programs.begin(), programs.end());
   std::vector<double> skill;
   std::vector<Score> scores = self.with([&](Simulator& simulator) {
-    simulator.cover(start, stop, {fee, slippage});
+    simulator.cover(start, stop, std::bit_cast<Costs>(costs), pessimistic);
     return simulator.score(views, keep_days ? &skill : nullptr);
   });
   return py::make_tuple(to_array(std::move(scores)), to_array(std::move(skill)));
 }
 
-py::dict run(Shared& self, const py::bytes& program, std::size_t start, std::size_t stop, double fee, double slippage, bool skip) {
+py::dict run(Shared& self, const py::bytes& program, std::size_t start, std::size_t stop, std::array<double, 3> costs, bool skip,
+             bool pessimistic) {
   const std::string_view view = program;
   Statement statement = self.with([&](Simulator& simulator) {
-    simulator.cover(start, stop, {fee, slippage});
+    simulator.cover(start, stop, std::bit_cast<Costs>(costs), pessimistic);
     return simulator.run(view, skip);
   });
   return py::dict("score"_a = to_array(std::vector{statement.score}), "trades"_a = to_array(std::move(statement.trades)),

@@ -39,8 +39,8 @@ struct HeldStretch {
 
 void bind_engine(py::module_& module) {
   py::class_<Engine>(module, "Engine", py::is_final())
-      .def(py::init([](double capital, Pair costs, std::array<double, 7> limits, std::array<bool, 2> binary) {
-        return Engine(capital, {costs.first, costs.second}, std::bit_cast<Limits>(limits), binary);
+      .def(py::init([](double capital, std::array<double, 3> costs, std::array<double, 7> limits, std::array<bool, 2> binary) {
+        return Engine(capital, std::bit_cast<Costs>(costs), std::bit_cast<Limits>(limits), binary);
       }))
       .def("submit",
            [](Engine& self, int side, double quantity, std::optional<double> price, std::optional<double> time) -> py::object {

@@ -200,7 +200,7 @@ void Engine::fill_marketable(double time, Touchline line, Costs costs, double fu
   fill_orders(time, on_fill, [&](const Order& order, bool no_shares) -> std::optional<Fill> {
     const double price = line(order.side);
     if (!order.market && !(order.marketable && order.side * (order.price - price) >= 0)) return {};
-    return costs.fill(order.side, price, no_shares, funding);
+    return costs.in_market(legs_[0].binary).fill(order.side, price, no_shares, funding);
   });
   for (Order& order : orders_) order.marketable = false;
 }
@@ -208,7 +208,7 @@ void Engine::fill_marketable(double time, Touchline line, Costs costs, double fu
 void Engine::fill_resting(double time, const Bar& bar, Costs costs, const Funding& funding, const OnFill& on_fill) {
   fill_orders(time, on_fill, [&](const Order& order, bool no_shares) -> std::optional<Fill> {
     if (!bar.trades_through(order.side, order.price)) return {};
-    return costs.fill(order.side, order.price, no_shares, funding.within(order.side));
+    return costs.in_market(legs_[0].binary).fill(order.side, order.price, no_shares, funding.within(order.side));
   });
 }
 
@@ -258,7 +258,7 @@ void Engine::liquidate(double time, const std::array<Closing, 2>& last, Costs co
   total_orders();
   for (int leg : {0, 1})
     if (const double held = legs_[leg].quantity)
-      book(time, leg, -held, last[leg].fill(costs, held > 0 ? -1 : 1, legs_[leg].binary && held < 0));
+      book(time, leg, -held, last[leg].fill(costs.in_market(legs_[leg].binary), held > 0 ? -1 : 1, legs_[leg].binary && held < 0));
 }
 
 void Engine::set_capital(double capital) {

@@ -91,7 +91,7 @@ class Engine {
   double growth() const { return equity() / shares_; }
   double drawdown() const { return peak_ > 0 ? std::max(0.0, 1 - growth() / peak_) : 1; }
   Costs costs() const { return costs_; }
-  Costs costs_at_quote() const { return {costs_.fee, 0}; }
+  Costs costs_at_quote() const { return {costs_.fee, 0, costs_.binary_fee}; }
   const Holding& holding(int leg) const { return legs_.at(std::size_t(leg)); }
   Closing closing(int leg) const { return {legs_[leg].mark, legs_[leg].funding, std::nan("")}; }
   const std::vector<Order>& orders() const { return orders_; }

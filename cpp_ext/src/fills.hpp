@@ -22,9 +22,15 @@ namespace forven {
 
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 inline constexpr double kMaxSize = 100;
+inline constexpr double kMaintenanceRate = 0.025;
 
 // Rules 3 and 15.
 inline double capped(double size, bool binary) { return std::min(size, binary ? 1 : kMaxSize); }
+
+// Rule 8: the equity at which a position worth `value` at entry is liquidated. Without borrowing it is 0.
+inline double maintenance_margin(double value, double equity) {
+  return std::max(0.0, std::min({kMaintenanceRate * value, equity / 2, value - equity}));
+}
 
 struct Bar {
   double open, high, low;
@@ -54,12 +60,30 @@ struct Fill {
 // Fractions of a fill's value.
 struct Costs {
   double fee = 0, slippage = 0;
+  double binary_fee = 0;  // of price * (1 - price)
+
+  bool valid() const { return fee >= 0 && fee < 1 && slippage >= 0 && slippage < 1 && binary_fee >= 0 && binary_fee < 1; }
+  Costs in_market(bool binary) const { return {fee, slippage, binary ? binary_fee : 0}; }
 
   // Rules 7 and 14. With `no_shares`, what changes hands is the other side of a binary market.
   Fill fill(int direction, double price, bool no_shares, double funding) const {
     const double paid = no_shares ? price + direction * slippage * (1 - price) : price * (1 + direction * slippage);
     const double value = no_shares ? 1 - paid : paid;
-    return {paid, value, direction * (funding - paid) - fee * value, fee * value, direction * (paid - price), funding};
+    const double charged = (binary_fee > 0 ? fee + binary_fee * std::max(1 - value, 0.0) : fee) * value;
+    return {paid, value, direction * (funding - paid) - charged, charged, direction * (paid - price), funding};
+  }
+};
+
+// Rule 29: a stop, target or quote that is reached inside a bar fills at its level, or else at that bar's close.
+struct LevelFills {
+  const double* closes = nullptr;  // one a bar; null for fills at the level
+  double gain = 0;                 // from filling at closes, as a sum of shares of equity
+
+  // `bought` is the signed quantity over the equity at entry.
+  double price(std::int64_t at, double level, double bought) {
+    if (!closes) return level;
+    gain += bought * (level - closes[at]);
+    return closes[at];
   }
 };
 

@@ -25,7 +25,7 @@ class HedgedAccount {
   struct Pair {
     int side = 0;
     std::array<double, 2> held{}, entry_price{};
-    double entry_equity = 0, turnover = 0;
+    double entry_equity = 0, turnover = 0;  // while it is open, both legs' value at entry
     double best = 0;  // gain so far, per unit of the main leg
     Plan plan;
     std::int64_t entry_bar = 0, last_open = 0;
@@ -38,7 +38,7 @@ class HedgedAccount {
     }
   };
 
-  HedgedAccount(Costs costs, std::array<bool, 2> binary, double equity = 1) : costs_(costs), binary_(binary), cash_(equity) {}
+  HedgedAccount(Costs costs, std::array<bool, 2> binary) : costs_(costs), binary_(binary) {}
 
   bool flat() const { return pair_.side == 0; }
   bool ruined() const { return flat() && !(cash_ > 0); }
@@ -61,7 +61,7 @@ class HedgedAccount {
   template <class Price, class ReadPlan, class Book>
   void act(std::int64_t at, Price&& price, std::array<double, 2> funding, Signal signal, ReadPlan&& read_plan, Book& book) {
     const auto fill_leg = [&](int leg, int direction, bool no_shares) {
-      return costs_.fill(direction, price(leg, direction), no_shares, funding[leg]);
+      return costs_.in_market(binary_[leg]).fill(direction, price(leg, direction), no_shares, funding[leg]);
     };
     const auto leave = [&](Exit reason) { close(at, reason, book, fill_leg); };
     if (pair_.due) leave(*pair_.due);
@@ -77,7 +77,9 @@ class HedgedAccount {
     test_levels(bars);
   }
 
-  bool solvent(const LegBars& bars) const { return cash_with_hedge(bars) + pair_.held[0] * bars[0].closing.worth() > 0; }
+  bool solvent(const LegBars& bars) const {
+    return cash_with_hedge(bars) + pair_.held[0] * bars[0].closing.worth() > maintenance_margin(pair_.turnover, pair_.entry_equity);
+  }
 
   void test_levels(const LegBars& bars) {
     if (std::isnan(bars[1].open)) return;
@@ -93,7 +95,7 @@ class HedgedAccount {
   template <class Book>
   void finish(std::int64_t at, const LegBars& bars, Book& book, Exit reason = Exit::kEnd) {
     if (flat()) return;
-    close(at, reason, book, [&](int leg, int direction, bool no_shares) { return bars[leg].closing.fill(costs_, direction, no_shares); });
+    close(at, reason, book, [&](int leg, int direction, bool no_shares) { return bars[leg].closing.fill(costs_.in_market(binary_[leg]), direction, no_shares); });
   }
 
  private:
@@ -111,7 +113,7 @@ class HedgedAccount {
     for (int leg : {0, 1}) {
       const int direction = directions[leg];
       const Fill fill = fill_leg(leg, direction, binary_[leg] && direction < 0);
-      const double quantity = stake * shares[leg] / (fill.value * (1 + costs_.fee));
+      const double quantity = stake * shares[leg] / (fill.value + fill.fee);
       pair_.held[leg] = direction * quantity;
       pair_.entry_price[leg] = fill.price;
       pair_.turnover += quantity * fill.value;
@@ -143,7 +145,7 @@ class HedgedAccount {
 
   Costs costs_;
   std::array<bool, 2> binary_;
-  double cash_;
+  double cash_ = 1;
   Pair pair_;
 };
 

@@ -7,7 +7,7 @@
 //   (of as many as there are; none on the first day).
 // - A hedge's exposure and return are taken off likewise. In a binary market, a short's exposure is the value of its
 //   no shares, and where the mean exposure is short, the return is theirs.
-// - Sharpe ratios use the sample deviation, and are 0 when that is 0 or there is only one day.
+// - Sharpe ratios use the sample deviation, and are 0 when returns do not vary or there is only one day.
 #pragma once
 
 #include <cmath>
@@ -105,7 +105,7 @@ class Marks {
     const auto [plain, skilled] = hedge || tape_.leg.binary ? mark_legs_skill(hedge) : mark_skill<true>();
     const auto annual = [&](double mean, double deviation) {
       const double ratio = mean / deviation * std::sqrt(days_per_year_);
-      return std::isfinite(ratio) ? ratio : 0.0;
+      return std::isfinite(ratio) && deviation > kRounding * std::abs(mean) + 1e-14 ? ratio : 0.0;
     };
     const auto share = [](std::int64_t part, std::int64_t whole) { return whole ? double(part) / double(whole) : 0.0; };
     return {
@@ -130,6 +130,7 @@ class Marks {
  private:
   // Sums run in four fixed lanes, so that every instruction set adds in the same order.
   static constexpr std::size_t kLanes = 4;
+  static constexpr double kRounding = 1e-6;  // a deviation this small beside the mean is left over from the sums
   using Lanes = double __attribute__((vector_size(kLanes * sizeof(double)), aligned(8), may_alias));
   struct Moments {
     double mean, deviation;

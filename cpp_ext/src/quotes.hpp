@@ -22,13 +22,15 @@ struct Quotes {
 
 class QuotingAccount {
  public:
-  QuotingAccount(Costs costs, bool binary, double equity = 1) : costs_(costs), binary_(binary), cash_(equity) {}
+  QuotingAccount(Costs costs, bool binary) : costs_(costs.in_market(binary)), binary_(binary) {}
+
+  LevelFills level_fills;
 
   double lot() const { return lot_; }
   double held() const { return inventory_ * lot_; }
   bool flat() const { return inventory_ == 0; }
   bool ruined() const { return flat() && !(cash_ > 0); }
-  void set_costs(Costs costs) { costs_ = costs; }
+  void set_costs(Costs costs) { costs_ = costs.in_market(binary_); }
   void fields(auto&& field) {
     field("cash", cash_), field("lot", lot_), field("inventory", inventory_), field("lots", lots_), field("trip", trip_);
   }
@@ -64,7 +66,8 @@ class QuotingAccount {
     const int adding = inventory_ < 0 ? -1 : 1;
     for (const int direction : {adding, -adding}) {
       if (double& price = direction > 0 ? quotes.bid : quotes.ask; bar.trades_through(direction, price)) {
-        trade(at, direction, fill(direction, price, funding.within(direction)), Exit::kQuote, book);
+        const double filled = level_fills.price(at, price, direction * lot_ / (flat() ? cash_ : trip_.entry_equity));
+        trade(at, direction, fill(direction, filled, funding.within(direction)), Exit::kQuote, book);
         price = Quotes{}.bid;
       }
       if (!flat()) test_ruin(at, bar, funding, book);
@@ -106,14 +109,16 @@ class QuotingAccount {
   template <class Book>
   void test_ruin(std::int64_t at, const Bar& bar, const Funding& funding, Book& book) {
     const double paid = side() * funding.worst(side());
-    if (cash_ + held() * ((inventory_ > 0 ? bar.low : bar.high) - paid) > 0) return;
-    const double price = std::clamp(paid - cash_ / held(), bar.low, bar.high);
+    const double value = binary_ ? 0 : std::abs(held()) * trip_.entry_price / trip_.quantity;
+    const double spare = cash_ - maintenance_margin(value, trip_.entry_equity);
+    if (spare + held() * ((inventory_ > 0 ? bar.low : bar.high) - paid) > 0) return;
+    const double price = std::clamp(paid - spare / held(), bar.low, bar.high);
     trade(at, -inventory_, fill(-side(), price, paid), Exit::kRuin, book);
   }
 
   Costs costs_;
   bool binary_;
-  double cash_, lot_ = 0;
+  double cash_ = 1, lot_ = 0;
   int inventory_ = 0, lots_ = 1;
   RoundTrip trip_{};
 };

@@ -49,7 +49,7 @@ struct Position {
   double quantity = 0, entry_price = 0, entry_equity = 0;
   double stop = 0, target = 0, trailing_stop = 0;
   double best = 0;  // so far; kNever when there is no trailing stop to raise
-  double ruin = 0;  // where equity is zero, less the funding total; without funding, it is part of `stop`
+  double ruin = 0;  // where it is liquidated, less the funding total; without funding, it is part of `stop`
   Exit stop_reason = Exit::kStopLoss;
   std::int64_t entry_bar = 0, last_open = 0;
 
@@ -72,7 +72,9 @@ enum class Kind { kPlain, kFunded, kBinary };
 template <Kind kind, bool levels = true>
 class Account {
  public:
-  explicit Account(Costs costs, double equity = 1) : costs_(costs), cash_(equity) {}
+  explicit Account(Costs costs) : costs_(costs) {}
+
+  LevelFills level_fills;
 
   double cash() const { return cash_; }
   double held() const { return position_.side * position_.quantity; }
@@ -113,7 +115,9 @@ class Account {
     const double worst = std::min(p.side * bar.low, p.side * bar.high);
     const double best = std::max(p.side * bar.low, p.side * bar.high);
     const auto leave = [&](double level, Exit reason) {
-      close(at, exit_fill(p.side * level, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
+      const bool at_level = !levels || level == first || reason == Exit::kRuin;
+      const double price = at_level ? p.side * level : level_fills.price(at, p.side * level, -held() / p.entry_equity);
+      close(at, exit_fill(price, !kFunded ? 0 : level == first ? funding.open : funding.within(-p.side)), reason, book);
     };
     if (const double floor = stop(funding.worst(p.side)); worst <= floor && (!levels || first < p.target)) {
       leave(std::min(first, floor), kFunded && floor > p.stop ? Exit::kRuin : p.stop_reason);
@@ -131,7 +135,7 @@ class Account {
   template <class Book>
   void finish(std::int64_t at, const Closing& last, Book& book) {
     if (flat()) return;
-    const Fill fill = last.fill(costs_, -position_.side, no_shares(position_.side));
+    const Fill fill = last.fill(costs(), -position_.side, no_shares(position_.side));
     close(at, fill, last.resolves() ? Exit::kResolution : Exit::kEnd, book);
   }
 
@@ -139,15 +143,16 @@ class Account {
   static constexpr bool kFunded = kind == Kind::kFunded, kBinary = kind == Kind::kBinary;
 
   static bool no_shares(int side) { return kBinary && side < 0; }
-  Fill exit_fill(double price, double funding) const { return costs_.fill(-position_.side, price, no_shares(position_.side), funding); }
+  Costs costs() const { return costs_.in_market(kBinary); }
+  Fill exit_fill(double price, double funding) const { return costs().fill(-position_.side, price, no_shares(position_.side), funding); }
 
   template <class Book>
   void open(std::int64_t at, double price, double funding, int side, const Plan& plan, Book& book) {
-    const Fill fill = costs_.fill(side, price, no_shares(side), funding);
-    const double equity_per_unit = fill.value * (1 + costs_.fee) / capped(plan.size, kBinary);
+    const Fill fill = costs().fill(side, price, no_shares(side), funding);
+    const double equity_per_unit = (kBinary ? fill.value + fill.fee : fill.value * (1 + costs_.fee)) / capped(plan.size, kBinary);
     const double level = side * fill.price;
-    // Where equity is zero acts as a stop that every position has.
-    const double ruin = equity_per_unit - fill.fee;
+    // The liquidation price acts as a stop that every position has.
+    const double ruin = equity_per_unit - fill.fee - (plan.size > 1 ? maintenance_margin(fill.value, equity_per_unit) : 0);
     const double floor = kFunded ? kNever : ruin;
     const double nearest = levels ? std::min({plan.stop_loss, plan.trailing_stop, floor}) : floor;
     position_ = {
@@ -183,7 +188,7 @@ class Account {
   }
 
   Costs costs_;
-  double cash_;
+  double cash_ = 1;
   Position position_;
 };
 

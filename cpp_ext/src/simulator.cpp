@@ -48,14 +48,14 @@ const Marks::Book& daily(const FullBook& book) { return book.daily; }
 
 Simulator::Simulator(Tape tape, double days_per_year, std::size_t cache_bytes)
     : tape_(std::move(tape)), marks_(tape_, days_per_year), evaluator_(tape_.size(), cache_bytes), never_(evaluator_.words()) {
-  cover(0, tape_.size(), {});
+  cover(0, tape_.size(), {}, false);
 }
 
-void Simulator::cover(std::size_t start, std::size_t stop, Costs costs) {
+void Simulator::cover(std::size_t start, std::size_t stop, Costs costs, bool pessimistic) {
   if (start >= stop || stop > tape_.size()) throw std::invalid_argument("range: needs 0 <= start < stop <= bars");
-  if (!(costs.fee >= 0 && costs.fee < 1 && costs.slippage >= 0 && costs.slippage < 1))
-    throw std::invalid_argument("costs: each must be a fraction from 0 up to 1");
+  if (!costs.valid()) throw std::invalid_argument("costs: each must be a fraction from 0 up to 1");
   costs_ = costs;
+  pessimistic_ = pessimistic;
   if (start != start_ || stop != stop_) marks_.cover(start_ = start, stop_ = stop);
 }
 
@@ -66,9 +66,10 @@ void Simulator::provide_leg(double key, Leg leg) {
 
 // A signal on bar i acts on bar i + 1. Skipping passes over only those bars where the step would do nothing.
 template <class Vectors, Kind kind, bool levels, class Book>
-void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
+void Simulator::trade(const Signals& signals, bool skip, Book& book) {
   constexpr bool funded = kind == Kind::kFunded;
   Account<kind, levels> account(costs_);
+  account.level_fills = level_fills_;
   const std::size_t stop = stop_;
   const Tape::Row* rows = tape_.rows.data();
   const Leg& leg = tape_.leg;
@@ -99,6 +100,7 @@ void Simulator::trade(const Signals& signals, bool skip, Book& book) const {
     }
   }
   account.finish(std::int64_t(stop - 1), leg.closing(stop - 1), book);
+  level_fills_ = account.level_fills;
 }
 
 template <class Book>
@@ -153,6 +155,7 @@ Score Simulator::trade_quotes(const Signals& signals, bool skip, Book& book) {
     openings[word] = filled(1, bid) | filled(-1, ask);
   }
   QuotingAccount account(costs_, leg.binary);
+  account.level_fills = level_fills_;
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_ && !account.ruined(); ++at) {
     if (skip && account.flat() && (at = first_set(openings.get(), at - 1, stop_ - 1) + 1) == stop_) break;
     const std::size_t i = at - 1;
@@ -160,15 +163,14 @@ Score Simulator::trade_quotes(const Signals& signals, bool skip, Book& book) {
     account.step(std::int64_t(at), tape_.rows[at], leg.funding(at), plan, book);
   }
   account.finish(std::int64_t(stop_ - 1), leg.closing(stop_ - 1), book);
+  level_fills_ = account.level_fills;
   return marks_.score(daily(book), costs_);
 }
 
 // Chooses, once for the whole run, the loop compiled for this strategy and market. Each loop keeps the book in a
 // variable of its own, whose counters can then stay in registers.
 template <class Skip, class OpenBook, class CloseBook>
-Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book) {
-  program_.read(program);
-  const Signals signals(evaluator_, program_, never_.data());
+Score Simulator::play_once(const Signals& signals, Skip skip, OpenBook&& open_book, CloseBook&& close_book) {
   const auto play_with = [&](auto&& loop) {
     Score score;
     with_best_vectors([&](auto vectors) {
@@ -191,6 +193,17 @@ Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book,
   if constexpr (std::is_same_v<Skip, std::true_type>)  // most of what a search scores
     if (!signals.has_levels) return single(std::integral_constant<Kind, Kind::kPlain>{}, std::false_type{});
   return single(std::integral_constant<Kind, Kind::kPlain>{});
+}
+
+// Rule 29 takes the worse of two whole runs. The worse price for each fill would tax every honest stop.
+template <class Skip, class OpenBook, class CloseBook>
+Score Simulator::play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book) {
+  program_.read(program);
+  const Signals signals(evaluator_, program_, never_.data());
+  for (level_fills_ = {pessimistic_ ? tape_.leg.close.data() : nullptr};; level_fills_ = {}) {
+    const Score score = play_once(signals, skip, open_book, close_book);
+    if (!(level_fills_.gain > 0)) return score;
+  }
 }
 
 std::vector<Score> Simulator::score(std::span<const std::string_view> programs, std::vector<double>* skill) {

@@ -39,7 +39,8 @@ class Simulator {
   void provide_leg(double key, Leg leg);
 
   // Later runs trade bars [start, stop), starting flat. Indicators always start from the first bar.
-  void cover(std::size_t start, std::size_t stop, Costs costs);
+  // With `pessimistic`, they follow rule 29.
+  void cover(std::size_t start, std::size_t stop, Costs costs, bool pessimistic);
   // Unless null, `skill` gets each program's daily skill returns, end to end.
   std::vector<Score> score(std::span<const std::string_view> programs, std::vector<double>* skill);
   // With `skip` off, every bar is stepped; the result is the same.
@@ -50,8 +51,10 @@ class Simulator {
  private:
   template <class Skip, class OpenBook, class CloseBook>
   Score play(std::string_view program, Skip skip, OpenBook&& open_book, CloseBook&& close_book);
+  template <class Skip, class OpenBook, class CloseBook>
+  Score play_once(const Signals& signals, Skip skip, OpenBook&& open_book, CloseBook&& close_book);
   template <class Vectors, Kind kind, bool levels, class Book>
-  void trade(const Signals& signals, bool skip, Book& book) const;
+  void trade(const Signals& signals, bool skip, Book& book);
   template <class Book>
   Score trade_hedged(const Signals& signals, bool skip, Book& book);
   template <class Vectors, class Book>
@@ -65,6 +68,8 @@ class Simulator {
   std::vector<Word> never_;
   std::size_t start_ = 0, stop_ = 0;
   Costs costs_;
+  bool pessimistic_ = false;
+  LevelFills level_fills_;  // of the run in progress
 };
 
 }  // namespace forven

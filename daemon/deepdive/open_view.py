@@ -71,7 +71,7 @@ def split_backtest(store: Store, record: StrategyRecord) -> dict[str, Any]:
 
 
 def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
-    run = history.run(strategy)
+    run = history.as_backtest().run(strategy)
     ratios = {
         "total_return": run.total_return,
         "buy_and_hold_return": sum(each.buy_and_hold_return for each in run.backtests) / len(run.backtests),

@@ -2,10 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from forven_core.config import Costs, GauntletConfig, HiveConfig
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Market
 from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, planted_market
+from forven_core.markets.generated_flaws import misdated, with_bounce, with_wicks
 from forven_core.markets.resampled import random_signs
 from forven_core.store import Store
 from forven_core.store.certificates import current_engine
@@ -26,11 +27,16 @@ from gauntlet.subject import Holdout
 
 Research = Callable[[Store, str, Costs, int], ResearchResult]  # store, market, costs, seed
 Outcome = dict[str, Any]
+T = TypeVar("T")
 
-NULLS = ("noise", "strong_drift", "low_costs", "random_signs")
+NULLS = ("noise", "strong_drift", "low_costs", "random_signs", "false_wicks", "bounce", "misdated_input")
 GATES = ("deflated_sharpe", "walk_forward", "cpcv_pbo", "bootstrap_robustness", "structural_validation")
 _LOW_COSTS = Costs(fee_bps=0.1, slippage_bps=0)
-_DRIFTS = (1.5, -0.5)  # a year, in turn
+# Markets of a kind take these in turn.
+_DRIFTS = (1.5, -0.5)  # a year
+_WICKS = (0, 0.3, 3)  # times their true length
+_HALF_SPREADS_BPS = (20, 10, 50)
+_MISDATINGS = ((1, 1), (1, 5), (24, 24), (168, 96))  # hours in a bar, and hours too early
 _NAME = "CALIBRATION"
 
 
@@ -38,6 +44,9 @@ class Trial(NamedTuple):
     kind: str
     sharpe: float
     seed: int
+
+    def turn(self, choices: Sequence[T]) -> T:
+        return choices[self.seed // 1000 % len(choices)]
 
 
 def calibrate(
@@ -75,8 +84,8 @@ def _trials(plan: CalibrationPlan) -> Iterator[Trial]:
     """Kinds take turns, so that a run cut short has some of each. No two markets share their noise."""
     for number in range(max(plan.nulls, plan.edges)):
         seed = 1000 * (plan.first_seed + number)
-        for place, kind in enumerate(NULLS if plan.real_market else NULLS[:-1]):
-            if number < plan.nulls:
+        for place, kind in enumerate(NULLS):
+            if number < plan.nulls and (plan.real_market or kind != "random_signs"):
                 yield Trial(kind, 0.0, seed + place)
         for level, sharpe in enumerate(plan.sharpes if number < plan.edges else ()):
             for place, family in enumerate(FAMILIES):
@@ -90,20 +99,30 @@ def _market(trial: Trial, plan: CalibrationPlan, costs: Costs, real: Market | No
         )
     if real and trial.kind == "random_signs":
         return replace(random_signs(real, np.random.default_rng(trial.seed)), name=_NAME, generated=True)
-    drift = _DRIFTS[trial.seed // 1000 % 2] if trial.kind == "strong_drift" else 0.0
-    return noise_market(_NAME, trial.seed, years=plan.years, drift=drift)
+    drift = trial.turn(_DRIFTS) if trial.kind == "strong_drift" else 0.0
+    noise = noise_market(_NAME, trial.seed, years=plan.years, drift=drift)
+    if trial.kind == "false_wicks":
+        return with_wicks(noise, trial.turn(_WICKS))
+    if trial.kind == "bounce":
+        return with_bounce(noise, trial.turn(_HALF_SPREADS_BPS), np.random.default_rng([trial.seed, 1]))
+    if trial.kind == "misdated_input":
+        hours, early = trial.turn(_MISDATINGS)
+        return replace(noise, others={"INPUT": misdated(noise, "INPUT", 3600 * hours, 3600 * early)})
+    return noise
 
 
 def _outcome(
     market: Market, costs: Costs, campaigns: int, config: GauntletConfig, research: Research
 ) -> Outcome:
     with scratch_folder("calibration") as home, Store(home) as scratch:
-        seal = scratch.markets.add(market).sealed_from
+        for each in (market, *market.others.values()):
+            scratch.markets.add(replace(each, others={}))
         results = [research(scratch, _NAME, costs, seed) for seed in range(campaigns)]
         best = results[0].candidates[:1]
         checks = best[0].checks if best else []
         if best and not best[0].look:
             subject = Case(scratch, best[0].id, config).subject
+            seal = scratch.markets.info(_NAME).sealed_from
             checks = run_gates(Holdout(subject, History([market], costs, seal), looks=1))
         return {
             "certified": any(result.certified for result in results),

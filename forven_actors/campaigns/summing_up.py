@@ -69,6 +69,6 @@ def _drawn(store: Store, result: ResearchResult) -> dict[str, Sequence[Backtest]
         seal = store.markets.open_until(traded(result.markets, strategy.hedge))
         until = store.looks.reach(each.id) if each.look else seal
         backtests[each.id] = (
-            cache.history(result.markets, strategy, until, result.costs).run(strategy).backtests
+            cache.history(result.markets, strategy, until, result.costs).as_backtest().run(strategy).backtests
         )
     return backtests

@@ -33,6 +33,18 @@ class Costs(Model):
 
     fee_bps: float = Field(4.5, ge=0, le=1000)
     slippage_bps: float = Field(2.0, ge=0, le=1000)
+    binary_fee_bps: float = Field(
+        0,
+        ge=0,
+        le=2000,
+        exclude_if=lambda bps: not bps,
+        description="In a binary market, a further fee on price * (1 - price) for each share.",
+    )
+
+    @property
+    def rates(self) -> tuple[float, float, float]:
+        """As fractions, for the kernel."""
+        return self.fee_bps / 1e4, self.slippage_bps / 1e4, self.binary_fee_bps / 1e4
 
 
 class EvolutionConfig(Model):

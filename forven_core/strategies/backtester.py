@@ -1,6 +1,7 @@
 """Runs strategies over one market, sharing indicator values between them."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,24 +21,40 @@ from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.terms import funding_totals
 
 # Stamped on evidence. Raise it whenever the same strategy and bars could give another result.
-ENGINE_VERSION = "2"
+ENGINE_VERSION = "3"
 
 Scores = NDArray[np.void]  # a row a strategy, with the fields of `Score` in cpp_ext/src/marks.hpp
 Table = tuple[NDArray[np.uint64], NDArray[np.uint64]]  # keys, and a row of bits for each
 
 
 class Backtester:
-    """A run trades bars [start, stop), starting flat; indicators always start from the market's first bar."""
+    """A run trades bars [start, stop), starting flat; indicators always start from the market's first bar.
 
-    def __init__(self, market: Market, costs: Costs | None = None, cache_megabytes: int = 256) -> None:
+    With `pessimistic` fills, no stop, target or quote earns more than it would at its bar's close.
+    """
+
+    def __init__(
+        self,
+        market: Market,
+        costs: Costs | None = None,
+        cache_megabytes: int = 256,
+        pessimistic: bool = False,
+    ) -> None:
         bars = market.bars
         if not len(bars):
             raise DataError(f"Market '{market.name}' has no bars to test on. Import earlier history.")
         self.market = market
         self.costs = costs or Costs()
+        self.pessimistic = pessimistic
         self._evaluator = Evaluator(market, cache_megabytes << 20)
         self._simulator = self._evaluator.simulator
         self._lacks_funding: dict[str | None, NDArray[np.bool_]] = {}
+
+    def with_fills(self, pessimistic: bool) -> "Backtester":
+        """Another that shares this one's caches."""
+        other = copy(self)
+        other.pessimistic = pessimistic
+        return other
 
     def require(self, inputs: Iterable[Input]) -> None:
         """Provides outside inputs, such as `Code.inputs`, to programs given to `score` or `skill_returns`."""
@@ -45,11 +62,11 @@ class Backtester:
 
     def score(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Scores:
         """The fast path: one call into the kernel, with no trade list and no bar-by-bar equity."""
-        return self._simulator.score(programs, *self._terms(start, stop, None), False)[0]
+        return self._simulator.score(programs, *self._terms(start, stop, None), False, self.pessimistic)[0]
 
     def skill_returns(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Floats:
         """Daily skill returns, shaped (programs, days)."""
-        days = self._simulator.score(programs, *self._terms(start, stop, None), True)[1]
+        days = self._simulator.score(programs, *self._terms(start, stop, None), True, self.pessimistic)[1]
         return days.reshape(len(programs), -1 if programs else 0)
 
     def tabulate(self, programs: Sequence[bytes], max_bytes: int) -> Table:
@@ -71,7 +88,9 @@ class Backtester:
     ) -> Backtest:
         """With `skip` off, the kernel steps through every bar as a running agent does, to the same result."""
         self.require(strategy.inputs)
-        statement = self._simulator.run(strategy.program, *self._terms(start, stop, costs), skip)
+        statement = self._simulator.run(
+            strategy.program, *self._terms(start, stop, costs), skip, self.pessimistic
+        )
         score, equity, bars = statement["score"][0], statement["equity"], self.market.bars[start:stop]
         return Backtest(
             market=self.market.name,
@@ -126,10 +145,10 @@ class Backtester:
         shares: Floats = np.divide(held * close, equity, out=np.zeros_like(held), where=equity > 0)
         return shares
 
-    def _terms(self, start: int, stop: int | None, costs: Costs | None) -> tuple[int, int, float, float]:
-        costs = costs or self.costs
-        stop = len(self.market.bars) if stop is None else stop
-        return start, stop, costs.fee_bps / 1e4, costs.slippage_bps / 1e4
+    def _terms(
+        self, start: int, stop: int | None, costs: Costs | None
+    ) -> tuple[int, int, tuple[float, float, float]]:
+        return start, len(self.market.bars) if stop is None else stop, (costs or self.costs).rates
 
     def _trades(self, rows: NDArray[np.void]) -> list[Trade]:
         stamps = self.market.bars.timestamp

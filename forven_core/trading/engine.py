@@ -27,9 +27,10 @@ def kernel_errors(doing: str, *found: object) -> Iterator[None]:
 
 
 def open_books(capital: float, costs: Costs, limits: Limits, binary: tuple[bool, bool]) -> _kernel.Engine:
-    rates = costs.fee_bps / 1e4, costs.slippage_bps / 1e4
     with kernel_errors("open an account", capital):
-        return _kernel.Engine(capital, rates, [getattr(limits, name) for name in Limits.model_fields], binary)
+        return _kernel.Engine(
+            capital, costs.rates, [getattr(limits, name) for name in Limits.model_fields], binary
+        )
 
 
 class Desk:

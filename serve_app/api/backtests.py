@@ -56,6 +56,8 @@ class BacktestResult(Model):
     slippage_paid: float
     funding_paid: float
     bars_missing_funding: int
+    pessimistic_return: float = Field(description="The total, with the fills that the gauntlet uses.")
+    pessimistic_sharpe: float
     warnings: list[str]
     source: str
     trades: list[BacktestTrade] = Field(description="One page of them, oldest first.")

@@ -135,7 +135,7 @@ def test_audit_and_calibrate_print_their_findings(cluster, forven, market, small
     config = tmp_path / "tiny.yaml"
     config.write_text("evolution: {islands: 1, population: 30, research_generations: 2}")
     printed = forven("calibrate", "--nulls", 1, "--edges", 0, "--years", 3, "--config", config).out
-    assert "0 of 3" in printed
+    assert "0 of 6" in printed
 
 
 def test_an_unknown_market_is_one_line(cluster, forven, market):

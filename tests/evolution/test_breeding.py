@@ -71,7 +71,7 @@ def random_genomes(grammar, count):
 @pytest.mark.parametrize("kind", ["plain", "inputs", "hedge", "quotes", "regime"])
 def test_a_genomes_text_trades_exactly_as_the_genome_does(kind, market):
     ground = ground_of(kind, market)
-    terrain, backtester = Terrain(ground), Backtester(ground.markets[0])
+    terrain, backtester = Terrain(ground), Backtester(ground.markets[0], pessimistic=True)
     for part in range(3):
         terrain.adopt(Terrain(ground).tabulate(part, 3))
     genomes = random_genomes(terrain.grammar, 250)

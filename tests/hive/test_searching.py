@@ -209,7 +209,7 @@ def test_an_audit_tells_an_edge_from_noise_and_takes_no_look(anew):
 
 
 def test_a_small_calibration_rejects_noise_finds_edges_and_resumes(default, monkeypatch):
-    plan = CalibrationPlan(nulls=2, edges=1, sharpes=[3], first_seed=900)
+    plan = CalibrationPlan(nulls=1, edges=1, sharpes=[3], first_seed=900)
     result = default.calibrate(plan)
     nulls, edges = (row for row in result.rows if row.kind == "all")
     assert (nulls.certified.passed, nulls.certified.of) == (0, 6)

@@ -46,7 +46,8 @@ class Leg:
 
 
 class Ledger:
-    def __init__(self, costs, legs):
+    def __init__(self, costs, legs, at_closes=False):
+        self.binary_fee, self.at_closes, self.gained_at_closes = costs.binary_fee_bps / 1e4, at_closes, 0.0
         self.fee, self.slippage = costs.fee_bps / 1e4, costs.slippage_bps / 1e4
         self.legs, self.main = legs, legs[0]
         self.cash, self.trade, self.trades = 1.0, None, []
@@ -72,16 +73,31 @@ class Ledger:
             if leg.binary and side < 0
             else price * (1 + side * self.slippage)
         )
-        return side * stake / (cost * (1 + self.fee))
+        return side * stake / (cost + self.fee_on(leg, cost))
+
+    def fee_on(self, leg, price):
+        return self.fee * price + leg.binary * self.binary_fee * price * max(1 - price, 0)
+
+    def reached(self, level, close, bought):
+        """The price for a level that is reached inside a bar."""
+        if self.at_closes:
+            self.gained_at_closes += bought * (level - close) / self.trade.entry_equity
+        return close if self.at_closes else level
+
+    def margin(self, value):
+        """For a position that was worth this when it was entered."""
+        equity = self.trade.entry_equity
+        return max(0, min(0.025 * value, equity / 2, value - equity))
 
     def fill(self, leg, quantity, price, free=False):
         """Gives the price with slippage, which in a binary market is that of a yes share."""
-        fee, slippage = (0, 0) if free else (self.fee, self.slippage)
+        slippage = 0 if free else self.slippage
         no_shares = leg.binary and (leg.held or quantity) < 0
         bought, quoted = (-quantity, 1 - price) if no_shares else (quantity, price)
         paid = quoted * (1 + math.copysign(slippage, bought))
-        self.cash -= bought * paid + abs(bought) * paid * fee
-        self.fees_paid += abs(bought) * paid * fee
+        fee = 0 if free else abs(bought) * self.fee_on(leg, paid)
+        self.cash -= bought * paid + fee
+        self.fees_paid += fee
         self.slippage_paid += abs(bought * (paid - quoted))
         leg.held += quantity
         return price - (paid - quoted) if no_shares else paid

@@ -32,6 +32,8 @@ class Entering(Ledger):
             self.fill(leg, self.affordable(leg, way, price, stake * weight / (1 + abs(ratio))), price)
             for leg, price, (way, weight) in zip(self.legs, prices, orders, strict=False)
         ]
+        values = (leg.value(leg.held, fill) for leg, fill in zip(self.legs, trade.fills, strict=True))
+        trade.margin = self.margin(sum(map(abs, values)))
         trade.entry_price = trade.best = trade.fills[0]
         trade.quantity, trade.plan, trade.best_gain, trade.due = abs(self.main.held), plan, 0, None
 
@@ -48,7 +50,7 @@ class Single(Entering):
         trade, held = self.trade, self.main.held
         side, plan = trade.side, trade.plan
         stops = {
-            "ruin": now.open - (self.equity(now.open) - max(held * in_all, 0)) / held,
+            "ruin": now.open - (self.equity(now.open) - trade.margin - max(held * in_all, 0)) / held,
             "stop_loss": trade.entry_price - side * plan["stop_loss"],
             "trailing_stop": trade.best - side * plan["trailing_stop"],
         }
@@ -61,10 +63,12 @@ class Single(Entering):
             self.leave(bar, [now.open], reason)
         elif side * (worst - stop) <= 0:
             self.pay_funding(max(held * inside, 0))
-            self.leave(bar, [stop], reason)
+            self.leave(
+                bar, [stop if reason == "ruin" else self.reached(stop, self.main.price, -held)], reason
+            )
         elif side * (best - target) >= 0:
             self.pay_funding(max(held * inside, 0))
-            self.leave(bar, [target], "take_profit")
+            self.leave(bar, [self.reached(target, self.main.price, -held)], "take_profit")
         elif side * (best - trade.best) > 0:
             trade.best = best
 
@@ -84,7 +88,7 @@ class Hedged(Entering):
         closes = [leg.price for leg in self.legs]
         if self.trade and now.outcomes != [None, None]:
             self.leave(bar, closes, "resolution", now.outcomes)
-        elif self.trade and self.equity() <= 0:
+        elif self.trade and self.equity() <= self.trade.margin:
             self.leave(bar, closes, "ruin")
         elif self.trade and row is not None:
             self.watch(self.trade)
@@ -141,6 +145,7 @@ class Quoting(Ledger):
         if not self.trade:
             self.begin(bar, way).fills = {1: [], -1: []}
         self.pay_funding(max(way * self.lot * inside, 0))
+        price = self.reached(price, self.main.price, way * self.lot)
         self.trade.fills[way].append(self.fill(self.main, way * self.lot, price))
         self.inventory += way
         if not self.inventory:
@@ -149,7 +154,9 @@ class Quoting(Ledger):
     def test_ruin(self, bar, now, funding):
         held = self.main.held
         worst = now.low if held > 0 else now.high
-        if (left := self.equity(worst) - funding) <= 0:
+        entries = self.trade.fills[self.trade.side]
+        margin = 0 if self.main.binary else self.margin(abs(held) * sum(entries) / len(entries))
+        if (left := self.equity(worst) - funding - margin) <= 0:
             self.pay_funding(funding)
             self.leave(bar, [min(max(worst - left / held, now.low), now.high)], "ruin")
 

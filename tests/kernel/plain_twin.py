@@ -16,10 +16,12 @@ ABSENT = {
 }
 
 
-def simulate(market, costs, slots, start, stop, hedge=None):
+def simulate(market, costs, slots, start, stop, hedge=None, at_closes=False):
     """`slots` maps each slot that the strategy sets, bar the hedge, to its value on every bar."""
     bars, legs = market.bars, [Leg(each) for each in (market, hedge) if each]
-    account = (Hedged if hedge else Quoting if slots.keys() & {"bid", "ask"} else Single)(costs, legs)
+    account = (Hedged if hedge else Quoting if slots.keys() & {"bid", "ask"} else Single)(
+        costs, legs, at_closes
+    )
     marks, first = {}, None
     for bar in range(start, stop):
         time = int(bars.timestamp[bar])

@@ -24,12 +24,15 @@ def assert_close(found, expected, name, tolerance=1e-8):
 @pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in SEEDS[kind]])
 def test_the_kernel_equals_its_plain_twin(kind, seed):
     case = case_of(kind, seed)
-    backtester, stamps = Backtester(case.market, case.costs), case.market.bars.timestamp
+    costs, pessimistic = case.costs.model_copy(update={"binary_fee_bps": 700 * (seed % 2)}), seed % 3 == 1
+    backtester, stamps = Backtester(case.market, costs, pessimistic=pessimistic), case.market.bars.timestamp
     slots = {
         name: backtester.values(text, as_bits=False) for name, text in case.slots.items() if name != "hedge"
     }
     hedge = case.market.others.get(case.strategy.hedge)
-    twin = simulate(case.market, case.costs, slots, case.start, case.stop, hedge)
+    twin = simulate(case.market, costs, slots, case.start, case.stop, hedge, pessimistic)
+    if twin.account.gained_at_closes > 0:
+        twin = simulate(case.market, costs, slots, case.start, case.stop, hedge)
     result = backtester.run(case.strategy, case.start, case.stop)
     score = backtester.score([case.strategy.program], case.start, case.stop)[0]
     trades = twin.account.trades

@@ -65,13 +65,15 @@ def outcome(simulator, program):
     """A program that is accepted must also give the same result on every path."""
     _kernel.allow_vectors(len(program) % 32 == 0)  # so that the sanitizers see both sets of instructions
     try:
-        fast = simulator.run(program, 0, len(BARS), 0.001, 0.001, True)
+        fast = simulator.run(program, 0, len(BARS), (0.001, 0.001, 0), True, False)
     except ValueError:
         return "refused"
-    slow = simulator.run(program, 0, len(BARS), 0.001, 0.001, False)
+    slow = simulator.run(program, 0, len(BARS), (0.001, 0.001, 0), False, False)
     assert fast["trades"].tobytes() == slow["trades"].tobytes()
     assert np.all(fast["equity"] >= 0)
-    assert simulator.score([program], 0, len(BARS), 0.001, 0.001, True)[0]["trades"] == len(fast["trades"])
+    assert simulator.score([program], 0, len(BARS), (0.001, 0.001, 0), True, False)[0]["trades"] == len(
+        fast["trades"]
+    )
     assert _kernel.Stream(program, KEYS).feed(ROWS).shape == (len(BARS), len(_kernel.SLOTS))
     return "traded" if len(fast["trades"]) else "idle"
 
@@ -236,7 +238,7 @@ def test_unusable_stamps_are_refused(stamps):
 
 def test_the_furthest_stamps_are_days_like_any_other():
     stamps = np.array([-(2**63), *range(198), 2**63 - 1])
-    assert len(simulator_of(stamps).run(PROGRAM, 0, 200, 0, 0, True)["days"]) == 3
+    assert len(simulator_of(stamps).run(PROGRAM, 0, 200, (0, 0, 0), True, False)["days"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -253,7 +255,9 @@ def test_the_furthest_stamps_are_days_like_any_other():
 )
 def test_an_arrays_layout_does_not_matter(layout):
     odd = simulator_of(prices=[*map(layout, PRICES)], columns={n: layout(c) for n, c in COLUMNS.items()})
-    found, expected = (each.score([PROGRAM], 0, 200, 0, 0, False)[0] for each in (odd, simulator_of()))
+    found, expected = (
+        each.score([PROGRAM], 0, 200, (0, 0, 0), False, False)[0] for each in (odd, simulator_of())
+    )
     assert found == expected
 
 
@@ -263,8 +267,8 @@ def test_the_simulator_keeps_its_own_copy_of_the_bars():
     for column in columns.values():
         column[:] = np.nan
     assert (
-        simulator.score([PROGRAM], 0, 200, 0, 0, False)[0]
-        == simulator_of().score([PROGRAM], 0, 200, 0, 0, False)[0]
+        simulator.score([PROGRAM], 0, 200, (0, 0, 0), False, False)[0]
+        == simulator_of().score([PROGRAM], 0, 200, (0, 0, 0), False, False)[0]
     )
 
 
@@ -273,26 +277,28 @@ def test_only_ranges_inside_the_history_run():
     for start in ends:
         for stop in ends:
             if 0 <= start < stop <= 200:
-                assert len(simulator.run(PROGRAM, start, stop, 0, 0, True)["equity"]) == stop - start
+                assert (
+                    len(simulator.run(PROGRAM, start, stop, (0, 0, 0), True, False)["equity"]) == stop - start
+                )
             else:
                 with pytest.raises((ValueError, TypeError)):
-                    simulator.run(PROGRAM, start, stop, 0, 0, True)
+                    simulator.run(PROGRAM, start, stop, (0, 0, 0), True, False)
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda simulator: simulator.score([PROGRAM], 0, 200, np.nan, 0, False),
-        lambda simulator: simulator.score([PROGRAM], 0, 200, 0, -0.1, False),
-        lambda simulator: simulator.score([PROGRAM, None], 0, 200, 0, 0, False),
-        lambda simulator: simulator.score([PROGRAM, PROGRAM[:-16]], 0, 200, 0, 0, True),
-        lambda simulator: simulator.score(PROGRAM, 0, 200, 0, 0, False),
+        lambda simulator: simulator.score([PROGRAM], 0, 200, (np.nan, 0, 0), False, False),
+        lambda simulator: simulator.score([PROGRAM], 0, 200, (0, -0.1, 0), False, False),
+        lambda simulator: simulator.score([PROGRAM, None], 0, 200, (0, 0, 0), False, False),
+        lambda simulator: simulator.score([PROGRAM, PROGRAM[:-16]], 0, 200, (0, 0, 0), True, False),
+        lambda simulator: simulator.score(PROGRAM, 0, 200, (0, 0, 0), False, False),
         lambda simulator: simulator.values(PROGRAM, -1, True),
         lambda simulator: simulator.values(PROGRAM, 1, True),
         lambda simulator: simulator.values(PROGRAM, len(_kernel.SLOTS), False),
         lambda simulator: simulator.provide(1.0, BARS.close[:5]),
         lambda simulator: simulator.provide(KEYS[0], BARS.close),
-        lambda simulator: simulator.score([PROGRAM + HEDGE], 0, 200, 0, 0, False),
+        lambda simulator: simulator.score([PROGRAM + HEDGE], 0, 200, (0, 0, 0), False, False),
         lambda simulator: simulator.provide_leg(1.0, BARS.open[:5], BARS.close[:5], _kernel.Terms(*PLAIN)),
         lambda simulator: simulator.provide_leg(1.0, BARS.open, BARS.close[:5], _kernel.Terms(*PLAIN)),
         lambda simulator: simulator.provide_leg(1.0, -BARS.open, BARS.close, _kernel.Terms(*PLAIN)),
@@ -303,7 +309,7 @@ def test_only_ranges_inside_the_history_run():
         lambda simulator: simulator.adopt([1, 2], np.zeros(5, np.uint64)),
         lambda simulator: simulator.adopt([1], np.zeros((1, 5), np.uint64)),
         lambda simulator: simulator.adopt(None, None),
-        lambda _: _kernel.Simulator.score(None, [PROGRAM], 0, 200, 0, 0, False),
+        lambda _: _kernel.Simulator.score(None, [PROGRAM], 0, 200, (0, 0, 0), False, False),
         lambda _: _kernel.apply(0, [0, 0, 0]),
         lambda _: _kernel.apply(999, [0, 0, 0]),
         lambda _: _kernel.apply(3, [0]),
@@ -314,10 +320,10 @@ def test_only_ranges_inside_the_history_run():
 )
 def test_a_bad_call_is_refused_and_leaves_the_simulator_usable(call):
     simulator = simulator_of()
-    before = simulator.score([PROGRAM], 0, 200, 0, 0, False)[0]
+    before = simulator.score([PROGRAM], 0, 200, (0, 0, 0), False, False)[0]
     with pytest.raises((ValueError, TypeError)):
         call(simulator)
-    assert simulator.score([PROGRAM], 0, 200, 0, 0, False)[0] == before
+    assert simulator.score([PROGRAM], 0, 200, (0, 0, 0), False, False)[0] == before
 
 
 def test_an_empty_batch_gives_empty_results():

@@ -68,9 +68,53 @@ def test_a_stop_inside_a_bar_takes_the_worse_side_of_a_settlement(rate, left):
 
 def test_funding_alone_can_ruin():
     result = run(
-        "long_entry = volume == 0\nsize = 40", perpetual([100] * 6, dict.fromkeys(range(2, 6), 0.01))
+        "long_entry = volume == 0\nsize = 10", perpetual([100] * 6, dict.fromkeys(range(2, 6), 0.03))
     )
-    assert result.equity == pytest.approx([1, 0.6, 0.2, 0, 0, 0])
+    assert result.equity == pytest.approx([1, 0.7, 0.4, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "price"),
+    [
+        ("long_entry = volume == 0\nsize = 10", 92.5),
+        ("short_entry = volume == 0\nsize = 10", 107.5),
+        ("long_entry = volume == 0\nsize = 50", 99),
+        ("short_entry = volume == 0", 200),
+    ],
+)
+def test_a_leveraged_position_is_liquidated_at_its_maintenance_margin(text, price):
+    def reaching(extreme):
+        return run(text, market_of([100, (100, max(extreme, 100), min(extreme, 100), 100), 100]))
+
+    (trade,) = reaching(price).trades
+    assert (trade.exit_reason, trade.exit_price, trade.net_return) == ("ruin", pytest.approx(price), -1)
+    assert reaching(price + 0.01 * np.sign(100 - price)).total_return == pytest.approx(0)
+
+
+@pytest.mark.parametrize(("side", "price"), [("long", 0.5), ("long", 0.9), ("short", 0.9)])
+def test_a_binary_fee_is_kalshis_formula(side, price):
+    costs = Costs(fee_bps=0, slippage_bps=0, binary_fee_bps=700)
+    result = Backtester(binary([price] * 3, 1), costs).run(parse(f"{side}_entry = volume == 0"))
+    shares, paid = result.trades[0].quantity, price if side == "long" else 1 - price
+    assert result.fees_paid == pytest.approx(0.07 * shares * price * (1 - price))
+    assert shares * paid + result.fees_paid == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "bar", "documented", "pessimistic"),
+    [
+        ("stop_loss = 2", (100, 100, 95, 95), 98, 95),
+        ("stop_loss = 2", (100, 100, 95, 99), 98, 98),
+        ("stop_loss = 2", (97, 97, 95, 95), 97, 97),
+        ("take_profit = 2", (100, 105, 100, 101), 102, 101),
+        ("take_profit = 2", (100, 105, 100, 105), 102, 102),
+    ],
+)
+def test_a_pessimistic_fill_is_at_the_close_unless_that_helps(levels, bar, documented, pessimistic):
+    backtester = Backtester(market_of([100, 100, bar, 100]), Costs(fee_bps=0, slippage_bps=0))
+    rule = parse(f"long_entry = volume == 0\n{levels}")
+    prices = [backtester.with_fills(each).run(rule).trades[0].exit_price for each in (False, True)]
+    assert prices == [documented, pessimistic]
 
 
 @pytest.mark.parametrize(
