@@ -82,7 +82,7 @@ class History:
     ) -> None:
         self.markets, self.costs, self._pessimistic = markets, costs, pessimistic
         self.since = min(int(market.bars.timestamp[0]) for market in markets) if since is None else since
-        self.until = max(int(market.bars.timestamp[-1]) + market.bar_seconds for market in markets)
+        self.until = max(market.close_time() for market in markets)
         self.days_per_year = max(market.days_per_year for market in markets)
 
     @cached_property
@@ -102,7 +102,7 @@ class History:
         spans = []
         for market in markets:
             stamps = market.bars.timestamp[market.bars.count_before(since) :]
-            spans.append(stamps[-1] - stamps[0] + market.bar_seconds if len(stamps) else 0)
+            spans.append(market.close_time() - stamps[0] if len(stamps) else 0)
         return float(min(spans) / YEAR_SECONDS)
 
     @property

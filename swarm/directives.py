@@ -151,9 +151,9 @@ class DirectiveBoard:
 
     def _for_moves(self, lead: Lead, leader: Market, now: float) -> Iterator[Directive]:
         """Holds back entries against each large move that the follower has yet to repeat."""
-        if not (closed := leader.bars.count_before(int(now) - leader.bar_seconds + 1)):
+        if not (closed := leader.count_closed(int(now))):
             return
-        step, end = lead.step_seconds, int(leader.bars.timestamp[closed - 1]) + leader.bar_seconds
+        step, end = lead.step_seconds, leader.close_time(closed - 1)
         if leader.bar_seconds < step:
             end -= end % step
         moves = aligned_returns(leader, end, step, _USUAL_STEPS + lead.lag)

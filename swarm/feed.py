@@ -74,9 +74,7 @@ class Feed:
     def closed_at(self, names: Iterable[str]) -> int:
         """When the latest bar of these markets closed; 0 if they have none."""
         markets = (self.markets[name] for name in names)
-        return max(
-            (int(each.bars.timestamp[-1]) + each.bar_seconds for each in markets if len(each.bars)), default=0
-        )
+        return max((each.close_time() for each in markets if len(each.bars)), default=0)
 
     def with_inputs(self, name: str, others: Iterable[str], series: Iterable[str]) -> Market:
         market = self.markets[name]

@@ -70,7 +70,7 @@ def daily_moves(market: Market, now: float, days: int) -> tuple[Floats, Floats]:
     """Stamps and log returns of the UTC days that had ended by `now`, going back at most `days`."""
     today = int(now // DAY_SECONDS) * DAY_SECONDS
     first = market.bars.count_before(today - (days + 1) * DAY_SECONDS)
-    bars = market.bars[first : market.bars.count_before(today - market.bar_seconds + 1)]
+    bars = market.bars[first : market.count_closed(today)]
     if not len(bars):
         return np.empty(0), np.empty(0)
     numbers, closes = daily_closes(Market(market.name, bars, market.bar_seconds))

@@ -56,7 +56,7 @@ class Feed:
             exchange=watch.source.exchange,
             symbol=watch.source.symbol,
             bar_seconds=market.bar_seconds,
-            closed_at=int(market.bars.timestamp[-1]) + market.bar_seconds,
+            closed_at=market.close_time(),
             funding_rate=float(market.funding.value[-1]) if market.funding else None,
         )
         self._tape.open(name, price)

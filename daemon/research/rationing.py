@@ -120,7 +120,7 @@ def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Record) ->
     """A look that would end inconclusive is not worth taking."""
     infos = [store.markets.info(name) for name in traded_by(strategy)]
     since = max(*(info.sealed_from for info in infos), (strategy.seen_until or 0) + 1)
-    years = (min(info.last_time + info.bar_seconds for info in infos) - since) / YEAR_SECONDS
+    years = (min(info.last_close for info in infos) - since) / YEAR_SECONDS
     trades_a_year = max(own.trades, 1) * own.days_per_year / len(own.days)
     needed = max(MIN_SEALED_YEARS, MIN_SEALED_TRADES / trades_a_year)
     if years >= needed:

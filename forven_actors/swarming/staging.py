@@ -12,6 +12,7 @@ from forven_actors.swarming.spawning import unknown
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
+from forven_core.markets.timeframe import bar_close
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
@@ -125,8 +126,8 @@ def _traded(founders: list[Cast]) -> list[str]:
 def _span(store: Store, names: list[str], seal: int, plan: ReplayPlan) -> tuple[int, int]:
     """The start and the end. By default the bars before the start serve to warm up and to breed on."""
     infos = [store.markets.info(name) for name in names]
-    first, latest = max((each.first.timestamp + each.bar_seconds, each.name) for each in infos)
-    last = min(max(each.last_time + each.bar_seconds for each in infos), int(store.clock.now()))
+    first, latest = max((bar_close(each.first.timestamp, each.bar_seconds), each.name) for each in infos)
+    last = min(max(each.last_close for each in infos), int(store.clock.now()))
     end = min(_seconds(plan.end), last) if plan.end else last if plan.unseal else seal
     if end > seal and not plan.unseal:
         raise ForvenError(

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forven_core.clock import DAY_SECONDS
-from forven_core.markets.bars import Floats, Ints, Market
+from forven_core.markets.bars import Floats, Ints, Market, bar_closes
 from forven_core.markets.instrument import Instrument
 
 _USUAL_SECONDS = 8 * 3600
@@ -36,4 +36,4 @@ def lacks_funding(market: Market, during: Market) -> NDArray[np.bool_]:
     if market.instrument is not Instrument.PERPETUAL:
         return np.zeros(len(stamps), bool)
     starts, ends = funding_holes(market.funding.time if market.funding else stamps[:0])
-    return starts[np.searchsorted(ends, stamps, side="right")] < stamps + during.bar_seconds
+    return starts[np.searchsorted(ends, stamps, side="right")] < bar_closes(stamps, during.bar_seconds)

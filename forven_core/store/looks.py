@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from forven_core.clock import Clock
+from forven_core.markets.timeframe import bar_close_sql
 from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time, market_row, market_rows
@@ -19,6 +20,7 @@ from forven_core.store.sqlite import sqlite3
 from forven_core.store.strategies import hedges
 
 _ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"
+_LAST_CLOSE = bar_close_sql("entry.last_time")
 
 
 class Look(Model):
@@ -79,7 +81,7 @@ class Looks:
 
     def seen_until(self, market: str) -> int | None:
         """When the last bar closed that any look in this market's ledger could see."""
-        sql = f"SELECT max(entry.last_time + bar_seconds) FROM {_ENTRIES} WHERE ledger = ?"
+        sql = f"SELECT max({_LAST_CLOSE}) FROM {_ENTRIES} WHERE ledger = ?"
         with self._database.snapshot():
             closed: int | None = self._database.value(sql, market_row(self._database, market)["ledger"])
             return closed
@@ -87,7 +89,7 @@ class Looks:
     def reach(self, strategy_id: str) -> int | None:
         """When the last bar closed that any look at this strategy could see."""
         sql = (
-            f"SELECT max(entry.last_time + bar_seconds) FROM {_ENTRIES} "
+            f"SELECT max({_LAST_CLOSE}) FROM {_ENTRIES} "
             "JOIN looks ON looks.id = look_id WHERE strategy_id = ?"
         )
         closed: int | None = self._database.value(sql, strategy_id)
@@ -96,7 +98,7 @@ class Looks:
     def last_sight(self, strategy_id: str) -> tuple[int, int] | None:
         """When the last bar closed that its latest look could see in every market, and that look's seal."""
         row = self._database.row(
-            f"SELECT min(entry.last_time + bar_seconds), sealed_from FROM {_ENTRIES} "
+            f"SELECT min({_LAST_CLOSE}), sealed_from FROM {_ENTRIES} "
             "JOIN looks ON looks.id = look_id WHERE strategy_id = ? GROUP BY id ORDER BY id DESC LIMIT 1",
             strategy_id,
         )

@@ -9,6 +9,7 @@ from pydantic import Field, PlainSerializer
 from forven_core.clock import YEAR_SECONDS, iso
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import bar_close
 from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.sqlite import sqlite3
@@ -53,9 +54,13 @@ class MarketInfo(Model):
     shares_ledger_with: list[str]
 
     @property
+    def last_close(self) -> int:
+        return bar_close(self.last_time, self.bar_seconds)
+
+    @property
     def open_share(self) -> float:
         """The fraction of the market's time span that lies before the seal."""
-        span = self.last_time + self.bar_seconds - self.first.timestamp
+        span = self.last_close - self.first.timestamp
         return min(1.0, max(0.0, (self.sealed_from - self.first.timestamp) / span))
 
     @property
@@ -66,7 +71,7 @@ class MarketInfo(Model):
     @property
     def sealed_years(self) -> float:
         sealed_from = max(self.sealed_from, self.first.timestamp)
-        return max(0, self.last_time + self.bar_seconds - sealed_from) / YEAR_SECONDS
+        return max(0, self.last_close - sealed_from) / YEAR_SECONDS
 
 
 def market_row(database: Database, name: str) -> sqlite3.Row:

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from forven_core.markets.bars import Market
+from forven_core.markets.bars import Market, bar_closes
 from forven_core.markets.funding import funding_holes
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import find_jumps
@@ -41,7 +41,7 @@ class Quality(Model):
         """`market` has its prices as they were given."""
         times, seconds = market.bars.timestamp, market.bar_seconds
         after = find_gaps(times, seconds, market.days_per_year)
-        starts, ends = times[after - 1] + seconds, times[after]
+        starts, ends = bar_closes(times[after - 1], seconds), times[after]
         missing = np.rint((ends - starts) / seconds).clip(min=1).astype(np.int64)
         jumps = find_jumps(market)
         largest = np.lexsort((-np.abs(np.log(jumps.ratio)), ~jumps.is_break))[:_LISTED]
@@ -71,6 +71,6 @@ def _funding_coverage(market: Market) -> float | None:
     if market.instrument is not Instrument.PERPETUAL:
         return None
     times = market.bars.timestamp
-    first, last = times[0], times[-1] + market.bar_seconds
+    first, last = times[0], market.close_time()
     starts, ends = funding_holes(market.funding.time if market.funding else times[:0])
     return float(1 - (ends.clip(first, last) - starts.clip(first, last)).sum() / (last - first))

@@ -147,4 +147,4 @@ class History:
 
 def _last_closed(market: Market, time: int) -> int:
     """The row of the last bar that had closed by `time`, or else the first."""
-    return max(market.bars.count_before(time - market.bar_seconds + 1) - 1, 0)
+    return max(market.count_closed(time) - 1, 0)

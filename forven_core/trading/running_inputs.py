@@ -74,11 +74,10 @@ class _Higher:
 
     def _step(self, market: Market) -> Ints:
         """Brings the values up to date, and gives the closes of their bars."""
-        bars, length = market.bars, market.bar_seconds
-        unsettled = bars[bars.count_before(self._settled_until - length + 1) :]
+        unsettled = market.bars[market.count_closed(self._settled_until) :]
         longer = longer_market(replace(market, bars=unsettled), self._seconds)
         closes = joins.close_times(longer)
-        count = int(closes.searchsorted(bars.timestamp[-1] + length, "right"))
+        count = int(closes.searchsorted(market.close_time(), "right"))
         rows = self._inputs.rows(longer, longer)[:count]
         if not np.array_equal(rows[: len(self._rows)], self._rows, equal_nan=True):
             self._stream = _kernel.Stream(self._program, self._inputs.keys)

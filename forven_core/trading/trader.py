@@ -14,6 +14,7 @@ from forven_core.config import Costs
 from forven_core.errors import DataError, ForvenError
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.timeframe import bar_close
 from forven_core.strategies.language import Strategy
 from forven_core.trading.engine import Desk, kernel_errors, open_books, side_name
 from forven_core.trading.history import History
@@ -156,8 +157,7 @@ class Trader:
     @property
     def time(self) -> int | None:
         """When the last bar seen closed."""
-        bars = self.market.bars
-        return int(bars.timestamp[-1]) + self.market.bar_seconds if len(bars) else None
+        return self.market.close_time() if len(self.market.bars) else None
 
     @property
     def capital(self) -> float:
@@ -303,7 +303,7 @@ def _as_seen(market: Market, first_and_last_bar: list[int] | None) -> Market:
     if first_and_last_bar is None:
         return market.before(-(2**62))
     first, last = first_and_last_bar
-    known = market.before(last + market.bar_seconds)
+    known = market.before(bar_close(last, market.bar_seconds))
     bars = known.bars[known.bars.count_before(first) :]
     if not len(bars) or bars.timestamp[[0, -1]].tolist() != [first, last]:
         span = " to ".join(f"{np.datetime64(each, 's')}Z" for each in (first, last))

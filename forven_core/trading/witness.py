@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import Market, Series
+from forven_core.markets.timeframe import bar_close
 from forven_core.strategies.code import names_read
 from forven_core.strategies.language import Strategy
 
@@ -69,8 +70,8 @@ class Witness:
         if given and (given.contradicts(columns) or (delay is not None and times[0] < given.first)):
             return f"rows of {label} that have since changed"
         new = times.searchsorted(given.last, "right") if given else 0
-        if delay is not None and new < len(times) and times[new] + delay <= time:
-            return f"{iso(int(times[new]) + delay)} without {label}, which came late"
+        if delay is not None and new < len(times) and (known := bar_close(int(times[new]), delay)) <= time:
+            return f"{iso(known)} without {label}, which came late"
         return None
 
     def _tables(self, market: Market) -> Iterator[_Table]:

@@ -11,6 +11,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import Fill
+from forven_core.markets.timeframe import bar_close
 from forven_core.model import Model
 from forven_core.store.market_info import Time
 from forven_core.strategies.archetypes.texts import BINARY_STAKE
@@ -76,7 +77,9 @@ def learn_rule(fills: Sequence[Fill], market: Market) -> Imprint:
         raise DataError(f"The trades crowd into too few bars of {market.name}. Import shorter bars.")
 
     last = int(market.bars.timestamp[stop - 1])
-    backtester = Backtester(market.before(last + market.bar_seconds), Costs(fee_bps=0, slippage_bps=0))
+    backtester = Backtester(
+        market.before(bar_close(last, market.bar_seconds)), Costs(fee_bps=0, slippage_bps=0)
+    )
     lines = _fit_lines(earlier, backtester, start, split)
     if not lines:
         raise _no_rule(market, "nothing in the bars marks their entries")

@@ -8,7 +8,7 @@ import numpy as np
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import Ints, Market
+from forven_core.markets.bars import Ints, Market, bar_closes
 from forven_core.markets.reader import Fill
 
 _DUST = 0.02  # of a trip's largest position: fees paid in the asset leave a little over
@@ -36,7 +36,7 @@ def round_trips(fills: Sequence[Fill], market: Market) -> tuple[list[Trip], int]
     fills = sorted(fills, key=lambda fill: fill.time)
     stamps, times = market.bars.timestamp, np.array([fill.time for fill in fills])
     bar = np.searchsorted(stamps, times, side="right") - 1
-    inside = (bar > 0) & (times < stamps[bar] + market.bar_seconds)
+    inside = (bar > 0) & (times < bar_closes(stamps[bar], market.bar_seconds))
     if not inside.any():
         raise DataError(
             f"The fills, from {iso(times[0])} to {iso(times[-1])}, are outside the bars of {market.name}, "
