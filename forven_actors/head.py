@@ -60,7 +60,9 @@ def start_node(scratch: Path) -> Any:
 
     parameters: dict[str, Any] = {
         "node_ip_address": "127.0.0.1",
-        "temp_dir": str(scratch),
+        "temp_dir": str(
+            scratch / "r"
+        ),  # Ray opens this folder to all users, and the one above shuts them out
         "session_name": "session",  # short, since a socket's path holds about a hundred characters
         "object_store_memory": min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
         "num_gpus": 0,

@@ -28,6 +28,10 @@ class WorkspaceError(ForvenError):
     """The workspace is full, busy, damaged or out of reach. Nothing is wrong with the request."""
 
 
+class DamagedFileError(WorkspaceError):
+    """The file of one market or series cannot be read. The rest of the workspace is sound."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, led by a space, that names the nearest known word; empty when none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -14,7 +14,7 @@ from daemon.research.rationing import rulings
 from daemon.research.specialists import QuantResearcher, RiskManager, SimulationAgent, StrategyDeveloper
 from daemon.research.tasks import Kind, Task
 from daemon.research.verdicts import JUDGED, close_attempt, count_fruitless, record_state, standing
-from forven_core.errors import ForvenError, WorkspaceError
+from forven_core.errors import DamagedFileError, ForvenError, WorkspaceError
 from forven_core.store import Stage
 from forven_core.store.stages import TRADING_STAGES
 
@@ -48,9 +48,10 @@ class Brain:
             return None
         except BusyError:
             raise
-        except WorkspaceError as error:
-            return str(error)  # It is no fault of the task's, which stays open.
         except Exception as error:
+            # That is no fault of the task's, which stays open. One market's file must not hold up the others.
+            if isinstance(error, WorkspaceError) and not isinstance(error, DamagedFileError):
+                return str(error)
             if not isinstance(error, ForvenError):
                 _log.exception("Task %d (%s) failed", task.id, task.kind)
             cause = f"{task.kind} of {task.subject} failed: {plain(str(error), 500) or type(error).__name__}"

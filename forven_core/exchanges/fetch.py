@@ -13,7 +13,7 @@ from pydantic import Field
 
 from forven_core.clock import Clock, SystemClock, iso
 from forven_core.config.floor import Source
-from forven_core.errors import DataError, ForvenError, NotFoundError
+from forven_core.errors import DamagedFileError, DataError, ForvenError, NotFoundError
 from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
 from forven_core.exchanges.history import History, Progress, as_bars, closed_before
 from forven_core.exchanges.listing import Listing, find_pair
@@ -110,7 +110,10 @@ def _seconds(time: int | str | None) -> int | None:
 async def _fetch(
     store: Store, listing: Listing, history: History, name: str, since: int | None, until: int, now: int
 ) -> Fetched:
-    stored = store.markets.load(name) if name in store.markets.names() else None
+    try:
+        stored = store.markets.load(name) if name in store.markets.names() else None
+    except DamagedFileError:  # All that it held is fetched again.
+        stored, since = None, store.markets.info(name).first.timestamp if since is None else since
     held = stored.bars if stored else as_bars(np.empty((0, len(COLUMNS))))
     if stored:
         # A file may have left an unfinished last bar, which then counts as missing.

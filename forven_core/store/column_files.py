@@ -1,12 +1,14 @@
 """Bars and series on disk. A file is never changed, and counts only once a committed row names it.
 
-Files are written before the transaction that names them, so that a long import holds up no other writer.
-Meanwhile a shared lock on the folder keeps them from being swept away as a crash's leavings.
+Files are written as drafts before the transaction that names them, so that a long import holds up no other writer.
+A finished file is deleted only by the change that stopped naming it. That no row names a file proves nothing, since
+the database may have been emptied, or restored from an older backup.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
-from forven_core.errors import WorkspaceError
+from forven_core.clock import iso
+from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.store.database import Database
 from forven_core.store.failures import explained
 from forven_core.store.folder_lock import locked
@@ -27,33 +30,33 @@ if TYPE_CHECKING:
 Columns = TypeVar("Columns", "Bars", "Series")
 T = TypeVar("T")
 _TIMES = ("timestamp", "time", "known_at")
+_DRAFT = ".draft"
 
 
 class ColumnFiles:
-    """`in_use` is a query for the names of the files to keep."""
+    """`in_use` is a query for the names of the files that rows name."""
 
     def __init__(self, database: Database, folder: Path, in_use: str) -> None:
         self._database = database
         self._folder = folder
         self._in_use = in_use
         self._in_memory: WeakValueDictionary[str, Bars | Series] = WeakValueDictionary()
+        self._unreadable: set[str] = set()  # never deleted, since the fault may pass or part may be saved
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Surrounds the writing of files and the transaction that names them. No file vanishes meanwhile."""
+    def drafting(self) -> Iterator[None]:
+        """Surrounds `write` and `transaction`. Its lock tells the drafts from those that a crash left."""
         with explained(self._folder.parent):
             self._folder.mkdir(exist_ok=True)
-            with self._database.transaction():
-                pass  # Makes the tables while there is room. Without them nothing could be swept.
-            self.sweep()
+            self._delete_drafts()
             try:
                 with locked(self._folder, shared=True):
                     yield
             finally:
-                self.sweep()
+                self._delete_drafts()
 
-    def write(self, columns: Bars | Series) -> str:
-        """Returns the new file's name, once it is safely on disk."""
+    def write(self, columns: Bars | Series, label: str) -> str:
+        """Returns the name for a row to hold, once the draft is safely on disk. The name starts with `label`."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -66,55 +69,84 @@ class ColumnFiles:
             for name, values in vars(columns).items()
         ]
         table = pa.Table.from_arrays(arrays, names=list(vars(columns)))
-        path = self._folder / f"{uuid.uuid4().hex}.parquet"
-        try:
-            with path.open("wb") as file, locked(self._folder, shared=True) as folder:
-                pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
-                file.flush()
-                os.fsync(file.fileno())
-                os.fsync(folder)
-        except OSError:
-            path.unlink(missing_ok=True)  # On a full disk, a sweep may itself need the room.
-            raise
-        return path.name
+        name = f"{re.sub('[^A-Za-z0-9]', '_', label)}-{uuid.uuid4().hex}.parquet"
+        with (self._folder / (name + _DRAFT)).open("wb") as file:
+            pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
+            file.flush()
+            os.fsync(file.fileno())
+        return name
 
-    def read(self, name: str, kind: type[Columns]) -> Columns:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One that changes which files are named. Once it is kept or undone, those that lost are deleted."""
+        with explained(self._folder.parent), self._database.transaction():
+            before = self._named()
+            yield
+            after = self._named()
+            self._database.afterwards(lambda: self._delete_unnamed(before ^ after))
+            if added := after - before:
+                with locked(self._folder, shared=True) as folder:
+                    for name in added:
+                        (self._folder / (name + _DRAFT)).rename(self._folder / name)
+                    os.fsync(folder)
+
+    def read(self, name: str, kind: type[Columns], label: str, rows: int) -> Columns:
         """Read-only, because whoever still holds this file's columns shares them."""
+        if (held := self._in_memory.get(name)) is not None:
+            return cast(Columns, held)
+        if (read := self.on_disk(name, kind, rows)) is None:
+            raise DamagedFileError(
+                f"{label} cannot be read: {self._folder / name} is missing or damaged. "
+                "Import or fetch it again under the same name, which keeps all that rests on it."
+            )
+        self._in_memory[name] = read
+        return read
+
+    def on_disk(self, name: str, kind: type[Columns], rows: int) -> Columns | None:
+        """None if the file is missing or damaged, whatever is held in memory."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         from forven_core.markets.arrow import to_floats, to_ints
 
-        if (held := self._in_memory.get(name)) is not None:
-            return cast(Columns, held)
-        path = self._folder / name
         columns: dict[str, Any] = {}
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                for field in fields(kind):
-                    column = file.read([field.name]).column(0).combine_chunks()
-                    columns[field.name] = to_ints(column) if field.name in _TIMES else to_floats(column)
-                    columns[field.name].flags.writeable = False
-        except (OSError, pa.ArrowException) as error:
-            raise WorkspaceError(f"{path} is missing or damaged. Restore the file from a backup.") from error
-        self._in_memory[name] = read = kind(**columns)
-        return read
+        with (
+            suppress(OSError, LookupError, ValueError, pa.ArrowException),
+            pq.ParquetFile(self._folder / name, page_checksum_verification=True) as file,
+        ):
+            for field in fields(kind):
+                column, is_time = file.read([field.name]).column(0).combine_chunks(), field.name in _TIMES
+                # The checksums cover the values, but not the footer that says how to read them.
+                if len(column) != rows or column.type != (pa.int64() if is_time else pa.float64()):
+                    break
+                columns[field.name] = to_ints(column) if is_time else to_floats(column)
+                columns[field.name].flags.writeable = False
+            else:
+                return kind(**columns)
+        self._unreadable.add(name)
+        return None
 
-    def sweep(self) -> None:
-        """Deletes the files that were replaced or never named. While others write, the last of them does."""
-        if self._database.in_transaction():
-            return  # which may yet be undone, and name the old files again
+    def _named(self) -> set[str]:
+        return {name for row in self._database.rows(self._in_use) for name in row if name}
+
+    def _delete_unnamed(self, names: set[str]) -> None:
         with suppress(OSError, WorkspaceError):
-            if self._unused():
-                # A transaction that is open may be about to name files, so it is waited for.
-                with self._database.transaction(), locked(self._folder, wait=False):
-                    unused = self._unused()
-                for path in unused:
-                    path.unlink(missing_ok=True)
+            for name in names - self._named() - self._unreadable:
+                (self._folder / name).unlink(missing_ok=True)
 
-    def _unused(self) -> list[Path]:
-        used = {name for row in self._database.rows(self._in_use) for name in row}
-        return [path for path in self._folder.glob(f"{'[0-9a-f]' * 32}.parquet") if path.name not in used]
+    def _delete_drafts(self) -> None:
+        """While others write, the last of them does."""
+        with suppress(OSError), locked(self._folder, wait=False):
+            for path in self._folder.glob(f"*.parquet{_DRAFT}"):
+                path.unlink()
+
+
+def mended_note(row: sqlite3.Row, first_time: int, last_time: int) -> str:
+    """For an import, spanning these times, that takes the place of the row's damaged file."""
+    said = f"The file of {row['name']} was missing or damaged, and is now replaced."
+    if first_time <= row["first_time"] and last_time >= row["last_time"]:
+        return said
+    return f"{said} It ran from {iso(row['first_time'])} to {iso(row['last_time'])}: import the rest too."
 
 
 def read_current(find: Callable[[], sqlite3.Row], read: Callable[[sqlite3.Row], T]) -> T:
@@ -123,7 +155,7 @@ def read_current(find: Callable[[], sqlite3.Row], read: Callable[[sqlite3.Row], 
     while True:
         try:
             return read(row)
-        except WorkspaceError:
+        except DamagedFileError:
             row, tried = find(), row
             if row == tried:
                 raise

@@ -5,7 +5,7 @@ so it is loaded only to create or upgrade the schema.
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ class Database:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._begun_by: int | None = None  # a thread
+        self._afterwards: list[Callable[[], None]] = []
         with self.snapshot():
             pass  # Refuses a damaged or newer store now, before any work is done for it.
 
@@ -52,6 +53,10 @@ class Database:
     def in_transaction(self) -> bool:
         """Whether this thread is inside a transaction or a snapshot."""
         return self._begun_by == threading.get_ident()
+
+    def afterwards(self, action: Callable[[], None]) -> None:
+        """Call it in a transaction. `action` runs once the outermost has been committed or undone."""
+        self._afterwards.append(action)
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         with self.snapshot():
@@ -113,6 +118,8 @@ class Database:
                 self._begun_by = None
                 if alone:
                     self.close()
+                while self._afterwards:
+                    self._afterwards.pop()()
 
     def _open(self, write: bool) -> bool:
         """Whether the connection shuts out other processes, and so must last for one transaction only."""

@@ -4,13 +4,17 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from forven_core.clock import iso
+from forven_core.errors import DataError
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Resolution, Series
 from forven_core.markets.extension import extend
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import spliced
-from forven_core.markets.likeness import daily_closes
+from forven_core.markets.likeness import Pattern, daily_closes
 from forven_core.markets.schedule import infer_days_per_year
-from forven_core.store.column_files import ColumnFiles
+from forven_core.store.column_files import ColumnFiles, mended_note
 from forven_core.store.database import Database
 from forven_core.store.quality import Quality
 from forven_core.store.seals import OPEN_PERCENT
@@ -19,14 +23,20 @@ from forven_core.store.sqlite import sqlite3
 
 def stored_market(files: ColumnFiles, row: sqlite3.Row) -> Market:
     """With its prices as they were given."""
+    name, paid = row["name"], row["funding_file"]
+    funding = paid and files.read(paid, Series, f"The funding of {name}", row["funding_events"])
+    return _market(row, files.read(row["file"], Bars, name, row["bar_count"]), funding)
+
+
+def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
     return Market(
         row["name"],
-        files.read(row["file"], Bars),
+        bars,
         row["bar_seconds"],
         row["days_per_year"],
         bool(row["generated"]),
         Instrument(row["instrument"]),
-        files.read(row["funding_file"], Series) if row["funding_file"] else None,
+        funding,
         None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
         volume_in_ticks=bool(row["volume_in_ticks"]),
     )
@@ -42,8 +52,16 @@ class Draft:
         self._basis = row = self._row()
         self.closes: Floats | None = None
         if row is not None:
-            stored = stored_market(files, row)
-            if (market := extend(stored, market, note)) is stored:
+            bars, paid = files.on_disk(row["file"], Bars, row["bar_count"]), row["funding_file"]
+            funding = paid and files.on_disk(paid, Series, row["funding_events"])
+            if not self.is_current():
+                return  # Another import has replaced the files, and this one starts again.
+            stored = _market(row, market.bars if bars is None else bars, funding)
+            market = extend(stored, market, note)
+            if bars is None or (paid and funding is None):
+                self._check_replacement(row, market)
+                note(mended_note(row, *market.bars.timestamp[[0, -1]]))
+            elif market is stored:
                 return
             # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
             if row["fixed_seal"] is None and not market.generated and market.instrument != Instrument.BINARY:
@@ -71,6 +89,23 @@ class Draft:
             self.name,
         )
 
+    def _check_replacement(self, row: sqlite3.Row, market: Market) -> None:
+        """Certificates and agents rest on the name, so a damaged file must not let other prices take it."""
+        if row["funding_file"] and not market.funding:
+            raise DataError(
+                f"The funding of {self.name} is missing or damaged. Import it again with --funding."
+            )
+        kept = self._database.value("SELECT closes FROM daily_closes WHERE market = ?", self.name)
+        old, new = np.frombuffer(kept).reshape(2, -1), daily_closes(spliced(market))
+        days, ours, theirs = np.intersect1d(old[0], new[0], return_indices=True)
+        # Either may end in the middle of the last day that they share.
+        same = len(days) and np.allclose(old[1, ours[:-1]], new[1, theirs[:-1]], atol=0)
+        if not (same or Pattern(old).fits(new)):
+            raise DataError(
+                f"The file of {self.name} is missing or damaged, and these are not the prices that it held from "
+                f"{iso(row['first_time'])} to {iso(row['last_time'])}. Import those first, or use another name."
+            )
+
     def _row(self) -> sqlite3.Row | None:
         return self._database.row("SELECT * FROM markets WHERE name = ?", self.name)
 
@@ -79,13 +114,13 @@ def _columns(files: ColumnFiles, market: Market) -> dict[str, object]:
     times, resolution = market.bars.timestamp, market.resolution
     funding = market.funding if market.funding and len(market.funding.time) else None
     return {
-        "file": files.write(market.bars),
+        "file": files.write(market.bars, market.name),
         "bar_seconds": int(market.bar_seconds),
         "days_per_year": float(market.days_per_year),
         "generated": market.generated,
         "instrument": str(market.instrument),
         "volume_in_ticks": market.volume_in_ticks,
-        "funding_file": funding and files.write(funding),
+        "funding_file": funding and files.write(funding, f"{market.name} funding"),
         "funding_events": len(funding.time) if funding else 0,
         "resolved_at": resolution and int(resolution.time),
         "outcome": resolution and float(resolution.outcome),

@@ -70,12 +70,12 @@ class Markets:
             check_market(market)
             if names.count(market.name) > 1:
                 raise DataError(f"{market.name} is given twice. Add one, and then the other.")
-        with self._files.changing():
+        with self._files.drafting():
             while True:
                 drafts = [Draft(self._database, self._files, market, note) for market in markets]
                 closes = {draft.name: draft.closes for draft in drafts if draft.closes is not None}
                 newcomers = Newcomers(self._database, closes)
-                with self._database.transaction():
+                with self._files.transaction():
                     if all(draft.is_current() for draft in drafts):
                         for draft in drafts:
                             draft.save(dropped_rows, repeated_rows)
@@ -85,7 +85,7 @@ class Markets:
 
     def remove(self, name: str) -> None:
         """Undoes a mistaken import, and its pull on a shared seal. A market that has been used stays."""
-        with self._database.transaction():
+        with self._files.transaction():
             row = market_row(self._database, name)
             has_strategies = self._database.row(
                 "SELECT 1 FROM strategies, json_each(strategies.markets) WHERE json_each.value = ?", name
@@ -97,7 +97,6 @@ class Markets:
                 )
             withdraw(self._database, name)
             self._database.write("DELETE FROM markets WHERE name = ?", name)
-        self._files.sweep()
 
     def info(self, name: str) -> MarketInfo:
         return self.list([name])[0]

@@ -1,4 +1,4 @@
-"""What a market or a series may be called. A name is only ever a key: files are named by the store."""
+"""What a market or a series may be called. A name is only ever a key: a file's name takes only its letters and digits."""
 
 from forven_core.errors import DataError
 

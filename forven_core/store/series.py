@@ -11,7 +11,7 @@ from pydantic import Field
 
 from forven_core.errors import DataError, NotFoundError, did_you_mean
 from forven_core.model import Model
-from forven_core.store.column_files import ColumnFiles, read_current
+from forven_core.store.column_files import ColumnFiles, mended_note, read_current
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time
 from forven_core.store.names import check_name
@@ -57,12 +57,12 @@ class StoredSeries:
         if kind not in get_args(SeriesKind):
             raise DataError(f"{kind!r} is not a kind of series. Give 'values' or 'events'.")
         check_series(name, series, foreseen=kind == "events")
-        with self._files.changing():
+        with self._files.drafting():
             while True:
                 row = self._find(name)
                 whole = series if row is None else self._extended(row, series, kind, note)
-                columns = whole and self._columns(whole)
-                with self._database.transaction():
+                columns = whole and self._columns(name, whole)
+                with self._files.transaction():
                     if self._find(name) == row:
                         if columns:
                             self._database.write("DELETE FROM series WHERE name = ?", name)
@@ -71,20 +71,21 @@ class StoredSeries:
 
     def remove(self, name: str) -> None:
         """Undoes a mistaken import. A series that a stored strategy may read stays."""
-        with self._database.transaction():
+        with self._files.transaction():
             self._row(name)
             if is_read(self._database, name):
                 raise DataError(
                     f"{name} cannot be removed: a stored strategy names it. Import under another name."
                 )
             self._database.write("DELETE FROM series WHERE name = ?", name)
-        self._files.sweep()
 
     def load(self, name: str) -> Series:
         """All of it. Cut it with `Series.before`."""
         from forven_core.markets.bars import Series
 
-        return read_current(lambda: self._row(name), lambda row: self._files.read(row["file"], Series))
+        return read_current(
+            lambda: self._row(name), lambda row: self._files.read(row["file"], Series, name, row["rows"])
+        )
 
     def info(self, name: str) -> SeriesInfo:
         row = self._row(name)
@@ -121,15 +122,20 @@ class StoredSeries:
         name, held = row["name"], row["kind"]
         if held != kind:
             raise DataError(f"{name} holds {held}, and these are {kind}. Import them under another name.")
-        stored = self._files.read(row["file"], Series)
+        if (stored := self._files.on_disk(row["file"], Series, row["rows"])) is None:
+            if (
+                self._find(name) == row
+            ):  # else another import has replaced the file, and this one starts again
+                note(mended_note(row, int(new.time.min()), int(new.time.max())))
+            return new
         whole = extend_series(name, *without_forming_value(stored, new, note))
         return None if whole is stored else whole
 
-    def _columns(self, series: Series) -> dict[str, object]:
+    def _columns(self, name: str, series: Series) -> dict[str, object]:
         import numpy as np
 
         return {
-            "file": self._files.write(series),
+            "file": self._files.write(series, name),
             "rows": len(series.time),
             "first_time": int(series.time.min()),
             "last_time": int(series.time.max()),

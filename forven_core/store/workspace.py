@@ -20,6 +20,8 @@ from forven_core.store.seals import Seals
 from forven_core.store.series import StoredSeries
 from forven_core.store.strategies import Strategies
 
+_PRIVATE = 0o700
+
 
 class Store:
     """The workspace at `home`: by default FORVEN_HOME, else the user's data folder.
@@ -30,11 +32,12 @@ class Store:
     def __init__(self, home: Path | None = None, clock: Clock | None = None, *, durable: bool = True) -> None:
         self.home = _home(home)
         try:
-            self.home.mkdir(parents=True, exist_ok=True)
+            self.home.mkdir(_PRIVATE, parents=True, exist_ok=True)
         except OSError as error:
             raise WorkspaceError(
                 f"The workspace {self.home} cannot be made: {error.strerror}. Set FORVEN_HOME to a folder."
             ) from error
+        _make_private(self.home)
         self.clock = clock = clock or SystemClock()
         self.database = Database(self.home / "forven.db", durable)
         seals = Seals(self.database)
@@ -58,6 +61,26 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _make_private(home: Path) -> None:
+    """Shuts other users out of a folder that was there before, and so out of all that is in it."""
+    if not home.stat().st_mode & 0o077:
+        return
+    import tempfile
+
+    cause = "other programs share it"
+    if home.resolve() not in {
+        Path(each).resolve() for each in ("/", "/tmp", "/var/tmp", tempfile.gettempdir())
+    }:
+        try:
+            return home.chmod(_PRIVATE)
+        except OSError as error:
+            cause = str(error.strerror)
+    raise WorkspaceError(
+        f"The workspace {home} cannot be made private: {cause}. "
+        "Set FORVEN_HOME to a folder of your own, and move any forven.db, bars and series there."
+    )
 
 
 def _home(given: Path | None) -> Path:

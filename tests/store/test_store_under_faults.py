@@ -29,11 +29,11 @@ def rows_and_files(home):
     with closing(sqlite3.connect(home / "forven.db")) as raw:
         tables = raw.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'").fetchall()
         rows = {table: raw.execute(f'SELECT * FROM "{table[0]}"').fetchall() for table in tables}
-    return rows, sorted(path.name for path in home.glob("*/*.parquet"))
+    return rows, sorted(path.name for path in home.glob("*/*.parquet*"))
 
 
 def files(store):
-    return len(list(store.home.glob("*/*.parquet")))
+    return len(list(store.home.glob("*/*.parquet*")))
 
 
 def write_with_ever_more_room(original, market):
@@ -140,8 +140,16 @@ def test_a_read_follows_an_import_that_replaces_its_file(store, walk, meanwhile)
     assert len(store.markets.load("A").bars) == 4800
 
 
+def test_a_file_that_another_import_replaces_is_not_taken_for_damaged(store, walk, meanwhile):
+    store.markets.add(walk("A", 0, 100))
+    meanwhile("on_disk", lambda other: other.markets.add(walk("A", 0, 150)))
+    notes = []
+    (info,) = store.markets.add_many([walk("A", 140, 200)], note=notes.append)
+    assert (info.rows, notes, files(store)) == (4800, [], 1)
+
+
 def test_an_import_in_a_transaction_that_is_undone_keeps_the_old_bars(store, walk):
     store.markets.add(walk("A", 0, 100))
     with store.database.rehearsal():
         store.markets.add(walk("A"))
-    assert len(store.markets.load("A").bars) == 2400
+    assert (len(store.markets.load("A").bars), files(store)) == (2400, 1)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from forven_core.config import Costs
-from forven_core.errors import DataError, NotFoundError, WorkspaceError
+from forven_core.errors import DataError, NotFoundError
 
 
 def test_a_market_comes_back_as_it_went_in(store, walk, day):
@@ -61,16 +61,6 @@ def test_an_unknown_name_gets_a_suggestion(store, walk):
     store.markets.add(walk("BTC"))
     with pytest.raises(NotFoundError, match="Did you mean 'BTC'"):
         store.markets.load("btc")
-
-
-def test_a_damaged_file_is_reported(store, walk):
-    store.markets.add(walk("A"))
-    (path,) = (store.home / "bars").iterdir()
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 0xFF
-    path.write_bytes(content)
-    with pytest.raises(WorkspaceError, match="missing or damaged"):
-        store.markets.load("A")
 
 
 def test_only_an_unused_market_can_be_removed(store, walk):
