@@ -7,7 +7,7 @@ max_agents: 20
 initial_mode: observe
 
 costs:                    # a side, in basis points
-  fee_bps: 4.5
+  # fee_bps: 4.5          # without this line, the fee of the market's venue where that is known
   slippage_bps: 2.0
 
 evolution:

@@ -13,6 +13,7 @@ from forven_actors.display import Displayed
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
+from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
@@ -152,7 +153,7 @@ def backtest(
     if unseal and data is not None:
         raise ForvenError("A file of bars has no seal. Leave out --unseal, or give --market.")
     rule, record = resolve(strategy, store)
-    costs = costs or (record.costs if record else Costs())
+    costs = costs or (record.costs if record else None)
     if data is not None:
         bars = read_bars(data)
         if rule.others or rule.series:
@@ -167,6 +168,7 @@ def backtest(
     with nullcontext(store) if store else Store() as workspace:
         if _is_file(market) and market not in workspace.markets.names():
             raise NotFoundError(f"{market} is a file, and no imported market. Give it as --data {market}.")
+        costs = venue_costs(workspace, traded([market], rule.hedge), costs)
         if unseal:
             return unsealed_runs(workspace, rule, [market], costs, record)[0]
         return open_runs(workspace, rule, [market], costs, record)[0]

@@ -10,6 +10,7 @@ from evolution.progress import Progress
 from forven_actors.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
+from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import NewStrategy, Store
 from forven_core.strategies.loading import earliest_seal, traded
@@ -52,7 +53,7 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
         ]
         return Ground(
             markets,
-            config.costs,
+            venue_costs(store, traded(names, scope.hedge), config.costs),
             config.evolution,
             others,
             series,

@@ -10,6 +10,7 @@ from forven_actors.results import Candidate
 from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
 from forven_core.evidence import first_fault
+from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
 from forven_core.strategies.loading import traded
 from gauntlet.examination import prepare
@@ -35,7 +36,7 @@ def run_gauntlet(
         names = [markets] if isinstance(markets, str) else list(markets or (known.markets if known else ()))
         if not names:
             raise ForvenError("No market was given. Give --market NAME.")
-        costs = costs or (known.costs if known else Costs())
+        costs = venue_costs(workspace, traded(names, rule.hedge), costs or (known.costs if known else None))
         cache, seal = MarketCache(workspace), workspace.markets.open_until(traded(names, rule.hedge))
         cache.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
         stored = register(workspace, rule, names, costs, known)

@@ -76,7 +76,10 @@ def fell(why: str) -> str:
 
 
 def costs(paid: Costs) -> str:
-    return f"{paid.fee_bps:g} bps fee and {paid.slippage_bps:g} bps slippage a side"
+    by_price = (
+        f", and {paid.binary_fee_bps / 1e4:g} * price * (1 - price) a share" if paid.binary_fee_bps else ""
+    )
+    return f"{paid.fee_bps:g} bps fee and {paid.slippage_bps:g} bps slippage a side{by_price}"
 
 
 def outcome(check: Check) -> str:

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
-from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.evidence import Check
 from forven_core.markets.bars import Market
@@ -132,7 +131,9 @@ def cost_stress(subject: Subject) -> Check:
     extra = max(paid, 1.0)
     dearer = subject.history.run(
         subject.strategy,
-        Costs.model_construct(fee_bps=costs.fee_bps + extra, slippage_bps=costs.slippage_bps),
+        costs.model_copy(
+            update={"fee_bps": costs.fee_bps + extra, "binary_fee_bps": 2 * costs.binary_fee_bps}
+        ),
     )
     margins = [
         before.mean() / max(before.mean() - after.mean(), 1e-18)

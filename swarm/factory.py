@@ -6,12 +6,14 @@ from typing import Any
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.samples import SAMPLE_NAMES, sample_market
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.loading import traded
 from swarm.records import AgentInfo, Source
 from swarm.roster import Roster
 from swarm.supply import Supply, listings
@@ -127,7 +129,10 @@ class AgentFactory:
     def _register(
         self, rule: Strategy, markets: Sequence[str], origin: str, like: StrategyRecord | None = None
     ) -> StrategyRecord:
-        names, costs = main_markets(rule, markets), like.costs if like else self._config.costs
+        names = main_markets(rule, markets)
+        costs = (
+            like.costs if like else venue_costs(self._store, traded(names, rule.hedge), self._config.costs)
+        )
         feed = self._supply.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
         for name in names:  # a rule that cannot run here is refused now, not at its first bar
             Backtester(feed.with_inputs(name, rule.others, rule.series), costs, 1).require(rule.inputs)

@@ -13,6 +13,7 @@ from daemon.research.rationing import MAX_LOOKS_BEGUN, has_looks, looks_begun, o
 from daemon.research.skills import OPEN_SEARCH
 from daemon.research.tasks import Task
 from forven_core.errors import ForvenError, StrategyError, WorkspaceError
+from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
@@ -87,7 +88,8 @@ class StrategyDeveloper:
     def _enter(
         self, task: Task, crucible: Crucible, source: str, origin: str, seen_until: int | None
     ) -> None:
-        notebook, store, costs = self._notebook, self._notebook.store, self._notebook.config.costs
+        notebook, store = self._notebook, self._notebook.store
+        costs = venue_costs(store, crucible.markets, notebook.config.costs)
         rule = parse(source)
         trades = History(open_markets(store, crucible.markets, rule), costs).trades([rule])[0]
         if trades < MIN_TRADES:

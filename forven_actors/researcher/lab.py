@@ -12,6 +12,7 @@ from forven_actors.laboratory import Laboratory
 from forven_core.config import Indicator, Scope
 from forven_core.errors import ForvenError
 from forven_core.evidence import first_fault
+from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Stage
 from gauntlet.examination import prepare
 from gauntlet.judge import Case
@@ -45,7 +46,8 @@ class HiveLab:
         run_gauntlet(strategy_id, config=self._config.gauntlet, store=self._store)
 
     def leading_indicators(self, market: str) -> list[Indicator]:
-        ground = Ground([self._store.markets.open_bars(market)], self._config.costs, self._config.evolution)
+        costs = venue_costs(self._store, [market], self._config.costs)
+        ground = Ground([self._store.markets.open_bars(market)], costs, self._config.evolution)
         saved = self._store.checkpoints.load(f"population {ground.question}")
         progress = Progress(**saved["progress"]) if saved else None
         if not progress or not progress.elites or progress.seen_until > ground.last_bar:

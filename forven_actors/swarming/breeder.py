@@ -9,6 +9,7 @@ from evolution.terrain import Terrain
 from forven_actors.breeding import shortfall, store_members
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
+from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
 from swarm.supply import Supply
 
@@ -36,7 +37,7 @@ class Breeder:
         recent = replace(
             market, bars=market.bars[market.bars.count_before(now - HISTORY_DAYS * DAY_SECONDS) :]
         )
-        ground = Ground([recent], self._costs, self._config)
+        ground = Ground([recent], venue_costs(self._store, [name], self._costs), self._config)
         if shortfall(ground):
             return
         terrain, elders = Terrain(ground), self._elites.get(name, [])

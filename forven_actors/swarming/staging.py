@@ -12,6 +12,7 @@ from forven_actors.swarming.spawning import unknown
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
+from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.timeframe import bar_close
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
@@ -157,18 +158,19 @@ def _seconds(time: datetime) -> int:
 
 def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cast:
     what, markets = founder.strategy, founder.markets
+    costs = venue_costs(store, markets, config.costs)
     if what in NAMES:
         template = archetype(what, markets, Available.of(store, until=start))
         if template.source is None:
             raise ForvenError(f"{what} cannot trade {markets[0]} in this replay. {template.needs}")
         rule = parse(template.source)
-        return Cast(what, rule, main_markets(rule, markets), config.costs, "archetype")
+        return Cast(what, rule, main_markets(rule, markets), costs, "archetype")
     try:
         rule, record = resolve(what, store)
     except NotFoundError:
         raise unknown(what) from None
     if record is None:
-        return Cast("user", rule, main_markets(rule, markets), config.costs)
+        return Cast("user", rule, main_markets(rule, markets), costs)
     return Cast(
         record.origin, rule, main_markets(rule, markets), record.costs, record.origin, record.seen_until
     )

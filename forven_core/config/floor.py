@@ -16,6 +16,7 @@ class AccountConfig(Model):
     instruments: Literal["perpetual", "spot"] = "perpetual"
     currency: str = Field("USDT", description="What its markets are quoted and settled in.")
     test_network: bool = False
+    fee_bps: float | None = Field(None, ge=0, le=1000, description="Its taker fee, if not the listed one.")
 
 
 class Source(Model):
@@ -24,6 +25,7 @@ class Source(Model):
     exchange: str = Field(description="A ccxt id.")
     symbol: str = Field(max_length=300, description="A ccxt symbol, such as BTC/USDC:USDC.")
     base_url: str | None = Field(None, description="A proxy to ask instead.")
+    fee_bps: float | None = Field(None, ge=0, le=1000, description="The taker fee that the exchange lists.")
 
 
 _BUILT_IN = {

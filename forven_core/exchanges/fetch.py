@@ -158,10 +158,11 @@ async def _fetch(
 
 
 def _follow(store: Store, name: str, listing: Listing) -> None:
-    if listing.instrument is not Instrument.BINARY:
-        connection = listing.connection
-        source = Source(exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url)
-        remember_source(store, name, source)
+    connection = listing.connection
+    source = Source(
+        exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url, fee_bps=listing.fee_bps
+    )
+    remember_source(store, name, source)
 
 
 def _market(listing: Listing, name: str, bars: Bars, funding: Series | None, until: int) -> Market:

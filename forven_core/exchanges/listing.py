@@ -34,6 +34,7 @@ class Listing:
         self.opened = _FIRST_COIN_TIME
         self.closed: int | None = None
         self.resolution: Resolution | None = None
+        self.fee_bps: float | None = None
         self.notes: list[str] = []
 
     async def bars(self, since: int) -> Floats:
@@ -89,7 +90,10 @@ async def find_pair(connection: Connection, symbol: str, timeframe: str) -> List
         )
     size = exchange.feature_value(market["symbol"], "fetchOHLCV", "limit") or _SAFE_PAGE_SIZE
     instrument = Instrument.SPOT if market["spot"] else Instrument.PERPETUAL
-    return Listing(connection, market["symbol"], timeframe, instrument, int(size))
+    listing = Listing(connection, market["symbol"], timeframe, instrument, int(size))
+    if 0 < (taker := market.get("taker") or 0) <= 0.1:
+        listing.fee_bps = round(1e4 * taker, 6)
+    return listing
 
 
 def _kinds_to_load(exchange_id: str, symbol: str) -> list[str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from forven_core.clock import SimulatedClock
 from forven_core.config.floor import FloorConfig, Source
+from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 
 
@@ -11,14 +12,19 @@ def remember_source(store: Store, market: str, source: Source) -> None:
     store.database.write("REPLACE INTO market_sources VALUES (?, ?)", market, source.model_dump_json())
 
 
+def fetched_from(store: Store) -> dict[str, Source]:
+    """By market, the source of its last fetch."""
+    rows = store.database.rows("SELECT market, source FROM market_sources")
+    return {name: Source.model_validate_json(text) for name, text in rows}
+
+
 def sources(store: Store, config: FloorConfig) -> dict[str, Source]:
     """By market: its last fetch's, unless `floor.feeds` says otherwise. A generated market follows nothing."""
-    rows = store.database.rows(
-        "SELECT name, source FROM markets LEFT JOIN market_sources ON market = name WHERE NOT generated"
-    )
+    rows = store.database.rows("SELECT name, instrument FROM markets WHERE NOT generated")
+    fetched = fetched_from(store)
     known = {
-        name: config.feeds.get(name, Source.model_validate_json(text) if text else None)
-        for name, text in rows
+        name: config.feeds.get(name, None if instrument == Instrument.BINARY else fetched.get(name))
+        for name, instrument in rows
     }
     return {name: source for name, source in known.items() if source}
 

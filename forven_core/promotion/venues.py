@@ -2,6 +2,7 @@
 
 from forven_core.config.floor import AccountConfig, FloorConfig, Source
 from forven_core.errors import NotFoundError
+from forven_core.exchanges.fees import taker_bps
 from forven_core.exchanges.sources import sources
 from forven_core.store import Store, StrategyRecord
 
@@ -37,9 +38,26 @@ def unexecutable(store: Store, strategy: StrategyRecord, config: FloorConfig, ve
             )
         elif name in strategy.markets and (reason := misfit(followed[name], account)):
             faults.append(f"The market {name} {reason}. Choose another venue, or set floor.feeds.")
+    if fee_fault := _dearer(strategy, venue, account, followed):
+        faults.append(fee_fault)
     symbols = [followed[name].symbol for name in strategy.markets if name in followed]
     if len(set(symbols)) < len(symbols):
         faults.append("Two of its markets follow one symbol, in which an agent can hold only one position.")
     if account.instruments == "spot" and "short_entry" in rule.slots:
         faults.append(f"It sells short, which {venue} cannot. Choose an account that trades perpetuals.")
     return faults
+
+
+def _dearer(
+    strategy: StrategyRecord, venue: str, account: AccountConfig, followed: dict[str, Source]
+) -> str | None:
+    traded = [followed[name] for name in strategy.markets if name in followed]
+    listed = max((taker_bps(each) or 0 for each in traded if not misfit(each, account)), default=0)
+    charged, assumed = listed if account.fee_bps is None else account.fee_bps, strategy.costs.fee_bps
+    if charged <= assumed:
+        return None
+    return (
+        f"{venue} charges {charged:g} bps a side, and the certificate assumed {assumed:g}. Judge it again with "
+        f"`forven gauntlet {strategy.id} --fee-bps {charged:g} --slippage-bps {strategy.costs.slippage_bps:g}`, "
+        "or set the account's fee_bps if yours is lower."
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from forven_core.store.schema import chat, control, floor, laboratory, research, swarm
+from forven_core.store.schema import chat, control, floor, format_2, laboratory, research, swarm
 from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
@@ -40,4 +40,4 @@ def create_tables(database: "Database") -> None:
     research.create_research(database)
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [create_tables]
+MIGRATIONS: list[Callable[["Database"], None]] = [create_tables, format_2.upgrade_to_format_2]

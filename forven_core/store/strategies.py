@@ -198,7 +198,7 @@ class Strategies:
         markets = json.dumps([row["name"] for row in rows])
         timeframe = ",".join(map(timeframe_label, sorted({row["bar_seconds"] for row in rows})))
         # Adding zero gives 0, 0.0 and -0.0 one spelling.
-        costs = {"fee_bps": new.costs.fee_bps + 0.0, "slippage_bps": new.costs.slippage_bps + 0.0}
+        costs = {name: bps + 0.0 for name, bps in new.costs.model_dump().items()}
         identity = json.dumps([new.version, markets, timeframe, costs])
         strategy_id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
 
@@ -240,7 +240,7 @@ def _in_stage(stage: str | None) -> tuple[str, list[Stage]]:
 
 def _record(row: sqlite3.Row) -> StrategyRecord:
     fields = dict(row)
-    fields["costs"] = Costs(fee_bps=fields.pop("fee_bps"), slippage_bps=fields.pop("slippage_bps"))
+    fields["costs"] = Costs(**{name: fields.pop(name) for name in Costs.model_fields})
     fields["markets"], fields["metrics"] = json.loads(row["markets"]), json.loads(row["metrics"])
     fields["created_at"] = int(row["created_at"])
     return StrategyRecord(**fields)

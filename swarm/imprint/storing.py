@@ -5,6 +5,7 @@ from typing import Any
 
 from forven_core.config import Costs
 from forven_core.errors import DataError
+from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.reader import Fill, read_fills
 from forven_core.markets.reader.sources import Source
 from forven_core.store import Store
@@ -41,7 +42,7 @@ def imprint(
         learned.source,
         parse(learned.source).version,
         [market],
-        costs or Costs(),
+        venue_costs(store, [market], costs),
         origin=IMPRINT_ORIGIN,
         seen_until=learned.seen_until,
     )

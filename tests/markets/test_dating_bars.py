@@ -1,6 +1,5 @@
 """Each bar is stamped with its opening and closes when its period does, however the file dates it."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -173,10 +173,28 @@ SPOT = {"exchange": "binance", "symbol": "BTC/USDT"}
 )
 def test_what_a_venue_could_not_trade_is_refused(store, desk, rule, venue, feeds, words):
     id, request = desk.queued(source=rule)
+    accounts = {"binance-spot": {"exchange": "binance", "instruments": "spot", "fee_bps": 4}}
     with pytest.raises(promotion.RefusedError) as refusal:
-        promotion.approve(store, request, HiveConfig(floor={"feeds": feeds}), **TERMS | {"venue": venue})
+        promotion.approve(
+            store,
+            request,
+            HiveConfig(floor={"feeds": feeds, "accounts": accounts}),
+            **TERMS | {"venue": venue},
+        )
     (reason,) = refusal.value.unmet
     assert (words in reason, desk.stage(id)) == (True, "shadow")
+
+
+def test_a_venue_that_charges_more_than_the_certificate_assumed_is_refused(store, desk):
+    id, request = desk.queued()
+    floor = {"feeds": {"REAL": {"exchange": "binance", "symbol": "BTC/USDT:USDT"}}}
+    with pytest.raises(
+        promotion.RefusedError, match=r"charges 5 bps a side, and the certificate assumed 4\.5"
+    ):
+        promotion.approve(store, request, HiveConfig(floor=floor), **TERMS | {"venue": "binance"})
+    discounted = floor | {"accounts": {"binance": {"exchange": "binance", "fee_bps": 4}}}
+    promotion.approve(store, request, HiveConfig(floor=discounted), **TERMS | {"venue": "binance"})
+    assert desk.stage(id) == "live_graduated"
 
 
 def test_approval_checks_afresh_and_lists_everything(store, desk):
