@@ -94,50 +94,36 @@ def test_volume_in_the_quote_currency_is_turned_into_units(file, heading):
 
 
 @pytest.mark.parametrize(
-    ("headings", "cells", "units"),
+    ("headings", "cells", "is_known"),
     [
-        ("volume,quoteVolume", "8e8,5e6", 5e6),  # as Poloniex had them
-        ("vol,amount", "8e8,5e6", 5e6),  # as HTX has
-        ("Volume,Volume USD", "8e8,8e8", 5e6),
-        ("Volume,Market Cap", "8e8,4e9", 5e6),  # as units, the whole supply would change hands 32 times a bar
-        ("vol,amount", "5e6,8e8", 5e6),
-        ("Volume,amount", "5e6,7", 5e6),
-        ("Volume,amount", '5e6,"1,234"', 5e6),
-        ("Volume,Market Cap", "5e6,4e9", 5e6),
-        ("Volume,Market Cap", "500,4000", 500),  # in millions
-        ("Volume,Market Cap (thousands)", "8e7,1e9", 8e7),
-        ("Volume,Market Cap", "5e6,", 5e6),
+        ("volume", "5e6", True),
+        ("Volume BTC", "5e6", True),
+        ("Volume,Quote Volume", "5e6,8e8", True),
+        ("vol,amount", "5e6,8e8", True),
+        ("Total Trade Quantity,Turnover (Lacs)", "5e6,8000", True),
+        ("volume,amount", '5e6,"1,234"', True),
+        ("Volume", "8e8", False),  # as Yahoo has it for coins
+        ("volume,adj close", "8e8,160", False),
+        ("volume", "8e10", False),  # as units, more than any market trades
+        ("volume,quoteVolume", "8e8,5e6", False),  # as Poloniex had them
+        ("vol,amount", "8e8,5e6", False),  # as HTX has
+        ("Volume,Volume USD", "8e8,8e8", False),
+        ("volume,marketCap", "8e8,4e9", False),
     ],
 )
-def test_another_column_may_show_that_a_plain_volume_is_in_the_quote_currency(file, headings, cells, units):
-    reading = read_source(
-        file(text(f"time,open,high,low,close,{headings}\n", f"{{s}},100,240,80,160,{cells}")), "M"
-    )
-    assert reading.market.bars.volume.tolist() == [units] * 3
-    assert any("quote currency" in note for note in reading.tally.notes) == cells.startswith("8e8")
-
-
-@pytest.mark.parametrize(
-    ("level", "columns", "units"),
-    [
-        (3.1, {"vol": "shares / 100", "amount": "worth / 1e3"}, "vol"),  # lots, and thousands of yuan
-        (31, {"volume": "shares", "amount": "worth / 1e3"}, "volume"),
-        (100, {"volume": "shares", "turnover": "worth / 1e4"}, "volume"),
-        (100, {"volume": "shares", "quantity": "shares / 100"}, "volume"),
-        (100, {"volume": "shares", "MarketCap": "close * 3e9 / 1e3"}, "volume"),
-        (100, {"vol": "worth", "amount": "shares"}, "amount"),
-        (0.1, {"vol": "worth", "amount": "shares"}, "amount"),
-    ],
-)
-def test_a_scale_that_happens_to_be_near_the_price_does_not_pass_for_it(file, level, columns, units):
-    random, days = np.random.default_rng(1), pd.bdate_range("2021-01-04", periods=120, name="date")
-    path = level * np.exp(random.normal(0, 0.005, len(days) + 1).cumsum())
-    frame = pd.DataFrame({"open": path[:-1], "close": path[1:]}, days)
-    frame = frame.assign(high=frame.max(axis=1), low=frame.min(axis=1))
-    shares = random.integers(5e5, 15e5, len(days)) * 100
-    known = frame.assign(shares=shares, worth=shares * frame.mean(axis=1))
-    frame = frame.assign(**{name: known.eval(formula) for name, formula in columns.items()})
-    assert read_source(file(frame.to_csv()), "M").market.bars.volume == pytest.approx(frame[units].to_numpy())
+def test_a_coins_volume_is_stored_as_written_and_marked_if_it_could_be_money(file, headings, cells, is_known):
+    path = file(text(f"time,open,high,low,close,{headings}\n", f"{{s}},100,240,80,160,{cells}"))
+    heading, written = headings.split(",")[0], float(cells.split(",")[0])
+    reading = read_source(path, "M")
+    assert (reading.market.bars.volume[0], reading.market.volume_in_ticks) == (written, not is_known)
+    assert any("--columns" in note for note in reading.tally.notes) != is_known
+    for options, units in [
+        ({"instrument": "equity"}, written),
+        ({"columns": f"volume={heading}"}, written),
+        ({"columns": f"quote_volume={heading}"}, written / 160),
+    ]:
+        market = read_market(path, "M", **options)
+        assert (market.bars.volume[0], market.volume_in_ticks) == (units, False)
 
 
 @pytest.mark.parametrize(("volume", "in_ticks"), [(0, True), (50, False)])

@@ -1,6 +1,5 @@
-"""Tables with an open, a high, a low and a close."""
+"""One market's rows as bars. A single price is a bar with four equal prices."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,73 +7,66 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Floats, Ints, bar_opens
-from forven_core.markets.reader import aliases
-from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.rows import Rows, Tally, numeric_columns, time_columns
-from forven_core.markets.reader.table import Table
-from forven_core.markets.reader.volumes import Unit, choose_volume, named_volumes, witnesses
+from forven_core.markets.reader.columns import Columns
+from forven_core.markets.reader.rows import Part, Rows
+from forven_core.markets.reader.volumes import Unit, read_volume, unknown_unit
 from forven_core.markets.schedule import infer_bar_seconds
 from forven_core.markets.timeframe import WEEK_SECONDS, months_in
 from forven_core.markets.validation import NO_TIME, Mask, describe_fault, possible_rows
 
-_PRICES = {"open": aliases.OPEN, "high": aliases.HIGH, "low": aliases.LOW, "close": aliases.CLOSE}
-# Where the open, high, low and close stand when nothing names them: as most have it, then as Bitfinex and
-# KuCoin do, then as Coinbase does.
-_ORDERS = ((0, 1, 2, 3), (0, 2, 3, 1), (2, 1, 0, 3))
-
 
 class Candles(NamedTuple):
-    rows: Rows
-    kept: Mask
-    values: list[Floats]  # open, high, low, close and volume
-    volume_in_ticks: bool
+    part: Part  # the open, high, low, close and volume, or a single price and its volume
+    unit: Unit = Unit.BASE
+    doubt: str | None = None  # what to say if that unit does not hold for this kind of market
+    refusal: str | None = None  # why no flag makes these rows usable
 
 
-def holds_candles(table: Table) -> bool:
-    if not any(table.names):
-        return len(numeric_columns(table)) >= len(_PRICES)
-    return sum(table.find(_PRICES[name]) is not None for name in ("open", "high", "low")) > 1
-
-
-def read_candles(table: Table, options: Options, tally: Tally, other: Sequence[int | None]) -> Candles:
-    if any(table.names):
-        prices, volumes = _named_prices(table), named_volumes(table)
-        rows = Rows(table, options, tally, [*prices, *volumes], [*other, *witnesses(table)])
-    else:
-        after = [at for at in numeric_columns(table) if at > time_columns(table)[0]][:6]
-        if len(after) < len(_PRICES):
-            raise table.lacks("open", "Name the columns timestamp, open, high, low, close and volume.")
-        rows = Rows(table, options, tally, after)
-        prices, volumes = _by_position(rows, after)
-
-    if aliases.key(table.names[time_columns(table)[0]]) in aliases.END:
-        rows.time = _opening_times(table.label, rows.time)
-        tally.note("The file gives each bar's closing time, so its opening time was worked out from that.")
-    values = [rows.numbers[at] for at in prices]
-    empty = np.logical_and.reduce([rows.blank(at) for at in prices])
-    volume, unit = choose_volume(rows, volumes, values[-1], tally)
-    if volume is None:
-        tally.note("There is no volume, so every bar's is 0.")
-        values.append(np.zeros(len(rows.time)))
-    else:
-        blank = rows.blank(volume)
-        if (blank & np.isfinite(values[-1])).any():
-            tally.note("Where a bar's volume is blank, it is taken as 0.")
-        values.append(np.where(blank, 0.0, rows.numbers[volume]))
-    bars = Bars(rows.time, *values)
+@np.errstate(all="ignore")  # in rows that are not kept
+def read_candles(rows: Rows, columns: Columns) -> Candles:
+    named = [*columns.prices * 4][:4]
+    prices = [rows.numbers[at] for at in named]
+    opening, high, low, close = prices
+    column, volume, unit = read_volume(rows, columns.volumes, columns.values, (high + low + close) / 3)
+    bars = Bars(rows.time, opening, high, low, close, volume)
+    possible = possible_rows(bars)
+    adjusted = close if columns.adjusted is None else rows.numbers[columns.adjusted]
+    adjusted = close if np.isnan(adjusted).all() else adjusted
 
     def fault(row: int) -> str:
-        cells = [None if at is None else rows.written(at, row) for at in (*prices, volume)]
+        if possible[row]:
+            return "the adjusted close is not a number above zero"
+        if len(columns.prices) == 1 and not 0 < close[row] < np.inf:
+            return rows.unreadable(row, columns.prices) or f"price {close[row]:.12g} is not above zero"
+        cells = [None if at is None else rows.written(at, row) for at in (*named, column)]
         return describe_fault(bars, row, [rows.written_time(row), *cells])
 
-    kept = rows.keep(possible_rows(bars), fault, empty)
-    if unit is Unit.QUOTE:
-        with np.errstate(all="ignore"):  # in rows that are not kept
-            values[-1] = bars.volume / ((bars.high + bars.low + bars.close) / 3)
-    return Candles(rows, kept, values, unit is Unit.TICKS)
+    empty = np.logical_and.reduce([rows.blank(at) for at in columns.prices])
+    kept = rows.keep(possible & (adjusted > 0) & np.isfinite(adjusted), fault, empty)
+    values = [*prices[-len(columns.prices) :], volume]
+    if (adjusted != close)[kept].any():
+        values = _adjusted(values, adjusted)
+        rows.tally.note(
+            "Prices follow the adjusted close, so splits and dividends are no gain or loss, and volume is "
+            "scaled to keep each bar's traded value. For the prices as written, pass --columns adj_close="
+        )
+    doubt = unknown_unit(rows.table, column) if unit is Unit.SHARES and column is not None else None
+    return Candles(Part.of(rows, kept, values), unit, doubt, _negative_price(rows, bars))
 
 
-def _opening_times(label: str, ends: Ints) -> Ints:
+def read_chances(rows: Rows, column: int) -> Candles:
+    price = rows.numbers[column]
+
+    def fault(row: int) -> str:
+        return (
+            rows.unreadable(row, [column]) or f"price {price[row]:.12g} is not from 0 to 1, or to 100 cents"
+        )
+
+    kept = rows.keep((price >= 0) & (price <= 100), fault, rows.blank(column))
+    return Candles(Part.of(rows, kept, [price, np.zeros(len(price))]))
+
+
+def opening_times(label: str, ends: Ints) -> Ints:
     """Taken for openings, these would let each bar read the next one of any other market."""
     timed = ends != NO_TIME
     if len(stamps := np.unique(ends[timed])) < 2:
@@ -88,26 +80,22 @@ def _opening_times(label: str, ends: Ints) -> Ints:
     return np.where(timed, ends + int(last_instant) - length, ends)
 
 
-def _named_prices(table: Table) -> list[int]:
-    columns = []
-    for name, spellings in _PRICES.items():
-        if (at := table.find(spellings)) is None:
-            raise table.lacks(name, "Name the columns timestamp, open, high, low, close and volume.")
-        columns.append(at)
-    return columns
+def _adjusted(values: list[Floats], adjusted: Floats) -> list[Floats]:
+    *prices, close, volume = values
+    return [*(adjusted * (price / close) for price in prices), adjusted, volume * (close / adjusted)]
 
 
-def _by_position(rows: Rows, columns: Sequence[int]) -> tuple[list[int], list[int]]:
-    def possible(order: Sequence[int]) -> int:
-        time = rows.time[:10_000]
-        values = [*(rows.numbers[columns[at]][: len(time)] for at in order), np.zeros(len(time))]
-        return int(possible_rows(Bars(time, *values)).sum())
-
-    prices = [columns[at] for at in max(_ORDERS, key=possible)]
-    volumes = list(columns[4:])
-    if len(volumes) > 1:
-        # A fifth price, such as a mean, may stand before the volume.
-        fifth, high, low = (rows.numbers[at] for at in (volumes[0], *prices[1:3]))
-        if np.mean((low <= fifth) & (fifth <= high)) > 0.9:
-            del volumes[0]
-    return prices, volumes[:1]
+def _negative_price(rows: Rows, bars: Bars) -> str | None:
+    """A sound bar that closes below zero is a real move, as oil's was in 2020, and no bad row."""
+    lowest, highest = np.minimum(bars.open, bars.close), np.maximum(bars.open, bars.close)
+    real: Mask = (
+        (bars.close < 0) & (bars.low <= lowest) & (highest <= bars.high) & (bars.timestamp != NO_TIME)
+    )
+    if not real.any():
+        return None
+    row = int(real.argmax())
+    return (
+        f"{rows.table.label} row {rows.number(row)} closes at {bars.close[row]:.12g}. Prices at or below zero are "
+        "not supported, and dropping the row would hide the loss. Import only the rows before it or after it, "
+        "or import the file with --series."
+    )

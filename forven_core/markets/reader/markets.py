@@ -1,26 +1,26 @@
 """From a source's tables to its markets."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from forven_core.clock import iso
-from forven_core.errors import DataError, did_you_mean
+from forven_core.clock import DAY_SECONDS, iso
+from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import spliced
-from forven_core.markets.reader import aliases, limits
-from forven_core.markets.reader.candles import holds_candles, read_candles
+from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.periods import date_periods, without_fillers
-from forven_core.markets.reader.points import read_points, to_bars, usual_bar_seconds
-from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined
-from forven_core.markets.reader.series import read_funding
+from forven_core.markets.reader.pieces import Piece, by_market, read_pieces, share_times
+from forven_core.markets.reader.points import to_bars, usual_bar_seconds
+from forven_core.markets.reader.rows import Part, Tally, in_order, joined
+from forven_core.markets.reader.series import funding_by_symbol, funding_of
 from forven_core.markets.reader.sources import Source, each_table
-from forven_core.markets.reader.table import Table
+from forven_core.markets.reader.table import parse_columns
+from forven_core.markets.reader.volumes import Unit
 from forven_core.markets.schedule import (
     EXCHANGE_DAYS,
     ROUND_THE_CLOCK,
@@ -28,10 +28,8 @@ from forven_core.markets.schedule import (
     infer_days_per_year,
 )
 from forven_core.markets.timeframe import bar_close, timeframe_label, timeframe_seconds
-from forven_core.markets.validation import Mask, check_market
-from forven_core.text import printable
+from forven_core.markets.validation import check_market
 
-_OUTCOMES = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "false": 0.0}
 _BARS_TO_TELL_A_TIMEFRAME = 20
 _OVERLAP = "Fix the rows or pass --drop-bad-rows. If the bars are shorter than that, give --timeframe."
 
@@ -42,6 +40,8 @@ class Reading:
 
     markets: list[Market]
     tally: Tally
+    tallies: dict[str, Tally]
+    """Each market's own share of `tally`."""
 
     @property
     def market(self) -> Market:
@@ -51,15 +51,6 @@ class Reading:
                 "Import it with `forven data import`, or choose one with --select."
             )
         return self.markets[0]
-
-
-class _Piece(NamedTuple):
-    """What one table has of one market. Its part has five columns for bars, and one for single prices."""
-
-    heading: str
-    part: Part
-    outcomes: set[float]
-    volume_in_ticks: bool
 
 
 def read_market(source: Source, name: str, **options: Any) -> Market:
@@ -85,51 +76,111 @@ def read_source(
     """
     options, tally = Options(**given), Tally()
     instrument = Instrument(instrument) if instrument else None if funding is None else Instrument.PERPETUAL
-    tables = each_table(source, options, lambda table: list(_pieces(table, options, tally, instrument)))
+    own_columns = parse_columns(options.columns)
+    if funding is not None:
+        own_columns["funding_rate"] = ""
+    tables = each_table(
+        source,
+        replace(options, columns=own_columns),
+        lambda table: list(read_pieces(table, options, tally, instrument)),
+    )
     pieces = [piece for each in tables for piece in each]
     label = pieces[0].part.table.label if pieces and len(tables) == 1 else "The import"
     if not pieces:
         raise DataError(f"{label} has no usable rows. Give at least two bars.")
     if len({len(piece.part.values) for piece in pieces}) > 1:
         raise DataError(f"{label} has bars in some files and single prices in others. Import them apart.")
-    from_points = len(pieces[0].part.values) == 1
-    instrument = instrument or (Instrument.BINARY if from_points else None)
+    from_points = len(pieces[0].part.values) == 2
+    if any(piece.are_chances for piece in pieces):
+        instrument = Instrument.BINARY
     if instrument is Instrument.BINARY:
-        _to_fractions([piece.part for piece in pieces], tally)
+        _to_fractions([piece.part for piece in pieces if len(piece.part.time)], tally)
 
     asked = timeframe_seconds(timeframe) if timeframe else None
     usual = asked or (usual_bar_seconds([piece.part.time for piece in pieces]) if from_points else None)
-    rates = None if funding is None else read_funding(funding, **vars(replace(options, select=None)))
-    markets, chosen = [], _choose(label, name, pieces, options.select)
-    if len(chosen) > 1 and (rates or outcome is not None):
-        raise DataError(
-            f"{label} holds {len(chosen)} markets. Say which has that funding or outcome: --select."
-        )
-    for full_name, own in chosen.items():
-        parts = [piece.part for piece in own]
+    chosen = by_market(label, pieces, options.select)
+    if len(chosen) > 1 and outcome is not None:
+        raise DataError(f"{label} holds {len(chosen)} markets. Say which has that outcome with --select.")
+    rates = {} if funding is None else _funding_for(list(chosen), funding, options)
+    markets, tallies = [], {}
+    for symbol, own in chosen.items():
+        full_name = name if len(chosen) == 1 else f"{name}/{symbol or 'unnamed'}"
+        parts = [piece.part for piece in own if len(piece.part.time)] or [own[0].part]
+        tallies[full_name] = own_tally = _tally(own, options)
+        _refuse_mixed_markets(parts, from_points)
         is_chance = instrument is Instrument.BINARY
-        period = None if is_chance else date_periods(parts, asked, options, tally)
+        period = None if is_chance else date_periods(parts, asked, options, own_tally)
         bar_seconds = period or usual
         if from_points and bar_seconds:
-            tally.note(
-                f"Single prices were gathered into {timeframe_label(bar_seconds)} bars, with no volume."
-            )
-            bars = _from_points(parts, 1 if period else bar_seconds, instrument, tally)
+            own_tally.note(f"Single prices were gathered into {timeframe_label(bar_seconds)} bars.")
+            bars = _from_points(parts, 1 if period else bar_seconds, instrument, own_tally)
         else:
-            bars = _apart(label, _from_candles(parts, options, tally), bar_seconds, options, tally)
-        bars = bars if is_chance else without_fillers(bars, bar_seconds, tally)
+            bars = _apart(label, _from_candles(parts, options, own_tally), bar_seconds, options, own_tally)
+        bars = bars if is_chance else without_fillers(bars, bar_seconds, own_tally)
         if len(bars) >= 2:
             outcomes = {each for piece in own for each in piece.outcomes}
             outcomes |= set() if outcome is None else {outcome}
-            market = _market(full_name, bars, bar_seconds, instrument, rates, outcomes)
-            market = replace(market, volume_in_ticks=any(piece.volume_in_ticks for piece in own))
-            markets.append(market if now is None else _closed(market, now, tally))
+            settled = rates.get(symbol) or [each for piece in own for each in piece.funding]
+            paid = funding_of(settled, options, own_tally) if settled else None
+            kind = instrument or (Instrument.PERPETUAL if paid else None)
+            market = _with_unit(_market(full_name, bars, bar_seconds, kind, paid, outcomes), own, own_tally)
+            markets.append(market if now is None else _closed(market, now, own_tally))
         elif len(chosen) > 1:
             tally.note(f"Left out {full_name}, which has fewer than two bars.")
+        tally.add(own_tally, options)
     if not markets:
         count = "only one usable bar" if len(bars) else "no usable bars"
         raise DataError(f"{label} has {count}. Give at least two, so that their length can be told.")
-    return Reading(markets, tally)
+    return Reading(markets, tally, tallies)
+
+
+def _tally(pieces: Sequence[Piece], options: Options) -> Tally:
+    """A wanted market's bad rows now stop the import."""
+    tally = Tally()
+    for piece in pieces:
+        if piece.candles.refusal:
+            raise DataError(piece.candles.refusal)
+        tally.add(piece.tally, options)
+    return tally
+
+
+def _funding_for(symbols: list[str], source: Source, options: Options) -> dict[str, list[tuple[Part, Tally]]]:
+    found = funding_by_symbol(source, options)
+    by_key = {aliases.key(symbol): parts for symbol, parts in found.items()}
+    matched = {symbol: by_key[aliases.key(symbol)] for symbol in symbols if aliases.key(symbol) in by_key}
+    if len(symbols) == len(found) == 1 and not (options.select and all(found)):
+        return dict(zip(symbols, found.values(), strict=True))
+    if len(symbols) == 1 and aliases.key(options.select or "") in by_key:
+        return {symbols[0]: by_key[aliases.key(options.select or "")]}
+    if not matched:
+        held = ", ".join(repr(each[:40]) for each in list(found)[:12] if each) or "one unnamed market"
+        raise DataError(
+            f"The funding is of {held}, and the prices are of {', '.join(repr(each[:40]) for each in symbols[:12])}. "
+            "Give both files a column of symbols, or say whose it is with --select."
+        )
+    return matched
+
+
+def _refuse_mixed_markets(parts: list[Part], from_points: bool) -> None:
+    """Dropping the rows that disagree, or gathering them into bars, would make one market of several."""
+    for part in parts:
+        may_be_trades = from_points and (part.time % DAY_SECONDS).any()
+        if may_be_trades or (np.diff(part.time) > 0).all():
+            continue
+        if len(np.unique(part.time)) < 0.7 * len(part.time) and share_times([part]):
+            raise part.table.lacks(
+                "symbol",
+                "Most of its times have several prices. If it holds several markets, pass --columns symbol=NAME. "
+                "If the time of day has its own column, pass --columns time=NAME.",
+            )
+
+
+def _with_unit(market: Market, pieces: Sequence[Piece], tally: Tally) -> Market:
+    known = {Unit.BASE, Unit.SHARES} if market.instrument is Instrument.EQUITY else {Unit.BASE}
+    unknown = [piece.candles for piece in pieces if piece.candles.unit not in known]
+    if unknown:
+        tally.note(unknown[0].doubt)
+    return replace(market, volume_in_ticks=bool(unknown))
 
 
 def _closed(market: Market, now: float, tally: Tally) -> Market:
@@ -141,75 +192,21 @@ def _closed(market: Market, now: float, tally: Tally) -> Market:
     return replace(market, bars=market.bars[:-1])
 
 
-def _pieces(table: Table, options: Options, tally: Tally, instrument: Instrument | None) -> Iterator[_Piece]:
-    market, resolution = table.find(aliases.MARKET), table.find(aliases.RESOLUTION)
-    if holds_candles(table):
-        resolution = resolution if instrument is Instrument.BINARY else None
-        rows, kept, values, in_ticks = read_candles(table, options, tally, [market, resolution])
-        columns = {"": values}
-    else:
-        rows, kept, prices = read_points(table, options, tally, instrument, [market, resolution])
-        columns, in_ticks = {heading: [price] for heading, price in prices.items()}, False
-    results = None if resolution is None else rows.words(resolution)
-    for group, in_group in _groups(rows, market, kept):
-        for heading, values in columns.items():
-            if (own := in_group & ~np.isnan(values[0])).any():
-                words = [results[0][at].casefold() for at in np.unique(results[1][own])] if results else []
-                outcomes = {_OUTCOMES[word] for word in words if word in _OUTCOMES and not heading}
-                title = " ".join(filter(None, (group, heading)))
-                yield _Piece(title, Part.of(rows, own, values), outcomes, in_ticks)
-
-
-def _groups(rows: Rows, column: int | None, kept: Mask) -> Iterator[tuple[str, Mask]]:
-    if column is None:
-        yield "", kept
-        return
-    words, codes = rows.words(column)
-    present = np.flatnonzero(np.bincount(codes[kept]))
-    limits.check_count(rows.table.label, len(present), limits.MAX_MARKETS, "markets")
-    for code in present:
-        yield words[code], kept & (codes == code)
-
-
-def _choose(label: str, name: str, pieces: list[_Piece], select: str | None) -> dict[str, list[_Piece]]:
-    by_heading = defaultdict(list)
-    for piece in pieces:
-        by_heading[piece.heading].append(piece)
-    short = _short_headings(by_heading)
-    if select is not None:
-        for heading, own in by_heading.items():
-            if select.casefold() in (heading.casefold(), short[heading].casefold()):
-                return {name: own}
-        known = ", ".join(repr(each[:40]) for each in list(short.values())[:12] if each) or "one, unnamed"
-        hint = did_you_mean(select[:100], short.values())
-        raise DataError(f"{label} has no market {select[:100]!r}.{hint} It has {known}.")
-    if len(by_heading.keys() - {""}) <= 1:
-        return {name: pieces}
-    return {f"{name}/{short[heading]}": own for heading, own in by_heading.items()}
-
-
-def _short_headings(headings: Collection[str]) -> dict[str, str]:
-    """Without the event that they all start with, as in `EVENT: Cut 25bps`, and fit to print."""
-    of_one_event = len({heading.rpartition(": ")[0] for heading in headings}) == 1
-    short = {heading: heading.rpartition(": ")[2] if of_one_event else heading for heading in headings}
-    return {heading: printable(text).strip() for heading, text in short.items()}
-
-
 def _to_fractions(parts: list[Part], tally: Tally) -> None:
     """A longshot at one cent looks like a certainty alone, so a table's markets are judged together."""
     in_cents = {id(part.table) for part in parts if np.median(part.values[0]) > 1}
     for part in parts:
         if id(part.table) in in_cents:
-            part.values[:4] = [np.round(price / 100, 12) for price in part.values[:4]]
+            part.values[:-1] = [np.round(price / 100, 12) for price in part.values[:-1]]
             tally.note("Prices were read as cents.")
 
 
 def _from_points(parts: list[Part], bar_seconds: int, instrument: Instrument | None, tally: Tally) -> Bars:
-    time, (price,) = joined(parts)
+    time, (price, volume) = joined(parts)
     if instrument is Instrument.BINARY and (settled := (price == 0) | (price == 1)).any():
         tally.note("Prices of exactly 0 or 1 are settlements, and were left out.")
-        time, price = time[~settled], price[~settled]
-    return to_bars(time, price, bar_seconds) if len(time) else Bars(time, *[price] * 5)
+        time, price, volume = time[~settled], price[~settled], volume[~settled]
+    return to_bars(time, price, volume, bar_seconds) if len(time) else Bars(time, *[price] * 5)
 
 
 def _from_candles(parts: list[Part], options: Options, tally: Tally) -> Bars:

@@ -1,5 +1,6 @@
 """What a person can say about a source that the source does not."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,3 +14,4 @@ class Options:
     encoding: str = "utf-8-sig"
     select: str | None = None  # one market, or one column of values, among several
     dated: Literal["start", "end"] | None = None  # which day of its week or month a bar's date is
+    columns: str | Mapping[str, str | int] | None = None  # "close=PX_LAST,volume=6", or a dict of the same

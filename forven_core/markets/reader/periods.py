@@ -102,7 +102,9 @@ def _at_local_midnight(part: Part, options: Options) -> bool:
 
 def _ends(part: Part) -> bool:
     key = aliases.key(part.time_heading)
-    return key in aliases.END or key.endswith(("ending", "ended", "enddate"))
+    return (
+        "close_time" in part.table.given or key in aliases.END or key.endswith(("ending", "ended", "enddate"))
+    )
 
 
 def _side(part: Part, days: Ints, seconds: int) -> Side:
@@ -120,7 +122,7 @@ def _side(part: Part, days: Ints, seconds: int) -> Side:
             return "start"
         if _near_month_ends(days):
             return "end"
-    if len(part.values) == 1:  # A single price is that of its own date.
+    if len(part.values) == 2:  # A single price is that of its own date.
         return "end"
     if re.fullmatch(r"\d{9,}(\.0*)?", part.first_time):  # Exchanges give Unix times, of the opening.
         return "start"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -13,9 +14,9 @@ import pyarrow.compute as pc
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.arrow import as_text, matches, nulls, to_ints
+from forven_core.markets.arrow import as_text, from_numpy, matches, nulls, to_ints
 from forven_core.markets.bars import Floats, Ints
-from forven_core.markets.reader import aliases, dates
+from forven_core.markets.reader import aliases, dates, limits
 from forven_core.markets.reader.numbers import blanks, read_numbers
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.table import Table
@@ -46,6 +47,13 @@ class Tally:
         self.dropped_rows += count
         self.faults += faults[: _FAULTS_LISTED - len(self.faults)]
 
+    def add(self, other: "Tally", options: Options) -> None:
+        self.drop(other.dropped_rows, other.faults, options)
+        self.repeated_rows += other.repeated_rows
+        self.empty_rows += other.empty_rows
+        for text in other.notes:
+            self.note(text)
+
 
 def time_columns(table: Table) -> list[int]:
     """The column of times, then that of the time of day if it is apart."""
@@ -64,16 +72,15 @@ def time_columns(table: Table) -> list[int]:
         cells = table.cells(at)
         rising = sum(earlier < later for earlier, later in pairwise(cells))
         falling = sum(earlier > later for earlier, later in pairwise(cells))
-        is_steady = (
-            min(rising, falling) <= len(cells) // 20 and aliases.key(table.names[at]) not in aliases.VOLUME
-        )
+        is_steady = min(rising, falling) <= len(cells) // 20 and table.keys[at] not in aliases.VOLUME
         return holds(at, dates.starts_with_date) or (is_steady and holds(at, looks_like_time))
 
-    named = [at for at in (moment, clock, day) if at is not None]
+    end = table.find(aliases.END) if "close_time" in table.given else None
+    named = [at for at in (end, moment, clock, day) if at is not None]
     unnamed = (at for at in range(len(table.names)) if at != known_at and runs_like_time(at))
     first = next((at for at in named if not is_clock(at) or named == [at]), None)
     if first is None and (first := next(unnamed, None)) is None:
-        raise table.lacks("timestamp", "Give a column of dates or Unix times.")
+        raise table.lacks("timestamp", "Name a column of dates or Unix times with --columns timestamp=NAME.")
     beside = [first + 1] if first + 1 < len(table.names) and not table.names[first + 1] else []
     has_clock = holds(first, lambda cell: re.search(r":(?!00)\d\d|[ T](?!00)\d\d?:|^\d{9}", cell))
     clocks = (at for at in (*named, *beside) if at != first and not has_clock and is_clock(at))
@@ -87,7 +94,7 @@ def numeric_columns(table: Table) -> list[int]:
         at
         for at, name in enumerate(table.names)
         if at not in times
-        and aliases.key(name) not in (*aliases.MOMENT, *aliases.DATE, *aliases.KNOWN_AT, *aliases.SCHEDULED)
+        and table.keys[at] not in (*aliases.MOMENT, *aliases.DATE, *aliases.KNOWN_AT, *aliases.SCHEDULED)
         and (name or not any(table.names))
         and 2 * sum(bool(re.match(r"\W{0,3}\d", cell)) for cell in table.cells(at)) >= len(table.cells(at))
     ]
@@ -104,7 +111,10 @@ class Rows:
         numeric: Sequence[int],
         other: Sequence[int | None] = (),
     ) -> None:
-        self.table, self._options, self._tally = table, options, tally
+        self.table, self._options, self.tally = table, options, tally
+        self.positions: Ints | None = None  # among the table's rows, if these are only some
+        self._skipped = table.skipped
+        self._remarks: Mask | None = None
         self._times = time_columns(table)
         self.time_heading = table.names[self._times[0]]
         if options.timezone is None:
@@ -114,7 +124,7 @@ class Rows:
         self.columns: dict[int, pa.Array] = dict(zip(wanted, table.read(wanted), strict=True))
         day, *clock = (self.columns[at] for at in self._times)
         if not len(day):
-            self.keep(np.zeros(0, bool), str)
+            self.drop({})
             raise DataError(f"{table.label} has no usable rows. Check its separators.")
         with ThreadPoolExecutor(1) as beside:  # Arrow lets go of the interpreter, so the two overlap.
             times = beside.submit(read_times, table.label, day, options, *clock)
@@ -123,6 +133,29 @@ class Rows:
         self.time = to_seconds(self.micros)
         self.numbers: dict[int, Floats] = dict(zip(numeric, read, strict=True))
         tally.note(table.note)
+
+    def take(self, positions: Ints | None, columns: Sequence[int | None], *, alone: bool) -> "Rows":
+        """One market's rows and columns. Its bad rows go into its own tally, and raise nothing.
+
+        A row that could not be split into cells belongs to a market only if that is `alone` in the table.
+        """
+        own, chosen = copy(self), slice(None) if positions is None else positions
+        own.tally, own._options, own.positions = (
+            Tally(),
+            replace(self._options, drop_bad_rows=True),
+            positions,
+        )
+        own._skipped, own._remarks = self._skipped if alone else {}, self.remarks()[chosen]
+        own.time, own.micros = self.time[chosen], self.micros[chosen]
+        own.columns = {at: self.columns[at] for at in (*self._times, *columns) if at is not None}
+        if positions is not None:
+            indices = from_numpy(positions, pa.int64())
+            own.columns = {at: column.take(indices) for at, column in own.columns.items()}
+        own.numbers = {at: self.numbers[at][chosen] for at in own.columns if at in self.numbers}
+        return own
+
+    def number(self, row: int) -> int:
+        return self.table.row_number(row if self.positions is None else int(self.positions[row]))
 
     def figures(self, column: int) -> Floats:
         """The numbers in any column that was read. An `other` one that is ambiguous has none, and refuses nothing."""
@@ -149,6 +182,23 @@ class Rows:
             encoded.indices.cast(pa.int64())
         )
 
+    def by_symbol(self, column: int | None) -> dict[str, Ints | None]:
+        """The positions of each symbol's rows, or None for all. Remarks belong to no symbol."""
+        if column is None:
+            return {"": None}
+        words, codes = self.words(column)
+        if len(words) == 1:
+            return {words[0]: None}
+        rows = np.flatnonzero(~self.remarks())
+        codes = np.unique(words, return_inverse=True)[1][codes[rows]]  # A null and a blank are one.
+        order = np.argsort(codes, kind="stable")
+        groups = np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else []
+        limits.check_count(self.table.label, len(groups), limits.MAX_MARKETS, "markets")
+        return {
+            (self.written(column, each[0]) or "").strip(): each
+            for each in sorted(groups, key=lambda each: each[0])
+        }
+
     def unreadable(self, row: int, columns: Sequence[int]) -> str | None:
         """What is wrong with the row's time, or with the first of these numbers that is not one."""
         if self.time[row] == NO_TIME:
@@ -164,20 +214,29 @@ class Rows:
         sound = sound & timed
         bad = ~sound
         if bad.any():
-            bad &= ~self._remarks(timed)
+            bad &= ~self.remarks()
             if empty is not None:
-                self._tally.empty_rows += int((bad & timed & empty).sum())
+                self.tally.empty_rows += int((bad & timed & empty).sum())
                 bad &= ~(timed & empty)
-        faults = {number: text for number, text in self.table.skipped.items() if text}
-        count = len(faults) + int(bad.sum())
-        for at in np.flatnonzero(bad)[:_FAULTS_LISTED].tolist():
-            faults[self.table.row_number(at)] = fault(at) or ""
-        listed = [f"{self.table.label} row {at}: {faults[at]}" for at in sorted(faults)[:_FAULTS_LISTED]]
-        self._tally.drop(count, listed, self._options)
+        first = np.flatnonzero(bad)[:_FAULTS_LISTED].tolist()
+        self.drop({self.number(at): fault(at) or "" for at in first}, int(bad.sum()))
         return sound
 
-    def _remarks(self, timed: Mask) -> Mask:
+    def drop(self, faults: dict[int, str], count: int = 0) -> None:
+        """`count` rows, the first with these faults, and those that could not be split into cells."""
+        unsplit = {number: text for number, text in self._skipped.items() if text}
+        faults, count = unsplit | faults, count + len(unsplit)
+        listed = [f"{self.table.label} row {at}: {faults[at]}" for at in sorted(faults)[:_FAULTS_LISTED]]
+        self.tally.drop(count, listed, self._options)
+
+    def remarks(self) -> Mask:
         """Blank rows, a header said again, and totals below the table."""
+        if self._remarks is None:
+            timed = self.time != NO_TIME
+            self._remarks = ~timed if timed.all() else self._find_remarks(timed)
+        return self._remarks
+
+    def _find_remarks(self, timed: Mask) -> Mask:
         times = self.columns[self._times[0]]
         wordy = ~timed & ~matches(as_text(times), r"\d")
         remarks = wordy.copy()
@@ -189,7 +248,7 @@ class Rows:
             remarks[totals] = True
             if len(totals):
                 row = self.table.row_number(int(totals[0]))
-                self._tally.note(f"{self.table.label} row {row} has no time, and was taken for a total.")
+                self.tally.note(f"{self.table.label} row {row} has no time, and was taken for a total.")
         return remarks
 
 
@@ -203,7 +262,7 @@ def _complaint(column: str, written: str | None, complaint: str) -> str:
 
 @dataclass
 class Part:
-    """The rows kept from one table. `kept` marks them among those that it had."""
+    """The rows kept from one table. `kept` marks them among its `positions`, or else among all."""
 
     table: Table
     kept: Mask
@@ -211,12 +270,20 @@ class Part:
     values: list[Floats]
     time_heading: str
     first_time: str  # as written
+    positions: Ints | None = None
 
     @classmethod
     def of(cls, rows: Rows, kept: Mask, values: Sequence[Floats]) -> "Part":
         chosen = slice(None) if kept.all() else kept
         written = rows.time_heading, rows.written_time(int(kept.argmax())) or ""
-        return cls(rows.table, kept, rows.time[chosen], [each[chosen] for each in values], *written)
+        return cls(
+            rows.table, kept, rows.time[chosen], [each[chosen] for each in values], *written, rows.positions
+        )
+
+    def number(self, row: int) -> int:
+        """The source's own number for one of these rows."""
+        among = np.flatnonzero(self.kept) if self.positions is None else self.positions[self.kept]
+        return self.table.row_number(int(among[row]))
 
 
 def joined(parts: Sequence[Part]) -> tuple[Ints, list[Floats]]:
@@ -251,4 +318,4 @@ def _place(parts: Sequence[Part], position: int) -> tuple[str, int]:
         if position < len(part.time):
             break
         position -= len(part.time)
-    return part.table.label, part.table.row_number(int(np.flatnonzero(part.kept)[position]))
+    return part.table.label, part.number(position)

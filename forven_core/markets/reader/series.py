@@ -1,7 +1,8 @@
 """Outside series, calendars and funding, each row with the time at which it became known."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined, numeric_columns
 from forven_core.markets.reader.sources import Source, each_table
-from forven_core.markets.reader.table import Table
+from forven_core.markets.reader.table import Table, parse_columns
 from forven_core.markets.reader.times import read_times, to_seconds, wall_clock
 from forven_core.markets.schedule import infer_bar_seconds
 from forven_core.markets.timeframe import timeframe_label
@@ -49,7 +50,7 @@ def read_series(
 
     def read(table: Table) -> Part:
         column = _value_column(table, options, tally)
-        headings.add(aliases.key(table.names[column]))
+        headings.add(table.keys[column])
         return _part(table, options, tally, column)
 
     parts = _parts(source, options, read)
@@ -105,23 +106,51 @@ def read_events(
 
 
 def read_funding(source: Source, **given: Any) -> Series:
-    """Each settlement's rate, as a fraction of the position's value."""
-    options, tally = Options(**given), Tally()
+    """Each settlement's rate, as a fraction of the position's value. `select` takes one symbol of several."""
+    options = Options(**given)
+    by_symbol = funding_by_symbol(source, options)
+    if len(by_symbol) > 1 and options.select not in by_symbol:
+        raise DataError(
+            f"The funding is of several markets. Choose one, as in --select {next(iter(by_symbol))[:40]!r}."
+        )
+    return funding_of(by_symbol.get(options.select or "") or next(iter(by_symbol.values())), options, Tally())
 
-    def read(table: Table) -> Part:
-        column = table.find((*aliases.FUNDING, "rate"))
-        if column is None and len(columns := numeric_columns(table)) == 1:
-            column = columns[0]
+
+def funding_by_symbol(source: Source, options: Options) -> dict[str, list[tuple[Part, Tally]]]:
+    """`options.columns` may be meant for the file of prices, so those that a table lacks are passed over."""
+    columns, found = parse_columns(options.columns), defaultdict(list)
+
+    def read(table: Table) -> None:
+        table.assign({role: name for role, name in columns.items() if name and name in table.names})
+        column, symbol = table.find((*aliases.FUNDING, "rate")), table.find(aliases.MARKET)
+        if column is None and len(numeric := numeric_columns(table)) == 1:
+            column = numeric[0]
         if column is None:
-            raise table.lacks("funding_rate", "Give the time and the rate of each settlement.")
-        part = _part(table, options, tally, column)
-        if "%" in table.names[column] and not any("%" in cell for cell in table.cells(column)):
-            part.values[0] = part.values[0] / 100
-        # Exchanges stamp a settlement a moment late.
-        part.time = part.time // 60 * 60
-        return part
+            raise table.lacks("funding_rate", "Say which it is with --columns funding_rate=NAME.")
+        rows = Rows(table, options, Tally(), [column], [symbol])
+        for name, positions in rows.by_symbol(symbol).items():
+            own = rows.take(positions, [column], alone=True)
+            found[name].append((settlements(own, column), own.tally))
 
-    time, (rate, _) = in_order(_parts(source, options, read), options, tally)
+    each_table(source, replace(options, columns=None), read)
+    if not any(len(part.time) for own in found.values() for part, _ in own):
+        raise DataError("The funding has no usable rows. Give the time and the rate of each settlement.")
+    return dict(found)
+
+
+def settlements(rows: Rows, column: int) -> Part:
+    rate, table = rows.figures(column), rows.table
+    kept = rows.keep(np.isfinite(rate), lambda row: rows.unreadable(row, [column]), rows.blank(column))
+    in_percent = "%" in table.names[column] and not any("%" in cell for cell in table.cells(column))
+    part = Part.of(rows, kept, [rate / 100 if in_percent else rate])
+    part.time = part.time // 60 * 60  # Exchanges stamp a settlement a moment late.
+    return part
+
+
+def funding_of(parts: Sequence[tuple[Part, Tally]], options: Options, tally: Tally) -> Series:
+    for _, own in parts:
+        tally.drop(own.dropped_rows, own.faults, options)
+    time, (rate,) = in_order([part for part, _ in parts], options, tally)
     return _series(time, time, rate)
 
 
@@ -140,10 +169,14 @@ def _value_column(table: Table, options: Options, tally: Tally) -> int:
         ) is None:
             raise table.lacks(options.select[:40], "Give --select one of those.")
         return column
+    if "value" in table.given and (column := table.find(["value"])) is not None:
+        return column
     columns = [at for at in numeric_columns(table) if table.cells(at)] or numeric_columns(table)
     if not columns:
-        raise table.lacks("value", "For a list of dates, pass --events.")
-    column = table.find((*aliases.FUNDING, "value", "close"))
+        raise table.lacks("value", "Name it with --columns value=NAME. For a list of dates, pass --events.")
+    column = table.find(
+        (*aliases.FUNDING, "value", "close"), columns[:1] if len(set(table.symbols)) > 2 else None
+    )
     column = columns[0] if column is None else column
     if len(columns) > 1:
         tally.note(

@@ -19,7 +19,7 @@ from forven_core.markets.reader import limits
 from forven_core.markets.reader.delimited import BLOCK_CHARACTERS, open_delimited, text_blocks
 from forven_core.markets.reader.documents import open_json, open_workbook
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.table import Table
+from forven_core.markets.reader.table import Table, parse_columns
 from forven_core.markets.reader.typed import open_feather, open_frame, open_parquet
 from forven_core.text import printable
 
@@ -42,14 +42,19 @@ _UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplemen
 
 def each_table(source: Source, options: Options, read: Callable[[Table], T]) -> list[T]:
     """Calls `read` on each table of the source while its file is open."""
-    opener = _Opener(options)
+    opener, columns = _Opener(options), parse_columns(options.columns)
+
+    def assigned(table: Table) -> T:
+        table.assign(columns)
+        return read(table)
+
     if not isinstance(source, str | Path | list | tuple):
         with _explained("The frame"):
-            return [read(open_frame(cast("pd.DataFrame", source), opener.budget))]
+            return [assigned(open_frame(cast("pd.DataFrame", source), opener.budget))]
     results = []
     for path in _files([source] if isinstance(source, str | Path) else source):
         with _explained(path.name), path.open("rb") as file, opener.streams:
-            results += [read(table) for table in opener.tables(path.name, file, path.stat().st_size)]
+            results += [assigned(table) for table in opener.tables(path.name, file, path.stat().st_size)]
     return results
 
 

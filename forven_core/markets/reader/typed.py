@@ -49,7 +49,10 @@ def open_frame(frame: "pd.DataFrame | pd.Series[Any]", budget: limits.Budget) ->
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Cannot read a {type(frame).__name__}. Give a path or a pandas DataFrame.")
     budget.spend(label, rows=len(frame))
-    named = [(_heading(name), column) for name, column in frame.items()]
+    headings = list(map(_heading, frame.columns))
+    if isinstance(frame.columns, pd.MultiIndex) and len(set(headings)) < len(headings):
+        headings = [" ".join(map(str, levels)).strip() for levels in frame.columns]
+    named = [(heading, frame.iloc[:, at]) for at, heading in enumerate(headings)]
     if not isinstance(frame.index, pd.RangeIndex):
         taken = {aliases.key(name) for name, _ in named}
         levels = frame.index.to_frame(index=False).items()

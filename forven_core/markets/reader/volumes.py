@@ -1,6 +1,7 @@
 """Which of a table's columns is the volume, and what it counts."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from enum import Enum, auto
 
@@ -8,115 +9,97 @@ import numpy as np
 
 from forven_core.markets.bars import Floats
 from forven_core.markets.reader import aliases
-from forven_core.markets.reader.rows import Rows, Tally
+from forven_core.markets.reader.rows import Rows
 from forven_core.markets.reader.table import Table
-from forven_core.markets.schedule import ROUND_THE_CLOCK, infer_bar_seconds, infer_days_per_year
-from forven_core.markets.validation import NO_TIME
 
 _VOLUME_OF_AN_ASSET = re.compile(r"[Vv]ol(?:ume)?[ _]\(?(?!E?MA\b|SMA\b)[A-Z0-9]{2,10}\)?|volume_[a-z]{3,4}")
 _IN_DOLLARS = re.compile(r"\$|(?<![a-z])(?:usd[tc]?|busd|fdusd|quote)(?![a-z])", re.IGNORECASE)
-_MARKET_CAP = re.compile(r"market[ _]?cap", re.IGNORECASE)  # with no scale after it
-_STILL = 1e-9  # a spread that is only rounding
-_MOST_TURNS = 10  # of an asset's whole supply, in its usual bar
-_LEAST_SUPPLY = 1e6  # Below this, the market cap may be written in millions.
+_AS_EXCHANGES_WRITE_IT = ("", "volume", "vol", "v")  # Aggregators, which sum dollars, write "Volume".
+_MOST_VALUE = 1e12  # traded in a usual bar of any market
 
 
 class Unit(Enum):
     BASE = auto()
-    QUOTE = auto()
-    TICKS = auto()
+    SHARES = auto()  # for a share, but for a coin it may as well be dollars
+    UNKNOWN = auto()
 
 
-def named_volumes(table: Table) -> list[int]:
-    """Every column that could be the volume, the likeliest first."""
-    of_assets = [at for at, name in enumerate(table.names) if _VOLUME_OF_AN_ASSET.fullmatch(name)]
-    real = dict.fromkeys([*_called(table, aliases.VOLUME), *of_assets, *_called(table, aliases.QUOTE_VOLUME)])
-    units_first = sorted(real, key=lambda at: _named_unit(table.names[at]) is Unit.QUOTE)
-    return [*units_first[:3], *_called(table, aliases.TICK_VOLUME)[:1]]
+def volume_columns(
+    table: Table, among: Sequence[int], of_trades: bool = False
+) -> tuple[list[int], list[int]]:
+    """Those that could be the volume, the likeliest first, and those that could be its value in money."""
 
-
-def witnesses(table: Table) -> list[int]:
-    """Other columns that `choose_volume` reads."""
-    return [*_amounts(table), *_market_caps(table)]
-
-
-def choose_volume(rows: Rows, columns: Sequence[int], close: Floats, tally: Tally) -> tuple[int | None, Unit]:
-    """The first that is not all zero, unless it is another's value. Figures outweigh headings."""
-    traded = [at for at in columns if (rows.numbers[at] > 0).any()]
-    traded.sort(key=lambda at: bool(np.isnan(rows.numbers[at]).mean() > 0.5))  # mostly blank ones last
-    if not columns:
-        return None, Unit.BASE
-    first, *rest = traded or columns[:1]
-    names = [name[:40] for name in rows.table.names]
-    heading, unit = names[first], _named_unit(names[first])
-    for base in [*rest, *_amounts(rows.table)]:
-        if _is_worth(rows.numbers[first], rows.figures(base), close):
-            tally.note(
-                f"{heading!r} is the value of {names[base]!r} in the quote currency, so that is the volume."
-            )
-            return base, Unit.BASE
-    divided = "a value in the quote currency, and divided by each bar's typical price."
-    if unit is Unit.TICKS:
-        tally.note(
-            f"{heading!r} counts ticks. Rules read it as the volume, but it tells nothing of capacity."
+    def called(*spellings: str) -> list[int]:
+        return sorted(
+            (at for at in among if table.keys[at] in spellings),
+            key=lambda at: spellings.index(table.keys[at]),
         )
-    elif unit is Unit.QUOTE:
-        tally.note(f"{heading!r} is taken for {divided} If it counts units, call it 'volume'.")
-    elif (witness := _shown_as_value(rows, first, rest, close)) is not None:
-        tally.note(f"Given {names[witness]!r}, {heading!r} is taken for {divided}")
-        return first, Unit.QUOTE
-    return first, unit
+
+    if not table.given.isdisjoint(aliases.VOLUME_ROLES):
+        return called(*aliases.VOLUME, *aliases.QUOTE_VOLUME, *aliases.TICK_VOLUME), []
+    of_assets = [at for at in among if _VOLUME_OF_AN_ASSET.fullmatch(table.names[at])]
+    sizes = called(*aliases.SIZE) if of_trades else []
+    real = dict.fromkeys([*called(*aliases.VOLUME), *of_assets, *sizes, *called(*aliases.QUOTE_VOLUME)])
+    volumes = [*sorted(real, key=lambda at: _in_quote(table, at))[:3], *called(*aliases.TICK_VOLUME)[:1]]
+    values = [at for at in real if _in_quote(table, at)] + called("amount", "marketcap")
+    return volumes, values[:1]
 
 
-def _is_worth(value: Floats, units: Floats, close: Floats) -> bool:
-    """Whether their ratio is the price. One of lots or thousands may be near it, but does not move with it."""
-    with np.errstate(all="ignore"):
-        ratio, price = np.log(value / units), np.log(close)
-        near = (np.abs(ratio - price) < np.minimum(0.2, np.abs(ratio + price))) & (ratio != 0)
-    if near.mean() <= 0.5:
-        return False
-    ratio, price = ratio[near], price[near]
-    as_price, as_lots, as_inverse = (np.std(ratio - power * price) for power in (1, 0, -1))
-    return bool(as_price <= 2 * min(as_lots, as_inverse) + _STILL)
+def read_volume(
+    rows: Rows, columns: Sequence[int], values: Sequence[int], price: Floats
+) -> tuple[int | None, Floats, Unit]:
+    """The first column that shows any trading, its figures in units, and how sure that unit is."""
+    # Brokers write -1 throughout for a market that has no volume.
+    columns = [at for at in columns if not (rows.numbers[at] == -1).all()]
+    if not columns:
+        rows.tally.note("There is no volume, so every bar's is 0.")
+        return None, np.zeros(len(price)), Unit.BASE
+    at = min(
+        columns, key=lambda at: (not (rows.numbers[at] > 0).any(), np.isnan(rows.numbers[at]).mean() > 0.5)
+    )
+    table, blank = rows.table, rows.blank(at)
+    if (blank & np.isfinite(price)).any():
+        rows.tally.note("Where a bar's volume is blank, it is taken as 0.")
+    volume, heading = np.where(blank, 0.0, rows.numbers[at]), table.names[at][:40] or f"column {at + 1}"
+    if table.keys[at] in aliases.TICK_VOLUME:
+        rows.tally.note(f"{heading!r} counts ticks. Rules read it as the volume, but capacity is unknown.")
+        return at, volume, Unit.UNKNOWN
+    if not _in_quote(table, at):
+        is_given = "volume" in table.given or not volume.any()
+        return at, volume, Unit.BASE if is_given else _unit(rows, at, values, volume * price)
+    rows.tally.note(f"{heading!r} is in the quote currency, and was divided by each bar's typical price.")
+    has_scale = "(" in heading and not _IN_DOLLARS.search(heading) and "quote_volume" not in table.given
+    return at, np.where(price > 0, volume / price, volume), Unit.UNKNOWN if has_scale else Unit.BASE
 
 
-def _shown_as_value(rows: Rows, column: int, others: Sequence[int], close: Floats) -> int | None:
-    """A column in the quote currency that it repeats, or a market cap too small for it to count units."""
-    volume = rows.numbers[column]
-    for at in others:
-        if _named_unit(rows.table.names[at]) is Unit.QUOTE and np.array_equal(volume, rows.numbers[at], True):
-            return at
-    for at in _market_caps(rows.table):
-        cap = rows.figures(at)
-        fits_only_as_value = (volume * close > _MOST_TURNS * cap) & (volume < cap)
-        if np.mean(fits_only_as_value & (cap > _LEAST_SUPPLY * close)) > 0.5 and _never_shuts(rows):
-            return at
-    return None
+def unknown_unit(table: Table, column: int) -> str:
+    name = table.names[column][:40] or column + 1
+    units, money = (shlex.quote(f"{role}={name}") for role in ("volume", "quote_volume"))
+    return (
+        f"{name!r} could count units or money, so capacity is unknown. To settle it, `forven data remove` the "
+        f"market and import it with --columns {units} for units, or --columns {money} for money."
+    )
 
 
-def _never_shuts(rows: Rows) -> bool:
-    """As a coin. A share's volume counts shares, and its market cap is often in thousands or another currency."""
-    times = np.unique(rows.time[rows.time != NO_TIME])
-    return len(times) > 1 and infer_days_per_year(times, infer_bar_seconds(times)) == ROUND_THE_CLOCK
+def _unit(rows: Rows, column: int, values: Sequence[int], worth: Floats) -> Unit:
+    """`worth` is what was traded if the column counts units. A column of money beside it must agree."""
+    table, heading = rows.table, rows.table.names[column]
+    if np.mean(worth > _MOST_VALUE) > 0.5:
+        return Unit.SHARES
+    for at in values:
+        if at != column and ((value := rows.figures(at)) > 0).any():
+            agrees = np.mean(np.abs(np.log(worth / value)[value > 0]) < 0.2) > 0.5
+            if agrees or table.keys[column] not in aliases.BASE_VOLUME:
+                return Unit.BASE if agrees else Unit.SHARES
+    says_units = table.keys[column] in (*aliases.BASE_VOLUME, *aliases.SIZE) or _VOLUME_OF_AN_ASSET.fullmatch(
+        heading
+    )
+    is_exchanges = heading in _AS_EXCHANGES_WRITE_IT and not any(
+        key in aliases.ADJUSTED for key in table.keys
+    )
+    return Unit.BASE if says_units or is_exchanges else Unit.SHARES
 
 
-def _named_unit(heading: str) -> Unit:
-    if aliases.key(heading) in aliases.TICK_VOLUME:
-        return Unit.TICKS
-    in_quote = aliases.key(heading) in aliases.QUOTE_VOLUME or _IN_DOLLARS.search(heading)
-    return Unit.QUOTE if in_quote else Unit.BASE
-
-
-def _amounts(table: Table) -> list[int]:
-    return [at for at in _called(table, aliases.AMOUNT) if any(table.cells(at))][:1]
-
-
-def _market_caps(table: Table) -> list[int]:
-    return [
-        at for at, name in enumerate(table.names) if _MARKET_CAP.fullmatch(name) and any(table.cells(at))
-    ][:1]
-
-
-def _called(table: Table, spellings: Sequence[str]) -> list[int]:
-    keys = [aliases.key(name) for name in table.names]
-    return [at for spelling in spellings for at, key in enumerate(keys) if key == spelling]
+def _in_quote(table: Table, column: int) -> bool:
+    named = "volume" not in table.given and _IN_DOLLARS.search(table.names[column])
+    return table.keys[column] in aliases.QUOTE_VOLUME or bool(named)
