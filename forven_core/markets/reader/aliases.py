@@ -43,7 +43,7 @@ BASE_VOLUME = _spellings(
     "totaltradedquantity"
 )
 VOLUME = (*BASE_VOLUME, *_spellings("volume vol v volumen volumetraded totalvolume 成交量 出来高"))
-TICK_VOLUME = _spellings("tickvolume tickvol ticks tickcount")
+TICK_VOLUME = _spellings("tickvolume tickvol ticks tickcount tickqty")
 QUOTE_VOLUME = _spellings(
     "quotevolume quoteassetvolume volumequote volumeto quotevol turnover dollarvolume 成交额"
 )

@@ -76,7 +76,10 @@ def refuse_unnamed_bars(rows: Rows, columns: Sequence[int]) -> None:
     for order in _orders(columns[:4]):
         high, low = (rows.numbers[at] for at in order[1:3])
         if _share_possible(rows, order) > 0.9 and np.mean(high < 1.2 * low) > 0.5:
-            roles = zip([*_PRICES, "volume"], [*order, *columns[4:5]], strict=False)
+            in_ticks = len(columns) > 4 and rows.table.keys[columns[4]] in aliases.TICK_VOLUME
+            roles = zip(
+                [*_PRICES, "tick_volume" if in_ticks else "volume"], [*order, *columns[4:5]], strict=False
+            )
             flag = shlex.quote(",".join(f"{role}={names[at][:60]}" for role, at in roles))
             raise rows.table.lacks("open", f"They look like bars. If so, pass --columns {flag}")
 

@@ -167,7 +167,7 @@ def without_fillers(bars: Bars, bar_seconds: int | None, tally: Tally) -> Bars:
     repeats = np.logical_and.reduce(
         [each[1:] == each[:-1] for each in (bars.open, bars.high, bars.low, bars.close)]
     )
-    unmoved = np.append(True, bars.close[1:] == bars.close[:-1])
+    unmoved = np.append(weekdays(bars.timestamp[:1]) >= SATURDAY, bars.close[1:] == bars.close[:-1])
     idle = (flat & unmoved & (bars.volume == 0)) | np.append(False, repeats & ~flat[1:])
     if not idle.any() or (seconds := bar_seconds or infer_bar_seconds(bars.timestamp)) > DAY_SECONDS:
         return bars

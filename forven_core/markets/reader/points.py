@@ -37,11 +37,11 @@ def are_chances(rows: Rows, markets: Sequence[Columns]) -> bool:
 
 
 def _are_rival_outcomes(rows: Rows, columns: Sequence[int], prices: Floats, certainty: int) -> bool:
-    """They add up to about a certainty. So may shares, but those have tickers or one price a working day."""
+    """They add up to about a certainty. So may shares, but those have tickers or no prices at weekends."""
     counts = (~np.isnan(prices)).sum(0)
     total = np.median(np.nansum(prices, 0)[counts == counts.max()])
-    days = rows.time[counts > 0] // DAY_SECONDS
-    on_working_days = len(np.unique(days)) == len(days) and np.is_busday(days.astype("datetime64[D]")).all()
+    days = (rows.time[counts > 0] // DAY_SECONDS).astype("datetime64[D]")
+    on_working_days = np.is_busday(days).all() and np.ptp(days) >= np.timedelta64(7, "D")
     like_shares = on_working_days or all(aliases.is_ticker(rows.table.names[at]) for at in columns)
     return bool(counts.max() > 1 and 0.9 <= total / certainty <= 1.15 and not like_shares)
 

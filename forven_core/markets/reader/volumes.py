@@ -37,7 +37,7 @@ def volume_columns(
 
     if not table.given.isdisjoint(aliases.VOLUME_ROLES):
         return called(*aliases.VOLUME, *aliases.QUOTE_VOLUME, *aliases.TICK_VOLUME), []
-    of_assets = [at for at in among if _VOLUME_OF_AN_ASSET.fullmatch(table.names[at])]
+    of_assets = [at for at in among if _names_asset(table, at)]
     sizes = called(*aliases.SIZE) if of_trades else []
     real = dict.fromkeys([*called(*aliases.VOLUME), *of_assets, *sizes, *called(*aliases.QUOTE_VOLUME)])
     volumes = [*sorted(real, key=lambda at: _in_quote(table, at))[:3], *called(*aliases.TICK_VOLUME)[:1]]
@@ -91,15 +91,19 @@ def _unit(rows: Rows, column: int, values: Sequence[int], worth: Floats) -> Unit
             agrees = np.mean(np.abs(np.log(worth / value)[value > 0]) < 0.2) > 0.5
             if agrees or table.keys[column] not in aliases.BASE_VOLUME:
                 return Unit.BASE if agrees else Unit.SHARES
-    says_units = table.keys[column] in (*aliases.BASE_VOLUME, *aliases.SIZE) or _VOLUME_OF_AN_ASSET.fullmatch(
-        heading
-    )
+    says_units = table.keys[column] in (*aliases.BASE_VOLUME, *aliases.SIZE) or _names_asset(table, column)
     is_exchanges = heading in _AS_EXCHANGES_WRITE_IT and not any(
         key in aliases.ADJUSTED for key in table.keys
     )
     return Unit.BASE if says_units or is_exchanges else Unit.SHARES
 
 
+def _names_asset(table: Table, column: int) -> bool:
+    return not table.symbols[column] and bool(_VOLUME_OF_AN_ASSET.fullmatch(table.names[column]))
+
+
 def _in_quote(table: Table, column: int) -> bool:
-    named = "volume" not in table.given and _IN_DOLLARS.search(table.names[column])
+    named = (
+        "volume" not in table.given and not table.symbols[column] and _IN_DOLLARS.search(table.names[column])
+    )
     return table.keys[column] in aliases.QUOTE_VOLUME or bool(named)
