@@ -11,8 +11,8 @@ from forven_core.evidence import Verdict
 from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import memory
+from swarm.context import SwarmContext
 from swarm.directives import Effect
-from swarm.dispatch import Dispatcher
 from swarm.factory import AgentFactory
 from swarm.knowledge import KnowledgeGraph
 from swarm.records import AgentInfo, Source
@@ -36,21 +36,21 @@ _BRED = f"""
 
 
 class Nursery:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._store, self._config = dispatcher, dispatcher.store, dispatcher.config
-        self._factory = AgentFactory(self._store, self._config, by_operator=False, supply=dispatcher.supply)
+    def __init__(self, context: SwarmContext) -> None:
+        self._context, self._store, self._config = context, context.store, context.config
+        self._factory = AgentFactory(self._store, self._config, by_operator=False, supply=context.supply)
         self._knowledge = KnowledgeGraph(self._store)
 
     def ranked_markets(self) -> list[str]:
         """The hive's markets, the most promising first: by the field, and by how agents lately fared there."""
-        readings = self._dispatcher.surroundings.readings()
-        living = self._dispatcher.roster.agents()
+        readings = self._context.surroundings.readings()
+        living = self._context.roster.agents()
 
         def promise(market: str) -> tuple[float, int]:
             pull = attraction(readings.get(market, Reading())) * _FAILURE_DISCOUNT ** self._failures(market)
             return pull, -sum(market in each.markets for each in living)
 
-        return sorted(self._dispatcher.roster.markets(), key=promise, reverse=True)
+        return sorted(self._context.roster.markets(), key=promise, reverse=True)
 
     def fill(self) -> int:
         """Gives how many it spawned.
@@ -75,7 +75,7 @@ class Nursery:
         """Evolution has every other turn, and any turn that a clone or an opportunity cannot take."""
         turn = self._store.database.value("SELECT count(*) FROM agents") % 4
         first = {1: [self._clone], 3: [self._opportunist]}.get(turn, [])
-        living = self._dispatcher.roster.agents()
+        living = self._context.roster.agents()
         listed = listings(self._store)
         for market in (name for name in self.ranked_markets() if not listed[name].resolved):
             for source in (*first, self._bred):
@@ -103,9 +103,7 @@ class Nursery:
         return None
 
     def _clone(self, market: str, living: Sequence[AgentInfo]) -> AgentInfo | None:
-        versions = {
-            each.id: self._dispatcher.rule(each).strategy.version for each in living if each.strategy_id
-        }
+        versions = {each.id: self._context.rule(each).strategy.version for each in living if each.strategy_id}
         here = {versions.get(each.id) for each in living if market in each.markets}
         for agent in sorted(living, key=lambda each: -each.fitness):
             version = versions.get(agent.id)
@@ -119,7 +117,7 @@ class Nursery:
 
     def _opportunist(self, market: str, living: Sequence[AgentInfo]) -> AgentInfo | None:
         here = {each.family for each in living if market in each.markets}
-        for directive in self._dispatcher.surroundings.board.active(self._dispatcher.portfolio.now(), market):
+        for directive in self._context.surroundings.board.active(self._context.portfolio.now(), market):
             name = directive.archetype
             if (
                 directive.effect is Effect.Spawn

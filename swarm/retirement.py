@@ -3,7 +3,8 @@
 from forven_core.errors import ForvenError
 from forven_core.store import Stage
 from swarm import memory
-from swarm.dispatch import Dispatcher
+from swarm.context import SwarmContext
+from swarm.execution import Executor
 from swarm.knowledge import KnowledgeGraph, Relation, check_text
 from swarm.phases import Phase
 from swarm.records import AgentInfo
@@ -20,13 +21,15 @@ _FIGURES = {
 }
 
 
-def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = False) -> AgentInfo:
+def retire(
+    context: SwarmContext, executor: Executor, agent_id: str, reason: str, culled: bool = False
+) -> AgentInfo:
     """A cull also archives a certified strategy, warns later agents off, and leaves a place to be filled."""
     check_text("The reason", reason)
-    store, roster = dispatcher.store, dispatcher.roster
+    store, roster = context.store, context.roster
     agent = roster.living(agent_id)
     if agent.admitted:
-        dispatcher.ask(agent, flatten=True)
+        executor.order(agent_id, flatten=True)
     with store.database.transaction():
         agent = roster.living(agent_id)
         if agent.summary.positions:
@@ -35,8 +38,8 @@ def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = Fa
         ended = agent.summary.until or agent.born
         roster.update(agent_id, retired=ended, reason=reason, capital=0.0)
         if agent.admitted:
-            dispatcher.portfolio.measure(leaving=agent)
-        _write_post_mortem(dispatcher, agent, reason, culled)
+            context.portfolio.measure(leaving=agent)
+        _write_post_mortem(context, agent, reason, culled)
         data = {"profit": agent.summary.profit, "culled": culled}
         store.events.add("agent_retired", f"{agent_id} retired: {reason}", subject=agent_id, data=data)
         twins = [each.id for each in roster.agents() if each.strategy_id == agent.strategy_id]
@@ -47,11 +50,11 @@ def retire(dispatcher: Dispatcher, agent_id: str, reason: str, culled: bool = Fa
             store.control.set(memory.VACANCIES, store.control.get(memory.VACANCIES, 0) + 1)
             if agent.certified and agent.admitted and agent.strategy_id and not twins:
                 store.strategies.move(agent.strategy_id, Stage.ARCHIVED, reason)
-    dispatcher.muster()
+    executor.start_agents()
     return roster.get(agent_id)
 
 
-def _write_post_mortem(dispatcher: Dispatcher, agent: AgentInfo, reason: str, culled: bool) -> None:
+def _write_post_mortem(context: SwarmContext, agent: AgentInfo, reason: str, culled: bool) -> None:
     summary = agent.summary
     links: dict[Relation, list[str]] = {
         "market": agent.markets,
@@ -59,10 +62,10 @@ def _write_post_mortem(dispatcher: Dispatcher, agent: AgentInfo, reason: str, cu
         "agent": [agent.id],
     }
     if agent.strategy_id:
-        links["version"] = [dispatcher.rule(agent).strategy.version]
+        links["version"] = [context.rule(agent).strategy.version]
     text = (
         f"{agent.id} on {', '.join(agent.markets)} returned {summary.total_return:+.1%} in {summary.days:.0f} days "
         f"and {summary.trades} trades, with a Sharpe of {summary.sharpe:.2f}. {reason[:2000]}"
     )
     figures = summary.model_dump(include=_FIGURES)
-    KnowledgeGraph(dispatcher.store).add("post_mortem", agent.id, text, links, figures | {"culled": culled})
+    KnowledgeGraph(context.store).add("post_mortem", agent.id, text, links, figures | {"culled": culled})

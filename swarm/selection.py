@@ -7,7 +7,7 @@ from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
 from forven_core.store import ForwardRecord, Stage, Store
 from swarm.allocation import Allocator, Claim
-from swarm.briefing import live_ceiling
+from swarm.execution import live_ceiling
 from swarm.factory import is_certified
 from swarm.fitness import FitnessScorer, Track, age_cull_reason
 from swarm.records import AgentInfo

@@ -1,23 +1,25 @@
-"""The process daemon: a scanner, a desk for each account, and a pulse that publishes how they stand."""
+"""The process daemon: a scanner, a worker for each account, and the slower loops that keep out of their way."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from daemon.floor.desk import Desk
+from daemon.floor.account import AccountWorker
+from daemon.floor.feed import PriceFeed, near_a_close
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.halting import watch_disk
 from daemon.floor.heartbeat import log_heartbeat
 from daemon.floor.loops import Loop, Timer
 from daemon.floor.records import Snapshot
 from daemon.floor.scanner import Scanner
-from daemon.floor.tape import Tape, near_a_close
 from daemon.floor.watchlist import Lookout
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import WorkspaceError
+from forven_core.exchanges.recent import Recent
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator
+from swarm.execution import Executor
 from swarm.steps import Trim
 
 if TYPE_CHECKING:
@@ -25,29 +27,39 @@ if TYPE_CHECKING:
 
 _PULSE_SECONDS = 2
 _SEND_SECONDS = 0.25
+_ADVANCE_SECONDS = 5
+_FOLD_SECONDS = 6 * 3600
 
 
 class ProcessDaemon:
-    """Each loop has its own thread, so a venue or a coordinator that hangs holds up no other's kill switch.
+    """Each loop has its own thread, so research holds up no order, and a venue that hangs no other's kill switch.
 
-    `gateway` gives an account's gateway. Only the scanner calls the coordinator.
+    `gateway` gives an account's gateway.
     """
 
     def __init__(
         self,
         store: Store,
         config: FloorConfig,
+        executor: Executor,
         coordinator: SwarmCoordinator,
         gateway: Callable[[str], "Gateway"],
         pause_seconds: float = 0.2,
     ) -> None:
         self._store, self._config, self._coordinator, self._gateway = store, config, coordinator, gateway
         self._pause_seconds, self._lookout = pause_seconds, Lookout(store, config)
-        self.tape = Tape(lambda: self._scanning.wake())
-        self._scanner = Scanner(store, config, coordinator, self.tape, self)
-        self._scanning = Loop("scanner", store, pause_seconds, *self._scanner.steps, self._heartbeat)
-        self._pulsing = Loop("pulse", store, pause_seconds, self._pulse, self._open_desks, self._watch_disk)
-        self._desks: dict[str, tuple[Desk, Loop]] = {}
+        self._executor, self._recent = executor, Recent(store)
+        self.feed = PriceFeed(store, config, lambda: self._scanning.wake())
+        self._scanner = Scanner(store, config, executor, self.feed, self)
+        self._scanning = Loop("scanner", store, pause_seconds, *self._scanner.steps)
+        self._upkeep = Loop("upkeep", store, pause_seconds, self._follow, self._advance, self._fold)
+        self._ticking = Loop("coordinator", store, pause_seconds, self._tick, self._heartbeat)
+        self._pulsing = Loop(
+            "pulse", store, pause_seconds, self._pulse, self._open_accounts, self._watch_disk
+        )
+        self._accounts: dict[str, tuple[AccountWorker, Loop]] = {}
+        self._advances, self._ticks, self._folds = (Timer(store.clock, _ADVANCE_SECONDS) for _ in range(3))
+        self._new_bars = False
         self._pulses, self._openings, self._disk_checks = (
             Timer(store.clock, _PULSE_SECONDS) for _ in range(3)
         )
@@ -56,21 +68,30 @@ class ProcessDaemon:
 
     @property
     def loops(self) -> list[Loop]:
-        return [self._pulsing, self._scanning, *(loop for _, loop in self._desks.values())]
+        return [
+            self._pulsing,
+            self._scanning,
+            self._upkeep,
+            self._ticking,
+            *(loop for _, loop in self._accounts.values()),
+        ]
 
     def start(self) -> None:
         with suppress(WorkspaceError):  # Ray would not start it again, and the pulse reports the fault
             self.publish()
-        self._pulsing.start()
-        self._scanning.start()
+        for loop in self.loops:
+            loop.start()
 
     def stop(self) -> None:
         """Positions stay open, and so do their stops on the venue."""
-        self._pulsing.stop()  # first, since it opens desks
+        self._pulsing.stop()  # first, since it opens accounts
         for loop in self.loops:
             loop.stop()
         try:
-            self._scanner.close()
+            self.feed.stop()
+            self._scanner.store_fresh()
+            for name in self._recent.waiting_since():
+                self._recent.fold(name)
         finally:
             Snapshot().write(self._store)
 
@@ -80,61 +101,95 @@ class ProcessDaemon:
             pid=os.getpid(),
             beats={loop.name: loop.beat for loop in loops},
             faults={loop.name: loop.fault for loop in loops if loop.fault},
-            prices=self.tape.prices,
+            prices=self.feed.prices,
             stale_seconds=self._config.stale_seconds,
             freeze_seconds=self._config.freeze_seconds,
         ).write(self._store)
 
-    def send(self) -> None:
-        """Waits a moment for the orders, so that what the scanner does next takes no time from them."""
-        desks = list(self._desks.values())
-        for desk, _ in desks:
-            desk.stirred = True
-        for done in [loop.round() for _, loop in desks]:
-            done.wait(_SEND_SECONDS)
+    def send(self, wait: bool = False) -> None:
+        """With `wait`, gives the orders a moment, so that what the scanner does next takes no time from them."""
+        for worker, loop in self._accounts.values():
+            worker.woken = True
+            loop.wake()
+        if wait:
+            for done in [loop.round() for _, loop in self._accounts.values()]:
+                done.wait(_SEND_SECONDS)
+
+    def bars_stored(self) -> None:
+        self._new_bars = True
+        for timer, loop in ((self._advances, self._upkeep), (self._ticks, self._ticking)):
+            timer.again_in(0)
+            loop.wake()
 
     def trims(self) -> list[Trim]:
-        """One that is lost to a race is no harm: its desk works it out again."""
+        """One that is lost to a race is no harm: its worker works it out again."""
         taken = []
-        for desk, _ in self._desks.values():
-            if desk.trims:
-                trims, desk.trims = desk.trims, []
+        for worker, _ in self._accounts.values():
+            if worker.trims:
+                trims, worker.trims = worker.trims, []
                 taken += trims
         return taken
 
     def blocked(self, venue: str) -> bool:
-        return venue in self._desks and self._desks[venue][0].blocked
+        return venue in self._accounts and self._accounts[venue][0].blocked
 
     def _due(self, timer: Timer) -> bool:
-        return not near_a_close(self.tape.prices.values(), self._store.clock.now()) and timer.due()
+        return not near_a_close(self.feed.prices.values(), self._store.clock.now()) and timer.due()
+
+    def _spare(self, timer: Timer) -> bool:
+        """Whether it is due, with markets being fed and no live order in the way."""
+        return bool(self.feed.prices) and not self._scanner.orders_due() and timer.due()
+
+    def _follow(self) -> None:
+        if not self._scanner.orders_due():
+            self.feed.follow(self._scanner.watchlist.markets)
+
+    def _advance(self) -> None:
+        """Paper agents and the kill chain, which must not wait for the coordinator either."""
+        if self._spare(self._advances):
+            self._executor.advance()
+            self._executor.warm()
+
+    def _fold(self) -> None:
+        """Moves stored bars into their markets' files."""
+        if self._spare(self._folds):
+            for name, since in self._recent.waiting_since().items():
+                if since <= self._store.clock.now() - _FOLD_SECONDS and not self._scanner.orders_due():
+                    self._recent.fold(name)
+                    self._executor.warm()
+
+    def _tick(self) -> None:
+        if self._spare(self._ticks):
+            new_bars, self._new_bars = self._new_bars, False
+            (self._coordinator.tick if new_bars else self._coordinator.advance)()
 
     def _pulse(self) -> None:
         if self._due(self._pulses):
             self.publish()
 
     def _watch_disk(self) -> None:
-        if self._desks and self._due(self._disk_checks):
+        if self._accounts and self._due(self._disk_checks):
             watch_disk(self._store)
 
-    def _open_desks(self) -> None:
+    def _open_accounts(self) -> None:
         if not self._due(self._openings):
             return
         journals = Journal.of_all(self._store)
         # Those that have traded come first, so that no fault in another leaves their positions unwatched.
         for name, journal in journals.items():
-            if name not in self._desks and journal.books():
-                self._open_desk(name, journal)
-        for name in sorted({*self._lookout.read().venues.values()} - self._desks.keys()):
-            self._open_desk(name, journals.get(name))
+            if name not in self._accounts and journal.books():
+                self._open_account(name, journal)
+        for name in sorted({*self._lookout.read().venues.values()} - self._accounts.keys()):
+            self._open_account(name, journals.get(name))
 
-    def _open_desk(self, name: str, journal: Journal | None) -> None:
+    def _open_account(self, name: str, journal: Journal | None) -> None:
         config = journal.configured(self._config) if journal else self._config
-        desk = Desk(self._store, config, name, self._gateway(name), self.tape, self.publish)
-        loop = Loop(f"desk for {name}", self._store, self._pause_seconds, *desk.steps)
-        self._desks = self._desks | {name: (desk, loop)}
+        worker = AccountWorker(self._store, config, name, self._gateway(name), self.feed, self.publish)
+        loop = Loop(f"account {name}", self._store, self._pause_seconds, *worker.steps)
+        self._accounts = self._accounts | {name: (worker, loop)}
         loop.start()
 
     def _heartbeat(self) -> None:
-        prices = self.tape.prices
+        prices = self.feed.prices
         if prices and self._due(self._heartbeats):
             log_heartbeat(self._store, self._scanner.watchlist.agents, prices, self._coordinator.field())

@@ -11,7 +11,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from daemon.floor.tape import Tape
 from daemon.floor.watchlist import Watch
 from forven_core.clock import iso
 from forven_core.config.floor import FloorConfig
@@ -35,11 +34,15 @@ _NO_TIMES = np.empty(0, np.int64)
 
 
 class Stream:
-    """`stored` need only hold the market's last few bars. `watch` may be replaced while it runs."""
+    """`stored` need only hold the market's last few bars. `post` takes any News, and changes to its Price.
 
-    def __init__(self, stored: Market, watch: Watch, tape: Tape, config: FloorConfig, store: Store) -> None:
+    `watch` may be replaced while it runs."""
+
+    def __init__(
+        self, stored: Market, watch: Watch, post: Callable[..., None], config: FloorConfig, store: Store
+    ) -> None:
         self.watch, self._recent = watch, Recent(store)
-        self._stored, self._tape, self._config, self._clock = stored, tape, config, store.clock
+        self._stored, self._post, self._config, self._clock = stored, post, config, store.clock
         self._name, self._step = stored.name, stored.bar_seconds
         self._last = int(stored.bars.timestamp[-1])
         self._funded_until = int(stored.funding.time[-1]) if stored.funding else self._last
@@ -51,7 +54,7 @@ class Stream:
             try:
                 await self._follow()
             except Exception as error:  # ccxt's parsers trip over odd replies in many ways
-                self._tape.post(self._name, streaming=False, problem=_worded(error))
+                self._post(streaming=False, problem=_worded(error))
             await asyncio.sleep(self._config.poll_seconds)
 
     async def _follow(self) -> None:
@@ -85,7 +88,7 @@ class Stream:
             began = self._clock.now()
             with suppress(Exception):  # polling stands in, and reports any fault that it shares
                 await stream(listing)
-            self._tape.post(self._name, streaming=False)
+            self._post(streaming=False)
             lasted = self._clock.now() - began > self._config.poll_seconds
             pause = 0.5 if lasted else min(2 * pause, self._config.poll_seconds)
             await asyncio.sleep(pause)
@@ -118,9 +121,9 @@ class Stream:
         while True:
             try:
                 if await self._ask_what_is_due(listing):
-                    self._tape.post(self._name, problem="")
+                    self._post(problem="")
             except Exception as error:
-                self._tape.post(self._name, problem=_worded(error))
+                self._post(problem=_worded(error))
                 await asyncio.sleep(self._config.poll_seconds)
             await asyncio.sleep(_GLANCE_SECONDS)
 
@@ -171,7 +174,7 @@ class Stream:
         ):
             if len(rows):
                 self._funded_until = int(rows[-1, 0])
-                self._tape.post(self._name, News(funding=rows), funding_rate=float(rows[-1, 1]))
+                self._post(News(funding=rows), funding_rate=float(rows[-1, 1]))
 
     def _needs_funding_first(self) -> bool:
         """A rule that reads funding sees, in its backtest, a settlement that falls on the bar's close."""
@@ -182,14 +185,12 @@ class Stream:
         rows = rows[(rows[:, 0] > self._last) & possible_rows(as_bars(rows))]
         if len(rows):
             self._last = int(rows[-1, 0])
-            self._tape.post(self._name, News(rows), closed_at=self._last + self._step)
+            self._post(News(rows), closed_at=self._last + self._step)
 
     def _quote(self, bid: float | None, ask: float | None, streaming: bool) -> None:
         if bid and ask and 0 < bid <= ask < math.inf:
             self._quoted_at, self._quotes = self._clock.now(), self._quotes + 1
-            self._tape.post(
-                self._name, None, bid=bid, ask=ask, quoted_at=self._quoted_at, streaming=streaming
-            )
+            self._post(bid=bid, ask=ask, quoted_at=self._quoted_at, streaming=streaming)
 
 
 def _best(book: dict[str, list[list[float]]]) -> tuple[float | None, float | None]:

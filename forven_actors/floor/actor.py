@@ -10,7 +10,7 @@ import ray
 
 from forven_actors.cluster import ON_HEAD, fetch
 from forven_actors.floor.gateways import RemoteGateway
-from forven_actors.swarming.actors import COORDINATOR, RESTARTING, Plain
+from forven_actors.swarming.actors import COORDINATOR, EXECUTOR, RESTARTING, named
 from forven_core.config.floor import FloorConfig
 from forven_core.store import Store
 
@@ -22,9 +22,9 @@ class FloorActor:
     def __init__(self, namespace: str, home: Path, config: FloorConfig) -> None:
         from daemon.floor.process import ProcessDaemon
 
-        coordinator = cast(Any, Plain(ray.get_actor(COORDINATOR, namespace)))
+        executor, coordinator = named(EXECUTOR, namespace), named(COORDINATOR, namespace)
         gateway = cast(Any, partial(RemoteGateway, home))
-        self._daemon = ProcessDaemon(Store(home), config, coordinator, gateway)
+        self._daemon = ProcessDaemon(Store(home), config, executor, coordinator, gateway)
         self._daemon.start()
 
     def ready(self) -> None:

@@ -39,7 +39,7 @@ class Floor:
         ]
         with ExitStack() as teardown:
             teardown.enter_context(Gateways(store.home, hive.config.floor))
-            swarm.coordinator.muster()
+            swarm.executor.start_agents()
             teardown.enter_context(running_floor(swarm.namespace, store.home, hive.config.floor))
             for loop in loops:
                 loop.start()

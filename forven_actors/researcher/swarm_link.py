@@ -69,7 +69,7 @@ class SwarmLink:
             raise ForvenError(
                 "Retiring closes positions, so a model may not ask for it. Use report_status to say why."
             )
-        result = self._hive.swarm.use_tool(agent_id, name, arguments)
+        result = self._hive.coordinator.use_tool(agent_id, name, arguments)
         tells_gates = name.startswith("run_") or name == "submit_proposal"
         if tells_gates and not Roster(self._store).get(agent_id).certified:
             # Which gates failed on sealed bars is for people; a model learns only the verdict.

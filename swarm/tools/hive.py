@@ -21,19 +21,21 @@ def transition_phase(seat: Seat, new_phase: str, reason: str) -> dict[str, Any]:
     agent = seat.agent
     if parse_phase(new_phase) is Phase.RETIRING:
         # One that gives up before trading leaves a place to fill, and a warning.
-        retire(seat.dispatcher, agent.id, reason, culled=not (agent.admitted or agent.by_operator))
+        retire(
+            seat.context, seat.executor, agent.id, reason, culled=not (agent.admitted or agent.by_operator)
+        )
         return {"phase": Phase.RETIRING}
-    return {"phase": seat.dispatcher.roster.transition_phase(agent.id, new_phase, reason)}
+    return {"phase": seat.context.roster.transition_phase(agent.id, new_phase, reason)}
 
 
 def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
     """Ask to trade. The hive reads the gates from its own store; `admitted` says whether the agent may go on."""
-    agent, dispatcher = seat.agent, seat.dispatcher
+    agent, context = seat.agent, seat.context
     if agent.phase is not Phase.PROPOSING:
         raise ForvenError(f"Agent {agent.id} is in {agent.phase}. Move to proposing first.")
-    strategy = dispatcher.rule(agent).strategy
+    strategy = context.rule(agent).strategy
     verdict, measured = review(seat.store, rule_id(agent)), _measure(seat)
-    on_trial = not verdict.accepted and (agent.by_operator or dispatcher.config.paper_trials)
+    on_trial = not verdict.accepted and (agent.by_operator or context.config.paper_trials)
     admitted = verdict.accepted or on_trial
     outcome = (
         "accepted"
@@ -44,7 +46,7 @@ def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
     )
     answer = verdict.model_dump() | {"admitted": admitted}
     with seat.store.database.transaction():
-        dispatcher.roster.update(agent.id, admitted=admitted, cell=measured.pop("cell", None))
+        context.roster.update(agent.id, admitted=admitted, cell=measured.pop("cell", None))
         seat.store.events.add(
             "proposal",
             f"The proposal of {agent.id} was {outcome}. {verdict.reason}",
@@ -77,18 +79,18 @@ def query_knowledge(
     limit: int = 20,
 ) -> list[dict[str, Any]]:
     """Read other agents' insights and post-mortems, newest first; with `same_rule`, those of this agent's rule."""
-    version = seat.dispatcher.rule(seat.agent).strategy.version if same_rule else None
+    version = seat.context.rule(seat.agent).strategy.version if same_rule else None
     found = KnowledgeGraph(seat.store).query(text, kind=kind, limit=limit, market=market, version=version)
     return [each.model_dump(mode="json") for each in found]
 
 
 def get_hive_directives(seat: Seat) -> dict[str, Any]:
     """Give the mode, any halt or trip, and the directives in force for this agent's markets."""
-    dispatcher, agent = seat.dispatcher, seat.agent
-    chain = memory.kill_chain(seat.store, dispatcher.config)
-    active = dispatcher.surroundings.board.active(dispatcher.portfolio.now())
+    context, agent = seat.context, seat.agent
+    chain = memory.kill_chain(seat.store, context.config)
+    active = context.surroundings.board.active(context.portfolio.now())
     return {
-        "mode": seat.store.control.mode(dispatcher.config.initial_mode),
+        "mode": seat.store.control.mode(context.config.initial_mode),
         "halted": seat.store.control.halted() is not None,
         "kill_chain": chain.step,
         "paused": not chain.entry_scale(agent.id),
@@ -109,7 +111,7 @@ def _measure(seat: Seat) -> dict[str, Any]:
 
     A market that has no open bars can still be traded on paper.
     """
-    strategy = seat.dispatcher.rule(seat.agent).strategy
+    strategy = seat.context.rule(seat.agent).strategy
     try:
         backtester = seat.backtester(None)
     except ForvenError:

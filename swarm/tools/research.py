@@ -28,7 +28,7 @@ _VARIANTS = 16
 
 def discover_markets(seat: Seat) -> list[dict[str, Any]]:
     """List the stored markets, those that the pheromone field favours for this agent first."""
-    readings, (side, style) = seat.dispatcher.surroundings.field.snapshot(), character(seat.agent.cell)
+    readings, (side, style) = seat.context.surroundings.field.snapshot(), character(seat.agent.cell)
     pull = {
         name: attraction(readings.get(name, Reading()), style, side) for name in seat.store.markets.names()
     }
@@ -45,8 +45,8 @@ def market_detail(seat: Seat, market: str | None = None) -> dict[str, Any]:
         "generated": bars.generated,
         "open_bars": len(bars.bars),
         "first_bar": iso(bars.bars.timestamp[0]),
-        "regime": seat.dispatcher.surroundings.board.regimes.regime(bars.name),
-        "pheromones": seat.dispatcher.surroundings.field.sense(bars.name)._asdict(),
+        "regime": seat.context.surroundings.board.regimes.regime(bars.name),
+        "pheromones": seat.context.surroundings.field.sense(bars.name)._asdict(),
     }
 
 
@@ -62,9 +62,9 @@ def get_feed_snapshot(seat: Seat, market: str | None = None) -> dict[str, Any]:
 def get_orderbook(seat: Seat, market: str | None = None) -> dict[str, Any]:
     """Give the best bid and ask: the venue's if a feed has sent them, else the last close less and plus slippage."""
     name = seat.market(market)
-    if quote := seat.dispatcher.quotes.get(name):
+    if quote := seat.executor.quote(name):
         return {"market": name, "bid": quote[0], "ask": quote[1], "modelled": False}
-    close, slippage = get_feed_snapshot(seat, name)["close"], seat.dispatcher.config.costs.slippage_bps / 1e4
+    close, slippage = get_feed_snapshot(seat, name)["close"], seat.context.config.costs.slippage_bps / 1e4
     return {"market": name, "bid": close * (1 - slippage), "ask": close * (1 + slippage), "modelled": True}
 
 
@@ -82,7 +82,7 @@ def check_parity(seat: Seat, first: str, second: str, complementary: bool = Fals
     one, other = (
         (book["bid"], book["ask"]) for book in (get_orderbook(seat, name) for name in (first, second))
     )
-    return analytics.check_parity(one, other, seat.dispatcher.config.costs.fee_bps, complementary)._asdict()
+    return analytics.check_parity(one, other, seat.context.config.costs.fee_bps, complementary)._asdict()
 
 
 def compute_hurst_exponent(seat: Seat, market: str | None = None) -> dict[str, Any]:
@@ -140,11 +140,11 @@ def simulate_portfolio(seat: Seat, weights: dict[str, float] | None = None) -> d
 
 def tune_parameters(seat: Seat) -> dict[str, Any]:
     """Refit this agent's numbers on the bars since its birth. A better set is stored as a new, uncertified version."""
-    agent, store, config = seat.agent, seat.store, seat.dispatcher.config
+    agent, store, config = seat.agent, seat.store, seat.context.config
     if store.control.mode(config.initial_mode) is AutonomyMode.Observe:
         raise ForvenError("The mode is observe, so nothing is tuned. Set it to semi or auto.")
-    strategy, costs = seat.dispatcher.rule(agent)
-    seat.dispatcher.roster.update(agent.id, tuned=agent.summary.until)
+    strategy, costs = seat.context.rule(agent)
+    seat.context.roster.update(agent.id, tuned=agent.summary.until)
     markets = [seat.current(name, strategy.others, strategy.series) for name in agent.markets]
     if History.years_from(markets, agent.born) * 365 < MIN_TUNING_DAYS:
         raise ForvenError(
@@ -178,4 +178,4 @@ def tune_parameters(seat: Seat) -> dict[str, Any]:
 
 
 def _run(seat: Seat, market: str | None) -> Backtest:
-    return seat.backtester(market).run(seat.dispatcher.rule(seat.agent).strategy)
+    return seat.backtester(market).run(seat.context.rule(seat.agent).strategy)

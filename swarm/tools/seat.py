@@ -8,7 +8,8 @@ from forven_core.markets.bars import Market
 from forven_core.store import Store
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.loading import earliest_seal, traded
-from swarm.dispatch import Dispatcher
+from swarm.context import SwarmContext
+from swarm.execution import Executor
 from swarm.records import AgentInfo
 
 _CACHE_MEGABYTES = 16
@@ -18,17 +19,18 @@ _CACHE_MEGABYTES = 16
 class Seat:
     """A replay is not `sealed`: its store ends at the seal or has paid a look, and its clock is the only limit."""
 
-    dispatcher: Dispatcher
+    context: SwarmContext
+    executor: Executor
     agent_id: str
     sealed: bool = True
 
     @property
     def store(self) -> Store:
-        return self.dispatcher.store
+        return self.context.store
 
     @property
     def agent(self) -> AgentInfo:
-        return self.dispatcher.roster.living(self.agent_id)
+        return self.context.roster.living(self.agent_id)
 
     def market(self, name: str | None) -> str:
         """The agent's first market, unless another is named."""
@@ -36,7 +38,7 @@ class Seat:
 
     def current(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
         """Up to the clock. For reading the latest prices, never for judging a rule on the past."""
-        feed = self.dispatcher.supply.feed([name, *others], series, int(self.store.clock.now()))
+        feed = self.context.supply.feed([name, *others], series, int(self.store.clock.now()))
         return _with_bars(feed.with_inputs(name, others, series))
 
     def open(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
@@ -45,13 +47,13 @@ class Seat:
         if not self.sealed:
             return market
         agent = self.agent
-        hedge = self.dispatcher.rule(agent).strategy.hedge if agent.strategy_id else None
+        hedge = self.context.rule(agent).strategy.hedge if agent.strategy_id else None
         seal = earliest_seal(self.store, traded([name, *agent.markets], hedge))
         return _with_bars(market.before(seal))
 
     def backtester(self, name: str | None) -> Backtester:
         """On the open bars, with all that the agent's rule reads."""
-        strategy, costs = self.dispatcher.rule(self.agent)
+        strategy, costs = self.context.rule(self.agent)
         return Backtester(
             self.open(self.market(name), strategy.others, strategy.series), costs, _CACHE_MEGABYTES
         )

@@ -45,16 +45,16 @@ def list_trades(seat: Seat, limit: int = 20) -> list[dict[str, Any]]:
     """Give this agent's latest closed trades, oldest first."""
     if not 1 <= limit <= MAX_TRADES:
         raise ForvenError(f"limit is {limit}. Ask for 1 to {MAX_TRADES:,} trades.")
-    return seat.dispatcher.books.trades(seat.agent.id, limit)
+    return seat.context.books.trades(seat.agent.id, limit)
 
 
 def portfolio_summary(seat: Seat) -> dict[str, Any]:
     """Give this agent's capital, fitness and forward record, and how the hive's capital is shared out."""
-    agent, everyone = seat.agent, seat.dispatcher.roster.agents()
+    agent, everyone = seat.agent, seat.context.roster.agents()
     return {
         **agent.model_dump(mode="json", include={"capital", "fitness", "phase", "summary"}),
         "stage": agent.label,
-        "total_capital": seat.dispatcher.config.total_capital,
+        "total_capital": seat.context.config.total_capital,
         "allocations": {each.id: each.capital for each in everyone},
     }
 
@@ -72,7 +72,7 @@ def _order(seat: Seat, market: str | None, method: str, **arguments: Any) -> dic
             f"Agent {agent.id} does not trade {name[:100]!r}. Choose from {', '.join(agent.markets)}."
         )
     # Marked first, so that no crash can leave such an order in a record that counts towards promotion.
-    seat.dispatcher.roster.update(agent.id, by_hand=True)
-    receipt = seat.dispatcher.ask(agent, Command(method, {name: arguments}))
+    seat.context.roster.update(agent.id, by_hand=True)
+    receipt = seat.executor.order(agent.id, Command(method, {name: arguments}))
     answer: dict[str, Any] = {"cancelled": arguments["order_id"]} if receipt is None else receipt._asdict()
     return answer

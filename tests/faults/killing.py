@@ -27,6 +27,7 @@ TITLES = {
     "store": "ray::StoreActor",
     "field": "ray::PheromoneField",
     "coordinator": "ray::SwarmCoordinator",
+    "executor": "ray::Executor",
     "agent": "ray::AgentActor",
     "host": "ray::HiveHost",
     "floor": "ray::FloorActor",

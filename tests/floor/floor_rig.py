@@ -120,10 +120,16 @@ class FloorRig:
         gateway._venue.client.exchange.sleep = lambda _: None  # the clock is the exchange's
         return gateway
 
-    def start(self):
+    def start_daemon(self, config=None):
         self.coordinator = SwarmCoordinator(self.store, self.config)
-        self.daemon = ProcessDaemon(self.store, self.config.floor, self.coordinator, self.gateway, 0.5)
+        self.executor = self.coordinator.executor
+        self.daemon = ProcessDaemon(
+            self.store, config or self.config.floor, self.executor, self.coordinator, self.gateway, 0.5
+        )
         self.daemon.start()
+
+    def start(self):
+        self.start_daemon()
         until(lambda: all(self.price(coin) and self.price(coin).quoted_at for coin in self.coins))
         if self.exchange.sockets_up:
             self.await_sockets()
@@ -143,7 +149,7 @@ class FloorRig:
             self.exchange.subscriptions.clear()
 
     def price(self, coin="BTC"):
-        return self.daemon.tape.prices.get(coin)
+        return self.daemon.feed.prices.get(coin)
 
     def settle(self):
         """Lets each loop come round until what one did has reached the others."""

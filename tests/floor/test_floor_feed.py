@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from floor_rig import BUY, HOUR, RULE, SELL, until
 
-from daemon.floor.process import ProcessDaemon
 from daemon.floor.status import status
 from forven_core.config.floor import FloorConfig
 from forven_core.exchanges.recent import News, Recent, with_news
@@ -153,10 +152,7 @@ def test_only_a_followed_market_that_an_agent_needs_is_contacted(floor):
     assert sources(floor.store, FloorConfig())["BTC"].base_url == floor.exchange.server.url
     asked = len(floor.exchange.server.requests)
     for config in (FloorConfig(), FloorConfig(feeds={"BTC": None})):
-        floor.daemon = ProcessDaemon(
-            floor.store, config, SwarmCoordinator(floor.store, floor.config), floor.gateway
-        )
-        floor.daemon.start()
+        floor.start_daemon(config)
         floor.wait(20)
         assert (status(floor.store, floor.config).health, len(floor.exchange.server.requests)) == (
             "idle",
@@ -169,10 +165,7 @@ def test_only_a_followed_market_that_an_agent_needs_is_contacted(floor):
 def test_another_market_under_the_same_symbol_is_not_fed(floor):
     floor.spawn()
     floor.exchange.history["BTC"].bars = dict.fromkeys(floor.exchange.history["BTC"].bars, (7, 7, 7, 7, 1))
-    floor.daemon = ProcessDaemon(
-        floor.store, floor.config.floor, SwarmCoordinator(floor.store, floor.config), floor.gateway
-    )
-    floor.daemon.start()
+    floor.start_daemon()
     assert "binance says 7" in until(lambda: floor.price() and floor.price().problem)
 
 
@@ -189,10 +182,7 @@ def test_a_last_bar_that_was_imported_unfinished_is_completed_before_agents_go_o
     import_unfinished(floor)
     floor.spawn(stage="shadow")
     if not closed_at_start:
-        floor.daemon = ProcessDaemon(
-            floor.store, floor.config.floor, SwarmCoordinator(floor.store, floor.config), floor.gateway
-        )
-        floor.daemon.start()
+        floor.start_daemon()
         assert "has not closed" in until(lambda: floor.price() and floor.price().problem)
         floor.stop()
         assert floor.store.markets.load("BTC").bars.volume[-1] == 0.5

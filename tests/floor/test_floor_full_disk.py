@@ -15,7 +15,6 @@ from small_disk import fill, mounted
 
 from daemon.floor import halting
 from daemon.floor.gateway.records import GatewayError
-from daemon.floor.process import ProcessDaemon
 from daemon.floor.records import Snapshot
 from daemon.floor.reserve import keep_reserve
 from forven_actors.floor.gateways import GatewayActor
@@ -99,8 +98,7 @@ def test_a_floor_and_a_gateway_that_start_on_a_full_disk_work_once_there_is_room
         with pytest.raises(GatewayError, match="is full"):
             actor.call("status")
         assert actor.needs_keys()
-        floor.daemon = ProcessDaemon(floor.store, floor.config.floor, None, floor.gateway)
-        floor.daemon.start()
+        floor.start_daemon()
         (disk / "filler").unlink()
         actor.take_keys(floor.environment)
         assert actor.call("status").holdings == []

@@ -208,7 +208,7 @@ def test_the_daily_halt_blocks_entries_until_the_next_day(floor):
     assert Journal.of_all(floor.store)["binance"].state().blocks == {}
 
 
-def test_the_kill_switch_needs_no_coordinator(floor, monkeypatch):
+def test_the_kill_switch_needs_no_agent(floor, monkeypatch):
     floor.books.cash = D(10_000)
     floor.spawn(WIDE, "live")
     floor.start().bar(100, BUY)
@@ -216,8 +216,8 @@ def test_the_kill_switch_needs_no_coordinator(floor, monkeypatch):
     def fail(*_):
         raise ForvenError("It is down.")
 
-    for method in ("advance", "trim", "touch", "act", "act_live", "tick"):
-        monkeypatch.setattr(floor.coordinator, method, fail)
+    for method in ("advance", "trim", "touch", "act"):
+        monkeypatch.setattr(floor.executor, method, fail)
     floor.quote(85)
     for _ in range(3):
         floor.wait(10)

@@ -90,7 +90,7 @@ def test_a_loop_that_hangs_is_reported_from_outside(floor, monkeypatch):
     floor.settle()
     watchdog.check()
     (frozen,) = floor.messages("floor.frozen")
-    assert ("scanner has been silent" in frozen, len(floor.messages("floor.recovered"))) == (True, 1)
+    assert ("coordinator has been silent" in frozen, len(floor.messages("floor.recovered"))) == (True, 1)
 
 
 def test_a_whole_process_that_is_silent_or_gone_is_noticed(store):
@@ -221,7 +221,7 @@ def test_a_fault_stands_between_tries_and_is_told_again_when_it_returns(store):
         if failures:
             raise ForvenError(failures.pop())
 
-    loop, faults = Loop("desk", store, 0.01, step), []
+    loop, faults = Loop("account", store, 0.01, step), []
     loop.start()
     for seconds, fails in [(0, True), (10, False), (10, True), (100, False), (0, True)]:
         store.clock.time += seconds

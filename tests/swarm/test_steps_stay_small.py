@@ -16,8 +16,9 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
-from swarm.crew import InProcessCrew
+from swarm.execution import Executor
 from swarm.feed import Feed
+from swarm.pool import LocalPool
 from swarm.supply import Supply
 
 READS_ALL = """
@@ -29,20 +30,20 @@ HEDGED = 'hedge = "B"\nlong_entry = zscore(close, 12) < -0.5\nmax_bars = 2'
 FREE = Costs(fee_bps=0, slippage_bps=0)
 
 
-class Watched(InProcessCrew):
+class Watched(LocalPool):
     def work(self, jobs):
         self.jobs = jobs
         return super().work(jobs)
 
 
 def test_neither_the_job_nor_the_state_grows_with_age(forven_home):
-    bench, crew = Bench(forven_home, "A", **UNSTEERED), Watched()
-    bench.coordinator = SwarmCoordinator(bench.store, bench.config, crew)
+    bench, pool = Bench(forven_home, "A", **UNSTEERED), Watched()
+    bench.coordinator = SwarmCoordinator(bench.store, bench.config, Executor(bench.store, bench.config, pool))
     agent, sizes = bench.spawn(RULE, "A"), []
     for days in (95, 200):
         bench.run(1, days * DAY)
         bench.run(1, HOUR)
-        assert [(job.origin, len(job.feed.markets["A"].bars)) for job in crew.jobs] == [(None, 1)]
+        assert [(job.origin, len(job.feed.markets["A"].bars)) for job in pool.jobs] == [(None, 1)]
         sizes.append(len(Books(bench.store).state(agent)[1]))
     assert sizes[1] == pytest.approx(sizes[0], rel=0.1)
     assert bench.run(1, HOUR // 2)[0]["stepped"] == 0

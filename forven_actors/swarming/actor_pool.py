@@ -1,6 +1,8 @@
 """Agents as Ray actors, which die with the process that made them."""
 
+import os
 import pickle
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,13 +11,41 @@ from typing import Any
 import ray
 
 from forven_actors.cluster import fetch, placement
-from forven_actors.swarming.agent_actor import AgentActor
 from forven_actors.swarming.naming import new_namespace, start_named
 from forven_core.errors import ForvenError
 from swarm.feed import Feed
+from swarm.pool import LocalPool
 from swarm.steps import Job, Outcome
 
 _INLINE_ROWS = 1000
+# A new process asks for the stored state, so a job whose actor died can simply be sent again.
+_OPTIONS: dict[str, Any] = {
+    "num_cpus": 0,
+    "max_restarts": -1,
+    "max_task_retries": 3,
+    "enable_task_events": False,  # Ray would otherwise record every step of every agent
+}
+
+
+@ray.remote(**_OPTIONS)
+class AgentActor:
+    """It takes and gives plain pickles, which cost a fraction of what Ray's own serialising does."""
+
+    def __init__(self) -> None:
+        # Ray's serialiser loads these if it can, for types that no agent meets. They are a fifth of its memory.
+        for name in ("pyarrow", "starlette"):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        self._pool = LocalPool()
+
+    def work(self, call: bytes, *histories: Feed) -> bytes:
+        """`call` has the agents that live here, their jobs and the short feeds. A job's feed is an index."""
+        agent_ids, jobs, short = pickle.loads(call)
+        feeds = [*map(pickle.loads, short), *histories]
+        self._pool.keep(agent_ids)
+        return pickle.dumps(self._pool.work([Job._make((*job, feeds[at])) for *job, at in jobs]))
+
+    def pid(self) -> int:
+        return os.getpid()
 
 
 @dataclass(eq=False)
@@ -24,14 +54,14 @@ class _Home:
     agent_ids: list[str] = field(default_factory=list)
 
 
-class ActorCrew:
+class ActorPool:
     """An actor is named after its first agent, and stops when its last has gone."""
 
     def __init__(self, agents_per_actor: int) -> None:
         self._room, self._namespace = agents_per_actor, new_namespace()
         self._homes: dict[str, _Home] = {}
 
-    def muster(self, agent_ids: Collection[str]) -> None:
+    def keep(self, agent_ids: Collection[str]) -> None:
         for name in self._homes.keys() - agent_ids:
             home = self._homes.pop(name)
             home.agent_ids.remove(name)

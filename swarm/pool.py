@@ -7,21 +7,21 @@ from swarm.agent import Agent
 from swarm.steps import Job, Outcome
 
 
-class Crew(Protocol):
-    def muster(self, agent_ids: Collection[str]) -> None:
+class AgentPool(Protocol):
+    def keep(self, agent_ids: Collection[str]) -> None:
         """Starts those of these agents that are not running, and stops all others."""
 
     def work(self, jobs: Sequence[Job]) -> list[Outcome]:
         """One outcome for each job. One agent's failure leaves the others' steps standing."""
 
 
-class InProcessCrew:
-    """For work that ends with its command, such as one tick or a replay, where a step costs less than a call."""
+class LocalPool:
+    """Agents in this process: for one tick or a replay, where a step costs less than a call, and inside an actor."""
 
     def __init__(self) -> None:
         self._agents: dict[str, Agent] = {}
 
-    def muster(self, agent_ids: Collection[str]) -> None:
+    def keep(self, agent_ids: Collection[str]) -> None:
         self._agents = {name: self._agents.get(name) or Agent() for name in agent_ids}
 
     def work(self, jobs: Sequence[Job]) -> list[Outcome]:

@@ -1,16 +1,16 @@
 """One account on the floor: its agents' targets, its risk cycle and its reconciliation.
 
-It needs nothing from the coordinator or the feed to halt and flatten, so it does when those are stuck.
+It needs nothing from the agents or the feed to halt and flatten, so it does when those are stuck.
 """
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from daemon.floor.feed import PriceFeed, near_a_close
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.loops import Timer
 from daemon.floor.records import DAILY_LOSS
 from daemon.floor.risk import judge
-from daemon.floor.tape import Tape, near_a_close
 from daemon.floor.targets import Plan
 from daemon.floor.watchlist import Lookout
 from forven_core.config.floor import FloorConfig
@@ -25,7 +25,7 @@ _WORK_SECONDS, _SWEEP_SECONDS = 1, 60
 _RETRY_SECONDS = 10
 
 
-class Desk:
+class AccountWorker:
     """Call `steps` in turn from one thread. With no live agent, no position and no halt, it contacts nothing."""
 
     def __init__(
@@ -34,11 +34,11 @@ class Desk:
         config: FloorConfig,
         name: str,
         gateway: "Gateway",
-        tape: Tape,
+        feed: PriceFeed,
         publish: Callable[[], None],
     ) -> None:
         self._store, self._config, self._name, self._gateway = store, config, name, gateway
-        self._tape, self._publish, self._lookout = tape, publish, Lookout(store, config)
+        self._feed, self._publish, self._lookout = feed, publish, Lookout(store, config)
         self._journal = Journal(store, name, config.account(name))
         self._works, self._sweeps, self._readings, self._reconciliations = (
             Timer(store.clock, seconds)
@@ -47,7 +47,7 @@ class Desk:
         self._markets: set[str] = set()
         self._active = self._unfinished = False
         self._swept_flat: bool | None = None
-        self.stirred = self.blocked = False
+        self.woken = self.blocked = False
         self.trims: list[Trim] = []
 
     @property
@@ -55,9 +55,9 @@ class Desk:
         return [self.trade, self.reconcile, self.read_risk, self.sweep]
 
     def trade(self) -> None:
-        stirred, self.stirred = self.stirred, False
+        woken, self.woken = self.woken, False
         polling = (self._unfinished or not self._quiet()) and self._works.due()
-        if not (stirred or polling):
+        if not (woken or polling):
             return
         plan = self._plan()
         if not plan.targets and not (polling and self._active):
@@ -111,7 +111,7 @@ class Desk:
                     f"{self._name} is flat." if outcome.flat else f"{self._name} is not flat yet. {left}"
                 )
                 self._store.events.add("floor.flatten", message, subject=self._name)
-            self._swept_flat, self.stirred = outcome.flat, True
+            self._swept_flat, self.woken = outcome.flat, True
 
     def _block(self, source: str, wanted: bool, reason: str) -> None:
         if wanted != (source in self._journal.state().blocks):
@@ -126,8 +126,8 @@ class Desk:
         mine = [agent for agent in watchlist.agents if watchlist.venues.get(agent.id) == self._name]
         self._markets = {name for agent in mine for name in agent.markets}
         self._active = bool(mine) or held
-        return Plan(self._name, self._config, watchlist, books, self._tape.prices, self._store.clock.now())
+        return Plan(self._name, self._config, watchlist, books, self._feed.prices, self._store.clock.now())
 
     def _quiet(self) -> bool:
-        prices = self._tape.prices
+        prices = self._feed.prices
         return near_a_close((prices[name] for name in self._markets & prices.keys()), self._store.clock.now())

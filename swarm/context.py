@@ -1,0 +1,47 @@
+"""The swarm's stored parts, as one process reads them."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from forven_core.config import HiveConfig
+from forven_core.errors import ForvenError
+from forven_core.exchanges.recent import News
+from forven_core.store import Store
+from swarm.books import Books
+from swarm.feed import Feed
+from swarm.memory import KeptField
+from swarm.portfolio import Portfolio
+from swarm.records import AgentInfo
+from swarm.roster import Roster
+from swarm.rules import Rules
+from swarm.supply import Supply
+from swarm.surroundings import Surroundings
+
+
+class SwarmContext:
+    """The executor and the coordinator have one each, since these parts cache what they read."""
+
+    def __init__(self, store: Store, config: HiveConfig, field: KeptField) -> None:
+        self.store, self.config, self.supply = store, config, Supply(store)
+        self.roster, self.books, self.rule = Roster(store), Books(store), Rules(store).of
+        self.surroundings = Surroundings(store, config, field)
+        self.portfolio = Portfolio(store, config, self.roster, self.books)
+        self._faults: dict[str, str] = {}
+
+    def feed(
+        self, agents: Sequence[AgentInfo], markets: Collection[str] = (), fresh: Mapping[str, News] = {}
+    ) -> Feed:
+        """All that these agents trade and read, and these markets, up to the clock. `fresh` is not stored yet."""
+        rules = [self.rule(agent).strategy for agent in agents]
+        traded = (name for agent in agents for name in agent.markets)
+        names = {*markets, *traded, *(name for rule in rules for name in rule.others)}
+        series = {name for rule in rules for name in rule.series}
+        return self.supply.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)
+
+    def fault(self, agent_id: str, error: ForvenError) -> None:
+        """Logged once, however long it lasts."""
+        if self._faults.get(agent_id) != str(error):
+            self._faults[agent_id] = str(error)
+            self.store.events.add("agent_fault", f"{agent_id}: {error}", subject=agent_id)
+
+    def clear_fault(self, agent_id: str) -> None:
+        self._faults.pop(agent_id, None)
