@@ -13,8 +13,8 @@ import ray
 from forven_actors.cluster import fetch, placement
 from forven_actors.swarming.naming import new_namespace, start_named
 from forven_core.errors import ForvenError
+from swarm.agent import LocalPool
 from swarm.feed import Feed
-from swarm.pool import LocalPool
 from swarm.steps import Job, Outcome
 
 _INLINE_ROWS = 1000

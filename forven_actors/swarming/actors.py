@@ -72,7 +72,7 @@ class PheromoneField(KeptField, _Process):
         super().__init__(call("control", "get", FIELD), lambda state: call("control", "set", FIELD, state))
 
 
-@ray.remote(**RESTARTING, resources=ON_HEAD, max_concurrency=8)
+@ray.remote(**RESTARTING | {"max_concurrency": 8}, resources=ON_HEAD)
 class Executor(PlainExecutor, _Process):
     """A process apart from the coordinator's, so that research does not hold the interpreter lock against orders."""
 
@@ -95,6 +95,9 @@ class SwarmCoordinator(PlainCoordinator, _Process):
             _store(home, start), config, named(EXECUTOR, namespace), named(FIELD_ACTOR, namespace)
         )
 
+    def muster(self) -> None:
+        self.executor.start_agents()
+
 
 class Swarm:
     """A workspace's running actors. With `start`, their clock is simulated from that time."""
@@ -109,6 +112,9 @@ class Swarm:
             Plain(start_named(actor, name, namespace, namespace, home, config, start, **once))
             for actor, name in ((Executor, EXECUTOR), (SwarmCoordinator, COORDINATOR))
         )
+
+    def use_tool(self, agent_id: str, name: str, arguments: Any) -> Any:
+        return self.coordinator.use_tool(agent_id, name, arguments)
 
     def stop(self) -> None:
         if ray.is_initialized():

@@ -28,6 +28,7 @@ def test_from_a_certificate_to_the_kill_switch(open_floor, account):
     assert floor.store.forward.get(strategy, "paper").trades == 1
 
     promote(floor.store, floor.config, strategy)
+    floor.wait(5)
     floor.bar(100, BUY)
     assert (floor.roster.get(agent).stage, floor.held(agent) > 0, floor.books.received) == (
         "shadow",
@@ -36,6 +37,7 @@ def test_from_a_certificate_to_the_kill_switch(open_floor, account):
     )
 
     promote(floor.store, floor.config, strategy, account, ceiling=9000)
+    floor.wait(5)
     floor.bar(100)
     live = floor.roster.get(agent)
     assert (live.stage, live.capital, floor.held(agent), floor.books.received) == (
@@ -95,8 +97,9 @@ def test_a_target_is_taken_at_the_touch_and_a_reversal_is_followed(floor):
 
 
 def test_a_stop_that_fired_unseen_closes_the_agent_and_nothing_reopens(floor):
-    agent = floor.spawn(RULE.replace("volume == 7", "volume > 0"), "live")
-    floor.start().bar()
+    agent = floor.spawn(RULE.replace("volume == 7", "volume > 1"), "live")
+    floor.start().bar(100, BUY)
+    floor.bar(100, BUY)
     floor.books.move("BTC", 79)
     floor.books.move("BTC", 100)
     floor.wait(2)

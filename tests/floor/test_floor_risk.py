@@ -83,7 +83,12 @@ def test_a_loop_that_hangs_is_reported_from_outside(floor, monkeypatch):
     floor.exchange.wait(6)
     assert stuck.wait(30)
     floor.exchange.wait(601)
-    until(lambda: Snapshot.read(floor.store).beats["pulse"] == floor.books.time or floor.daemon.publish())
+    until(
+        lambda: all(
+            each.beat == floor.books.time for each in floor.daemon.loops if each.name != "coordinator"
+        )
+    )
+    floor.daemon.publish()
     for _ in range(2):
         watchdog.check()
     freed.set()

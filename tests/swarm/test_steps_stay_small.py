@@ -14,11 +14,11 @@ from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
+from swarm.agent import LocalPool
 from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
 from swarm.execution import Executor
 from swarm.feed import Feed
-from swarm.pool import LocalPool
 from swarm.supply import Supply
 
 READS_ALL = """
