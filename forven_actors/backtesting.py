@@ -142,20 +142,26 @@ def backtest(
     costs: Costs | None = None,
     unseal: bool = False,
     store: Store | None = None,
+    **reading: Any,
 ) -> BacktestRun:
     """Run a strategy (a file, a stored id or its text) on a stored `market`, or on `data`: a file or a frame.
 
     A market stops at its seal unless `unseal` is set, which counts as a look. A stored strategy keeps its own
-    costs unless others are given, and its own market if it has just one.
+    costs unless others are given, and its own market if it has just one. `reading` says how to read `data`,
+    as for an import.
     """
     if market is not None and data is not None:
         raise ForvenError("Both a market and a file of bars were given. Give --market or --data, not both.")
     if unseal and data is not None:
         raise ForvenError("A file of bars has no seal. Leave out --unseal, or give --market.")
+    if data is None and (given := [name for name, value in reading.items() if value]):
+        raise ForvenError(
+            f"--{given[0].replace('_', '-')} says how to read a file. Leave it out, or give --data."
+        )
     rule, record = resolve(strategy, store)
     costs = costs or (record.costs if record else None)
     if data is not None:
-        bars = read_bars(data)
+        bars = read_bars(data, **reading)
         if rule.others or rule.series:
             with nullcontext(store) if store else Store() as workspace:
                 bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
@@ -230,20 +236,20 @@ def _run(
         bars.generated,
         sealed_from,
         look,
-        slips(rule, result.trades),
+        slips(rule, result.trades, bars),
         held,
         float(worse["total_return"]),
         float(worse["sharpe"]),
     )
 
 
-def read_bars(data: Any) -> Market:
+def read_bars(data: Any, **reading: Any) -> Market:
     """From a file, a pandas frame or a Market."""
     from forven_core.markets.reader import read_market
 
     if isinstance(data, Market):
         return data
-    return read_market(data, Path(data).name if isinstance(data, str | Path) else "data")
+    return read_market(data, Path(data).name if isinstance(data, str | Path) else "data", **reading)
 
 
 def iso_times(stamps: Ints | Sequence[int]) -> list[str]:

@@ -58,6 +58,7 @@ def import_files(
     lag: str | None = None,
     notice: str | None = None,
     sum_by: str | None = None,
+    replace: bool = False,
     **options: Any,
 ) -> Imported:
     """`outcome` is yes or no, spans are written like 1h, and `options` are the reader's."""
@@ -67,6 +68,8 @@ def import_files(
         "--outcome": outcome,
         "--timeframe": timeframe,
         "--dated": options.get("dated"),
+        "--jumps": options.get("jumps"),
+        "--replace": replace,
     }
     if events:
         _refuse(
@@ -87,7 +90,7 @@ def import_files(
         return _import_series(store, files, name, events, options | seconds)
     paid = None if outcome is None else float(outcome == "yes")
     terms = {"instrument": instrument, "funding": funding or None, "timeframe": timeframe, "outcome": paid}
-    return _import_markets(store, files, name, options | terms)
+    return _import_markets(store, files, name, options | terms, replace)
 
 
 def _refuse(kind: str, flags: dict[str, object]) -> None:
@@ -113,7 +116,7 @@ def _import_series(
 
 
 def _import_markets(
-    store: Store, files: Sequence[Path], name: str, options: dict[str, Any]
+    store: Store, files: Sequence[Path], name: str, options: dict[str, Any], replace: bool
 ) -> ImportedMarkets:
     from forven_core.markets.reader import read_source
 
@@ -121,7 +124,12 @@ def _import_markets(
     tally = reading.tally
     before = {each.name: each for each in store.markets.list()}
     infos = store.markets.add_many(
-        reading.markets, dropped_rows=tally.dropped_rows, repeated_rows=tally.repeated_rows, note=tally.note
+        reading.markets,
+        jumps=options.get("jumps"),
+        replace=replace,
+        dropped_rows=tally.dropped_rows,
+        repeated_rows=tally.repeated_rows,
+        note=tally.note,
     )
     moved = {
         each.name: before[each.name].sealed_from
@@ -131,7 +139,7 @@ def _import_markets(
     markets = [
         ImportedMarket(
             **dict(info) | dict(store.markets.quality(info.name)) | vars(tally),
-            added_rows=info.rows - (before[info.name].rows if info.name in before else 0),
+            added_rows=info.rows - (before[info.name].rows if info.name in before and not replace else 0),
             seals_moved_from={
                 name: moved[name] for name in (info.name, *info.shares_ledger_with) if name in moved
             },

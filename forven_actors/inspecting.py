@@ -63,7 +63,7 @@ def describe_market(store: Store, name: str) -> CheckedMarket:
 def check_file(path: Path) -> CheckedFile:
     from forven_core.markets.reader import read_source
 
-    reading = read_source(path, path.name, drop_bad_rows=True)
+    reading = read_source(path, path.name, drop_bad_rows=True, jumps="keep")
     markets = [
         FileMarket(
             **dict(Quality.of(market)),

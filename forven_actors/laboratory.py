@@ -53,13 +53,17 @@ class Laboratory:
         data: Any = None,
         costs: Costs | None = None,
         unseal: bool = False,
+        **reading: Any,
     ) -> BacktestRun:
         """Run a file, a stored id or a rule's text on a stored market, or on `data`: a file or a frame.
 
-        A market stops at its seal unless `unseal` is set, which counts as a look.
+        A market stops at its seal unless `unseal` is set, which counts as a look. `reading` says how to read
+        `data`, as in `jumps="keep"`.
         """
         costs = costs or self._chosen_costs()
-        return backtest(strategy, market=market, data=data, costs=costs, unseal=unseal, store=self.store)
+        return backtest(
+            strategy, market=market, data=data, costs=costs, unseal=unseal, store=self.store, **reading
+        )
 
     def export(self, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
         """A stored strategy's rule, trades and equity, to show or to `save`. The seal holds as in `backtest`."""

@@ -53,7 +53,7 @@ def open_history(store: Store, record: StrategyRecord, strategy: Strategy) -> Hi
 def split_backtest(store: Store, record: StrategyRecord) -> dict[str, Any]:
     strategy = parse(record.source)
     whole = open_history(store, record, strategy)
-    first = max(int(market.bars.timestamp[0]) + market.bar_seconds for market in whole.markets)
+    first = max(market.close_time(0) for market in whole.markets)
     last = min(int(market.bars.timestamp[-1]) for market in whole.markets)
     if first > last:
         raise DataError(f"{', '.join(record.markets)}: too few open bars to split. Import more history.")

@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, FeeBps, SlippageBps, StrategyText, Unseal, settings
+from forven_actors.cli.options import (
+    ConfigFile,
+    Dated,
+    FeeBps,
+    Jumps,
+    SlippageBps,
+    StrategyText,
+    Unseal,
+    settings,
+)
 from forven_actors.cli.output import Json, emit
 
 
@@ -16,6 +25,14 @@ def backtest(
         str | None, typer.Option(metavar="NAME", help="An imported market; stops at its seal.")
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of bars, with no seal.")] = None,
+    jumps: Jumps = None,
+    dated: Dated = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of the file's times that name none.")
+    ] = None,
+    drop_bad_rows: Annotated[
+        bool, typer.Option("--drop-bad-rows", help="Leave out the file's bad rows.")
+    ] = False,
     unseal: Unseal = False,
     report: Annotated[
         bool, typer.Option("--report", help="Also write an HTML page with its charts.")
@@ -34,7 +51,16 @@ def backtest(
     costs = chosen.costs if "costs" in chosen.model_fields_set else None
     with Store(chosen.home) if chosen.home or report else nullcontext() as store:
         run = backtesting.backtest(
-            strategy, market=market, data=data, costs=costs, unseal=unseal, store=store
+            strategy,
+            market=market,
+            data=data,
+            costs=costs,
+            unseal=unseal,
+            store=store,
+            jumps=jumps,
+            dated=dated,
+            timezone=timezone,
+            drop_bad_rows=drop_bad_rows,
         )
     page = None
     if store and report:

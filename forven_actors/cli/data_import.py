@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from forven_actors.cli import data_views
+from forven_actors.cli.options import Dated, Jumps
 from forven_actors.cli.output import Json, emit
 from forven_actors.wording import count, date
 from forven_core.clock import iso
@@ -22,11 +23,6 @@ if TYPE_CHECKING:
 class Decimal(StrEnum):
     POINT = "point"
     COMMA = "comma"
-
-
-class Dated(StrEnum):
-    START = "start"
-    END = "end"
 
 
 class Outcome(StrEnum):
@@ -50,9 +46,7 @@ def import_data(
     ] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="How a binary market resolved.")] = None,
     timeframe: Annotated[str | None, _text("--timeframe", "SPAN", "The length of a bar, such as 1h.")] = None,
-    dated: Annotated[
-        Dated | None, typer.Option(help="Which day of its week or month a bar's date is.")
-    ] = None,
+    dated: Dated = None,
     series: Annotated[bool, typer.Option("--series", help="The file is an outside series.")] = False,
     events: Annotated[bool, typer.Option("--events", help="The file is a calendar of events.")] = False,
     lag: Annotated[str | None, _text("--lag", "SPAN", "How long after its stamp a row was known.")] = None,
@@ -70,6 +64,10 @@ def import_data(
     encoding: Annotated[str, _text("--encoding", "NAME", "Of a text file that is not UTF-8.")] = "utf-8-sig",
     drop_bad_rows: Annotated[
         bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
+    ] = False,
+    jumps: Jumps = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Put these bars in place of the stored ones.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -98,6 +96,8 @@ def import_data(
             encoding=encoding,
             select=select,
             dated=dated,
+            jumps=jumps,
+            replace=replace,
         )
         if isinstance(imported, ImportedSeries):
             lines = [_series_line(imported)]

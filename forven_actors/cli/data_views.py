@@ -71,7 +71,7 @@ def jumps(quality: "Quality") -> Iterator[str]:
         fate = (
             "It is taken for a change of units: earlier prices are restated, and no strategy earns it."
             if jump.spliced
-            else "It is kept as a real move. If it is a split or a bad tick, import corrected prices."
+            else "It is kept as a real move. If it is a split or a bad tick, import corrected prices with --replace."
         )
         yield f"  {iso(jump.time)}, {size}{hole}. {fate}"
 

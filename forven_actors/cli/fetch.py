@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forven_actors.cli import data_views
+from forven_actors.cli.options import Jumps
 from forven_actors.cli.output import Json, emit, progress
 from forven_core.clock import iso
 
@@ -34,6 +35,7 @@ def fetch(
             metavar="URL", help="A proxy or test network to ask instead. Default: FORVEN_EXCHANGE_URL."
         ),
     ] = None,
+    jumps: Jumps = None,
     as_json: Json = False,
 ) -> None:
     """Download closed bars from an exchange, with their funding or resolution. Run it again to resume."""
@@ -42,7 +44,16 @@ def fetch(
 
     with Store() as store, progress() as report:
         fetched = fetch_market(
-            store, exchange, symbol, timeframe, since, until, name, progress=report, base_url=base_url
+            store,
+            exchange,
+            symbol,
+            timeframe,
+            since,
+            until,
+            name,
+            progress=report,
+            base_url=base_url,
+            jumps=jumps and jumps.value,
         )
 
     document = fetched.model_dump(mode="json")

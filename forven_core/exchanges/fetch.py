@@ -24,6 +24,7 @@ from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.jumps import JumpChoice
 from forven_core.markets.reader.limits import MAX_ROWS
 from forven_core.markets.reader.times import read_time
 from forven_core.markets.schedule import ROUND_THE_CLOCK, infer_days_per_year
@@ -73,6 +74,7 @@ def fetch_market(
     *,
     base_url: str | None = None,
     timeout_seconds: float = TIMEOUT_SECONDS,
+    jumps: JumpChoice | None = None,
 ) -> Fetched:
     """Stores the closed bars that open from `since` and before `until`, with their funding or resolution.
 
@@ -97,7 +99,7 @@ def fetch_market(
             with _spool_stem(store, listing) as stem:
                 history = History(listing, stem, progress or (lambda *_: None))
                 return await _fetch(
-                    store, listing, history, chosen, start, min(now, now if end is None else end), now
+                    store, listing, history, chosen, start, min(now, now if end is None else end), now, jumps
                 )
 
     return asyncio.run(run())
@@ -108,10 +110,17 @@ def _seconds(time: int | str | None) -> int | None:
 
 
 async def _fetch(
-    store: Store, listing: Listing, history: History, name: str, since: int | None, until: int, now: int
+    store: Store,
+    listing: Listing,
+    history: History,
+    name: str,
+    since: int | None,
+    until: int,
+    now: int,
+    jumps: JumpChoice | None,
 ) -> Fetched:
     try:
-        stored = store.markets.load(name) if name in store.markets.names() else None
+        stored = store.markets.as_written(name) if name in store.markets.names() else None
     except DamagedFileError:  # All that it held is fetched again.
         stored, since = None, store.markets.info(name).first.timestamp if since is None else since
     held = stored.bars if stored else as_bars(np.empty((0, len(COLUMNS))))
@@ -138,7 +147,7 @@ async def _fetch(
     market = _market(listing, name, bars, funding, until)
     notes = [*missing_bars(listing, since, span, received), *funding_notes, *listing.notes]
     (info,) = store.markets.add_many(
-        [market], note=notes.append, alongside=lambda: _follow(store, name, listing)
+        [market], jumps=jumps, note=notes.append, alongside=lambda: _follow(store, name, listing)
     )
     history.discard()
     return Fetched(

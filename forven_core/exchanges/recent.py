@@ -95,7 +95,7 @@ class Recent:
     def fold(self, market: str) -> None:
         """Moves the waiting rows into the market's file, where backtests and searches find them."""
         whole = self.load(market)
-        self._store.markets.add(whole)
+        self._store.markets.add(whole, jumps="keep")  # Agents have traded them, and nobody is there to ask.
         with self._database.transaction():
             last = int(whole.bars.timestamp[-1])
             self._database.write("DELETE FROM recent_bars WHERE market = ? AND timestamp <= ?", market, last)

@@ -87,6 +87,13 @@ class Resolution(NamedTuple):
     outcome: float  # what a yes share paid: 1 or 0
 
 
+class UnitChange(NamedTuple):
+    """A split or a redenomination: prices before `time`, times `factor`, are in the units that follow."""
+
+    time: int
+    factor: float
+
+
 @dataclass(frozen=True, eq=False)
 class Market:
     """Everything that a backtest reads. `others` and `series` are the outside inputs on hand, by name."""
@@ -102,6 +109,7 @@ class Market:
     others: Mapping[str, "Market"] = field(default_factory=dict)
     series: Mapping[str, Series] = field(default_factory=dict)
     volume_in_ticks: bool = False  # It counts changes of price, and so says nothing of how much was traded.
+    unit_changes: tuple[UnitChange, ...] = ()  # Those that `jumps.spliced` has yet to apply to the bars.
 
     def close_time(self, row: int = -1) -> int:
         """When that bar closes: by default, the last."""

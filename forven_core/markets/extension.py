@@ -7,25 +7,30 @@ import numpy as np
 
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
+from forven_core.markets.bars import COLUMNS, Bars, Ints, Market, Series, UnitChange
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.jumps import spliced
+from forven_core.markets.jumps import DOUBTFUL_RATIO_ACROSS_A_HALT
+from forven_core.markets.restating import alike, in_stored_units
 from forven_core.markets.timeframe import MONTH_SECONDS, timeframe_label
-from forven_core.markets.validation import Mask, check_market
+from forven_core.markets.validation import check_market
 
 _ANOTHER_NAME = "Import them under another name."
+_REPLACE = "Import them under another name, or pass --replace if the stored bars are wrong."
+_LONG_WEEKEND_SECONDS = 4 * DAY_SECONDS
 _MONTHS_DIFFER_BY = 4 * DAY_SECONDS  # A wait of months, counted in days, is the same wait.
 
 
-def extend(stored: Market, new: Market, note: Callable[[str], None]) -> Market:
-    """The bars and funding of both, or `stored` itself when `new` adds none."""
-    if new.generated != stored.generated:
-        kinds = ("generated", "real") if stored.generated else ("real", "generated")
-        raise DataError(f"{stored.name} holds {kinds[0]} bars, and these are {kinds[1]}. {_ANOTHER_NAME}")
+def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units: bool = False) -> Market:
+    """The bars and funding of both, or `stored` itself when `new` adds none.
+
+    If `new` restates the bars that they share, later bars stay in its units, unless `keep_units` is set.
+    """
+    _refuse_mixing(stored, new)
     if new.bar_seconds != stored.bar_seconds:
         held, given = timeframe_label(stored.bar_seconds), timeframe_label(new.bar_seconds)
-        raise DataError(f"{stored.name} holds {held} bars, and these are {given}. {_ANOTHER_NAME}")
+        raise DataError(f"{stored.name} holds {held} bars, and these are {given}. {_REPLACE}")
 
+    new = in_stored_units(stored, new, note, keep_units)
     ours, theirs = without_forming_bar(stored.bars, new.bars)
     bars = _extend_bars(replace(stored, bars=ours), theirs)
     if ours is not stored.bars:
@@ -49,7 +54,49 @@ def extend(stored: Market, new: Market, note: Callable[[str], None]) -> Market:
         return stored
     market = replace(stored, bars=bars, instrument=instrument, funding=funding, resolution=resolution)
     check_market(market)
-    return replace(market, volume_in_ticks=stored.volume_in_ticks or new.volume_in_ticks)
+    return replace(
+        market,
+        volume_in_ticks=stored.volume_in_ticks or new.volume_in_ticks,
+        unit_changes=_unit_changes(stored, new, bars.timestamp),
+    )
+
+
+def replacement(stored: Market, new: Market) -> Market:
+    """`new` in place of `stored`, with the funding and the resolution of that one if it has none itself."""
+    _refuse_mixing(stored, new)
+    slack = max(stored.bar_seconds, new.bar_seconds) + _LONG_WEEKEND_SECONDS
+    (first, last), times = stored.bars.timestamp[[0, -1]], new.bars.timestamp
+    if times[0] > first + slack or times[-1] < last - slack:
+        raise DataError(
+            f"{stored.name} runs from {iso(first)} to {iso(last)}, and these bars only from {iso(times[0])} to "
+            f"{iso(times[-1])}. Give the whole history, so that none is lost, or use another name."
+        )
+    market = replace(
+        new,
+        instrument=stored.instrument if new.instrument is Instrument.SPOT else new.instrument,
+        funding=new.funding or stored.funding,
+        resolution=new.resolution or stored.resolution,
+    )
+    check_market(market)
+    return market
+
+
+def _refuse_mixing(stored: Market, new: Market) -> None:
+    if new.generated != stored.generated:
+        kinds = ("generated", "real") if stored.generated else ("real", "generated")
+        raise DataError(f"{stored.name} holds {kinds[0]} bars, and these are {kinds[1]}. {_ANOTHER_NAME}")
+
+
+def _unit_changes(stored: Market, new: Market, times: Ints) -> tuple[UnitChange, ...]:
+    """Those of both. A splice across a hole that now has bars is dropped, since the jump may lie elsewhere."""
+    held = stored.bars.timestamp
+    kept = [
+        each
+        for each in stored.unit_changes
+        if times[times < each.time][-1] in held
+        or max(each.factor, 1 / each.factor) < DOUBTFUL_RATIO_ACROSS_A_HALT
+    ]
+    return tuple(sorted((*kept, *(each for each in new.unit_changes if each.time not in held))))
 
 
 def without_forming_bar(stored: Bars, new: Bars) -> tuple[Bars, Bars]:
@@ -64,16 +111,16 @@ def _went_on(bar: Bars, history: Bars) -> bool:
     later = history[np.isin(history.timestamp, bar.timestamp)]
     if not len(later):
         return False
-    same = {name: _same(getattr(bar, name), getattr(later, name)) for name in COLUMNS[1:]}
+    same = {name: alike(getattr(bar, name), getattr(later, name)) for name in COLUMNS[1:]}
     wider = (same["high"] | (later.high > bar.high)) & (same["low"] | (later.low < bar.low))
-    traded = np.where(same["volume"], bar.volume == 0, later.volume > bar.volume)
+    traded = (bar.volume == 0) | (later.volume > bar.volume)
     return bool((same["open"] & wider & traded)[0]) and not all(same.values())
 
 
 def without_forming_value(stored: Series, new: Series, note: Callable[[str], None]) -> tuple[Series, Series]:
     """As for bars. A value cannot show that it was unfinished, so the two must share an earlier row as well."""
     times, ours, theirs = np.intersect1d(stored.time, new.time, assume_unique=True, return_indices=True)
-    if len(times) < 2 or _same(stored.value[ours[-1:]], new.value[theirs[-1:]])[0]:
+    if len(times) < 2 or alike(stored.value[ours[-1:]], new.value[theirs[-1:]])[0]:
         return stored, new
     if times[-1] == stored.time.max():
         note(f"The newest value, at {iso(times[-1])}, was {stored.value[ours[-1]]}, and is now updated.")
@@ -91,7 +138,7 @@ def _without(series: Series, rows: Ints) -> Series:
 def extend_series(label: str, stored: Series, new: Series) -> Series:
     """The rows of both, or `stored` itself when `new` adds none."""
     times, ours, theirs = np.intersect1d(stored.time, new.time, assume_unique=True, return_indices=True)
-    if len(changed := np.flatnonzero(~_same(stored.value[ours], new.value[theirs]))):
+    if len(changed := np.flatnonzero(~alike(stored.value[ours], new.value[theirs]))):
         at = changed[0]
         raise DataError(
             f"{label} has {stored.value[ours[at]]} at {iso(times[at])}, and the new rows say "
@@ -139,27 +186,20 @@ def _extend_bars(stored: Market, new: Bars) -> Bars:
             at = overlaps[0]
             raise DataError(
                 f"{stored.name} has a bar at {iso(neighbour[at])}, which the new one at "
-                f"{iso(added.timestamp[at])} overlaps. Check the time zone, or use another name."
+                f"{iso(added.timestamp[at])} overlaps. Check the time zone. {_REPLACE}"
             )
     places = np.searchsorted(times, added.timestamp)
     columns = (np.insert(getattr(stored.bars, name), places, getattr(added, name)) for name in COLUMNS)
     return Bars(*columns)
 
 
-def _same(old: Floats, new: Floats) -> Mask:
-    # Parsers differ in the last digit of a float, and a spreadsheet keeps only fifteen.
-    return np.isclose(old, new, rtol=1e-12, atol=0)
-
-
 def _refuse_changes(stored: Market, rows: Ints, given: Bars) -> None:
-    """A caller may hand back bars that it loaded, so their spliced prices are no change either."""
-    loaded = spliced(stored)
     for name in COLUMNS[1:]:
         old, new = getattr(stored.bars, name)[rows], getattr(given, name)
-        changed = ~_same(old, new)
-        if changed.any() and (changed := changed & ~_same(getattr(loaded.bars, name)[rows], new)).any():
+        if (changed := ~alike(old, new)).any():
             at = changed.argmax()
             raise DataError(
                 f"{stored.name} has {name} {old[at]} at {iso(given.timestamp[at])}, and the new bars say "
-                f"{new[at]}. Stored bars are never rewritten: leave that bar out, or use another name."
+                f"{new[at]}. Stored bars are never rewritten unasked: leave that bar out, use another name, "
+                "or pass --replace if the stored bars are wrong."
             )

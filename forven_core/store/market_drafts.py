@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Resolution, Series
-from forven_core.markets.extension import extend
+from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Resolution, Series, UnitChange
+from forven_core.markets.extension import extend, replacement
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.jumps import spliced
+from forven_core.markets.jumps import JumpChoice, settled, spliced
 from forven_core.markets.likeness import Pattern, daily_closes
 from forven_core.markets.schedule import infer_days_per_year
 from forven_core.store.column_files import ColumnFiles, mended_note
@@ -39,34 +40,59 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
         funding,
         None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
         volume_in_ticks=bool(row["volume_in_ticks"]),
+        unit_changes=tuple(
+            UnitChange(each.time, each.factor) for each in Quality(**json.loads(row["quality"])).restatements
+        ),
     )
+
+
+class Choices(NamedTuple):
+    """What a person has said of an import: how to take a jump in doubt, and whether it replaces the stored bars."""
+
+    jumps: JumpChoice | None
+    replace: bool
 
 
 class Draft:
     """A market joined to the stored one of its name, with its files written. `closes` is None if it adds nothing."""
 
     def __init__(
-        self, database: Database, files: ColumnFiles, market: Market, note: Callable[[str], None]
+        self,
+        database: Database,
+        files: ColumnFiles,
+        market: Market,
+        choices: Choices,
+        note: Callable[[str], None],
     ) -> None:
         self._database, self.name = database, market.name
         self._basis = row = self._row()
         self.closes: Floats | None = None
+        known = None
         if row is not None:
             bars, paid = files.on_disk(row["file"], Bars, row["bar_count"]), row["funding_file"]
             funding = paid and files.on_disk(paid, Series, row["funding_events"])
             if not self.is_current():
                 return  # Another import has replaced the files, and this one starts again.
             stored = _market(row, market.bars if bars is None else bars, funding)
-            market = extend(stored, market, note)
+            if bars is None:
+                stored = replace(stored, unit_changes=market.unit_changes)
+            if choices.replace:
+                market = self._replacing(stored, market, note)
+            else:
+                market = extend(stored, market, note, keep_units=self._has_agents())
+                known = None if bars is None else bars.timestamp
             if bars is None or (paid and funding is None):
                 self._check_replacement(row, market)
                 note(mended_note(row, *market.bars.timestamp[[0, -1]]))
             elif market is stored:
                 return
             # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
-            if row["fixed_seal"] is None and not market.generated and market.instrument != Instrument.BINARY:
+            keeps_calendar = row["fixed_seal"] is not None or choices.replace
+            if not keeps_calendar and not market.generated and market.instrument != Instrument.BINARY:
                 days = infer_days_per_year(market.bars.timestamp, market.bar_seconds)
                 market = replace(market, days_per_year=days)
+        if not market.generated:
+            market = settled(market, choices.jumps, known=known)
         self.closes = daily_closes(spliced(market))
         self._columns = _columns(files, market)
 
@@ -88,6 +114,26 @@ class Draft:
             repeated_rows,
             self.name,
         )
+
+    def _replacing(self, stored: Market, market: Market, note: Callable[[str], None]) -> Market:
+        if self._has_agents():
+            raise DataError(
+                f"Agents are running on {self.name}, so its bars cannot be replaced under them. "
+                "Retire them first, or use another name."
+            )
+        note(
+            f"The bars of {self.name} were replaced. Its looks still count, and its verdicts are of the old bars."
+        )
+        return replacement(stored, market)
+
+    def _has_agents(self) -> bool:
+        """Whether a living agent trades it, or has a rule that quotes its name."""
+        sql = (
+            "SELECT 1 FROM agents LEFT JOIN strategies ON strategies.id = agents.document ->> 'strategy_id' "
+            "LEFT JOIN versions USING (version) WHERE agents.active AND (instr(source, ?) OR instr(source, ?) "
+            "OR ? IN (SELECT value FROM json_each(agents.document, '$.markets')))"
+        )
+        return self._database.row(sql, f'"{self.name}"', f"'{self.name}'", self.name) is not None
 
     def _check_replacement(self, row: sqlite3.Row, market: Market) -> None:
         """Certificates and agents rest on the name, so a damaged file must not let other prices take it."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.timeframe import timeframe_label
+from forven_core.markets.timeframe import bar_close, timeframe_label
 from forven_core.store.column_files import ColumnFiles, read_current
 from forven_core.store.database import Database
 from forven_core.store.likenesses import Newcomers, withdraw
@@ -25,6 +25,7 @@ from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
+    from forven_core.markets.jumps import JumpChoice
     from forven_core.store.quality import Quality
 
 
@@ -44,14 +45,19 @@ class Markets:
         self._series = series
         self._files = ColumnFiles(database, folder, "SELECT file, funding_file FROM markets")
 
-    def add(self, market: Market) -> MarketInfo:
-        """Stores a market, or extends the one of its name. Only a last bar that was unfinished can change."""
-        return self.add_many([market])[0]
+    def add(self, market: Market, *, jumps: JumpChoice | None = None, replace: bool = False) -> MarketInfo:
+        """Stores a market, or extends the one of its name, of which only an unfinished last bar can change.
+
+        `jumps` decides any that could be a real move or a change of units. `replace` discards the stored bars.
+        """
+        return self.add_many([market], jumps=jumps, replace=replace)[0]
 
     def add_many(
         self,
         markets: Sequence[Market],
         *,
+        jumps: JumpChoice | None = None,
+        replace: bool = False,
         dropped_rows: int = 0,
         repeated_rows: int = 0,
         note: Callable[[str], None] = lambda _: None,
@@ -62,7 +68,7 @@ class Markets:
         `note` hears of what a person should know, and `alongside` writes in the same transaction.
         """
         from forven_core.markets.validation import check_market
-        from forven_core.store.market_drafts import Draft
+        from forven_core.store.market_drafts import Choices, Draft
 
         names = [market.name for market in markets]
         for market in markets:
@@ -72,7 +78,10 @@ class Markets:
                 raise DataError(f"{market.name} is given twice. Add one, and then the other.")
         with self._files.drafting():
             while True:
-                drafts = [Draft(self._database, self._files, market, note) for market in markets]
+                drafts = [
+                    Draft(self._database, self._files, market, Choices(jumps, replace), note)
+                    for market in markets
+                ]
                 closes = {draft.name: draft.closes for draft in drafts if draft.closes is not None}
                 newcomers = Newcomers(self._database, closes)
                 with self._files.transaction():
@@ -127,15 +136,20 @@ class Markets:
         return [_info(row, ledgers[row["ledger"]]) for row in rows]
 
     def load(self, name: str, until: int | None = None) -> Market:
-        """The market as known at `until`, `spliced` at any break. By default, sealed bars are included.
+        """The market as known at `until`, `spliced` at any change of units. By default, sealed bars are included.
 
         It is cut first, so that a later change of units leaves no trace in earlier prices.
         """
         from forven_core.markets.jumps import spliced
+
+        market = self.as_written(name)
+        return spliced(market if until is None else market.before(until))
+
+    def as_written(self, name: str) -> Market:
+        """All its bars, each in the units that it was traded in."""
         from forven_core.store.market_drafts import stored_market
 
-        market = read_current(lambda: market_row(self._database, name), partial(stored_market, self._files))
-        return spliced(market if until is None else market.before(until))
+        return read_current(lambda: market_row(self._database, name), partial(stored_market, self._files))
 
     def with_inputs(
         self, market: Market, others: Iterable[str] = (), series: Iterable[str] = (), until: int | None = None
@@ -195,7 +209,7 @@ class Markets:
             return self.list([name, *info.shares_ledger_with])
 
     def _require_open_bars(self, market: sqlite3.Row, seal: Seal) -> None:
-        if market["first_time"] + market["bar_seconds"] <= seal.time:
+        if bar_close(market["first_time"], market["bar_seconds"]) <= seal.time:
             return
         info = self.info(market["name"])
         advice = f"Run `{info.reseal_command}`" if info.sealed_from == seal.time else "Search them apart"

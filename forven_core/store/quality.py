@@ -1,7 +1,9 @@
 """What is amiss in a market's history. Nothing here changes it."""
 
+from typing import Any
+
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from forven_core.markets.bars import Market, bar_closes
 from forven_core.markets.funding import funding_holes
@@ -27,6 +29,11 @@ class PriceJump(Model):
     spliced: bool = Field(description="It is taken for a change of units, and no strategy earns it.")
 
 
+class Restatement(Model):
+    time: Time
+    factor: float = Field(description="Backtests see the prices before that time multiplied by this.")
+
+
 class Quality(Model):
     gaps: int
     missing_bars: int
@@ -35,6 +42,19 @@ class Quality(Model):
     spliced_jumps: int
     largest_jumps: list[PriceJump]
     funding_coverage: float | None = Field(description="Of a perpetual's time span.")
+    restatements: list[Restatement] = Field(
+        description="Its splices, and the adjustments that downloads brought."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_restatements(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 recorded its splices only among the jumps."""
+        if "restatements" in fields:
+            return fields
+        splices = [each for each in fields["largest_jumps"] if each["spliced"]]
+        found = [{"time": each["time"], "factor": each["ratio"]} for each in splices]
+        return fields | {"restatements": sorted(found, key=lambda each: each["time"])}
 
     @classmethod
     def of(cls, market: Market) -> "Quality":
@@ -44,7 +64,7 @@ class Quality(Model):
         starts, ends = bar_closes(times[after - 1], seconds), times[after]
         missing = np.rint((ends - starts) / seconds).clip(min=1).astype(np.int64)
         jumps = find_jumps(market)
-        largest = np.lexsort((-np.abs(np.log(jumps.ratio)), ~jumps.is_break))[:_LISTED]
+        largest = np.lexsort((-np.abs(np.log(jumps.ratio)), ~jumps.spliced))[:_LISTED]
         return cls(
             gaps=len(after),
             missing_bars=int(missing.sum()),
@@ -53,17 +73,18 @@ class Quality(Model):
                 for at in np.argsort(-missing, kind="stable")[:_LISTED]
             ],
             jumps=len(jumps.time),
-            spliced_jumps=int(jumps.is_break.sum()),
+            spliced_jumps=int(jumps.spliced.sum()),
             largest_jumps=[
                 PriceJump(
                     time=jumps.time[at].item(),
                     ratio=jumps.ratio[at].item(),
                     missing_bars=jumps.missing_bars[at].item(),
-                    spliced=jumps.is_break[at].item(),
+                    spliced=jumps.spliced[at].item(),
                 )
                 for at in largest
             ],
             funding_coverage=_funding_coverage(market),
+            restatements=[Restatement(**each._asdict()) for each in market.unit_changes],
         )
 
 

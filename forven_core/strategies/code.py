@@ -53,6 +53,14 @@ def longest_window(operation: str) -> int:
     return _kernel.OPERATIONS[_OPERATIONS[operation]][2]
 
 
+def longest_lookback(program: bytes) -> int:
+    """The most bars that any one of its operations needs before it has a value."""
+    lag = _OPERATIONS["lag"]
+    return max(
+        (window + (number == lag) for number, window, _ in _INSTRUCTION.iter_unpack(program)), default=0
+    )
+
+
 def constant(value: float, is_condition: bool = False) -> Code:
     return Code(instruction("constant", value=value), is_condition, value)
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from statistics import median
 
+from forven_core.markets.bars import Market
+from forven_core.markets.timeframe import timeframe_seconds
+from forven_core.strategies.code import longest_lookback
+from forven_core.strategies.inputs import longer_market
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Trade
 
@@ -10,9 +14,25 @@ _DISTANCES = ("stop_loss", "take_profit", "trailing_stop")
 _NEAR = 0.01  # of the price
 
 
-def slips(strategy: Strategy, trades: Sequence[Trade] = ()) -> list[str]:
+def slips(strategy: Strategy, trades: Sequence[Trade] = (), market: Market | None = None) -> list[str]:
     """A sentence or two for each. The trades give the price against which a fixed distance is judged."""
-    return [*_endless(strategy), *_near(strategy, trades)]
+    return [*_endless(strategy), *_near(strategy, trades), *(_unfilled(strategy, market) if market else ())]
+
+
+def _unfilled(strategy: Strategy, market: Market) -> list[str]:
+    programs = [(strategy.program, len(market.bars), "bars")]
+    for each in strategy.inputs:
+        if each.inner:
+            longer = longer_market(market, timeframe_seconds(each.name))
+            programs.append((each.inner.instructions, len(longer.bars), f"bars of {each.name}"))
+    return sorted(
+        {
+            f"A {needed:,}-bar window never fills on {count:,} {unit}, so a condition that reads it is never true. "
+            "Give more bars, or shorten the window."
+            for program, count, unit in programs
+            if (needed := longest_lookback(program)) > count
+        }
+    )
 
 
 def _endless(strategy: Strategy) -> list[str]:

@@ -1,6 +1,6 @@
 """What each kind of job is asked with."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -92,3 +92,4 @@ class FetchBody(Body):
     since: str | None = None
     until: str | None = None
     name: str | None = Field(None, description="The market to create or extend.")
+    jumps: Literal["keep", "splice"] | None = Field(None, description="For a jump in price that is in doubt.")

@@ -23,6 +23,8 @@ class Upload(ReadingBody):
     outcome: Literal["yes", "no"] | None = Field(None, description="How a binary market resolved.")
     timeframe: str | None = Field(None, description="The length of a bar, such as 1h.")
     dated: Literal["start", "end"] | None = Field(None, description="Which day of its period a date is.")
+    jumps: Literal["keep", "splice"] | None = Field(None, description="For a jump in price that is in doubt.")
+    replace: bool = Field(False, description="Put these bars in place of the stored ones.")
     series: bool = Field(False, description="The file is an outside series.")
     events: bool = Field(False, description="The file is a calendar of events.")
     lag: str | None = Field(None, description="How long after its stamp a row was known.")

@@ -20,15 +20,15 @@ def jumped(market, ratio, missing, at=1000):
     return replace(market, bars=bars[np.delete(np.arange(len(times)), range(at, at + missing))])
 
 
-@pytest.mark.parametrize(("ratio", "side"), [(1000, "long"), (0.001, "short")])
-def test_a_change_of_units_across_a_hole_is_reported_and_earns_nothing(store, walk, ratio, side):
+@pytest.mark.parametrize(("ratio", "side", "jumps"), [(1000, "long", None), (0.001, "short", "splice")])
+def test_a_change_of_units_across_a_hole_is_reported_and_earns_nothing(store, walk, ratio, side, jumps):
     market = jumped(walk("A"), ratio, 96)
-    info = store.markets.add(market)
+    info = store.markets.add(market, jumps=jumps)
     (jump,) = store.markets.quality("A").largest_jumps
     assert (info.spliced_jumps, jump.missing_bars, jump.time) == (1, 96, market.bars.timestamp[1000])
     assert jump.ratio == pytest.approx(market.bars.open[1000] / market.bars.close[999])
 
-    for loaded in (store.markets.load("A"), read_market(pd.DataFrame(vars(market.bars)), "A")):
+    for loaded in (store.markets.load("A"), read_market(pd.DataFrame(vars(market.bars)), "A", jumps=jumps)):
         around = replace(loaded, bars=loaded.bars[990:1001])
         held = Backtester(around, Costs(fee_bps=0, slippage_bps=0)).run(parse(f"{side}_entry = close > 0"))
         before_the_hole = market.bars.close[999] / market.bars.open[991] - 1
@@ -39,7 +39,7 @@ def test_a_change_of_units_across_a_hole_is_reported_and_earns_nothing(store, wa
 
 def test_a_change_of_units_among_sealed_bars_leaves_no_trace_in_open_ones(store, walk):
     plain = walk("A")
-    store.markets.add(jumped(plain, 1000, 0, at=len(plain.bars) - 10))
+    store.markets.add(jumped(plain, 1000, 0, at=len(plain.bars) - 10), jumps="splice")
     rule = parse("long_entry = close > other('A')")
     for opened in (store.markets.open_bars("A"), *open_markets(store, ["A"], rule)):
         assert (opened.bars.close == plain.bars.close[: len(opened.bars)]).all()

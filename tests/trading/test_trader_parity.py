@@ -14,7 +14,9 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.timeframe import MONTH_SECONDS
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.inputs import longer_market
 from forven_core.strategies.language import parse
 from forven_core.trading import Limits, Trader
 
@@ -27,7 +29,7 @@ def known_after(market, count):
 
 
 def close_of(market, count):
-    return int(market.bars.timestamp[count - 1]) + market.bar_seconds
+    return market.close_time(count - 1)
 
 
 def only_since(market, time):
@@ -37,7 +39,7 @@ def only_since(market, time):
 
     return replace(
         market,
-        bars=market.bars[market.bars.timestamp + market.bar_seconds > time],
+        bars=market.bars[market.count_closed(time) :],
         funding=market.funding and later(market.funding),
         others={name: only_since(other, time) for name, other in market.others.items()},
         series={name: later(series) for name, series in market.series.items()},
@@ -180,3 +182,25 @@ def test_a_short_bar_neither_copies_nor_sums_the_day_before_it():
         assert tracemalloc.get_traced_memory()[1] < prices.nbytes / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("traded", "signal"),
+    [
+        ("MONTHS", "other('DAYS') > lag(close, 1)"),
+        ("MONTHS", "higher('3mo', close > open)"),
+        ("DAYS", "close > other('MONTHS')"),
+        ("DAYS", "higher('1w', close > sma(close, 3)) and higher('1mo', close > open)"),
+    ],
+)
+def test_months_and_five_day_weeks_close_as_in_the_backtest(traded, signal):
+    stamps = np.arange(10_000, 12_600)
+    stamps = stamps[np.is_busday(stamps.astype("datetime64[D]"))] * 86_400
+    close = 100 * np.exp(np.random.default_rng(0).normal(0, 0.01, len(stamps)).cumsum())
+    days = Market("DAYS", Bars(stamps, close, close, close, close, np.ones(len(close))), 86_400, 260)
+    months = replace(longer_market(days, MONTH_SECONDS), name="MONTHS", days_per_year=12)
+    market, other = (days, months) if traded == "DAYS" else (months, days)
+    market = replace(market, others={other.name: other})
+    strategy = parse(f"long_entry = {signal}; long_exit = not long_entry")
+    assert len(Backtester(market, Costs()).run(strategy).trades) > 3
+    assert_as_backtested(strategy, market, Costs(), 2, [1, 1, 3], random.Random(0))

@@ -16,6 +16,7 @@ from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.periods import date_periods, without_fillers
 from forven_core.markets.reader.pieces import Piece, by_market, read_pieces, share_times
 from forven_core.markets.reader.points import to_bars, usual_bar_seconds
+from forven_core.markets.reader.price_jumps import with_jumps_settled
 from forven_core.markets.reader.rows import Part, Tally, in_order, joined
 from forven_core.markets.reader.series import funding_by_symbol, funding_of
 from forven_core.markets.reader.sources import Source, each_table
@@ -54,7 +55,7 @@ class Reading:
 
 
 def read_market(source: Source, name: str, **options: Any) -> Market:
-    """The source's one market, ready to backtest: `spliced` at any break in its prices."""
+    """The source's one market, ready to backtest: `spliced` at any change of units."""
     return spliced(read_source(source, name, **options).market)
 
 
@@ -124,6 +125,7 @@ def read_source(
             paid = funding_of(settled, options, own_tally) if settled else None
             kind = instrument or (Instrument.PERPETUAL if paid else None)
             market = _with_unit(_market(full_name, bars, bar_seconds, kind, paid, outcomes), own, own_tally)
+            market = with_jumps_settled(market, parts, options, own_tally)
             markets.append(market if now is None else _closed(market, now, own_tally))
         elif len(chosen) > 1:
             tally.note(f"Left out {full_name}, which has fewer than two bars.")

@@ -14,4 +14,5 @@ class Options:
     encoding: str = "utf-8-sig"
     select: str | None = None  # one market, or one column of values, among several
     dated: Literal["start", "end"] | None = None  # which day of its week or month a bar's date is
+    jumps: Literal["keep", "splice"] | None = None  # for one that could be a real move or a change of units
     columns: str | Mapping[str, str | int] | None = None  # "close=PX_LAST,volume=6", or a dict of the same

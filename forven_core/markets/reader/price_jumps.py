@@ -1,0 +1,36 @@
+"""Settles the jumps in a source's prices, naming the row of any that it cannot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from forven_core.markets.bars import Market
+from forven_core.markets.jumps import KEEP_ADVICE, describe_jump, settled, stray_runs
+from forven_core.markets.reader.options import Options
+from forven_core.markets.reader.rows import Part, Tally
+
+_STRAY_ADVICE = f"If the rows are wrong until then, fix them or pass --drop-bad-rows. {KEEP_ADVICE}"
+_FAULTS_LISTED = 10
+
+
+def with_jumps_settled(market: Market, parts: Sequence[Part], options: Options, tally: Tally) -> Market:
+    place, times = partial(_place, parts), market.bars.timestamp
+    if options.jumps is None and (runs := stray_runs(market)):
+        faults = [
+            f"{place(times[run.start])}: {describe_jump(market, run.start)}, and is back at "
+            f"{market.bars.open[run.stop]:.12g} in {place(times[run.stop])}"
+            for run in runs[:_FAULTS_LISTED]
+        ]
+        strays = [row for run in runs for row in run]
+        tally.drop(len(strays), faults, options, _STRAY_ADVICE)
+        market = replace(market, bars=market.bars[np.delete(np.arange(len(times)), strays)])
+    return settled(market, options.jumps, place)
+
+
+def _place(parts: Sequence[Part], opened: int) -> str:
+    """The earliest row of the bar that opened then."""
+    part = min(parts, key=lambda part: part.time.min(where=part.time >= opened, initial=2**62))
+    at = np.where(part.time >= opened, part.time, 2**62).argmin()
+    return f"{part.table.label} row {part.table.row_number(int(np.flatnonzero(part.kept)[at]))}"
