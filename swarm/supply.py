@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from forven_core.exchanges.recent import LAST_BAR, News, Recent, finished, with_news
 from forven_core.markets.bars import Market
+from forven_core.markets.timeframe import bar_close_sql
 from forven_core.store import Store
 from forven_core.trading.roll import Roll
 from swarm.feed import Feed
@@ -21,7 +22,7 @@ class Listing(NamedTuple):
 
 def listings(store: Store) -> dict[str, Listing]:
     now = int(store.clock.now())
-    columns = f"name, {LAST_BAR} + bar_seconds, bar_seconds, days_per_year, generated, resolved_at <= ?"
+    columns = f"name, {bar_close_sql(LAST_BAR)}, bar_seconds, days_per_year, generated, resolved_at <= ?"
     rows = store.database.rows(f"SELECT {columns} FROM markets", now)
     return {
         name: Listing(min(closed, now), seconds, year, bool(generated), bool(resolved))

@@ -53,7 +53,7 @@ def fetch(
             name,
             progress=report,
             base_url=base_url,
-            jumps=jumps and jumps.value,
+            jumps=jumps,
         )
 
     document = fetched.model_dump(mode="json")

@@ -1,8 +1,7 @@
 """Options that several commands share, and the settings that they add up to."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,25 +10,16 @@ if TYPE_CHECKING:
 
 MAX_GENERATIONS = 1_000_000
 
-
-class Side(StrEnum):
-    START = "start"
-    END = "end"
-
-
-class JumpChoice(StrEnum):
-    KEEP = "keep"
-    SPLICE = "splice"
-
-
 StrategyText = Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")]
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
 Unseal = Annotated[
     bool, typer.Option("--unseal", help="Go on through the sealed bars. This counts as a look.")
 ]
-Dated = Annotated[Side | None, typer.Option(help="Which day of its week or month a bar's date is.")]
+Dated = Annotated[
+    Literal["start", "end"] | None, typer.Option(help="Which day of its week or month a bar's date is.")
+]
 Jumps = Annotated[
-    JumpChoice | None,
+    Literal["keep", "splice"] | None,
     typer.Option(help="Keep a jump in doubt as a real move, or splice it as a change of units."),
 ]
 Markets = Annotated[
