@@ -23,7 +23,8 @@ def run_bootstrap_robustness(holdout: Holdout) -> Check:
                 positive,
                 limits.min_positive_share,
                 positive > limits.min_positive_share,
-                f"Skill Sharpe is positive in {positive:.1%} of block resamples of the sealed days.",
+                f"Skill Sharpe is positive in {positive:.1%} of block resamples of the sealed days, "
+                f"and over {limits.min_positive_share:.0%} is needed.",
                 mean_block_days=block,
             ),
             decided(
@@ -31,7 +32,8 @@ def run_bootstrap_robustness(holdout: Holdout) -> Check:
                 beaten,
                 limits.min_shifts_beaten,
                 beaten >= limits.min_shifts_beaten,
-                f"Its timing beats {beaten:.1%} of shifts of the same positions.",
+                f"Its timing beats {beaten:.1%} of shifts of the same positions, "
+                f"and {limits.min_shifts_beaten:.0%} is needed.",
             ),
             *holdout.subject.stress,
         ],

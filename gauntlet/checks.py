@@ -33,19 +33,29 @@ def gate(name: str, parts: Sequence[Check]) -> Check:
     )
 
 
-def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
-    """Nothing is certified on open bars alone, and on too short a history nothing is rejected either."""
-    if short := next((check for check in checks if check.name == "sealed_history"), None):
-        return Verdict.INCONCLUSIVE, short.reason
-    if fault := first_fault(checks):
-        return Verdict.REJECTED if fault.decided else Verdict.INCONCLUSIVE, fault.reason
+def verdict_of(checks: Sequence[Check], unseen: bool) -> tuple[Verdict, str]:
+    """Nothing is certified on open bars alone, and too short a history rejects only a rule that never trades.
+
+    `unseen` is whether the sealed bars can have had no part in writing the rule or its inputs.
+    """
+    fault = first_fault(checks)
+    failure = f"The {fault.name} check failed. {fault.reason}" if fault and fault.decided else ""
+    short = next((check for check in checks if check.name == "sealed_history"), None)
+    if short and not (fault and fault.name == "enough_trades" and not fault.value):
+        return Verdict.INCONCLUSIVE, short.reason + (f" So far: t{failure[1:]}" if failure else "")
+    if fault:
+        return (Verdict.REJECTED, failure) if failure else (Verdict.INCONCLUSIVE, fault.reason)
     if not any(check.sealed for check in checks):
         return (
             Verdict.INCONCLUSIVE,
             "Nothing counts against it so far, but it has had no look at the sealed bars.",
         )
     unmeasured = [check.reason for check in checks if check.value is None and not check.sealed]
-    passed = "It passed every check, on open bars and on sealed bars that it had never seen."
+    passed = "It passed every check, on open bars and on sealed bars" + (
+        " that it had never seen."
+        if unseen
+        else ". That is evidence only if the rule, and any series that it reads, were made without knowing those years."
+    )
     return Verdict.CERTIFIED, " ".join([passed, *unmeasured])
 
 

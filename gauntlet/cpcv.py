@@ -77,7 +77,7 @@ def run_cpcv_pbo(holdout: Holdout) -> Check:
     pbo, most = max(overfit_probability(returns, splits), float(behind)), holdout.thresholds.max_pbo
     reason = (
         f"Against {COPIES} time-shifted copies of itself, over {len(splits.test)} purged splits of the sealed "
-        f"days, the probability of overfitting is {pbo:.2f}."
+        f"days, the probability of overfitting is {pbo:.2f}, and under {most:.2f} is needed."
     )
     figures = {"splits": len(splits.test), "paths": splits.paths, "purge_days": purge}
     return gate("cpcv_pbo", [decided("pbo", pbo, most, pbo < most, reason, **figures)])

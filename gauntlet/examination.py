@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from forven_core.evidence import Check
+from forven_core.evidence import Check, first_fault
 from forven_core.strategies.language import Strategy
 from gauntlet import readiness
 from gauntlet.bootstrap import run_bootstrap_robustness
@@ -11,6 +11,7 @@ from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.screen import quick_screen
 from gauntlet.spread import spread_cost
+from gauntlet.stress import bearable_size
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.subject import Holdout, Subject
 from gauntlet.walk_forward import run_walk_forward
@@ -28,12 +29,17 @@ GATES = (
 def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
     """Every check on open bars: the quick screen, the readiness steps, and the gates' parts that need no look.
 
-    With `tune`, the best parameters are applied. That new version is the one checked, and is returned.
+    With `tune`, the best parameters are applied, and a smaller size if its own is too risky. That new version is
+    the one checked, and is returned.
     """
     sweep = readiness.timeframe_sweep(subject)
     best, optimised = readiness.optimise(subject)
     if tune and best != subject.strategy:
         subject = replace(subject, strategy=best)
+    if tune and first_fault(subject.stress):
+        subject = replace(
+            subject, strategy=bearable_size(subject.strategy, subject.history, subject.thresholds)
+        )
     return subject.strategy, [
         *quick_screen(subject),
         sweep,

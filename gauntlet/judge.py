@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 
 from forven_core.clock import iso
 from forven_core.config import Costs, GauntletConfig, Preset
@@ -15,6 +16,7 @@ from forven_core.strategies.loading import earliest_seal, fingerprint, traded, w
 from gauntlet.checks import robustness, undecided, verdict_of
 from gauntlet.examination import run_gates
 from gauntlet.history import History, Record, legs
+from gauntlet.look_ahead import look_ahead
 from gauntlet.screen import TERMINAL
 from gauntlet.subject import Holdout, Subject
 
@@ -43,7 +45,7 @@ def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
     if share <= MAX_UNFUNDED_SHARE:
         return None
     reason = (
-        f"{name} has no funding for {share:.0%} of the bars, so what a position pays there is unknown. "
+        f"{name} has no funding for {share:.1%} of the bars, and a verdict allows {MAX_UNFUNDED_SHARE:.0%}. "
         "Add it with `forven data import --funding`, or `forven data fetch`."
     )
     return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
@@ -104,6 +106,11 @@ class Case:
         """Another strategy's, which shares what this one has read."""
         return Case(self._store, strategy_id, self._config, self._cache)
 
+    @cached_property
+    def leak(self) -> Check | None:
+        """The hold on a strategy that reads the future through one of its inputs."""
+        return look_ahead(self._markets, self.subject.strategy, self.subject.history.until)
+
     def verdict_so_far(self) -> Evidence | None:
         """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy.
 
@@ -138,7 +145,7 @@ class Case:
         self, checks: Sequence[Check], annotate: Callable[[Check], Check] = lambda check: check
     ) -> Evidence:
         """Takes the look, unless the open checks or a lack of data already settle the matter."""
-        if first_fault(checks) or self._lacking():
+        if first_fault(checks) or self.leak or self._lacking():
             return self._record(self._open_evidence(checks))
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
@@ -154,7 +161,9 @@ class Case:
         return self._record(evidence.model_copy(update={"checks": [*checks, *map(annotate, gates)]}))
 
     def _open_evidence(self, checks: Sequence[Check]) -> Evidence:
-        return self._evidence([*checks, *filter(None, [self._lacking()])], None)
+        """What the checks made of leaked data means nothing, so that hold replaces them."""
+        found = [self.leak] if self.leak else [*checks, *filter(None, [self._lacking()])]
+        return self._evidence(found, None)
 
     def _lacking(self) -> Check | None:
         hedge = self.subject.strategy.hedge
@@ -165,8 +174,15 @@ class Case:
         seals = (self._store.markets.info(name).sealed_from for name in self._traded)
         return max(*seals, (self.stored.seen_until or 0) + 1)
 
+    def _is_unseen(self) -> bool:
+        """A search is known to have had open bars only. A person, a model or the maker of a series is not."""
+        record = self.stored
+        while record.origin == "tuning" and record.parent_id:
+            record = self._store.strategies.get(record.parent_id)
+        return record.origin == "evolution" and not self.subject.strategy.series
+
     def _evidence(self, checks: list[Check], look: int | None) -> Evidence:
-        verdict, reason = verdict_of(checks)
+        verdict, reason = verdict_of(checks, self._is_unseen())
         return Evidence(
             strategy_id=self.stored.id,
             verdict=verdict,

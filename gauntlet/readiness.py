@@ -39,7 +39,7 @@ def timeframe_sweep(subject: Subject) -> Check:
             found[timeframe_label(seconds)] = longer.run(subject.strategy).skill_sharpe
     best, least = max(found, key=found.__getitem__), subject.thresholds.min_open_sharpe
     reason = "Skill Sharpe is " + ", ".join(f"{value:.2f} on {name} bars" for name, value in found.items())
-    reason += "." if found[best] > least else ": too weak on each."
+    reason += f", and over {least:g} is needed on one timeframe."
     return decided(
         "timeframe_sweep", found[best], least, found[best] > least, reason, skill_sharpe=found, best=best
     )
@@ -68,7 +68,7 @@ def optimise(subject: Subject) -> tuple[Strategy, Check]:
         f"Of {len(variants)} settings, the middle of the best is {listed}: skill Sharpe {after:.2f}, from {before:.2f}."
         if chosen
         else f"Of {len(variants)} settings, its own is the middle of the best, with skill Sharpe {before:.2f}."
-    )
+    ) + f" Over {least:g} is needed."
     return best, decided(
         "parameter_optimisation", after, least, after > least, reason, before=before, parameters=changes
     )
@@ -82,7 +82,8 @@ def confirmation(subject: Subject) -> Check:
         one.trades == other.trades for one, other in zip(record.backtests, stepped.backtests, strict=True)
     )
     reason = (
-        f"Stepped bar by bar it makes the same {stepped.trades:,} trades, with skill Sharpe {stepped.skill_sharpe:.2f}."
+        f"Stepped bar by bar it makes the same {stepped.trades:,} trades. "
+        f"Its skill Sharpe is {stepped.skill_sharpe:.2f}, and over {least:g} is needed."
         if same
         else "Stepped bar by bar it trades differently, which is a fault in the engine. Please report it."
     )
@@ -105,20 +106,25 @@ def monte_carlo(subject: Subject) -> Check:
     most = subject.thresholds.max_loss_chance
     reason = (
         f"With its trades redrawn {paths:,} times, {chance:.1%} of histories lose money, "
-        f"and one in twenty falls {bad_fall:.0%} or more."
+        f"and the limit is {most:.0%}. One in twenty falls {bad_fall:.0%} or more."
     )
     return decided("monte_carlo", chance, most, chance < most, reason, drawdown_95=bad_fall)
 
 
 def parameter_jitter(subject: Subject) -> Check:
-    own, *near = subject.parameters.variants(20, JITTER_SPAN)
+    variants = subject.parameters.variants(20, JITTER_SPAN, every_number=True)
     least = subject.thresholds.min_jitter_retention
-    if not near:
-        return decided("parameter_jitter", 1, least, True, "It has no number that a 10% change would move.")
-    returns = subject.history.skill_returns([own, *near], subject.record)
+    returns = subject.history.skill_returns(variants, subject.record)
+    # A copy that trades just as the rule does had only idle numbers moved, and would pad the median.
+    moved = (returns != returns[0]).any(axis=1)
+    if not moved.any():
+        return decided("parameter_jitter", 1, least, True, "No 10% change in its numbers changes its trades.")
     ratios = sharpe(returns, subject.record.days_per_year)
-    kept = float(np.median(ratios[1:]) / ratios[0]) if ratios[0] > 0 else 0.0
-    reason = f"With its numbers moved by up to 10%, it typically keeps {kept:.0%} of its skill Sharpe."
+    kept = float(np.median(ratios[moved]) / ratios[0]) if ratios[0] > 0 else 0.0
+    reason = (
+        f"With its numbers moved by up to 10%, it typically keeps {kept:.0%} of its skill Sharpe, "
+        f"and {least:.0%} is needed."
+    )
     return decided(
         "parameter_jitter", kept, least, kept >= least, reason, worst_skill_sharpe=float(ratios.min())
     )
@@ -141,7 +147,8 @@ def cost_stress(subject: Subject) -> Check:
     ]
     break_even, least = max(0.0, paid + extra * float(min(margins))), subject.thresholds.min_cost_cover * paid
     reason = (
-        f"It breaks even at {break_even:.1f} bps a side, against {paid:g} paid. "
+        f"It breaks even at {break_even:.1f} bps a side, and over {least:.1f} bps is needed: "
+        f"{subject.thresholds.min_cost_cover:g} times the {paid:g} that it pays. "
         f"At {paid + extra:g} bps its skill Sharpe is {dearer.skill_sharpe:.2f}."
     )
     return decided(
@@ -151,6 +158,10 @@ def cost_stress(subject: Subject) -> Check:
 
 def regime_split(subject: Subject) -> Check:
     if not subject.regimes.names:
-        return undecided("regime_split", "There are too few open days to tell regimes apart; 100 are needed.")
+        return undecided(
+            "regime_split",
+            f"Telling regimes apart needs 100 open days on which prices move, "
+            f"and it has {len(subject.record.days):,} in all.",
+        )
     split = subject.regimes.split(subject.history.markets[0], subject.record)
     return split.check("regime_split", subject.thresholds.min_regimes, "open")

@@ -29,7 +29,7 @@ class Split(NamedTuple):
         listed = ", ".join(
             f"{value:+.0%} when {regime}" for regime, value in self.returns.items() if self.days[regime]
         )
-        reason = f"On {bars} bars it profits in {good} of {len(self.returns)} regimes: {listed}."
+        reason = f"On {bars} bars it profits in {good} of {len(self.returns)} regimes ({least} are needed): {listed}."
         return decided(name, good, least, good >= least, reason, days=self.days, returns=self.returns)
 
 

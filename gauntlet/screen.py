@@ -39,7 +39,7 @@ def distinct(record: Record, others: Mapping[str, Record]) -> Check:
         return decided("distinct", 0, MAX_LIKENESS, True, "No strategy came before it.")
     passed = likeness[nearest] < MAX_LIKENESS
     reason = f"Its daily returns correlate {likeness[nearest]:.2f} with those of {nearest}"
-    reason += ", the most alike." if passed else ", so it is a duplicate."
+    reason += ", the most alike." if passed else f", and {MAX_LIKENESS} or more makes it a duplicate."
     return decided("distinct", likeness[nearest], MAX_LIKENESS, passed, reason, nearest=nearest)
 
 
@@ -50,7 +50,13 @@ def beyond_luck(merit: float, subject: Subject) -> Check:
     reason = f"A skill Sharpe of {subject.record.skill_sharpe:.2f} on open bars is " + (
         "more than a search usually finds in noise" if passed else "no more than a search finds in noise"
     )
-    return decided("beyond_luck", merit, least, passed, f"{reason}, for a rule of this size.")
+    return decided(
+        "beyond_luck",
+        merit,
+        least,
+        passed,
+        f"{reason}, for a rule of this size: its merit is {merit:.1f}, and {least:g} is needed.",
+    )
 
 
 def _correlation(one: Record, other: Record) -> float:
@@ -61,13 +67,21 @@ def _correlation(one: Record, other: Record) -> float:
 
 def _data_quality(subject: Subject) -> Check:
     traded = legs(subject.history.markets, subject.strategy.hedge)
+    for market in traded:
+        if len(market.bars) > 1 and not np.ptp(market.bars.close):
+            reason = (
+                f"{market.name}'s close is {market.bars.close[0]:g} on all {len(market.bars):,} open bars, "
+                "so there is nothing to trade. Check that the right column was imported."
+            )
+            return undecided("data_quality", reason)
     share, name = max((_spike_share(market), market.name) for market in traded)
     if share <= _MAX_SPIKE_SHARE:
         return decided(
             "data_quality", share, _MAX_SPIKE_SHARE, True, "The open bars show no run of bad prices."
         )
     reason = (
-        f"On {share:.1%} of {name}'s open bars the close leaps and comes straight back, as bad prices do. "
+        f"On {share:.1%} of {name}'s open bars the close leaps and comes straight back, as bad prices do, "
+        f"and the limit is {_MAX_SPIKE_SHARE:.1%}. "
         f"See `forven data check {name}`; it is held until the bars change."
     )
     return undecided("data_quality", reason, share, _MAX_SPIKE_SHARE)
@@ -85,8 +99,10 @@ def _spike_share(market: Market) -> float:
 def _trades(record: Record) -> Check:
     enough = record.trades >= MIN_TRADES
     reason = f"It made {record.trades:,} trades on open bars" + (
-        "." if enough else ", too few to measure an edge."
+        "." if enough else f", too few to measure an edge: {MIN_TRADES} are needed."
     )
+    if not record.trades:
+        reason += " Check that its entry can be true, and that its windows are shorter than the history."
     return decided("enough_trades", record.trades, MIN_TRADES, enough, reason)
 
 
@@ -96,7 +112,7 @@ def _plausible(record: Record) -> Check:
     reason = f"A Sharpe of {ratio:.2f} " + (
         "is within what markets allow."
         if plausible
-        else "points to bad prices or missing costs, not to an edge."
+        else f"is over the limit of {MAX_PLAUSIBLE_SHARPE:g}, and points to bad prices or missing costs."
     )
     return decided("plausible", ratio, MAX_PLAUSIBLE_SHARPE, plausible, reason)
 
@@ -109,7 +125,8 @@ def _overfit(record: Record) -> Check:
     weakest = min(first, second, trimmed)
     reason = (
         f"Skill Sharpe is {first:.2f} and {second:.2f} in the two halves of the open bars, and {trimmed:.2f} "
-        f"without its best {lucky} days" + ("." if weakest > 0 else ", so it shows no lasting skill.")
+        f"without its best {lucky} days"
+        + ("." if weakest > 0 else ". Each must be above 0 to show lasting skill.")
     )
     figures = {"first_half": first, "second_half": second, "without_best_days": trimmed}
     return decided("not_overfit", weakest, 0, weakest > 0, reason, **figures)

@@ -9,6 +9,7 @@ import numpy as np
 from forven_core.markets.bars import Floats
 
 _NORMAL = NormalDist()
+_ROUNDING = 1e-13  # returns are ratios of equities near 1, so equal ones differ by about 1e-16
 
 
 class Sample(NamedTuple):
@@ -21,7 +22,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, returns: Floats) -> "Sample":
-        if len(returns) < 2 or not returns.std():
+        if len(returns) < 2 or returns.std() <= _ROUNDING:
             return cls(0.0, len(returns))
         standard = (returns - returns.mean()) / returns.std()
         return cls(
@@ -39,7 +40,7 @@ def sharpe(returns: Floats, periods_per_year: float = 1.0) -> Floats:
     if returns.shape[-1] < 2:
         return np.zeros(returns.shape[:-1])
     mean, deviation = np.asarray(returns.mean(-1)), returns.std(-1, ddof=1)
-    ratio: Floats = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > 0)
+    ratio: Floats = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > _ROUNDING)
     return ratio * math.sqrt(periods_per_year)
 
 

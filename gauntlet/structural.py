@@ -21,7 +21,13 @@ def run_structural_validation(holdout: Holdout) -> Check:
         "structural_validation",
         [
             split.check("regimes", holdout.thresholds.min_regimes, "sealed"),
-            decided("profit", profit, 0, profit > 0, f"Outright, it returns {profit:+.1%} on sealed bars."),
+            decided(
+                "profit",
+                profit,
+                0,
+                profit > 0,
+                f"It returns {profit:+.1%} on sealed bars, and needs over 0%.",
+            ),
             hypothesis(subject),
             capacity(subject),
         ],
@@ -36,7 +42,11 @@ def hypothesis(subject: Subject) -> Check:
     reason = (
         "It states a hypothesis."
         if stated
-        else 'It states no hypothesis. Begin the strategy with a """sentence""" that says why it should work.'
+        else f"Its hypothesis is too short: {MIN_HYPOTHESIS_WORDS} different words are needed, and it has {words}. "
+        "Say why the effect should exist, or who pays for it."
+        if words
+        else f'It states no hypothesis. Begin it with a """sentence""" of {MIN_HYPOTHESIS_WORDS} words or more '
+        "that says why it should work."
     )
     return decided("hypothesis", words, MIN_HYPOTHESIS_WORDS, stated, reason)
 
@@ -57,7 +67,7 @@ def capacity(subject: Subject) -> Check:
             metrics={"measured": False},
         )
     room = min(known) * len(markets)
-    reason = f"Traded volume leaves room for {room:,.0f} of capital, against {asked:,.0f} asked for."
+    reason = f"Volume leaves room for {room:,.0f} of capital, in the quote currency, and {asked:,.0f} is asked for."
     return decided("capacity", room, asked, room > asked, reason, measured=True)
 
 

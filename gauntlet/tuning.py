@@ -1,7 +1,6 @@
 """A strategy's tunable numbers, and copies of it with those numbers moved."""
 
 import ast
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from gauntlet.history import History
 from gauntlet.statistics import sharpe
 
 REFIT_SPAN = 0.25
-MAX_PARAMETERS = 24
+_MAX_FITTED = 24  # finding a reach takes backtests, so any further numbers keep the whole span
 _CALENDAR = {"hour", "weekday"}
+_PLAIN_FUNCTIONS = {"abs", "min", "max", "lag"}
 _MAX_TRADE_RATIO = 5
 
 
@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     node: ast.expr
     value: float
     whole: bool
-    reach: float  # the share of a span that it may move
+    reach: float = 1.0  # the share of a span that it may move
 
     def at(self, shift: float) -> float:
         moved = self.value * (1 + shift * self.reach)
@@ -32,36 +32,39 @@ class Parameter(NamedTuple):
 
 
 class ParameterSpace:
-    """The strategy's parameters or, if it names none, the numbers written into its rules.
+    """The numbers that a strategy's trades depend on: the parameters that it reads, and those written inline.
 
-    Hours and weekdays are labels, and stay as they are. A number such as 0.98 in `0.98 * sma(close, 50)`
-    cannot move by a quarter and leave the same kind of rule, so its reach shrinks until the count of trades
-    stays within a factor of five.
+    A number such as 0.98 in `0.98 * sma(close, 50)` cannot move by a quarter and leave the same kind of rule,
+    so its reach shrinks until the count of trades stays within a factor of five.
     """
 
     def __init__(self, strategy: Strategy, history: History) -> None:
         self._strategy = strategy
-        trades = history.trades([strategy])[0]
-        self.all = [self._fitted(node, history, trades) for node in list(_numbers(strategy))[:MAX_PARAMETERS]]
+        named, inline = _numbers(strategy)
+        nodes, trades = [*named, *inline], history.trades([strategy])[0]
+        self.all = [self._fitted(node, history, trades) for node in nodes[:_MAX_FITTED]]
+        for node in nodes[_MAX_FITTED:]:
+            value = ast.literal_eval(node)
+            self.all.append(Parameter(node, value, isinstance(value, int) and value > 0))
+        self._named = self.all[: len(named)]
 
-    def variants(self, count: int, span: float) -> list[Strategy]:
-        """The strategy itself, then distinct copies spread evenly within `span` of each number."""
+    def variants(self, count: int, span: float, every_number: bool = False) -> list[Strategy]:
+        """The strategy itself, then distinct copies spread evenly within `span` of each number.
+
+        Tuning changes only the named parameters, if there are any. A check moves `every_number`.
+        """
+        moved = self.all if every_number else self._named or self.all
         rng = np.random.default_rng(0)
         # A Latin hypercube: each parameter visits every part of its range.
-        shifts = rng.permuted(np.tile(np.linspace(-span, span, count), (len(self.all), 1)), axis=1).T
+        shifts = rng.permuted(np.tile(np.linspace(-span, span, count), (len(moved), 1)), axis=1).T
         points = {
-            tuple(parameter.at(shift) for parameter, shift in zip(self.all, row, strict=True)): None
-            for row in shifts
+            tuple(each.at(shift) for each, shift in zip(moved, row, strict=True)): None for row in shifts
         }
-        points.pop(tuple(parameter.value for parameter in self.all), None)
+        points.pop(tuple(each.value for each in moved), None)
         found = [self._strategy]
         for point in points:
             with suppress(StrategyError):  # such as a window past its limit
-                found.append(
-                    self._with(
-                        {parameter.node: value for parameter, value in zip(self.all, point, strict=True)}
-                    )
-                )
+                found.append(self._with({each.node: value for each, value in zip(moved, point, strict=True)}))
         return found
 
     def _with(self, values: dict[ast.expr, float]) -> Strategy:
@@ -71,7 +74,7 @@ class ParameterSpace:
 
     def _fitted(self, node: ast.expr, history: History, trades: int) -> Parameter:
         value = ast.literal_eval(node)
-        parameter = Parameter(node, value, self._must_be_whole(node, value), 1.0)
+        parameter = Parameter(node, value, self._must_be_whole(node, value))
         for _ in range(0 if parameter.whole else 6):
             with suppress(StrategyError):
                 ends = history.trades(
@@ -107,26 +110,54 @@ def refit(returns: Floats) -> int:
         return int(np.argmax(units @ (weights @ units)))
 
 
-def _numbers(strategy: Strategy) -> Iterator[ast.expr]:
-    lines = [line for line in statements(strategy.tree) if isinstance(line, ast.Assign)]
-    labels = {
-        id(node) if isinstance(node, ast.Constant) else node.id
-        for test in ast.walk(strategy.tree)
-        if isinstance(test, ast.Compare)
-        and _CALENDAR & {each.id for each in ast.walk(test) if isinstance(each, ast.Name)}
-        for node in ast.walk(test)
-        if isinstance(node, ast.Constant | ast.Name)
+def _numbers(strategy: Strategy) -> tuple[list[ast.expr], list[ast.expr]]:
+    """The values of the parameters that it reads, and its inline numbers other than 0 and 1."""
+    lines = {
+        ast.unparse(line.targets[0]): line.value
+        for line in statements(strategy.tree)
+        if isinstance(line, ast.Assign)
     }
-    named = {ast.unparse(line.targets[0]): line.value for line in lines}
-    if tunable := [
-        named[name] for name, value in strategy.parameters.items() if value and name not in labels
-    ]:
-        yield from tunable
-        return
-    for name, value in named.items():
-        for node in () if name in labels or name == "size" else ast.walk(value):
-            match node:
-                case ast.Constant(int(number) | float(number)) if (
-                    number not in (0, 1) and id(node) not in labels
-                ):
-                    yield node
+    calendar, neutral = set(_CALENDAR), {*_PLAIN_FUNCTIONS, *strategy.parameters}
+    read: set[str] = set()
+    inline: list[ast.expr] = []
+
+    def is_calendar(node: ast.AST) -> bool:
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} - neutral
+        return bool(names) and names <= calendar
+
+    def visit(node: ast.AST) -> None:
+        match node:
+            case ast.Compare() if is_calendar(node):  # hours and weekdays are labels
+                pass
+            case ast.Name(name):
+                read.add(name)
+            case ast.Constant(int(number) | float(number)) if number not in (0, 1):
+                inline.append(node)
+            case ast.BinOp(left, ast.Pow(), ast.Constant()):  # a square is a formula, and so is a mean
+                visit(left)
+            case ast.BinOp(left, ast.Div(), ast.Constant(count)) if count == _terms(left):
+                visit(left)
+            case _:
+                for child in ast.iter_child_nodes(node):
+                    visit(child)
+
+    for name, value in lines.items():
+        if is_calendar(value):
+            calendar.add(name)
+        elif name not in strategy.parameters:
+            visit(_unscaled(value) if name == "size" else value)
+    return [lines[name] for name, value in strategy.parameters.items() if value and name in read], inline
+
+
+def _terms(node: ast.expr) -> int:
+    return 1 + _terms(node.left) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) else 1
+
+
+def _unscaled(size: ast.expr) -> ast.expr:
+    """Without a constant factor, which changes the risk and not the Sharpe."""
+    match size:
+        case ast.Constant():
+            return ast.Constant(1)
+        case ast.BinOp(ast.Constant(), ast.Mult(), rest) | ast.BinOp(rest, ast.Mult(), ast.Constant()):
+            return rest
+    return size

@@ -20,7 +20,10 @@ def run_walk_forward(holdout: Holdout) -> Check:
     """
     subject, limits = holdout.subject, holdout.thresholds
     whole = History(holdout.history.markets, holdout.history.costs)
-    record, variants = whole.run(subject.strategy), subject.parameters.variants(32, REFIT_SPAN)
+    record, variants = (
+        whole.run(subject.strategy),
+        subject.parameters.variants(32, REFIT_SPAN, every_number=True),
+    )
     returns = whole.skill_returns(variants, record)
 
     tested, windows = [], []
@@ -47,7 +50,8 @@ def run_walk_forward(holdout: Holdout) -> Check:
                 forward,
                 limits.min_forward_sharpe,
                 forward > limits.min_forward_sharpe,
-                f"{how}, its skill Sharpe out of sample is {forward:.2f}.",
+                f"{how}, its skill Sharpe out of sample is {forward:.2f}, "
+                f"and over {limits.min_forward_sharpe:g} is needed.",
                 windows=windows,
             ),
             decided(
@@ -55,7 +59,8 @@ def run_walk_forward(holdout: Holdout) -> Check:
                 ratio,
                 limits.min_forward_ratio,
                 ratio > limits.min_forward_ratio,
-                f"Out of sample it keeps {ratio:.0%} of the {trained:.2f} that it had in training.",
+                f"Sharpe {forward:.2f} out of sample is {ratio:.0%} of the {trained:.2f} in training, "
+                f"and over {limits.min_forward_ratio:.0%} is needed.",
                 in_sample=trained,
             ),
         ],

@@ -32,6 +32,11 @@ class Contender(NamedTuple):
     checks: list[Check]
 
 
+def _standing(fallen: Candidate) -> tuple[bool, int]:
+    """The first gives the campaign its verdict: one held for look-ahead, else the one that got furthest."""
+    return all(check.name != "look_ahead" for check in fallen.checks), -len(fallen.checks)
+
+
 class Campaign:
     def __init__(self, store: Store, search: Search, config: GauntletConfig, report: Reporter) -> None:
         self._store, self._search, self._config, self._report = store, search, config, report
@@ -60,7 +65,7 @@ class Campaign:
         self._report("Judging", 0, 2, "on open bars")
         finalist = self._readied(self._screened(found.shortlist))
         self._report("Judging", 1, 2, "on sealed bars" if finalist and look else "no look is taken")
-        candidates = self._judged(finalist, look) + sorted(self._fallen, key=lambda each: -len(each.checks))
+        candidates = self._judged(finalist, look) + sorted(self._fallen, key=_standing)
         self._report("Judging", 2, 2, "")
         search.forget()
         result = campaign_result(self._store, searched, self._funnel, candidates)
@@ -91,12 +96,12 @@ class Campaign:
             kept[case.stored.id] = record
             earlier = case.verdict_so_far()
             checks = [*quick_screen(case.subject), beyond_luck(each.support, case.subject)]
-            fault = first_fault(earlier.checks if earlier else checks)
-            # One that has had its look, or stood aside for its twin's, goes on to be given that verdict again.
+            fault = first_fault(earlier.checks) if earlier else case.leak or first_fault(checks)
+            # Keep candidates that are already judged, or duplicate one, so that the stored verdict is returned.
             if not fault or fault.name == "distinct" or (earlier and earlier.look):
                 contenders.append(Contender(case, checks))
             else:
-                fell[f"failed {fault.name}"] += 1
+                fell[f"{'failed' if fault.decided else 'held for'} {fault.name}"] += 1
                 self._fall(case, checks)
         self._step("quick_screen", len(contenders), fell)
         return contenders

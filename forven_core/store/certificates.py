@@ -6,7 +6,7 @@ from forven_core.evidence import Verdict
 from forven_core.store.database import Database
 
 # Stamped on evidence. Raise it whenever a check could give the same strategy and bars another result.
-CHECKS_VERSION = "1"
+CHECKS_VERSION = "2"
 
 
 def current_engine() -> str:

@@ -75,14 +75,26 @@ class Strategy:
 
     def with_numbers(self, values: Mapping[ast.expr, float]) -> "Strategy":
         """The same source, with each of these nodes of `tree` replaced by a number."""
+        return self._rewritten({node: number_text(value) for node, value in values.items()})
+
+    def scaled(self, share: float) -> "Strategy":
+        """The same source, trading this share of its size."""
+        size = dict(map(_assignment, statements(self.tree))).get("size")
+        if size is None:
+            return parse(f"{self.source.rstrip()}\nsize = {number_text(share)}\n")
+        if _is_number(size):
+            return self.with_numbers({size: float(f"{share * ast.literal_eval(size):.3g}")})
+        return self._rewritten({size: ast.unparse(ast.BinOp(ast.Constant(share), ast.Mult(), size))})
+
+    def _rewritten(self, texts: Mapping[ast.expr, str]) -> "Strategy":
         source = self.source.encode()  # the parser counts columns in bytes
         starts = [0, 0]
         for line in source.split(b"\n"):
             starts.append(starts[-1] + len(line) + 1)
-        for node in sorted(values, key=lambda each: (each.lineno, each.col_offset), reverse=True):
+        for node in sorted(texts, key=lambda each: (each.lineno, each.col_offset), reverse=True):
             assert node.end_lineno is not None and node.end_col_offset is not None
             start, end = starts[node.lineno] + node.col_offset, starts[node.end_lineno] + node.end_col_offset
-            source = source[:start] + number_text(values[node]).encode() + source[end:]
+            source = source[:start] + texts[node].encode() + source[end:]
         return parse(source.decode())
 
 

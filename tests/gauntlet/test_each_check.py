@@ -1,14 +1,16 @@
 """Every check passes a real edge, and has a case that it rejects."""
 
+import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from forven_core.config import Costs, Preset
 from forven_core.markets.bars import Bars
-from forven_core.markets.generated import noise_market
-from forven_core.markets.resampled import Moves
+from forven_core.markets.generated import noise_market, planted_market, planted_rule
+from forven_core.markets.resampled import Moves, scaled_volatility
 from forven_core.strategies.language import parse
 from gauntlet import readiness
 from gauntlet.bootstrap import run_bootstrap_robustness
@@ -17,8 +19,10 @@ from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.examination import GATES, prepare, run_gates
 from gauntlet.presets import PRESETS
-from gauntlet.screen import distinct, quick_screen
-from gauntlet.structural import capacity, run_structural_validation
+from gauntlet.screen import beyond_luck, distinct, quick_screen
+from gauntlet.statistics import Sample, sharpe
+from gauntlet.stress import normal_drawdown
+from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.walk_forward import run_walk_forward
 
 FREE = Costs(fee_bps=0, slippage_bps=0)
@@ -139,12 +143,17 @@ def test_readiness_steps_reject_a_losing_rule(noise, holdout_of):
     assert failed(checks) >= steps | {"cost_stress", "regime_split"}
 
 
-def test_jitter_rejects_a_rule_that_works_at_one_setting_only(noise, holdout_of):
+@pytest.fixture(scope="module")
+def echo(noise):
+    """Every seventh bar goes the way of the bar 41 before it."""
     moves = Moves.of(noise.bars)
     sign = np.sign(moves.close)
     for bar in range(50, len(sign), 7):
         sign[bar] = sign[bar - 41]
-    echo = with_moves(noise, moves.times(sign * np.sign(moves.close)))
+    return with_moves(noise, moves.times(sign * np.sign(moves.close)))
+
+
+def test_jitter_rejects_a_rule_that_works_at_one_setting_only(echo, holdout_of):
     rule = "n = 40\nlong_entry = lag(close > open, n)\nshort_entry = lag(close < open, n)"
     subject = holdout_of(echo, rule, FREE).subject
     assert subject.record.skill_sharpe > 3
@@ -177,10 +186,100 @@ def test_only_numbers_that_can_move_are_tuned(edge, holdout_of):
 
 def test_stress_rejects_leverage_and_what_only_looks_safe(edge, holdout_of):
     assert "drawdown" in failed(holdout_of(edge[0], edge[1] + "size = 5").subject.stress)
-    brief = "long_entry = zscore(close, 300) < -3.2\nmax_bars = 1\nstop_loss = 0.001 * close"
+    brief = "long_entry = zscore(close, 300) < -3.2\nmax_bars = 1\nstop_loss = 0.001 * close\nsize = 3"
     assert "crash" in failed(holdout_of(edge[0], brief, FREE).subject.stress)
     dormant = edge[1] + "size = 3 if volatility(2000) > 0.009 else 0.3"
     assert "doubled_volatility" in failed(holdout_of(edge[0], dormant).subject.stress)
+
+
+@pytest.mark.parametrize(("family", "seed"), [("reversal", 3), ("breakout", 5)])
+def test_a_stronger_edge_passes_the_stresses_too_and_leverage_never_does(
+    family, seed, holdout_of, monkeypatch
+):
+    monkeypatch.setattr("forven_core.markets.generated.MAX_SHARPE", 8)
+    rule = planted_rule(family, seed)
+    martingale = "size = 0.1 * 2 ** (sum(close < lag(close, 24), 24) / 4)"
+    for ratio in (1, 2, 3, 5, 8):
+        market = planted_market("EDGE", seed, family=family, sharpe=ratio, years=3)
+        assert not failed(holdout_of(market, rule).subject.stress), ratio
+        for sizing in ("size = 4", martingale):
+            assert "crash" in failed(holdout_of(market, rule + sizing).subject.stress), (ratio, sizing)
+
+
+def test_normal_is_the_mean_drawdown_of_walks_with_no_edge():
+    returns = np.random.default_rng(0).normal(0, 0.006, (400, 2000))
+    levels = np.cumsum(returns, axis=1)
+    falls = (np.maximum.accumulate(levels, axis=1) - levels).max(axis=1)
+    for edge in (0, 0.003):
+        normal = normal_drawdown(SimpleNamespace(returns=returns[0] + edge), PRESETS[Preset.DEFAULT])
+        assert normal == pytest.approx(1 - np.exp(-falls.mean()), rel=0.06)
+
+
+@pytest.mark.parametrize("sizing", ["size = 5", "size = 6 if volume > 0 else 5", ""])
+def test_tuning_chooses_a_bearable_size(sizing, edge, holdout_of):
+    market = edge[0] if sizing else scaled_volatility(edge[0], 3.5)
+    subject = holdout_of(market, edge[1] + sizing).subject
+    assert "drawdown" in failed(prepare(subject, tune=False)[1])
+    sized, checks = prepare(subject, tune=True)
+    assert not failed(checks) & {"drawdown", "doubled_volatility", "crash"}
+    assert 0.2 < subject.history.run(sized).drawdown < 0.35
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "long_entry = lag(close > open, 40)",
+        "unused = 5\nlong_entry = lag(close > open, 40)",
+        "idle = 5\nlong_entry = lag(close > open, 40) and idle > 0",
+        "long_entry = lag(close - open, 40) + 0 * hour > 0",
+        "long_entry = True\nsize = 1 if lag(close > open, 40) else 0.001",
+        "".join(f"p{n} = 5\n" for n in range(30))
+        + f"long_entry = {' + '.join(f'p{n}' for n in range(30))} > 0 and lag(close > open, 40)",
+    ],
+)
+def test_no_way_of_writing_a_rule_hides_its_numbers(text, echo, holdout_of):
+    holdout = holdout_of(echo, text + "\nmax_bars = 1", FREE)
+    assert holdout.subject.record.skill_sharpe > 2
+    assert not readiness.parameter_jitter(holdout.subject).passed
+    assert "Refitted" in run_walk_forward(holdout).reason
+
+
+def test_an_unused_name_changes_no_check(edge, holdout_of):
+    rule = "long_entry = zscore(close, 30) < -2.1\nmax_bars = 11\n"
+    plain, padded = (holdout_of(edge[0], text) for text in (rule, rule + "unused = 5"))
+    assert prepare(plain.subject, tune=False)[1] == prepare(padded.subject, tune=False)[1]
+    assert run_walk_forward(plain).value == run_walk_forward(padded).value
+
+
+def test_formulas_labels_and_the_scale_of_a_size_are_not_parameters(edge, holdout_of):
+    rule = (
+        "n = 30\nstart = 13\nh = hour\nmid = (high + low) / 2\n"
+        "long_entry = zscore(mid, n) ** 2 > 3 and h >= start and weekday < 5\nsize = 0.5 * min(rsi(close, 14), 1)"
+    )
+    assert [each.value for each in holdout_of(edge[0], rule).subject.parameters.all] == [30, 3, 14]
+
+
+def test_a_failed_check_gives_its_value_and_its_limit(noise, holdout_of):
+    rule = '"""Trends persist."""\n' + DIPS.split('"""')[2].replace("12", "2") + "size = 5"
+    holdout = holdout_of(noise, rule, Costs(fee_bps=30), capital=1e12)
+    checks = [*prepare(holdout.subject, tune=False)[1], *run_gates(holdout), beyond_luck(-4, holdout.subject)]
+    faults = [check for check in checks if not check.passed]
+    assert len(faults) >= 18
+    for check in faults:
+        shown = [float(each.replace(",", "")) for each in re.findall(r"-?\d[\d,]*(?:\.\d+)?", check.reason)]
+        for figure in (check.value, check.threshold):
+            assert np.isclose([[figure], [100 * figure]], shown, rtol=0.02, atol=0.051).any(), check
+    assert "4 different words are needed, and it has 2" in hypothesis(holdout.subject).reason
+
+
+def test_constant_prices_are_named_and_have_no_sharpe(noise, holdout_of):
+    flat = np.full(len(noise.bars), 100.0)
+    market = replace(noise, bars=Bars(noise.bars.timestamp, flat, flat, flat, flat, flat))
+    (check,) = quick_screen(holdout_of(market, "long_entry = True\nmax_bars = 1").subject)
+    assert (check.decided, "close is 100 on all" in check.reason) == (False, True)
+    equity = 0.99 ** np.arange(500)
+    returns = equity[1:] / equity[:-1] - 1
+    assert returns.std() > 0 == sharpe(returns) == Sample.of(returns).sharpe
 
 
 def test_structure_needs_a_hypothesis_and_room(edge, holdout_of):

@@ -7,6 +7,7 @@ import pytest
 
 from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest, candidates
 from forven_actors.backtesting import register
+from forven_core.evidence import first_fault
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market
 from forven_core.markets.instrument import Instrument
@@ -118,6 +119,32 @@ def test_a_short_history_is_inconclusive_whatever_the_rule(hive, edge):
     assert hive.store.looks.total() == 0
 
 
+def test_a_rule_with_no_trades_is_told_so_and_not_to_wait(hive):
+    hive.add_market("SHORT", planted_market("SHORT", 9, family="reversal", sharpe=3, years=2))
+    judged = hive.gauntlet("long_entry = close < 0", ["SHORT"])
+    assert (judged.verdict, "more days" in judged.reason) == ("rejected", False)
+    assert judged.reason.startswith("The enough_trades check failed. It made 0 trades")
+
+
+@pytest.mark.parametrize(
+    ("origin", "extra", "unseen"),
+    [
+        ("evolution", "", True),
+        ("user", "", False),
+        ("model", "", False),
+        ("evolution", "size = series('S')", False),
+    ],
+)
+def test_only_a_bred_rule_with_no_series_has_never_seen_the_sealed_bars(origin, extra, unseen, hive, edge):
+    times, rule = edge[0].bars.timestamp, parse(edge[1] + extra)
+    hive.store.series.add("S", Series(times, times, np.ones(len(times))))
+    stored = hive.store.strategies.add(
+        rule.source, rule.version, ["EDGE"], Costs(), origin=origin, seen_until=None
+    )
+    judged = hive.gauntlet(stored.id, tune=True)
+    assert (judged.verdict, "never seen" in judged.reason) == ("certified", unseen)
+
+
 def test_tuning_makes_a_new_version_with_a_lineage(hive, edge):
     off = parse(edge[1]).with_parameters({"threshold": 1.7})
     tuned = hive.store.strategies.get(hive.gauntlet(off.source, ["EDGE"], tune=True).id)
@@ -147,4 +174,5 @@ def test_a_remark_on_a_check_stays_out_of_the_verdicts_reason(hive):
         [], lambda each: each.model_copy(update={"reason": f"{each.reason} By the way."})
     )
     assert evidence.verdict == "rejected"
-    assert f"{evidence.reason} By the way." in [each.reason for each in evidence.checks]
+    remarked = first_fault(evidence.checks)
+    assert f"{evidence.reason} By the way." == f"The {remarked.name} check failed. {remarked.reason}"
