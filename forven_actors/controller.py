@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from daemon.floor import controls
 from forven_actors.display import Listing
 from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
@@ -80,6 +81,20 @@ class HiveController(Laboratory):
         """Newest first."""
         return Listing(self.store.strategies.list(stage, limit, offset))
 
+    def archive(self, strategy_id: str, reason: str = "") -> controls.StrategyChange:
+        """Close a strategy's positions, retire its agents and end its grant, for good."""
+        return controls.archive(self.store, self.config, strategy_id, reason)
+
+    def revoke(self, strategy_id: str, reason: str = "") -> controls.StrategyChange:
+        """End a live grant and close its positions. The strategy goes back to shadow."""
+        return controls.revoke(self.store, self.config, strategy_id, reason)
+
+    def set_ceiling(
+        self, strategy_id: str, ceiling: float, *, confirmation: str | None = None
+    ) -> controls.StrategyChange:
+        """Lower a grant's ceiling and cut its positions to fit. Raising it needs `confirmation="GO LIVE"`."""
+        return controls.set_ceiling(self.store, self.config, strategy_id, ceiling, confirmation)
+
     @property
     def swarm(self) -> "Swarm":
         """The running actors, started on first use."""
@@ -102,16 +117,22 @@ class HiveController(Laboratory):
         return cast(memory.KeptField, self.swarm.field)
 
     def spawn_agent(
-        self, strategy: str | Path, markets: Sequence[str] | None = None, capital: float | None = None
+        self,
+        strategy: str | Path,
+        markets: Sequence[str] | None = None,
+        capital: float | None = None,
+        *,
+        confirmation: str | None = None,
     ) -> AgentInfo:
         """From an archetype, an agent to clone, a stored id, or a strategy's file or text.
 
         It trades the bars that arrive from now on. Capital over a limit is clamped, with a warning.
+        One that would trade real money needs `confirmation="GO LIVE"`.
         """
         from forven_actors.swarming.spawning import spawn
 
         self._runtime.own()
-        agent = spawn(self.store, self.config, strategy, markets, capital)
+        agent = spawn(self.store, self.config, strategy, markets, capital, confirmation)
         if agent.notice:
             warnings.warn(agent.notice, stacklevel=2)
         self.swarm.coordinator.actor.muster.remote()

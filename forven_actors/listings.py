@@ -6,7 +6,9 @@ from daemon.research.entrants import Entrants, State
 from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
-from forven_core.store import Approval, Event, Store, StrategyRecord
+from forven_core.store import Approval, Event, Stage, Store, StrategyRecord
+from swarm.records import AgentInfo
+from swarm.roster import Roster
 
 _IN_HAND = {
     State.NEW: "has yet to check it on open bars",
@@ -87,7 +89,11 @@ def event_page(
 def standing(store: Store, strategy_id: str, config: HiveConfig) -> promotion.Standing:
     """What a strategy waits for. One that the research loop has in hand is left to it, since it rations looks."""
     found, entrant = promotion.why(store, strategy_id, config), Entrants(store).get(strategy_id)
-    if found.next_command == "forven agents" and not _is_traded(store, found.id):
+    agents = _agents(store, found.id) if found.next_command in ("forven agents", "forven status") else None
+    if agents == [] and found.stage is not Stage.LIVE_GRADUATED:
+        wait = "The hive starts one agent for it at the next tick that has room and no halt. You need not spawn one."
+        command = "forven tick"
+    elif agents is not None and all(each.retired is not None or each.kept_on_paper for each in agents):
         wait, command = "No agent trades it now.", f"forven spawn {found.id}"
     elif entrant and entrant.state in _IN_HAND and found.next_command.startswith("forven gauntlet"):
         wait = f"The research daemon {_IN_HAND[entrant.state]}. {entrant.note}".rstrip()
@@ -97,7 +103,5 @@ def standing(store: Store, strategy_id: str, config: HiveConfig) -> promotion.St
     return found.model_copy(update={"waiting_for": [*found.waiting_for, wait], "next_command": command})
 
 
-def _is_traded(store: Store, strategy_id: str) -> bool:
-    from swarm.roster import Roster
-
-    return any(agent.strategy_id == strategy_id for agent in Roster(store).agents())
+def _agents(store: Store, strategy_id: str) -> list[AgentInfo]:
+    return [each for each in Roster(store).agents(retired=True) if each.strategy_id == strategy_id]

@@ -8,7 +8,9 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.samples import SAMPLE_NAMES, sample_market
-from forven_core.store import Stage, Store, StrategyRecord
+from forven_core.promotion.decisions import require_go_live
+from forven_core.promotion.moving import standing_request
+from forven_core.store import ApprovalStatus, Stage, Store, StrategyRecord
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
@@ -54,11 +56,20 @@ def is_certified(strategy: StrategyRecord) -> bool:
 
 
 class AgentFactory:
-    """`capital` is by default an equal share of the total. A refusal stores neither agent nor strategy."""
+    """`capital` is by default an equal share of the total. A refusal stores neither agent nor strategy.
+
+    An agent that would trade real money is made only if `confirmation` is a person's GO LIVE.
+    """
 
     def __init__(
-        self, store: Store, config: HiveConfig, by_operator: bool = True, supply: Supply | None = None
+        self,
+        store: Store,
+        config: HiveConfig,
+        by_operator: bool = True,
+        supply: Supply | None = None,
+        confirmation: str | None = None,
     ) -> None:
+        self._confirmation = confirmation
         self._store, self._config, self._by_operator = store, config, by_operator
         self._roster, self._supply = Roster(store), supply or Supply(store)
 
@@ -109,7 +120,12 @@ class AgentFactory:
                 strategy = self._register(parse(text), agent.markets, "archetype")
                 born = self._born(strategy.markets)
                 self._roster.update(
-                    agent.id, strategy_id=strategy.id, needs=None, born=born, markets=strategy.markets
+                    agent.id,
+                    strategy_id=strategy.id,
+                    needs=None,
+                    born=born,
+                    markets=strategy.markets,
+                    kept_on_paper=strategy.stage is Stage.LIVE_GRADUATED,
                 )
 
     def _copy(
@@ -143,25 +159,57 @@ class AgentFactory:
     def _start(
         self, strategy: StrategyRecord, family: str, source: Source, capital: float | None, **fields: Any
     ) -> AgentInfo:
-        store = self._store
+        store, request = self._store, standing_request(self._store, strategy)
+        if strategy.stage is Stage.GAUNTLET and request and request.status is ApprovalStatus.DENIED:
+            raise promotion.RefusedError(
+                f"Strategy {strategy.id} was denied paper trading in approval {request.id}. "
+                f"To ask again, run `forven promote {strategy.id}`."
+            )
         # A person who spawns a certified strategy thereby approves it for paper.
         while self._by_operator and strategy.stage in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
             if not promotion.advance(store, strategy.id, self._config, auto_paper=True, asked=True).moved:
                 break
             strategy = store.strategies.get(strategy.id)
         certified = is_certified(strategy)
+        leader = self._leader(strategy) if certified else None
+        if leader and not self._by_operator:
+            raise ForvenError(f"{leader.id} already trades strategy {strategy.id}.")
+        if leader and not leader.by_operator and source is not Source.CLONE:
+            notice = (
+                f"The hive had already started {leader.id} for this strategy, so no agent was added. "
+                f"For a second one, spawn {leader.id}."
+            )
+            return leader.model_copy(update={"notice": notice})
+        if grant := store.approvals.live_grant(strategy.id):
+            if leader:
+                fields["kept_on_paper"] = True
+            else:
+                stakes = f"real money on {grant.venue}, up to {grant.ceiling:,.2f}"
+                require_go_live(
+                    self._confirmation, f"An agent of strategy {strategy.id} would trade {stakes}."
+                )
+                fields["stage"], capital = Stage.LIVE_GRADUATED, min(self._stake(capital), grant.ceiling)
         return self._admit(
             family, source, strategy.markets, capital, strategy_id=strategy.id, certified=certified, **fields
         )
 
+    def _leader(self, strategy: StrategyRecord) -> AgentInfo | None:
+        """The living agent that follows the strategy past paper."""
+        own = (each for each in self._roster.agents() if each.strategy_id == strategy.id)
+        return next((each for each in own if not (each.by_hand or each.kept_on_paper)), None)
+
+    def _stake(self, capital: float | None) -> float:
+        config = self._config
+        share = config.total_capital * min(1 / config.max_agents, config.max_capital_per_agent_pct)
+        return share if capital is None else capital
+
     def _admit(
         self, family: str, source: Source, markets: list[str], capital: float | None, **fields: Any
     ) -> AgentInfo:
-        config, listed = self._config, listings(self._store)
-        share = config.total_capital * min(1 / config.max_agents, config.max_capital_per_agent_pct)
+        listed = listings(self._store)
         return self._roster.admit(
-            config,
-            share if capital is None else capital,
+            self._config,
+            self._stake(capital),
             family=family,
             source=source,
             markets=markets,

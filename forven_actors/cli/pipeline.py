@@ -1,22 +1,40 @@
-"""`forven mode`, `strategies`, `why`, `promote`, `approvals`, `approve`, `deny` and `events`. None starts Ray."""
+"""The commands on strategies' stages, approvals and grants, with `mode` and `events`. None starts Ray."""
 
-import sys
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forven_actors.cli.confirming import GoLive, ask_go_live, confirmed
 from forven_actors.cli.options import ConfigFile
 from forven_actors.cli.output import Json, emit
 from forven_actors.cli.workspace import workspace
+from forven_core.errors import ForvenError, NotFoundError
+
+if TYPE_CHECKING:
+    from daemon.floor.controls import StrategyChange
 
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An id from `forven approvals`.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Kept with the decision.")]
 Limit = Annotated[int, typer.Option(metavar="N", help="Rows to list, up to 10,000.")]
 Offset = Annotated[int, typer.Option(metavar="N", help="Rows to skip.")]
 
 
 def register(app: typer.Typer) -> None:
-    for command in (mode, strategies, why, promote, approvals, approve, deny, events):
+    for command in (
+        mode,
+        strategies,
+        why,
+        promote,
+        approvals,
+        approve,
+        deny,
+        ceiling,
+        revoke,
+        archive,
+        events,
+    ):
         app.command()(command)
 
 
@@ -75,7 +93,7 @@ def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = 
 
 def approvals(
     status: Annotated[
-        str, typer.Option(metavar="NAME", help="pending, approved, denied, withdrawn or all.")
+        str, typer.Option(metavar="NAME", help="pending, approved, denied, withdrawn, revoked or all.")
     ] = "pending",
     limit: Limit = 100,
     offset: Offset = 0,
@@ -97,16 +115,13 @@ def approve(
         float | None, typer.Option(metavar="AMOUNT", help="For live: the most capital that it may trade.")
     ] = None,
     venue: Annotated[str | None, typer.Option(metavar="NAME", help="For live: where it may trade.")] = None,
-    confirm: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="For live: 'GO LIVE'. Asked for if left out.")
-    ] = None,
+    confirm: GoLive = None,
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
     """Approve a request. Going live takes a ceiling, a venue and the words GO LIVE."""
     from forven_actors.cli.pipeline_views import show_decision, show_stakes
     from forven_core import promotion
-    from forven_core.errors import NotFoundError
     from forven_core.promotion.decisions import obstacles
     from forven_core.store.approvals import GO_LIVE, missing_terms
 
@@ -126,9 +141,7 @@ def approve(
             and not obstacles(store, request, chosen, venue)
         ):
             show_stakes(request, store.strategies.get(request.subject_id), ceiling, venue)
-            # Not typer's prompt, which writes to stdout, where only the JSON may go.
-            print(f"Type {GO_LIVE} to confirm: ", end="", file=sys.stderr, flush=True)
-            confirm = sys.stdin.readline(100).rstrip("\r\n") or None
+            confirm = ask_go_live()
         decision = promotion.approve(
             store, request.id, chosen, confirmation=confirm, ceiling=ceiling, venue=venue
         )
@@ -137,7 +150,7 @@ def approve(
 
 def deny(
     approval_id: ApprovalId,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the decision.")] = "",
+    reason: Reason = "",
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
@@ -148,6 +161,53 @@ def deny(
     with workspace(config) as (store, _):
         decision = promotion.deny(store, approval_id, reason)
     emit(decision, as_json, lambda: show_decision(decision))
+
+
+def ceiling(
+    strategy_id: StrategyId,
+    amount: Annotated[float, typer.Argument(metavar="AMOUNT", help="The most capital that it may trade.")],
+    confirm: GoLive = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Lower a live strategy's ceiling and cut its positions to fit. Raising it takes the words GO LIVE."""
+    from daemon.floor import controls
+
+    with workspace(config) as (store, chosen):
+        change = confirmed(partial(controls.set_ceiling, store, chosen, strategy_id, amount), confirm)
+    _report(change, as_json)
+
+
+def revoke(
+    strategy_id: StrategyId, reason: Reason = "", config: ConfigFile = None, as_json: Json = False
+) -> None:
+    """End a strategy's live grant and close its positions. It goes back to shadow."""
+    from daemon.floor import controls
+
+    with workspace(config) as (store, chosen):
+        change = controls.revoke(store, chosen, strategy_id, reason)
+    _report(change, as_json)
+
+
+def archive(
+    strategy_id: StrategyId, reason: Reason = "", config: ConfigFile = None, as_json: Json = False
+) -> None:
+    """End a strategy for good: close its positions, retire its agents and end its grant."""
+    from daemon.floor import controls
+
+    with workspace(config) as (store, chosen):
+        change = controls.archive(store, chosen, strategy_id, reason)
+    _report(change, as_json)
+
+
+def _report(change: "StrategyChange", as_json: bool) -> None:
+    from forven_actors.cli.pipeline_views import show_change
+
+    emit(change, as_json, lambda: show_change(change))
+    if change.remaining:
+        raise ForvenError(
+            "The change is stored, but not all is closed or cut. Run this command again, or `forven halt`."
+        )
 
 
 def events(

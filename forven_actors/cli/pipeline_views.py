@@ -1,6 +1,7 @@
 """Stages, approvals and events as text for a terminal."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import errors
 from forven_actors.cli.text import columns, footer, say
@@ -12,6 +13,9 @@ from forven_core.promotion.standing import approve_command
 from forven_core.store import Approval, ApprovalStatus, Stage, StrategyRecord
 from forven_core.store.rulings import Ruling
 from forven_core.text import printable
+
+if TYPE_CHECKING:
+    from daemon.floor.controls import StrategyChange
 
 _MODES = {
     "observe": "Nothing is promoted or queued unless you ask.",
@@ -78,7 +82,7 @@ def show_events(page: EventPage) -> None:
 def show_standing(standing: Standing) -> None:
     say(f"Strategy {standing.id}. {standing.summary}")
     if standing.waiting_for:
-        say(f"Before {standing.next_stage}:")
+        say(f"Before {standing.next_stage}:" if standing.next_stage else "It is waiting:")
     for line in standing.waiting_for:
         say(f"  - {line}")
     say(f"Next: {standing.next_command}")
@@ -96,7 +100,20 @@ def show_decision(decision: Decision) -> None:
     where = f" Strategy {approval.subject_id} is in {decision.stage}." if decision.stage else ""
     say(f"Approval {approval.id} is {approval.status}.{where} {approval.note}".rstrip())
     if decision.stage is Stage.PAPER and approval.status is ApprovalStatus.APPROVED:
-        say(f"The hive's next tick gives it an agent. To start one now: forven spawn {approval.subject_id}")
+        say(f"The hive's next tick gives it one agent. To start that now: forven spawn {approval.subject_id}")
+
+
+def show_change(change: "StrategyChange") -> None:
+    grant = (
+        f"may trade at most {change.ceiling:,.2f} on {change.venue}"
+        if change.ceiling
+        else "has no live grant"
+    )
+    say(f"Strategy {change.strategy_id} is in {change.stage}, and {grant}.")
+    if change.retired:
+        say(f"Retired: {', '.join(change.retired)}.")
+    for line in change.remaining or ["Nothing is left to close or cut."]:
+        say(line)
 
 
 def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, venue: str) -> None:

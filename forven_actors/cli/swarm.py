@@ -1,11 +1,13 @@
 """`forven agents`, `spawn`, `retire`, `tick`, `reset` and `replay`."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from forven_actors.cli.confirming import GoLive, confirmed
 from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps, settings
 from forven_actors.cli.output import Json, console, emit
 from forven_actors.cli.search import open_hive
@@ -44,6 +46,7 @@ def spawn(
     ],
     markets: Markets = None,
     capital: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Default: an equal share.")] = None,
+    confirm: GoLive = None,
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
@@ -53,10 +56,12 @@ def spawn(
 
     if hive := _hosted(config):
         with hive, warnings.catch_warnings(action="ignore"):  # the notice is shown below
-            agent = hive.spawn_agent(strategy, markets, capital)
+            agent = confirmed(
+                lambda words: hive.spawn_agent(strategy, markets, capital, confirmation=words), confirm
+            )
     else:
         with workspace(config) as (store, chosen):
-            agent = spawning.spawn(store, chosen, strategy, markets, capital)
+            agent = confirmed(partial(spawning.spawn, store, chosen, strategy, markets, capital), confirm)
             remembered.remember(store, chosen)
     emit(agent, as_json, lambda: show_spawned(agent))
 

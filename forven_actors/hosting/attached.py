@@ -31,6 +31,7 @@ _JOBS = ("evolve", "dream", "research", "gauntlet", "audit", "calibrate", "repla
 _PARTS = ("coordinator", "pheromone", "knowledge", "researcher")
 _WHATEVER_THE_SETTINGS = (
     "add_market", "markets", "strategies", "backtest", "export", "agents", "trades", "pheromone", "knowledge", "store",
+    "archive", "revoke", "set_ceiling",
 )  # fmt: skip
 _NOT_THE_SWARMS = {"evolution", "gauntlet", "models", "deepdive", "research"}
 
@@ -113,9 +114,16 @@ class AttachedHive:
         return self._call("backtest", _portable(strategy), market, data=bars, **options)
 
     def spawn_agent(
-        self, strategy: str | Path, markets: Sequence[str] | None = None, capital: float | None = None
+        self,
+        strategy: str | Path,
+        markets: Sequence[str] | None = None,
+        capital: float | None = None,
+        *,
+        confirmation: str | None = None,
     ) -> AgentInfo:
-        agent: AgentInfo = self._call("spawn_agent", _portable(strategy), markets, capital)
+        agent: AgentInfo = self._call(
+            "spawn_agent", _portable(strategy), markets, capital, confirmation=confirmation
+        )
         if agent.notice:
             warnings.warn(agent.notice, stacklevel=2)
         return agent

@@ -14,10 +14,15 @@ from swarm.roster import Roster
 
 
 def spawn(
-    store: Store, config: HiveConfig, what: str | Path, markets: Sequence[str] | None, capital: float | None
+    store: Store,
+    config: HiveConfig,
+    what: str | Path,
+    markets: Sequence[str] | None,
+    capital: float | None,
+    confirmation: str | None = None,
 ) -> AgentInfo:
     """`what` is an archetype, an agent to clone, a stored strategy's id, or a strategy's file or text."""
-    factory = AgentFactory(store, config)
+    factory = AgentFactory(store, config, confirmation=confirmation)
     if isinstance(what, str) and what in NAMES:
         return factory.from_archetype(what, markets or (), capital)
     if isinstance(what, str) and what in Roster(store):

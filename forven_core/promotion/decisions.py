@@ -1,4 +1,4 @@
-"""A person's answer to a request. Nothing that runs by itself calls these."""
+"""A person's answer to a request, and their changes to a grant. Nothing that runs by itself calls these."""
 
 from pydantic import Field
 
@@ -7,16 +7,25 @@ from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, unmet
 from forven_core.promotion.venues import unexecutable
-from forven_core.store import Approval, ApprovalKind, Stage, Store
-from forven_core.store.approvals import missing_terms
+from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Grant, Stage, Store
+from forven_core.store.approvals import GO_LIVE, ceiling_fault, missing_terms
 
 
 class RefusedError(ForvenError):
-    """An approval that cannot be given now. It stays pending."""
+    """A decision that cannot be taken now. Nothing has changed, and a request stays pending."""
 
     def __init__(self, message: str, unmet: list[str] | None = None) -> None:
         super().__init__(message)
         self.unmet = unmet or []
+
+
+class UnconfirmedError(RefusedError):
+    """It would put real money at risk. The message says how much and where, for a person to answer with GO LIVE."""
+
+
+def require_go_live(confirmation: str | None, stakes: str) -> None:
+    if confirmation != GO_LIVE:
+        raise UnconfirmedError(f"{stakes} That needs the confirmation {GO_LIVE}.")
 
 
 class Decision(Model):
@@ -56,6 +65,32 @@ def deny(store: Store, approval_id: int | str, reason: str = "") -> Decision:
         return Decision(approval=approval, stage=_stage(store, approval))
 
 
+def revoke(store: Store, strategy_id: str, reason: str = "") -> None:
+    """Back to shadow, where it is not queued again unless a person asks. Revoking twice is harmless."""
+    with store.database.transaction():
+        last = store.approvals.latest(ApprovalKind.LIVE, store.strategies.get(strategy_id).id)
+        if last is None or last.status is not ApprovalStatus.REVOKED:
+            _grant(store, strategy_id)
+            store.strategies.move(strategy_id, Stage.SHADOW, f"A person revoked its grant. {reason}".rstrip())
+
+
+def set_ceiling(store: Store, strategy_id: str, ceiling: float, confirmation: str | None = None) -> Grant:
+    """Gives the grant as it was. A rise needs the words GO LIVE, a certificate and no halt."""
+    with store.database.transaction():
+        grant = _grant(store, strategy_id)
+        if fault := ceiling_fault(ceiling):
+            raise ForvenError(fault)
+        terms = f"on {grant.venue}, with at most {ceiling:,.2f} instead of {grant.ceiling:,.2f}."
+        if ceiling > grant.ceiling:
+            faults = (store.evidence.certificate_fault(strategy_id), halt_in_the_way(store))
+            if lacking := [each for each in faults if each]:
+                raise RefusedError(f"The ceiling cannot be raised. {' '.join(lacking)}", lacking)
+            require_go_live(confirmation, f"Strategy {strategy_id} would trade real money {terms}")
+        if ceiling != grant.ceiling:
+            store.approvals.record_ceiling(strategy_id, ceiling, f"Live {terms}")
+        return grant
+
+
 def obstacles(store: Store, request: Approval, config: HiveConfig, venue: str | None = None) -> list[str]:
     """All that stands in the way of approving it, for this venue if one is given, whatever else is typed."""
     stage = _stage(store, request)
@@ -78,6 +113,16 @@ def halt_in_the_way(store: Store) -> str | None:
         return None
     reasons = " ".join(each.reason for each in halt.causes)
     return f"Trading is halted ({reasons}), and nothing goes live until it resumes."
+
+
+def _grant(store: Store, strategy_id: str) -> Grant:
+    strategy = store.strategies.get(strategy_id)
+    if grant := store.approvals.live_grant(strategy.id):
+        return grant
+    raise RefusedError(
+        f"Strategy {strategy.id} is in {strategy.stage}, and has no live grant. "
+        "See `forven strategies --stage live_graduated`."
+    )
 
 
 def _stage(store: Store, approval: Approval) -> Stage | None:

@@ -9,6 +9,7 @@ from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, unmet
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Stage, Store, StrategyRecord
+from forven_core.store.approvals import REFUSED
 
 OBSERVING = "The mode is observe, so nothing is promoted or queued unasked."
 _REASONS = {
@@ -47,7 +48,7 @@ def advance(
 
         kind = APPROVAL_TO_LEAVE.get(strategy.stage)
         request = standing_request(store, strategy)
-        denied = request is not None and request.status is ApprovalStatus.DENIED
+        denied = request is not None and request.status in REFUSED
         allowed = asked or (
             store.control.mode(config.initial_mode) is not AutonomyMode.Observe and not denied
         )
@@ -63,15 +64,15 @@ def advance(
 
 
 def standing_request(store: Store, strategy: StrategyRecord) -> Approval | None:
-    """The pending or denied request for its next move."""
+    """The pending, denied or revoked request for its next move."""
     kind = APPROVAL_TO_LEAVE.get(strategy.stage)
     last = store.approvals.latest(kind, strategy.id) if kind else None
-    return last if last and last.status in (ApprovalStatus.PENDING, ApprovalStatus.DENIED) else None
+    return last if last and last.status in (ApprovalStatus.PENDING, *REFUSED) else None
 
 
 def awaited(request: Approval) -> str:
-    if request.status is ApprovalStatus.DENIED:
-        return f"Approval {request.id} was denied, and only a person can ask again."
+    if request.status in REFUSED:
+        return f"Approval {request.id} was {request.status}, and only a person can ask again."
     return f"Approval {request.id} is waiting for a person."
 
 

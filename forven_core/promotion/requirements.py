@@ -17,7 +17,7 @@ APPROVAL_TO_LEAVE = {Stage.GAUNTLET: ApprovalKind.PAPER, Stage.SHADOW: ApprovalK
 
 
 def next_stage(stage: Stage) -> Stage | None:
-    return next((each for each in LEGAL_MOVES[stage] if each is not Stage.ARCHIVED), None)
+    return None if stage in (Stage.LIVE_GRADUATED, Stage.ARCHIVED) else LEGAL_MOVES[stage][0]
 
 
 def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:

@@ -32,6 +32,11 @@ class ApprovalStatus(StrEnum):
     APPROVED = "approved"
     DENIED = "denied"
     WITHDRAWN = "withdrawn"
+    REVOKED = "revoked"
+
+
+# A person's no, which stands until a person asks again.
+REFUSED = (ApprovalStatus.DENIED, ApprovalStatus.REVOKED)
 
 
 class Approval(Model):
@@ -55,15 +60,19 @@ class Grant(NamedTuple):
     ceiling: float
 
 
+def ceiling_fault(ceiling: float | None) -> str | None:
+    if isinstance(ceiling, bool) or not isinstance(ceiling, int | float) or not 0 < ceiling <= MAX_CEILING:
+        return f"The capital ceiling is {_found(ceiling)}; give an amount above 0, up to {MAX_CEILING:g}."
+    return None
+
+
 def missing_terms(confirmation: str | None, ceiling: float | None, venue: str | None) -> list[str]:
     """What a person has yet to give for a live grant."""
     missing = []
     if confirmation != GO_LIVE:
         missing.append(f"The confirmation is {_found(confirmation)}; type {GO_LIVE} exactly.")
-    if isinstance(ceiling, bool) or not isinstance(ceiling, int | float) or not 0 < ceiling <= MAX_CEILING:
-        missing.append(
-            f"The capital ceiling is {_found(ceiling)}; give an amount above 0, up to {MAX_CEILING:g}."
-        )
+    if fault := ceiling_fault(ceiling):
+        missing.append(fault)
     if not isinstance(venue, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", venue):
         missing.append(f"The venue is {_found(venue)}; give its name in lower case, such as hyperliquid.")
     return missing
@@ -84,11 +93,11 @@ class Approvals:
         *,
         again: bool = False,
     ) -> Approval:
-        """Queues it, or returns the request that stands. A denial stands too, unless a person asks `again`."""
+        """Queues it, or returns the request that stands. So does a refusal, unless a person asks `again`."""
         kind, subject_id = _choice(ApprovalKind, kind, "kind"), storable(subject_id)
         with self._database.transaction():
             last = self.latest(kind, subject_id)
-            replaceable = [ApprovalStatus.WITHDRAWN, *[ApprovalStatus.DENIED] * again]
+            replaceable = [ApprovalStatus.WITHDRAWN, *REFUSED * again]
             if last and last.status not in replaceable:
                 return last
             self._database.insert(
@@ -166,7 +175,17 @@ class Approvals:
         with self._database.transaction():
             return self._decide(self.pending(id).id, ApprovalStatus.DENIED, note)
 
-    def withdraw(self, subject_id: str, note: str) -> None:
+    def record_ceiling(self, strategy_id: str, ceiling: float, note: str) -> None:
+        """The writing half of `promotion.set_ceiling`, which first asks for a person's word on a rise."""
+        with self._database.transaction():
+            sql = (
+                "UPDATE approvals SET ceiling = ?, note = ? "
+                "WHERE subject_id = ? AND kind = 'live' AND status = 'approved' RETURNING id"
+            )
+            for row in self._database.rows(sql, ceiling, note, strategy_id):
+                self._announce(row["id"], note)
+
+    def withdraw(self, subject_id: str, note: str, status: ApprovalStatus = ApprovalStatus.WITHDRAWN) -> None:
         """Ends the subject's pending requests, and its live grant."""
         with self._database.transaction():
             for row in self._database.rows(
@@ -174,7 +193,7 @@ class Approvals:
                 "AND (status = 'pending' OR (kind = 'live' AND status = 'approved'))",
                 subject_id,
             ):
-                self._decide(row["id"], ApprovalStatus.WITHDRAWN, note)
+                self._decide(row["id"], status, note)
 
     def _decide(self, id: int, status: ApprovalStatus, note: str) -> Approval:
         sql = "UPDATE approvals SET status = ?, note = ?, decided_at = ? WHERE id = ?"

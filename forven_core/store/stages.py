@@ -16,12 +16,13 @@ class Stage(StrEnum):
     ARCHIVED = "archived"
 
 
+# The first move of each stage is its promotion, except from live, where it follows a revoked grant.
 LEGAL_MOVES: dict[Stage, tuple[Stage, ...]] = {
     Stage.QUICK_SCREEN: (Stage.GAUNTLET, Stage.ARCHIVED),
     Stage.GAUNTLET: (Stage.PAPER, Stage.ARCHIVED),
     Stage.PAPER: (Stage.SHADOW, Stage.ARCHIVED),
     Stage.SHADOW: (Stage.LIVE_GRADUATED, Stage.ARCHIVED),
-    Stage.LIVE_GRADUATED: (Stage.ARCHIVED,),
+    Stage.LIVE_GRADUATED: (Stage.SHADOW, Stage.ARCHIVED),
     Stage.ARCHIVED: (),
 }
 TRADING_STAGES = (Stage.PAPER, Stage.SHADOW, Stage.LIVE_GRADUATED)

@@ -14,7 +14,7 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.model import Model
-from forven_core.store.approvals import Approvals
+from forven_core.store.approvals import Approvals, ApprovalStatus
 from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
 from forven_core.store.events import Events
@@ -146,14 +146,17 @@ class Strategies:
         """The only way that a stage changes. Moving to the present stage does nothing, so a retry is safe.
 
         Shadow needs a certificate, and live a person's grant as well. Entering paper without a certificate
-        labels it uncertified for good.
+        labels it uncertified for good. Going back from live to shadow revokes the grant.
         """
         target = parse_stage(stage)
         with self._database.transaction():
             current = self.get(id).stage
             if target is not current:
                 check_move(id, current, target)
-                self._admit(id, target)
+                if (current, target) == (Stage.LIVE_GRADUATED, Stage.SHADOW):
+                    self._approvals.withdraw(id, reason, ApprovalStatus.REVOKED)
+                else:
+                    self._admit(id, target)
                 self._database.write("UPDATE strategies SET stage = ? WHERE id = ?", target, id)
                 self._database.insert(
                     "moves",

@@ -35,6 +35,9 @@ class Spawn(Body):
     strategy: str = Field(description="An archetype, an agent to clone, a stored id, or text. Never a file.")
     markets: Names = Field(default_factory=list)
     capital: float | None = Field(None, description="By default, an equal share.")
+    confirmation: str | None = Field(
+        None, description="GO LIVE, typed by a person, if it would trade real money."
+    )
 
 
 class Retirement(Body):
@@ -97,7 +100,9 @@ async def spawn_agent(body: Spawn, hive: Hive) -> AgentInfo:
         return body.strategy if is_agent else no_file(hive.store, body.strategy, NAMES)
 
     strategy = await hive.run(Lane.QUICK, named)
-    agent: AgentInfo = await hive.ask("spawn_agent", strategy, body.markets, body.capital)
+    agent: AgentInfo = await hive.ask(
+        "spawn_agent", strategy, body.markets, body.capital, confirmation=body.confirmation
+    )
     return agent
 
 

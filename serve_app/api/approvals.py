@@ -29,7 +29,7 @@ class Denial(Body):
 @router.get("")
 def list_approvals(
     hive: Hive,
-    status: Literal["pending", "approved", "denied", "withdrawn", "all"] = "pending",
+    status: Literal["pending", "approved", "denied", "withdrawn", "revoked", "all"] = "pending",
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> ApprovalPage:

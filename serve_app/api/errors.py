@@ -14,7 +14,7 @@ from daemon.models.errors import NoModelError, OverBudgetError
 from forven_actors.hosting.remote import HiveUnavailableError
 from forven_core.errors import ForvenError, NotFoundError, WorkspaceError
 from forven_core.model import Model
-from forven_core.promotion import RefusedError
+from forven_core.promotion import RefusedError, UnconfirmedError
 from forven_core.text import printable
 from serve_app.access import ForbiddenError, UnauthorizedError
 from serve_app.api.redaction import Redactor
@@ -27,6 +27,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     NotFoundError: (404, "not_found"),
     ArchivedError: (409, "archived"),
     BusyError: (409, "busy"),
+    UnconfirmedError: (409, "unconfirmed"),
     RefusedError: (409, "refused"),
     NoModelError: (503, "no_model"),
     HiveUnavailableError: (503, "unavailable"),

@@ -1,10 +1,12 @@
-"""Stored strategies: their evidence, what they wait for, and their next move."""
+"""Stored strategies: their evidence, what they wait for, their next move, and a person's controls on them."""
 
 import re
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
+from pydantic import Field
 
+from daemon.floor import controls
 from forven_actors.dossier import Dossier, dossier
 from forven_actors.exporting import FILES, export
 from forven_actors.listings import StrategyPage, promote, standing, strategy_page
@@ -13,12 +15,21 @@ from forven_core.evidence import Evidence
 from forven_core.model import Model
 from forven_core.store import Stage, Store
 from serve_app.api.backend import Hive, Lane
-from serve_app.api.inputs import Limit, Offset, page
+from serve_app.api.inputs import Body, Limit, Offset, page
 
 router = APIRouter(prefix="/strategies", tags=["Strategies"])
 
 _FileName = Annotated[str, Path(pattern=f"^({'|'.join(map(re.escape, FILES))})$")]
 _OneMarket = Annotated[str | None, Query(description="One of its markets. By default, all.")]
+
+
+class Ending(Body):
+    reason: str = Field("", max_length=1000)
+
+
+class NewCeiling(Body):
+    ceiling: float = Field(strict=True, description="The most capital that it may trade.")
+    confirmation: str | None = Field(None, description="To raise it: the words GO LIVE, typed by a person.")
 
 
 class EvidencePage(Model):
@@ -58,6 +69,30 @@ def why(strategy_id: str, hive: Hive) -> promotion.Standing:
 async def promote_strategy(strategy_id: str, hive: Hive) -> promotion.Outcome:
     """Moves it, or queues the move for approval. If it lacks a requirement, the answer is a 409."""
     return await hive.act(Lane.QUICK, promote, strategy_id, hive.config)
+
+
+@router.post("/{strategy_id}/ceiling")
+async def set_ceiling(strategy_id: str, body: NewCeiling, hive: Hive) -> controls.StrategyChange:
+    """Lowers a live grant's ceiling and cuts its positions to fit, or raises it."""
+    return hive.redact(
+        await hive.act(Lane.HALT, controls.set_ceiling, hive.config, strategy_id, **dict(body))
+    )
+
+
+@router.post("/{strategy_id}/revoke")
+async def revoke_grant(strategy_id: str, hive: Hive, body: Ending | None = None) -> controls.StrategyChange:
+    """Ends its live grant and closes its positions. It goes back to shadow."""
+    reason = (body or Ending()).reason
+    return hive.redact(await hive.act(Lane.HALT, controls.revoke, hive.config, strategy_id, reason))
+
+
+@router.post("/{strategy_id}/archive")
+async def archive_strategy(
+    strategy_id: str, hive: Hive, body: Ending | None = None
+) -> controls.StrategyChange:
+    """Closes its positions, retires its agents and ends its grant, for good."""
+    reason = (body or Ending()).reason
+    return hive.redact(await hive.act(Lane.HALT, controls.archive, hive.config, strategy_id, reason))
 
 
 @router.get("/{strategy_id}/export/{file}", response_class=Response)

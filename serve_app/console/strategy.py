@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fastapi import Response
 
 from daemon.deepdive.edits import rule_diff
+from daemon.floor.controls import live_positions
 from daemon.research.rationing import traded_by
 from forven_actors.backtesting import BacktestRun
 from forven_actors.dossier import dossier
@@ -42,6 +43,8 @@ def evidence(id: str, visit: Visiting) -> Response:
         standing=standing(store, id, visit.config),
         forward=forward_records(store, id),
         agents=[each for each in Roster(store).agents() if each.strategy_id == id],
+        grant=store.approvals.live_grant(id),
+        positions=live_positions(store, id),
         sight=_sight(store, record),
         FILES=FILES,
     )

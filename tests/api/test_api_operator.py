@@ -63,6 +63,16 @@ def test_going_live_takes_the_words_a_ceiling_a_venue_and_no_halt(client, store,
     assert client.post(approve, json=terms).json()["stage"] == "live_graduated"
     assert store.approvals.live_grant(id) == ("hyperliquid", 500)
 
+    here = f"/api/strategies/{id}"
+    assert client.post(f"{here}/ceiling", json={"ceiling": 300}).json()["ceiling"] == 300
+    assert client.post(f"{here}/ceiling", json={"ceiling": 400}).json()["code"] == "unconfirmed"
+    assert client.post(f"{here}/revoke", json={"reason": "Enough."}).json()["stage"] == "shadow"
+    (revoked,) = client.get("/api/approvals?status=revoked").json()["approvals"]
+    assert (revoked["ceiling"], "Enough." in revoked["note"]) == (300, True)
+    assert client.post(f"{here}/ceiling", json={"ceiling": 100}).status_code == 409
+    assert client.post(f"{here}/archive").json()["stage"] == "archived"
+    assert client.post("/api/strategies/nothing/archive").status_code == 404
+
 
 def test_a_halt_answers_while_the_venue_hangs_and_closes_positions_afterwards(
     client, forven_home, monkeypatch, until

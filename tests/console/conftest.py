@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from console_rig import chromium, serving
@@ -37,17 +38,32 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, served):
+def prompts():
+    return SimpleNamespace(to_type=[], shown=[])
+
+
+@pytest.fixture
+def page(browser, served, prompts):
     """Fails its test if a script throws, breaks the page's policy, or asks anything of another server."""
     from playwright.sync_api import expect
 
     expect.set_options(timeout=30_000)
     address, faults = served[0], []
+
+    def answer(dialog):
+        if dialog.type == "confirm":
+            dialog.accept()
+        elif dialog.type == "prompt" and prompts.to_type:
+            prompts.shown.append(dialog.message)
+            dialog.accept(prompts.to_type.pop(0))
+        else:
+            faults.append(dialog)
+
     with browser.new_context(base_url=address, viewport={"width": 1280, "height": 720}) as context:
         opened = context.new_page()
         opened.on("pageerror", lambda error: faults.append(str(error)))
         opened.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         opened.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        opened.on("dialog", lambda asked: asked.accept() if asked.type == "confirm" else faults.append(asked))
+        opened.on("dialog", answer)
         yield opened
     assert not faults

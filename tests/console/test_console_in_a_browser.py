@@ -11,6 +11,7 @@ from scripted_model import Say, ScriptedModel
 
 from daemon.deepdive.threads import Threads
 from forven_actors.swarming.spawning import spawn
+from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.markets.generated import noise_market
 
@@ -109,6 +110,53 @@ def test_halt_from_the_keyboard_then_resume_and_set_the_mode(page, store):
     press(page, "Semi")
     expect(page.locator("[aria-pressed=true]")).to_have_text("Semi")
     assert (store.control.halted(), store.control.mode()) == (None, "semi")
+
+
+def test_resume_lifts_no_halt_that_the_page_has_not_shown(page, store):
+    store.control.halt("A drill.", "me")
+    page.goto("/")
+    page.route("**/", lambda request: request.abort())  # the page goes stale
+    store.control.halt("A leaked key.", "you")
+    press(page, "Resume")
+    expect(page.locator("#halted output")).to_contain_text("Nothing was resumed")
+    page.unroute("**/")
+    refresh(page)
+    expect(page.locator("#halted p")).to_contain_text(re.compile("A drill.*Halted again.*A leaked key"))
+    press(page, "Resume")
+    expect(page.locator("#halted")).to_have_count(0)
+
+
+def test_a_grant_is_lowered_raised_and_revoked_and_the_strategy_archived(page, prompts, store, markets):
+    id, request = queued_for_live(store)
+    store.approvals.record_approval(request, confirmation="GO LIVE", ceiling=2500, venue="hyperliquid")
+    store.strategies.move(id, "live_graduated", "Approved.")
+    page.goto(f"/swarm?strategy={id}")
+    prompts.to_type += ["yes", "go live", "GO LIVE"]
+    press(page, "Spawn")
+    expect(page.locator("#spawn output")).to_contain_text("needs the confirmation GO LIVE")
+    assert "real money on hyperliquid" in prompts.shown[0]
+
+    page.goto(f"/strategies/{id}")
+    for ceiling, said in (("1000", "is 1,000"), ("3000", "needs the confirmation"), ("3000", "is 3,000")):
+        page.get_by_label("New ceiling").fill(ceiling)
+        press(page, "Set the ceiling")
+        expect(page.locator("#grant output").first).to_contain_text(said)
+    assert store.approvals.live_grant(id) == ("hyperliquid", 3000)
+    press(page, "Revoke the grant")
+    expect(page.locator("#standing")).to_contain_text("was revoked")
+    assert store.approvals.live_grant(id) is None
+    press(page, "Archive")
+    expect(page.locator("#standing")).to_contain_text("A person archived it")
+
+
+def test_after_a_paper_approval_the_page_says_that_the_hive_starts_the_agent(page, store, markets):
+    judge(store, id := stored(store))
+    store.strategies.move(id, "gauntlet", "Ready.")
+    promotion.advance(store, id, HiveConfig(), asked=True)
+    page.goto("/approvals")
+    press(page, "Approve")
+    expect(page.locator("#standing")).to_contain_text("The hive starts one agent for it")
+    expect(page.get_by_role("link", name="Spawn an agent")).to_have_count(0)
 
 
 def test_news_arrives_without_disturbing_the_reader_and_silence_is_shown(page, served, store, markets):

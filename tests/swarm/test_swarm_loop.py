@@ -18,6 +18,7 @@ from forven_core.strategies.language import parse
 from swarm import memory
 from swarm.books import Books
 from swarm.directives import Directive, Effect
+from swarm.factory import AgentFactory
 from swarm.knowledge import KnowledgeGraph
 from swarm.steps import Step
 
@@ -156,7 +157,7 @@ def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven
     bench.coordinator.retire(agent)
     bench.run(1)
     assert bench.roster.get(twin).stage == "paper"
-    heir = bench.factory.from_stored(strategy).id
+    heir = AgentFactory(bench.store, bench.config, confirmation="GO LIVE").from_stored(strategy).id
     bench.run(1)
     assert [bench.roster.get(each).stage for each in (twin, heir)] == ["paper", "live_graduated"]
 

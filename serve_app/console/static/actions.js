@@ -12,6 +12,9 @@ export async function call(route, body) {
   });
   if (response.ok) return response;
   const failure = await response.json().catch(() => ({}));
+  // The server says what real money is at stake, and only a person's typed answer is sent back.
+  const confirmation = failure.code === "unconfirmed" && !body.confirmation && prompt(failure.detail);
+  if (confirmation) return call(route, { ...body, confirmation });
   throw new Error(failure.detail ?? `The server answered ${response.status}.`);
 }
 
@@ -64,8 +67,8 @@ async function submit(form, button) {
   if (then) return location.assign(quote(then, answer, encodeURIComponent));
   form.reset();
   await refresh();
-  // A halt latches even when it cannot close everything, and that must not look like success.
-  if (answer.remaining?.length) throw new Error(`Halted, but not flat. ${answer.remaining.join(" ")}`);
+  // A halt or a lower ceiling holds even when it cannot close everything, and that must not look like success.
+  if (answer.remaining?.length) throw new Error(`Done, but not all is closed. ${answer.remaining.join(" ")}`);
   form.closest(":popover-open")?.hidePopover();
   return done && quote(done, answer, inWords).trim();
 }
