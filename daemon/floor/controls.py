@@ -130,13 +130,15 @@ def _enforce_on(
     except ForvenError as error:
         no_gateway = f" The floor will send it when it runs, since it cannot be sent from here. {error}"
     for tries_left in reversed(range(_TRIES)):
-        grant = store.approvals.live_grant(strategy_id)
+        grant, cut = store.approvals.live_grant(strategy_id), False
         if gateway and grant:
             gateway.account()  # for the venue's present prices
         with journal.locked():
             books = journal.books()
             if grant and grant.venue == name:
-                _cut(_ledgers(books, strategy_id), exact(grant.ceiling), config.floor.entry_slippage_bps)
+                cut = _cut(
+                    _ledgers(books, strategy_id), exact(grant.ceiling), config.floor.entry_slippage_bps
+                )
             else:
                 for _, ledger in _ledgers(books, strategy_id):
                     ledger.close("revoked")
@@ -145,22 +147,25 @@ def _enforce_on(
             gateway.work()
         books = journal.books()
         left = {symbol: reason for symbol in sorted(symbols) if (reason := unfinished(books[symbol]))}
-        if not (left and tries_left and (gateway or Snapshot.read(store).pid)):
+        # A cut is checked once more, since a target that the floor had already planned may have undone it.
+        if not ((left or cut) and tries_left and (gateway or Snapshot.read(store).pid)):
             break
-        time.sleep(_PAUSE_SECONDS)
+        if left:
+            time.sleep(_PAUSE_SECONDS)
     return [f"{name} {symbol}: {reason}{no_gateway}" for symbol, reason in left.items()]
 
 
-def _cut(ledgers: list[tuple[Book, Ledger]], ceiling: Decimal, slippage_bps: float) -> None:
-    """Every position by the same share, to the size that a new entry would have under this ceiling."""
+def _cut(ledgers: list[tuple[Book, Ledger]], ceiling: Decimal, slippage_bps: float) -> bool:
+    """Cuts each by the same share, to the size of a new entry under this ceiling. False if they fit already."""
     value = total(abs(ledger.goal) * book.price for book, ledger in ledgers)
     if value <= ceiling:
-        return
+        return False
     share = ceiling / value / (1 + exact(slippage_bps) / 10_000)
     for book, ledger in ledgers:
         goal = book.instrument.floor(ledger.goal * share)
         closable = book.instrument.tradable(goal, min(ledger.stop or book.price, book.price))
         ledger.goal, ledger.stated, ledger.refusal = goal if closable else ZERO, None, CEILING_LOWERED
+    return True
 
 
 def _ledgers(books: dict[str, Book], strategy_id: str) -> list[tuple[Book, Ledger]]:
