@@ -23,13 +23,14 @@ CLONE_FITNESS = 1.3
 _FAILURE_DISCOUNT = 0.8  # of a market's pull, for each agent lately culled there
 _NEVER_RUN = "NOT EXISTS (SELECT 1 FROM agents WHERE document ->> 'strategy_id' = +strategies.id)"
 _APPROVED = f"""
-    SELECT id FROM strategies WHERE stage IN ('paper', 'shadow', 'live_graduated') AND {_NEVER_RUN}
+    SELECT id FROM strategies WHERE stage IN ('paper', 'shadow') AND {_NEVER_RUN}
     AND id NOT IN (SELECT strategy_id FROM uncertified) ORDER BY rowid
 """
 # Rules bred within the same quarter compete on skill; older ones come after.
 _BRED = f"""
     SELECT id FROM strategies JOIN versions USING (version)
     WHERE origin IN ('evolution', 'tuning') AND stage IN ('quick_screen', 'gauntlet') AND {_NEVER_RUN}
+    AND id NOT IN (SELECT subject_id FROM approvals WHERE status = 'denied')
     AND ? IN (SELECT value FROM json_each(markets)) AND json_valid(metrics) AND metrics ->> 'skill_sharpe' > 0
     ORDER BY seen_until / {90 * DAY_SECONDS} DESC, metrics ->> 'skill_sharpe' DESC, id LIMIT 50
 """
