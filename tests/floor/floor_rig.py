@@ -10,6 +10,7 @@ from daemon.floor.process import ProcessDaemon
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.evidence import Check, Evidence
+from forven_core.exchanges.fees import venue_costs
 from forven_core.exchanges.fetch import fetch_market
 from forven_core.exchanges.keys import key_prefix
 from forven_core.store import ForwardRecord, Store
@@ -46,7 +47,12 @@ def until(condition, seconds=30):
 def certified(store, config, text, markets=("BTC",)):
     rule = parse(text)
     id = store.strategies.add(
-        rule.source, rule.version, list(markets), config.costs, origin="user", seen_until=None
+        rule.source,
+        rule.version,
+        list(markets),
+        venue_costs(store, markets, config.costs),
+        origin="user",
+        seen_until=None,
     ).id
     checks = [Check(name=each, value=1, threshold=0, passed=True, reason="", sealed=True) for each in GATES]
     store.evidence.put(
