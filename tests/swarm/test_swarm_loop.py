@@ -141,9 +141,9 @@ def test_a_certified_winner_reaches_shadow_and_goes_live_only_by_approval(forven
     days = [bench.store.forward.get(strategy, stage).days for stage in ("paper", "shadow")]
     assert sum(days) == 180
     (request,) = bench.store.approvals.list(status="pending")
-    remember_source(bench.store, "EDGE", floor.Source(exchange="binance", symbol="BTC/USDT:USDT"))
+    remember_source(bench.store, "EDGE", floor.Source(exchange="hyperliquid", symbol="BTC/USDC:USDC"))
     promotion.approve(
-        bench.store, request.id, bench.config, confirmation="GO LIVE", ceiling=700, venue="binance"
+        bench.store, request.id, bench.config, confirmation="GO LIVE", ceiling=700, venue="hyperliquid"
     )
     bench.run(1)
     assert (bench.roster.get(agent).stage, bench.roster.get(agent).capital) == ("live_graduated", 700)
