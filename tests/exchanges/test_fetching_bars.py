@@ -12,6 +12,7 @@ from venues import DAY, HOUR, Binance, Hyperliquid, at, candles, rates
 from forven_core.errors import DataError, ForvenError, NotFoundError
 from forven_core.exchanges import spool
 from forven_core.exchanges.connection import ExchangeError
+from forven_core.exchanges.recent import News, Recent
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.instrument import Instrument
 
@@ -339,3 +340,19 @@ def test_real_perpetual_bars_and_funding_come_back_as_served(serve, fetch, share
     _, market = fetch(*PERPETUAL)
     assert table(market) == bars
     assert settlements(market) == pytest.approx(funding, abs=1e-8)
+
+
+def test_a_fetch_asks_about_a_fall_across_a_halt_once_and_the_feed_keeps_one(serve, fetch, store):
+    venue = serve(hours(200)).venue
+    prices = {hour: 100.0 if hour < 20 else 0.1 for hour in [*range(20), *range(116, 200)]}
+    venue.bars = {START + hour * HOUR: (*[price] * 4, 5.0) for hour, price in prices.items()}
+    with pytest.raises(DataError, match=r"falls 1,000\.0-fold .* --jumps splice"):
+        fetch(*SPOT, until=START + 150 * HOUR, name="X")
+    fetch(*SPOT, until=START + 150 * HOUR, name="X", jumps="splice")
+    _, market = fetch(*SPOT, name="X")
+    assert market.bars.close == pytest.approx([0.1] * 104)
+
+    Recent(store).add("X", News(np.array([[START + 210 * HOUR, *[0.001] * 4, 5.0]])))
+    Recent(store).fold("X")
+    assert store.markets.load("X").bars.close == pytest.approx([0.1] * 104 + [0.001])
+    assert store.markets.as_written("X").bars.close[0] == 100
