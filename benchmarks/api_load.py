@@ -24,6 +24,8 @@ import httpx
 import numpy as np
 from aged_workspace import Aged, age
 
+from serve_app.access import generated_keys
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "chat"))
 import scripted_model
 
@@ -47,9 +49,9 @@ def run_model(words_per_second: float, environment) -> None:
         threading.Event().wait()
 
 
-def run_chats(url: str, ids: list[str], streaming, tokens, failures) -> None:
+def run_chats(url: str, keys: dict[str, str], ids: list[str], streaming, tokens, failures) -> None:
     def chat(id: str) -> None:
-        client = httpx.Client(base_url=url, timeout=120, trust_env=False)
+        client = httpx.Client(base_url=url, headers=keys, timeout=120, trust_env=False)
         thread = client.post("/api/deepdive/threads", json={"strategy_id": id}).json()["id"]
         while True:
             with client.stream(
@@ -182,14 +184,16 @@ def main() -> None:
         ids = aged.strategies
         with (
             serving(Path(home), model.get()) as url,
-            httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
+            httpx.Client(
+                base_url=url, headers=(keys := generated_keys(Path(home))), timeout=120, trust_env=False
+            ) as client,
         ):
             measure_heaviest(client, aged)
             job = client.post("/api/jobs/dream", json={"generations": 1_000_000, "markets": ["BTC"]}).json()
             dream = f"/api/jobs/{job['id']}"
             wait("the dream", lambda: client.get(dream).json()["done"])
             measure(f"A dream, {len(ids):,} strategies", client, ids, dream, asked.seconds)
-            with beside(run_chats, url, ids[: asked.streams], streaming, tokens, failures):
+            with beside(run_chats, url, keys, ids[: asked.streams], streaming, tokens, failures):
                 wait("every stream", lambda: streaming.value == asked.streams)
                 began, before = time.monotonic(), tokens.value
                 measure(f"And {asked.streams} chat streams at once", client, ids, dream, asked.seconds)

@@ -2,27 +2,34 @@
 
 import hashlib
 import hmac
-import ipaddress
 import os
 import re
 import secrets
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from forven_core.addresses import is_loopback
 from forven_core.clock import DAY_SECONDS, Clock
 from forven_core.errors import ForvenError
+from forven_core.store import Store
+from forven_core.store.failures import explained
 
 API_KEY, OPERATOR_KEY = "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"
 API_HEADER, OPERATOR_HEADER = "x-api-key", "x-operator-key"
+KEYS_FILE = "api.keys"  # in the workspace, as lines of HTTP headers, which `curl -H @FILE` sends
 COOKIE = "forven_session"
 SIGN_IN_PAGE = "/sign-in"
 SESSION_SECONDS = DAY_SECONDS
+LINK_SECONDS = 3600
 READING = ("GET", "HEAD")
 
 _MAX_SESSIONS = 1000
+_VARIABLES = {API_HEADER: API_KEY, OPERATOR_HEADER: OPERATOR_KEY}
 _OPEN_PAGES = ("/api/health", "/docs", "/openapi.json", "/favicon.ico", SIGN_IN_PAGE)
 _OPEN_FOLDERS = ("/static/", "/docs/")
 _BOTH_KEYS = f"Set both {API_KEY} and {OPERATOR_KEY} to serve other machines."
@@ -52,34 +59,57 @@ def needed(method: str, path: str) -> Level:
 
 
 def check_binding(address: str, environment: Mapping[str, str] = os.environ) -> None:
-    """Refuses to listen beyond this machine unless both keys are set."""
-    if not (is_loopback(address) or Keys.of(environment).both):
+    """Refuses to listen beyond this machine unless a person has set both keys."""
+    if not (is_loopback(address) or len(chosen_keys(environment)) == len(_VARIABLES)):
         raise ForvenError(f"The address {address[:100]!r} is not loopback. {_BOTH_KEYS}")
 
 
-def is_loopback(name: str) -> bool:
-    """No name is looked up, since its owner could point it anywhere."""
-    try:
-        address = ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
-    except ValueError:
-        return name.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+def chosen_keys(environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that a person has set, by header."""
+    found = {header: environment.get(name, "").strip() for header, name in _VARIABLES.items()}
+    return {header: key for header, key in found.items() if key}
+
+
+def generated_keys(home: Path | None = None) -> dict[str, str]:
+    """Those that the workspace's server made for itself, as headers for a script to send."""
+    with Store(home) as store, explained(store.home):
+        path = store.home / KEYS_FILE
+        text = path.read_text(errors="replace") if path.exists() else ""
+    return dict(re.findall(rf"^({'|'.join(_VARIABLES)}): *([!-~]+)\s*$", text, re.MULTILINE))
+
+
+def sign_in_link(url: str, generated: Mapping[str, str], now: float) -> str | None:
+    """It holds a signature that expires and no key, since terminals and browsers keep what they are shown."""
+    if not (key := generated.get(OPERATOR_HEADER) or generated.get(API_HEADER)):
+        return None
+    return f"{url}{SIGN_IN_PAGE}?token={_link_token(key, str(int(now) + LINK_SECONDS))}"
 
 
 @dataclass(frozen=True)
 class Keys:
-    """An empty key is one that is not set, and so is not asked for."""
+    """`generated` holds, by header, those of the two that no person has set."""
 
     api: str = field(repr=False)
     operator: str = field(repr=False)
+    generated: Mapping[str, str] = field(repr=False)
 
     @classmethod
-    def of(cls, environment: Mapping[str, str]) -> "Keys":
-        return cls(environment.get(API_KEY, "").strip(), environment.get(OPERATOR_KEY, "").strip())
-
-    @property
-    def both(self) -> bool:
-        return bool(self.api and self.operator)
+    def of(cls, environment: Mapping[str, str], home: Path) -> "Keys":
+        """A key that is not set is generated once, and kept in the workspace."""
+        chosen, kept = chosen_keys(environment), generated_keys(home)
+        generated = {
+            each: kept.get(each) or secrets.token_hex(32) for each in _VARIABLES if each not in chosen
+        }
+        if generated != kept:
+            with explained(home):
+                descriptor, draft = tempfile.mkstemp(
+                    prefix=KEYS_FILE, dir=home
+                )  # which only its owner can read
+                with os.fdopen(descriptor, "w") as file:
+                    file.writelines(f"{header}: {key}\n" for header, key in generated.items())
+                Path(draft).replace(home / KEYS_FILE)
+        both = chosen | generated
+        return cls(both[API_HEADER], both[OPERATOR_HEADER], generated)
 
     def level(self, api: bytes, operator: bytes) -> Level:
         user, operates = _matches(api, self.api), _matches(operator, self.operator)
@@ -96,7 +126,7 @@ class Access:
     def admit(self, request: HTTPConnection, method: str, path: str) -> Level:
         """The caller's level, if that is enough for this request."""
         headers = request.headers
-        if not self.keys.both:
+        if self.keys.generated:
             _require_local(request)
         origin = headers.get("origin")
         if origin is not None and origin.lower().partition("://")[2] != headers.get("host", "?").lower():
@@ -120,15 +150,26 @@ class Access:
         level = self.keys.level(api_key.strip().encode(), operator_key.strip().encode())
         if level < (Level.OPERATOR if operator_key else Level.USER):
             raise UnauthorizedError(f"The {'operator' if level else 'API'} key is wrong. Type it again.")
+        return self._begin_session(level), level
+
+    def follow_link(self, token: str) -> str | None:
+        """A token for the cookie, at the level of the key that signed the link. None if it is wrong or old."""
+        until = token.partition(".")[0]
+        for header, key in self.keys.generated.items():
+            if _matches(token.encode(), _link_token(key, until)) and self._clock.now() < int(until):
+                return self._begin_session(Level.OPERATOR if header == OPERATOR_HEADER else Level.USER)
+        return None
+
+    def sign_out(self, token: str) -> None:
+        self._sessions.pop(_digest(token.encode()), None)
+
+    def _begin_session(self, level: Level) -> str:
         if len(self._sessions) >= _MAX_SESSIONS:
             # Holders of the API key alone must not be able to sign an operator out.
             del self._sessions[min(self._sessions, key=self._sessions.__getitem__)]
         token = secrets.token_urlsafe(32)
         self._sessions[_digest(token.encode())] = level, self._clock.now() + SESSION_SECONDS
-        return token, level
-
-    def sign_out(self, token: str) -> None:
-        self._sessions.pop(_digest(token.encode()), None)
+        return token
 
     def _signed_in(self, token: str) -> Level:
         level, until = self._sessions.get(_digest(token.encode()), (Level.OPEN, 0))
@@ -139,7 +180,8 @@ def require(level: Level, wanted: Level) -> None:
     if level < wanted:
         name, header = (OPERATOR_KEY, OPERATOR_HEADER) if level else (API_KEY, API_HEADER)
         raise UnauthorizedError(
-            f"{header} is missing or wrong. Send the value of {name}, or sign in with it."
+            f"{header} is missing or wrong. Send the value of {name}, or if that is not set, "
+            f"the one in the workspace's {KEYS_FILE}. Or sign in with it."
         )
 
 
@@ -155,7 +197,11 @@ def _require_local(request: HTTPConnection) -> None:
 
 def _matches(given: bytes, key: str) -> bool:
     """Digests are compared, so that the time taken tells nothing of the key, not even its length."""
-    return hmac.compare_digest(_digest(given), _digest(os.fsencode(key))) or not key
+    return hmac.compare_digest(_digest(given), _digest(os.fsencode(key)))
+
+
+def _link_token(key: str, until: str) -> str:
+    return f"{until}.{hmac.new(key.encode(), until.encode(), hashlib.sha256).hexdigest()[:32]}"
 
 
 def _digest(secret: bytes) -> bytes:

@@ -20,7 +20,7 @@ from forven_actors.hosting.remote import RemoteHost
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError
-from serve_app.access import API_KEY, OPERATOR_KEY, Keys, check_binding
+from serve_app.access import API_KEY, OPERATOR_KEY, check_binding, chosen_keys
 
 if TYPE_CHECKING:
     from forven_actors.hosting.host import Host
@@ -106,8 +106,7 @@ def _check_cluster() -> None:
 
 
 def _keys_digest() -> bytes:
-    keys = Keys.of(os.environ)
-    return hashlib.sha256(os.fsencode(f"{keys.api}\n{keys.operator}")).digest()
+    return hashlib.sha256(ascii(chosen_keys(os.environ)).encode()).digest()
 
 
 def _narrow_grpc() -> None:

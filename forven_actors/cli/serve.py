@@ -17,6 +17,7 @@ from forven_core.errors import ForvenError
 
 def register(app: typer.Typer) -> None:
     app.command()(serve)
+    app.command()(sign_in)
 
 
 def serve(
@@ -33,10 +34,12 @@ def serve(
     from forven_core.store import Store
 
     chosen, host = settings(config), host.removeprefix("[").removesuffix("]")
-    import_module("serve_app.access").check_binding(host)
+    access = import_module("serve_app.access")
+    access.check_binding(host)
     _require_free(host, port)
     with Store(chosen.home) as store, owning(store.home):  # so that a held workspace is refused at once
         chosen = chosen.model_copy(update={"home": store.home})
+        generated = access.Keys.of(os.environ, store.home).generated
 
     errors.print("Starting the hive.", style="dim")
     with ExitStack() as running:
@@ -47,13 +50,46 @@ def serve(
         running.enter_context(hosted(chosen))
         running.enter_context(import_module("serve_app.deployment").served(host, port))
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        link = access.sign_in_link(url, generated, store.clock.now())
+        keys_file = store.home / access.KEYS_FILE if generated else None
         line = f"The console is at {url}, and the API's reference at {url}/docs. Ctrl-C stops the hive."
+        if link:
+            line += f"\n{_invitation(link, keys_file)}"
         with suppress(KeyboardInterrupt):
             ready = {"url": url, "host": host, "port": port, "workspace": store.home, "pid": os.getpid()}
+            ready |= {"sign_in_url": link, "keys_file": keys_file}
             emit(ready, as_json, lambda: console.print(line, soft_wrap=True))
             sys.stdout.flush()
             threading.Event().wait()
         errors.print("Stopping the hive.", style="dim")
+
+
+def sign_in(
+    url: Annotated[str, typer.Option(metavar="ADDRESS", help="Of the console.")] = "http://127.0.0.1:8003",
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Print a new link that signs a browser in to the console."""
+    from forven_core.store import Store
+
+    access = import_module("serve_app.access")
+    with Store(settings(config).home) as store:
+        link = access.sign_in_link(url.rstrip("/"), access.generated_keys(store.home), store.clock.now())
+    if link is None:
+        raise ForvenError(
+            f"The workspace {store.home} has no generated keys. Run `forven serve` first, or sign in with "
+            "the FORVEN_API_KEY and FORVEN_OPERATOR_KEY that it was given."
+        )
+    keys_file = store.home / access.KEYS_FILE
+    result = {"sign_in_url": link, "keys_file": keys_file}
+    emit(result, as_json, lambda: console.print(_invitation(link, keys_file), soft_wrap=True))
+
+
+def _invitation(link: str, keys_file: object) -> str:
+    return (
+        f"Open this link within an hour to sign in. `forven sign-in` prints another.\n\n    {link}\n\n"
+        f"For the API, the keys are in {keys_file}."
+    )
 
 
 def _require_free(host: str, port: int) -> None:

@@ -1,4 +1,4 @@
-"""What a market or a series may be called. A name is only ever a key: a file's name takes only its letters and digits."""
+"""What a market or a series may be called. Only its letters and digits go into a file's name."""
 
 from forven_core.errors import DataError
 

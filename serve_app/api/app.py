@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from forven_core.config import HiveConfig
 from serve_app import console
-from serve_app.access import Access, Keys
+from serve_app.access import Access
 from serve_app.api import (
     agents,
     approvals,
@@ -64,7 +64,7 @@ def build_app(
         generate_unique_id_function=lambda route: route.name,
     )
     backend = Backend(host, config, environment)
-    access = Access(Keys.of(environment), backend.store.clock)
+    access = Access(backend.keys, backend.store.clock)
     app.state.backend, app.state.access = backend, access
     app.state.store, app.state.config, app.state.host = backend.store, config, host
     for topic in _TOPICS:

@@ -12,6 +12,7 @@ from daemon.deepdive.chat import Deepdive
 from daemon.research.memory import release_freed_memory
 from forven_core.config import HiveConfig
 from forven_core.store import Store
+from serve_app.access import API_KEY, OPERATOR_KEY, Keys
 from serve_app.api.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -42,7 +43,10 @@ class Backend:
         self.host, self.config = host, config
         self.store = Store(config.home)
         self.deepdive = Deepdive(Store(config.home), config, environment)
-        self.redact = Redactor(self.store.home, environment)
+        self.keys = keys = Keys.of(environment, self.store.home)
+        self.redact = Redactor(
+            self.store.home, {**environment, API_KEY: keys.api, OPERATOR_KEY: keys.operator}
+        )
         self.lanes = {lane: CapacityLimiter(threads) for lane, threads in _THREADS.items()}
 
     async def run(self, lane: Lane, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

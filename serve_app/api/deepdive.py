@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import Field
 from sse_starlette import EventSourceResponse
 
@@ -13,6 +13,7 @@ from daemon.deepdive.chat import Deepdive
 from daemon.deepdive.edits import Edit
 from daemon.deepdive.threads import Message, Thread
 from forven_core.model import Model
+from serve_app.access import Level, require
 from serve_app.api.backend import Backend, Hive, Lane
 from serve_app.api.errors import Failure
 from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset
@@ -114,7 +115,10 @@ def get_cost_cap(hive: Hive) -> CostCap:
 
 
 @router.put("/cost-cap")
-async def set_cost_cap(body: CostCap, hive: Hive) -> CostCap:
+async def set_cost_cap(body: CostCap, request: Request, hive: Hive) -> CostCap:
+    """A cap above the settings' `deepdive.cost_cap_usd` takes the operator key."""
+    if body.cap_usd > hive.config.deepdive.cost_cap_usd:
+        require(request.state.level, Level.OPERATOR)
     return CostCap(cap_usd=await hive.run(Lane.QUICK, hive.deepdive.set_cost_cap, body.cap_usd))
 
 

@@ -19,14 +19,12 @@ class SignIn(Body):
 
 class Session(Model):
     level: Literal["open", "user", "operator"]
-    api_key_set: bool
-    operator_key_set: bool
 
 
 @router.get("")
 async def get_session(request: Request) -> Session:
-    """What this caller may do, and which keys the server asks for."""
-    return _session(request.app.state.access, request.state.level)
+    """What this caller may do."""
+    return _session(request.state.level)
 
 
 @router.post("")
@@ -34,10 +32,15 @@ async def sign_in(body: SignIn, request: Request, response: Response) -> Session
     """Sets a cookie that stands in for the keys for a day."""
     access: Access = request.app.state.access
     token, level = access.sign_in(body.api_key, body.operator_key)
-    access.sign_out(request.cookies.get(COOKIE, ""))
+    set_cookie(request, response, token)
+    return _session(level)
+
+
+def set_cookie(request: Request, response: Response, token: str) -> None:
+    """It takes the place of any earlier sign-in."""
+    request.app.state.access.sign_out(request.cookies.get(COOKIE, ""))
     secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(COOKIE, token, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict")
-    return _session(access, level)
 
 
 @router.delete("")
@@ -45,9 +48,8 @@ async def sign_out(request: Request, response: Response) -> Session:
     access: Access = request.app.state.access
     access.sign_out(request.cookies.get(COOKIE, ""))
     response.delete_cookie(COOKIE, httponly=True, samesite="strict")
-    return _session(access, access.keys.level(b"", b""))
+    return _session(Level.OPEN)
 
 
-def _session(access: Access, level: Level) -> Session:
-    keys = {"api_key_set": bool(access.keys.api), "operator_key_set": bool(access.keys.operator)}
-    return Session.model_validate(keys | {"level": level.name.lower()})
+def _session(level: Level) -> Session:
+    return Session.model_validate({"level": level.name.lower()})

@@ -8,6 +8,6 @@ from serve_app.console.pages import Console
 
 def install(app: FastAPI) -> None:
     """Adds the pages and their files to an app whose state holds the API's `backend` and `access`."""
-    app.state.console = Console(app.state.backend, app.state.access)
+    app.state.console = Console(app.state.backend)
     for part in (assets, overview, listings, strategy, deepdive, evolution):
         app.include_router(part.router)

@@ -10,6 +10,7 @@ from forven_actors.report.figures import Figure, capital_figure
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
 from serve_app.access import SIGN_IN_PAGE
+from serve_app.api.session import set_cookie
 from serve_app.console.pages import PAGE, Visiting, page_router
 from swarm.books import Books
 from swarm.roster import trips
@@ -47,9 +48,12 @@ def find(visit: Visiting, name: str = "") -> Response:
 
 
 @router.get(SIGN_IN_PAGE)
-def sign_in(visit: Visiting) -> Response:
-    """Anyone may fetch it, so it shows nothing of the workspace."""
-    return visit.part("sign_in.html")
+async def sign_in(visit: Visiting, token: str = "") -> Response:
+    """Anyone may fetch it, so it shows nothing of the workspace. `token` comes with a sign-in link."""
+    if (session := visit.request.app.state.access.follow_link(token)) is None:
+        return visit.part("sign_in.html", link_refused=bool(token))
+    set_cookie(visit.request, response := RedirectResponse("/", 303), session)
+    return response
 
 
 def _equity(books: Books, capital: float) -> Figure | None:

@@ -23,7 +23,7 @@ from forven_core.clock import Clock
 from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
-from serve_app.access import Access, Level
+from serve_app.access import Level
 from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
@@ -45,8 +45,8 @@ _HEADERS = {
 
 
 class Console:
-    def __init__(self, backend: Backend, access: Access) -> None:
-        self.backend, self.keys = backend, access.keys
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
         self.templates = _templates(backend.store.clock)
         # The overview's, kept because they remember the retired agents, who never change.
         self.roster, self.books = Roster(backend.store), Books(backend.store)
@@ -90,9 +90,7 @@ class Visit:
 
     def part(self, template: str, code: int = 200, /, **values: Any) -> Response:
         shared = {"url": self.request.url, "labels": self.labels, "config": self.config}
-        text = self.console.templates.get_template(template).render(
-            shared | values, keys=self.console.keys, static=assets.folder()
-        )
+        text = self.console.templates.get_template(template).render(shared | values, static=assets.folder())
         body = text.encode(errors="replace")
         tag = f'"{hashlib.sha256(body).hexdigest()[:24]}"'
         if code == 200 and self.request.headers.get("if-none-match") == tag:

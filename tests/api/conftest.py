@@ -12,6 +12,11 @@ from forven_core.config import HiveConfig
 from serve_app.api import build_app
 
 
+def generated(app):
+    """Clients send the keys that the server made. Those that a test sets, it sends itself."""
+    return dict(app.state.access.keys.generated)
+
+
 @pytest.fixture
 def host(forven_home):
     config = HiveConfig(home=forven_home, evolution={"islands": 2, "population": 16, "migrate_every": 2})
@@ -28,8 +33,18 @@ def make_app(host):
 def connect():
     """A client in this process, which by default seems to be on the server's machine."""
     with ExitStack() as clients:
-        yield lambda app, address="127.0.0.1", url="http://127.0.0.1:8003": clients.enter_context(
-            TestClient(app, url, client=(address, 50_000), follow_redirects=False)
+        yield (
+            lambda app, address="127.0.0.1", url="http://127.0.0.1:8003", keyless=False: (
+                clients.enter_context(
+                    TestClient(
+                        app,
+                        url,
+                        client=(address, 50_000),
+                        follow_redirects=False,
+                        headers={} if keyless else generated(app),
+                    )
+                )
+            )
         )
 
 
@@ -47,7 +62,7 @@ def listen():
             url, _ = running.enter_context(listening(app))
             limits = httpx.Limits(max_connections=None)
             return running.enter_context(
-                httpx.Client(base_url=url, timeout=60, limits=limits, trust_env=False)
+                httpx.Client(base_url=url, timeout=60, limits=limits, trust_env=False, headers=generated(app))
             )
 
         yield start

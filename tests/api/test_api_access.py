@@ -82,7 +82,7 @@ def test_a_look_takes_the_operators_key(make_app, connect, store, strategy):
 def test_without_both_keys_only_this_machine_is_served(make_app, connect, kept):
     environment = {name: KEYS[name] for name in kept}
     app = make_app(**environment)
-    client = connect(app)
+    client, keys = connect(app), OPERATOR | dict(app.state.access.keys.generated)
     for headers in (
         {"host": "rebound.example:8003"},
         {"host": "127.0.0.1.example"},
@@ -92,17 +92,61 @@ def test_without_both_keys_only_this_machine_is_served(make_app, connect, kept):
         {"origin": "null"},
         {"x-forwarded-for": "192.0.2.7, 127.0.0.1"},
     ):
-        assert client.get("/api/mode", headers=OPERATOR | headers).status_code == 403, headers
+        assert client.get("/api/mode", headers=keys | headers).status_code == 403, headers
     for headers in ({"host": "localhost:8003"}, {"host": "[::1]:8003"}, OWN):
-        assert client.put("/api/mode", json={"mode": "semi"}, headers=OPERATOR | headers).status_code == 200
-    assert client.put("/api/mode", json={"mode": "semi"}).status_code == (401 if kept else 200)
-    assert connect(app, "192.0.2.7").get("/api/mode", headers=OPERATOR).status_code == 403
+        assert client.put("/api/mode", json={"mode": "semi"}, headers=keys | headers).status_code == 200
+    assert connect(app, keyless=True).put("/api/mode", json={"mode": "semi"}).status_code == 401
+    assert connect(app, "192.0.2.7").get("/api/mode", headers=keys).status_code == 403
 
     for address in ("0.0.0.0", "::", "", "192.0.2.7", "hive.example"):
         with pytest.raises(ForvenError, match="FORVEN_OPERATOR_KEY"):
             access.check_binding(address, environment)
         access.check_binding(address, KEYS)
     access.check_binding("::1", environment)
+
+
+def test_keys_that_are_not_set_are_generated_kept_and_never_shown(make_app, connect, store):
+    make_app()
+    keys, client = access.generated_keys(), connect(make_app(), keyless=True)
+    assert (store.home / "api.keys").stat().st_mode & 0o777 == 0o600 and len(set(keys.values())) == 2
+    assert client.get("/api/approvals").status_code == 401
+    assert client.post("/api/halt", headers={"x-api-key": keys["x-api-key"]}).status_code == 401
+    assert client.post("/api/halt", headers=keys).json()["halted"]
+    for key in keys.values():
+        for path in ("/", "/sign-in", "/api/events", f"/api/strategies/{key}", f"/strategies/{key}"):
+            assert key not in client.get(path, headers=keys).text, path
+
+    (store.home / "api.keys").unlink()
+    assert connect(make_app(), keyless=True).get("/api/mode", headers=keys).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("kept", "level"),
+    [((), "operator"), (("FORVEN_API_KEY",), "operator"), (("FORVEN_OPERATOR_KEY",), "user")],
+)
+def test_a_link_signs_in_for_an_hour_and_never_stands_for_a_chosen_operator_key(
+    make_app, connect, store, kept, level
+):
+    app = make_app(**{name: KEYS[name] for name in kept})
+    app.state.access._clock = clock = SimulatedClock(3600)
+    client, link = connect(app, keyless=True), access.sign_in_link("", access.generated_keys(), 0)
+    for refused in (link, link.replace("=3600.", "=9600."), "/sign-in?token=é"):
+        assert "has expired" in client.get(refused).text and not client.cookies
+    clock.time = 3599
+    assert client.get(link).headers["location"] == "/"
+    assert client.get("/api/session").json() == {"level": level}
+    assert "made-up" not in (store.home / "api.keys").read_text()
+
+
+def test_only_an_operator_raises_the_chats_cap_above_the_configured_one(make_app, connect):
+    client, path = connect(make_app(**KEYS)), "/api/deepdive/cost-cap"
+    client.post("/api/session", json={"api_key": KEYS["FORVEN_API_KEY"]})
+    for headers in (USER, OWN):
+        codes = [
+            client.put(path, json={"cap_usd": cap}, headers=headers).status_code for cap in (0, 5, 5.01, 1e5)
+        ]
+        assert (codes, client.get(path).json()) == ([200, 200, 401, 401], {"cap_usd": 5})
+    assert client.put(path, json={"cap_usd": 1e5}, headers=OPERATOR).json() == {"cap_usd": 1e5}
 
 
 def test_with_both_keys_other_machines_are_served(make_app, connect):

@@ -19,6 +19,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from forven_actors.embedded import ONE_THREAD, PATIENT, PRIVATE, USUAL_PRIORITY
+from serve_app.access import generated_keys
 
 ISOLATED = [
     *("unshare", "--map-root-user", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"),
@@ -92,7 +93,7 @@ def main(scratch):
         with suppress(psutil.NoSuchProcess):
             process.kill()
     seen["after"] = json.loads(driver.communicate("\n\n")[0])
-    seen["health"] = json.loads(read(8003, "/api/health"))
+    seen["health"] = json.loads(read(8003, "/api/health", **generated_keys(workspace)))
     subprocess.run([BIN / "serve", "shutdown", "--yes"], stdout=sys.stderr, check=True)
     until(lambda: not (workspace / "hive.address").exists())
     print(json.dumps(seen))

@@ -1,4 +1,5 @@
 import shutil
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 from console_rig import chromium, serving
 
 from forven_core.markets.generated import noise_market
+from serve_app.access import generated_keys, sign_in_link
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def prompts():
 
 
 @pytest.fixture
-def page(browser, served, prompts):
+def page(browser, served, prompts, forven_home):
     """Fails its test if a script throws, breaks the page's policy, or asks anything of another server."""
     from playwright.sync_api import expect
 
@@ -65,5 +67,7 @@ def page(browser, served, prompts):
         opened.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         opened.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
         opened.on("dialog", answer)
+        if link := sign_in_link(address, generated_keys(forven_home), time.time()):
+            context.request.get(link, max_redirects=0)
         yield opened
     assert not faults

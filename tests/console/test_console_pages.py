@@ -20,6 +20,7 @@ from forven_core.clock import iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.markets.generated import noise_market
 from forven_core.store import NewStrategy
+from serve_app.access import generated_keys
 from swarm import memory
 from swarm.criticality import Holding
 
@@ -28,8 +29,10 @@ PAGES = ("/", "/markets", "/evolution", "/pipeline", "/crucibles", "/approvals",
 
 
 @pytest.fixture
-def client(served):
-    with httpx.Client(base_url=served[0], trust_env=False, timeout=60) as opened:
+def client(served, forven_home):
+    with httpx.Client(
+        base_url=served[0], trust_env=False, timeout=60, headers=generated_keys(forven_home)
+    ) as opened:
         yield opened
 
 

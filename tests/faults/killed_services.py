@@ -11,6 +11,7 @@ from real_time_rig import RealTimeRig
 
 from daemon.floor.gateway.gateway import Gateway
 from forven_core.store import Store
+from serve_app.access import generated_keys
 
 
 class Trading:
@@ -68,6 +69,7 @@ class Server:
         )
         until(lambda: self.command.document or not self.command.running, pause=0.3)
         assert self.command.running, self.command.said
+        self._keys = generated_keys(site.home)
 
     def ask(self, path, body=None):
         """Waits out a restart."""
@@ -76,7 +78,9 @@ class Server:
             assert self.command.running, self.command.said
             with suppress(httpx.HTTPError):
                 method = "GET" if body is None else "POST"
-                reply = httpx.request(method, self._url + path, json=body, trust_env=False, timeout=30)
+                reply = httpx.request(
+                    method, self._url + path, json=body, headers=self._keys, trust_env=False, timeout=30
+                )
                 return reply.raise_for_status().json()
 
         return until(answer, pause=0.5)

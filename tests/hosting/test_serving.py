@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -22,6 +23,7 @@ from forven_actors import HiveConfig
 from forven_actors.hosting.host import Host
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
+from serve_app.access import generated_keys
 
 DRIVER = """
 import json, pathlib, warnings
@@ -103,8 +105,11 @@ def served(tmp_path_factory, model):
             line = server.stdout.readline()
             assert line, server.stderr.read()
             document += line
-        with httpx.Client(base_url=json.loads(document)["url"], timeout=60, trust_env=False) as client:
-            yield SimpleNamespace(home=home, server=server, client=client)
+        ready = json.loads(document)
+        with httpx.Client(
+            base_url=ready["url"], timeout=60, trust_env=False, headers=generated_keys(home)
+        ) as client:
+            yield SimpleNamespace(home=home, server=server, client=client, ready=ready)
     finally:
         server.kill()
         server.communicate()
@@ -118,6 +123,24 @@ def test_a_busy_port_or_a_wide_address_is_one_line(forven_home):
     advice = "Give another --port or --host."
     assert busy == (1, "", f"Cannot listen on 127.0.0.1:{port}: Address already in use. {advice}\n")
     assert (wide[0], wide[2].count("\n"), "FORVEN_OPERATOR_KEY" in wide[2]) == (1, 1, True)
+
+
+def test_other_users_get_neither_its_api_nor_its_folders_and_its_links_sign_in(served):
+    url, keys = served.ready["url"], generated_keys(served.home).values()
+    again = run(served.home, FORVEN, "sign-in", "--url", url)[1]
+    for link in (served.ready["sign_in_url"], *(word for word in again.split() if word.startswith(url))):
+        with httpx.Client(base_url=url, timeout=60, trust_env=False, follow_redirects=True) as browser:
+            assert browser.get("/api/mode").status_code == 401
+            assert browser.get(link).url.path == "/"
+            assert browser.get("/api/session").json() == {"level": "operator"}
+
+    commands = (each.cmdline() for each in psutil.Process(served.server.pid).children())
+    (scratch,) = (Path(words[-1]) for words in commands if "head.py" in " ".join(words))
+    assert [folder.stat().st_mode & 0o777 for folder in (scratch, served.home)] == [0o700, 0o700]
+    files = [each for folder in (scratch, served.home) for each in folder.rglob("*") if each.is_file()]
+    holders = {each.name for each in files if any(key.encode() in each.read_bytes() for key in keys)}
+    assert holders == {"api.keys"} and url in again
+    assert not any(key in f"{served.ready}{again}" for key in keys)
 
 
 def test_it_runs_the_daemons_and_listens_on_loopback_only(served):

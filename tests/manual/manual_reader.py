@@ -27,6 +27,7 @@ _AN_ID = re.compile(r"\b(ID|[0-9a-f]{12})$")
 _CURL = argparse.ArgumentParser("curl")
 _CURL.add_argument("url")
 _CURL.add_argument("-X", dest="method")
+_CURL.add_argument("-H", dest="headers")
 _CURL.add_argument("-F", dest="form", action="append", default=[])
 _CURL.add_argument("--json", type=json.loads)
 
@@ -37,7 +38,7 @@ class Reader(ExitStack):
     def __init__(self, store):
         super().__init__()
         self.store, self.names, self.printed = store, {}, ""
-        self._variables, self._client, self._job_id = {}, None, None
+        self._variables, self._client, self._job_id = {"FORVEN_HOME": store.home}, None, None
 
     def follow(self, example):
         if example.kind == "python":
@@ -63,6 +64,8 @@ class Reader(ExitStack):
             host = self.enter_context(Host(HiveConfig(home=self.store.home), daemons=False))
             server = build_app(host, host.config, {})
             self._client = self.enter_context(TestClient(server, client=("127.0.0.1", 50_000)))
+        lines = Path(asked.headers.removeprefix("@")).read_text().splitlines() if asked.headers else []
+        self._client.headers = dict(line.split(": ") for line in lines)
         form = dict(field.split("=", 1) for field in asked.form)
         files = {key: (text[1:], Path(text[1:]).read_bytes()) for key, text in form.items() if text[0] == "@"}
         method = asked.method or ("POST" if form or asked.json else "GET")
