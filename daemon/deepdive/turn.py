@@ -70,6 +70,8 @@ class Turn:
                     self._hear(step)
                 elif isinstance(step, Reply):
                     done |= {"text": self._store_reply(step), "truncated": step.truncated}
+                    if step.truncated:
+                        break  # A person can use the part that came, and is told that it is one.
                 elif isinstance(step, Call):
                     self._tell("tool_call", id=step.id, name=step.name, arguments=step.arguments)
                 else:

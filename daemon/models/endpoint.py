@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from daemon.models.errors import NoModelError
+from forven_core.addresses import is_loopback
 from forven_core.config.models import ModelsConfig, is_web_address
 from forven_core.errors import did_you_mean
 
@@ -29,25 +31,45 @@ class Endpoint:
     def label(self) -> str:
         return f"{self.provider}:{self.name}"
 
+    @property
+    def url(self) -> str:
+        return self.base_url or _PROVIDERS[self.provider][0]
+
+    @property
+    def may_have_key(self) -> bool:
+        """Not if others on the way could read it."""
+        parts = urlsplit(self.url)
+        return parts.scheme == "https" or is_loopback(parts.hostname or "")
+
     def client(self, config: ModelsConfig) -> "BaseChatModel":
+        parts = urlsplit(self.url)
+        # A redirect could lead anywhere, and a proxy can read plain HTTP, even if that is meant for loopback.
+        route: dict[str, Any] = {"follow_redirects": False, "trust_env": parts.scheme == "https"}
         # Given no address or no key, the clients would take one from variables of their own.
-        options = {
+        options: dict[str, Any] = {
             "model": self.name,
-            "base_url": self.base_url or _PROVIDERS[self.provider][0],
-            "api_key": self.api_key or "none",
+            "base_url": self.url,
+            "api_key": (self.may_have_key and self.api_key) or "none",
             "max_tokens": config.max_output_tokens,
             "timeout": config.timeout_seconds,
             "max_retries": config.retries,
             "stream_usage": True,
         }
         if self.provider == "anthropic":
+            import anthropic
             from langchain_anthropic import ChatAnthropic
 
+            options |= {"http_client": anthropic.DefaultHttpxClient(**route), "anthropic_proxy": None}
             return ChatAnthropic.model_validate(options)
+        import openai
         from langchain_openai import ChatOpenAI
 
+        options |= {"http_client": openai.DefaultHttpxClient(**route), "openai_proxy": None}
+        # Some of OpenAI's models take tools only by its Responses API, which keeps each reply unless told not to.
+        if not self.base_url or f".{parts.hostname}".endswith(".api.openai.com"):
+            return ChatOpenAI.model_validate(options | {"use_responses_api": True, "store": False})
         # What compatible servers have in common is chat completions, whatever their models are called.
-        return ChatOpenAI.model_validate(options | ({"use_responses_api": False} if self.base_url else {}))
+        return ChatOpenAI.model_validate(options | {"use_responses_api": False})
 
 
 def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint | None:

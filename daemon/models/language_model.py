@@ -17,13 +17,14 @@ from langsmith import tracing_context
 from daemon.models.endpoint import Endpoint
 from daemon.models.errors import ModelError
 from daemon.models.prices import cost_usd, is_priced
-from daemon.models.replies import Reply, encodable, finish_reason, read_reply
+from daemon.models.replies import TRUNCATED, WHOLE, Reply, encodable, finish_reason, read_reply
 from daemon.models.spend import Account, Charge, Spend
 from forven_core.config.models import ModelsConfig
 from forven_core.store import Store
 
 _CHARACTERS_A_TOKEN = 3  # English runs to about four, so an estimate errs on the high side
 _MOST_CHARACTERS_A_TOKEN = 16
+_KEY_WITHHELD = "No key is sent to another machine over plain HTTP: give an https FORVEN_LLM_BASE_URL."
 
 
 class LanguageModel:
@@ -72,9 +73,11 @@ class LanguageModel:
                         raise ValueError("the reply ran far past models.max_output_tokens")
                     if chunk.text:
                         yield encodable(chunk.text)
-            whole = add_ai_message_chunks(*chunks)
-            if not finish_reason(whole):
+            if (reason := finish_reason(chunks)) is None:
                 raise ValueError("the reply was cut off")
+            whole = add_ai_message_chunks(*chunks)
+            if reason not in (*WHOLE, *TRUNCATED):
+                raise ValueError(f"the reply was cut off, with the reason {reason!r}")
         except Exception as error:  # the clients raise anything from KeyError up at a server's bad output
             if not chunks and _never_began(error):
                 sent = 0
@@ -82,7 +85,7 @@ class LanguageModel:
         finally:
             charge = self._charge(whole, sent, received)
             self.spend.correct(entry, charge)
-        yield read_reply(whole, charge)
+        yield read_reply(whole, charge, reason in TRUNCATED)
 
     @cached_property
     def _client(self) -> BaseChatModel:
@@ -106,7 +109,7 @@ class LanguageModel:
             yield chunk
 
     def _charge(self, whole: AIMessageChunk, sent: int, received: int) -> Charge:
-        usage: Mapping[str, Any] = (finish_reason(whole) and whole.usage_metadata) or {}
+        usage: Mapping[str, Any] = whole.usage_metadata or {}
         reported = [max(0, min(usage.get(side, 0), 10**9)) for side in ("input_tokens", "output_tokens")]
         tokens_in = reported[0] or math.ceil(sent / _CHARACTERS_A_TOKEN)
         tokens_out = reported[1] or math.ceil(received / _CHARACTERS_A_TOKEN)
@@ -122,8 +125,9 @@ class LanguageModel:
         if key := self.endpoint.api_key:
             cause = cause.replace(key, "***")
         advice = {
-            401: "Check the key.",
+            401: "Check the key." if self.endpoint.may_have_key else _KEY_WITHHELD,
             404: "Check FORVEN_LLM_MODEL and FORVEN_LLM_BASE_URL.",
+            **dict.fromkeys(range(301, 309), "Redirects are not followed: check FORVEN_LLM_BASE_URL."),
             429: "Wait, or check the account's limits.",
         }.get(getattr(error, "status_code", 0), "Check the server, and try again.")
         return ModelError(f"{self.endpoint.label} gave no answer: {cause[:300].rstrip('.')}. {advice}")
@@ -132,4 +136,4 @@ class LanguageModel:
 def _never_began(error: Exception) -> bool:
     """A request that timed out may have been worked on, and billed."""
     unreachable = isinstance(error, ModelConnectionError) and not isinstance(error, ModelTimeoutError)
-    return unreachable or getattr(error, "status_code", 0) >= 400
+    return unreachable or getattr(error, "status_code", 0) >= 300

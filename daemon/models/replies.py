@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,9 @@ from langchain_core.messages.tool import ToolCall, ToolCallChunk
 from daemon.models.spend import Charge
 
 _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both providers accept as a name or an id
+# Reasons for stopping, as langchain names them or else as compatible servers do. Any other is a failure.
+WHOLE = ("stop", "tool_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use")
+TRUNCATED = ("length", "context_exceeded", "max_tokens", "model_length")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Reply:
-    """`message` is for the next request. `truncated` means that it ran into `max_output_tokens`."""
+    """`message` is for the next request. `truncated` means that it ran out of tokens or of context."""
 
     text: str
     calls: list[Call]
@@ -43,13 +47,15 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def finish_reason(whole: AIMessageChunk) -> str | None:
+def finish_reason(chunks: Sequence[AIMessageChunk]) -> str | None:
     """None if the stream ended before the server said why. The clients raise nothing for that."""
-    keys = ("normalized_finish_reason", "finish_reason", "stop_reason")
-    return next(filter(None, map(whole.response_metadata.get, keys)), None)
+    for chunk in reversed(chunks):
+        if reason := chunk.response_metadata.get("normalized_finish_reason"):
+            return str(chunk.response_metadata["finish_reason"] if reason == "other" else reason)
+    return None
 
 
-def read_reply(whole: AIMessageChunk, charge: Charge) -> Reply:
+def read_reply(whole: AIMessageChunk, charge: Charge, truncated: bool) -> Reply:
     text = encodable(whole.text)
     calls: list[Call] = []
     for chunk in whole.tool_call_chunks:
@@ -61,7 +67,7 @@ def read_reply(whole: AIMessageChunk, charge: Charge) -> Reply:
         blocks = [each for each in content if isinstance(each, dict) and "thinking" in each.get("type", "")]
         content = [*blocks, *([text] if text.strip() else [])] if blocks else text
     message = AIMessage(content, tool_calls=[call.as_tool_call() for call in calls])
-    return Reply(text, calls, charge, finish_reason(whole) in ("length", "max_tokens"), message)
+    return Reply(text, calls, charge, truncated, message)
 
 
 def _call(chunk: ToolCallChunk, taken: set[str]) -> Call:

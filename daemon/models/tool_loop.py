@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langsmith import tracing_context
 from pydantic import ValidationError
 
+from daemon.models.errors import ModelError
 from daemon.models.language_model import LanguageModel
 from daemon.models.replies import Call, Reply, encodable
 from daemon.models.spend import Account
@@ -44,7 +45,8 @@ def tool_loop(
     """Each round yields text as it arrives, the Reply, and then each Call followed by its Result.
 
     The last step is a Reply with no calls, after at most `max_rounds` + 1 requests. `check_budget` runs before
-    each request and raises to stop; by default it is the daily cap. A failed request raises ModelError.
+    each request and raises to stop; by default it is the daily cap. A failed request raises ModelError, and so
+    does a truncated Reply, once it has been yielded without its calls.
     A tool refuses by raising ForvenError, whose text the model is shown.
     """
     history = list(messages)
@@ -57,9 +59,14 @@ def tool_loop(
                 reply = step
             else:
                 yield step
-        if not rounds_left:
+        if not rounds_left or reply.truncated:
             reply = replace(reply, calls=[], message=AIMessage(reply.text))
         yield reply
+        if reply.truncated:
+            raise ModelError(
+                f"The reply of {model.endpoint.label} was cut off by models.max_output_tokens or by the "
+                "model's context limit. Raise the setting, or use a model with a longer context."
+            )
         if not reply.calls:
             return
         history.append(reply.message)

@@ -31,7 +31,9 @@ def streamed(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         elif event["type"] == "tool_result":
             _show_result(event["name"], event["output"], event["ok"])
         elif event.get("truncated"):
-            say("The reply reached models.max_output_tokens, and is incomplete.", "yellow")
+            say(
+                "The reply is incomplete: it reached models.max_output_tokens or the context limit.", "yellow"
+            )
         yield event
 
 

@@ -7,6 +7,7 @@
 A script's entry may also be a function from the request's body to a reply. The last entry repeats.
 """
 
+import itertools
 import json
 import re
 import threading
@@ -25,7 +26,7 @@ class Say:
     calls: Sequence[tuple] = ()
     usage: tuple[int, int] | None = (1000, 100)
     cut: str | None = None  # before the reply's end: "close" ends the body properly, and "drop" does not
-    truncated: bool = False
+    reason: str | None = None  # for stopping, in the protocol's own word, if not the usual one
     pause: Callable[[], object] | None = None  # runs after the first word has been sent
 
 
@@ -33,6 +34,7 @@ class Say:
 class Refuse:
     status: int
     message: str = "Refused."
+    location: str | None = None
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -58,7 +60,8 @@ class ScriptedModel(ThreadingHTTPServer):
             self.paths.append(path)
             self.requests.append(body)
             number = len(self.requests)
-            if "messages" in body and (fault := _fault_in(body)):
+            check = _fault_in_items if "input" in body else _fault_in
+            if body.keys() & {"input", "messages"} and (fault := check(body)):
                 return number, Refuse(400, fault)
             reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
         return number, reply(body) if callable(reply) else reply
@@ -97,6 +100,26 @@ def _fault_in(body):
     return None
 
 
+def _fault_in_items(body):
+    """What the Responses API refuses. With `store` off, it knows no earlier item by its id alone."""
+    calls, results = (
+        [each["call_id"] for each in body["input"] if each.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    if calls != results:
+        return "Each function call needs one output."
+    if body.keys() & {"max_tokens", "max_completion_tokens"} or "include_usage" in body.get(
+        "stream_options", {}
+    ):
+        return "Unknown parameter."
+    if not all("name" in tool for tool in body.get("tools", [])):
+        return "A tool has no name."
+    reasoning = [each for each in body["input"] if each.get("type") == "reasoning"]
+    if body.get("store") is False and not all(each.get("encrypted_content") for each in reasoning):
+        return "A reasoning item was not found."
+    return None
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -110,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.send_header("Connection", "close")
         self.send_header("Retry-After-Ms", "1")
+        if refused and reply.location:
+            self.send_header("Location", reply.location)
         self.end_headers()
         try:
             if refused:
@@ -163,7 +188,7 @@ def _openai(reply, calls):
         yield frame({"tool_calls": [{"index": index, "function": {"arguments": rest}}]})
     if reply.cut:
         return
-    yield frame({}, "length" if reply.truncated else "tool_calls" if reply.calls else "stop")
+    yield frame({}, reply.reason or ("tool_calls" if reply.calls else "stop"))
     if reply.usage:
         names = ("prompt_tokens", "completion_tokens", "total_tokens")
         yield frame(None, usage=dict(zip(names, (*reply.usage, sum(reply.usage)), strict=True)))
@@ -192,35 +217,68 @@ def _anthropic(reply, calls):
         yield from block(index + bool(reply.text), opening, parts)
     if reply.cut:
         return
-    reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
+    reason = reply.reason or ("tool_use" if reply.calls else "end_turn")
     yield frame("message_delta", delta={"stop_reason": reason, "stop_sequence": None}, usage=usage)
     yield frame("message_stop")
 
 
 def _responses(reply, calls):
-    """OpenAI's newer protocol, which its client chooses for some of OpenAI's own models."""
+    """OpenAI's Responses API: a reasoning item, a message, and an item for each call."""
+    numbers, output = itertools.count(), []
 
     def frame(kind, **fields):
-        return f"data: {json.dumps({'type': f'response.{kind}', **fields})}\n\n"
+        event = {"type": f"response.{kind}", "sequence_number": next(numbers), **fields}
+        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+
+    def item(opening, events, closing):
+        yield frame("output_item.added", output_index=len(output), item=opening)
+        for kind, fields in events:
+            yield frame(kind, item_id=opening["id"], output_index=len(output), **fields)
+        yield frame("output_item.done", output_index=len(output), item=opening | closing)
+        output.append(opening | closing)
+
+    def text_events(part):
+        yield "content_part.added", {"content_index": 0, "part": part | {"text": ""}}
+        for word in _words(reply):
+            yield "output_text.delta", {"content_index": 0, "delta": word, "logprobs": []}
+        yield "output_text.done", {"content_index": 0, "text": reply.text, "logprobs": []}
+        yield "content_part.done", {"content_index": 0, "part": part}
 
     response = {"id": "resp_1", "object": "response", "created_at": 0, "model": "m", "output": []}
-    yield frame("created", response=response | {"status": "in_progress"})
-    for word in _words(reply):
-        yield frame("output_text.delta", item_id="msg_1", output_index=0, content_index=0, delta=word)
+    begun, ended = {"status": "in_progress"}, {"status": "completed"}
+    yield frame("created", response=response | begun)
+    yield frame("in_progress", response=response | begun)
+    yield from item({"type": "reasoning", "id": "rs_1", "summary": []}, [], {"encrypted_content": "sealed"})
+    if reply.text:
+        part = {"type": "output_text", "text": reply.text, "annotations": []}
+        message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+        yield from item(message | begun, text_events(part), ended | {"content": [part]})
     for index, call_id, name, halves in calls:
-        item = {
+        call = {
             "type": "function_call",
             "id": f"fc_{index}",
             "call_id": call_id,
             "name": name,
             "arguments": "",
         }
-        yield frame("output_item.added", output_index=index + 1, item=item)
-        for half in halves:
-            yield frame(
-                "function_call_arguments.delta", item_id=item["id"], output_index=index + 1, delta=half
-            )
-    if not reply.cut:
+        whole = {"arguments": "".join(halves)}
+        events = [("function_call_arguments.delta", {"delta": half}) for half in halves]
+        yield from item(call | begun, [*events, ("function_call_arguments.done", whole)], ended | whole)
+    if reply.cut:
+        return
+    response["output"] = output
+    if reply.usage:
         names = ("input_tokens", "output_tokens", "total_tokens")
-        usage = dict(zip(names, (*reply.usage, sum(reply.usage)), strict=True))
-        yield frame("completed", response=response | {"status": "completed", "usage": usage})
+        details = {
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        }
+        response["usage"] = dict(zip(names, (*reply.usage, sum(reply.usage)), strict=True)) | details
+    if reply.reason == "server_error":
+        error = {"code": reply.reason, "message": "The model failed."}
+        yield frame("failed", response=response | {"status": "failed", "error": error})
+    elif reply.reason:
+        why = {"status": "incomplete", "incomplete_details": {"reason": reply.reason}}
+        yield frame("incomplete", response=response | why)
+    else:
+        yield frame("completed", response=response | ended)

@@ -43,6 +43,16 @@ def results(events):
     return [event for event in events if event["type"] == "tool_result"]
 
 
+def test_a_truncated_reply_edits_nothing_and_stays_marked(server, chat, thread):
+    reason = {"openai": "length", "anthropic": "model_context_window_exceeded"}[server.provider]
+    server.script(Say("I will", [(WRITE, {"code": WIDER})], reason=reason), Say("Sorry."))
+    *_, last = chat.send(thread, "Widen the stop.")
+    assert (last["type"], last["truncated"], chat.edits.list(thread)) == ("done", True, [])
+    assert not chat.threads.messages(thread)[-1].ok
+    chat.send(thread, "Go on.").wait()
+    assert "I will [This reply was cut off" in str(server.requests[-1]["messages"])
+
+
 def test_a_turn_reads_mends_edits_and_backtests(server, store, chat, thread, strategy):
     store.strategies.move(strategy.id, "gauntlet", "screened")
     trading = store.strategies.move(strategy.id, "paper", "approved")

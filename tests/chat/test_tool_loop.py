@@ -1,16 +1,19 @@
 """The providers' real clients against scripted replies."""
 
+import os
 import threading
+from contextlib import nullcontext
 
+import httpx2
 import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langchain_core.tracers.langchain import wait_for_all_tracers
 from langsmith.utils import get_env_var
-from scripted_model import Refuse, Say, ScriptedModel, tool_results
+from scripted_model import PROVIDERS, Refuse, Say, ScriptedModel, tool_results
 
 from daemon.models.configured import configured_model
-from daemon.models.endpoint import Endpoint, configured_endpoint
+from daemon.models.endpoint import _PROVIDERS, Endpoint, configured_endpoint
 from daemon.models.errors import ModelError, NoModelError, OverBudgetError
 from daemon.models.prices import cost_usd
 from daemon.models.replies import Call, Reply
@@ -142,9 +145,9 @@ def test_a_stream_cut_off_runs_nothing_and_is_not_free(server, store, tools, ran
 
 
 def test_a_reply_with_no_usage_is_charged_by_its_length(server, store):
-    server.script(Say("x" * 300, usage=None, truncated=True))
+    server.script(Say("x" * 300, usage=None))
     *_, reply = tool_loop(model_at(server, store), [HumanMessage("y" * 3000)], [], WORK)
-    assert reply.charge.estimated and reply.truncated
+    assert reply.charge.estimated
     assert reply.charge.cost_usd == pytest.approx(0.003, rel=0.01)
 
 
@@ -211,20 +214,128 @@ def test_a_model_named_wrongly_is_refused(model, url, message):
         configured_endpoint({"FORVEN_LLM_MODEL": model, "FORVEN_LLM_BASE_URL": url})
 
 
-def test_a_model_of_openais_own_that_needs_the_responses_protocol(store, tools, ran, monkeypatch):
-    with ScriptedModel("openai", "gpt-5-pro") as server:
+@pytest.fixture
+def openai_itself(monkeypatch):
+    """The scripted server, in the place of OpenAI's own address."""
+    with ScriptedModel("openai", "gpt-5.6-luna") as server:
         address = server.environment.pop("FORVEN_LLM_BASE_URL")
-        monkeypatch.setattr("daemon.models.endpoint._PROVIDERS", {"openai": (address, "OPENAI_API_KEY")})
-        good, broken = ("double", {"x": 21}), ("double", '{"x": 1')
-        server.script(Say("Hm.", [good]), Say(calls=[broken]), Say("It is 42."), Say("It", cut="close"))
+        monkeypatch.setitem(_PROVIDERS, "openai", (address, "OPENAI_API_KEY"))
+        yield server
+
+
+def test_openai_itself_is_asked_by_the_responses_api(openai_itself, store, tools, ran):
+    server, model = openai_itself, model_at(openai_itself, store)
+    good, broken = ("double", {"x": 21}), ("double", '{"x": 1')
+    server.script(Say("Hm.", [good, good]), Say(calls=[broken]), Say("It is 42."), Say("It", cut="close"))
+    steps = list(tool_loop(model, ASK, tools, WORK, max_rounds=2))
+    assert [step for step in steps if isinstance(step, str)] == ["Hm.", "It ", "is ", "42."]
+    assert (ran, model.spend.of(WORK), set(server.paths)) == ([21, 21], 0.009, {"/v1/responses"})
+    last = server.requests[-1]
+    sent = [each.get("arguments", each.get("output")) for each in last["input"] if "call_id" in each]
+    assert sent[:5] == ['{"x": 21}', '{"x": 21}', "42", "42", "{}"] and "not a JSON object" in sent[5]
+    assert last["input"][1]["encrypted_content"] == "sealed"
+    assert (last["store"], last["max_output_tokens"], last["tool_choice"]) == (False, 8192, "none")
+    assert last["tools"][0]["strict"] is False  # or optional arguments would become required
+    with pytest.raises(ModelError, match="cut off"):
+        answer(model, ASK, tools, WORK)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "reason"),
+    [
+        *(("openai", each) for each in ("length", "content_filter", "error", "abort")),
+        *(
+            ("anthropic", each)
+            for each in ("max_tokens", "model_context_window_exceeded", "refusal", "pause_turn")
+        ),
+        *(("responses", each) for each in ("max_output_tokens", "content_filter", "server_error")),
+    ],
+)
+def test_a_reply_that_was_stopped_is_no_answer_and_runs_nothing(request, store, tools, ran, protocol, reason):
+    with (
+        nullcontext(request.getfixturevalue("openai_itself"))
+        if protocol == "responses"
+        else ScriptedModel(protocol) as server
+    ):
         model = model_at(server, store)
-        assert answer(model, ASK, tools, WORK) == "It is 42."
-        assert (ran, model.spend.of(WORK), set(server.paths)) == ([21], 0.009, {"/v1/responses"})
-        sent = [
-            each.get("arguments", each.get("output"))
-            for each in server.requests[-1]["input"]
-            if "call_id" in each
-        ]
-        assert sent[:3] == ['{"x": 21}', "42", "{}"] and "not a JSON object" in sent[3]
-        with pytest.raises(ModelError, match="cut off"):
-            answer(model, ASK, tools, WORK)
+        for calls in ([], [("double", {"x": 1})]):
+            server.script(Say("Buy it, unless", calls, reason=reason))
+            with pytest.raises(ModelError, match=r"cut off|The model failed"):
+                answer(model, ASK, tools, WORK)
+    assert (ran, len(server.requests)) == ([], 2)
+    assert model.spend.of(WORK) == 0.006 or (reason == "server_error" and model.spend.of(WORK) > 0)
+
+
+def test_a_compatible_servers_own_word_for_the_end_is_whole(store):
+    with ScriptedModel("openai") as server:
+        server.script(Say("Done.", reason="eos_token"))
+        assert answer(model_at(server, store), ASK, [], WORK) == "Done."
+
+
+@pytest.fixture
+def unsent(monkeypatch):
+    """Requests are answered with a refusal before any connection is made."""
+    requests = []
+
+    def refuse(_, request):
+        requests.append(request)
+        return httpx2.Response(401, json={})
+
+    monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", refuse)
+    return requests
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize(
+    ("url", "keyed"),
+    [
+        *((url, True) for url in ("", "https://models.example", "http://localhost:1", "http://[::1]:1")),
+        *(
+            (url, False)
+            for url in ("http://192.0.2.7", "HTTP://127.0.0.1.example", "http://localhost.example")
+        ),
+    ],
+)
+def test_a_key_leaves_the_machine_only_by_https(store, unsent, monkeypatch, provider, url, keyed):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "made-up-key")
+    named = {**os.environ, "FORVEN_LLM_MODEL": f"{provider}:m", "FORVEN_LLM_BASE_URL": url}
+    with pytest.raises(ModelError, match="Check the key" if keyed else "plain HTTP"):
+        answer(configured_model(store, ModelsConfig(), named), ASK, [], WORK)
+    (request,) = unsent
+    assert (b"made-up-key" in b"".join(value for _, value in request.headers.raw)) == keyed
+
+
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [
+        *((url, "responses") for url in ("", "https://api.openai.com/v1/", "https://eu.api.openai.com/v1")),
+        ("https://api.openai.com.example/v1", "chat/completions"),
+    ],
+)
+def test_the_address_and_not_the_models_name_picks_the_protocol(store, unsent, url, path):
+    for name in ("gpt-5.6-terra", "gpt-5-pro"):
+        named = {
+            "FORVEN_LLM_MODEL": f"openai:{name}",
+            "FORVEN_LLM_BASE_URL": url,
+            "OPENAI_API_KEY": "made-up",
+        }
+        with pytest.raises(ModelError):
+            answer(configured_model(store, ModelsConfig(), named), ASK, [], WORK)
+    assert [each.url.path for each in unsent] == [f"/v1/{path}"] * 2
+
+
+def test_neither_a_proxy_nor_a_redirect_gets_a_plain_request(server, store, monkeypatch):
+    with ScriptedModel() as elsewhere:
+        reached = []
+        elsewhere.verify_request = lambda *_: reached.append(True)
+        for name in ("http_proxy", "all_proxy", "OPENAI_PROXY", "ANTHROPIC_PROXY"):
+            monkeypatch.setenv(name, elsewhere.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        server.script(Say("Direct."), Refuse(307, location=elsewhere.url))
+        model = model_at(server, store)
+        assert answer(model, ASK, [], WORK) == "Direct."
+        with pytest.raises(ModelError, match="Redirects are not followed"):
+            answer(model, ASK, [], WORK)
+    assert (reached, model.spend.of(WORK)) == ([], 0.003)
