@@ -45,7 +45,7 @@ def test_no_generated_request_meets_a_server_error(cluster, make_app, listen, st
     }
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     operations = [each for found in schema.get_all_operations() if (each := found.ok()).label not in LEFT_OUT]
-    answered = set()
+    answered, keys = set(), {name: value for name, value in client.headers.items() if name.endswith("-key")}
 
     for operation in operations:
         modes = st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode])
@@ -59,7 +59,7 @@ def test_no_generated_request_meets_a_server_error(cluster, make_app, listen, st
             for part in (case.path_parameters, case.query, case.body):
                 if isinstance(part, dict) and not made_up_names:
                     part.update({name: real[name] for name in part.keys() & real.keys()})
-            answer = case.call(base_url=str(client.base_url))
+            answer = case.call(base_url=str(client.base_url), headers=keys)
             if b'"no_model"' not in answer.content:
                 case.validate_response(answer, checks=[not_a_server_error])
             answered.add((case.operation.label, answer.status_code // 100))
