@@ -45,7 +45,7 @@ def run_gauntlet(
             return candidate(case, earlier)
 
         checks = [*quick_screen(case.subject), distinct(case.subject.record, case.rivals())]
-        if not first_fault(checks):
+        if not first_fault(checks) and not case.leak:
             best, checks = prepare(case.subject, tune)
             case = tuned_case(workspace, case, best)
             checks.append(distinct(case.subject.record, case.rivals()))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from forven_core.clock import iso
 from forven_core.config import Costs, GauntletConfig, Preset
@@ -10,7 +11,7 @@ from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.markets.bars import Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
-from forven_core.store.certificates import current_engine
+from forven_core.store.certificates import current_engine, is_current
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
 from gauntlet.checks import robustness, undecided, verdict_of
@@ -80,6 +81,35 @@ def _key(names: Sequence[str], strategy: Strategy, until: int | None) -> Hashabl
     return tuple(names), strategy.others, strategy.series, until
 
 
+class EarlierLook(NamedTuple):
+    """A look whose verdict came from older checks. Judging it again shows no new bar, so it costs no new look."""
+
+    number: int
+    looks: int  # the count that its Sharpe was deflated by
+    seal: int
+    until: int | None  # None while the bars are just as they were
+
+
+def _earlier_look(
+    store: Store, strategy_id: str, traded_markets: Sequence[str], data: str
+) -> EarlierLook | None:
+    """The look to repeat, if this release's checks have yet to. `data` is the fingerprint of all of today's bars."""
+    history = store.evidence.history(strategy_id)
+    last = next((each for each in reversed(history) if each.look), None)
+    if not last or not last.look or is_current(last.engine):
+        return None
+    bounds = store.looks.bounds(strategy_id, last.look)
+    # Once it has failed these checks on open bars, newer bars are free to give it a look of their own.
+    if not bounds or (last.data != data and is_current(history[-1].engine)):
+        return None
+    seal, until = bounds
+    if len(traded_markets) > 1 and seal != earliest_seal(store, traded_markets):
+        return None  # A look records only its earliest seal, so the others cannot be put back.
+    counts = (check.metrics.get("looks") for check in last.checks if check.name == "deflated_sharpe")
+    looks = next((count for count in counts if isinstance(count, int)), last.look)
+    return EarlierLook(last.look, looks, seal, None if last.data == data else until)
+
+
 class Case:
     """One stored strategy before the gauntlet. It loads the bars itself, so that no caller chooses them."""
 
@@ -90,16 +120,20 @@ class Case:
         self.stored = record = store.strategies.get(strategy_id)
         strategy = parse(record.source)
         self._markets = self._cache.markets(record.markets, strategy)
-        if cut_short := store.looks.unanswered(strategy_id):
+        self._traded, self._data = traded(record.markets, strategy.hedge), fingerprint(self._markets)
+        self._earlier = _earlier_look(store, strategy_id, self._traded, self._data)
+        if self._earlier and self._earlier.until:
+            self._markets = self._cache.markets(record.markets, strategy, self._earlier.until)
+            self._data = fingerprint(self._markets)
+        elif cut_short := store.looks.unanswered(strategy_id):
             # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
             then = self._cache.markets(record.markets, strategy, store.looks.reach(strategy_id))
-            self._markets = then if fingerprint(then) == cut_short.data else self._markets
-        self._traded = traded(record.markets, strategy.hedge)
-        seal = earliest_seal(store, self._traded)
+            if fingerprint(then) == cut_short.data:
+                self._markets, self._data = then, cut_short.data
+        seal = self._earlier.seal if self._earlier else earliest_seal(store, self._traded)
         self.subject = Subject(
             strategy, self._cache.history(record.markets, strategy, seal, record.costs), config
         )
-        self._data = fingerprint(self._markets)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def beside(self, strategy_id: str) -> "Case":
@@ -123,11 +157,13 @@ class Case:
                 log.put(fresh)  # Promotion reads the newest verdict, which must be the one last given.
             return fresh
         final = self.stored.stage is Stage.ARCHIVED and latest and latest.verdict is not Verdict.CERTIFIED
-        return latest if final else None
+        return latest if final and latest and is_current(latest.engine) else None
 
     def rivals(self) -> dict[str, Record]:
         """By id, the open results of other strategies that have been judged on these markets' present sealed bars."""
-        found = {}
+        found: dict[str, Record] = {}
+        if self._earlier:  # It had its look before any of them did.
+            return found
         for look in self._store.looks.list(self.stored.markets[0])[-_RIVALS:]:
             evidence = self._store.evidence.get(look.strategy_id, self._data, self._engine)
             if evidence and evidence.look and look.strategy_id != self.stored.id:
@@ -147,18 +183,22 @@ class Case:
         """Takes the look, unless the open checks or a lack of data already settle the matter."""
         if first_fault(checks) or self.leak or self._lacking():
             return self._record(self._open_evidence(checks))
+        number, looks = (self._earlier.number, self._earlier.looks) if self._earlier else self._take_look()
+        sealed = History(self._markets, self.stored.costs, self._sealed_from())
+        gates = run_gates(Holdout(self.subject, sealed, looks))
+        # The verdict's reason leaves out the annotations, which decide nothing.
+        evidence = self._evidence([*checks, *gates], number)
+        return self._record(evidence.model_copy(update={"checks": [*checks, *map(annotate, gates)]}))
+
+    def _take_look(self) -> tuple[int, int]:
+        """Its number, and the count of looks to deflate by."""
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
         if look.sealed_from != (seal := earliest_seal(self._store, self._traded)):
             # The seal has moved since, perhaps to where that look showed the rule at its best.
             look = self._store.looks.take(record.markets, record.id, f"{self._data} from {seal}", "gauntlet")
-        # Not `look.number`: a rule first seen through `backtest --unseal` may have been picked from later looks.
-        looks = max(look.number, self._store.looks.count(self._traded))
-        holdout = Holdout(self.subject, History(self._markets, record.costs, self._sealed_from()), looks)
-        gates = run_gates(holdout)
-        # The verdict's reason leaves out the annotations, which decide nothing.
-        evidence = self._evidence([*checks, *gates], look.number)
-        return self._record(evidence.model_copy(update={"checks": [*checks, *map(annotate, gates)]}))
+        # Not its number: a rule first seen through `backtest --unseal` may have been picked from later looks.
+        return look.number, max(look.number, self._store.looks.count(self._traded))
 
     def _open_evidence(self, checks: Sequence[Check]) -> Evidence:
         """What the checks made of leaked data means nothing, so that hold replaces them."""
@@ -171,7 +211,9 @@ class Case:
 
     def _sealed_from(self) -> int:
         """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""
-        seals = (self._store.markets.info(name).sealed_from for name in self._traded)
+        seals = [self._store.markets.info(name).sealed_from for name in self._traded]
+        if self._earlier and len(seals) == 1:
+            seals = [self._earlier.seal]
         return max(*seals, (self.stored.seen_until or 0) + 1)
 
     def _is_unseen(self) -> bool:
@@ -202,6 +244,8 @@ class Case:
 
     def _next_stage(self, record: StrategyRecord, evidence: Evidence) -> Stage | None:
         """A failure that another preset, less capital or a reseal could undo is not terminal, nor is a hold."""
+        if record.stage is Stage.ARCHIVED and evidence.verdict is Verdict.CERTIFIED:
+            return Stage.GAUNTLET if self._was_archived_by_a_verdict() else None
         if record.stage not in (Stage.QUICK_SCREEN, Stage.GAUNTLET):
             return None
         fault = first_fault(evidence.checks)
@@ -212,3 +256,8 @@ class Case:
         if final and evidence.verdict is Verdict.REJECTED:
             return Stage.ARCHIVED
         return Stage.GAUNTLET if any(check.name == "confirmation" for check in evidence.checks) else None
+
+    def _was_archived_by_a_verdict(self) -> bool:
+        """And not by a person, whose decision newer checks do not undo."""
+        move = self._store.strategies.history(self.stored.id)[-1]
+        return any(each.reason == move.reason for each in self._store.evidence.history(self.stored.id))

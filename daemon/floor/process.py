@@ -79,6 +79,7 @@ class ProcessDaemon:
     def start(self) -> None:
         with suppress(WorkspaceError):  # Ray would not start it again, and the pulse reports the fault
             self.publish()
+            self._store.evidence.alert_reduce_only()
         for loop in self.loops:
             loop.start()
 

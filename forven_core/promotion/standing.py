@@ -6,6 +6,7 @@ from forven_core.promotion.decisions import halt_in_the_way
 from forven_core.promotion.moving import OBSERVING, awaited, standing_request
 from forven_core.promotion.requirements import never_live, next_stage, unmet, unquoted
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Stage, Store, StrategyRecord
+from forven_core.store.certificates import is_current
 
 
 class Standing(Model):
@@ -62,6 +63,8 @@ def _wait(
     store: Store, strategy: StrategyRecord, request: Approval | None, config: HiveConfig
 ) -> tuple[list[str], str]:
     show = f"forven show {strategy.id}"
+    if reduce_only := store.evidence.reduce_only(strategy.id):
+        return [reduce_only], f"forven gauntlet {strategy.id}"
     if next_stage(strategy.stage) is None:
         return [], "forven status" if strategy.stage is Stage.LIVE_GRADUATED else show
     lacking = unmet(store, strategy.id, config)
@@ -73,7 +76,9 @@ def _wait(
         evidence = store.evidence.latest(strategy.id)
         return (
             waits,
-            show if evidence and evidence.verdict == "rejected" else f"forven gauntlet {strategy.id}",
+            show
+            if evidence and evidence.verdict == "rejected" and is_current(evidence.engine)
+            else f"forven gauntlet {strategy.id}",
         )
     if lacking:
         obstacles = [*never_live(store, strategy), *unquoted(store, strategy, config)]

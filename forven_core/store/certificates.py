@@ -16,6 +16,11 @@ def current_engine() -> str:
     return f"{ENGINE_VERSION}.{CHECKS_VERSION}"
 
 
+def is_current(engine: str) -> bool:
+    """Whether evidence with this stamp comes from this release's engine and checks."""
+    return engine.partition(" ")[0] == current_engine()
+
+
 def certificate_fault(database: Database, strategy_id: str) -> str | None:
     """Why it holds no certificate, in words that give away no sealed figure; None when it holds one.
 
@@ -31,6 +36,7 @@ def certificate_fault(database: Database, strategy_id: str) -> str | None:
         return "It has no verdict, and needs a certified one."
     if (verdict := json.loads(row["document"])["verdict"]) != Verdict.CERTIFIED:
         return f"Its latest verdict is {verdict}, and needs to be certified."
-    if (engine := row["engine"].partition(" ")[0]) != current_engine():
+    if not is_current(row["engine"]):
+        engine = row["engine"].partition(" ")[0]
         return f"It was certified by engine {engine}, and needs a verdict from engine {current_engine()}."
     return None

@@ -6,15 +6,21 @@ from forven_core.clock import Clock
 from forven_core.evidence import Evidence
 from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
+from forven_core.store.events import Events
+from forven_core.store.rows import MAX_PAGE
 from forven_core.store.rulings import Rulings
+from forven_core.store.stages import Stage
 from forven_core.store.strategies import Strategies
 
 
 class EvidenceLog:
-    def __init__(self, database: Database, strategies: Strategies, rulings: Rulings, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, strategies: Strategies, rulings: Rulings, events: Events, clock: Clock
+    ) -> None:
         self._database = database
         self._strategies = strategies
         self._rulings = rulings
+        self._events = events
         self._clock = clock
 
     def put(self, evidence: Evidence) -> None:
@@ -29,6 +35,7 @@ class EvidenceLog:
                 stored_at=self._clock.now(),
             )
             self._rulings.note(evidence)
+            self._alert(evidence.strategy_id)
 
     def get(self, strategy_id: str, data: str, engine: str) -> Evidence | None:
         """The newest evidence from exactly these bars and this engine."""
@@ -42,12 +49,32 @@ class EvidenceLog:
         """Why it holds no certificate today; None when it holds one."""
         return certificate_fault(self._database, strategy_id)
 
+    def reduce_only(self, strategy_id: str) -> str | None:
+        """Why a live strategy may add no risk: it holds no certificate today. None for any other."""
+        sql = "SELECT 1 FROM strategies WHERE id = ? AND stage = ?"
+        if not self._database.row(sql, strategy_id, Stage.LIVE_GRADUATED):
+            return None
+        fault = self.certificate_fault(strategy_id)
+        return (
+            fault
+            and f"Live strategy {strategy_id} may only reduce. {fault} Run `forven gauntlet {strategy_id}`."
+        )
+
+    def alert_reduce_only(self) -> None:
+        """Of each live strategy that has lost its certificate, as all do when a release changes the checks."""
+        for strategy in self._strategies.list(Stage.LIVE_GRADUATED, MAX_PAGE):
+            self._alert(strategy.id)
+
     def history(self, strategy_id: str) -> list[Evidence]:
         """All of it, oldest first."""
         rows = self._database.rows(
             "SELECT document FROM evidence WHERE strategy_id = ? ORDER BY id", strategy_id
         )
         return [Evidence(**json.loads(row["document"])) for row in rows]
+
+    def _alert(self, strategy_id: str) -> None:
+        if reason := self.reduce_only(strategy_id):
+            self._events.add("floor.reduce_only", reason, subject=strategy_id)
 
     def _newest(self, condition: str, *parameters: str) -> Evidence | None:
         sql = f"SELECT document FROM evidence WHERE {condition} ORDER BY id DESC LIMIT 1"

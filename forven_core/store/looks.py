@@ -104,6 +104,16 @@ class Looks:
         )
         return None if row is None else (row[0], row[1])
 
+    def bounds(self, strategy_id: str, number: int) -> tuple[int, int] | None:
+        """The seal of its latest look with this number, and when the last bar closed that the look could see."""
+        row = self._database.row(
+            f"SELECT sealed_from, max({_LAST_CLOSE}) FROM {_ENTRIES} JOIN looks ON looks.id = look_id "
+            "WHERE strategy_id = ? AND number = ? GROUP BY id ORDER BY id DESC LIMIT 1",
+            strategy_id,
+            number,
+        )
+        return None if row is None else (row[0], row[1])
+
     def strategy_ids(self) -> builtins.list[str]:
         return [row[0] for row in self._database.rows("SELECT DISTINCT strategy_id FROM looks")]
 

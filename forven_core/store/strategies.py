@@ -152,7 +152,8 @@ class Strategies:
         with self._database.transaction():
             current = self.get(id).stage
             if target is not current:
-                check_move(id, current, target)
+                if not self._is_reinstated(id, current, target):
+                    check_move(id, current, target)
                 if (current, target) == (Stage.LIVE_GRADUATED, Stage.SHADOW):
                     self._approvals.withdraw(id, reason, ApprovalStatus.REVOKED)
                 else:
@@ -183,6 +184,14 @@ class Strategies:
             self.get(id).id,
         )
         return [Move(**dict(row)) for row in rows]
+
+    def _is_reinstated(self, id: str, current: Stage, target: Stage) -> bool:
+        """The one way out of the archive: it never traded, and has since earned a certificate."""
+        return (
+            (current, target) == (Stage.ARCHIVED, Stage.GAUNTLET)
+            and self.history(id)[-1].from_stage in (Stage.QUICK_SCREEN, Stage.GAUNTLET)
+            and not certificate_fault(self._database, id)
+        )
 
     def _admit(self, id: str, stage: Stage) -> None:
         if stage is Stage.PAPER and certificate_fault(self._database, id):

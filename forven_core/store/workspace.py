@@ -50,7 +50,7 @@ class Store:
         self.strategies = Strategies(self.database, self.approvals, self.events, clock)
         self.forward = ForwardRecords(self.database, self.strategies)
         self.rulings = Rulings(self.database)
-        self.evidence = EvidenceLog(self.database, self.strategies, self.rulings, clock)
+        self.evidence = EvidenceLog(self.database, self.strategies, self.rulings, self.events, clock)
         self.checkpoints = Checkpoints(self.database)
 
     def close(self) -> None:

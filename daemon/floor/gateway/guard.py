@@ -39,6 +39,8 @@ class Guard:
         grant = self._store.approvals.live_grant(ledger.strategy_id)
         if grant is None or grant[0] != self._name:
             return f"Strategy {ledger.strategy_id} is not approved for {self._name}. See `forven approvals`."
+        if uncertified := self._store.evidence.reduce_only(ledger.strategy_id):
+            return uncertified
         value = total(
             book.price * (abs(each.goal) if each is ledger else max(abs(each.goal), abs(each.position)))
             for book in books.values()
