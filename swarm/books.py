@@ -20,6 +20,12 @@ _RECORD = """
     = (excluded.revision, excluded.summary, excluded.outcomes, excluded.state)
     WHERE revision = excluded.revision - 1 RETURNING 1
 """
+_CLOSE = """
+    UPDATE agent_books SET revision = revision + 1,
+    summary = json_set(summary, '$.positions', json('[]'), '$.orders', json('[]'), '$.committed', 0)
+    WHERE agent_id = ? AND json_array_length(summary, '$.positions') + json_array_length(summary, '$.orders')
+    RETURNING 1
+"""
 _ENTER = """
     INSERT OR REPLACE INTO agent_days (agent_id, day, net_return, skill_return, growth, profit, capital)
     VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -84,6 +90,10 @@ class Books:
         for name, gains in self._control.take(_BAR_GAINS):
             taken.setdefault(name, []).extend(gains)
         return taken
+
+    def close_at_last_prices(self, agent_id: str) -> bool:
+        """For an agent that is retiring and cannot step. Its profit counts them already. Whether it held anything."""
+        return bool(self._database.rows(_CLOSE, agent_id))
 
     def tracks(
         self, agents: Sequence[AgentInfo], days_per_year: Mapping[str, float], latest: int

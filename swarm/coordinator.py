@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config import HiveConfig
-from forven_core.errors import ForvenError
+from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools
@@ -130,11 +130,19 @@ class SwarmCoordinator:
     def _observed(self, stepped: list[str]) -> list[str]:
         """Feeds the field and the directives with all steps since the last call, the floor's included."""
         if moves := self.executor.take_moves():
-            markets = self._roster.markets()
+            markets = list(filter(self._is_readable, self._roster.markets()))
+            moves = [each for each in moves if each.trace.market in markets]
             self._context.surroundings.observe(moves, self._context.feed((), markets), markets)
         for name in stepped:
             self._context.clear_fault(name)
         return stepped
+
+    def _is_readable(self, market: str) -> bool:
+        try:
+            self._context.feed((), [market])
+        except DamagedFileError:
+            return False  # Its agents report it.
+        return True
 
     def _prepare(self) -> None:
         """Takes up new data, new stages and newcomers."""

@@ -1,6 +1,6 @@
 """An agent's end: its positions closed, its capital freed, and what it learned written down."""
 
-from forven_core.errors import ForvenError
+from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.store import Stage
 from swarm import memory
 from swarm.context import SwarmContext
@@ -27,10 +27,15 @@ def retire(
     """A cull also archives a certified strategy, warns later agents off, and leaves a place to be filled."""
     check_text("The reason", reason)
     store, roster = context.store, context.roster
-    agent = roster.living(agent_id)
+    agent, unreadable = roster.living(agent_id), False
     if agent.admitted:
-        executor.order(agent_id, flatten=True)
+        try:
+            executor.order(agent_id, flatten=True)
+        except DamagedFileError:
+            unreadable = True
     with store.database.transaction():
+        if unreadable and context.books.close_at_last_prices(agent_id):
+            reason += " A price file is damaged, so its positions ended at their last prices, with no fee."
         agent = roster.living(agent_id)
         if agent.summary.positions:
             raise ForvenError(f"Agent {agent_id} opened a position meanwhile. Retire it again.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from daemon.floor.loops import for_each_market
 from daemon.floor.records import Price
 from daemon.floor.watchlist import Watch
 from forven_core.config.floor import FloorConfig
@@ -50,8 +51,8 @@ class PriceFeed:
                 del self._streams[name]
                 with self._lock:
                     self.prices = {other: price for other, price in self.prices.items() if other != name}
-        for name in markets.keys() - self._streams.keys():
-            self._begin(name, markets[name])
+        waiting = [name for name in markets if name not in self._streams]
+        for_each_market(waiting, lambda name: self._begin(name, markets[name]))
 
     def stop(self) -> None:
         self.follow({})

@@ -3,11 +3,11 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from forven_core.clock import Clock
-from forven_core.errors import ForvenError
+from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.store import Store
 
 _STOP_SECONDS = 30
@@ -83,6 +83,18 @@ class Loop:
                 self._stopping.wait(self._pause_seconds)
             else:
                 self._woken.wait(self._pause_seconds)
+
+
+def for_each_market(names: Iterable[str], act: Callable[[str], None]) -> None:
+    """A market's damaged file is raised only after the others have had their turn."""
+    damage = None
+    for name in names:
+        try:
+            act(name)
+        except DamagedFileError as error:
+            damage = error
+    if damage:
+        raise damage
 
 
 def _attempt(step: Callable[[], None]) -> str:

@@ -10,12 +10,12 @@ from daemon.floor.feed import PriceFeed, near_a_close
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.halting import watch_disk
 from daemon.floor.heartbeat import log_heartbeat
-from daemon.floor.loops import Loop, Timer
+from daemon.floor.loops import Loop, Timer, for_each_market
 from daemon.floor.records import Snapshot
 from daemon.floor.scanner import Scanner
 from daemon.floor.watchlist import Lookout
 from forven_core.config.floor import FloorConfig
-from forven_core.errors import WorkspaceError
+from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.exchanges.recent import Recent
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator
@@ -91,8 +91,8 @@ class ProcessDaemon:
         try:
             self.feed.stop()
             self._scanner.store_fresh()
-            for name in self._recent.waiting_since():
-                self._recent.fold(name)
+            with suppress(DamagedFileError):  # Its bars wait in the database until it is mended.
+                for_each_market(self._recent.waiting_since(), self._recent.fold)
         finally:
             Snapshot().write(self._store)
 
@@ -154,10 +154,14 @@ class ProcessDaemon:
     def _fold(self) -> None:
         """Moves stored bars into their markets' files."""
         if self._spare(self._folds):
-            for name, since in self._recent.waiting_since().items():
-                if since <= self._store.clock.now() - _FOLD_SECONDS and not self._scanner.orders_due():
-                    self._recent.fold(name)
-                    self._executor.warm()
+            before = self._store.clock.now() - _FOLD_SECONDS
+            old = [name for name, since in self._recent.waiting_since().items() if since <= before]
+            for_each_market(old, self._fold_market)
+
+    def _fold_market(self, name: str) -> None:
+        if not self._scanner.orders_due():
+            self._recent.fold(name)
+            self._executor.warm()
 
     def _tick(self) -> None:
         if self._spare(self._ticks):
