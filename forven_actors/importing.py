@@ -36,7 +36,7 @@ class ImportedMarket(LeftOut, Quality, MarketInfo):
 
 
 class ImportedMarkets(ImportedMarket):
-    """The first market, and if the files held several, all of them."""
+    """The first market, with what the whole import left out, and if the files held several, all of them."""
 
     markets: list[ImportedMarket] = Field(default_factory=list, exclude_if=lambda several: not several)
 
@@ -127,8 +127,7 @@ def _import_markets(
         reading.markets,
         jumps=options.get("jumps"),
         replace=replace,
-        dropped_rows=tally.dropped_rows,
-        repeated_rows=tally.repeated_rows,
+        left_out={name: (own.dropped_rows, own.repeated_rows) for name, own in reading.tallies.items()},
         note=tally.note,
     )
     moved = {
@@ -138,7 +137,7 @@ def _import_markets(
     }
     markets = [
         ImportedMarket(
-            **dict(info) | dict(store.markets.quality(info.name)) | vars(tally),
+            **dict(info) | dict(store.markets.quality(info.name)) | vars(reading.tallies[info.name]),
             added_rows=info.rows - (before[info.name].rows if info.name in before and not replace else 0),
             seals_moved_from={
                 name: moved[name] for name in (info.name, *info.shares_ledger_with) if name in moved
@@ -146,4 +145,4 @@ def _import_markets(
         )
         for info in infos
     ]
-    return ImportedMarkets(**dict(markets[0]), markets=markets if len(markets) > 1 else [])
+    return ImportedMarkets(**dict(markets[0]) | vars(tally), markets=markets if len(markets) > 1 else [])

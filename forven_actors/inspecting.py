@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 from statistics import NormalDist
+from typing import Any
 
 from pydantic import Field, computed_field
 
@@ -60,10 +61,10 @@ def describe_market(store: Store, name: str) -> CheckedMarket:
     return CheckedMarket(**figures, look_history=store.looks.list(name))
 
 
-def check_file(path: Path) -> CheckedFile:
+def check_file(path: Path, **options: Any) -> CheckedFile:
     from forven_core.markets.reader import read_source
 
-    reading = read_source(path, path.name, drop_bad_rows=True, jumps="keep")
+    reading = read_source(path, path.name, **options | {"drop_bad_rows": True, "jumps": "keep"})
     markets = [
         FileMarket(
             **dict(Quality.of(market)),

@@ -7,12 +7,21 @@ from typing import Annotated
 import typer
 
 from forven_actors.cli.options import (
+    Columns,
     ConfigFile,
     Dated,
+    DayFirst,
+    DecimalMark,
+    DropBadRows,
+    Encoding,
     FeeBps,
+    InstrumentKind,
     Jumps,
+    Select,
     SlippageBps,
     StrategyText,
+    Timeframe,
+    Timezone,
     Unseal,
     settings,
 )
@@ -27,12 +36,15 @@ def backtest(
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of bars, with no seal.")] = None,
     jumps: Jumps = None,
     dated: Dated = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of the file's times that name none.")
-    ] = None,
-    drop_bad_rows: Annotated[
-        bool, typer.Option("--drop-bad-rows", help="Leave out the file's bad rows.")
-    ] = False,
+    select: Select = None,
+    instrument: InstrumentKind = None,
+    timeframe: Timeframe = None,
+    columns: Columns = None,
+    timezone: Timezone = None,
+    day_first: DayFirst = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    drop_bad_rows: DropBadRows = False,
     unseal: Unseal = False,
     report: Annotated[
         bool, typer.Option("--report", help="Also write an HTML page with its charts.")
@@ -59,7 +71,14 @@ def backtest(
             store=store,
             jumps=jumps,
             dated=dated,
+            select=select,
+            instrument=instrument,
+            timeframe=timeframe,
+            columns=columns,
             timezone=timezone,
+            day_first=day_first,
+            decimal=decimal,
+            encoding=encoding,
             drop_bad_rows=drop_bad_rows,
         )
     page = None

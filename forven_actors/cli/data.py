@@ -6,6 +6,15 @@ from typing import Annotated
 import typer
 
 from forven_actors.cli import data_import, data_views
+from forven_actors.cli.options import (
+    Columns,
+    Dated,
+    DayFirst,
+    DecimalMark,
+    Encoding,
+    InstrumentKind,
+    Timezone,
+)
 from forven_actors.cli.output import Json, console, emit
 
 app = typer.Typer(help="Import, list and check markets and series.", no_args_is_help=True)
@@ -25,6 +34,13 @@ def list_data(as_json: Json = False) -> None:
 @app.command("check")
 def check(
     name: Annotated[str | None, typer.Argument(help="A market or a file. By default, every market.")] = None,
+    instrument: InstrumentKind = None,
+    dated: Dated = None,
+    columns: Columns = None,
+    timezone: Timezone = None,
+    day_first: DayFirst = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Report holes, bad rows, jumps, funding, the seal and the looks."""
@@ -34,7 +50,16 @@ def check(
     with Store() as store:
         names = store.markets.names()
         if name is not None and name not in names and Path(name).exists():
-            found = check_file(Path(name))
+            found = check_file(
+                Path(name),
+                instrument=instrument,
+                dated=dated,
+                columns=columns,
+                timezone=timezone,
+                day_first=day_first,
+                decimal=decimal,
+                encoding=encoding,
+            )
             return emit(found, as_json, lambda: data_views.say(data_views.file_report(found)))
         markets = [check_market(store, each) for each in (names if name is None else [name])]
 

@@ -9,20 +9,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from forven_actors.cli import data_views
-from forven_actors.cli.options import Dated, Jumps
+from forven_actors.cli.options import (
+    Columns,
+    Dated,
+    DayFirst,
+    DecimalMark,
+    DropBadRows,
+    Encoding,
+    InstrumentKind,
+    Jumps,
+    Select,
+    Timeframe,
+    Timezone,
+)
 from forven_actors.cli.output import Json, emit
 from forven_actors.wording import count, date
 from forven_core.clock import iso
-from forven_core.markets.instrument import Instrument
 
 if TYPE_CHECKING:
     from forven_actors.importing import ImportedMarket, ImportedSeries
     from forven_core.store import Store
 
 
-class Decimal(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
+_DESCRIBED = 20
 
 
 class Outcome(StrEnum):
@@ -40,31 +49,25 @@ def import_data(
         typer.Argument(help="CSV, JSON, Parquet, Feather or Excel; a gzip, zip or folder of them."),
     ],
     name: Annotated[str, typer.Option(help="The market or series to create or extend.")],
-    instrument: Annotated[Instrument | None, typer.Option(help="By default, told from the data.")] = None,
+    instrument: InstrumentKind = None,
     funding: Annotated[
         list[Path] | None, _text("--funding", "FILE", "A perpetual's funding rates. May be repeated.")
     ] = None,
     outcome: Annotated[Outcome | None, typer.Option(help="How a binary market resolved.")] = None,
-    timeframe: Annotated[str | None, _text("--timeframe", "SPAN", "The length of a bar, such as 1h.")] = None,
+    timeframe: Timeframe = None,
     dated: Dated = None,
     series: Annotated[bool, typer.Option("--series", help="The file is an outside series.")] = False,
     events: Annotated[bool, typer.Option("--events", help="The file is a calendar of events.")] = False,
     lag: Annotated[str | None, _text("--lag", "SPAN", "How long after its stamp a row was known.")] = None,
     notice: Annotated[str | None, _text("--notice", "SPAN", "How long before, an event was known.")] = None,
     sum_by: Annotated[str | None, _text("--sum", "SPAN", "Add up a series' rows by period.")] = None,
-    select: Annotated[str | None, _text("--select", "TEXT", "One market, or a series' column.")] = None,
-    timezone: Annotated[
-        str | None,
-        _text("--timezone", "ZONE", "Of times that name none, such as Europe/Athens. Default UTC."),
-    ] = None,
-    day_first: Annotated[
-        bool | None, typer.Option("--day-first/--month-first", help="How to read 03/04/2024.")
-    ] = None,
-    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark, if 1,234 leaves doubt.")] = None,
-    encoding: Annotated[str, _text("--encoding", "NAME", "Of a text file that is not UTF-8.")] = "utf-8-sig",
-    drop_bad_rows: Annotated[
-        bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
-    ] = False,
+    select: Select = None,
+    columns: Columns = None,
+    timezone: Timezone = None,
+    day_first: DayFirst = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    drop_bad_rows: DropBadRows = False,
     jumps: Jumps = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Put these bars in place of the stored ones.")
@@ -95,6 +98,7 @@ def import_data(
             decimal=decimal,
             encoding=encoding,
             select=select,
+            columns=columns,
             dated=dated,
             jumps=jumps,
             replace=replace,
@@ -102,7 +106,10 @@ def import_data(
         if isinstance(imported, ImportedSeries):
             lines = [_series_line(imported)]
         else:
-            lines = [line for each in imported.markets or [imported] for line in _market_lines(store, each)]
+            markets = imported.markets or [imported]
+            lines = [line for each in markets[:_DESCRIBED] for line in _market_lines(store, each)]
+            if more := len(markets[_DESCRIBED:]):
+                lines.append(f"Also stored {count(more, 'more market')}. `forven data list` shows them all.")
     emit(imported, as_json, lambda: data_views.say([*lines, *data_views.left_out(imported)]))
 
 

@@ -5,8 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forven_actors.cli.data_import import Decimal
-from forven_actors.cli.options import ConfigFile, FeeBps, SlippageBps, settings
+from forven_actors.cli.options import (
+    Columns,
+    ConfigFile,
+    DayFirst,
+    DecimalMark,
+    DropBadRows,
+    Encoding,
+    FeeBps,
+    SlippageBps,
+    Timezone,
+    settings,
+)
 from forven_actors.cli.output import Json, console, emit
 
 if TYPE_CHECKING:
@@ -25,19 +35,12 @@ def imprint(
     symbol: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Which to learn from, if the file holds several.")
     ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of times that name none. Default UTC.")
-    ] = None,
-    day_first: Annotated[
-        bool | None, typer.Option("--day-first/--month-first", help="How to read 03/04/2024.")
-    ] = None,
-    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark, if 1,234 leaves doubt.")] = None,
-    encoding: Annotated[
-        str, typer.Option(metavar="NAME", help="Of a text file that is not UTF-8.")
-    ] = "utf-8-sig",
-    drop_bad_rows: Annotated[
-        bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
-    ] = False,
+    columns: Columns = None,
+    timezone: Timezone = None,
+    day_first: DayFirst = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    drop_bad_rows: DropBadRows = False,
     fee_bps: FeeBps = None,
     slippage_bps: SlippageBps = None,
     config: ConfigFile = None,
@@ -57,7 +60,8 @@ def imprint(
             costs=chosen.costs,
             timezone=timezone,
             day_first=day_first,
-            decimal=decimal and decimal.value,
+            decimal=decimal,
+            columns=columns,
             encoding=encoding,
             drop_bad_rows=drop_bad_rows,
         )

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from forven_core.markets.instrument import Instrument
+
 if TYPE_CHECKING:
     from forven_core.config import HiveConfig, Scope
 
@@ -17,6 +19,27 @@ Unseal = Annotated[
 ]
 Dated = Annotated[
     Literal["start", "end"] | None, typer.Option(help="Which day of its week or month a bar's date is.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ROLE=NAME,...", help="Which column is which, as in close=PX_LAST,volume=Qty."),
+]
+InstrumentKind = Annotated[Instrument | None, typer.Option(help="By default, told from the data.")]
+Timeframe = Annotated[str | None, typer.Option(metavar="SPAN", help="The length of a bar, such as 1h.")]
+Select = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="One market of several, or a series' column.")
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="Of times that name none, such as Europe/Athens. Default UTC."),
+]
+DayFirst = Annotated[bool | None, typer.Option("--day-first/--month-first", help="How to read 03/04/2024.")]
+DecimalMark = Annotated[
+    Literal["point", "comma"] | None, typer.Option(help="The decimal mark, if 1,234 leaves doubt.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Of a text file that is not UTF-8.")]
+DropBadRows = Annotated[
+    bool, typer.Option("--drop-bad-rows", help="Leave out impossible rows instead of stopping.")
 ]
 Jumps = Annotated[
     Literal["keep", "splice"] | None,

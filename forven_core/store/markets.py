@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -58,12 +58,11 @@ class Markets:
         *,
         jumps: JumpChoice | None = None,
         replace: bool = False,
-        dropped_rows: int = 0,
-        repeated_rows: int = 0,
+        left_out: Mapping[str, tuple[int, int]] | None = None,
         note: Callable[[str], None] = lambda _: None,
         alongside: Callable[[], None] = lambda: None,
     ) -> builtins.list[MarketInfo]:
-        """All of them or none. The counts of rows left out of their source go on each one's record.
+        """All of them or none. `left_out` has each one's counts of dropped and of repeated rows, for its record.
 
         `note` hears of what a person should know, and `alongside` writes in the same transaction.
         """
@@ -87,7 +86,7 @@ class Markets:
                 with self._files.transaction():
                     if all(draft.is_current() for draft in drafts):
                         for draft in drafts:
-                            draft.save(dropped_rows, repeated_rows)
+                            draft.save(*(left_out or {}).get(draft.name, (0, 0)))
                         newcomers.join()
                         alongside()
                         return self.list(names)

@@ -49,6 +49,9 @@ class CostsBody(Body):
 class ReadingBody(Body):
     """How to read an uploaded file."""
 
+    columns: str | None = Field(
+        None, max_length=2000, description="Which column is which: close=PX_LAST,volume=Qty."
+    )
     timezone: str | None = Field(None, description="Of times that name none. Default UTC.")
     day_first: bool | None = Field(None, description="How to read 03/04/2024.")
     decimal: Literal["point", "comma"] | None = None

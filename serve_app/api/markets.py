@@ -15,6 +15,12 @@ from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, ReadingBody, pag
 router = APIRouter(tags=["Markets"])
 
 
+class FileToCheck(ReadingBody):
+    file: UploadFile
+    instrument: Instrument | None = None
+    dated: Literal["start", "end"] | None = None
+
+
 class Upload(ReadingBody):
     file: list[UploadFile] = Field(description="CSV, JSON, Parquet, Feather or Excel; or a gzip or zip.")
     name: str = Field(description="The market or series to create or extend.")
@@ -75,12 +81,12 @@ async def upload(form: Annotated[Upload, File()], hive: Hive) -> importing.Impor
 
 
 @router.post("/markets/check")
-async def check_upload(file: UploadFile, hive: Hive) -> inspecting.CheckedFile:
+async def check_upload(form: Annotated[FileToCheck, File()], hive: Hive) -> inspecting.CheckedFile:
     """Reports a file's holes, bad rows and jumps, and stores nothing."""
 
     def run() -> inspecting.CheckedFile:
-        with saved([file]) as (path,):
-            return inspecting.check_file(path)
+        with saved([form.file]) as (path,):
+            return inspecting.check_file(path, **form.model_dump(exclude={"file"}))
 
     return await hive.run(Lane.HEAVY, run)
 

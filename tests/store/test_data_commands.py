@@ -4,8 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from typer.testing import CliRunner
 
+from forven_actors.cli.backtest import backtest
 from forven_actors.cli.data import app
 from forven_actors.importing import import_files
 from forven_core.clock import SimulatedClock
@@ -143,3 +145,34 @@ def test_only_the_newest_value_of_a_series_can_be_updated(data):
         data("import revised.csv --name VIX --series")
     with Store() as store:
         assert store.series.load("VIX").value.tolist() == [1, 2, 3, 4]
+
+
+def test_each_market_of_a_file_records_only_its_own_dropped_rows(data):
+    bars = pd.read_csv("short.csv")[:50]
+    both = pd.concat(
+        {"A": bars, "B": bars.assign(high=bars.high.where(bars.index != 7, 1))}, names=["symbol"]
+    )
+    both.droplevel(1).to_csv("both.csv")
+    imported = json.loads(data("import both.csv --name U --drop-bad-rows --json"))
+    assert imported["dropped_rows"] == 1
+    for markets in (imported["markets"], json.loads(data("list --json"))["markets"]):
+        assert {each["name"]: each["dropped_rows"] for each in markets} == {"U/A": 0, "U/B": 1}
+
+
+def test_each_command_that_reads_a_file_takes_its_columns(data):
+    bars = pd.read_csv("short.csv")[:50]
+    bars.rename(columns={"close": "Ende", "low": "Unten"}).to_csv("odd.csv", index=False)
+    flags = "--columns close=Ende --columns low=Unten --json"
+    assert json.loads(data(f"check odd.csv {flags}"))["markets"][0]["rows"] == 50
+    assert json.loads(data(f"import odd.csv --name M {flags}"))["first"]["close"] == pytest.approx(
+        bars.close[0]
+    )
+    command = typer.Typer()
+    command.command()(backtest)
+    plain, named = (
+        json.loads(
+            CliRunner().invoke(command, ["long_entry = close > open; max_bars = 2", *line.split()]).stdout
+        )
+        for line in (f"--data odd.csv {flags}", "--data odd.csv --columns low=4,close=5 --json")
+    )
+    assert plain["trades"] == named["trades"] != []

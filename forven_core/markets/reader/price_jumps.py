@@ -33,4 +33,4 @@ def _place(parts: Sequence[Part], opened: int) -> str:
     """The earliest row of the bar that opened then."""
     part = min(parts, key=lambda part: part.time.min(where=part.time >= opened, initial=2**62))
     at = np.where(part.time >= opened, part.time, 2**62).argmin()
-    return f"{part.table.label} row {part.table.row_number(int(np.flatnonzero(part.kept)[at]))}"
+    return f"{part.table.label} row {part.number(int(at))}"

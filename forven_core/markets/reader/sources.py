@@ -104,7 +104,7 @@ class _Opener:
     def __init__(self, options: Options) -> None:
         self.budget = limits.Budget()
         self.streams = ExitStack()
-        self._encoding = options.encoding
+        self._encoding = options.encoding or "utf-8-sig"
 
     def tables(self, label: str, file: IO[bytes], packed: int) -> Iterator[Table]:
         """`packed` is the size on disk."""

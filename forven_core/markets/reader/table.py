@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from forven_core.errors import DataError, did_you_mean
 from forven_core.markets.reader import aliases, dates
+from forven_core.markets.reader.options import ColumnRoles
 
 SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"\W{0,3}\d[\d\s.,'eE+\-KMB%]*\W?")
@@ -120,10 +121,11 @@ def _fields_by_symbol(names: Sequence[str]) -> dict[int, tuple[str, str]]:
     return fields if has_prices and 2 * len(fields) > len(names) else {}
 
 
-def parse_columns(columns: str | Mapping[str, str | int] | None) -> dict[str, str]:
+def parse_columns(columns: ColumnRoles | None) -> dict[str, str]:
     """From `close=PX_LAST,volume=6`. A heading may hold commas."""
-    if isinstance(columns, str):
-        pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+\s*=)", columns) if each.strip()]
+    if columns is not None and not isinstance(columns, Mapping):
+        text = columns if isinstance(columns, str) else ",".join(columns)
+        pairs = [each.partition("=") for each in re.split(r",(?=\s*\w+\s*=)", text) if each.strip()]
         if not all(sign for _, sign, _ in pairs) or len({role for role, _, _ in pairs}) < len(pairs):
             raise DataError(
                 "--columns takes each role once, with its heading, as in close=PX_LAST,volume=Qty."
