@@ -171,7 +171,7 @@ def test_each_command_that_reads_a_file_takes_its_columns(data):
     command.command()(backtest)
     plain, named = (
         json.loads(
-            CliRunner().invoke(command, ["long_entry = close > open; max_bars = 2", *line.split()]).stdout
+            CliRunner().invoke(command, ["long_entry = close > 0; max_bars = 2", *line.split()]).stdout
         )
         for line in (f"--data odd.csv {flags}", "--data odd.csv --columns low=4,close=5 --json")
     )
