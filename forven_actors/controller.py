@@ -68,9 +68,13 @@ class HiveController(Laboratory):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def add_market(self, name: str, source: Any) -> MarketInfo:
-        """Store or extend a market from a file, a pandas frame or a Market."""
-        return self.store.markets.add(read_market(name, source))
+    def add_market(self, name: str, source: Any, **reading: Any) -> MarketInfo:
+        """Store or extend a market from a file, a pandas frame or a Market.
+
+        `reading` says how to read it, as for an import: `columns={"close": "PX_LAST"}`, `select="AAPL"`.
+        """
+        market = read_market(name, source, **reading)
+        return self.store.markets.add(market, jumps=reading.get("jumps"))
 
     def markets(self) -> Listing[MarketInfo]:
         return Listing(self.store.markets.list())
@@ -214,10 +218,10 @@ def _release_interrupted() -> None:
             _ = frame.f_locals  # before Python 3.13 this is a copy, which reading it brings up to date
 
 
-def read_market(name: str, source: Any) -> Market:
+def read_market(name: str, source: Any, **reading: Any) -> Market:
     """A last bar that has not closed yet is left out of a file or a frame."""
     from forven_core.markets.reader import read_source
 
     if isinstance(source, Market):
         return replace(source, name=name)
-    return read_source(source, name, now=SystemClock().now()).market
+    return read_source(source, name, now=SystemClock().now(), **reading).market

@@ -57,7 +57,7 @@ def capacity(subject: Subject) -> Check:
     found = [_capacity(*pair) for pair in zip(markets, subject.record.backtests, strict=True)]
     known = [each for each in found if each is not None]
     if not known:
-        reason = "The market has no volume, so capacity is unknown. Check its depth before you trade it."
+        reason = "The market has no volume in known units, so capacity is unknown. Check its depth before you trade it."
         return Check(
             name="capacity",
             value=None,
@@ -74,7 +74,7 @@ def capacity(subject: Subject) -> Check:
 def _capacity(market: Market, backtest: Backtest) -> float | None:
     """From the later half of its entries, since markets deepen and dry up."""
     bars, trades = market.bars, backtest.trades[len(backtest.trades) // 2 :]
-    if market.volume_in_ticks or not bars.volume.any() or not trades:
+    if market.volume_unit_unknown or not bars.volume.any() or not trades:
         return None
     rows = np.searchsorted(bars.timestamp, [trade.entry_time for trade in trades])
     _, day = np.unique(bars.timestamp // DAY_SECONDS, return_inverse=True)

@@ -102,15 +102,20 @@ class AttachedHive:
         """Away from the workspace, it offers only a few reads."""
         return Store(self.config.home) if self._beside_workspace() else _Part(self._call, "store")
 
-    def add_market(self, name: str, source: Any) -> Any:
-        return self._call("add_market", name, read_market(name, source))
+    def add_market(self, name: str, source: Any, **reading: Any) -> Any:
+        return self._call(
+            "add_market", name, read_market(name, source, **reading), jumps=reading.get("jumps")
+        )
 
     def backtest(
         self, strategy: str | Path, market: str | None = None, *, data: Any = None, **options: Any
     ) -> Any:
         if "costs" in self.config.model_fields_set:
             options["costs"] = options.get("costs") or self.config.costs
-        bars = None if data is None else read_bars(data)
+        reading = {
+            name: options.pop(name) for name in options.keys() - {"costs", "unseal"} if data is not None
+        }
+        bars = None if data is None else read_bars(data, **reading)
         return self._call("backtest", _portable(strategy), market, data=bars, **options)
 
     def spawn_agent(

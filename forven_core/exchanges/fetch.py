@@ -243,7 +243,7 @@ async def refuse_another_market(stored: Market, listing: Listing) -> Bars:
         raise DataError(
             f"{stored.name} has volume {ours.volume[here[at]]:.12g} on {iso(times[at])}, and "
             f"{listing.connection.id} says {theirs.volume[there[at]]:.12g}, so the stored one seems to be in the "
-            "quote currency. If it is, rename the file's column quote_volume and import it under another name. "
+            "quote currency. If it is, import the file again with --replace --columns quote_volume=NAME. "
             "If not, give another --name."
         )
     return theirs

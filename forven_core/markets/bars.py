@@ -108,7 +108,7 @@ class Market:
     resolution: Resolution | None = None
     others: Mapping[str, "Market"] = field(default_factory=dict)
     series: Mapping[str, Series] = field(default_factory=dict)
-    volume_in_ticks: bool = False  # It counts changes of price, and so says nothing of how much was traded.
+    volume_unit_unknown: bool = False  # It may count ticks or money, and so says nothing of capacity.
     unit_changes: tuple[UnitChange, ...] = ()  # Those that `jumps.spliced` has yet to apply to the bars.
 
     def close_time(self, row: int = -1) -> int:

@@ -56,7 +56,7 @@ def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units:
     check_market(market)
     return replace(
         market,
-        volume_in_ticks=stored.volume_in_ticks or new.volume_in_ticks,
+        volume_unit_unknown=stored.volume_unit_unknown or new.volume_unit_unknown,
         unit_changes=_unit_changes(stored, new, bars.timestamp),
     )
 

@@ -12,6 +12,7 @@ FULL_OVERLAP_DAYS = 30
 SHORT_OVERLAP_DAYS = 5
 SHORT_OVERLAP_CORRELATION = 0.9999
 _LONGEST_CLOSURE_DAYS = 5
+_LONGEST_RETURN_DAYS = 92
 
 
 def daily_closes(market: Market) -> Floats:
@@ -38,9 +39,11 @@ class Pattern:
             # A week or a month may end on a day with no trading.
             fine, coarse = (other, self._closes) if spacing < self._spacing else (self._closes, other)
             ends = coarse[0].astype(np.int64)
-            return any(_correlated(_last_close(fine, ends + shift), coarse[1]) for shift in shifts)
+            return any(_correlated(_last_close(fine, ends + shift), coarse[1], ends) for shift in shifts)
         days -= self._first_day
-        return any(_correlated(self._by_day.take(days + shift, mode="clip"), other[1]) for shift in shifts)
+        return any(
+            _correlated(self._by_day.take(days + shift, mode="clip"), other[1], days) for shift in shifts
+        )
 
 
 def _spacing(closes: Floats) -> float:
@@ -52,7 +55,7 @@ def _last_close(closes: Floats, days: Ints) -> Floats:
     return np.nan_to_num(as_of(closes[0].astype(np.int64), closes[1], days, _LONGEST_CLOSURE_DAYS))
 
 
-def _correlated(ours: Floats, theirs: Floats) -> bool:
+def _correlated(ours: Floats, theirs: Floats, days: Ints) -> bool:
     """Closes of the same days. Ours are 0 where there is none."""
     shared = ours > 0
     ours, theirs = ours[shared], theirs[shared]
@@ -64,6 +67,15 @@ def _correlated(ours: Floats, theirs: Floats) -> bool:
         return False
     with np.errstate(all="ignore"):  # A flat market correlates with nothing.
         x, y = ours[1:] / ours[:-1] - 1, theirs[1:] / theirs[:-1] - 1
-        x, y = x - x.sum() / len(x), y - y.sum() / len(y)
-        # The sign is lost, since a pair quoted the other way up, or an inverse fund, shows the same moves.
-        return bool((x @ y) ** 2 > least**2 * (x @ x) * (y @ y))
+        if not _move_together(x, y, least):
+            return False
+        # One return across years out of an index would outweigh all the daily ones.
+        steps = np.diff(days[shared])[: len(x)]
+        usual = steps <= max(_LONGEST_RETURN_DAYS, 3 * np.median(steps))
+        return _move_together(x[usual], y[usual], least)
+
+
+def _move_together(x: Floats, y: Floats, least: float) -> bool:
+    x, y = x - x.sum() / len(x), y - y.sum() / len(y)
+    # The sign is lost, since a pair quoted the other way up, or an inverse fund, shows the same moves.
+    return bool((x @ y) ** 2 > least**2 * (x @ x) * (y @ y))

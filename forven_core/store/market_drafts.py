@@ -39,7 +39,7 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
         Instrument(row["instrument"]),
         funding,
         None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
-        volume_in_ticks=bool(row["volume_in_ticks"]),
+        volume_unit_unknown=bool(row["volume_in_ticks"]),
         unit_changes=tuple(
             UnitChange(each.time, each.factor) for each in Quality(**json.loads(row["quality"])).restatements
         ),
@@ -165,7 +165,7 @@ def _columns(files: ColumnFiles, market: Market) -> dict[str, object]:
         "days_per_year": float(market.days_per_year),
         "generated": market.generated,
         "instrument": str(market.instrument),
-        "volume_in_ticks": market.volume_in_ticks,
+        "volume_in_ticks": market.volume_unit_unknown,
         "funding_file": funding and files.write(funding, f"{market.name} funding"),
         "funding_events": len(funding.time) if funding else 0,
         "resolved_at": resolution and int(resolution.time),

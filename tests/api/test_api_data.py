@@ -196,3 +196,16 @@ def test_every_plain_read_answers_in_a_workspace_with_no_database(client, forven
     reads.remove("/api/events/stream")
     assert "/api/jobs" in reads and not list(forven_home.glob("*.db"))
     assert [path for path in reads if client.get(path).status_code != 200] == []
+
+
+def test_an_upload_takes_the_names_of_its_columns(client):
+    file = {"file": ("a.csv", b"date,a,b\n2024-01-01,5,7\n2024-01-02,6,8\n")}
+    assert "--columns" in client.post("/api/markets/check", files=file).json()["detail"]
+    assert (
+        client.post("/api/markets/check", files=file, data={"columns": "close=b"}).json()["markets"][0][
+            "rows"
+        ]
+        == 2
+    )
+    stored = client.post("/api/markets", files=file, data={"name": "M", "columns": "close=b"}).json()
+    assert stored["first"]["close"] == 7

@@ -291,7 +291,7 @@ def test_structure_needs_a_hypothesis_and_room(edge, holdout_of):
 
 def test_a_market_without_volume_says_that_capacity_is_unknown(edge, holdout_of):
     silent = replace(edge[0], bars=replace(edge[0].bars, volume=np.zeros(len(edge[0].bars))))
-    for market in (silent, replace(edge[0], volume_in_ticks=True)):
+    for market in (silent, replace(edge[0], volume_unit_unknown=True)):
         check = capacity(holdout_of(market, edge[1]).subject)
         assert check.value is None
         assert "no volume" in check.reason

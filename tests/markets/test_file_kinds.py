@@ -115,7 +115,7 @@ def test_a_coins_volume_is_stored_as_written_and_marked_if_it_could_be_money(fil
     path = file(text(f"time,open,high,low,close,{headings}\n", f"{{s}},100,240,80,160,{cells}"))
     heading, written = headings.split(",")[0], float(cells.split(",")[0])
     reading = read_source(path, "M")
-    assert (reading.market.bars.volume[0], reading.market.volume_in_ticks) == (written, not is_known)
+    assert (reading.market.bars.volume[0], reading.market.volume_unit_unknown) == (written, not is_known)
     assert any("--columns" in note for note in reading.tally.notes) != is_known
     for options, units in [
         ({"instrument": "equity"}, written),
@@ -123,7 +123,7 @@ def test_a_coins_volume_is_stored_as_written_and_marked_if_it_could_be_money(fil
         ({"columns": f"quote_volume={heading}"}, written / 160),
     ]:
         market = read_market(path, "M", **options)
-        assert (market.bars.volume[0], market.volume_in_ticks) == (units, False)
+        assert (market.bars.volume[0], market.volume_unit_unknown) == (units, False)
 
 
 @pytest.mark.parametrize(("volume", "in_ticks"), [(0, True), (50, False)])
@@ -132,7 +132,7 @@ def test_a_volume_of_ticks_is_marked(file, volume, in_ticks):
     with Store() as store:
         store.markets.add(read_market(path, "M"))
         market = store.markets.load("M")
-    assert (market.volume_in_ticks, market.bars.volume[0]) == (in_ticks, volume or 7)
+    assert (market.volume_unit_unknown, market.bars.volume[0]) == (in_ticks, volume or 7)
 
 
 def test_rows_above_the_only_header_are_kept(file):

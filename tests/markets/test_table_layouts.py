@@ -350,4 +350,4 @@ def test_collected_fills_and_refusals(shared):
     for case, cause in {"two-stocks": "--instrument", "negative-oil": "not supported"}.items():
         with pytest.raises(DataError, match=cause):
             found(folder / f"{case}.csv", drop_bad_rows=True)
-    assert read_market(shared / "files" / "yahoo.csv", "BTC").volume_in_ticks
+    assert read_market(shared / "files" / "yahoo.csv", "BTC").volume_unit_unknown

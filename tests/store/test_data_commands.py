@@ -176,3 +176,25 @@ def test_each_command_that_reads_a_file_takes_its_columns(data):
         for line in (f"--data odd.csv {flags}", "--data odd.csv --columns low=4,close=5 --json")
     )
     assert plain["trades"] == named["trades"] != []
+
+
+def test_the_advice_on_a_volume_of_unknown_unit_settles_it(data):
+    bars = pd.read_csv("short.csv")[:50].assign(volume=1e6)
+    bars.rename(columns=str.title).to_csv("coin.csv", index=False)
+    assert "with --replace and --columns volume=Volume" in "".join(
+        json.loads(data("import coin.csv --name M --json"))["notes"]
+    )
+    for flags, is_unknown in [("", True), ("--replace --columns volume=Volume", False)]:
+        data(f"import coin.csv --name M {flags}")
+        with Store() as store:
+            assert store.markets.load("M").volume_unit_unknown == is_unknown
+
+
+def test_one_return_across_years_out_of_an_index_does_not_join_two_shares(data):
+    days = pd.bdate_range("2013-01-01", periods=1200, name="date")
+    steps = np.random.default_rng(0).normal(0.001, 0.005, (len(days), 2))
+    closes = pd.DataFrame(50 * np.exp(steps.cumsum(0)), days, ["AAA", "BBB"]).assign(COPY=lambda all: all.BBB)
+    closes.iloc[100:1100, 1] = np.nan
+    closes.to_csv("index.csv")
+    markets = json.loads(data("import index.csv --name U --instrument equity --json"))["markets"]
+    assert [each["shares_ledger_with"] for each in markets] == [[], ["U/COPY"], ["U/BBB"]]

@@ -48,7 +48,7 @@ def read_candles(rows: Rows, columns: Columns) -> Candles:
         values = _adjusted(values, adjusted)
         rows.tally.note(
             "Prices follow the adjusted close, so splits and dividends are no gain or loss, and volume is "
-            "scaled to keep each bar's traded value. For the prices as written, pass --columns adj_close="
+            "scaled to keep each bar's traded value. For the prices as written, import with --columns adj_close="
         )
     doubt = unknown_unit(rows.table, column) if unit is Unit.SHARES and column is not None else None
     return Candles(Part.of(rows, kept, values), unit, doubt, _negative_price(rows, bars))

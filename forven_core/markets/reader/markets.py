@@ -182,7 +182,7 @@ def _with_unit(market: Market, pieces: Sequence[Piece], tally: Tally) -> Market:
     unknown = [piece.candles for piece in pieces if piece.candles.unit not in known]
     if unknown:
         tally.note(unknown[0].doubt)
-    return replace(market, volume_in_ticks=bool(unknown))
+    return replace(market, volume_unit_unknown=bool(unknown))
 
 
 def _closed(market: Market, now: float, tally: Tally) -> Market:

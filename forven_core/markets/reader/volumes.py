@@ -76,8 +76,8 @@ def unknown_unit(table: Table, column: int) -> str:
     name = table.names[column][:40] or column + 1
     units, money = (shlex.quote(f"{role}={name}") for role in ("volume", "quote_volume"))
     return (
-        f"{name!r} could count units or money, so capacity is unknown. To settle it, `forven data remove` the "
-        f"market and import it with --columns {units} for units, or --columns {money} for money."
+        f"{name!r} could count units or money, so capacity is unknown. To settle it, import the file again "
+        f"with --replace and --columns {units} for units, or --columns {money} for money."
     )
 
 
