@@ -48,9 +48,9 @@ class Quality(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_restatements(cls, fields: dict[str, Any]) -> dict[str, Any]:
+    def _with_restatements(cls, fields: Any) -> Any:
         """Format 1 recorded its splices only among the jumps."""
-        if "restatements" in fields:
+        if not isinstance(fields, dict) or "restatements" in fields:
             return fields
         splices = [each for each in fields["largest_jumps"] if each["spliced"]]
         found = [{"time": each["time"], "factor": each["ratio"]} for each in splices]
