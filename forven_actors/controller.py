@@ -68,13 +68,14 @@ class HiveController(Laboratory):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def add_market(self, name: str, source: Any, **reading: Any) -> MarketInfo:
+    def add_market(self, name: str, source: Any, *, replace: bool = False, **reading: Any) -> MarketInfo:
         """Store or extend a market from a file, a pandas frame or a Market.
 
         `reading` says how to read it, as for an import: `columns={"close": "PX_LAST"}`, `select="AAPL"`.
+        `replace` puts its bars in place of the stored ones.
         """
         market = read_market(name, source, **reading)
-        return self.store.markets.add(market, jumps=reading.get("jumps"))
+        return self.store.markets.add(market, jumps=reading.get("jumps"), replace=replace)
 
     def markets(self) -> Listing[MarketInfo]:
         return Listing(self.store.markets.list())

@@ -102,9 +102,13 @@ class AttachedHive:
         """Away from the workspace, it offers only a few reads."""
         return Store(self.config.home) if self._beside_workspace() else _Part(self._call, "store")
 
-    def add_market(self, name: str, source: Any, **reading: Any) -> Any:
+    def add_market(self, name: str, source: Any, *, replace: bool = False, **reading: Any) -> Any:
         return self._call(
-            "add_market", name, read_market(name, source, **reading), jumps=reading.get("jumps")
+            "add_market",
+            name,
+            read_market(name, source, **reading),
+            jumps=reading.get("jumps"),
+            replace=replace,
         )
 
     def backtest(

@@ -41,7 +41,7 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
         None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
         volume_unit_unknown=bool(row["volume_in_ticks"]),
         unit_changes=tuple(
-            UnitChange(each.time, each.factor) for each in Quality(**json.loads(row["quality"])).restatements
+            UnitChange(each.time, each.factor) for each in Quality.stored(row["quality"]).restatements
         ),
     )
 

@@ -112,7 +112,7 @@ class Markets:
     def quality(self, name: str) -> Quality:
         from forven_core.store.quality import Quality
 
-        return Quality(**json.loads(market_row(self._database, name)["quality"]))
+        return Quality.stored(market_row(self._database, name)["quality"])
 
     def names(self) -> builtins.list[str]:
         return [row["name"] for row in self._database.rows("SELECT name FROM markets ORDER BY name")]

@@ -1,9 +1,9 @@
 """What is amiss in a market's history. Nothing here changes it."""
 
-from typing import Any
+import json
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from forven_core.markets.bars import Market, bar_closes
 from forven_core.markets.funding import funding_holes
@@ -46,15 +46,13 @@ class Quality(Model):
         description="Its splices, and the adjustments that downloads brought."
     )
 
-    @model_validator(mode="before")
     @classmethod
-    def _with_restatements(cls, fields: Any) -> Any:
+    def stored(cls, document: str) -> "Quality":
         """Format 1 recorded its splices only among the jumps."""
-        if not isinstance(fields, dict) or "restatements" in fields:
-            return fields
-        splices = [each for each in fields["largest_jumps"] if each["spliced"]]
-        found = [{"time": each["time"], "factor": each["ratio"]} for each in splices]
-        return fields | {"restatements": sorted(found, key=lambda each: each["time"])}
+        fields = json.loads(document)
+        splices = sorted((each["time"], each["ratio"]) for each in fields["largest_jumps"] if each["spliced"])
+        fields.setdefault("restatements", [Restatement(time=time, factor=factor) for time, factor in splices])
+        return cls(**fields)
 
     @classmethod
     def of(cls, market: Market) -> "Quality":

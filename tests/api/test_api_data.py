@@ -62,6 +62,20 @@ def test_a_series_is_uploaded_and_a_bad_row_is_named(client, store):
     assert store.markets.names() == store.series.names() == []
 
 
+def test_an_upload_decides_a_jump_and_can_replace_that_choice(client, store):
+    prices = [500, 501, 502, 5.03, 5.05]
+    rows = "".join(f"2024-01-0{day},{each},{each},{each},{each}\n" for day, each in enumerate(prices, 1))
+
+    def upload(**form):
+        file = {"file": ("x.csv", f"date,open,high,low,close\n{rows}".encode())}
+        return client.post("/api/markets", files=file, data={"name": "X", **form}).json()
+
+    assert upload()["detail"].startswith("x.csv row 5: ")
+    assert upload(jumps="keep")["spliced_jumps"] == 0
+    assert upload(jumps="splice", replace="true")["spliced_jumps"] == 1
+    assert store.markets.load("X").bars.close[0] == pytest.approx(5)
+
+
 def test_a_backtest_is_the_commands_with_one_page_of_its_trades(client, strategy):
     def paged(whole, offset, limit):
         del whole["report"]  # a file that only the command writes
