@@ -12,6 +12,7 @@ from forven_core.markets.bars import Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine, is_current
+from forven_core.store.seals import OPEN_PERCENT
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
 from gauntlet.checks import robustness, undecided, verdict_of
@@ -27,14 +28,18 @@ _OPEN_YEARS_TO_ARCHIVE = 1.0  # a shared seal can leave a young market only week
 _RIVALS = 30  # the latest looks that a candidate is compared with
 
 
-def too_short(markets: Sequence[Market], since: int) -> Check | None:
-    """Says what is lacking when under a year of bars follows `since`. It reads only their stamps."""
+def too_short(markets: Sequence[Market], since: int, moving: bool = False) -> Check | None:
+    """Says what is lacking when under a year of bars follows `since`. It reads only their stamps.
+
+    A seal that is not yet fixed is `moving`: it follows new bars, so only a part of them is sealed.
+    """
     years = History.years_from(markets, since)
     if years >= MIN_SEALED_YEARS:
         return None
+    days = (MIN_SEALED_YEARS - years) * 365 / (1 - OPEN_PERCENT / 100 if moving else 1)
     reason = (
         f"Only {years * 365:,.0f} days are sealed, from {iso(since)[:10]}, and a verdict needs a year: "
-        f"{math.ceil((MIN_SEALED_YEARS - years) * 365):,} more days of bars."
+        f"{math.ceil(days):,} more days of bars."
     )
     return undecided("sealed_history", reason, years, MIN_SEALED_YEARS)
 
@@ -206,8 +211,12 @@ class Case:
         return self._evidence(found, None)
 
     def _lacking(self) -> Check | None:
-        hedge = self.subject.strategy.hedge
-        return too_short(legs(self._markets, hedge), self._sealed_from()) or unfunded(self._markets, hedge)
+        hedge, since = self.subject.strategy.hedge, self._sealed_from()
+        moving = any(
+            each.sealed_from == since and not each.seal_fixed
+            for each in self._store.markets.list(self._traded)
+        )
+        return too_short(legs(self._markets, hedge), since, moving) or unfunded(self._markets, hedge)
 
     def _sealed_from(self) -> int:
         """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""

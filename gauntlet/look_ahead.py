@@ -60,7 +60,7 @@ def _pairs(market: Market, strategy: Strategy) -> Iterator[tuple[Market, Input]]
     """Each traded leg with each input. `higher` only merges bars that have closed, so what it reads stands for it."""
     read = {each for outer in strategy.inputs for each in (outer.inner.inputs if outer.inner else [outer])}
     legs = [market]
-    if strategy.hedge in market.others:
+    if strategy.hedge and strategy.hedge in market.others:
         read.add(Input("other", market.name, "close"))
         others = {**market.others, market.name: market}
         hedge = market.others[strategy.hedge]
@@ -235,11 +235,12 @@ def _hold(market: Market, wanted: Input, lead: Lead, sealed_from: int) -> Check:
         if near == far
         else f"{near:,} to {far:,} bars ahead"
     )
+    again = "with --replace" if wanted.kind in ("other", "funding") else "under a new name"
     reason = (
         f"On hold for look-ahead: {name} foretells {market.name}'s return {bars} with a correlation of "
-        f"{lead.correlation:.2f} from {iso(since)[:10]} to {iso(until)[:10]}, and real leads stay under "
+        f"{lead.correlation:.2f} from {iso(since)[:10]} to {iso(until)[:10]}, and the limit for a real lead is "
         f"{lead.limit:.2f}. Check both for a wrong time zone, bars stamped at their close, or values worked out "
-        "from later data, and import them again. No look was spent."
+        f"from later data. Then import the corrected file {again}."
     )
     check = undecided("look_ahead", reason, lead.correlation, lead.limit)
     return check.model_copy(update={"sealed": until >= sealed_from, "metrics": {"input": name}})

@@ -27,7 +27,8 @@ def gauntlet(
         typer.Option("--market", metavar="NAME", help="Repeat for several, with equal weights."),
     ] = None,
     tune: Annotated[
-        bool, typer.Option("--tune", help="Apply the best parameters first, as a new version.")
+        bool,
+        typer.Option("--tune", help="Apply the best parameters and a bearable size first, as a new version."),
     ] = False,
     preset: PresetName = None,
     capital: Capital = None,

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from typer.testing import CliRunner
 
 from forven_actors import HiveController
+from forven_actors.cli.main import app
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.joins import higher_bars
+from forven_core.store import Store
 from forven_core.strategies.language import parse
+from forven_core.strategies.loading import whole_markets
 from gauntlet.look_ahead import look_ahead
 
 HOUR, DAY, COUNT = 3600, 86_400, 36_000
@@ -143,3 +147,34 @@ def test_a_hold_spends_no_look_and_archives_nothing(leaking):
         assert "series('X') foretells A's return on the next bar" in judged.reason
         assert hive.store.strategies.get(judged.id).stage == "quick_screen"
         assert judged.checks[0].sealed  # so that no model reads its figures
+
+
+def test_real_inputs_are_held_only_when_they_are_dated_too_early(shared):
+    imports = {
+        "BTC": "BTCUSDT-1h.csv.gz",
+        "ETH": "ETHUSDT-1h.csv.gz",
+        "SOL": "SOLUSDT-1h.csv.gz",
+        "PERP": "BTCUSDT-binance-perp-1h.csv.gz",
+        "BITFINEX": "BTCUSD-bitfinex-1h.csv.gz",
+        "SPY": "SPY-1d.csv.gz",
+        "VIX": "VIX-1d.csv --series --lag 1d",
+        "DGS10": "DGS10-1d.csv --series",
+        "FOMC": "FOMC-dates.csv --events --notice 30d",
+        "EARLY": "VIX-1d.csv --series --lag 0h",
+    }
+    for name, words in imports.items():
+        file, *options = words.split()
+        done = CliRunner().invoke(
+            app, ["data", "import", str(shared / "data" / file), "--name", name, *options]
+        )
+        assert done.exit_code == 0, done.output
+
+    def hold(name, value):
+        rule = parse(f"long_entry = {value} > 0")
+        with Store() as store:
+            return look_ahead(whole_markets(store, [name], rule), rule, 0)
+
+    for other in ("ETH", "SOL", "PERP", "BITFINEX", "SPY"):
+        assert hold("BTC", f"other('{other}')") is hold(other, "other('BTC')") is None
+    assert hold("SPY", "series('VIX') + series('DGS10') + hours_until('FOMC')") is None
+    assert "series('EARLY')" in hold("SPY", "series('VIX') + series('EARLY')").reason

@@ -1,5 +1,6 @@
 """What the gauntlet spends, stores and refuses, through the call that users make."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backte
 from forven_actors.backtesting import register
 from forven_core.evidence import first_fault
 from forven_core.markets.bars import Series
-from forven_core.markets.generated import planted_market
+from forven_core.markets.generated import planted_market, planted_rule
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import parse
 from gauntlet.judge import Case
@@ -117,6 +118,17 @@ def test_a_short_history_is_inconclusive_whatever_the_rule(hive, edge):
         assert judged.verdict == "inconclusive"
         assert "more days of bars" in judged.reason
     assert hive.store.looks.total() == 0
+
+
+def test_the_wait_that_a_short_history_is_told_of_is_long_enough(hive):
+    whole = planted_market("SHORT", 9, family="reversal", sharpe=3, years=3)
+    rule, end = planted_rule("reversal", 9), int(whole.bars.timestamp[24 * 800])
+    hive.add_market("SHORT", whole.before(end))
+    days = int(re.search(r"(\d+) more days", hive.gauntlet(rule, ["SHORT"]).reason)[1])
+    hive.add_market("SHORT", whole.before(end + (days - 3) * 86_400))
+    assert "more days" in hive.gauntlet(rule, ["SHORT"]).reason
+    hive.add_market("SHORT", whole.before(end + (days + 1) * 86_400))
+    assert "more days" not in hive.gauntlet(rule, ["SHORT"]).reason
 
 
 def test_a_rule_with_no_trades_is_told_so_and_not_to_wait(hive):
