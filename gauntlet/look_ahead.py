@@ -23,6 +23,7 @@ from gauntlet.checks import undecided
 # Up to an input's next value, the limit is the correlation that would earn this Sharpe, within these bounds.
 _NEAR_SHARPE, _LOWEST_LIMIT, _HIGHEST_LIMIT = 4.0, 0.15, 0.35
 _FAR_SHARPE = 12.0  # over many of its values, where a small but lasting real lead adds up
+_INTRADAY_MARKET_SHARPE = 30.0  # within a day, a thin market can truly trail a deep one
 _ERRORS_FROM_ZERO, _ERRORS_FROM_LIMIT = 5.5, 2.0  # thousands of horizons and stretches are tried
 _BLOCKS, _FEWEST_SAMPLES, _USUAL_GAP_SAMPLES = 12, 12, 50
 
@@ -108,8 +109,9 @@ def _value_trials(market: Market, wanted: Input, fills: Floats) -> Iterator[_Tri
         if len(rows) <= _FEWEST_SAMPLES:
             continue
         limit, spacing = _near_limit(market, rows), np.median(np.diff(rows))
+        far_sharpe = _FAR_SHARPE
         if wanted.kind == "other" and spacing * market.bar_seconds < DAY_SECONDS:
-            limit = _HIGHEST_LIMIT  # a thin market can truly trail a deep one by a bar
+            limit, far_sharpe = _HIGHEST_LIMIT, _INTRADAY_MARKET_SHARPE
         steps = _standardised(np.diff(fills[rows]))
         for signal in _signals(column[rows], market.bars.close[rows]):
             for lag in {0, _best_lag(signal[:-1], steps)}:
@@ -118,7 +120,7 @@ def _value_trials(market: Market, wanted: Input, fills: Floats) -> Iterator[_Tri
                 if bars == spacing:
                     continue
                 kept = _apart(rows, bars, len(fills))
-                far = _correlation_earning(_FAR_SHARPE, _per_year(market) / bars) if bars > spacing else 0
+                far = _correlation_earning(far_sharpe, _per_year(market) / bars) if bars > spacing else 0
                 yield _Trial(rows[kept], signal[kept], rows[kept], rows[kept] + bars, max(limit, far))
 
 

@@ -105,6 +105,10 @@ HONEST = {
     "a twin's days": (beside(longer(TWIN, 24)), OTHER),
     "a twin's weeks": (beside(longer(TWIN, 168), longer(A, 24)), OTHER),
     "a real leader": (beside(A, market(normal(5) + 0.3 * np.roll(MOVES, 2), "B")), OTHER),
+    "a spread that closes in hours": (
+        beside(market(MOVES + np.diff(lfilter([1.5], [1, -0.89], normal(6)), prepend=0), "X")),
+        "hedge = 'X'\nlong_entry = close < other('X')",
+    ),
     "a slow driver": (informed(SLOW, market(MOVES + 0.1 * np.roll(SLOW, 1) / SLOW.std())), SERIES),
     "a forecast of volatility": (informed(np.abs(NEXT)), SERIES),
     "a constant": (informed(np.ones(COUNT)), SERIES),
