@@ -15,6 +15,7 @@ from forven_core.exchanges.recent import News, Recent
 from forven_core.store import Store
 
 if TYPE_CHECKING:
+    from daemon.floor.connections import Connections
     from daemon.floor.stream import Stream
 
 _BARS_KEPT = 20  # enough to tell whether the exchange has the same market
@@ -34,6 +35,7 @@ class PriceFeed:
         self._lock = threading.Lock()
         self._streams: dict[str, Stream] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._connections: Connections | None = None
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
     def take(self) -> tuple[dict[str, News], dict[str, Price]]:
@@ -43,6 +45,7 @@ class PriceFeed:
             return news, self.prices
 
     def follow(self, markets: Mapping[str, Watch]) -> None:
+        """Where an exchange's budget makes them take turns, they start in this order."""
         for name, stream in list(self._streams.items()):
             if name in markets and markets[name].source == stream.watch.source:
                 stream.watch = markets[name]
@@ -61,11 +64,13 @@ class PriceFeed:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
-            self._running = None
+            self._running = self._connections = None
 
     def _begin(self, name: str, watch: Watch) -> None:
+        from daemon.floor.connections import Connections
         from daemon.floor.stream import Stream
 
+        connections = self._connections = self._connections or Connections(self._store.clock)
         market = Recent(self._store).load(name)
         price = Price(
             exchange=watch.source.exchange,
@@ -81,7 +86,9 @@ class PriceFeed:
             stored, watch, partial(self._post, name), self._config, self._store
         )
         loop = self._loop()
-        loop.call_soon_threadsafe(lambda: self._tasks.update({name: loop.create_task(stream.run())}))
+        loop.call_soon_threadsafe(
+            lambda: self._tasks.update({name: loop.create_task(stream.run(connections))})
+        )
 
     def _post(self, market: str, news: News | None = None, **changes: Any) -> None:
         with self._lock:

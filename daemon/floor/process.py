@@ -143,7 +143,9 @@ class ProcessDaemon:
 
     def _follow(self) -> None:
         if not self._scanner.orders_due():
-            self.feed.follow(self._scanner.watchlist.markets)
+            watchlist = self._scanner.watchlist
+            live = watchlist.live_markets
+            self.feed.follow(dict(sorted(watchlist.markets.items(), key=lambda each: each[0] not in live)))
 
     def _advance(self) -> None:
         """Paper agents and the kill chain, which must not wait for the coordinator either."""

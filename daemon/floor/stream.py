@@ -11,32 +11,32 @@ from contextlib import suppress
 
 import numpy as np
 
+from daemon.floor.connections import GLANCE_SECONDS, STARTING_WEIGHT, Connections, SharedConnection
 from daemon.floor.watchlist import Watch
 from forven_core.clock import iso
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
-from forven_core.exchanges.connection import Connection
 from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
 from forven_core.exchanges.history import GRACE_SECONDS, as_bars, closed_before
-from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows, find_pair
+from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows
 from forven_core.exchanges.paging import Span, missing_pages
 from forven_core.exchanges.recent import News, Recent
-from forven_core.markets.bars import Floats, Market
+from forven_core.markets.bars import COLUMNS, Floats, Market
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.markets.validation import possible_rows
 from forven_core.store import Store
 
-_GLANCE_SECONDS = 0.1
 _FUNDING_SECONDS = 300  # a settlement may be published after its hour
 _NO_TIMES = np.empty(0, np.int64)
 
 
 class Stream:
-    """`stored` need only hold the market's last few bars. `post` takes any News, and changes to its Price.
+    """`stored` need only hold the market's last few bars. `watch` may be replaced while it runs.
 
-    `watch` may be replaced while it runs."""
+    `post` takes any News, and changes to the market's Price.
+    """
 
     def __init__(
         self, stored: Market, watch: Watch, post: Callable[..., None], config: FloorConfig, store: Store
@@ -49,45 +49,59 @@ class Stream:
         self._quoted_at = self._bars_asked_at = self._funding_asked_at = -math.inf
         self._quotes = 0
 
-    async def run(self) -> None:
+    async def run(self, connections: Connections) -> None:
         while True:
             try:
-                await self._follow()
+                async with connections.to(self.watch.source) as connection:
+                    await self._follow(connection)
             except Exception as error:  # ccxt's parsers trip over odd replies in many ways
                 self._post(streaming=False, problem=_worded(error))
             await asyncio.sleep(self._config.poll_seconds)
 
-    async def _follow(self) -> None:
-        source = self.watch.source
-        async with Connection(source.exchange, source.base_url, websockets=True) as connection:
-            timeframe = offered_timeframe(connection, timeframe_label(self._step))
-            listing = await find_pair(connection, source.symbol, timeframe)
-            theirs = await refuse_another_market(self._stored, listing)
-            if without_forming_bar(self._stored.bars, theirs)[0] is not self._stored.bars:
-                await self._complete_last_bar(listing)
-            # Each call then gives the latest of its cache, so no update can fall between two calls.
-            connection.exchange.newUpdates = False
-            has = connection.exchange.has
-            async with asyncio.TaskGroup() as tasks:
-                if has.get("watchOHLCV"):
-                    tasks.create_task(self._keep_up(self._stream_bars, listing))
-                if has.get("watchBidsAsks") or has.get("watchOrderBook"):
-                    tasks.create_task(self._keep_up(self._stream_quotes, listing))
-                await self._poll(listing)
+    async def _follow(self, connection: SharedConnection) -> None:
+        async with connection.budget.starting:
+            await connection.budget.below(STARTING_WEIGHT)
+            listing = await self._start(connection)
+        has = connection.exchange.has
+        async with asyncio.TaskGroup() as tasks:
+            if has.get("watchOHLCV"):
+                tasks.create_task(self._keep_up(self._stream_bars, listing))
+            if has.get("watchBidsAsks") or has.get("watchOrderBook"):
+                tasks.create_task(self._keep_up(self._stream_quotes, listing))
+            await self._poll(listing, connection)
 
-    async def _complete_last_bar(self, listing: Listing) -> None:
-        """Before any quote or later bar, so that no order follows from the part of it that a file held."""
-        last = int(self._stored.bars.timestamp[-1])
-        if last >= closed_before(await listing.connection.now(self._clock), self._step):
-            raise ForvenError(f"Its last bar, at {iso(last)}, has not closed. The feed starts once it has.")
-        await asyncio.to_thread(self._recent.complete, self._name, await listing.bars(last))
+    async def _start(self, connection: SharedConnection) -> Listing:
+        """One page of bars shows that it is the same market, and brings those that were missed."""
+        timeframe = offered_timeframe(connection, timeframe_label(self._step))
+        listing = await connection.listing(self.watch.source.symbol, timeframe)
+        closed = closed_before(await connection.now(self._clock), self._step)
+        theirs = await refuse_another_market(self._stored, listing)
+        rows = np.column_stack([getattr(theirs, name) for name in COLUMNS])
+        rows, last = rows[rows[:, 0] < closed], int(self._stored.bars.timestamp[-1])
+        # Before any quote or later bar, so that no order follows from the part of a bar that a file held.
+        if without_forming_bar(self._stored.bars, theirs)[0] is not self._stored.bars:
+            if last >= closed:
+                raise ForvenError(
+                    f"Its last bar, at {iso(last)}, has not closed. The feed starts once it has."
+                )
+            await asyncio.to_thread(self._recent.complete, self._name, rows)
+        with suppress(Exception):  # it is asked for again, and the fault then reported
+            await self._ask_for_quote(listing)
+        if not self.watch.reads_funding:
+            self._deliver(rows)
+        self._post(problem="")
+        return listing
 
     async def _keep_up(self, stream: Callable[[Listing], Awaitable[None]], listing: Listing) -> None:
         pause = 0.5
         while True:
             began = self._clock.now()
-            with suppress(Exception):  # polling stands in, and reports any fault that it shares
+            # Polling stands in, and reports any fault that it shares. ccxt gives the watchers of one symbol
+            # one future, which the end of another market's stream cancels.
+            with suppress(Exception, asyncio.CancelledError):
                 await stream(listing)
+            if (task := asyncio.current_task()) and task.cancelling():
+                return
             self._post(streaming=False)
             lasted = self._clock.now() - began > self._config.poll_seconds
             pause = 0.5 if lasted else min(2 * pause, self._config.poll_seconds)
@@ -117,15 +131,17 @@ class Stream:
             else:
                 self._quote(*_best(await exchange.watch_order_book(symbol)), streaming=True)
 
-    async def _poll(self, listing: Listing) -> None:
+    async def _poll(self, listing: Listing, connection: SharedConnection) -> None:
         while True:
             try:
                 if await self._ask_what_is_due(listing):
                     self._post(problem="")
+                if self._funding_is_due() and connection.has_room_for_funding():
+                    await self._ask_for_funding(listing)
             except Exception as error:
                 self._post(problem=_worded(error))
                 await asyncio.sleep(self._config.poll_seconds)
-            await asyncio.sleep(_GLANCE_SECONDS)
+            await asyncio.sleep(GLANCE_SECONDS)
 
     async def _ask_what_is_due(self, listing: Listing) -> bool:
         now, every = self._clock.now(), self._config.poll_seconds
@@ -138,12 +154,17 @@ class Stream:
             if self._needs_funding_first():
                 await self._ask_for_funding(listing)
             await self._ask_for_bars(listing)
-        settled = (self._last + self._step) // SHORTEST_FUNDING_SECONDS * SHORTEST_FUNDING_SECONDS
-        if now >= settled + GRACE_SECONDS and (
-            self._funding_asked_at < settled or now - self._funding_asked_at >= _FUNDING_SECONDS
-        ):
-            await self._ask_for_funding(listing)
         return bars or quote
+
+    def _funding_is_due(self) -> bool:
+        """Until this hour's settlement has come, which on some exchanges is only every few hours."""
+        now, hour = self._clock.now(), SHORTEST_FUNDING_SECONDS
+        settled = (now - GRACE_SECONDS) // hour * hour
+        asked = (
+            self._funding_asked_at >= settled + GRACE_SECONDS
+            and now - self._funding_asked_at < _FUNDING_SECONDS
+        )
+        return self._funded_until < settled - hour // 2 and not asked
 
     async def _ask_for_quote(self, listing: Listing) -> None:
         self._quoted_at, exchange, quotes = self._clock.now(), listing.connection.exchange, self._quotes

@@ -69,13 +69,13 @@ def candle_rows(candles: Sequence[Sequence[Any]]) -> Floats:
     return _table([candle[: len(COLUMNS)] for candle in candles], COLUMNS)
 
 
-async def find_pair(connection: Connection, symbol: str, timeframe: str) -> Listing:
+async def find_pair(connection: Connection, symbol: str, timeframe: str, reload: bool = True) -> Listing:
     """A spot pair or a linear perpetual, by ccxt's symbol or the exchange's own id."""
     exchange = connection.exchange
-    if kinds := _kinds_to_load(connection.id, symbol):
+    if kinds := kinds_to_load(connection.id, symbol):
         exchange.options["fetchMarkets"]["types"] = kinds
     # Without `reload`, a second try would get whatever ccxt made of the first one's bad reply.
-    markets = await connection.read(lambda: exchange.load_markets(reload=True))
+    markets = await connection.read(lambda: exchange.load_markets(reload=reload))
     # Asked for a name that it does not list, ccxt may invent an expired option.
     by_folded = {name.casefold(): name for name in [*exchange.markets_by_id, *markets]}
     if symbol.casefold() not in by_folded:
@@ -96,7 +96,7 @@ async def find_pair(connection: Connection, symbol: str, timeframe: str) -> List
     return listing
 
 
-def _kinds_to_load(exchange_id: str, symbol: str) -> list[str] | None:
+def kinds_to_load(exchange_id: str, symbol: str) -> list[str] | None:
     """Each kind of market costs these two exchanges a slow request or several."""
     if exchange_id == "binance":
         return ["linear", "inverse"] if ":" in symbol else ["spot"]

@@ -124,7 +124,7 @@ class Hyperliquid(Venue):
 
     def _funding(self, params):
         return [
-            {"coin": "BTC", "fundingRate": f"{rate:.8f}", "premium": "0.0", "time": time * 1000 + 76}
+            {"coin": params["coin"], "fundingRate": f"{rate:.8f}", "premium": "0.0", "time": time * 1000 + 76}
             for time, rate in self.between(
                 self.funding, params["startTime"], params.get("endTime", math.inf)
             )[:500]

@@ -19,7 +19,7 @@ class Trading:
 
     def __init__(self, site, settings):
         self._site, self._long, self._buying = site, False, False
-        self.rig = RealTimeRig(site.home, 1, self._volume, **settings)
+        self.rig = RealTimeRig(site.home, self._volume, **settings)
         site.environment |= self.rig.environment
 
     def turn(self, command, signalled=True):
@@ -45,7 +45,7 @@ class Trading:
                 self.rig.books, Gateway(store, self.rig.config.floor, "binance", self.rig.environment)
             )
 
-    def _volume(self, stamp):
+    def _volume(self, stamp, _):
         """An entry that is missed is sat out, so its trade is ended and the signal given again."""
         return BUY if self._buying and (stamp % 4 or self.rig.books.coins("BTC")) else SELL
 

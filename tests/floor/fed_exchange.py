@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import json
+import math
 import socket
 import struct
 import time
 from contextlib import suppress
 
+from exchange_books import Listing
 from local_exchange import LocalExchange
 from loopback import _Handler
 from venues import Binance, Hyperliquid
@@ -22,13 +24,33 @@ _HISTORY = {
     "spotMetaAndAssetCtxs",
 }
 _HANDSHAKE = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
+# Hyperliquid's "Rate limits and user limits"
+_LIGHT = {
+    "l2Book",
+    "allMids",
+    "clearinghouseState",
+    "orderStatus",
+    "spotClearinghouseState",
+    "exchangeStatus",
+}
+_BY_ROWS = {
+    "candleSnapshot": 60,
+    "fundingHistory": 20,
+    "userFills": 20,
+    "userFillsByTime": 20,
+    "userFunding": 20,
+}
 
 
 class FedExchange(LocalExchange):
-    """`history[coin]` has the bars, the forming one included, and the funding rates. Hyperliquid feeds only BTC."""
+    """`history[coin]` has the bars, the forming one included, and the funding rates.
 
-    def __init__(self, account, timeframe="1h", real_time=False):
+    `weights` has the time and weight of each request to Hyperliquid, and `sockets` counts the websockets opened.
+    """
+
+    def __init__(self, account, timeframe="1h", real_time=False, coins=()):
         super().__init__(account)
+        self.books.listings |= {coin: Listing() for coin in coins if coin not in self.books.listings}
         self.hyperliquid, self.timeframe, self.real_time = (
             account.startswith("hyperliquid"),
             timeframe,
@@ -38,21 +60,32 @@ class FedExchange(LocalExchange):
             coin: (Hyperliquid if self.hyperliquid else Binance)(0, {}) for coin in self.books.listings
         }
         self.sockets_up, self.subscriptions, self.ordered_at = True, [], []
+        self.weights, self.sockets = [], 0
         self.server.RequestHandlerClass = _Upgrading
 
     def answer(self, request):
         with self._turn:
             if self.real_time:
                 self.books.time = time.time()
-            if (
-                not request.path.endswith("/exchange") and request.topic in _HISTORY
-            ) or "/dapi/" in request.path:
-                history = self.history[request.params.get("symbol", "BTC").removesuffix("USDT")]
-                history.now = self.books.time
-                return history.answer(request)
-            if self.format.topic(request) == "place":
-                self.ordered_at.append(time.perf_counter())
-            return super().answer(request)
+            reply = self._answer(request)
+            if self.hyperliquid:
+                self.weights.append((self.books.time, _weight(request, reply)))
+            return reply
+
+    def heaviest_minute(self, since=0):
+        """The most weight in any 60 seconds from then on."""
+        spent = [each for each in self.weights if each[0] >= since]
+        return max((sum(w for at, w in spent if start <= at <= start + 60) for start, _ in spent), default=0)
+
+    def _answer(self, request):
+        if (not request.path.endswith("/exchange") and request.topic in _HISTORY) or "/dapi/" in request.path:
+            asked = request.params.get("req", request.params)
+            history = self.history[asked.get("coin") or asked.get("symbol", "BTC").removesuffix("USDT")]
+            history.now = self.books.time
+            return history.answer(request)
+        if self.format.topic(request) == "place":
+            self.ordered_at.append(time.perf_counter())
+        return super().answer(request)
 
     def quote(self, price, coin="BTC"):
         """Moves the price, which may fire a resting stop, and tells the subscribers."""
@@ -110,6 +143,14 @@ class FedExchange(LocalExchange):
                 _send(connection, 1, json.dumps(message).encode())
 
 
+def _weight(request, reply):
+    if request.path.endswith("/exchange"):
+        return 1 + len(request.params["action"].get("orders", ())) // 40
+    rows = getattr(reply, "body", reply)
+    more = math.ceil(len(rows) / _BY_ROWS[request.topic]) if request.topic in _BY_ROWS else 0
+    return more + (2 if request.topic in _LIGHT else 60 if request.topic == "userRole" else 20)
+
+
 class _Upgrading(_Handler):
     def do_GET(self):
         exchange = self.server.venue
@@ -118,6 +159,7 @@ class _Upgrading(_Handler):
         self.close_connection = True
         if not exchange.sockets_up:
             return None
+        exchange.sockets += 1
         digest = hashlib.sha1(self.headers["Sec-WebSocket-Key"].encode() + _HANDSHAKE).digest()
         self.send_response_only(101)
         self.send_header("Upgrade", "websocket")

@@ -1,0 +1,158 @@
+"""Orders go out while research is busy, and fifty markets stay within Hyperliquid's limits."""
+
+import threading
+
+import numpy as np
+import pytest
+from fed_exchange import FedExchange
+from floor_rig import BUY, HOUR, RULE, until
+
+from daemon.floor.feed import PriceFeed
+from daemon.floor.watchlist import Watch
+from forven_core.config.floor import FloorConfig, Source
+from forven_core.markets.bars import Bars, Market, Series
+from forven_core.markets.instrument import Instrument
+from forven_core.store import Store
+from swarm import tools
+from swarm.agent import Agent
+from swarm.phases import Phase
+
+COINS = [f"C{number}" for number in range(50)]
+FLAT = (100.0, 100.0, 100.0, 100.0, 1.0)
+
+
+class Blocker:
+    """Holds up each thread that calls it, until the `with` ends."""
+
+    def __init__(self):
+        self.reached, self._freed = threading.Event(), threading.Event()
+
+    def __call__(self):
+        self.reached.set()
+        self._freed.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._freed.set()
+
+
+def enter_and_leave(floor, agent):
+    """The venue holds no order at the target, so only the floor's own watch can close the position."""
+    floor.roll(100, BUY)
+    until(lambda: floor.at_venue() > 0 and floor.books.stops("BTC"))
+    floor.quote(131)
+    until(lambda: floor.at_venue() == 0)
+    assert (floor.held(agent), len(floor.sent())) == (0, 2)
+
+
+def test_an_order_its_stop_and_an_exit_go_out_during_a_tuning(floor, monkeypatch):
+    live, tuning = floor.spawn(stage="live"), floor.spawn(RULE + "max_bars = 9")
+    floor.start()
+    with Blocker() as blocker:
+
+        def tune_parameters(seat):
+            blocker()
+            return {"strategy_id": None}
+
+        monkeypatch.setitem(tools.TOOLS, "tune_parameters", tune_parameters)
+        floor.roster.transition_phase(tuning, Phase.EVOLVING, "It is struggling.")
+        floor.roll()
+        assert blocker.reached.wait(30)
+        enter_and_leave(floor, live)
+        floor.roll(100, BUY)
+        floor.exchange.wait(3)
+        until(lambda: floor.roster.get(tuning).summary.until == floor.forming)  # paper goes on too
+
+
+def test_orders_do_not_wait_for_a_paper_agent_that_is_warming_up(floor, monkeypatch):
+    live, slow, work = floor.spawn(stage="live"), floor.spawn(RULE + "max_bars = 9"), Agent.work
+    floor.start()
+    with Blocker() as blocker:
+
+        def slowly(agent, job):
+            if job.assignment.agent_id == slow:
+                blocker()
+            return work(agent, job)
+
+        monkeypatch.setattr(Agent, "work", slowly)
+        floor.roll()
+        assert blocker.reached.wait(30)
+        enter_and_leave(floor, live)
+
+
+@pytest.fixture
+def fifty(new_home):
+    """Hourly markets whose stored bars and funding end three hours ago."""
+    exchange = FedExchange("hyperliquid", coins=COINS)
+    exchange.books.time = 1_700_035_200.0 + 600
+    stamps = 1_700_035_200 - HOUR * np.arange(40)[::-1]
+    old, url, watches = stamps[:-3], exchange.server.url, {}
+    with Store(new_home(), clock=exchange.books, durable=False) as store:
+        for coin in COINS:
+            exchange.history[coin].bars = dict.fromkeys(stamps.tolist(), FLAT)
+            exchange.history[coin].funding = dict.fromkeys(stamps.tolist(), 0.0)
+            bars, funding = (
+                Bars(old, *(np.full(len(old), each) for each in FLAT)),
+                Series(old, old, old * 0.0),
+            )
+            store.markets.add(Market(coin, bars, HOUR, instrument=Instrument.PERPETUAL, funding=funding))
+            source = Source(exchange="hyperliquid", symbol=f"{coin}/USDC:USDC", base_url=url)
+            watches[coin] = Watch(source, frozenset(), reads_funding=False)
+        feed = PriceFeed(store, FloorConfig(), lambda: None)
+        feed.follow(watches)
+        yield exchange, feed, int(stamps[-1])
+        feed.stop()
+    exchange.server.stop()
+
+
+def test_fifty_markets_share_one_websocket_and_a_sixth_of_hyperliquids_weight(fifty):
+    exchange, feed, forming = fifty
+
+    def run_until(condition):
+        """Ten seconds pass, with a quote for each market, whenever the feed has nothing more to ask."""
+        asked, idle, deadline = 0, 0, exchange.now + 1200
+
+        def glance():
+            nonlocal asked, idle
+            asked, idle = len(exchange.weights), idle + 1 if asked == len(exchange.weights) else 0
+            if idle > 3:
+                idle = 0
+                exchange.wait(10)
+                assert exchange.now < deadline
+                for coin in COINS:
+                    exchange.quote(100, coin)
+            return condition()
+
+        until(glance, 120)
+
+    def all_have(field, value):
+        return all(getattr(price, field) == value for price in feed.prices.values())
+
+    def funded():
+        return {each["coin"] for each in exchange.server.asked("fundingHistory")} == set(COINS)
+
+    run_until(lambda: all_have("closed_at", forming) and len(exchange.subscriptions) == 100 and funded())
+    assert exchange.heaviest_minute() <= 300
+    assert len(exchange.server.asked("candleSnapshot")) == len(COINS)
+
+    for coin in COINS:
+        exchange.candle(forming, FLAT, coin)
+        exchange.quote(101, coin)
+    until(lambda: all_have("bid", 100.99))
+    with exchange._turn:  # the hour passes in one moment, quotes included
+        exchange.books.time = steady = forming + HOUR + 1.0
+        for coin in COINS:
+            exchange.quote(100, coin)
+            exchange.history[coin].funding[forming + HOUR] = 0.0001
+            exchange.candle(forming + HOUR, FLAT, coin)
+    until(lambda: all_have("closed_at", forming + HOUR))
+    run_until(lambda: all_have("funding_rate", 0.0001))
+    assert exchange.heaviest_minute(steady) <= 200
+    assert (len(exchange.server.asked("candleSnapshot")), exchange.sockets) == (len(COINS), 1)
+
+    exchange.drop_sockets()
+    exchange.wait(20)
+    run_until(lambda start=exchange.now: exchange.now > start + 120)
+    assert exchange.heaviest_minute(steady) <= 300
