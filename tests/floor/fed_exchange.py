@@ -59,7 +59,7 @@ class FedExchange(LocalExchange):
         self.history = {
             coin: (Hyperliquid if self.hyperliquid else Binance)(0, {}) for coin in self.books.listings
         }
-        self.sockets_up, self.subscriptions, self.ordered_at = True, [], []
+        self.sockets_up, self.subscriptions, self.arrivals = True, [], []
         self.weights, self.sockets = [], 0
         self.server.RequestHandlerClass = _Upgrading
 
@@ -83,9 +83,10 @@ class FedExchange(LocalExchange):
             history = self.history[asked.get("coin") or asked.get("symbol", "BTC").removesuffix("USDT")]
             history.now = self.books.time
             return history.answer(request)
-        if self.format.topic(request) == "place":
-            self.ordered_at.append(time.perf_counter())
-        return super().answer(request)
+        known, at = len(self.books.received), time.perf_counter()
+        reply = super().answer(request)
+        self.arrivals += [(at, order) for order in self.books.received[known:]]
+        return reply
 
     def quote(self, price, coin="BTC"):
         """Moves the price, which may fire a resting stop, and tells the subscribers."""

@@ -1,4 +1,4 @@
-"""A workspace of live agents, and a local exchange that closes a bar every second on the real clock."""
+"""A workspace with a live agent on each market, and a local exchange that closes their bars on the real clock."""
 
 import threading
 import time
@@ -17,37 +17,48 @@ from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from swarm.factory import AgentFactory
 
+SHORTEST_BARS = {"binance": ("1s", 1), "hyperliquid": ("1m", 60)}
 _FLAT = (100.0, 100.0, 100.0, 100.0)
+_HOUR = 3600
 
 
 class RealTimeRig:
-    """`signal(stamp)` gives each bar's volume. `closed_at` has, by stamp, when its close was sent."""
+    """Bars are the venue's shortest, and each market gets a quote and a candle every second.
 
-    def __init__(self, home, agents, signal, bars=500, **settings):
-        self.config = HiveConfig(home=home, **UNSTEERED | UNCHAINED | {"max_agents": agents} | settings)
-        self.exchange, self.signal, self.closed_at = FedExchange("binance", "1s", real_time=True), signal, {}
-        self.books, url, self._next = self.exchange.books, self.exchange.server.url, int(time.time())
+    `signal(number, coin)` gives a bar's volume. `closes` has each bar's number, and when its close began to be sent.
+    """
+
+    def __init__(self, home, signal, account="binance", markets=1, bars=500, **settings):
+        self.config = HiveConfig(home=home, **UNSTEERED | UNCHAINED | settings)
+        timeframe, self.bar_seconds = SHORTEST_BARS[account]
+        self.coins = ["BTC", *(f"C{number}" for number in range(1, markets))]
+        self.exchange = FedExchange(account, timeframe, real_time=True, coins=self.coins)
+        self.books, url, self._signal, self.closes = self.exchange.books, self.exchange.server.url, signal, {}
         self.books.fee_rate = 0
-        self.environment = {key_prefix("binance") + name: KEYS[name] for name in ("API_KEY", "SECRET")}
+        self.environment = {key_prefix(account) + name: value for name, value in KEYS.items()}
         self.environment |= {"FORVEN_EXCHANGE_URL": url, "FORVEN_HOME": str(home)}
-        stamps = np.arange(self._next - bars, self._next)
-        self.exchange.history["BTC"].bars = {int(each): (*_FLAT, 1) for each in stamps[-30:]}
-        settled = np.arange(stamps[0] // 3600, stamps[-1] // 3600 + 1) * 3600
-        market = Market(
-            "BTC",
-            Bars(stamps, *(np.full(bars, each) for each in (*_FLAT, 1.0))),
-            1,
-            instrument=Instrument.PERPETUAL,
-            funding=Series(settled, settled, np.zeros(len(settled))),
+        self._forming = int(time.time()) // self.bar_seconds
+        stamps = np.arange(self._forming - bars, self._forming) * self.bar_seconds
+        settled = np.arange(stamps[0] // _HOUR, stamps[-1] // _HOUR + 1) * _HOUR
+        history = Bars(stamps, *(np.full(bars, each) for each in (*_FLAT, 1.0)))
+        funding, currency = (
+            Series(settled, settled, 0.0 * settled),
+            self.config.floor.account(account).currency,
         )
-        with Store(home) as store:
-            store.markets.add(market)
-            remember_source(store, "BTC", Source(exchange="binance", symbol="BTC/USDT:USDT", base_url=url))
-            for number in range(agents):
-                rule = RULE.replace("volume == 7", f"volume == 7 and ema(close, {10 + number}) > 0")
-                strategy_id = certified(store, self.config, rule)
+        rule = RULE.replace("volume == 7", "volume == 7 and ema(close, 20) > 0")
+        with Store(home, durable=False) as store:
+            for coin in self.coins:
+                venue = self.exchange.history[coin]
+                venue.bars = dict.fromkeys(stamps[-30:].tolist(), (*_FLAT, 1))
+                venue.funding = {int(settled[-1]) + hours * _HOUR: 0.0 for hours in range(24)}
+                store.markets.add(
+                    Market(coin, history, self.bar_seconds, instrument=Instrument.PERPETUAL, funding=funding)
+                )
+                symbol = f"{coin}/{currency}:{currency}"
+                remember_source(store, coin, Source(exchange=account, symbol=symbol, base_url=url))
+                strategy_id = certified(store, self.config, rule, [coin])
                 AgentFactory(store, self.config).from_stored(strategy_id, capital=1000)
-                promote(store, self.config, strategy_id, "binance")
+                promote(store, self.config, strategy_id, account)
         self._stopping = threading.Event()
         self._ticker = threading.Thread(target=self._tick, daemon=True)
 
@@ -61,9 +72,12 @@ class RealTimeRig:
         self.exchange.server.stop()
 
     def _tick(self):
-        while not self._stopping.wait(max(self._next + 1 - time.time(), 0)):
-            stamp, self._next = self._next, self._next + 1
-            self.closed_at[stamp] = time.perf_counter()
-            self.exchange.quote(100)
-            self.exchange.candle(stamp, (*_FLAT, self.signal(stamp)))
-            self.exchange.candle(stamp + 1, (*_FLAT, 0))
+        while not self._stopping.wait(1 - time.time() % 1):
+            for number in range(self._forming, int(time.time()) // self.bar_seconds):
+                volumes = {coin: self._signal(number, coin) for coin in self.coins}
+                self._forming, self.closes[number] = number + 1, time.perf_counter()
+                for coin, volume in volumes.items():
+                    self.exchange.candle(number * self.bar_seconds, (*_FLAT, volume), coin)
+            for coin in self.coins:
+                self.exchange.quote(100, coin)
+                self.exchange.candle(self._forming * self.bar_seconds, (*_FLAT, 0), coin)

@@ -20,11 +20,11 @@ PATIENCE_SECONDS = 120
 def test_it_trades_survives_deaths_keeps_its_keys_and_can_be_halted_when_down(new_home):
     wanted = BUY
 
-    def volume(stamp):
+    def volume(number, _):
         """An entry that is missed is sat out, so its trade is ended and the signal given again."""
-        return SELL if stamp % 4 == 0 and not rig.books.coins("BTC") else wanted
+        return SELL if number % 4 == 0 and not rig.books.coins("BTC") else wanted
 
-    rig = RealTimeRig(new_home(), 1, volume)
+    rig = RealTimeRig(new_home(), volume)
     with rig:
         environment = os.environ | rig.environment
 
