@@ -54,12 +54,14 @@ class Bars:
     low: Floats
     close: Floats
     volume: Floats
+    extra: Mapping[str, Floats] = field(default_factory=dict)  # further columns of its file; a blank is NaN
 
     def __len__(self) -> int:
         return len(self.timestamp)
 
     def __getitem__(self, rows: slice | Ints | NDArray[np.bool_]) -> "Bars":
-        return Bars(*(getattr(self, column)[rows] for column in COLUMNS))
+        extra = {name: values[rows] for name, values in self.extra.items()}
+        return replace(self, **{column: getattr(self, column)[rows] for column in COLUMNS}, extra=extra)
 
     def count_before(self, time: int) -> int:
         """How many bars open before `time`, which is also the index of the first that does not."""
@@ -94,6 +96,16 @@ class UnitChange(NamedTuple):
     factor: float
 
 
+class MemberTerms(NamedTuple):
+    """What a universe's members file says of a market."""
+
+    group: str = ""
+    cost_bps: float | None = None  # a side, in place of the fee and slippage
+    rolls_per_year: float = 0.0  # each costs two sides
+    borrow_bps: float = 0.0  # a year, on the value held short
+    multiplier: float | None = None  # of a future: one contract's value, over its real price
+
+
 @dataclass(frozen=True, eq=False)
 class Market:
     """Everything that a backtest reads. `others` and `series` are the outside inputs on hand, by name."""
@@ -110,6 +122,8 @@ class Market:
     series: Mapping[str, Series] = field(default_factory=dict)
     volume_unit_unknown: bool = False  # It may count ticks or money, and so says nothing of capacity.
     unit_changes: tuple[UnitChange, ...] = ()  # Those that `jumps.spliced` has yet to apply to the bars.
+    closes_only: bool = False  # Its file had no opens, so weights are traded at the next close.
+    terms: MemberTerms = field(default_factory=MemberTerms)
 
     def close_time(self, row: int = -1) -> int:
         """When that bar closes: by default, the last."""
@@ -140,6 +154,9 @@ class Market:
         arrays = [getattr(self.bars, column) for column in COLUMNS]
         for series in filter(None, [self.funding, *(self.series[name] for name in sorted(self.series))]):
             arrays += [series.time, series.known_at, series.value]
+        if self.bars.extra or self.terms != MemberTerms():
+            digest.update(json.dumps([self.terms, self.closes_only, sorted(self.bars.extra)]).encode())
+            arrays += [self.bars.extra[name] for name in sorted(self.bars.extra)]
         for array in arrays:
             digest.update(array.tobytes())
         return digest.hexdigest()
