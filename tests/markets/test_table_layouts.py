@@ -79,6 +79,7 @@ def test_each_layout_of_several_markets_gives_the_same_bars(tmp_path, frame):
     frame.to_parquet(tmp_path / "a.parquet")
     for source in (frame, *tmp_path.glob("a.*")):
         assert found(source) == BOTH
+        assert found(source, columns="volume=Volume") == BOTH
         assert found(source, select="t") == {"U": BOTH["U/T"]}
 
 
@@ -111,11 +112,12 @@ def test_symbols_with_no_day_in_common_are_not_joined_unless_asked(file):
     assert found(paths, columns="symbol=") == {"U": ONE}
 
 
-@pytest.mark.parametrize("tickers", ["AAA T BBB", "AAA COIN BBB", "AAA O LOW", "C V P", "O H L ZZ"])
+@pytest.mark.parametrize(
+    "tickers",
+    ["AAA T BBB", "AAA COIN BBB", "AAA O LOW", "C V P MSFT", "O H L ZZ", "aapl t c low", "7203 6758"],
+)
 def test_a_ticker_that_is_also_a_heading_is_a_market(file, tickers):
-    closes = pd.DataFrame(
-        {name: share(20 + 70 * at).Close for at, name in enumerate([*tickers.split(), "MSFT"])}
-    )
+    closes = pd.DataFrame({name: share(20 + 70 * at).Close for at, name in enumerate(tickers.split())})
     path = file(closes.to_csv())
     with pytest.raises(DataError, match="--instrument"):
         found(path)
@@ -351,3 +353,14 @@ def test_collected_fills_and_refusals(shared):
         with pytest.raises(DataError, match=cause):
             found(folder / f"{case}.csv", drop_bad_rows=True)
     assert read_market(shared / "files" / "yahoo.csv", "BTC").volume_unit_unknown
+
+
+def test_a_series_is_selected_by_its_symbol():
+    assert read_series(LONG, select="T").series.value.tolist() == SHARES["T"].Close.tolist()
+    with pytest.raises(DataError, match="--select"):
+        read_series(LONG)
+
+
+def test_files_that_all_give_one_name_are_still_told_apart(file):
+    paths = [file(frame.assign(name=2781).to_csv(), f"{symbol}.csv") for symbol, frame in SHARES.items()]
+    assert found(paths) == BOTH

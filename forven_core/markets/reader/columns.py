@@ -49,7 +49,7 @@ def market_columns(table: Table) -> dict[str, Columns]:
     shared = by_symbol.pop("", [])
     if not by_symbol and _is_wide(table, shared, numeric):
         return _wide(table, numeric)
-    if len(by_symbol) <= 1 or not table.given.isdisjoint(("close", "price")):
+    if len(by_symbol) <= 1 or table.find(aliases.CLOSE, shared) is not None:
         return {"": _named(table, sorted(set(shared).union(*by_symbol.values())))}
     return {symbol: _named(table, [*own, *shared]) for symbol, own in by_symbol.items()}
 
@@ -76,11 +76,10 @@ def refuse_unnamed_bars(rows: Rows, columns: Sequence[int]) -> None:
     for order in _orders(columns[:4]):
         high, low = (rows.numbers[at] for at in order[1:3])
         if _share_possible(rows, order) > 0.9 and np.mean(high < 1.2 * low) > 0.5:
-            in_ticks = len(columns) > 4 and rows.table.keys[columns[4]] in aliases.TICK_VOLUME
-            roles = zip(
-                [*_PRICES, "tick_volume" if in_ticks else "volume"], [*order, *columns[4:5]], strict=False
-            )
-            flag = shlex.quote(",".join(f"{role}={names[at][:60]}" for role, at in roles))
+            roles = dict(zip(_PRICES, order, strict=True))
+            if len(columns) == 5 and rows.table.keys[columns[4]] not in aliases.ANY_VOLUME:
+                roles["volume"] = columns[4]
+            flag = shlex.quote(",".join(f"{role}={names[at][:60]}" for role, at in roles.items()))
             raise rows.table.lacks("open", f"They look like bars. If so, pass --columns {flag}")
 
 
@@ -90,8 +89,8 @@ def _orders(columns: Sequence[int]) -> list[list[int]]:
 
 def _share_possible(rows: Rows, prices: Sequence[int]) -> float:
     time = rows.time[:10_000]
-    values = [rows.numbers[at][: len(time)] for at in [*prices * 4][:4]]
-    return float(possible_rows(Bars(time, *values[:4], np.zeros(len(time)))).mean())
+    values = [*(rows.numbers[at][: len(time)] for at in (list(prices) * 4)[:4]), np.zeros(len(time))]
+    return float(possible_rows(Bars(time, *values)).mean())
 
 
 def _unnamed(table: Table, after_time: list[int]) -> Columns:
@@ -111,9 +110,10 @@ def _is_wide(table: Table, among: Sequence[int], numeric: Sequence[int]) -> bool
     strangers = sum(table.keys[at] not in known for at in numeric)
     found = [table.find(each, among) for each in (*_PRICES.values(), aliases.CHANCE, aliases.ADJUSTED)]
     headings = [table.names[at] for at in found if at is not None]
-    if not all(map(aliases.is_ticker, headings)):
+    in_lower_case = all(table.names[at].islower() for at in numeric)
+    if not all(aliases.is_ticker(name.upper() if in_lower_case else name) for name in headings):
         return False
-    return not headings or strangers > (0 if None in found[:4] else _MOST_INDICATORS)
+    return not headings or strangers > (int(in_lower_case) if None in found[:4] else _MOST_INDICATORS)
 
 
 def _wide(table: Table, numeric: list[int]) -> dict[str, Columns]:

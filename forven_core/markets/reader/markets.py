@@ -70,7 +70,7 @@ def read_source(
     now: float | None = None,
     **given: Any,
 ) -> Reading:
-    """Every market in the source. Several are named `name/heading`. The first bad row raises DataError.
+    """Every market in the source. Several are named `name/symbol`. A bad row raises DataError.
 
     `timeframe` is that of the bars to make from single prices, and `outcome` what a binary market paid.
     A last bar that is still forming at `now` is left out.
@@ -109,15 +109,7 @@ def read_source(
         parts = [piece.part for piece in own if len(piece.part.time)] or [own[0].part]
         tallies[full_name] = own_tally = _tally(own, options)
         _refuse_mixed_markets(parts, from_points)
-        is_chance = instrument is Instrument.BINARY
-        period = None if is_chance else date_periods(parts, asked, options, own_tally)
-        bar_seconds = period or usual
-        if from_points and bar_seconds:
-            own_tally.note(f"Single prices were gathered into {timeframe_label(bar_seconds)} bars.")
-            bars = _from_points(parts, 1 if period else bar_seconds, instrument, own_tally)
-        else:
-            bars = _apart(label, _from_candles(parts, options, own_tally), bar_seconds, options, own_tally)
-        bars = bars if is_chance else without_fillers(bars, bar_seconds, own_tally)
+        bars, bar_seconds = _bars(label, parts, instrument, asked, usual, options, own_tally)
         if len(bars) >= 2:
             outcomes = {each for piece in own for each in piece.outcomes}
             outcomes |= set() if outcome is None else {outcome}
@@ -136,6 +128,27 @@ def read_source(
     return Reading(markets, tally, tallies)
 
 
+def _bars(
+    label: str,
+    parts: list[Part],
+    instrument: Instrument | None,
+    asked: int | None,
+    usual: int | None,
+    options: Options,
+    tally: Tally,
+) -> tuple[Bars, int | None]:
+    """One market's bars, and their length if it is settled. Single prices have the `usual` one by default."""
+    is_chance = instrument is Instrument.BINARY
+    period = None if is_chance else date_periods(parts, asked, options, tally)
+    bar_seconds = period or usual
+    if len(parts[0].values) == 2 and bar_seconds:
+        tally.note(f"Single prices were gathered into {timeframe_label(bar_seconds)} bars.")
+        bars = _from_points(parts, 1 if period else bar_seconds, instrument, tally)
+    else:
+        bars = _apart(label, _from_candles(parts, options, tally), bar_seconds, options, tally)
+    return bars if is_chance else without_fillers(bars, bar_seconds, tally), bar_seconds
+
+
 def _tally(pieces: Sequence[Piece], options: Options) -> Tally:
     """A wanted market's bad rows now stop the import."""
     tally = Tally()
@@ -149,16 +162,18 @@ def _tally(pieces: Sequence[Piece], options: Options) -> Tally:
 def _funding_for(symbols: list[str], source: Source, options: Options) -> dict[str, list[tuple[Part, Tally]]]:
     found = funding_by_symbol(source, options)
     by_key = {aliases.key(symbol): parts for symbol, parts in found.items()}
-    matched = {symbol: by_key[aliases.key(symbol)] for symbol in symbols if aliases.key(symbol) in by_key}
     if len(symbols) == len(found) == 1 and not (options.select and all(found)):
         return dict(zip(symbols, found.values(), strict=True))
-    if len(symbols) == 1 and aliases.key(options.select or "") in by_key:
-        return {symbols[0]: by_key[aliases.key(options.select or "")]}
+    keys = {
+        symbol: aliases.key(symbol if aliases.key(symbol) in by_key else options.select or symbol)
+        for symbol in symbols
+    }
+    matched = {symbol: by_key[key] for symbol, key in keys.items() if key in by_key}
     if not matched:
         held = ", ".join(repr(each[:40]) for each in list(found)[:12] if each) or "one unnamed market"
         raise DataError(
             f"The funding is of {held}, and the prices are of {', '.join(repr(each[:40]) for each in symbols[:12])}. "
-            "Give both files a column of symbols, or say whose it is with --select."
+            "Give both files the same symbols, or import one market with --select and its own funding."
         )
     return matched
 

@@ -53,13 +53,11 @@ def read_pieces(
     rows = Rows(table, options, tally, numeric, [symbol, resolution, rate, *values])
     markets = {heading: settled_by_position(rows, columns) for heading, columns in markets.items()}
     chances = False
-    if any(len(each.prices) > 1 for each in markets.values()):
-        if table.keys[time_columns(table)[0]] in aliases.END:
-            rows.time = opening_times(table.label, rows.time)
-            tally.note(
-                "The file gives each bar's closing time, so its opening time was worked out from that."
-            )
-    else:
+    are_bars = any(len(each.prices) > 1 for each in markets.values())
+    if (are_bars or "close_time" in table.given) and table.keys[time_columns(table)[0]] in aliases.END:
+        rows.time = opening_times(table.label, rows.time)
+        tally.note("The file gives each bar's closing time, so its opening time was worked out from that.")
+    if not are_bars:
         refuse_unnamed_bars(rows, [each.prices[0] for each in markets.values()])
         chances = instrument is Instrument.BINARY if instrument else are_chances(rows, list(markets.values()))
     groups = rows.by_symbol(symbol)
@@ -129,18 +127,18 @@ def share_times(parts: Sequence[Part]) -> bool:
 
 
 def _symbols(pieces: Sequence[Piece]) -> list[str]:
-    """Files that name no symbol inside are one history, unless their names or their prices show otherwise."""
+    """Files are one history, unless their symbols, their names or their prices show otherwise."""
     symbols, files = [piece.symbol for piece in pieces], [piece.part.table.label for piece in pieces]
-    if any(symbols) or len(set(files)) == 1 or "symbol" in pieces[0].part.table.given:
+    if len(set(symbols)) > 1 or len(set(files)) == 1 or "symbol" in pieces[0].part.table.given:
         return symbols
     folder = commonpath(files)  # of an archive's members
     names = [_SUFFIXES.sub("", file[len(folder) :]).lstrip("/") for file in files]
     undated = [_PERIOD.sub("", name).strip("-_ ./") for name in names]
-    are_tickers = all(name.isupper() or name.isdecimal() for name in undated)
-    for symbols in [undated] if are_tickers else [[""] * len(pieces), undated]:
-        groups = _grouped(pieces, symbols).values()
+    are_tickers = not symbols[0] and all(name.isupper() or name.isdecimal() for name in undated)
+    for naming in [undated] if are_tickers else [symbols, undated]:
+        groups = _grouped(pieces, naming).values()
         if not any(len(own) > 1 and share_times([piece.part for piece in own]) for own in groups):
-            return symbols
+            return naming
     return undated if all(undated) else names
 
 

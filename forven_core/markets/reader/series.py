@@ -23,7 +23,10 @@ from forven_core.markets.validation import NO_TIME
 
 _UNSTATED = -np.inf  # in place of a known_at that the file does not give
 _WORKING_DAYS_TO_PUBLISH = 2  # the next one, or the one after a holiday
-_SAME_TIME = "Fix the row, or pass --drop-bad-rows. To add such rows up, pass --sum with a timeframe."
+_SAME_TIME = (
+    "Fix the row, or pass --drop-bad-rows. To add such rows up, pass --sum with a timeframe. "
+    "To take one symbol of several, pass --select."
+)
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,13 @@ def read_series(
     headings: set[str] = set()
 
     def read(table: Table) -> Part:
-        column = _value_column(table, options, tally)
+        is_symbol = (
+            table.find(aliases.MARKET) is not None and aliases.key(options.select or "") not in table.keys
+        )
+        symbol = options.select if is_symbol else None
+        column = _value_column(table, replace(options, select=None) if is_symbol else options, tally)
         headings.add(table.keys[column])
-        return _part(table, options, tally, column)
+        return _part(table, options, tally, column, symbol)
 
     parts = _parts(source, options, read)
     if sum_seconds:
@@ -185,11 +192,21 @@ def _value_column(table: Table, options: Options, tally: Tally) -> int:
     return column
 
 
-def _part(table: Table, options: Options, tally: Tally, column: int | None) -> Part:
+def _part(
+    table: Table, options: Options, tally: Tally, column: int | None, symbol: str | None = None
+) -> Part:
     """Each row's value and stated known_at. A calendar has no `column`, and its value says "scheduled"."""
     known, scheduled = table.find(aliases.KNOWN_AT), table.find(aliases.SCHEDULED)
     numeric = [] if column is None else [column]
-    rows = Rows(table, options, tally, numeric, [known, scheduled])
+    of_symbols = None if symbol is None else table.find(aliases.MARKET)
+    rows = Rows(table, options, tally, numeric, [known, scheduled, of_symbols])
+    if symbol is not None:
+        if symbol not in (groups := rows.by_symbol(of_symbols)):
+            raise table.lacks(
+                symbol[:40],
+                f"Give --select one of those, or a symbol such as {min(groups, default='')[:40]!r}.",
+            )
+        rows = rows.take(groups[symbol], [column, known, scheduled], alone=True)
     value = np.ones(len(rows.time)) if column is None else rows.numbers[column]
     if column is None and scheduled is not None:
         words, codes = rows.words(scheduled)
@@ -204,9 +221,10 @@ def _part(table: Table, options: Options, tally: Tally, column: int | None) -> P
     def fault(row: int) -> str:
         return rows.unreadable(row, numeric) or "the time at which it was known cannot be read"
 
-    return Part.of(
-        rows, rows.keep(sound, fault, None if column is None else rows.blank(column)), [value, stated]
-    )
+    kept = rows.keep(sound, fault, None if column is None else rows.blank(column))
+    if symbol is not None:
+        tally.add(rows.tally, options)
+    return Part.of(rows, kept, [value, stated])
 
 
 def _over_by(time: Ints, options: Options) -> Ints:

@@ -49,27 +49,34 @@ class Table:
             self.keys[at], self.symbols[at] = key, symbol
         for at, name in enumerate(self.names):
             # T and COIN head the prices of shares as well as times and symbols.
-            may_mislead = aliases.is_ticker(name) and self.keys[at] in (*aliases.TIMES, *aliases.MARKET)
+            may_mislead = aliases.is_ticker(name.upper()) and self.keys[at] in (
+                *aliases.TIMES,
+                *aliases.MARKET,
+            )
             if may_mislead and any(re.fullmatch(r"\d{1,4}[.,]\d+", cell) for cell in self.cells(at)):
                 self.keys[at] = ""
 
     def assign(self, columns: Mapping[str, str]) -> None:
         """Gives each role to the column of that heading or number, or to none if that is empty."""
-        chosen = {role: self._position(name) for role, name in columns.items() if name}
-        if len(set(chosen.values())) < len(chosen):
+        chosen = {role: self._positions(name) for role, name in columns.items() if name}
+        if len({own[0] for own in chosen.values()}) < len(chosen):
             raise DataError("--columns gives one column two roles. For closes alone, give only close=NAME.")
         rivals = {spelling for role in columns for spelling in aliases.ROLES[role]}
         self.keys = ["" if key in rivals else key for key in self.keys]
-        for role, at in chosen.items():
-            self.keys[at], self.symbols[at] = aliases.key(role), ""
+        for role, own in chosen.items():
+            for at in own:
+                self.keys[at], self.symbols[at] = aliases.key(role), self.symbols[at] if len(own) > 1 else ""
         self.given = set(columns)
 
-    def _position(self, name: str) -> int:
+    def _positions(self, name: str) -> list[int]:
+        """One column, or each market's where they stand side by side."""
         for spelled in (str, str.casefold):
             if spelled(name) in (names := list(map(spelled, self.names))):
-                return names.index(spelled(name))
+                return [names.index(spelled(name))]
+        if each := [at for at, key in enumerate(self.keys) if self.symbols[at] and key == aliases.key(name)]:
+            return each
         if name in (numbers := [str(at + 1) for at in range(len(self.names))]):
-            return numbers.index(name)
+            return [numbers.index(name)]
         hint = did_you_mean(name[:40], self.names).lstrip()
         raise self.lacks(
             name[:40], hint or f"Give --columns a heading, or a number from 1 to {len(self.names)}."
@@ -151,7 +158,11 @@ def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
     has_values = [0 if row and row[0] == "Ticker" else _count_values(row) for row in rows]
     known = [sum(aliases.key(cell) in aliases.HEADINGS for cell in row) for row in rows]
     # A line such as "Date,2024-01-31" above the table is no header, but bars may have a column called "200".
-    headers = [at for at, count in enumerate(known) if count >= (3 if has_values[at] else 1)]
+    headers = [
+        at
+        for at, count in enumerate(known)
+        if count >= (3 if has_values[at] else 1) or _heads_codes(rows[at])
+    ]
     labels = {
         at: sum(aliases.key(cell) in (*aliases.MARKET, *aliases.SIDE) for cell in rows[at]) for at in headers
     }
@@ -170,7 +181,7 @@ def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
         names = _with_symbols(rows[header], [*rows[header + 1 : data[0]], *rows[:header][-1:]])
         # In files that were joined together, rows of data may come before the only header.
         full = (at for at in range(header) if len(rows[at]) == width and has_values[at] > max(2, width / 2))
-        start = next(full, _with_damaged_rows(rows, data[0], width))
+        start = next(full, max(header + 1, _with_damaged_rows(rows, data[0], width)))
         # Only blank cells may make the difference: any others would shift values under the wrong names.
         spare = [*names[width:], *(cell for at in data[:1] for cell in rows[at][len(names) :])]
         if any(cell.strip() for cell in spare):
@@ -186,7 +197,14 @@ def _with_symbols(header: Sequence[str], beside: Sequence[Sequence[str]]) -> lis
             names = [f"{name} {symbol}" for name, symbol in zip(header, row, strict=False)]
             if len(set(names)) == len(header):
                 return ["", *names[1:]]
+    if beside and len(beside[-1]) == len(header) and not any(header[1:]):  # "Date" is on a row of its own.
+        return [header[0], *beside[-1][1:]]
     return list(header)
+
+
+def _heads_codes(row: Sequence[str]) -> bool:
+    """Asian shares have numbers for tickers."""
+    return len(row) > 2 and aliases.key(row[0]) in aliases.TIMES and all(cell.isdecimal() for cell in row[1:])
 
 
 def _with_damaged_rows(rows: Sequence[Sequence[str]], start: int, width: int) -> int:

@@ -49,8 +49,7 @@ def read_volume(
     rows: Rows, columns: Sequence[int], values: Sequence[int], price: Floats
 ) -> tuple[int | None, Floats, Unit]:
     """The first column that shows any trading, its figures in units, and how sure that unit is."""
-    # Brokers write -1 throughout for a market that has no volume.
-    columns = [at for at in columns if not (rows.numbers[at] == -1).all()]
+    columns = [at for at in columns if not _is_placeholder(rows.numbers[at])]
     if not columns:
         rows.tally.note("There is no volume, so every bar's is 0.")
         return None, np.zeros(len(price)), Unit.BASE
@@ -73,7 +72,7 @@ def read_volume(
 
 
 def unknown_unit(table: Table, column: int) -> str:
-    name = table.names[column][:40] or column + 1
+    name = "volume" if table.symbols[column] else table.names[column][:40] or column + 1
     units, money = (shlex.quote(f"{role}={name}") for role in ("volume", "quote_volume"))
     return (
         f"{name!r} could count units or money, so capacity is unknown. To settle it, import the file again "
@@ -96,6 +95,11 @@ def _unit(rows: Rows, column: int, values: Sequence[int], worth: Floats) -> Unit
         key in aliases.ADJUSTED for key in table.keys
     )
     return Unit.BASE if says_units or is_exchanges else Unit.SHARES
+
+
+def _is_placeholder(volume: Floats) -> bool:
+    """Brokers write -1 throughout for a market that has no volume."""
+    return bool((volume == -1).any() and ((volume == -1) | np.isnan(volume)).all())
 
 
 def _names_asset(table: Table, column: int) -> bool:
