@@ -140,7 +140,7 @@ class HiveController(Laboratory):
         agent = spawn(self.store, self.config, strategy, markets, capital, confirmation)
         if agent.notice:
             warnings.warn(agent.notice, stacklevel=2)
-        self.swarm.coordinator.actor.muster.remote()
+        self.swarm.executor.actor.start_agents.remote()
         return agent
 
     def agents(self, retired: bool = False) -> Listing[AgentInfo]:
@@ -158,13 +158,13 @@ class HiveController(Laboratory):
         return self.coordinator.retire(agent_id, reason)
 
     def use_tool(self, agent_id: str, name: str, **arguments: Any) -> Any:
-        return self.swarm.use_tool(agent_id, name, arguments)
+        return self.coordinator.use_tool(agent_id, name, arguments)
 
     def tools(self, agent_id: str) -> list["BaseTool"]:
         """This agent's tools, for a language model."""
         from swarm.tools import langchain_tools
 
-        return langchain_tools(partial(self.swarm.use_tool, Roster(self.store).living(agent_id).id))
+        return langchain_tools(partial(self.coordinator.use_tool, Roster(self.store).living(agent_id).id))
 
     def kill_chain(self) -> KillChain:
         """A copy of it as it stands: its `step`, its `trips` and the last `criticality`."""

@@ -14,9 +14,8 @@ from forven_core.store import Stage
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, ChangedHistoryError, Trader
 from swarm.diary import Diary
-from swarm.feed import Feed
 from swarm.reputation import ReputationSystem
-from swarm.steps import Assignment, Command, Job, Origin, Outcome, Step, Trace
+from swarm.steps import Assignment, Command, Feed, Job, Origin, Outcome, Step, Trace
 from swarm.tallies import Days, Outcomes
 
 

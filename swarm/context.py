@@ -7,12 +7,12 @@ from forven_core.errors import ForvenError
 from forven_core.exchanges.recent import News
 from forven_core.store import Store
 from swarm.books import Books
-from swarm.feed import Feed
 from swarm.memory import KeptField
 from swarm.portfolio import Portfolio
 from swarm.records import AgentInfo
 from swarm.roster import Roster
 from swarm.rules import Rules
+from swarm.steps import Feed
 from swarm.supply import Supply
 from swarm.surroundings import Surroundings
 

@@ -18,11 +18,10 @@ from forven_core.store import Stage, Store
 from swarm import memory
 from swarm.agent import AgentPool, LocalPool
 from swarm.context import SwarmContext
-from swarm.feed import Ends, Reach
 from swarm.fitness import Track
 from swarm.kill_chain import Step as Severity
 from swarm.records import AgentInfo
-from swarm.steps import Assignment, Command, Job, Origin, Outcome, Step, Trim
+from swarm.steps import Assignment, Command, Ends, Job, Origin, Outcome, Reach, Step, Trim
 from swarm.supply import Listing, listings
 from swarm.surroundings import Move
 

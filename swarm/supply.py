@@ -9,7 +9,7 @@ from forven_core.markets.bars import Market
 from forven_core.markets.timeframe import bar_close_sql
 from forven_core.store import Store
 from forven_core.trading.roll import Roll
-from swarm.feed import Feed
+from swarm.steps import Feed
 
 
 class Listing(NamedTuple):
@@ -34,11 +34,11 @@ class _Roll:
     """A stored market, to which the feed's bars are added without copying its history."""
 
     def __init__(self, stored: Market, news: News) -> None:
-        self.stored, self.start = stored, finished(stored, news.bars)
-        self._roll = Roll(self.start.bars)
+        self.stored, self.market = stored, finished(stored, news.bars)
+        self._roll = Roll(self.market.bars)
 
     def extended(self, market: Market, news: News) -> Market:
-        """As `with_news`, for `start` or what this last made of it."""
+        """As `with_news`, for what this last made of the market."""
         count, tail = len(market.bars), replace(market, bars=market.bars[-1:])
         if (joined := with_news(tail, news)) is tail:
             return market
@@ -66,12 +66,14 @@ class Supply:
         )
 
     def _market(self, name: str, until: int, fresh: News | None) -> Market:
-        news = self._recent.news(name)  # first, so that rows folded meanwhile are not missed
+        roll = self._rolls.pop(name, None)
+        # First, so that rows folded meanwhile are not missed.
+        news = self._recent.news(name, roll.market if roll else None)
         stored = self._read("markets", "file, funding_file, resolved_at", name, self._store.markets.load)
-        if name not in self._rolls or self._rolls[name].stored is not stored:
-            self._rolls[name] = _Roll(stored, news)
-        roll = self._rolls[name]
-        market = roll.extended(roll.start, news)
+        if roll and roll.stored is not stored:
+            return self._market(name, until, fresh)
+        roll = self._rolls[name] = roll or _Roll(stored, news)
+        market = roll.market = roll.extended(roll.market, news)
         if fresh:  # the venue's clock may be ahead of ours
             market = roll.extended(market, fresh)
             until = int(max([until, *fresh.bars[-1:, 0] + market.bar_seconds, *fresh.funding[-1:, 0]]))

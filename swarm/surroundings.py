@@ -12,12 +12,11 @@ from pheromone import steering
 from pheromone.channels import Reading
 from pheromone.scents import scents, weather
 from swarm import directives, memory
-from swarm.feed import Feed
 from swarm.knowledge import check_text
 from swarm.lead_lag import market_correlations
 from swarm.records import AgentInfo
 from swarm.rules import character
-from swarm.steps import Trace
+from swarm.steps import Feed, Trace
 
 _RELINK_SECONDS = 7 * DAY_SECONDS
 

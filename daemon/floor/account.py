@@ -12,7 +12,7 @@ from daemon.floor.loops import Timer
 from daemon.floor.records import DAILY_LOSS
 from daemon.floor.risk import judge
 from daemon.floor.targets import Plan
-from daemon.floor.watchlist import Lookout
+from daemon.floor.watchlist import WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
@@ -38,7 +38,7 @@ class AccountWorker:
         publish: Callable[[], None],
     ) -> None:
         self._store, self._config, self._name, self._gateway = store, config, name, gateway
-        self._feed, self._publish, self._lookout = feed, publish, Lookout(store, config)
+        self._feed, self._publish, self._watchlists = feed, publish, WatchlistReader(store, config)
         self._journal = Journal(store, name, config.account(name))
         self._works, self._sweeps, self._readings, self._reconciliations = (
             Timer(store.clock, seconds)
@@ -122,7 +122,7 @@ class AccountWorker:
             books = self._journal.books()
             held = any(book.is_open for book in books.values())
             self._active |= held  # positions are watched even if the agents cannot be read
-            watchlist = self._lookout.read()
+            watchlist = self._watchlists.read()
         mine = [agent for agent in watchlist.agents if watchlist.venues.get(agent.id) == self._name]
         self._markets = {name for agent in mine for name in agent.markets}
         self._active = bool(mine) or held

@@ -13,7 +13,7 @@ from daemon.floor.heartbeat import log_heartbeat
 from daemon.floor.loops import Loop, Timer, for_each_market
 from daemon.floor.records import Snapshot
 from daemon.floor.scanner import Scanner
-from daemon.floor.watchlist import Lookout
+from daemon.floor.watchlist import WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.exchanges.recent import Recent
@@ -47,7 +47,7 @@ class ProcessDaemon:
         pause_seconds: float = 0.2,
     ) -> None:
         self._store, self._config, self._coordinator, self._gateway = store, config, coordinator, gateway
-        self._pause_seconds, self._lookout = pause_seconds, Lookout(store, config)
+        self._pause_seconds, self._watchlists = pause_seconds, WatchlistReader(store, config)
         self._executor, self._recent = executor, Recent(store)
         self.feed = PriceFeed(store, config, lambda: self._scanning.wake())
         self._scanner = Scanner(store, config, executor, self.feed, self)
@@ -186,7 +186,7 @@ class ProcessDaemon:
         for name, journal in journals.items():
             if name not in self._accounts and journal.books():
                 self._open_account(name, journal)
-        for name in sorted({*self._lookout.read().venues.values()} - self._accounts.keys()):
+        for name in sorted({*self._watchlists.read().venues.values()} - self._accounts.keys()):
             self._open_account(name, journals.get(name))
 
     def _open_account(self, name: str, journal: Journal | None) -> None:

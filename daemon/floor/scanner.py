@@ -6,7 +6,7 @@ from typing import Protocol
 from daemon.floor.feed import PriceFeed, near_a_close
 from daemon.floor.loops import Timer
 from daemon.floor.records import Price
-from daemon.floor.watchlist import Lookout, Watchlist
+from daemon.floor.watchlist import Watchlist, WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.exchanges.recent import News, Recent
 from forven_core.store import Stage, Store
@@ -37,7 +37,7 @@ class Scanner:
         self._clock, self._config, self._executor = store.clock, config, executor
         self._feed, self._owner, self._recent = feed, owner, Recent(store)
         self._database = store.database
-        self._lookout, self._looks = Lookout(store, config), Timer(store.clock, 1)
+        self._watchlists, self._looks = WatchlistReader(store, config), Timer(store.clock, 1)
         self.watchlist = Watchlist([], {}, {})
         self._held: dict[str, tuple[float, News]] = {}  # since when it has waited for another market's bar
         self._fresh: dict[str, News] = {}  # released, and not yet stored
@@ -70,7 +70,7 @@ class Scanner:
         self._owner.send(wait=True)
         self.store_fresh()
         if self._act(Stage.SHADOW, prices, now):
-            self.watchlist = self._lookout.read()
+            self.watchlist = self._watchlists.read()
         self._owner.bars_stored()
 
     def watch_marks(self) -> None:
@@ -93,7 +93,7 @@ class Scanner:
     def read_watchlist(self) -> None:
         """Takes up new agents and approvals."""
         if not self.orders_due() and self._looks.due():
-            self.watchlist = self._lookout.read()
+            self.watchlist = self._watchlists.read()
 
     def orders_due(self) -> bool:
         """Whether a live market's bar is closing, so that whatever can wait should."""
@@ -163,7 +163,7 @@ class Scanner:
 
     def _moved(self) -> None:
         self._owner.send()
-        self.watchlist = self._lookout.read()
+        self.watchlist = self._watchlists.read()
 
 
 def _current(price: Price, time: float) -> bool:

@@ -27,7 +27,7 @@ class Watchlist(NamedTuple):
         return {name for agent in self.agents if agent.id in self.venues for name in agent.markets}
 
 
-class Lookout:
+class WatchlistReader:
     """Reads the watchlist. A strategy's rule never changes, so it is parsed once."""
 
     def __init__(self, store: Store, config: FloorConfig) -> None:

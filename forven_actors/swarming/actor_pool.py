@@ -14,8 +14,7 @@ from forven_actors.cluster import fetch, placement
 from forven_actors.swarming.naming import new_namespace, start_named
 from forven_core.errors import ForvenError
 from swarm.agent import LocalPool
-from swarm.feed import Feed
-from swarm.steps import Job, Outcome
+from swarm.steps import Feed, Job, Outcome
 
 _INLINE_ROWS = 1000
 # A new process asks for the stored state, so a job whose actor died can simply be sent again.

@@ -95,9 +95,6 @@ class SwarmCoordinator(PlainCoordinator, _Process):
             _store(home, start), config, named(EXECUTOR, namespace), named(FIELD_ACTOR, namespace)
         )
 
-    def muster(self) -> None:
-        self.executor.start_agents()
-
 
 class Swarm:
     """A workspace's running actors. With `start`, their clock is simulated from that time."""
@@ -112,9 +109,6 @@ class Swarm:
             Plain(start_named(actor, name, namespace, namespace, home, config, start, **once))
             for actor, name in ((Executor, EXECUTOR), (SwarmCoordinator, COORDINATOR))
         )
-
-    def use_tool(self, agent_id: str, name: str, arguments: Any) -> Any:
-        return self.coordinator.use_tool(agent_id, name, arguments)
 
     def stop(self) -> None:
         if ray.is_initialized():

@@ -19,7 +19,7 @@ from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, traded
 from swarm.factory import AgentFactory, main_markets, resolve_markets
-from swarm.feed import Feed
+from swarm.steps import Feed
 from swarm.supply import Supply
 
 DEFAULT_ARCHETYPES = ("momentum", "mean_reversion", "volatility")

@@ -1,5 +1,6 @@
 """Bars and funding from the feed. They wait in a table, since adding to a market rewrites its whole file."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,11 +63,17 @@ class Recent:
             for row in news.funding.tolist():
                 self._database.write("INSERT OR IGNORE INTO recent_funding VALUES (?, ?, ?)", market, *row)
 
-    def news(self, market: str) -> News:
-        bars = f"SELECT {', '.join(COLUMNS)} FROM recent_bars WHERE market = ? ORDER BY 1"
-        funding = "SELECT time, rate FROM recent_funding WHERE market = ? ORDER BY 1"
+    def news(self, market: str, known: Market | None = None) -> News:
+        """The waiting rows, or only those later than the last bar and the last settlement of `known`."""
+        bars = f"SELECT {', '.join(COLUMNS)} FROM recent_bars WHERE market = ? AND timestamp > ? ORDER BY 1"
+        funding = "SELECT time, rate FROM recent_funding WHERE market = ? AND time > ? ORDER BY 1"
+        last_bar = int(known.bars.timestamp[-1]) if known and len(known.bars) else -math.inf
+        last_paid = int(known.funding.time[-1]) if known and known.funding else -math.inf
         with self._database.snapshot():
-            found = [[tuple(row) for row in self._database.rows(sql, market)] for sql in (bars, funding)]
+            found = [
+                list(map(tuple, self._database.rows(sql, market, after)))
+                for sql, after in ((bars, last_bar), (funding, last_paid))
+            ]
         return News(
             np.array(found[0], float).reshape(-1, len(COLUMNS)), np.array(found[1], float).reshape(-1, 2)
         )

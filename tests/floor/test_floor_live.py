@@ -9,7 +9,7 @@ from floor_rig import BUY, RULE, SELL, SHORT, promote, until
 from daemon.floor import halting
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.status import status
-from daemon.floor.watchlist import Lookout
+from daemon.floor.watchlist import WatchlistReader
 from forven_core.errors import ForvenError
 from swarm.books import Books
 
@@ -252,7 +252,7 @@ def test_the_kill_switch_acts_after_a_restart_at_which_the_agents_cannot_be_read
     def fail(_):
         raise ForvenError("It is unreadable.")
 
-    monkeypatch.setattr(Lookout, "read", fail)
+    monkeypatch.setattr(WatchlistReader, "read", fail)
     floor.books.move("BTC", 85)
     floor.coins, floor.exchange.sockets_up = (), False
     floor.start()

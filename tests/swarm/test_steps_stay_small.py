@@ -18,7 +18,7 @@ from swarm.agent import LocalPool
 from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
 from swarm.execution import Executor
-from swarm.feed import Feed
+from swarm.steps import Feed
 from swarm.supply import Supply
 
 READS_ALL = """
