@@ -13,6 +13,7 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.recent import News
 from forven_core.exchanges.sources import has_venues
+from forven_core.markets.timeframe import bar_close
 from forven_core.ranges import within
 from forven_core.store import Stage, Store
 from swarm import memory
@@ -300,7 +301,11 @@ def _has_news(agent: AgentInfo, listed: Mapping[str, Listing]) -> bool:
     summary = agent.summary
 
     def next_close(name: str) -> int:
-        return summary.seen[name] + listed[name].bar_seconds if name in summary.seen else agent.born + 1
+        return (
+            bar_close(summary.seen[name], listed[name].bar_seconds)
+            if name in summary.seen
+            else agent.born + 1
+        )
 
     return agent.admitted and (
         any(listed[name].closed >= next_close(name) for name in agent.markets)
