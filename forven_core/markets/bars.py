@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -160,3 +160,8 @@ class Market:
         for array in arrays:
             digest.update(array.tobytes())
         return digest.hexdigest()
+
+
+def fixed_columns(table: Bars | Series) -> dict[str, NDArray[Any]]:
+    """By name, those that every table of its kind has."""
+    return {name: column for name, column in vars(table).items() if name != "extra"}
