@@ -1,9 +1,10 @@
 """The swarm's stored parts, as one process reads them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from forven_core.config import HiveConfig
-from forven_core.errors import ForvenError
+from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.exchanges.recent import News
 from forven_core.store import Store
 from swarm.books import Books
@@ -36,6 +37,20 @@ class SwarmContext:
         names = {*markets, *traded, *(name for rule in rules for name in rule.others)}
         series = {name for rule in rules for name in rule.series}
         return self.supply.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)
+
+    def readable_feed(
+        self, agents: Sequence[AgentInfo], fresh: Mapping[str, News]
+    ) -> tuple[Feed, dict[str, DamagedFileError]]:
+        """The feed of those of these agents whose files are whole, and by id what stops each of the others."""
+        with suppress(DamagedFileError):
+            return self.feed(agents, fresh=fresh), {}
+        stopped = {}
+        for agent in agents:
+            try:
+                self.feed([agent], fresh=fresh)
+            except DamagedFileError as error:
+                stopped[agent.id] = error
+        return self.feed([each for each in agents if each.id not in stopped], fresh=fresh), stopped
 
     def fault(self, agent_id: str, error: ForvenError) -> None:
         """Logged once, however long it lasts."""

@@ -117,7 +117,7 @@ class Executor:
         """Has shadow and live agents read their history now, and rereads changed files, so that no order waits."""
         with self._lock:
             agents = [each for each in self._context.roster.agents() if _trades_at_quotes(each)]
-            self._context.feed(agents, fresh=self._fresh)
+            self._context.readable_feed(agents, self._fresh)
             revisions = self._context.books.revisions()
             held = {name for name, (revision, _) in self._held.items() if revision == revisions.get(name)}
             if cold := {each.id for each in agents} - held - self._busy:
@@ -237,7 +237,7 @@ class Executor:
 
         One that is new, out of step with the store, or whose history has changed gets its stored state and all bars.
         """
-        books, feed = self._context.books, self._context.feed(agents, fresh=self._fresh)
+        books, (feed, stopped) = self._context.books, self._context.readable_feed(agents, self._fresh)
         whole = cache(feed.within)
         ends = cache(lambda reach: whole(reach).ends())
         news = cache(lambda reach, held: whole(reach).after(held))
@@ -254,7 +254,7 @@ class Executor:
                 assignments[name], revision, Origin(strategy.source, costs, agent.born, state), whole(reach)
             )
 
-        done: dict[str, Step | ForvenError] = {}
+        done: dict[str, Step | ForvenError] = dict(stopped)
         # Twice at most, since a job with an origin is always answered.
         while waiting := [each for each in agents if each.id not in done]:
             outcomes = self._unlocked(list(map(job, waiting)))
