@@ -194,9 +194,14 @@ def _with_symbols(header: Sequence[str], beside: Sequence[Sequence[str]]) -> lis
     """Headings that repeat, each joined to its cell in the row of tickers that tells them apart."""
     if sum(aliases.key(name) == "close" for name in header) > 1:
         for row in beside:
-            names = [f"{name} {symbol}" for name, symbol in zip(header, row, strict=False)]
+            # pandas writes the names of the two rows above the dates.
+            pairs = zip(header, row, strict=False)
+            names = [
+                "Date" if aliases.key(cell) in ("ticker", "symbols") else f"{name} {cell}"
+                for name, cell in pairs
+            ]
             if len(set(names)) == len(header):
-                return ["", *names[1:]]
+                return names
     if beside and len(beside[-1]) == len(header) and not any(header[1:]):  # "Date" is on a row of its own.
         return [header[0], *beside[-1][1:]]
     return list(header)
