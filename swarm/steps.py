@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import Bars, Market, Series, fixed_columns
+from forven_core.markets.bars import Bars, Market, Series
 from forven_core.strategies.language import Strategy
 from forven_core.trading.news import rows_of
 
@@ -92,7 +92,7 @@ class Feed:
 
 
 def _end(table: Bars | Series | None, most_rows: int | None = None) -> End:
-    columns = [] if table is None else [column[:most_rows] for column in fixed_columns(table).values()]
+    columns = [] if table is None else [column[:most_rows] for column in vars(table).values()]
     return End(len(columns[0]) if columns else 0, b"".join(column[-1:].tobytes() for column in columns))
 
 

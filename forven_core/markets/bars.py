@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -54,14 +54,12 @@ class Bars:
     low: Floats
     close: Floats
     volume: Floats
-    extra: Mapping[str, Floats] = field(default_factory=dict)  # further columns of its file; a blank is NaN
 
     def __len__(self) -> int:
         return len(self.timestamp)
 
     def __getitem__(self, rows: slice | Ints | NDArray[np.bool_]) -> "Bars":
-        extra = {name: values[rows] for name, values in self.extra.items()}
-        return replace(self, **{column: getattr(self, column)[rows] for column in COLUMNS}, extra=extra)
+        return Bars(*(getattr(self, column)[rows] for column in COLUMNS))
 
     def count_before(self, time: int) -> int:
         """How many bars open before `time`, which is also the index of the first that does not."""
@@ -124,6 +122,8 @@ class Market:
     unit_changes: tuple[UnitChange, ...] = ()  # Those that `jumps.spliced` has yet to apply to the bars.
     closes_only: bool = False  # Its file had no opens, so weights are traded at the next close.
     terms: MemberTerms = field(default_factory=MemberTerms)
+    # Further columns of its file. Each value has its bar's stamp as `time`, and its close as `known_at`.
+    columns: Mapping[str, Series] = field(default_factory=dict)
 
     def close_time(self, row: int = -1) -> int:
         """When that bar closes: by default, the last."""
@@ -144,6 +144,7 @@ class Market:
             resolution=self.resolution if self.resolution and self.resolution.time <= time else None,
             others={name: other.before(time) for name, other in self.others.items()},
             series={name: series.before(time) for name, series in self.series.items()},
+            columns={name: column.before(time) for name, column in self.columns.items()},
         )
 
     def fingerprint(self) -> str:
@@ -154,14 +155,11 @@ class Market:
         arrays = [getattr(self.bars, column) for column in COLUMNS]
         for series in filter(None, [self.funding, *(self.series[name] for name in sorted(self.series))]):
             arrays += [series.time, series.known_at, series.value]
-        if self.bars.extra or self.terms != MemberTerms():
-            digest.update(json.dumps([self.terms, self.closes_only, sorted(self.bars.extra)]).encode())
-            arrays += [self.bars.extra[name] for name in sorted(self.bars.extra)]
+        if self.columns or self.terms != MemberTerms():
+            digest.update(json.dumps([self.terms, self.closes_only, sorted(self.columns)]).encode())
+            arrays += [
+                each for _, column in sorted(self.columns.items()) for each in (column.time, column.value)
+            ]
         for array in arrays:
             digest.update(array.tobytes())
         return digest.hexdigest()
-
-
-def fixed_columns(table: Bars | Series) -> dict[str, NDArray[Any]]:
-    """By name, those that every table of its kind has."""
-    return {name: column for name, column in vars(table).items() if name != "extra"}

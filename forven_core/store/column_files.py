@@ -61,15 +61,14 @@ class ColumnFiles:
         import pyarrow.parquet as pq
 
         from forven_core.markets.arrow import from_numpy
-        from forven_core.markets.bars import fixed_columns
 
         arrays = [
             from_numpy(values.astype("int64", copy=False), pa.int64())
             if name in _TIMES
             else from_numpy(values.astype(float, copy=False), pa.float64())
-            for name, values in fixed_columns(columns).items()
+            for name, values in vars(columns).items()
         ]
-        table = pa.Table.from_arrays(arrays, names=list(fixed_columns(columns)))
+        table = pa.Table.from_arrays(arrays, names=list(vars(columns)))
         name = f"{re.sub('[^A-Za-z0-9]', '_', label)}-{uuid.uuid4().hex}.parquet"
         with (self._folder / (name + _DRAFT)).open("wb") as file:
             pq.write_table(table, file, use_dictionary=False, write_page_checksum=True)
@@ -115,7 +114,7 @@ class ColumnFiles:
             suppress(OSError, LookupError, ValueError, pa.ArrowException),
             pq.ParquetFile(self._folder / name, page_checksum_verification=True) as file,
         ):
-            for field in (each for each in fields(kind) if each.name != "extra"):
+            for field in fields(kind):
                 column, is_time = file.read([field.name]).column(0).combine_chunks(), field.name in _TIMES
                 # The checksums cover the values, but not the footer that says how to read them.
                 if len(column) != rows or column.type != (pa.int64() if is_time else pa.float64()):

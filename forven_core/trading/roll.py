@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forven_core.markets.bars import COLUMNS, Bars, fixed_columns
+from forven_core.markets.bars import COLUMNS, Bars
 
 _LEAST_SPARE = 128
 
@@ -26,5 +26,5 @@ class Roll:
 
 def _copy(bars: Bars, to: Bars, at: int) -> None:
     rows = slice(at, at + len(bars))
-    for column, room in zip(fixed_columns(bars).values(), fixed_columns(to).values(), strict=True):
+    for column, room in zip(vars(bars).values(), vars(to).values(), strict=True):
         room[rows] = column

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import Market, Series, fixed_columns
+from forven_core.markets.bars import Market, Series
 from forven_core.markets.timeframe import bar_close
 from forven_core.strategies.code import names_read
 from forven_core.strategies.language import Strategy
@@ -75,14 +75,12 @@ class Witness:
         return None
 
     def _tables(self, market: Market) -> Iterator[_Table]:
-        yield _Table(f"the market {market.name}", list(fixed_columns(market.bars).values()), None)
+        yield _Table(f"the market {market.name}", list(vars(market.bars).values()), None)
         if self._reads_funding and market.funding:
             yield _Table(f"the funding of {market.name}", _columns(market.funding), 0)
         for name in self._others:
             if name != market.name and (other := market.others.get(name)):
-                yield _Table(
-                    f"the market {name}", list(fixed_columns(other.bars).values()), other.bar_seconds
-                )
+                yield _Table(f"the market {name}", list(vars(other.bars).values()), other.bar_seconds)
         for name in self._series:
             if series := market.series.get(name):
                 yield _Table(f"the series {name}", _columns(series), 0)
