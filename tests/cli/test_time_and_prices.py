@@ -4,9 +4,9 @@ import json
 import shlex
 
 import pytest
-from forven_actors.cli.main import app
 from typer.testing import CliRunner
 
+from forven_actors.cli.main import app
 from forven_core.errors import DataError
 from forven_core.markets.reader import read_fills
 
