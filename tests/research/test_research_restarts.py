@@ -12,7 +12,7 @@ from daemon.research.crucibles import Idea
 from daemon.research.schedule import Schedule
 from daemon.research.turns import turn
 from forven_core.clock import SimulatedClock
-from forven_core.errors import WorkspaceError
+from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.store import Store
 from forven_core.store.database import Database
 
@@ -118,6 +118,18 @@ def test_a_full_disk_costs_a_crucible_neither_its_attempts_nor_its_rule(store, m
     detail = loop.desk.crucible(id)
     assert (detail.crucible.attempts, len(detail.candidates)) == (1, 1)
     assert not any(task.errors for task in detail.tasks)
+
+
+def test_a_damaged_price_file_counts_against_its_own_task_and_so_holds_up_no_other(store, monkeypatch):
+    def damaged(*_, **__):
+        raise DamagedFileError("It cannot be read.")
+
+    store.control.set_mode("semi")
+    loop, lab = staged(store)
+    id = loop.desk.add(thesis("rsi")).crucible.id
+    monkeypatch.setattr(lab, "search", damaged)
+    assert "It cannot be read." in loop.run(4).errors[0]
+    assert any(task.errors for task in loop.desk.crucible(id).tasks)
 
 
 def test_a_job_has_one_runner_at_a_time(store):
