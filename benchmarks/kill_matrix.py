@@ -35,7 +35,7 @@ from forven_core.store import Store
 
 SEARCHING = during("IslandActor.advance")
 SEARCH = {"island": SEARCHING, "archive": SEARCHING, "driver": SEARCHING}
-SWARM = ("agent", "field", "store", "coordinator")
+SWARM = ("agent", "field", "store", "executor", "coordinator")
 CLUSTER = ("raylet", "gcs", "head")
 M = ("--market", "M", *SETTINGS)
 

@@ -1,6 +1,6 @@
 """The swarm's stored parts, as one process reads them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from forven_core.config import HiveConfig
@@ -28,29 +28,19 @@ class SwarmContext:
         self.portfolio = Portfolio(store, config, self.roster, self.books)
         self._faults: dict[str, str] = {}
 
-    def feed(
-        self, agents: Sequence[AgentInfo], markets: Collection[str] = (), fresh: Mapping[str, News] = {}
-    ) -> Feed:
-        """All that these agents trade and read, and these markets, up to the clock. `fresh` is not stored yet."""
-        rules = [self.rule(agent).strategy for agent in agents]
-        traded = (name for agent in agents for name in agent.markets)
-        names = {*markets, *traded, *(name for rule in rules for name in rule.others)}
-        series = {name for rule in rules for name in rule.series}
-        return self.supply.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)
-
     def readable_feed(
         self, agents: Sequence[AgentInfo], fresh: Mapping[str, News]
     ) -> tuple[Feed, dict[str, DamagedFileError]]:
         """The feed of those of these agents whose files are whole, and by id what stops each of the others."""
         with suppress(DamagedFileError):
-            return self.feed(agents, fresh=fresh), {}
+            return self._feed(agents, fresh), {}
         stopped = {}
         for agent in agents:
             try:
-                self.feed([agent], fresh=fresh)
+                self._feed([agent], fresh)
             except DamagedFileError as error:
                 stopped[agent.id] = error
-        return self.feed([each for each in agents if each.id not in stopped], fresh=fresh), stopped
+        return self._feed([each for each in agents if each.id not in stopped], fresh), stopped
 
     def fault(self, agent_id: str, error: ForvenError) -> None:
         """Logged once, however long it lasts."""
@@ -60,3 +50,11 @@ class SwarmContext:
 
     def clear_fault(self, agent_id: str) -> None:
         self._faults.pop(agent_id, None)
+
+    def _feed(self, agents: Sequence[AgentInfo], fresh: Mapping[str, News]) -> Feed:
+        """All that these agents trade and read, up to the clock. `fresh` is not stored yet."""
+        rules = [self.rule(agent).strategy for agent in agents]
+        traded = (name for agent in agents for name in agent.markets)
+        names = {*traded, *(name for rule in rules for name in rule.others)}
+        series = {name for rule in rules for name in rule.series}
+        return self.supply.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)

@@ -1,11 +1,13 @@
 """The agents' lifecycle: their research and tuning, and how fitness turns into capital, promotion and culling."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import DamagedFileError, ForvenError
+from forven_core.markets.bars import Market
 from forven_core.store import Stage, Store
 from pheromone.channels import Reading
 from swarm import memory, tools
@@ -19,6 +21,7 @@ from swarm.policy import Policy, RulePolicy, Use
 from swarm.records import AgentInfo
 from swarm.retirement import retire
 from swarm.selection import Selection
+from swarm.steps import Feed
 
 
 class SwarmCoordinator:
@@ -130,19 +133,15 @@ class SwarmCoordinator:
     def _observed(self, stepped: list[str]) -> list[str]:
         """Feeds the field and the directives with all steps since the last call, the floor's included."""
         if moves := self.executor.take_moves():
-            markets = list(filter(self._is_readable, self._roster.markets()))
+            markets: dict[str, Market] = {}
+            for name in self._roster.markets():
+                with suppress(DamagedFileError):  # Its agents report it.
+                    markets |= self._context.supply.feed([name], (), int(self._store.clock.now())).markets
             moves = [each for each in moves if each.trace.market in markets]
-            self._context.surroundings.observe(moves, self._context.feed((), markets), markets)
+            self._context.surroundings.observe(moves, Feed(markets, {}))
         for name in stepped:
             self._context.clear_fault(name)
         return stepped
-
-    def _is_readable(self, market: str) -> bool:
-        try:
-            self._context.feed((), [market])
-        except DamagedFileError:
-            return False  # Its agents report it.
-        return True
 
     def _prepare(self) -> None:
         """Takes up new data, new stages and newcomers."""

@@ -66,9 +66,10 @@ class Surroundings:
         board.post(timed := directive._replace(issued_at=now, expires_at=now + round(seconds)))
         self._publish(board, [timed])
 
-    def observe(self, moves: Sequence[Move], feed: Feed, names: list[str]) -> None:
-        """Brings the field and the directives up to the latest bars of the markets named."""
-        now, markets = feed.closed_at(names), [feed.markets[name] for name in names]
+    def observe(self, moves: Sequence[Move], feed: Feed) -> None:
+        """Brings the field and the directives up to the latest bars of the feed's markets."""
+        names, markets = list(feed.markets), list(feed.markets.values())
+        now = feed.closed_at(names)
         if self._pheromones:
             links = None
             if now - self._linked[0] >= _RELINK_SECONDS or names != self._linked[1]:

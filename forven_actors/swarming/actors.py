@@ -21,6 +21,7 @@ from swarm.memory import FIELD, KeptField
 
 STORE, FIELD_ACTOR, EXECUTOR, COORDINATOR = "Store", "PheromoneField", "Executor", "SwarmCoordinator"
 RESTARTING: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
+_THREADED: dict[str, Any] = RESTARTING | {"max_concurrency": 8}  # more than its callers have threads
 _NEVER_RESENT = ("use_tool", "order")  # either may place an order
 
 
@@ -72,7 +73,7 @@ class PheromoneField(KeptField, _Process):
         super().__init__(call("control", "get", FIELD), lambda state: call("control", "set", FIELD, state))
 
 
-@ray.remote(**RESTARTING | {"max_concurrency": 8}, resources=ON_HEAD)
+@ray.remote(**_THREADED, resources=ON_HEAD)
 class Executor(PlainExecutor, _Process):
     """A process apart from the coordinator's, so that research does not hold the interpreter lock against orders."""
 

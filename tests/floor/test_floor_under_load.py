@@ -15,6 +15,7 @@ from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from swarm import tools
 from swarm.agent import Agent
+from swarm.books import Books
 from swarm.phases import Phase
 
 COINS = [f"C{number}" for number in range(50)]
@@ -47,7 +48,8 @@ def enter_and_leave(floor, agent):
     assert (floor.held(agent), len(floor.sent())) == (0, 2)
 
 
-def test_an_order_its_stop_and_an_exit_go_out_during_a_tuning(floor, monkeypatch):
+def test_orders_go_out_and_stops_are_watched_during_a_tuning(floor, monkeypatch):
+    shadow = floor.spawn(RULE + "max_bars = 99", "shadow")
     live, tuning = floor.spawn(stage="live"), floor.spawn(RULE + "max_bars = 9")
     floor.start()
     with Blocker() as blocker:
@@ -64,6 +66,10 @@ def test_an_order_its_stop_and_an_exit_go_out_during_a_tuning(floor, monkeypatch
         floor.roll(100, BUY)
         floor.exchange.wait(3)
         until(lambda: floor.roster.get(tuning).summary.until == floor.forming)  # paper goes on too
+        until(lambda: floor.held(shadow) > 0)
+        floor.quote(79)
+        until(lambda: floor.held(shadow) == 0)
+        assert Books(floor.store).trades(shadow)[-1]["exit_price"] == 78.99
 
 
 def test_orders_do_not_wait_for_a_paper_agent_that_is_warming_up(floor, monkeypatch):
