@@ -126,9 +126,11 @@ class FedExchange(LocalExchange):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def subscribe(self, connection, message):
+    def receive(self, connection, message):
         with self._turn:
-            if message["method"] == "subscribe":
+            if message["method"] == "ping":
+                _send(connection, 1, b'{"channel": "pong"}')
+            elif message["method"] == "subscribe":
                 self.subscriptions.append(
                     (connection, message["subscription"]["coin"], message["subscription"]["type"])
                 )
@@ -173,7 +175,7 @@ class _Upgrading(_Handler):
             mask = self.rfile.read(4)
             payload = bytes(byte ^ mask[n % 4] for n, byte in enumerate(self.rfile.read(size)))
             if (opcode := head[0] & 15) == 1:
-                exchange.subscribe(self.connection, json.loads(payload))
+                exchange.receive(self.connection, json.loads(payload))
             elif opcode in (8, 9):  # a close is echoed, and a ping answered
                 _send(self.connection, {8: 8, 9: 10}[opcode], payload)
         return None
