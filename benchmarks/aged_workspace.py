@@ -17,7 +17,7 @@ from daemon.research.entrants import State
 from daemon.research.notebook import Notebook
 from daemon.research.skills import Lesson
 from daemon.research.tasks import Kind
-from forven_actors.judging import run_gauntlet
+from forven_actors.campaigns.judging import run_gauntlet
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs, HiveConfig
 from forven_core.evidence import Verdict

@@ -28,7 +28,7 @@ from loopback import Loopback
 from small_disk import fill
 from venues import HOUR, Binance, candles
 
-from forven_actors.swarming.spawning import spawn
+from forven_actors.operations.spawning import spawn
 from forven_core.config import HiveConfig
 from forven_core.markets.generated import noise_market, planted_rule
 from forven_core.store import Store

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from forven_actors.backtesting import backtest as backtest
     from forven_actors.controller import HiveController as HiveController
-    from forven_actors.measurements import CalibrationPlan as CalibrationPlan
+    from forven_actors.operations.backtesting import backtest as backtest
+    from forven_actors.operations.measurements import CalibrationPlan as CalibrationPlan
     from forven_core.config import AutonomyMode as AutonomyMode
     from forven_core.config import Costs as Costs
     from forven_core.config import HiveConfig as HiveConfig
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "AutonomyMode": "forven_core.config",
-    "CalibrationPlan": "forven_actors.measurements",
+    "CalibrationPlan": "forven_actors.operations.measurements",
     "Costs": "forven_core.config",
     "ForvenError": "forven_core.errors",
     "HiveConfig": "forven_core.config",
     "HiveController": "forven_actors.controller",
     "PheromoneChannel": "pheromone.channels",
     "Scope": "forven_core.config",
-    "backtest": "forven_actors.backtesting",
+    "backtest": "forven_actors.operations.backtesting",
 }
 __all__ = list(_MODULES)
 

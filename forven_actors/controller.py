@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from daemon.floor import controls
-from forven_actors.display import Listing
 from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
+from forven_actors.operations.remembered import remember
+from forven_actors.operations.results import Reporter
+from forven_actors.report.display import Listing
 from forven_actors.report.progress import usual_progress
-from forven_actors.results import Reporter
-from forven_actors.swarming.remembered import remember
 from forven_actors.swarming.replay_result import Replay, ReplayPlan
 from forven_core.clock import SystemClock
 from forven_core.config import HiveConfig
@@ -35,7 +35,7 @@ from swarm.roster import Roster
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-    from forven_actors.swarming.actors import Swarm
+    from forven_actors.actors.swarm import Swarm
     from swarm.coordinator import SwarmCoordinator
     from swarm.imprint import StoredImprint
 
@@ -106,7 +106,7 @@ class HiveController(Laboratory):
         with self._starting:
             self._runtime.connect()
             if self._running is None:
-                from forven_actors.swarming.actors import Swarm
+                from forven_actors.actors.swarm import Swarm
 
                 remember(self.store, self.config)
                 self._running = Swarm(self.store.home, self.config)
@@ -134,7 +134,7 @@ class HiveController(Laboratory):
         It trades the bars that arrive from now on. Capital over a limit is clamped, with a warning.
         One that would trade real money needs `confirmation="GO LIVE"`.
         """
-        from forven_actors.swarming.spawning import spawn
+        from forven_actors.operations.spawning import spawn
 
         self._runtime.own()
         agent = spawn(self.store, self.config, strategy, markets, capital, confirmation)
@@ -197,7 +197,7 @@ class HiveController(Laboratory):
         result = replaying.replay(self.store, self.config, asked, start, self._progress)
         if not report:
             return result
-        from forven_actors.swarming.replay_page import with_page
+        from forven_actors.report.replay_page import with_page
 
         return with_page(self.store, result)
 

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, Self
 
 from evolution.ground import Ground
 from evolution.progress import Progress, Run
-from forven_actors.backtesting import BacktestRun, backtest
-from forven_actors.breeding import search_result, shortfall, store_members, survey
+from forven_actors.campaigns.breeding import search_result, shortfall, store_members, survey
 from forven_actors.campaigns.summing_up import campaign_result, with_report
-from forven_actors.exporting import Export, export
-from forven_actors.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.cluster.runtime import Runtime
+from forven_actors.operations.backtesting import BacktestRun, backtest
+from forven_actors.operations.exporting import Export, export
+from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.operations.results import Candidate, Reporter, ResearchResult, SearchResult, silent
 from forven_actors.report.progress import usual_progress
-from forven_actors.results import Candidate, Reporter, ResearchResult, SearchResult, silent
-from forven_actors.runtime import Runtime
 from forven_core.config import Costs, HiveConfig, Scope
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 
 if TYPE_CHECKING:
-    from forven_actors.actors import Archipelago
-    from forven_actors.search import Search
+    from forven_actors.actors.islands import Archipelago
+    from forven_actors.campaigns.search import Search
 
 MAX_GENERATIONS = 10_000_000
 
@@ -112,7 +112,7 @@ class Laboratory:
         self, strategy: str | Path, markets: Sequence[str] | None = None, *, tune: bool = False
     ) -> Candidate:
         """Judge one strategy: a file, a stored id or its text."""
-        from forven_actors.judging import run_gauntlet
+        from forven_actors.campaigns.judging import run_gauntlet
 
         costs = self._chosen_costs()
         return run_gauntlet(
@@ -174,7 +174,7 @@ class Laboratory:
                 return campaign_result(store, nothing, [], [], str(obstacle))
             actors = self._actors()
             from forven_actors.campaigns.research import Campaign
-            from forven_actors.search import Search
+            from forven_actors.campaigns.search import Search
 
             search = Search(actors, store, ground, "campaign", self._watch)
             campaign = Campaign(store, search, config.gauntlet, report or self._progress)
@@ -187,7 +187,7 @@ class Laboratory:
         with self._searching:
             ground, seal = self._searchable(self._names(markets), scope)
             actors = self._actors()
-            from forven_actors.search import Search
+            from forven_actors.campaigns.search import Search
 
             search = Search(actors, self.store, ground, watch=self._watch)
             search.run(run, search.stored(), self._progress, task)
@@ -214,7 +214,7 @@ class Laboratory:
         self._runtime.connect()
         owner = self._original or self
         if owner._archipelago is None:
-            from forven_actors.actors import Archipelago
+            from forven_actors.actors.islands import Archipelago
 
             owner._archipelago = Archipelago(self.config.evolution.islands)
             self._runtime.on_close(owner._archipelago.stop)

@@ -15,7 +15,7 @@ from ray._common.network_utils import build_address  # type: ignore[attr-defined
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve.context import _get_global_client
 
-from forven_actors import cluster
+from forven_actors.cluster import connection
 from forven_actors.hosting.remote import RemoteHost
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
@@ -31,7 +31,7 @@ _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 @serve.deployment(
     name="Api",
-    ray_actor_options={"num_cpus": 0, "resources": cluster.ON_HEAD},
+    ray_actor_options={"num_cpus": 0, "resources": connection.ON_HEAD},
     max_ongoing_requests=100_000,  # Each open stream is one, and past this even a halt would queue.
     graceful_shutdown_wait_loop_s=0.1,
     graceful_shutdown_timeout_s=20,
@@ -47,7 +47,7 @@ class Api:
         assert client is not None
         check_binding(client.http_config.host or "")
         _narrow_grpc()
-        cluster.favour_short_calls()
+        connection.favour_short_calls()
         if config is None:
             host = RemoteHost.find()
         else:
@@ -75,7 +75,7 @@ def application(settings: dict[str, Any]) -> Any:
 @contextmanager
 def served(host: str, port: int) -> Iterator[None]:
     """Serves the hive that this cluster already hosts."""
-    embedded = cluster.embedded_token() is not None
+    embedded = connection.embedded_token() is not None
     if not embedded:
         _check_cluster()
     logging.getLogger("ray.serve").disabled = True
@@ -97,8 +97,8 @@ def _check_cluster() -> None:
         raise ForvenError(
             "Ray Serve already runs on this cluster. Use `serve deploy`, or `serve shutdown` first."
         )
-    on_head = ray.remote(num_cpus=0, resources=cluster.ON_HEAD)(_keys_digest)
-    if cluster.fetch(on_head.remote()) != _keys_digest():
+    on_head = ray.remote(num_cpus=0, resources=connection.ON_HEAD)(_keys_digest)
+    if connection.fetch(on_head.remote()) != _keys_digest():
         raise ForvenError(
             f"{API_KEY} and {OPERATOR_KEY} differ here and on the cluster's head, which serves. "
             "Set them alike, before `ray start`."

@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def cluster():
     """One embedded Ray for all the tests in this process that need it."""
-    from forven_actors.cluster import connect, disconnect
+    from forven_actors.cluster.connection import connect, disconnect
 
     connect()
     yield

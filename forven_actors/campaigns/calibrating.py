@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from forven_actors.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
-from forven_actors.results import Reporter, ResearchResult
-from forven_actors.scratch import scratch_folder
+from forven_actors.cluster.scratch import scratch_folder
+from forven_actors.operations.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
+from forven_actors.operations.results import Reporter, ResearchResult
 from forven_core.config import Costs, GauntletConfig, HiveConfig
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Market

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from forven_actors.results import Candidate, FunnelStep, ResearchResult, SearchResult
+from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
 from forven_core.errors import DataError
 from forven_core.evidence import Verdict
 from forven_core.store import Store

@@ -55,8 +55,8 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Run one strategy over a market's history."""
-    from forven_actors import backtesting
     from forven_actors.cli.views import show_backtest
+    from forven_actors.operations import backtesting
     from forven_core.store import Store
 
     chosen = settings(config, fee_bps, slippage_bps)

@@ -102,7 +102,7 @@ def add(
     within["thesis"]["timeframe"] = timeframe
     fields: dict[str, object] = {"claim": claim, "markets": markets or [], "scope": within}
     if rule:
-        from forven_actors.backtesting import resolve
+        from forven_actors.operations.backtesting import resolve
 
         fields["rule"] = resolve(rule)[0].source
     with opened_desk(config) as desk:

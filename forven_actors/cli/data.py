@@ -44,7 +44,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Report holes, bad rows, jumps, funding, the seal and the looks."""
-    from forven_actors.inspecting import check_file, check_market
+    from forven_actors.operations.inspecting import check_file, check_market
     from forven_core.store import Store
 
     with Store() as store:
@@ -82,7 +82,7 @@ def reseal(
     as_json: Json = False,
 ) -> None:
     """Move a seal later, past the bars that have been looked at. It cannot be moved back."""
-    from forven_actors import inspecting
+    from forven_actors.operations import inspecting
     from forven_core.store import Store
 
     with Store() as store:

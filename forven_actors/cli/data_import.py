@@ -23,11 +23,11 @@ from forven_actors.cli.options import (
     Timezone,
 )
 from forven_actors.cli.output import Json, emit
-from forven_actors.wording import count, date
+from forven_actors.report.wording import count, date
 from forven_core.clock import iso
 
 if TYPE_CHECKING:
-    from forven_actors.importing import ImportedMarket, ImportedSeries
+    from forven_actors.operations.importing import ImportedMarket, ImportedSeries
     from forven_core.store import Store
 
 
@@ -75,7 +75,7 @@ def import_data(
     as_json: Json = False,
 ) -> None:
     """Store bars as a market and seal the last 35% of them, or store a series or a calendar."""
-    from forven_actors.importing import ImportedSeries, import_files
+    from forven_actors.operations.importing import ImportedSeries, import_files
     from forven_core.store import Store
 
     with Store() as store:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from forven_actors.cli import text
 from forven_actors.cli.output import console
-from forven_actors.wording import count, date
+from forven_actors.report.wording import count, date
 from forven_core.clock import iso
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
@@ -14,8 +14,8 @@ from forven_core.markets.timeframe import timeframe_label
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from forven_actors.importing import LeftOut
-    from forven_actors.inspecting import CheckedFile, CheckedMarket, Resealed
+    from forven_actors.operations.importing import LeftOut
+    from forven_actors.operations.inspecting import CheckedFile, CheckedMarket, Resealed
     from forven_core.store import MarketInfo, SeriesInfo
     from forven_core.store.quality import Quality
 

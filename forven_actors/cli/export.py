@@ -21,8 +21,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a strategy's rule, trades and equity to files."""
-    from forven_actors import exporting
     from forven_actors.cli.views import show_export
+    from forven_actors.operations import exporting
     from forven_core.store import Store
 
     with Store(settings(config).home) as store:

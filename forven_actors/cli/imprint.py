@@ -70,7 +70,7 @@ def imprint(
 
 def _show(learned: "StoredImprint") -> None:
     from forven_actors.cli.views import heading, new_table, paragraph, show_rule
-    from forven_actors.wording import count, date, percent, ratio
+    from forven_actors.report.wording import count, date, percent, ratio
 
     heading(f"{learned.market}, imprint {learned.id} from {count(learned.fills, 'fill')}", learned.generated)
     show_rule(learned.source)

@@ -50,7 +50,7 @@ def gauntlet(
 def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Show a stored strategy, and each check of its verdict."""
     from forven_actors.cli.verdict_views import show_dossier
-    from forven_actors.dossier import dossier
+    from forven_actors.operations.strategy_detail import dossier
     from forven_core.store import Store
 
     with Store(settings(config).home) as store:
@@ -97,7 +97,7 @@ def calibrate(
 ) -> None:
     """Measure how often research certifies noise, and real edges."""
     from forven_actors.cli.verdict_views import show_calibration
-    from forven_actors.measurements import CalibrationPlan
+    from forven_actors.operations.measurements import CalibrationPlan
     from forven_core.config_file import validated
 
     asked = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}

@@ -47,7 +47,7 @@ def mode(
 ) -> None:
     """Show or set how much the hive does unasked."""
     from forven_actors.cli.pipeline_views import show_mode
-    from forven_actors.listings import autonomy
+    from forven_actors.operations.listings import autonomy
 
     with workspace(config) as (store, chosen):
         result = autonomy(store, chosen, name)
@@ -63,7 +63,7 @@ def strategies(
 ) -> None:
     """List stored strategies and their stages, newest first."""
     from forven_actors.cli.pipeline_views import show_strategies
-    from forven_actors.listings import strategy_page
+    from forven_actors.operations.listings import strategy_page
 
     with workspace(config) as (store, _):
         page = strategy_page(store, stage, limit, offset)
@@ -74,7 +74,7 @@ def strategies(
 def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Say what a strategy is waiting for, and what to run next."""
     from forven_actors.cli.pipeline_views import show_standing
-    from forven_actors.listings import standing
+    from forven_actors.operations.listings import standing
 
     with workspace(config) as (store, chosen):
         found = standing(store, strategy_id, chosen)
@@ -83,8 +83,8 @@ def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = Fals
 
 def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Ask for a strategy's next move, in any mode. It skips no requirement."""
-    from forven_actors import listings
     from forven_actors.cli.pipeline_views import show_outcome
+    from forven_actors.operations import listings
 
     with workspace(config) as (store, chosen):
         outcome = listings.promote(store, strategy_id, chosen)
@@ -102,7 +102,7 @@ def approvals(
 ) -> None:
     """List the requests that wait for a person."""
     from forven_actors.cli.pipeline_views import show_approvals
-    from forven_actors.listings import approval_page
+    from forven_actors.operations.listings import approval_page
 
     with workspace(config) as (store, _):
         page = approval_page(store, status, limit, offset)
@@ -223,7 +223,7 @@ def events(
 ) -> None:
     """List the activity log, newest first."""
     from forven_actors.cli.pipeline_views import show_events
-    from forven_actors.listings import event_page
+    from forven_actors.operations.listings import event_page
 
     with workspace(config) as (store, _):
         page = event_page(store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import errors
 from forven_actors.cli.text import columns, footer, say
-from forven_actors.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
-from forven_actors.wording import ratio
+from forven_actors.operations.listings import ApprovalPage, EventPage, ModeResult, StrategyPage
+from forven_actors.report.wording import ratio
 from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
 from forven_core.promotion.standing import approve_command

@@ -29,8 +29,8 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Run the hive, both daemons, the HTTP API and the console, until Ctrl-C."""
-    from forven_actors import cluster
-    from forven_actors.ownership import owning
+    from forven_actors.cluster import connection
+    from forven_actors.cluster.ownership import owning
     from forven_core.store import Store
 
     chosen, host = settings(config), host.removeprefix("[").removesuffix("]")
@@ -43,8 +43,8 @@ def serve(
 
     errors.print("Starting the hive.", style="dim")
     with ExitStack() as running:
-        cluster.connect()
-        running.callback(cluster.disconnect)
+        connection.connect()
+        running.callback(connection.disconnect)
         from forven_actors.hosting.actor import hosted
 
         running.enter_context(hosted(chosen))

@@ -52,7 +52,7 @@ def spawn(
 ) -> None:
     """Start an agent, which trades the bars that arrive from now on."""
     from forven_actors.cli.swarm_views import show_spawned
-    from forven_actors.swarming import remembered, spawning
+    from forven_actors.operations import remembered, spawning
 
     if hive := _hosted(config):
         with hive, warnings.catch_warnings(action="ignore"):  # the notice is shown below
@@ -74,8 +74,8 @@ def tick(config: ConfigFile = None, as_json: Json = False) -> None:
         with hosted:
             result = hosted.coordinator.tick()
     else:
-        from forven_actors.ownership import owning
-        from forven_actors.swarming.remembered import remember
+        from forven_actors.cluster.ownership import owning
+        from forven_actors.operations.remembered import remember
         from swarm.coordinator import SwarmCoordinator
 
         with workspace(config) as (store, chosen), owning(store.home):

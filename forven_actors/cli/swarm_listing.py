@@ -5,7 +5,7 @@ from typing import Any
 
 from forven_actors.cli.output import console
 from forven_actors.cli.text import columns, say
-from forven_actors.wording import percent, ratio
+from forven_actors.report.wording import percent, ratio
 from forven_core.text import printable
 from swarm.records import AgentInfo
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from forven_actors.cli.output import console
 from forven_actors.cli.views import heading, new_table, paragraph
-from forven_actors.wording import GENERATED, RETURN_AND_PROFIT, count, date, percent, ratio
+from forven_actors.report.wording import GENERATED, RETURN_AND_PROFIT, count, date, percent, ratio
 
 if TYPE_CHECKING:
     from forven_actors.swarming.replay_result import Replay

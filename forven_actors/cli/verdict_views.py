@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from forven_actors import wording
 from forven_actors.cli.views import (
     VERDICT_STYLES,
     heading,
@@ -12,12 +11,12 @@ from forven_actors.cli.views import (
     show_rule,
     show_table,
 )
-from forven_actors.report import tables
+from forven_actors.report import tables, wording
 
 if TYPE_CHECKING:
-    from forven_actors.dossier import Dossier
-    from forven_actors.measurements import Audit, Calibration
-    from forven_actors.results import Candidate
+    from forven_actors.operations.measurements import Audit, Calibration
+    from forven_actors.operations.results import Candidate
+    from forven_actors.operations.strategy_detail import Dossier
 
 
 def show_candidate(candidate: "Candidate") -> None:

@@ -12,16 +12,15 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from forven_actors import wording
 from forven_actors.cli.output import console
-from forven_actors.report import tables
-from forven_actors.wording import label, number, ratio
+from forven_actors.report import tables, wording
+from forven_actors.report.wording import label, number, ratio
 from forven_core.text import printable
 
 if TYPE_CHECKING:
-    from forven_actors.backtesting import BacktestRun
-    from forven_actors.exporting import Export
-    from forven_actors.results import Candidate, FunnelStep, ResearchResult, SearchResult
+    from forven_actors.operations.backtesting import BacktestRun
+    from forven_actors.operations.exporting import Export
+    from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
     from forven_core.evidence import Check
 
 VERDICT_STYLES = {"certified": "green", "rejected": "red", "inconclusive": "yellow"}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @contextmanager
 def workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
     """With no file, the settings are those that the hive last ran under."""
-    from forven_actors.swarming.remembered import recalled
+    from forven_actors.operations.remembered import recalled
     from forven_core.store import Store
 
     given = settings(file) if file else None

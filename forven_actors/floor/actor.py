@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import ray
 
-from forven_actors.cluster import ON_HEAD, fetch
+from forven_actors.actors.swarm import COORDINATOR, EXECUTOR, RESTARTING, named
+from forven_actors.cluster.connection import ON_HEAD, fetch
 from forven_actors.floor.gateways import RemoteGateway
-from forven_actors.swarming.actors import COORDINATOR, EXECUTOR, RESTARTING, named
 from forven_core.config.floor import FloorConfig
 from forven_core.store import Store
 

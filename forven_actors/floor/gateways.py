@@ -17,7 +17,7 @@ import xxhash
 
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import GatewayError
-from forven_actors.cluster import ON_HEAD, fetch
+from forven_actors.cluster.connection import ON_HEAD, fetch
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ConfigError, ForvenError
 from forven_core.exchanges.keys import BASE_URL_VARIABLE, key_prefix, keys_of

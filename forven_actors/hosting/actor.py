@@ -9,12 +9,12 @@ from typing import Any
 
 import ray
 
-from forven_actors import cluster
+from forven_actors.cluster import connection
+from forven_actors.cluster.ownership import publish
 from forven_actors.hosting.host import Host
 from forven_actors.hosting.metrics import export
 from forven_actors.hosting.remote import NAME, NAMESPACE, RemoteHost
-from forven_actors.ownership import publish
-from forven_actors.swarming.remembered import recalled
+from forven_actors.operations.remembered import recalled
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store import Store
@@ -26,14 +26,14 @@ _LAST_WORD_SECONDS = 1  # for those who follow a job to hear that it was interru
 # Calls may wait on the coordinator or a search, so health and jobs have threads of their own.
 @ray.remote(
     num_cpus=0,
-    resources=cluster.ON_HEAD,
+    resources=connection.ON_HEAD,
     max_restarts=-1,
     max_concurrency=32,
     concurrency_groups={"quick": 8},
 )  # type: ignore[call-overload]
 class HiveHost:
     def __init__(self, config: HiveConfig, token: str | None, daemons: bool) -> None:
-        cluster.favour_short_calls()
+        connection.favour_short_calls()
         self._stopping = threading.Event()
         self._open = partial(_opened, config, token, daemons)
         self._host = self._open()
@@ -89,7 +89,7 @@ def hosted(config: HiveConfig, daemons: bool = True) -> Iterator[RemoteHost]:
             settled = _settled(config)
             running.enter_context(Gateways(settled.home, settled.floor))
         actor = HiveHost.options(name=NAME, namespace=NAMESPACE).remote(  # type: ignore[attr-defined]
-            config, cluster.embedded_token(), daemons
+            config, connection.embedded_token(), daemons
         )
         running.callback(ray.kill, actor)
         host = RemoteHost(actor)
@@ -102,7 +102,7 @@ def _opened(config: HiveConfig, token: str | None, daemons: bool) -> Host | Forv
     try:
         with ExitStack() as undo:
             host = undo.enter_context(Host(_settled(config), daemons))
-            publish(host.store.home, cluster.Address(ray.get_runtime_context().gcs_address, token))
+            publish(host.store.home, connection.Address(ray.get_runtime_context().gcs_address, token))
             undo.pop_all()
             return host
     except ForvenError as error:

@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from forven_actors.backtesting import read_bars, resolve
+from forven_actors.cluster.ownership import published
 from forven_actors.controller import HiveController, read_market
 from forven_actors.hosting.records import JobState
 from forven_actors.hosting.remote import RemoteHost
 from forven_actors.hosting.settings import overlaid, require_same
-from forven_actors.ownership import published
-from forven_actors.results import Reporter, silent
+from forven_actors.operations.backtesting import read_bars, resolve
+from forven_actors.operations.results import Reporter, silent
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store

@@ -4,15 +4,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from forven_actors import cluster
-from forven_actors.ownership import published
+from forven_actors.cluster import connection
+from forven_actors.cluster.ownership import published
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 
 if TYPE_CHECKING:
     from forven_actors.hosting.attached import AttachedHive
     from forven_actors.hosting.remote import RemoteHost
-    from forven_actors.results import Reporter
+    from forven_actors.operations.results import Reporter
     from forven_core.config import HiveConfig
 
 
@@ -29,7 +29,7 @@ def attach(home: Path | None = None) -> "RemoteHost | None":
 
     A cluster's hive never stands in for a workspace that is given here, or for one with markets of its own.
     """
-    on_cluster = home is None and bool(cluster.named_address() or cluster.is_connected())
+    on_cluster = home is None and bool(connection.named_address() or connection.is_connected())
     try:
         store = Store(home)
     except ForvenError:
@@ -43,11 +43,11 @@ def attach(home: Path | None = None) -> "RemoteHost | None":
     if not address and not on_cluster:
         return None
     with ExitStack() as undo:
-        cluster.connect(address)
-        undo.callback(cluster.disconnect)
+        connection.connect(address)
+        undo.callback(connection.disconnect)
         from forven_actors.hosting.remote import RemoteHost
 
-        host = RemoteHost.find(cluster.disconnect)
+        host = RemoteHost.find(connection.disconnect)
         if address and not (host and host.config.home and host.config.home.resolve() == store.home.resolve()):
             raise ForvenError(
                 f"The hive that holds {store.home} is at {address.host_and_port}, but this process is on "

@@ -16,15 +16,15 @@ from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.live import picture
 from forven_actors.hosting.records import Health, Job, Live
 from forven_actors.hosting.settings import Given, chosen, overlaid
-from forven_actors.measurements import CalibrationPlan
+from forven_actors.operations.measurements import CalibrationPlan
 from forven_core.config import HiveConfig, Scope
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Stage, Store
 
 if TYPE_CHECKING:
+    from forven_actors.campaigns.search import Search
     from forven_actors.researcher import Researcher
-    from forven_actors.search import Search
 
 TICK_SECONDS = 15
 LIVE_SECONDS = 2

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from evolution.archive import AXES, CELLS, labels
 from evolution.outcomes import Found
 from forven_actors.hosting.records import IslandState, Live, LiveRule
-from forven_actors.results import ArchiveCell
+from forven_actors.operations.results import ArchiveCell
 
 if TYPE_CHECKING:
-    from forven_actors.search import Search
+    from forven_actors.campaigns.search import Search
 
 
 def picture(search: "Search") -> Live:

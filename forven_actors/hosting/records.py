@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from forven_actors.results import ArchiveCell
+from forven_actors.operations.results import ArchiveCell
 from forven_core.config import AutonomyMode
 from forven_core.model import Model
 from forven_core.store.market_info import Time

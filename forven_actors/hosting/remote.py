@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from forven_actors.cluster import fetch
+from forven_actors.cluster.connection import fetch
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 

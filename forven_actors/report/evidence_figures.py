@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from forven_actors.measurements import Audit, Calibration
+from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.report.drawing import BLUE, GREY, GRID, RED, Figure, axis, frame
 from forven_actors.report.tables import edge
-from forven_actors.wording import label
+from forven_actors.report.wording import label
 from forven_core.evidence import Check
 from gauntlet.checks import PARTS, points
 

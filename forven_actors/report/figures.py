@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from forven_actors.operations.results import Member, SearchResult
 from forven_actors.report.drawing import AMBER, BLUE, GREY, INK, RED, axis, dates, frame, line
 from forven_actors.report.drawing import Figure as Figure
 from forven_actors.report.series import buy_and_hold, drawdown
-from forven_actors.results import Member, SearchResult
-from forven_actors.wording import percent
+from forven_actors.report.wording import percent
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
 

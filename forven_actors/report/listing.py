@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from forven_actors.display import fields
+from forven_actors.report.display import fields
 from forven_actors.report.page import cell
 from forven_actors.report.tables import Table
-from forven_actors.wording import count, date, number
+from forven_actors.report.wording import count, date, number
 from forven_core.text import printable
 
 ROWS_SHOWN = 30

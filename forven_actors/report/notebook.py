@@ -4,19 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import shorten
 
-from forven_actors import wording
-from forven_actors.backtesting import BacktestRun
-from forven_actors.exporting import Export
-from forven_actors.measurements import Audit, Calibration
-from forven_actors.report import evidence_figures, figures
+from forven_actors.operations.backtesting import BacktestRun
+from forven_actors.operations.exporting import Export
+from forven_actors.operations.measurements import Audit, Calibration
+from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
+from forven_actors.report import evidence_figures, figures, replay_page, wording
 from forven_actors.report.drawing import Figure
 from forven_actors.report.listing import listing_table
 from forven_actors.report.page import cell
 from forven_actors.report.tables import edge
-from forven_actors.results import Candidate, ResearchResult, SearchResult
-from forven_actors.swarming import replay_page
+from forven_actors.report.wording import count, percent, ratio
 from forven_actors.swarming.replay_result import Replay
-from forven_actors.wording import count, percent, ratio
 from forven_core.text import printable
 
 _CHARTS_SHOWN = 2

@@ -13,8 +13,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from forven_actors import wording
-from forven_actors.report import figures, tables
+from forven_actors.report import figures, tables, wording
 from forven_actors.report.series import periods
 from forven_core.evidence import Check
 
@@ -88,7 +87,7 @@ def write_page(home: Path, kind: str, page: Template, **context: object) -> Path
 @cache
 def _shared() -> Environment:
     """A template is compiled only once, which takes longer than filling it in."""
-    return environment("forven_actors.swarming")
+    return environment()
 
 
 def _json(value: object) -> str:

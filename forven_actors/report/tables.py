@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from forven_actors.wording import count, date, label, number, percent, price, ratio
+from forven_actors.report.wording import count, date, label, number, percent, price, ratio
 
 if TYPE_CHECKING:
-    from forven_actors.backtesting import BacktestRun
-    from forven_actors.measurements import Audit, Calibration, Rate
-    from forven_actors.results import Member
+    from forven_actors.operations.backtesting import BacktestRun
+    from forven_actors.operations.measurements import Audit, Calibration, Rate
+    from forven_actors.operations.results import Member
     from forven_core.strategies.result import Trade
 
 MEMBERS_SHOWN = 10

@@ -6,8 +6,8 @@ from typing import get_args
 from daemon.research.ports import BusyError
 from evolution.ground import Ground
 from evolution.progress import Progress
-from forven_actors.candidates import tuned_case
-from forven_actors.judging import run_gauntlet
+from forven_actors.campaigns.candidates import tuned_case
+from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.laboratory import Laboratory
 from forven_core.config import Indicator, Scope
 from forven_core.errors import ForvenError

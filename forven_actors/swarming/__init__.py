@@ -1,1 +1,1 @@
-"""The swarm on Ray, and its replay over history."""
+"""A replay of the swarm over history."""

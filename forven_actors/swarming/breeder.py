@@ -6,7 +6,7 @@ from evolution.archive import Archive
 from evolution.ground import Ground
 from evolution.island import Island
 from evolution.terrain import Terrain
-from forven_actors.breeding import shortfall, store_members
+from forven_actors.campaigns.breeding import shortfall, store_members
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.exchanges.fees import venue_costs

@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from forven_actors.results import Reporter, silent
-from forven_actors.scratch import scratch_folder
+from forven_actors.cluster.scratch import scratch_folder
+from forven_actors.operations.results import Reporter, silent
 from forven_actors.swarming.breeder import Breeder
 from forven_actors.swarming.replay_result import Life, Replay, ReplayPlan
 from forven_actors.swarming.staging import Staging
@@ -31,7 +31,7 @@ def on_actors(scratch: Store, config: HiveConfig) -> Iterator[SwarmCoordinator]:
     """Ray must be connected."""
     from ray.exceptions import RayActorError, RayError
 
-    from forven_actors.swarming.actors import Swarm
+    from forven_actors.actors.swarm import Swarm
 
     swarm = Swarm(scratch.home, config, int(scratch.clock.now()))
     try:

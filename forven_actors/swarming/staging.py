@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import xxhash
 
-from forven_actors.backtesting import register, resolve
+from forven_actors.operations.backtesting import register, resolve
+from forven_actors.operations.spawning import unknown
 from forven_actors.swarming.replay_result import Founder, ReplayPlan
-from forven_actors.swarming.spawning import unknown
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError, NotFoundError

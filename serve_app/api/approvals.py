@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import Field
 
-from forven_actors.listings import ApprovalPage, approval_page
+from forven_actors.operations.listings import ApprovalPage, approval_page
 from forven_core import promotion
 from forven_core.store import Approval
 from serve_app.api.backend import Hive, Lane

@@ -74,7 +74,7 @@ async def run_backtest(body: BacktestBody, request: Request, hive: Hive) -> Back
     costs = body.costs(config.costs) or (config.costs if "costs" in config.model_fields_set else None)
 
     def run(store: Store) -> BacktestResult:
-        from forven_actors.backtesting import backtest
+        from forven_actors.operations.backtesting import backtest
 
         strategy = no_file(store, body.strategy)
         done = backtest(strategy, market=body.market, costs=costs, unseal=body.unseal, store=store)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from forven_actors.hosting.records import Health
-from forven_actors.listings import ModeResult, autonomy
+from forven_actors.operations.listings import ModeResult, autonomy
 from forven_core.model import Model
 from serve_app.access import Level
 from serve_app.api.backend import Hive, Lane

@@ -8,7 +8,7 @@ import anyio
 from fastapi import APIRouter, Header, Query
 from sse_starlette import EventSourceResponse
 
-from forven_actors.listings import EventPage, event_page
+from forven_actors.operations.listings import EventPage, event_page
 from forven_core.store.rows import MAX_INTEGER
 from serve_app.api.backend import Hive
 from serve_app.api.inputs import Limit, Offset

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from forven_actors.measurements import CalibrationPlan
+from forven_actors.operations.measurements import CalibrationPlan
 from forven_actors.swarming.replay_result import ReplayPlan
 from forven_core.config import Costs, GauntletConfig, Scope
 from forven_core.config.settings import Preset

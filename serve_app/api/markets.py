@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, File, UploadFile
 from pydantic import Field
 
-from forven_actors import importing, inspecting
+from forven_actors.operations import importing, inspecting
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo, Store

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field
 
 from daemon.floor import controls
-from forven_actors.dossier import Dossier, dossier
-from forven_actors.exporting import FILES, export
-from forven_actors.listings import StrategyPage, promote, standing, strategy_page
+from forven_actors.operations.exporting import FILES, export
+from forven_actors.operations.listings import StrategyPage, promote, standing, strategy_page
+from forven_actors.operations.strategy_detail import Dossier, dossier
 from forven_core import promotion
 from forven_core.evidence import Evidence
 from forven_core.model import Model

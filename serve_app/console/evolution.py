@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Response
 
 from forven_actors.hosting.records import JobState
-from forven_actors.results import ArchiveCell, Member, SearchResult
+from forven_actors.operations.results import ArchiveCell, Member, SearchResult
 from serve_app.console.pages import Visiting, page_router
 
 router = page_router()

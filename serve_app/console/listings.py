@@ -7,8 +7,8 @@ from fastapi import Response
 from daemon.research.crucibles import Crucibles
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
-from forven_actors.inspecting import describe_market, seal_power
-from forven_actors.listings import StrategyPage, approval_page, strategy_page
+from forven_actors.operations.inspecting import describe_market, seal_power
+from forven_actors.operations.listings import StrategyPage, approval_page, strategy_page
 from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
 from forven_core.store import Approval, ApprovalKind, Stage, Store

@@ -5,7 +5,7 @@ from fastapi import Response
 from fastapi.responses import RedirectResponse
 
 from daemon.floor.status import status
-from forven_actors.listings import event_page
+from forven_actors.operations.listings import event_page
 from forven_actors.report.figures import Figure, capital_figure
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError

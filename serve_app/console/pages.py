@@ -15,9 +15,9 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment
 from starlette.concurrency import run_in_threadpool
 
-from forven_actors import wording
 from forven_actors.hosting.records import Health
-from forven_actors.listings import autonomy
+from forven_actors.operations.listings import autonomy
+from forven_actors.report import wording
 from forven_actors.report.page import environment
 from forven_core.clock import Clock
 from forven_core.errors import ForvenError

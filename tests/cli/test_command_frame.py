@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import typer
 
-from forven_actors import wording
 from forven_actors.cli import search
 from forven_actors.cli.main import app
 from forven_actors.cli.output import console, emit
 from forven_actors.cli.views import show_checks
+from forven_actors.report import wording
 from forven_core.errors import ForvenError
 from forven_core.evidence import Check
 

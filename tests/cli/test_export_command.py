@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from forven_actors import HiveController
-from forven_actors.backtesting import iso_times
-from forven_actors.exporting import FILES, Export
+from forven_actors.operations.backtesting import iso_times
+from forven_actors.operations.exporting import FILES, Export
 from forven_core.clock import iso
 from forven_core.config import Costs
 from forven_core.errors import WorkspaceError

@@ -5,7 +5,7 @@ import psutil
 import pytest
 import ray
 
-from forven_actors import cluster as connection
+from forven_actors.cluster import connection
 from forven_core.errors import ForvenError, NotFoundError
 
 

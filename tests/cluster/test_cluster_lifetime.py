@@ -15,7 +15,7 @@ from killing import alive
 # It has no `if __name__` guard, and never disconnects.
 SCRIPT = """
 import os, sys
-from forven_actors.cluster import connect, fetch
+from forven_actors.cluster.connection import connect, fetch
 
 before = dict(os.environ)
 connect()

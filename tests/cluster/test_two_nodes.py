@@ -13,7 +13,7 @@ import pytest
 import two_nodes
 import yaml
 
-from forven_actors.embedded import PATIENT, USUAL_PRIORITY
+from forven_actors.cluster.embedded import PATIENT, USUAL_PRIORITY
 from forven_core.config import Costs
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.language import parse

@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from forven_actors.embedded import ONE_THREAD, PATIENT, PRIVATE, USUAL_PRIORITY
+from forven_actors.cluster.embedded import ONE_THREAD, PATIENT, PRIVATE, USUAL_PRIORITY
 from serve_app.access import generated_keys
 
 ISOLATED = [

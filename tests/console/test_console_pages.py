@@ -14,8 +14,8 @@ from daemon.deepdive.threads import StoredCall, Threads
 from daemon.floor.gateway.journal import AccountState, Journal
 from daemon.floor.records import Liquidation, Price, Risk, Snapshot
 from daemon.research.crucibles import Crucibles, Idea, Origin, Status
-from forven_actors.backtesting import backtest
-from forven_actors.swarming.spawning import spawn
+from forven_actors.operations.backtesting import backtest
+from forven_actors.operations.spawning import spawn
 from forven_core.clock import iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.markets.generated import noise_market

@@ -2,8 +2,8 @@ import pytest
 from test_fetching_bars import SPOT, hours
 from test_fetching_predictions import TICKER, kalshi
 
-from forven_actors.backtesting import backtest
-from forven_actors.judging import run_gauntlet
+from forven_actors.campaigns.judging import run_gauntlet
+from forven_actors.operations.backtesting import backtest
 from forven_core.config import Costs, HiveConfig
 from forven_core.exchanges.sources import sources
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forven_actors.backtesting import backtest
-from forven_actors.judging import run_gauntlet
+from forven_actors.campaigns.judging import run_gauntlet
+from forven_actors.operations.backtesting import backtest
 from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.generated import noise_market
 from forven_core.markets.generated_flaws import with_bounce, with_wicks

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest, candidates
-from forven_actors.backtesting import register
+from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest
+from forven_actors.campaigns import candidates
+from forven_actors.operations.backtesting import register
 from forven_core.evidence import first_fault
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market, planted_rule

@@ -7,7 +7,7 @@ import pytest
 from arch.bootstrap import StationaryBootstrap
 from scipy import stats
 
-from forven_actors.measurements import Rate
+from forven_actors.operations.measurements import Rate
 from gauntlet.bootstrap import resampled_means
 from gauntlet.cpcv import masked_mean, overfit_probability, purged_splits
 from gauntlet.statistics import (

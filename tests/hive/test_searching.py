@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveController, Scope, backtest
-from forven_actors.actors import turns
-from forven_actors.search import Search
+from forven_actors.actors.islands import turns
+from forven_actors.campaigns.search import Search
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.store import Store

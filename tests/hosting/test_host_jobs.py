@@ -11,12 +11,12 @@ from evolution.ground import Ground
 from evolution.island import Island
 from evolution.terrain import Terrain
 from forven_actors import Costs, ForvenError, HiveConfig
+from forven_actors.campaigns.threaded_terrain import ThreadedTerrain
 from forven_actors.hosting import jobs as jobs_module
 from forven_actors.hosting.host import Host
 from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.records import JobState
 from forven_actors.hosting.settings import overlaid, require_same
-from forven_actors.threaded_terrain import ThreadedTerrain
 from forven_core import promotion
 from forven_core.config import EvolutionConfig
 from forven_core.errors import NotFoundError

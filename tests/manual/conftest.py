@@ -54,7 +54,7 @@ def files(btc, tmp_path_factory):
 @pytest.fixture(scope="module")
 def islands(cluster):
     """Started once, since that would cost each example more than its search does."""
-    from forven_actors.actors import Archipelago
+    from forven_actors.actors.islands import Archipelago
 
     started = Archipelago(SMALL.islands)
     yield started

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forven_actors.backtesting import backtest
+from forven_actors.operations.backtesting import backtest
 from forven_core.clock import iso
 from forven_core.config import Costs
 from forven_core.errors import DataError

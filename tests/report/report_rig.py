@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from forven_actors.results import ArchiveCell, Candidate, FunnelStep, ResearchResult
+from forven_actors.operations.results import ArchiveCell, Candidate, FunnelStep, ResearchResult
 from forven_core.config import Costs
 from forven_core.evidence import Check
 from forven_core.strategies.result import Backtest, Trade

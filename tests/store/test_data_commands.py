@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from forven_actors.cli.backtest import backtest
 from forven_actors.cli.data import app
-from forven_actors.importing import import_files
+from forven_actors.operations.importing import import_files
 from forven_core.clock import SimulatedClock
 from forven_core.errors import DataError
 from forven_core.store import Store

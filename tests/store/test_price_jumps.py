@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forven_actors.importing import import_files
+from forven_actors.operations.importing import import_files
 from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.markets.reader import read_market, read_source

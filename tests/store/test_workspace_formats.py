@@ -18,7 +18,7 @@ from daemon.research.notebook import Notebook
 from evolution.progress import Progress
 from evolution.seen import Seen
 from forven_actors.cli.main import app
-from forven_actors.swarming.remembered import recalled
+from forven_actors.operations.remembered import recalled
 from forven_core.clock import SimulatedClock
 from forven_core.exchanges.recent import Recent
 from forven_core.exchanges.sources import sources

@@ -21,7 +21,7 @@ from daemon.research.jobs import JobLog
 from daemon.research.notebook import Notebook
 from daemon.research.skills import Lesson
 from forven_actors import HiveConfig, HiveController
-from forven_actors.swarming.remembered import remember
+from forven_actors.operations.remembered import remember
 from forven_core import promotion
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config.floor import Source

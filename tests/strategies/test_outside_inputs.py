@@ -9,7 +9,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from forven_actors.backtesting import backtest
+from forven_actors.operations.backtesting import backtest
 from forven_core.errors import DataError, NotFoundError, StrategyError
 from forven_core.markets.bars import COLUMNS, Bars, Market, Series
 from forven_core.markets.generated import noise_market

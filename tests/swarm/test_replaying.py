@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from swarm_cases import BIRTH, DAY, HOLD, RULE, market
 
-from forven_actors.swarming.replay_page import with_page
+from forven_actors.report.replay_page import with_page
 from forven_actors.swarming.replay_result import ReplayPlan
 from forven_actors.swarming.replaying import replay
 from forven_core.config import Costs, HiveConfig

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from daemon.floor import controls
 from forven_actors.cli.main import app
-from forven_actors.listings import standing
-from forven_actors.swarming.spawning import spawn
+from forven_actors.operations.listings import standing
+from forven_actors.operations.spawning import spawn
 from forven_core import promotion
 from forven_core.errors import ForvenError
 from swarm.factory import AgentFactory

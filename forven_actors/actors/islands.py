@@ -13,7 +13,7 @@ from evolution.archive import Archive, Elite
 from evolution.ground import Ground
 from evolution.outcomes import Epoch
 from evolution.tables import Share
-from forven_actors.cluster import fetch, node_cores, placement
+from forven_actors.cluster.connection import fetch, node_cores, placement
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -29,7 +29,7 @@ class IslandActor:
         gc.set_threshold(50_000)  # only a grammar has cycles, and `prepare` collects those
         # Only islands need DEAP and pymoo.
         from evolution.island import Island
-        from forven_actors.threaded_terrain import ThreadedTerrain
+        from forven_actors.campaigns.threaded_terrain import ThreadedTerrain
 
         self._make_island, self._make_terrain = Island, ThreadedTerrain
         self._key: object = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, computed_field
 
-from forven_actors.importing import LeftOut
+from forven_actors.operations.importing import LeftOut
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import Look, MarketInfo, Store
 from forven_core.store.market_info import Time

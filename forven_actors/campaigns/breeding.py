@@ -7,7 +7,7 @@ from evolution.archive import AXES, CELLS, labels
 from evolution.ground import Ground
 from evolution.outcomes import Found
 from evolution.progress import Progress
-from forven_actors.results import ArchiveCell, Member, SearchResult
+from forven_actors.operations.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs

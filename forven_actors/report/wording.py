@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from forven_actors.backtesting import BacktestRun
-    from forven_actors.dossier import Dossier
-    from forven_actors.exporting import Export
-    from forven_actors.measurements import Audit, Calibration
-    from forven_actors.results import Candidate, Member, ResearchResult, SearchResult
+    from forven_actors.operations.backtesting import BacktestRun
+    from forven_actors.operations.exporting import Export
+    from forven_actors.operations.measurements import Audit, Calibration
+    from forven_actors.operations.results import Candidate, Member, ResearchResult, SearchResult
+    from forven_actors.operations.strategy_detail import Dossier
     from forven_core.config import Costs
     from forven_core.evidence import Check
     from forven_core.strategies.result import Backtest

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import filelock
 
-from forven_actors.cluster import Address
+from forven_actors.cluster.connection import Address
 from forven_core.errors import ForvenError
 
 _ADDRESS, _OWNER = "hive.address", "hive.owner"

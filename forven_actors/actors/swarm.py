@@ -8,9 +8,9 @@ from typing import Any
 
 import ray
 
-from forven_actors.cluster import ON_HEAD, fetch
-from forven_actors.swarming.actor_pool import ActorPool
-from forven_actors.swarming.naming import new_namespace, start_named
+from forven_actors.actors.agent_pool import ActorPool
+from forven_actors.actors.naming import new_namespace, start_named
+from forven_actors.cluster.connection import ON_HEAD, fetch
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError

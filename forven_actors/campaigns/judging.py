@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from forven_actors.backtesting import register, resolve
-from forven_actors.candidates import candidate, tuned_case
-from forven_actors.results import Candidate
+from forven_actors.campaigns.candidates import candidate, tuned_case
+from forven_actors.operations.backtesting import register, resolve
+from forven_actors.operations.results import Candidate
 from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
 from forven_core.evidence import first_fault

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from forven_actors.backtesting import resolve
+from forven_actors.operations.backtesting import resolve
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Store

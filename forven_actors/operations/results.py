@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from forven_actors.display import Displayed, Listing
+from forven_actors.report.display import Displayed, Listing
 from forven_core.config import Costs
 from forven_core.evidence import Check, Verdict
 from forven_core.model import Model

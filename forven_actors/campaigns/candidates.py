@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forven_actors.results import Candidate
+from forven_actors.operations.results import Candidate
 from forven_core.evidence import Evidence
 from forven_core.store import Store
 from forven_core.strategies.language import Strategy

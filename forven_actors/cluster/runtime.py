@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from forven_actors import cluster
-from forven_actors.forks import own_teardown
-from forven_actors.ownership import owning
+from forven_actors.cluster import connection
+from forven_actors.cluster.forks import own_teardown
+from forven_actors.cluster.ownership import owning
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 
@@ -40,8 +40,8 @@ class Runtime:
         with self._lock:
             self.own()
             if not self._connected:
-                cluster.connect()
-                self._teardown.callback(cluster.disconnect)
+                connection.connect()
+                self._teardown.callback(connection.disconnect)
                 self._connected = True
 
     def on_close(self, undo: Callable[[], None]) -> None:

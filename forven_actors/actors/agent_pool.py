@@ -10,8 +10,8 @@ from typing import Any
 
 import ray
 
-from forven_actors.cluster import fetch, placement
-from forven_actors.swarming.naming import new_namespace, start_named
+from forven_actors.actors.naming import new_namespace, start_named
+from forven_actors.cluster.connection import fetch, placement
 from forven_core.errors import ForvenError
 from swarm.agent import LocalPool
 from swarm.steps import Feed, Job, Outcome

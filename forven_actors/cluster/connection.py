@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from forven_actors.embedded import EmbeddedRay, environment
-from forven_actors.forks import never_finalize, own_teardown, skip_native_destructors
+from forven_actors.cluster.embedded import EmbeddedRay, environment
+from forven_actors.cluster.forks import never_finalize, own_teardown, skip_native_destructors
 from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Starting or joining a Ray cluster, and holding a workspace while on it."""
