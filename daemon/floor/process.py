@@ -151,6 +151,7 @@ class ProcessDaemon:
         """Paper agents and the kill chain, which must not wait for the coordinator either."""
         if self._spare(self._advances):
             self._executor.advance()
+            self.send()  # a trip may have closed live positions
             self._executor.warm()
 
     def _fold(self) -> None:
