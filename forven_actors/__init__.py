@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from forven_core import display as _display
+
 if TYPE_CHECKING:
     from forven_actors.controller import HiveController as HiveController
     from forven_actors.operations.backtesting import backtest as backtest
@@ -36,3 +38,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _view(result: object) -> _display.Rendering:
+    from forven_actors.report.notebook import view_of
+
+    return view_of(result)
+
+
+_display.set_viewer(_view)

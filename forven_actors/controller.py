@@ -15,13 +15,12 @@ from daemon.floor import controls
 from forven_actors.hosting.finding import attached_hive
 from forven_actors.laboratory import Laboratory
 from forven_actors.operations.remembered import remember
-from forven_actors.operations.results import Reporter
-from forven_actors.report.display import Listing
 from forven_actors.report.progress import usual_progress
 from forven_actors.swarming.replay_result import Replay, ReplayPlan
 from forven_core.clock import SystemClock
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated
+from forven_core.display import Listing, Reporter
 from forven_core.markets.bars import Market
 from forven_core.store import MarketInfo, Store, StrategyRecord
 from swarm import memory

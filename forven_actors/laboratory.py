@@ -14,9 +14,10 @@ from forven_actors.cluster.runtime import Runtime
 from forven_actors.operations.backtesting import BacktestRun, backtest
 from forven_actors.operations.exporting import Export, export
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
-from forven_actors.operations.results import Candidate, Reporter, ResearchResult, SearchResult, silent
+from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report.progress import usual_progress
 from forven_core.config import Costs, HiveConfig, Scope
+from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 

@@ -10,7 +10,7 @@ from evolution.progress import Run
 from forven_actors.actors.islands import Archipelago
 from forven_actors.campaigns.search import Search
 from forven_actors.operations.measurements import Audit
-from forven_actors.operations.results import Reporter, silent
+from forven_core.display import Reporter, silent
 from forven_core.markets.resampled import shuffled
 from forven_core.store import Store
 

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from forven_actors.cluster.scratch import scratch_folder
 from forven_actors.operations.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
-from forven_actors.operations.results import Reporter, ResearchResult
+from forven_actors.operations.results import ResearchResult
 from forven_core.config import Costs, GauntletConfig, HiveConfig
+from forven_core.display import Reporter
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Market
 from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, planted_market
 from forven_core.markets.generated_flaws import misdated, with_bounce, with_wicks
 from forven_core.markets.resampled import random_signs
+from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.certificates import current_engine
 from gauntlet.examination import run_gates

@@ -10,8 +10,9 @@ from forven_actors.campaigns.breeding import search_result, store_members
 from forven_actors.campaigns.candidates import candidate, tuned_case
 from forven_actors.campaigns.search import Search
 from forven_actors.campaigns.summing_up import campaign_result
-from forven_actors.operations.results import Candidate, FunnelStep, Reporter, ResearchResult
+from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult
 from forven_core.config import GauntletConfig
+from forven_core.display import Reporter
 from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.store import Store
 from forven_core.strategies.language import parse

@@ -20,7 +20,7 @@ from evolution.progress import Progress, Run
 from evolution.seen import CAPACITY, Seen
 from forven_actors.actors.islands import Archipelago
 from forven_actors.cluster.connection import fetch
-from forven_actors.operations.results import Reporter
+from forven_core.display import Reporter
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Floats, Ints
 from forven_core.store import Store

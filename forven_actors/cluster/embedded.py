@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from forven_actors.cluster.scratch import scratch_folder
 from forven_core.errors import ForvenError
 from forven_core.exchanges.keys import without_keys
+from forven_core.scratch import scratch_folder
 
 PRIVATE = {
     "RAY_AUTH_MODE": "token",

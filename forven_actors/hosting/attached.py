@@ -16,8 +16,8 @@ from forven_actors.hosting.records import JobState
 from forven_actors.hosting.remote import RemoteHost
 from forven_actors.hosting.settings import overlaid, require_same
 from forven_actors.operations.backtesting import read_bars, resolve
-from forven_actors.operations.results import Reporter, silent
 from forven_core.config import HiveConfig
+from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES

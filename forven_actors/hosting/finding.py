@@ -12,8 +12,8 @@ from forven_core.store import Store
 if TYPE_CHECKING:
     from forven_actors.hosting.attached import AttachedHive
     from forven_actors.hosting.remote import RemoteHost
-    from forven_actors.operations.results import Reporter
     from forven_core.config import HiveConfig
+    from forven_core.display import Reporter
 
 
 def attached_hive(config: "HiveConfig | None", progress: "Reporter | None" = None) -> "AttachedHive | None":

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 
-from forven_actors.report.display import Displayed
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs
+from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError, StrategyError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market

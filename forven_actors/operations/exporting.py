@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from forven_actors.operations.backtesting import BacktestRun, iso_times, open_runs, unsealed_runs
 from forven_actors.operations.strategy_detail import Dossier, dossier
-from forven_actors.report.display import Displayed
+from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import Store
 from forven_core.strategies.language import parse

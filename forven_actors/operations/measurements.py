@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from forven_actors.report.display import Displayed, Listing
+from forven_core.display import Displayed, Listing
 from forven_core.model import Model
 
 

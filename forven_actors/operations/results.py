@@ -1,22 +1,14 @@
 """What searches and research campaigns return."""
 
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field
 
-from forven_actors.report.display import Displayed, Listing
 from forven_core.config import Costs
+from forven_core.display import Displayed, Listing
 from forven_core.evidence import Check, Verdict
 from forven_core.model import Model
-
-Reporter = Callable[[str, int, int, str], None]
-"""Hears of progress: a task's name, how much of it is done, the total, and a short note."""
-
-
-def silent(task: str, done: int, total: int, note: str) -> None:
-    """The reporter for work whose progress nobody watches."""
 
 
 class Member(Model):

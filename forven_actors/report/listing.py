@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from forven_actors.report.display import fields
-from forven_actors.report.page import cell
 from forven_actors.report.tables import Table
 from forven_actors.report.wording import count, date, number
+from forven_core.display import fields
 from forven_core.text import printable
 
 ROWS_SHOWN = 30
@@ -33,16 +32,11 @@ def listing_table(records: Sequence[Any]) -> Table:
     return Table(title, names, [[_written(row.get(name)) for name in names] for row in rows], len(names))
 
 
-def listing_html(records: Sequence[Any]) -> str:
-    return cell("listing", listing_table(records))
-
-
-def listing_text(records: Sequence[Any]) -> str:
-    table = listing_table(records)
+def table_lines(table: Table) -> list[str]:
     rows = [[printable(text)[:_WIDEST] for text in row] for row in (table.headers, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(filter(None, [table.title, *lines]))
+    return list(filter(None, [table.title, *lines]))
 
 
 def _written(value: object) -> str:

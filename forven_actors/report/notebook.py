@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import Export
@@ -10,12 +11,18 @@ from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report import evidence_figures, figures, replay_page, wording
 from forven_actors.report.drawing import Figure
-from forven_actors.report.listing import listing_table
+from forven_actors.report.listing import listing_table, table_lines
 from forven_actors.report.page import cell
+from forven_actors.report.progress import kernel_shell
 from forven_actors.report.tables import edge
 from forven_actors.report.wording import count, percent, ratio
 from forven_actors.swarming.replay_result import Replay
+from forven_core.display import Listing
+from forven_core.errors import NotFoundError
 from forven_core.text import printable
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure as PlotlyFigure
 
 _CHARTS_SHOWN = 2
 _RUNS_SHOWN = 10
@@ -37,13 +44,31 @@ class View:
     def html(self) -> str:
         return cell(self.macro, *self.arguments)
 
-    def shown(self) -> list[str]:
-        """The charts that appear unasked."""
-        return list(self.charts())[:_CHARTS_SHOWN]
+    def plot(self, chart: str | None) -> "PlotlyFigure":
+        from plotly.graph_objects import Figure as PlotlyFigure
+
+        if not (charts := self.charts()):
+            raise NotFoundError(f"This {type(self.arguments[0]).__name__} holds nothing to draw.")
+        if (name := chart or next(iter(charts))) not in charts:
+            raise NotFoundError(f"There is no chart {name!r}. Choose from {', '.join(map(repr, charts))}.")
+        # Without plotly's theme, and on white, it looks as it does in a report.
+        look = {"template": "none", "paper_bgcolor": "white"}
+        return PlotlyFigure(charts[name]["data"], charts[name]["layout"] | look)
+
+    def show(self) -> None:
+        from IPython.display import display
+
+        display({"text/plain": self.text(), "text/html": self.html()}, raw=True)
+        for chart in list(self.charts())[:_CHARTS_SHOWN] if kernel_shell() else ():
+            fallback = {"text/plain": f"The chart {chart!r} needs plotly's viewer. See docs/python.md."}
+            display(fallback | self.plot(chart)._repr_mimebundle_(), raw=True)
 
 
 def view_of(result: object) -> View:
     match result:
+        case Listing():
+            table = listing_table(result)
+            return View("listing", (table,), table_lines(table), dict)
         case BacktestRun():
             lines = [*_run_lines(result), *filter(None, [wording.seal(result)])]
             return View("backtest", (result,), lines, lambda: _run_charts(result), result.generated)

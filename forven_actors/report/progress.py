@@ -6,7 +6,7 @@ import time
 from html import escape
 from typing import Any
 
-from forven_actors.operations.results import Reporter, silent
+from forven_core.display import Reporter, silent
 
 _SECONDS_BETWEEN = 0.25
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from forven_actors.report.display import Displayed, Listing
 from forven_core.config.swarm import Weights
+from forven_core.display import Displayed, Listing
 from forven_core.model import Model
 from forven_core.store.market_info import Time
 from swarm.records import Happening, Source

@@ -6,14 +6,14 @@ from typing import cast
 
 import numpy as np
 
-from forven_actors.cluster.scratch import scratch_folder
-from forven_actors.operations.results import Reporter, silent
 from forven_actors.swarming.breeder import Breeder
 from forven_actors.swarming.replay_result import Life, Replay, ReplayPlan
 from forven_actors.swarming.staging import Staging
 from forven_core.clock import SimulatedClock, iso
 from forven_core.config import AutonomyMode, HiveConfig
+from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
+from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from pheromone.channels import Reading
 from swarm import memory

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from forven_actors.cluster.scratch import scratch_folder
 from forven_core.config import Costs
+from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
 from forven_core.strategies.language import parse

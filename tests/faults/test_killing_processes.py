@@ -14,16 +14,16 @@ from killing import during, stored, until
 
 from forven_actors import ForvenError, HiveConfig
 from forven_actors.cluster.ownership import owning, published
-from forven_actors.cluster.scratch import scratch_folder
 from forven_actors.hosting.actor import hosted
 from forven_core.markets.generated import planted_rule
+from forven_core.scratch import scratch_folder
 from forven_core.store.folder_lock import locked
 
 HOLDER = """
 import pathlib, sys
 from forven_actors.cluster.connection import Address
 from forven_actors.cluster.ownership import owning, publish
-from forven_actors.cluster.scratch import scratch_folder
+from forven_core.scratch import scratch_folder
 
 home = pathlib.Path(sys.argv[1])
 with owning(home), scratch_folder("held") as folder:

@@ -10,8 +10,9 @@ from forven_actors.campaigns.breeding import survey
 from forven_actors.campaigns.research import Campaign
 from forven_actors.campaigns.summing_up import with_report
 from forven_actors.operations.backtesting import register
-from forven_actors.operations.results import ResearchResult, silent
+from forven_actors.operations.results import ResearchResult
 from forven_core.config import Costs, GauntletConfig, Scope
+from forven_core.display import silent
 from forven_core.markets.bars import Bars, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.joins import higher_bars

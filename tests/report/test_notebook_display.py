@@ -15,10 +15,10 @@ from forven_actors import ForvenError, HiveController
 from forven_actors.campaigns.calibrating import GATES
 from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan, CalibrationRow, Rate
-from forven_actors.operations.results import SearchResult, silent
-from forven_actors.report.display import Listing
+from forven_actors.operations.results import SearchResult
 from forven_actors.report.progress import usual_progress
 from forven_actors.swarming.replay_result import Life, Replay
+from forven_core.display import Listing, silent
 from forven_core.markets.generated import noise_market
 
 TEXT = f"{MARKUP}\x1b[2J"
