@@ -10,19 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from daemon.deepdive.threads import Threads
-from daemon.research.crucibles import Idea, Origin, Status
-from daemon.research.decisions import Action
-from daemon.research.entrants import State
-from daemon.research.notebook import Notebook
-from daemon.research.skills import Lesson
-from daemon.research.tasks import Kind
+from daemon.research.context import ResearchContext
 from forven_actors.campaigns.judging import run_gauntlet
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs, HiveConfig
 from forven_core.evidence import Verdict
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import NewStrategy, Store
+from forven_core.store.crucibles import CrucibleStatus, Idea, Origin
+from forven_core.store.research import Action, Kind, Lesson, State
+from forven_core.store.threads import Threads
 from forven_core.strategies.language import parse
 from swarm.records import Source
 from swarm.roster import Roster
@@ -82,17 +79,17 @@ def _strategies(store: Store, count: int, judged: str) -> list[str]:
 
 
 def _crucibles(store: Store, ids: list[str]) -> str:
-    notebook, names = Notebook(store, HiveConfig()), store.markets.names()
+    context, names = ResearchContext(store, HiveConfig()), store.markets.names()
     for number, first in enumerate(range(0, len(ids), 50)):
         scope = {"thesis": {"indicators": ["rsi"], "timeframe": f"{1 + number}h"}}
         idea = Idea(claim=f"Dips of {1 + number} hours revert.", markets=[names[number % 10]], scope=scope)
-        crucible = notebook.crucibles.add(idea, Origin.AGENT, "mean_reversion", refined=True)[0].id
+        crucible = context.crucibles.add(idea, Origin.AGENT, "mean_reversion", refined=True)[0].id
         for id in ids[first : first + 30]:
-            notebook.tasks.finish(notebook.tasks.queue(Kind.DEVELOP, crucible)[0], f"Its finalist is {id}.")
-            notebook.decisions.record(Action.DEVELOP, crucible, "It is the most promising.", "fruitless")
-            notebook.entrants.add(id, crucible, State.FELL)
-            notebook.learn(crucible, Lesson.FRUITLESS, id)
-        notebook.crucibles.move(crucible, Status.PARKED, stamp=str(2**40))
+            context.tasks.finish(context.tasks.queue(Kind.DEVELOP, crucible)[0], f"Its finalist is {id}.")
+            context.decisions.record(Action.DEVELOP, crucible, "It is the most promising.", "fruitless")
+            context.entrants.add(id, crucible, State.FELL)
+            context.learn(crucible, Lesson.FRUITLESS, id)
+        context.crucibles.move(crucible, CrucibleStatus.PARKED, stamp=str(2**40))
     store.database.write("UPDATE research_tasks SET created_at = created_at - ?", DAY_SECONDS)
     return crucible
 

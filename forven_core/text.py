@@ -1,4 +1,9 @@
-"""Text from users, files and models, made fit to show."""
+"""Text from users, files and models, made fit to show and to compare."""
+
+import hashlib
+import json
+import re
+import unicodedata
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -6,3 +11,16 @@ def printable(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() or each in keep else " " for each in text)
+
+
+def plain(text: str, limit: int = 2000) -> str:
+    """One line, with no control characters."""
+    return " ".join(printable(text[: 20 * limit]).split())[:limit]
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""How well each agent is doing going forward, and which have run out of time."""
+"""How well each agent is doing going forward."""
 
 import math
 from collections import Counter
@@ -14,8 +14,6 @@ from swarm.correlation import Numbers, by_day, correlations
 from swarm.tallies import Days, Outcomes
 
 NEUTRAL = 1.0
-SLOW_TRADER_GRACE = 3
-TOO_FEW_TRADES = "Too few trades"
 _CORRELATION_DAYS = 90
 _FULL_DRAWDOWN = 0.3
 
@@ -129,21 +127,6 @@ class FitnessScorer:
         mean = (weights * values).sum(axis=1)
         deviation = np.sqrt((weights * (values - mean[:, None]) ** 2).sum(axis=1))
         return np.asarray(np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > 1e-12))
-
-
-def age_cull_reason(
-    age_days: float, trades: int, promoted: bool, *, min_trades: int, age_cull_days: float = 30.0
-) -> str | None:
-    """Why an agent's time is up, or None. One still short of `min_trades` gets three times as long."""
-    if promoted or age_days <= age_cull_days:
-        return None
-    if trades >= min_trades:
-        return f"Not promoted after {age_days:.0f} days and {trades} trades; the limit is {age_cull_days:g} days."
-    if age_days > SLOW_TRADER_GRACE * age_cull_days:
-        return (
-            f"{TOO_FEW_TRADES} after {age_days:.0f} days: {trades} of the {min_trades} that promotion needs."
-        )
-    return None
 
 
 def _drawdowns(returns: Floats) -> Floats:

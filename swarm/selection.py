@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
+from forven_core.promotion.retirement import age_cull_reason
 from forven_core.store import ForwardRecord, Stage, Store
 from swarm.allocation import Allocator, Claim
 from swarm.execution import live_ceiling
 from swarm.factory import is_certified
-from swarm.fitness import FitnessScorer, Track, age_cull_reason
+from swarm.fitness import FitnessScorer, Track
 from swarm.records import AgentInfo
 from swarm.roster import LEAST_CAPITAL, Roster
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from daemon.deepdive.edits import Edits
-from daemon.deepdive.threads import Thread, Threads
 from daemon.models.configured import configured_model
 from daemon.models.errors import NoModelError, OverBudgetError
 from forven_core.config import HiveConfig
 from forven_core.config.models import MAX_CAP_USD
 from forven_core.errors import ConfigError, ForvenError
 from forven_core.store import Store
+from forven_core.store.edits import Edits
+from forven_core.store.threads import Thread, Threads
 
 if TYPE_CHECKING:
     from daemon.deepdive.turn import Turn

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, merge_message_runs
 
 from daemon.deepdive.open_view import description, open_evidence
-from daemon.deepdive.threads import Message, Thread
 from daemon.models.replies import Call
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from daemon.models.tool_loop import MAX_TOOL_ROUNDS, tool_message
 from forven_core.store import Store
+from forven_core.store.threads import Message, Thread
 
 _BRIEF = f"""\
 You help a quant examine and refine one trading strategy. Your tools read it, edit it and backtest it, and \

@@ -6,9 +6,9 @@ from typing import Annotated
 from langchain_core.tools import BaseTool, tool
 from pydantic import StrictFloat
 
-from daemon.deepdive.edits import Edits, Kind
 from daemon.deepdive.open_view import description, open_history, split_backtest
 from forven_core.store import Store
+from forven_core.store.edits import Edits, Kind
 from forven_core.strategies.language import Strategy, parse
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
-from daemon.deepdive.threads import StoredCall, Thread, Threads
 from daemon.models.errors import ModelError, OverBudgetError
 from daemon.models.replies import Call, Reply
 from daemon.models.tool_loop import Step
 from forven_core.errors import ForvenError
+from forven_core.store.threads import StoredCall, Thread, Threads
 
 Event = dict[str, Any]
 NO_ANSWER = "(The model gave no final answer.)"

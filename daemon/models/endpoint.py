@@ -1,4 +1,4 @@
-"""Which model to talk to, and where. The environment names it, so that keys stay out of settings files."""
+"""Which model to talk to, where, and at what price. The environment names it, to keep keys out of settings files."""
 
 import os
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from daemon.models.errors import NoModelError
 from forven_core.addresses import is_loopback
+from forven_core.clock import utc
 from forven_core.config.models import ModelsConfig, is_web_address
 from forven_core.errors import did_you_mean
 
@@ -93,3 +94,32 @@ def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint
     if not key and not base_url:
         raise NoModelError(f"{label} needs a key. Set {variable}, or FORVEN_LLM_BASE_URL for a local server.")
     return Endpoint(provider, name, base_url, key)
+
+
+def cost_usd(
+    endpoint: Endpoint, config: ModelsConfig, input_tokens: int, output_tokens: int, now: float
+) -> float:
+    """At the configured price, else the provider's listed one, else `unknown_price`. Cached input costs in full."""
+    price = config.prices.get(endpoint.label)
+    if price is None and (listed := _listed_cost(endpoint, input_tokens, output_tokens, now)):
+        return listed
+    price = price or config.unknown_price
+    return (input_tokens * price.input_usd + output_tokens * price.output_usd) / 1e6
+
+
+def is_priced(endpoint: Endpoint, config: ModelsConfig, now: float) -> bool:
+    return endpoint.label in config.prices or bool(_listed_cost(endpoint, 1, 1, now))
+
+
+def _listed_cost(endpoint: Endpoint, input_tokens: int, output_tokens: int, now: float) -> float | None:
+    """From the table that ships inside genai-prices; nothing is fetched."""
+    from genai_prices import Usage, calc_price
+
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
+    try:
+        found = calc_price(
+            usage, endpoint.name, provider_id=endpoint.provider, genai_request_timestamp=utc(now)
+        )
+    except LookupError:
+        return None
+    return float(found.total_price)

@@ -14,13 +14,12 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langsmith import tracing_context
 
-from daemon.models.endpoint import Endpoint
-from daemon.models.errors import ModelError
-from daemon.models.prices import cost_usd, is_priced
+from daemon.models.endpoint import Endpoint, cost_usd, is_priced
+from daemon.models.errors import ModelError, OverBudgetError
 from daemon.models.replies import TRUNCATED, WHOLE, Reply, encodable, finish_reason, read_reply
-from daemon.models.spend import Account, Charge, Spend
 from forven_core.config.models import ModelsConfig
 from forven_core.store import Store
+from forven_core.store.spend import Charge, Payer, Spend
 
 _CHARACTERS_A_TOKEN = 3  # English runs to about four, so an estimate errs on the high side
 _MOST_CHARACTERS_A_TOKEN = 16
@@ -41,13 +40,18 @@ class LanguageModel:
 
     def check_daily_cap(self) -> None:
         """Raises OverBudgetError once background work has used up the day's money."""
-        self.spend.check_daily_cap(self.config.agent_daily_cost_cap_usd)
+        cap_usd = self.config.agent_daily_cost_cap_usd
+        if cap_usd and (spent := self.spend.today()) >= cap_usd:
+            raise OverBudgetError(
+                f"Background work has cost ${spent:,.2f} today, and the cap is ${cap_usd:,.2f}. "
+                "It resumes at midnight UTC, or raise models.agent_daily_cost_cap_usd."
+            )
 
     def stream(
         self,
         messages: Sequence[BaseMessage],
         tools: Sequence[BaseTool],
-        account: Account,
+        account: Payer,
         *,
         may_call: bool = True,
     ) -> Iterator[str | Reply]:

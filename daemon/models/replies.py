@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.tool import ToolCall, ToolCallChunk
 
-from daemon.models.spend import Charge
+from forven_core.store.spend import Charge
 
 _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both providers accept as a name or an id
 # Reasons for stopping, as langchain names them or else as compatible servers do. Any other is a failure.

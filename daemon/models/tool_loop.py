@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from daemon.models.errors import ModelError
 from daemon.models.language_model import LanguageModel
 from daemon.models.replies import Call, Reply, encodable
-from daemon.models.spend import Account
 from forven_core.errors import ForvenError, WorkspaceError
+from forven_core.store.spend import Payer
 
 MAX_TOOL_ROUNDS = 8
 MAX_CALLS_A_ROUND = 8
@@ -37,7 +37,7 @@ def tool_loop(
     model: LanguageModel,
     messages: Sequence[BaseMessage],
     tools: Sequence[BaseTool],
-    account: Account,
+    account: Payer,
     *,
     max_rounds: int = MAX_TOOL_ROUNDS,
     check_budget: Callable[[], object] | None = None,
@@ -84,7 +84,7 @@ def answer(
     model: LanguageModel,
     messages: Sequence[BaseMessage],
     tools: Sequence[BaseTool],
-    account: Account,
+    account: Payer,
     *,
     max_rounds: int = MAX_TOOL_ROUNDS,
 ) -> str:

@@ -10,16 +10,17 @@ from pydantic import BaseModel, Field
 
 from daemon.models.errors import ModelError, OverBudgetError
 from daemon.models.language_model import LanguageModel
-from daemon.models.spend import Account
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from daemon.models.tool_loop import Result, tool_loop
-from daemon.research.crucibles import MAX_CLAIM_CHARACTERS, Crucible, Idea, plain, words
-from daemon.research.notebook import Notebook
+from daemon.research.context import ResearchContext
 from daemon.research.preflight import check_names
 from daemon.research.skills import SKILLS
-from daemon.research.tasks import Task
 from forven_core.config import Indicator, Regime, Scope, Thesis
 from forven_core.errors import ForvenError
+from forven_core.store.crucibles import MAX_CLAIM_CHARACTERS, Crucible, Idea
+from forven_core.store.research import Task
+from forven_core.store.spend import Payer
+from forven_core.text import plain, words
 
 MAX_TRIES = 4
 _RECENT = 20
@@ -56,13 +57,13 @@ class _StrategyForm(BaseModel):
 class Author:
     """If the model fails, is over the cap or hands in nothing usable, its specialist carries on without it."""
 
-    def __init__(self, notebook: Notebook, model: LanguageModel) -> None:
-        self._notebook, self._model = notebook, model
+    def __init__(self, context: ResearchContext, model: LanguageModel) -> None:
+        self._context, self._model = context, model
         self.name = model.endpoint.label
 
     def propose(self, task: Task, market: str) -> Idea | None:
-        notebook = self._notebook
-        earlier = [each for each in notebook.crucibles.list(limit=200) if market in each.markets][:_RECENT]
+        context = self._context
+        earlier = [each for each in context.crucibles.list(limit=200) if market in each.markets][:_RECENT]
         facts = {
             "skills": [
                 {
@@ -70,7 +71,7 @@ class Author:
                     "indicators": SKILLS[name].indicators,
                     "confidence": round(each.confidence, 2),
                 }
-                for name, each in notebook.skills.confidences().items()
+                for name, each in context.confidences().items()
             ],
             # Without their claims, so that harvested words cannot pass into a thesis of the model's own.
             "earlier": [{"scope": each.scope.model_dump(), "status": each.status} for each in earlier],
@@ -83,8 +84,8 @@ class Author:
             idea = Idea(
                 claim=plain(form.claim), markets=[market], scope=Scope(inputs=form.inputs, thesis=thesis)
             )
-            check_names(notebook.store, idea)
-            if notebook.crucibles.twin(idea):
+            check_names(context.store, idea)
+            if context.crucibles.twin(idea):
                 raise ForvenError("That search has been proposed before. Propose another.")
             return idea
 
@@ -102,17 +103,17 @@ class Author:
             )
             scope = given.model_copy(update={"inputs": given.inputs or form.inputs, "thesis": thesis})
             idea = Idea(claim=crucible.claim, markets=markets, scope=scope, rule=crucible.rule)
-            check_names(self._notebook.store, idea)
+            check_names(self._context.store, idea)
             return idea
 
         return self._thesis(task, _REFINE, {"claim": crucible.claim} | self._data(markets), accept)
 
     def write(self, task: Task, crucible: Crucible, enter: Callable[[str], None]) -> None:
         """`enter` stores a strategy's text, or refuses it with the reason that the model is shown."""
-        store = self._notebook.store
+        store = self._context.store
         earlier = [
             {"source": store.strategies.get(each.strategy_id).source, "verdict": each.state}
-            for each in self._notebook.entrants.of(crucible.id)[-3:]
+            for each in self._context.entrants.of(crucible.id)[-3:]
         ]
         facts = {"claim": crucible.claim, "scope": crucible.scope.model_dump(), "earlier": earlier}
 
@@ -141,7 +142,7 @@ class Author:
         return next(iter(accepted), None)
 
     def _data(self, markets: list[str]) -> dict[str, Any]:
-        store = self._notebook.store
+        store = self._context.store
         return {
             "markets": [
                 store.markets.info(name).model_dump(include={"name", "instrument", "timeframe"})
@@ -155,7 +156,7 @@ class Author:
     def _ask(self, task: Task, brief: str, facts: dict[str, Any], tool: BaseTool) -> None:
         messages = [SystemMessage(brief), HumanMessage(json.dumps(facts))]
         steps = tool_loop(
-            self._model, messages, [tool], Account(task.specialist, task.subject), max_rounds=MAX_TRIES
+            self._model, messages, [tool], Payer(task.specialist, task.subject), max_rounds=MAX_TRIES
         )
         try:
             if any(isinstance(step, Result) and step.ok for step in steps):
@@ -163,6 +164,6 @@ class Author:
             trouble = "The model handed in nothing usable."
         except (ModelError, OverBudgetError) as error:
             trouble = str(error)
-        self._notebook.store.events.add(
+        self._context.store.events.add(
             "model", f"{trouble} {task.kind} goes on without it.", subject=task.subject
         )

@@ -4,19 +4,18 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from daemon.research.crucibles import Crucible, Origin, Status, plain
-from daemon.research.decisions import Action
-from daemon.research.entrants import Entrant, State
-from daemon.research.notebook import Notebook
+from daemon.research.context import ResearchContext
+from daemon.research.look_budget import choose_looks
 from daemon.research.ports import BusyError, Lab
 from daemon.research.preflight import Preflight
-from daemon.research.rationing import rulings
 from daemon.research.specialists import QuantResearcher, RiskManager, SimulationAgent, StrategyDeveloper
-from daemon.research.tasks import Kind, Task
 from daemon.research.verdicts import JUDGED, close_attempt, count_fruitless, record_state, standing
 from forven_core.errors import DamagedFileError, ForvenError, WorkspaceError
 from forven_core.store import Stage
+from forven_core.store.crucibles import Crucible, CrucibleStatus, Origin
+from forven_core.store.research import Action, Entrant, Kind, State, Task
 from forven_core.store.stages import TRADING_STAGES
+from forven_core.text import plain
 
 if TYPE_CHECKING:
     from daemon.research.authoring import Author
@@ -25,12 +24,14 @@ _log = logging.getLogger(__name__)
 
 
 class Brain:
-    def __init__(self, notebook: Notebook, lab: Lab, preflight: Preflight, author: "Author | None") -> None:
-        self._notebook, self._preflight = notebook, preflight
-        self._researcher = QuantResearcher(notebook, lab, author)
-        self._developer = StrategyDeveloper(notebook, lab, author)
-        self._simulation = SimulationAgent(notebook, lab)
-        self._risk = RiskManager(notebook)
+    def __init__(
+        self, context: ResearchContext, lab: Lab, preflight: Preflight, author: "Author | None"
+    ) -> None:
+        self._context, self._preflight = context, preflight
+        self._researcher = QuantResearcher(context, lab, author)
+        self._developer = StrategyDeveloper(context, lab, author)
+        self._simulation = SimulationAgent(context, lab)
+        self._risk = RiskManager(context)
         self.handlers: dict[Kind, Callable[[Task], None]] = {
             Kind.PROPOSE: self._propose,
             Kind.REFINE: self._refine,
@@ -42,9 +43,9 @@ class Brain:
 
     def carry_out(self, task: Task) -> str | None:
         """Does the task, or returns the error that stopped it. The caller must be the only one doing its kind."""
-        notebook = self._notebook
+        context = self._context
         try:
-            self.handlers[task.kind](notebook.tasks.start(task))
+            self.handlers[task.kind](context.tasks.start(task))
             return None
         except BusyError:
             raise
@@ -55,133 +56,133 @@ class Brain:
             if not isinstance(error, ForvenError):
                 _log.exception("Task %d (%s) failed", task.id, task.kind)
             cause = f"{task.kind} of {task.subject} failed: {plain(str(error), 500) or type(error).__name__}"
-        with notebook.transaction():
-            if notebook.tasks.stumble(task, cause):
+        with context.transaction():
+            if context.tasks.count_error(task, cause):
                 self._give_up(task, cause)
         return cause
 
     def queue_screens(self) -> None:
-        for entrant in self._notebook.entrants.having(State.NEW):
-            self._notebook.tasks.queue(Kind.SCREEN, entrant.strategy_id)
+        for entrant in self._context.entrants.having(State.NEW):
+            self._context.tasks.queue(Kind.SCREEN, entrant.strategy_id)
 
     def queue_looks(self) -> None:
-        notebook = self._notebook
-        if notebook.tasks.open(Kind.JUDGE):
+        context = self._context
+        if context.tasks.open(Kind.JUDGE):
             return
-        for entrant in notebook.entrants.having(State.WAITING):
+        for entrant in context.entrants.having(State.WAITING):
             # A person may have judged or moved it meanwhile.
-            state, note = standing(notebook.store, entrant.strategy_id)
+            state, note = standing(context.store, entrant.strategy_id)
             if (
                 state in JUDGED
-                or notebook.store.strategies.get(entrant.strategy_id).stage is not Stage.GAUNTLET
+                or context.store.strategies.get(entrant.strategy_id).stage is not Stage.GAUNTLET
             ):
-                record_state(notebook, entrant, state, note)
-        for entrant, state, reason in rulings(notebook):
-            with notebook.transaction():
+                record_state(context, entrant, state, note)
+        for entrant, state, reason in choose_looks(context):
+            with context.transaction():
                 if state is State.WAITING:
-                    notebook.tasks.queue(Kind.JUDGE, entrant.strategy_id)
-                    notebook.decisions.record(Action.LOOK, entrant.strategy_id, reason)
+                    context.tasks.queue(Kind.JUDGE, entrant.strategy_id)
+                    context.decisions.record(Action.LOOK, entrant.strategy_id, reason)
                     continue
                 if state is State.PASSED_OVER:
-                    notebook.decisions.record(Action.PASS_OVER, entrant.strategy_id, reason, "look saved")
-                record_state(notebook, entrant, state, reason)
+                    context.decisions.record(Action.PASS_OVER, entrant.strategy_id, reason, "look saved")
+                record_state(context, entrant, state, reason)
 
     def _propose(self, task: Task) -> None:
-        notebook, proposal = self._notebook, self._researcher.propose(task)
-        with notebook.transaction():
+        context, proposal = self._context, self._researcher.propose(task)
+        with context.transaction():
             result = "Every thesis has been tried."
             if proposal:
-                crucible, _ = notebook.crucibles.add(
+                crucible, _ = context.crucibles.add(
                     proposal.idea, Origin.AGENT, proposal.source, refined=True
                 )
                 result = f"It proposed {crucible.id}."
-            notebook.tasks.finish(task, result)
+            context.tasks.finish(task, result)
 
     def _refine(self, task: Task) -> None:
-        notebook, crucible = self._notebook, self._notebook.crucibles.get(task.subject)
+        context, crucible = self._context, self._context.crucibles.get(task.subject)
         if self._held(task, crucible):
             return
         idea = self._researcher.refine(task, crucible)
-        with notebook.transaction():
-            crucible = notebook.crucibles.refine(task.subject, idea)
+        with context.transaction():
+            crucible = context.crucibles.refine(task.subject, idea)
             indicators = ", ".join(crucible.scope.thesis.indicators) or "every indicator"
-            notebook.tasks.finish(
+            context.tasks.finish(
                 task, crucible.note or f"It will search {', '.join(idea.markets)} with {indicators}."
             )
 
     def _develop(self, task: Task) -> None:
-        notebook, crucible = self._notebook, self._notebook.crucibles.get(task.subject)
+        context, crucible = self._context, self._context.crucibles.get(task.subject)
         if self._held(task, crucible):
             return
         finalist = self._developer.develop(task, crucible)
-        with notebook.transaction():
-            notebook.crucibles.tally(crucible.id, attempts=1)
-            notebook.crucibles.move(crucible.id, Status.TESTING)
-            if finalist and notebook.entrants.add(finalist, crucible.id, State.NEW):
+        with context.transaction():
+            context.crucibles.tally(crucible.id, attempts=1)
+            context.crucibles.move(crucible.id, CrucibleStatus.TESTING)
+            if finalist and context.entrants.add(finalist, crucible.id, State.NEW):
                 self._take_standing(finalist)
-                notebook.tasks.finish(task, f"Its finalist is {finalist}.")
+                context.tasks.finish(task, f"Its finalist is {finalist}.")
             else:
-                close_attempt(notebook, crucible.id)
-                notebook.tasks.finish(task, "The search found no new rule that passes on open bars.")
+                close_attempt(context, crucible.id)
+                context.tasks.finish(task, "The search found no new rule that passes on open bars.")
 
     def _screen(self, task: Task) -> None:
-        notebook, checked = self._notebook, self._simulation.screen(task)
-        with notebook.transaction():
+        context, checked = self._context, self._simulation.screen(task)
+        with context.transaction():
             entrant = self._entrant(task.subject)
-            is_new = checked == task.subject or notebook.entrants.add(checked, entrant.crucible_id, State.NEW)
+            is_new = checked == task.subject or context.entrants.add(checked, entrant.crucible_id, State.NEW)
             if checked != task.subject:
-                record_state(notebook, entrant, State.TUNED, f"{checked} took its place.")
+                record_state(context, entrant, State.TUNED, f"{checked} took its place.")
             state = self._take_standing(checked) if is_new else self._entrant(checked).state
-            notebook.tasks.finish(task, f"{checked}: {state}.")
+            context.tasks.finish(task, f"{checked}: {state}.")
 
     def _judge(self, task: Task) -> None:
-        notebook = self._notebook
-        tried = standing(notebook.store, task.subject)[0] in JUDGED or self._simulation.judge(task)
-        with notebook.transaction():
-            state, note = standing(notebook.store, task.subject)
+        context = self._context
+        tried = standing(context.store, task.subject)[0] in JUDGED or self._simulation.judge(task)
+        with context.transaction():
+            state, note = standing(context.store, task.subject)
             if tried and state is State.WAITING:
                 # With no look taken, the reason can only speak of open bars and missing data.
-                state, note = State.HELD, notebook.store.evidence.history(task.subject)[-1].reason
-            record_state(notebook, self._entrant(task.subject), state, note)
+                state, note = State.HELD, context.store.evidence.history(task.subject)[-1].reason
+            record_state(context, self._entrant(task.subject), state, note)
             outcome = state if state in JUDGED else "no look was taken"
-            notebook.decisions.settle(Action.LOOK, task.subject, outcome)
-            notebook.tasks.finish(task, f"Outcome: {outcome}.")
+            context.decisions.settle(Action.LOOK, task.subject, outcome)
+            context.tasks.finish(task, f"Outcome: {outcome}.")
 
     def _review(self, task: Task) -> None:
-        notebook, strategy = self._notebook, self._notebook.store.strategies.get(task.subject)
+        context, strategy = self._context, self._context.store.strategies.get(task.subject)
         reason = self._risk.review(strategy) if strategy.stage in TRADING_STAGES else None
-        with notebook.transaction():
+        with context.transaction():
             if reason:
-                notebook.store.strategies.move(strategy.id, Stage.ARCHIVED, reason)
-                notebook.decisions.record(Action.RETIRE, strategy.id, reason, "archived")
-            notebook.tasks.finish(task, reason or "Its record is within what luck explains.")
+                context.store.strategies.move(strategy.id, Stage.ARCHIVED, reason)
+                context.decisions.record(Action.RETIRE, strategy.id, reason, "archived")
+            context.tasks.finish(task, reason or "Its record is within what luck explains.")
 
     def _held(self, task: Task, crucible: Crucible) -> bool:
         """If its data is lacking, holds the crucible and closes the task."""
-        notebook = self._notebook
+        context = self._context
         if lacking := self._preflight.lack_of(crucible):
-            with notebook.transaction():
-                notebook.crucibles.move(crucible.id, Status.HELD, lacking, notebook.hold_stamp())
-                notebook.decisions.settle(Action.DEVELOP, crucible.id, "held")
-                notebook.tasks.finish(task, lacking)
+            with context.transaction():
+                context.crucibles.move(crucible.id, CrucibleStatus.HELD, lacking, context.hold_stamp())
+                context.decisions.settle(Action.DEVELOP, crucible.id, "held")
+                context.tasks.finish(task, lacking)
         return bool(lacking)
 
     def _give_up(self, task: Task, cause: str) -> None:
-        notebook = self._notebook
+        context = self._context
         if task.kind in (Kind.REFINE, Kind.DEVELOP):
-            count_fruitless(notebook, task.subject, Status.HELD, cause)
+            count_fruitless(context, task.subject, CrucibleStatus.HELD, cause)
         elif task.kind in (Kind.SCREEN, Kind.JUDGE):
             record_state(
-                notebook, self._entrant(task.subject), State.HELD, "Its last check ended in an error."
+                context, self._entrant(task.subject), State.HELD, "Its last check ended in an error."
             )
-            notebook.decisions.settle(Action.LOOK, task.subject, "failed")
+            context.decisions.settle(Action.LOOK, task.subject, "failed")
 
     def _take_standing(self, strategy_id: str) -> State:
-        state, note = standing(self._notebook.store, strategy_id)
-        record_state(self._notebook, self._entrant(strategy_id), state, note)
+        state, note = standing(self._context.store, strategy_id)
+        record_state(self._context, self._entrant(strategy_id), state, note)
         return state
 
     def _entrant(self, strategy_id: str) -> Entrant:
-        entrant = self._notebook.entrants.get(strategy_id)
+        entrant = self._context.entrants.get(strategy_id)
         assert entrant is not None
         return entrant

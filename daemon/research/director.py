@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field
 
 from daemon.models.errors import ModelError, OverBudgetError
 from daemon.models.language_model import LanguageModel
-from daemon.models.spend import Account
 from daemon.models.tool_loop import answer
-from daemon.research.crucibles import plain
-from daemon.research.notebook import Notebook
-from daemon.research.ports import Swarm
-from daemon.research.tasks import Task
+from daemon.research.context import ResearchContext
+from daemon.research.ports import SwarmPort
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
+from forven_core.store.research import Task
+from forven_core.store.spend import Payer
 from forven_core.strategies.archetypes import NAMES
+from forven_core.text import plain
 from swarm.directives import Directive, Effect
 
 MAX_DIRECTIVES, MAX_DRIVES = 5, 2  # in one run
@@ -49,8 +49,8 @@ class _DriveForm(BaseModel):
 
 
 class Director:
-    def __init__(self, notebook: Notebook, swarm: Swarm, model: LanguageModel) -> None:
-        self._notebook, self._swarm, self._model = notebook, swarm, model
+    def __init__(self, context: ResearchContext, swarm: SwarmPort, model: LanguageModel) -> None:
+        self._context, self._swarm, self._model = context, swarm, model
         self._directives = self._drives = 0
 
     def direct(self, task: Task) -> None:
@@ -61,8 +61,8 @@ class Director:
             )
         except (ModelError, OverBudgetError) as error:
             result = str(error)
-        with self._notebook.transaction():
-            self._notebook.tasks.finish(task, result)
+        with self._context.transaction():
+            self._context.tasks.finish(task, result)
 
     def _react(self) -> str:
         self._directives = self._drives = 0
@@ -81,10 +81,10 @@ class Director:
             ),
         ]
         messages = [SystemMessage(_DIRECT), HumanMessage(json.dumps(self._swarm.overview()))]
-        return plain(answer(self._model, messages, tools, Account("director")))
+        return plain(answer(self._model, messages, tools, Payer("director")))
 
     def _issue(self, **fields: object) -> str:
-        form, store = _DirectiveForm.model_validate(fields), self._notebook.store
+        form, store = _DirectiveForm.model_validate(fields), self._context.store
         store.markets.info(form.market)
         if form.effect is Effect.Spawn and form.archetype not in NAMES:
             raise ForvenError(f"The archetype is {form.archetype!r}. Choose from {', '.join(NAMES)}.")
@@ -113,4 +113,4 @@ class Director:
             raise ForvenError(f"A run drives at most {MAX_DRIVES} agents.")
         self._drives += 1
         messages = [SystemMessage(_DRIVE), HumanMessage(json.dumps({"agent": agent_id, "goal": goal}))]
-        return answer(self._model, messages, tools, Account("director", agent_id))
+        return answer(self._model, messages, tools, Payer("director", agent_id))

@@ -1,69 +1,66 @@
 """The brain's work on strategies that have a verdict: moving them on, staffing them, and watching for decay."""
 
-from daemon.research.decay import suspect
-from daemon.research.decisions import Action
-from daemon.research.notebook import Notebook
-from daemon.research.ports import Swarm
-from daemon.research.tasks import Kind
+from daemon.research.context import ResearchContext
+from daemon.research.ports import SwarmPort
 from forven_core import promotion
 from forven_core.errors import ForvenError
+from forven_core.promotion.retirement import needs_review
 from forven_core.store import Stage, StrategyRecord
+from forven_core.store.research import Action, Kind
 from forven_core.store.rows import MAX_PAGE
 from forven_core.store.stages import TRADING_STAGES
 
 _LAST_STAGES = (Stage.LIVE_GRADUATED, Stage.ARCHIVED)
 
 
-def queue_reviews(notebook: Notebook) -> None:
+def queue_reviews(context: ResearchContext) -> None:
     """Of each trading strategy that is past the floor or the ceiling, daily, and at each new depth of drawdown."""
-    for strategy in _trading(notebook):
-        forward = notebook.store.forward.get(strategy.id, strategy.stage)
-        if forward and suspect(forward, notebook.settings):
+    for strategy in _trading(context):
+        forward = context.store.forward.get(strategy.id, strategy.stage)
+        if forward and needs_review(forward, context.settings):
             state = f"{strategy.stage} {int(forward.days)} {forward.max_drawdown!r}"
-            with notebook.transaction():
-                if [each.progress for each in notebook.tasks.list(strategy.id, limit=1)] != [state]:
-                    notebook.tasks.mark(notebook.tasks.queue(Kind.REVIEW, strategy.id)[0], state)
+            with context.transaction():
+                if [each.progress for each in context.tasks.list(strategy.id, limit=1)] != [state]:
+                    context.tasks.mark(context.tasks.queue(Kind.REVIEW, strategy.id)[0], state)
 
 
-def promote(notebook: Notebook) -> int:
+def promote(context: ResearchContext) -> int:
     """How many moves were made or queued. Only a strategy that has had a look can have a certificate."""
-    store, auto_paper, count = notebook.store, notebook.settings.auto_approve_promotions, 0
+    store, auto_paper, count = context.store, context.settings.auto_approve_promotions, 0
     for id in store.looks.strategy_ids():
         if id not in store.strategies or store.strategies.get(id).stage in _LAST_STAGES:
             continue
-        with notebook.transaction():
-            while (outcome := promotion.advance(store, id, notebook.config, auto_paper=auto_paper)).moved:
-                notebook.decisions.settle(Action.PROMOTE, id, f"it went on to {outcome.stage}")
-                notebook.decisions.record(Action.PROMOTE, id, f"It qualified for {outcome.stage}.")
+        with context.transaction():
+            while (outcome := promotion.advance(store, id, context.config, auto_paper=auto_paper)).moved:
+                context.decisions.settle(Action.PROMOTE, id, f"it went on to {outcome.stage}")
+                context.decisions.record(Action.PROMOTE, id, f"It qualified for {outcome.stage}.")
                 count += 1
             if outcome.action == "queued" and outcome.approval:
                 reason = (
                     f"It qualifies for {outcome.approval.kind}, and waits on approval {outcome.approval.id}."
                 )
-                notebook.decisions.settle(Action.QUEUE, id, "approved")
-                notebook.decisions.record(Action.QUEUE, id, reason)
+                context.decisions.settle(Action.QUEUE, id, "approved")
+                context.decisions.record(Action.QUEUE, id, reason)
                 count += 1
     return count
 
 
-def staff(notebook: Notebook, swarm: Swarm) -> list[str]:
+def staff(context: ResearchContext, swarm: SwarmPort) -> list[str]:
     """Gives an agent to each certified strategy on paper that has never had one. Returns any refusals."""
-    store, refusals = notebook.store, list[str]()
+    store, refusals = context.store, list[str]()
     if store.control.halted():
         return refusals
     for strategy in store.strategies.list(Stage.PAPER, MAX_PAGE):
         if store.evidence.certificate_fault(strategy.id):
             continue
         try:
-            with notebook.transaction():
+            with context.transaction():
                 if agent_id := swarm.staff(strategy.id):
-                    notebook.decisions.record(
-                        Action.STAFF, strategy.id, "It is approved for paper.", agent_id
-                    )
+                    context.decisions.record(Action.STAFF, strategy.id, "It is approved for paper.", agent_id)
         except ForvenError as error:
             refusals.append(f"{strategy.id} has no agent yet. {error}")
     return refusals
 
 
-def _trading(notebook: Notebook) -> list[StrategyRecord]:
-    return [each for stage in TRADING_STAGES for each in notebook.store.strategies.list(stage, MAX_PAGE)]
+def _trading(context: ResearchContext) -> list[StrategyRecord]:
+    return [each for stage in TRADING_STAGES for each in context.store.strategies.list(stage, MAX_PAGE)]

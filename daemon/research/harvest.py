@@ -3,35 +3,36 @@
 import re
 from collections.abc import Sequence
 
-from daemon.research.crucibles import MAX_CLAIM_CHARACTERS, Idea, Origin, Status, digest, plain, words
+from daemon.research.context import ResearchContext
 from daemon.research.ideas import cued_skills
-from daemon.research.notebook import Notebook
+from daemon.research.jobs import job_lock
 from daemon.research.results import Discovery
 from daemon.research.sources import Item, gather
-from daemon.research.tasks import Kind
-from daemon.research.turns import turn
 from forven_core.errors import StrategyError
 from forven_core.store import ApprovalKind
+from forven_core.store.crucibles import MAX_CLAIM_CHARACTERS, CrucibleStatus, Idea, Origin
+from forven_core.store.research import Kind
 from forven_core.strategies.language import Strategy, parse
+from forven_core.text import digest, plain, words
 
 _MAX_PROSE = 100_000
 _MAX_PROPOSED = 100  # waiting for a person at once
 
 
-def discover(notebook: Notebook) -> Discovery:
+def discover(context: ResearchContext) -> Discovery:
     """One harvest, in the first slot that is free. It takes over any task that a crash left in that slot."""
-    settings = notebook.settings.autonomous_discovery
+    settings = context.settings.autonomous_discovery
     for number in range(1, settings.max_open_discovery_tasks + 1):
-        with turn(notebook.store.home, f"harvest-{number}") as free:
+        with job_lock(context.store.home, f"harvest-{number}") as free:
             if not free:
                 continue
-            task = notebook.tasks.start(notebook.tasks.queue(Kind.DISCOVER, f"harvest-{number}")[0])
-            items, problems = gather(notebook.store.home, settings)
-            found = _unseen(notebook, items)
-            with notebook.transaction():
-                crucibles = [notebook.crucibles.get(id) for id in _admit(notebook, found)]
+            task = context.tasks.start(context.tasks.queue(Kind.DISCOVER, f"harvest-{number}")[0])
+            items, problems = gather(context.store.home, settings)
+            found = _unseen(context, items)
+            with context.transaction():
+                crucibles = [context.crucibles.get(id) for id in _admit(context, found)]
                 summary = f"Items read: {len(items)}. New crucibles: {len(crucibles)}."
-                notebook.tasks.finish(task, " ".join([summary, *problems]))
+                context.tasks.finish(task, " ".join([summary, *problems]))
             return Discovery(
                 created=True,
                 task_id=task.id,
@@ -59,33 +60,30 @@ def _idea_in(item: Item) -> Idea | None:
     return Idea(claim=claim) if cued_skills(claim) else None
 
 
-def _unseen(notebook: Notebook, items: Sequence[Item]) -> list[tuple[Item, Idea]]:
-    database = notebook.store.database
-    new = (
-        item for item in items if not database.row("SELECT 1 FROM harvested WHERE digest = ?", _digest(item))
-    )
+def _unseen(context: ResearchContext, items: Sequence[Item]) -> list[tuple[Item, Idea]]:
+    new = (item for item in items if not context.crucibles.is_harvested(_digest(item)))
     return [(item, idea) for item in new if (idea := _idea_in(item))]
 
 
-def _admit(notebook: Notebook, found: Sequence[tuple[Item, Idea]]) -> list[str]:
+def _admit(context: ResearchContext, found: Sequence[tuple[Item, Idea]]) -> list[str]:
     """The ids of the new crucibles. What is over the limit is left for the next harvest."""
-    settings, ids = notebook.settings.autonomous_discovery, list[str]()
-    status = Status.ACTIVE if settings.mode == "autonomous" else Status.PROPOSED
-    with notebook.transaction():
+    settings, ids = context.settings.autonomous_discovery, list[str]()
+    status = CrucibleStatus.ACTIVE if settings.mode == "autonomous" else CrucibleStatus.PROPOSED
+    with context.transaction():
         for item, idea in found:
             if (
                 len(ids) == settings.max_crucibles
-                or notebook.crucibles.count(Status.PROPOSED) >= _MAX_PROPOSED
+                or context.crucibles.count(CrucibleStatus.PROPOSED) >= _MAX_PROPOSED
             ):
                 break
-            notebook.store.database.write("INSERT OR IGNORE INTO harvested VALUES (?)", _digest(item))
+            context.crucibles.mark_harvested(_digest(item))
             source = plain(item.source, 500)
-            crucible, new = notebook.crucibles.add(idea, Origin.HARVEST, source, refined=False, status=status)
+            crucible, new = context.crucibles.add(idea, Origin.HARVEST, source, refined=False, status=status)
             if new:
                 ids.append(crucible.id)
-            if new and status is Status.PROPOSED:
+            if new and status is CrucibleStatus.PROPOSED:
                 details = {"claim": idea.claim, "source": source, "rule": idea.rule}
-                notebook.store.approvals.request(
+                context.store.approvals.request(
                     ApprovalKind.CRUCIBLE, crucible.id, f"Harvested from {source}.", details
                 )
     return ids

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from daemon.research.crucibles import Idea, words
-from daemon.research.notebook import Notebook
+from daemon.research.context import ResearchContext
 from daemon.research.ports import Lab
 from daemon.research.skills import OPEN_SEARCH, SKILLS
 from forven_core.config import Regime, Scope, Thesis
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.store.crucibles import Idea
 from forven_core.strategies import archetypes
 from forven_core.strategies.language import parse
+from forven_core.text import words
 
 _SLOWER = (4, 24)  # bars
 _ASSETS = {"bitcoin": "btc", "ethereum": "eth", "ether": "eth", "solana": "sol"}
@@ -32,10 +33,10 @@ class Proposal(NamedTuple):
     source: str
 
 
-def next_proposal(notebook: Notebook, lab: Lab, market: str) -> Proposal | None:
+def next_proposal(context: ResearchContext, lab: Lab, market: str) -> Proposal | None:
     """The most promising thesis that the market has not had."""
     return next(
-        (each for each in _proposals(notebook, lab, market) if not notebook.crucibles.twin(each.idea)), None
+        (each for each in _proposals(context, lab, market) if not context.crucibles.twin(each.idea)), None
     )
 
 
@@ -48,12 +49,12 @@ def cued_skills(text: str) -> list[str]:
     return [name for name, count in Counter(counts).most_common() if count]
 
 
-def detailed(notebook: Notebook, idea: Idea) -> Idea:
+def detailed(context: ResearchContext, idea: Idea) -> Idea:
     """Fills in what an idea leaves out, from its words. The workspace must hold a market."""
-    markets = idea.markets or [_market_for(notebook, idea.claim, idea.scope.hedge)]
+    markets = idea.markets or [_market_for(context, idea.claim, idea.scope.hedge)]
     scope, said = idea.scope, " ".join(words(idea.claim))
     if not scope.thesis.indicators and not scope.quotes:
-        available = archetypes.Available.of(notebook.store)
+        available = archetypes.Available.of(context.store)
         usable = (_skill_idea(name, markets[0], available) for name in cued_skills(idea.claim))
         scopes = [each.scope for each in usable if each][:2]
         regime = next(
@@ -73,15 +74,15 @@ def detailed(notebook: Notebook, idea: Idea) -> Idea:
     return Idea(claim=idea.claim, markets=markets, scope=scope, rule=idea.rule)
 
 
-def _market_for(notebook: Notebook, claim: str, hedge: str | None) -> str:
+def _market_for(context: ResearchContext, claim: str, hedge: str | None) -> str:
     """The one that the claim names; among equals, one that can be judged, and then the least researched."""
     said = f" {' '.join(_ASSETS.get(word, word) for word in words(claim))} "
-    tried = notebook.crucibles.count_by_market()
+    tried = context.crucibles.count_by_market()
 
     def rank(name: str) -> tuple[bool, bool, bool, bool, int]:
         spelled = words(name) or [name]
         asset = re.sub(r"(?<=.)usd[tc]?$", "", spelled[0])
-        short = notebook.store.markets.info(name).sealed_years < 1
+        short = context.store.markets.info(name).sealed_years < 1
         return (
             name == hedge,
             f" {' '.join(spelled)} " not in said,
@@ -90,10 +91,10 @@ def _market_for(notebook: Notebook, claim: str, hedge: str | None) -> str:
             tried[name],
         )
 
-    return min(notebook.store.markets.names(), key=rank)
+    return min(context.store.markets.names(), key=rank)
 
 
-def _proposals(notebook: Notebook, lab: Lab, market: str) -> Iterator[Proposal]:
+def _proposals(context: ResearchContext, lab: Lab, market: str) -> Iterator[Proposal]:
     # An open search has the best chance of any one search, so it goes first.
     yield Proposal(Idea(claim=f"{SKILLS[OPEN_SEARCH].claim}.", markets=[market]), OPEN_SEARCH)
     if leading := lab.leading_indicators(market):
@@ -101,8 +102,8 @@ def _proposals(notebook: Notebook, lab: Lab, market: str) -> Iterator[Proposal]:
         yield Proposal(
             Idea(claim=claim, markets=[market], scope=Scope(thesis=Thesis(indicators=leading))), "archive"
         )
-    tried, trust = Counter(notebook.crucibles.sources_on(market)), notebook.skills.confidences()
-    available = archetypes.Available.of(notebook.store)
+    tried, trust = Counter(context.crucibles.sources_on(market)), context.confidences()
+    available = archetypes.Available.of(context.store)
     for name in sorted(SKILLS, key=lambda name: -trust[name].confidence / math.sqrt(1 + tried[name])):
         if idea := _skill_idea(name, market, available):
             yield from (

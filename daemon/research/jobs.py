@@ -1,14 +1,13 @@
-"""The loop's jobs, and the stored record from which their schedule is rebuilt at each start."""
+"""The loop's jobs, the lock that gives each one runner at a time, and the memory that they take and free."""
 
-from typing import Any, NamedTuple
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import Field
-
-from daemon.research.notebook import Notebook
 from forven_core.errors import NotFoundError, did_you_mean
-from forven_core.model import Model
-from forven_core.store.market_info import Time
-from forven_core.store.rows import storable
 
 
 class _Job(NamedTuple):
@@ -28,55 +27,40 @@ JOBS = {
 }
 
 
-class JobInfo(Model):
-    id: str
-    description: str
-    every_seconds: int
-    runs: int = 0
-    interrupted: bool = Field(
-        False, description="Its last run has not ended: it is under way, or was killed."
-    )
-    finished_at: Time | None = None
-    next_run: Time
-    summary: str = ""
-    failed: bool = False
-
-
 def check_job(id: str) -> None:
     if id not in JOBS:
         hint = did_you_mean(id[:100], JOBS) or f" Choose from {', '.join(JOBS)}."
         raise NotFoundError(f"There is no job {id[:100]!r}.{hint}")
 
 
-class JobLog:
-    def __init__(self, notebook: Notebook) -> None:
-        self._notebook, self._database = notebook, notebook.store.database
+@contextmanager
+def job_lock(home: Path, name: str) -> Iterator[bool]:
+    """Whether it was free. It dies with its process, so whatever its holder finds begun is orphaned."""
+    import filelock
 
-    def get(self, id: str) -> JobInfo:
-        """A job that has never run, was cut short or has missed its turn is due now, and only once."""
-        check_job(id)
-        row: dict[str, Any] = dict(
-            self._database.row("SELECT * FROM research_jobs WHERE id = ?", id) or {"id": id}
-        )
-        now, every = (
-            int(self._notebook.store.clock.now()),
-            60 * (JOBS[id].minutes or self._notebook.settings.pace.minutes),
-        )
-        due = row["finished_at"] + every if row.get("finished_at") and not row["interrupted"] else now
-        return JobInfo(
-            **row,
-            description=JOBS[id].description,
-            every_seconds=every,
-            next_run=min(max(due, now), now + every),
-        )
+    (home / "locks").mkdir(exist_ok=True)
+    lock = filelock.FileLock(home / "locks" / f"{name}.lock")
+    with suppress(filelock.Timeout):
+        lock.acquire(timeout=0)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
 
-    def begin(self, id: str) -> None:
-        sql = "INSERT INTO research_jobs VALUES (?, 0, 1, NULL, '', 0) ON CONFLICT DO UPDATE SET interrupted = 1"
-        self._database.write(sql, id)
 
-    def end(self, id: str, summary: str, failed: bool) -> None:
-        self._database.write(
-            "UPDATE research_jobs SET runs = runs + 1, interrupted = 0, finished_at = ?, summary = ?, failed = ? "
-            "WHERE id = ?",
-            *(int(self._notebook.store.clock.now()), storable(summary), failed, id),
-        )
+def load_the_gauntlets_libraries() -> None:
+    """They take 90 MB. Under a limit on memory, it is better to find that out now than weeks later, at a look."""
+    import sklearn.cluster  # noqa: F401
+
+
+def release_freed_memory() -> None:
+    """The gauntlet frees hundreds of megabytes of arrays, and the allocators would keep the most ever in use.
+
+    glibc shrinks its heap only from the top, where one small object pins all below it.
+    """
+    if "pyarrow" in sys.modules:
+        import pyarrow  # which waits, if another thread is still importing it
+
+        pyarrow.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(0)

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 from daemon.research import graduation, upkeep
 from daemon.research.brain import Brain
 from daemon.research.desk import FROZEN, Desk
-from daemon.research.jobs import JOBS, JobLog, check_job
-from daemon.research.memory import release_freed_memory
+from daemon.research.jobs import JOBS, check_job, job_lock, release_freed_memory
 from daemon.research.planner import Planner
-from daemon.research.ports import Lab, Swarm
+from daemon.research.ports import Lab, SwarmPort
 from daemon.research.preflight import Preflight
 from daemon.research.results import DaemonRun, JobRun
-from daemon.research.tasks import Kind
-from daemon.research.turns import turn
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
+from forven_core.store.research import JobLog, Kind
 
 if TYPE_CHECKING:
     from daemon.models.language_model import LanguageModel
@@ -34,21 +32,21 @@ class ResearchLoop:
         store: Store,
         config: HiveConfig,
         lab: Lab,
-        swarm: Swarm | None = None,
+        swarm: SwarmPort | None = None,
         model: "LanguageModel | None" = None,
     ) -> None:
         self.desk = Desk(store, config)
         self.stopping = threading.Event()
-        self._notebook = notebook = self.desk.notebook
-        self._swarm, self._log = swarm, JobLog(notebook)
-        self._preflight = preflight = Preflight(notebook)
+        self._context = context = self.desk.context
+        self._swarm, self._log = swarm, JobLog(store)
+        self._preflight = preflight = Preflight(context)
         author = None
         if model:
             from daemon.research.authoring import Author
 
-            author = Author(notebook, model)
-        self._planner = Planner(notebook, lab, preflight)
-        self._brain = Brain(notebook, lab, preflight, author)
+            author = Author(context, model)
+        self._planner = Planner(context, lab, preflight)
+        self._brain = Brain(context, lab, preflight, author)
         self._jobs: dict[str, Callable[[list[str]], str]] = {
             "maintenance": self._maintenance,
             "discovery": self._discovery,
@@ -61,7 +59,7 @@ class ResearchLoop:
         if model and swarm:
             from daemon.research.director import Director
 
-            self._brain.handlers[Kind.DIRECT] = Director(notebook, swarm, model).direct
+            self._brain.handlers[Kind.DIRECT] = Director(context, swarm, model).direct
 
     def run(self, cycles: int, progress: Callable[[int], None] = lambda done: None) -> DaemonRun:
         """A cycle runs every job once, without waiting. `progress` hears how many are done."""
@@ -89,9 +87,9 @@ class ResearchLoop:
 
     def run_job(self, job: str) -> JobRun:
         check_job(job)
-        if self._notebook.mode() is AutonomyMode.Observe:
+        if self._context.mode() is AutonomyMode.Observe:
             return JobRun(job=job, status="frozen", summary=FROZEN)
-        with turn(self._notebook.store.home, job) as free:
+        with job_lock(self._context.store.home, job) as free:
             if not free:
                 return JobRun(job=job, status="busy", summary="It is already running.")
             self._log.begin(job)
@@ -107,14 +105,14 @@ class ResearchLoop:
             return run
 
     def _maintenance(self, errors: list[str]) -> str:
-        answered = upkeep.read_approvals(self._notebook)
-        released = upkeep.release_holds(self._notebook, self._preflight)
-        upkeep.revive_parked(self._notebook)
-        upkeep.announce_needs(self._notebook)
+        answered = upkeep.read_approvals(self._context)
+        released = upkeep.release_holds(self._context, self._preflight)
+        upkeep.revive_parked(self._context)
+        upkeep.announce_needs(self._context)
         return self._told(crucibles_answered=answered, holds_released=released)
 
     def _discovery(self, errors: list[str]) -> str:
-        if not self._notebook.settings.autonomous_discovery.enabled and not self._notebook.tasks.open(
+        if not self._context.settings.autonomous_discovery.enabled and not self._context.tasks.open(
             Kind.DISCOVER
         ):
             return "Discovery is off."
@@ -125,7 +123,7 @@ class ResearchLoop:
         self._planner.plan_refinements()
         refined = self._work(Kind.REFINE, errors)
         proposed = 0
-        for _ in range(self._notebook.settings.pace.pool):
+        for _ in range(self._context.settings.pace.pool):
             self._planner.plan_proposals()
             proposed += self._work(Kind.PROPOSE, errors)
             if errors:
@@ -146,26 +144,26 @@ class ResearchLoop:
         return self._told(searched=searched, screened=screened, judged=judged)
 
     def _graduation(self, errors: list[str]) -> str:
-        graduation.queue_reviews(self._notebook)
+        graduation.queue_reviews(self._context)
         reviewed = self._work(Kind.REVIEW, errors)
-        promoted = graduation.promote(self._notebook)
-        refusals = graduation.staff(self._notebook, self._swarm) if self._swarm else []
+        promoted = graduation.promote(self._context)
+        refusals = graduation.staff(self._context, self._swarm) if self._swarm else []
         return " ".join([self._told(reviewed=reviewed, promoted_or_queued=promoted), *refusals])
 
     def _learning(self, errors: list[str]) -> str:
-        return self._told(outcomes_recorded=upkeep.learn(self._notebook))
+        return self._told(outcomes_recorded=upkeep.learn(self._context))
 
     def _direction(self, errors: list[str]) -> str:
         if Kind.DIRECT not in self._brain.handlers or not (self._swarm and self._swarm.overview()):
             return "It needs a model, and agents to direct."
-        task, _ = self._notebook.tasks.queue(Kind.DIRECT, "swarm")
+        task, _ = self._context.tasks.queue(Kind.DIRECT, "swarm")
         self._work(Kind.DIRECT, errors)
-        return self._notebook.tasks.get(task.id).result
+        return self._context.tasks.get(task.id).result
 
     def _work(self, kind: Kind, errors: list[str]) -> int:
         done = 0
-        for task in self._notebook.tasks.open(kind):
-            mode = self._notebook.mode()
+        for task in self._context.tasks.open(kind):
+            mode = self._context.mode()
             if self.stopping.is_set() or mode is AutonomyMode.Observe:
                 break
             if kind is Kind.PROPOSE and mode is not AutonomyMode.Auto:
@@ -180,9 +178,9 @@ class ResearchLoop:
         """A run's summary. Unless the run was idle, it goes to the activity log too."""
         summary = " ".join(f"{name.replace('_', ' ').capitalize()}: {n}." for name, n in counts.items())
         if any(counts.values()):
-            self._notebook.store.events.add("research", summary, data=counts)
+            self._context.store.events.add("research", summary, data=counts)
         return summary
 
     def _totals(self) -> tuple[int, int, int]:
-        crucibles = self._notebook.crucibles
-        return crucibles.count(), crucibles.attempts(), self._notebook.store.looks.total()
+        crucibles = self._context.crucibles
+        return crucibles.count(), crucibles.attempts(), self._context.store.looks.total()

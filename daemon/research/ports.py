@@ -32,7 +32,7 @@ class Lab(Protocol):
         """Those of the best rule in the market's archive; none if it has no archive."""
 
 
-class Swarm(Protocol):
+class SwarmPort(Protocol):
     def staff(self, strategy_id: str) -> str | None:
         """Spawns an agent for the strategy and returns its id; None if it has ever had one."""
 

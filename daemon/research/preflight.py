@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from daemon.research.crucibles import Idea
-from daemon.research.notebook import Notebook
+from daemon.research.context import ResearchContext
 from forven_core.clock import YEAR_SECONDS, iso
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.model import Model
 from forven_core.store import Look, MarketInfo, Stage, Store
+from forven_core.store.crucibles import Idea
 
 
 class Prospect(Model):
@@ -23,15 +23,15 @@ class Prospect(Model):
     needs: str | None = Field(description="The data without which it is not researched.")
 
 
-def prospect(notebook: Notebook, market: str) -> Prospect:
+def prospect(context: ResearchContext, market: str) -> Prospect:
     """It reads no bars."""
-    info, allowed = notebook.store.markets.info(market), notebook.settings.looks_per_seal
+    info, allowed = context.store.markets.info(market), context.settings.looks_per_seal
     return Prospect(
         market=market,
         looks=info.looks,
         looks_left=max(0, allowed - info.looks),
-        certified=certified(notebook.store, market),
-        needs=_spent(notebook.store, info) if 0 < allowed <= info.looks else _too_short(info),
+        certified=certified(context.store, market),
+        needs=_spent(context.store, info) if 0 < allowed <= info.looks else _too_short(info),
     )
 
 
@@ -68,15 +68,15 @@ def check_names(store: Store, idea: Idea) -> None:
 
 
 class Preflight:
-    def __init__(self, notebook: Notebook) -> None:
-        self._notebook = notebook
+    def __init__(self, context: ResearchContext) -> None:
+        self._context = context
         self._faults: dict[str, tuple[MarketInfo, str | None]] = {}
 
     def lack(self, markets: Sequence[str]) -> str | None:
         """What stands in the way of researching these markets. It fixes no seal."""
         for market in markets:
             try:
-                if lacking := prospect(self._notebook, market).needs or self._bad_bars(market):
+                if lacking := prospect(self._context, market).needs or self._bad_bars(market):
                     return lacking
             except ForvenError as error:
                 return str(error)
@@ -86,7 +86,7 @@ class Preflight:
         """The same for a thesis. Its hedge is traded too, so needs sound bars and looks of its own."""
         from forven_core.strategies.loading import traded
 
-        if not self._notebook.store.markets.names():
+        if not self._context.store.markets.names():
             return "The workspace has no markets. Add one with `forven data import`."
         return self.lack(traded(idea.markets, idea.scope.hedge))
 
@@ -97,7 +97,7 @@ class Preflight:
         from gauntlet.screen import quick_screen
         from gauntlet.subject import Subject
 
-        store, config = self._notebook.store, self._notebook.config
+        store, config = self._context.store, self._context.config
         info = store.markets.info(market)
         if market not in self._faults or self._faults[market][0] != info:
             history = History([store.markets.open_bars(market)], config.costs)

@@ -4,15 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from daemon.research.crucibles import Crucible
-from daemon.research.decisions import Decision
-from daemon.research.entrants import Entrant
-from daemon.research.jobs import JobInfo
 from daemon.research.preflight import Prospect
-from daemon.research.skills import Confidence
-from daemon.research.tasks import Task
 from forven_core.config import AutonomyMode
 from forven_core.model import Model
+from forven_core.store.crucibles import Crucible
+from forven_core.store.research import Confidence, Entrant, JobInfo, ResearchDecision, Task
 
 
 class CruciblePage(Model):
@@ -27,7 +23,7 @@ class CrucibleDetail(Model):
     crucible: Crucible
     candidates: list[Entrant]
     tasks: list[Task]
-    decisions: list[Decision]
+    decisions: list[ResearchDecision]
 
 
 class Added(Model):
@@ -65,7 +61,7 @@ class Overview(Model):
     markets: list[Prospect]
     skills: list[Confidence]
     pending_approvals: int
-    decisions: list[Decision] = Field(description="The latest.")
+    decisions: list[ResearchDecision] = Field(description="The latest.")
 
 
 class DaemonRun(Overview):

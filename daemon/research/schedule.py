@@ -42,7 +42,7 @@ class Schedule:
             timezone=UTC,
             logger=_log,
         )
-        now = self._loop.desk.notebook.store.clock.now()
+        now = self._loop.desk.context.store.clock.now()
         for job in jobs:
             first = datetime.now(UTC) + timedelta(seconds=job.next_run - now)
             self._scheduler.add_job(

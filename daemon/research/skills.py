@@ -1,12 +1,8 @@
 """Quant skills: kinds of edge that the planner knows how to look for, and how far each has earned its trust."""
 
-from collections.abc import Sequence
-from enum import Enum
 from typing import NamedTuple
 
 from forven_core.config import Indicator, Scope
-from forven_core.model import Model
-from forven_core.store import Store
 
 OPEN_SEARCH = "open_search"
 
@@ -72,45 +68,6 @@ SKILLS = {
     ),
     "market_maker": Skill("Resting quotes are paid for their patience", (), r"market mak\w*"),
 }
-
-
-class Lesson(Enum):
-    """The weight of each outcome, for a skill or against it."""
-
-    FRUITLESS = -0.25
-    FINALIST = 0.5
-    CERTIFIED = 2.0
-    REJECTED = -1.5
-    GRADUATED = 1.0
-    RETIRED = -3.0
-
-
-class Confidence(Model):
-    skill: str
-    confidence: float
-    outcomes: int
-
-
-class Skills:
-    def __init__(self, store: Store) -> None:
-        self._database = store.database
-
-    def learn(self, skills: Sequence[str], lesson: Lesson, subject: str) -> None:
-        """A subject teaches each lesson once."""
-        with self._database.transaction():
-            for skill in skills:
-                sql = "INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)"
-                self._database.write(sql, skill, f"{lesson.name.lower()} {subject}", lesson.value)
-
-    def confidences(self) -> dict[str, Confidence]:
-        """The mean of a Beta(1, 1) prior, updated by the lessons' weights."""
-        sql = "SELECT skill, total(max(weight, 0)), total(abs(weight)), count(*) FROM lessons GROUP BY skill"
-        learned = {skill: figures for skill, *figures in self._database.rows(sql)}
-        return {
-            skill: Confidence(skill=skill, confidence=(1 + won) / (2 + weight), outcomes=count)
-            for skill in SKILLS
-            for won, weight, count in [learned.get(skill, (0, 0, 0))]
-        }
 
 
 def skills_of(scope: Scope) -> list[str]:

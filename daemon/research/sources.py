@@ -14,9 +14,9 @@ import feedparser
 import httpx
 from lxml import etree
 
-from daemon.research.crucibles import plain
 from forven_core.config.research import DiscoveryConfig
 from forven_core.errors import ForvenError
+from forven_core.text import plain
 
 MAX_NOTES = 1000
 MAX_ENTRIES = 100  # of one feed

@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from daemon.research.crucibles import Crucible, Idea, Origin, digest
-from daemon.research.decay import decay
-from daemon.research.entrants import State
+from daemon.research.context import ResearchContext
 from daemon.research.ideas import Proposal, detailed, next_proposal
-from daemon.research.memory import load_the_gauntlets_libraries
-from daemon.research.notebook import Notebook
+from daemon.research.jobs import load_the_gauntlets_libraries
+from daemon.research.look_budget import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
 from daemon.research.ports import Lab
-from daemon.research.rationing import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
 from daemon.research.skills import OPEN_SEARCH
-from daemon.research.tasks import Task
 from forven_core.errors import ForvenError, StrategyError, WorkspaceError
 from forven_core.exchanges.fees import venue_costs
+from forven_core.promotion.retirement import decay_reason
 from forven_core.store import Store, StrategyRecord
+from forven_core.store.crucibles import Crucible, Idea, Origin
+from forven_core.store.research import State, Task
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
+from forven_core.text import digest
 from gauntlet.history import History
 from gauntlet.screen import MIN_TRADES
 
@@ -27,13 +27,13 @@ _WRITTEN = "written"
 
 
 class QuantResearcher:
-    def __init__(self, notebook: Notebook, lab: Lab, author: "Author | None") -> None:
-        self._notebook, self._lab, self._author = notebook, lab, author
+    def __init__(self, context: ResearchContext, lab: Lab, author: "Author | None") -> None:
+        self._context, self._lab, self._author = context, lab, author
 
     def propose(self, task: Task) -> Proposal | None:
-        own = next_proposal(self._notebook, self._lab, task.subject)
+        own = next_proposal(self._context, self._lab, task.subject)
         first = (
-            OPEN_SEARCH not in self._notebook.crucibles.sources_on(task.subject)
+            OPEN_SEARCH not in self._context.crucibles.sources_on(task.subject)
             and own
             and own.source == OPEN_SEARCH
         )
@@ -42,20 +42,20 @@ class QuantResearcher:
         return own
 
     def refine(self, task: Task, crucible: Crucible) -> Idea:
-        own = detailed(self._notebook, crucible)
+        own = detailed(self._context, crucible)
         return (self._author and self._author.refine(task, crucible, own.markets)) or own
 
 
 class StrategyDeveloper:
-    def __init__(self, notebook: Notebook, lab: Lab, author: "Author | None") -> None:
-        self._notebook, self._lab, self._author = notebook, lab, author
+    def __init__(self, context: ResearchContext, lab: Lab, author: "Author | None") -> None:
+        self._context, self._lab, self._author = context, lab, author
 
     def develop(self, task: Task, crucible: Crucible) -> str | None:
         """Enters any written rule for screening, and returns the finalist of the crucible's next search."""
         load_the_gauntlets_libraries()
         if task.progress != _WRITTEN:
             self._write(task, crucible)
-        seed = int(digest(self._notebook.settings.seed, crucible.id, crucible.attempts), 16) % 2**32
+        seed = int(digest(self._context.settings.seed, crucible.id, crucible.attempts), 16) % 2**32
         return self._lab.search(crucible.markets, crucible.scope, seed)
 
     def _write(self, task: Task, crucible: Crucible) -> None:
@@ -68,14 +68,14 @@ class StrategyDeveloper:
             except WorkspaceError:
                 raise  # or the rule, which is entered only at the first attempt, would be lost
             except ForvenError as error:
-                self._notebook.store.events.add(
+                self._context.store.events.add(
                     "crucible", f"Its rule was not entered. {error}", subject=crucible.id
                 )
         elif self._author:
-            store, entrants = self._notebook.store, self._notebook.entrants.of(crucible.id)
+            store, entrants = self._context.store, self._context.entrants.of(crucible.id)
             # It is shown the crucible's earlier rules, and told how they fared on the open bars.
             known = max(
-                self._notebook.settings.hindsight_until,
+                self._context.settings.hindsight_until,
                 seen or 0,
                 store.markets.open_until(crucible.markets) - 1,
                 *(store.strategies.get(each.strategy_id).seen_until or 0 for each in entrants),
@@ -83,13 +83,13 @@ class StrategyDeveloper:
             self._author.write(
                 task, crucible, lambda source: self._enter(task, crucible, source, "model", known)
             )
-        self._notebook.tasks.mark(task, _WRITTEN)
+        self._context.tasks.mark(task, _WRITTEN)
 
     def _enter(
         self, task: Task, crucible: Crucible, source: str, origin: str, seen_until: int | None
     ) -> None:
-        notebook, store = self._notebook, self._notebook.store
-        costs = venue_costs(store, crucible.markets, notebook.config.costs)
+        context, store = self._context, self._context.store
+        costs = venue_costs(store, crucible.markets, context.config.costs)
         rule = parse(source)
         trades = History(open_markets(store, crucible.markets, rule), costs).trades([rule])[0]
         if trades < MIN_TRADES:
@@ -98,51 +98,51 @@ class StrategyDeveloper:
             )
         if not rule.hypothesis:
             rule = parse(f"{crucible.claim!r}\n{rule.source}")
-        with notebook.transaction():
+        with context.transaction():
             # Quoting a text that the workspace already held shows it no bars, and must not cost it its sealed ones.
             if store.strategies.has_version(rule.version):
                 seen_until = None
             stored = store.strategies.add(
                 rule.source, rule.version, crucible.markets, costs, origin=origin, seen_until=seen_until
             )
-            if not notebook.entrants.add(stored.id, crucible.id, State.NEW):
+            if not context.entrants.add(stored.id, crucible.id, State.NEW):
                 raise StrategyError("That strategy has been tried before. Write another.")
-            notebook.tasks.mark(task, _WRITTEN)
+            context.tasks.mark(task, _WRITTEN)
 
 
 class SimulationAgent:
-    def __init__(self, notebook: Notebook, lab: Lab) -> None:
-        self._notebook, self._lab = notebook, lab
+    def __init__(self, context: ResearchContext, lab: Lab) -> None:
+        self._context, self._lab = context, lab
 
     def screen(self, task: Task) -> str:
         return self._lab.screen(task.subject)
 
     def judge(self, task: Task) -> bool:
-        """False if the ration has run out since the task was queued."""
-        notebook, store = self._notebook, self._notebook.store
+        """False if the budget of looks has run out since the task was queued."""
+        context, store = self._context, self._context.store
         strategy = store.strategies.get(task.subject)
         stamp, begun = _bars_read(store, strategy), looks_begun(store, strategy)
         # A look is written before it is computed. Finishing one that a crash cut short, on the same bars, is free.
         free = begun and task.progress == stamp
-        if not (free or (has_looks(notebook, strategy) and begun < MAX_LOOKS_BEGUN)):
+        if not (free or (has_looks(context, strategy) and begun < MAX_LOOKS_BEGUN)):
             return False
-        notebook.tasks.mark(task, stamp)
+        context.tasks.mark(task, stamp)
         self._lab.judge(task.subject)
         return True
 
 
 class RiskManager:
-    def __init__(self, notebook: Notebook) -> None:
-        self._notebook = notebook
+    def __init__(self, context: ResearchContext) -> None:
+        self._context = context
 
     def review(self, strategy: StrategyRecord) -> str | None:
         """Why the strategy should retire, or None."""
-        store = self._notebook.store
+        store = self._context.store
         forward = store.forward.get(strategy.id, strategy.stage)
         if forward is None:
             return None
         past = open_record(store, strategy)
-        return decay(forward, past.skill_sharpe, abs(past.drawdown), self._notebook.settings)
+        return decay_reason(forward, past.skill_sharpe, abs(past.drawdown), self._context.settings)
 
 
 def _bars_read(store: Store, strategy: StrategyRecord) -> str:

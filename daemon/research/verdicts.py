@@ -1,12 +1,10 @@
 """Reads stored evidence into the state of entrants and crucibles. From a look, it takes only the verdict."""
 
-from daemon.research.crucibles import Status
-from daemon.research.decisions import Action
-from daemon.research.entrants import Entrant, State
-from daemon.research.notebook import Notebook
-from daemon.research.skills import Lesson
+from daemon.research.context import ResearchContext
 from forven_core.evidence import first_fault
 from forven_core.store import Stage, Store
+from forven_core.store.crucibles import CrucibleStatus
+from forven_core.store.research import Action, Entrant, Lesson, State
 
 MAX_FRUITLESS = 3
 JUDGED = (State.CERTIFIED, State.REJECTED, State.INCONCLUSIVE)
@@ -31,39 +29,39 @@ def standing(store: Store, strategy_id: str) -> tuple[State, str]:
     return State.WAITING if any(check.name == "confirmation" for check in checks) else State.NEW, ""
 
 
-def record_state(notebook: Notebook, entrant: Entrant, state: State, note: str) -> None:
+def record_state(context: ResearchContext, entrant: Entrant, state: State, note: str) -> None:
     """Stores the state, with all that follows for its skills and its crucible."""
-    with notebook.transaction():
-        notebook.entrants.move(entrant.strategy_id, state, note, notebook.hold_stamp())
+    with context.transaction():
+        context.entrants.move(entrant.strategy_id, state, note, context.hold_stamp())
         if state in _LESSONS:
-            notebook.learn(entrant.crucible_id, _LESSONS[state], entrant.strategy_id)
-        close_attempt(notebook, entrant.crucible_id)
+            context.learn(entrant.crucible_id, _LESSONS[state], entrant.strategy_id)
+        close_attempt(context, entrant.crucible_id)
 
 
-def close_attempt(notebook: Notebook, crucible_id: str) -> None:
+def close_attempt(context: ResearchContext, crucible_id: str) -> None:
     """An attempt ends when a strategy is certified, or else when none is left to test: then it was fruitless."""
-    states = {each.state for each in notebook.entrants.of(crucible_id)}
+    states = {each.state for each in context.entrants.of(crucible_id)}
     if State.CERTIFIED in states:
-        notebook.crucibles.move(crucible_id, Status.PROVEN)
-        notebook.decisions.settle(Action.DEVELOP, crucible_id, "certified")
-    elif notebook.crucibles.get(crucible_id).status is Status.TESTING and not states & {
+        context.crucibles.move(crucible_id, CrucibleStatus.PROVEN)
+        context.decisions.settle(Action.DEVELOP, crucible_id, "certified")
+    elif context.crucibles.get(crucible_id).status is CrucibleStatus.TESTING and not states & {
         State.NEW,
         State.WAITING,
     }:
-        count_fruitless(notebook, crucible_id, Status.ACTIVE, "")
-        notebook.learn(
-            crucible_id, Lesson.FRUITLESS, f"{crucible_id} {notebook.crucibles.get(crucible_id).attempts}"
+        count_fruitless(context, crucible_id, CrucibleStatus.ACTIVE, "")
+        context.learn(
+            crucible_id, Lesson.FRUITLESS, f"{crucible_id} {context.crucibles.get(crucible_id).attempts}"
         )
 
 
-def count_fruitless(notebook: Notebook, crucible_id: str, status: Status, note: str) -> None:
+def count_fruitless(context: ResearchContext, crucible_id: str, status: CrucibleStatus, note: str) -> None:
     """The crucible takes `status`, unless it is now to be parked."""
-    notebook.decisions.settle(Action.DEVELOP, crucible_id, "fruitless")
-    crucible, stamp = notebook.crucibles.tally(crucible_id, fruitless=1), notebook.hold_stamp()
+    context.decisions.settle(Action.DEVELOP, crucible_id, "fruitless")
+    crucible, stamp = context.crucibles.tally(crucible_id, fruitless=1), context.hold_stamp()
     if crucible.fruitless >= MAX_FRUITLESS:
-        status, note = Status.PARKED, f"{MAX_FRUITLESS} attempts were fruitless. {note}".rstrip()
+        status, note = CrucibleStatus.PARKED, f"{MAX_FRUITLESS} attempts were fruitless. {note}".rstrip()
         stamp = str(
-            max((notebook.store.markets.info(name).sealed_from for name in crucible.markets), default=0)
+            max((context.store.markets.info(name).sealed_from for name in crucible.markets), default=0)
         )
-        notebook.decisions.record(Action.PARK, crucible_id, note, "parked")
-    notebook.crucibles.move(crucible_id, status, note, stamp)
+        context.decisions.record(Action.PARK, crucible_id, note, "parked")
+    context.crucibles.move(crucible_id, status, note, stamp)

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from daemon.deepdive.chat import Deepdive
-from daemon.deepdive.threads import Thread
 from forven_actors.cli import chat_views
 from forven_actors.cli.chat_views import say
 from forven_actors.cli.output import emit, errors
 from forven_core.errors import ForvenError, did_you_mean
 from forven_core.store.rows import MAX_PAGE
+from forven_core.store.threads import Thread
 from forven_core.text import printable
 
 _COMMANDS = ("/diff", "/undo", "/cost", "/cap", "/archive", "/help", "/quit")

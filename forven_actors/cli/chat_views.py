@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from daemon.deepdive.threads import Message, Thread
 from forven_actors.cli.output import console
+from forven_core.store.threads import Message, Thread
 from forven_core.text import printable
 
 _RECALLED = 6

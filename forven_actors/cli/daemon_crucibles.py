@@ -94,9 +94,9 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a thesis of your own."""
-    from daemon.research.crucibles import Idea
     from forven_actors.cli.daemon_views import show_added
     from forven_core.config_file import validated
+    from forven_core.store.crucibles import Idea
 
     within = scope(inputs, hedge, quotes, indicators, regime).model_dump()
     within["thesis"]["timeframe"] = timeframe
@@ -107,7 +107,7 @@ def add(
         fields["rule"] = resolve(rule)[0].source
     with opened_desk(config) as desk:
         added = desk.add(validated(Idea, fields, "On the command line"))
-        mode = desk.notebook.mode()
+        mode = desk.context.mode()
     emit(added, as_json, lambda: show_added(added, mode))
 
 

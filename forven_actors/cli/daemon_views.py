@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from daemon.research.crucibles import Crucible, Status, plain
-from daemon.research.decisions import Decision
 from daemon.research.desk import FROZEN
 from daemon.research.results import (
     Added,
@@ -20,6 +18,9 @@ from forven_actors.cli.output import errors
 from forven_actors.cli.text import columns, footer, say
 from forven_core.clock import iso
 from forven_core.config import AutonomyMode
+from forven_core.store.crucibles import Crucible, CrucibleStatus
+from forven_core.store.research import ResearchDecision
+from forven_core.text import plain
 
 
 def show_run(run: DaemonRun) -> None:
@@ -141,7 +142,7 @@ def show_discovery(found: Discovery) -> None:
     for line in (found.reason or "", *found.problems):
         say(line)
     _table(found.crucibles)
-    if any(each.status is Status.PROPOSED for each in found.crucibles):
+    if any(each.status is CrucibleStatus.PROPOSED for each in found.crucibles):
         say("Read each with `forven crucibles show ID`, and answer it in `forven approvals`.")
 
 
@@ -159,7 +160,7 @@ def _table(crucibles: Sequence[Crucible]) -> None:
     )
 
 
-def _decisions(decisions: Sequence[Decision]) -> None:
+def _decisions(decisions: Sequence[ResearchDecision]) -> None:
     if decisions:
         print()
     columns(

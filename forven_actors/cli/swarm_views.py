@@ -34,7 +34,7 @@ def show_spawned(agent: "AgentInfo") -> None:
 
 
 def show_replay(replay: "Replay") -> None:
-    from swarm.fitness import TOO_FEW_TRADES
+    from forven_core.promotion.retirement import TOO_FEW_TRADES
 
     heading(
         f"Replay of {', '.join(replay.markets)}, {date(replay.start)} to {date(replay.end)}", replay.generated

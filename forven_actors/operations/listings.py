@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from daemon.research.entrants import Entrants, State
 from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.store import Approval, Event, Stage, Store, StrategyRecord
+from forven_core.store.research import Entrants, State
 from swarm.records import AgentInfo
 from swarm.roster import Roster
 

@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
 
 from daemon.deepdive.chat import Deepdive
-from daemon.research.memory import release_freed_memory
+from daemon.research.jobs import release_freed_memory
 from forven_core.config import HiveConfig
 from forven_core.store import Store
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys

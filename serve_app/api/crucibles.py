@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter
 
-from daemon.research.crucibles import Idea, Status
 from daemon.research.desk import Desk
 from daemon.research.jobs import check_job
 from daemon.research.results import (
@@ -15,6 +14,7 @@ from daemon.research.results import (
     Overview,
     Queued,
 )
+from forven_core.store.crucibles import CrucibleStatus, Idea
 from serve_app.api.backend import Hive, Lane
 from serve_app.api.inputs import Body, Limit, Offset
 
@@ -27,7 +27,7 @@ class NewCrucible(Idea, Body):
 
 @router.get("/crucibles")
 def list_crucibles(
-    hive: Hive, status: Status | None = None, limit: Limit = 100, offset: Offset = 0
+    hive: Hive, status: CrucibleStatus | None = None, limit: Limit = 100, offset: Offset = 0
 ) -> CruciblePage:
     """Newest first."""
     return hive.redact(Desk(hive.store, hive.config).crucibles(status, limit, offset))

@@ -10,9 +10,9 @@ from pydantic import Field
 from sse_starlette import EventSourceResponse
 
 from daemon.deepdive.chat import Deepdive
-from daemon.deepdive.edits import Edit
-from daemon.deepdive.threads import Message, Thread
 from forven_core.model import Model
+from forven_core.store.edits import Edit
+from forven_core.store.threads import Message, Thread
 from serve_app.access import Level, require
 from serve_app.api.backend import Backend, Hive, Lane
 from serve_app.api.errors import Failure

@@ -9,12 +9,12 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from daemon.deepdive.errors import ArchivedError, BusyError
 from daemon.models.errors import NoModelError, OverBudgetError
 from forven_actors.hosting.remote import HiveUnavailableError
 from forven_core.errors import ForvenError, NotFoundError, WorkspaceError
 from forven_core.model import Model
 from forven_core.promotion import RefusedError, UnconfirmedError
+from forven_core.store.threads import ArchivedError, ThreadBusyError
 from forven_core.text import printable
 from serve_app.access import ForbiddenError, UnauthorizedError
 from serve_app.api.redaction import Redactor
@@ -26,7 +26,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     ForbiddenError: (403, "forbidden"),
     NotFoundError: (404, "not_found"),
     ArchivedError: (409, "archived"),
-    BusyError: (409, "busy"),
+    ThreadBusyError: (409, "busy"),
     UnconfirmedError: (409, "unconfirmed"),
     RefusedError: (409, "refused"),
     NoModelError: (503, "no_model"),

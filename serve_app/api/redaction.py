@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from daemon.deepdive.threads import Message
 from forven_actors.hosting.records import Job
+from forven_core.store.threads import Message
 
 T = TypeVar("T")
 

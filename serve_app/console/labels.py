@@ -3,8 +3,8 @@
 from functools import cached_property
 from urllib.parse import urlencode
 
-from daemon.research.crucibles import Crucibles
 from forven_core.store import MarketInfo, Store, StrategyRecord
+from forven_core.store.crucibles import Crucibles
 from swarm.roster import Roster
 
 

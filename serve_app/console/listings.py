@@ -4,7 +4,6 @@ from typing import Any
 
 from fastapi import Response
 
-from daemon.research.crucibles import Crucibles
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
 from forven_actors.operations.inspecting import describe_market, seal_power
@@ -13,6 +12,7 @@ from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
 from forven_core.store import Approval, ApprovalKind, Stage, Store
 from forven_core.store.approvals import GO_LIVE
+from forven_core.store.crucibles import Crucibles
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import NAMES
 from pheromone.channels import Reading

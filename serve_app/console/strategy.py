@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from fastapi import Response
 
-from daemon.deepdive.edits import rule_diff
 from daemon.floor.controls import live_positions
-from daemon.research.rationing import traded_by
+from daemon.research.look_budget import traded_by
 from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import FILES
 from forven_actors.operations.listings import standing
 from forven_actors.operations.strategy_detail import dossier
 from forven_core.store import ForwardRecord, Store, StrategyRecord
+from forven_core.store.edits import rule_diff
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse

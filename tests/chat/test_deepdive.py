@@ -11,14 +11,13 @@ import pytest
 from scripted_model import Refuse, Say, tool_names, tool_results
 
 from daemon.deepdive.chat import Deepdive
-from daemon.deepdive.errors import ArchivedError, BusyError
-from daemon.deepdive.threads import StoredCall
 from daemon.models.errors import NoModelError, OverBudgetError
 from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.generated import noise_market
 from forven_core.store.sqlite import sqlite3
+from forven_core.store.threads import ArchivedError, StoredCall, ThreadBusyError
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 
@@ -220,7 +219,7 @@ def test_a_turn_holds_its_thread_and_outlives_its_listener(server, chat, thread)
     assert [next(listener)["type"], next(listener)["text"]] == ["user_persisted", "One "]
     listener.close()
     for action in (lambda id: chat.send(id, "Me too."), chat.edits.undo, chat.threads.archive):
-        with pytest.raises(BusyError):
+        with pytest.raises(ThreadBusyError):
             action(thread)
     go_on.set()
     turn.wait()
@@ -236,7 +235,7 @@ def test_another_process_holds_the_thread_until_it_is_killed(server, chat, threa
     with subprocess.Popen([*command, "-m", "Go."], env=os.environ | server.environment) as other:
         try:
             assert asked.wait(60)
-            with pytest.raises(BusyError):
+            with pytest.raises(ThreadBusyError):
                 chat.send(thread, "Me too.")
         finally:
             other.kill()

@@ -13,16 +13,15 @@ from langsmith.utils import get_env_var
 from scripted_model import PROVIDERS, Refuse, Say, ScriptedModel, tool_results
 
 from daemon.models.configured import configured_model
-from daemon.models.endpoint import _PROVIDERS, Endpoint, configured_endpoint
+from daemon.models.endpoint import _PROVIDERS, Endpoint, configured_endpoint, cost_usd
 from daemon.models.errors import ModelError, NoModelError, OverBudgetError
-from daemon.models.prices import cost_usd
 from daemon.models.replies import Call, Reply
-from daemon.models.spend import DEEPDIVE, Account
 from daemon.models.tool_loop import Result, answer, tool_loop
 from forven_core.config.models import ModelsConfig
 from forven_core.errors import ForvenError
+from forven_core.store.spend import DEEPDIVE, Payer
 
-WORK = Account("research")
+WORK = Payer("research")
 ASK = [HumanMessage("Go.")]
 
 
@@ -155,7 +154,7 @@ def test_the_daily_cap_stops_background_work_until_midnight(server, store, tools
     now = [10 * 86_400 - 5]
     monkeypatch.setattr(store.clock, "now", lambda: now[0])
     model = model_at(server, store, agent_daily_cost_cap_usd=0.006)
-    answer(model, ASK, [], Account(DEEPDIVE, "a thread"))
+    answer(model, ASK, [], Payer(DEEPDIVE, "a thread"))
     server.script(Say(calls=[("double", {"x": 1})]))
     with pytest.raises(OverBudgetError, match="midnight"):
         answer(model, ASK, tools, WORK)

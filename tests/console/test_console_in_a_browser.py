@@ -9,11 +9,11 @@ import pytest
 from console_rig import RULE, judge, queued_for_live, stored
 from scripted_model import Say, ScriptedModel
 
-from daemon.deepdive.threads import Threads
 from forven_actors.operations.spawning import spawn
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.markets.generated import noise_market
+from forven_core.store.threads import Threads
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -10,16 +10,16 @@ import httpx
 import pytest
 from console_rig import RULE, judge, queued_for_live, stored
 
-from daemon.deepdive.threads import StoredCall, Threads
 from daemon.floor.gateway.journal import AccountState, Journal
 from daemon.floor.records import Liquidation, Price, Risk, Snapshot
-from daemon.research.crucibles import Crucibles, Idea, Origin, Status
 from forven_actors.operations.backtesting import backtest
 from forven_actors.operations.spawning import spawn
 from forven_core.clock import iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.markets.generated import noise_market
 from forven_core.store import NewStrategy
+from forven_core.store.crucibles import Crucibles, CrucibleStatus, Idea, Origin
+from forven_core.store.threads import StoredCall, Threads
 from serve_app.access import generated_keys
 from swarm import memory
 from swarm.criticality import Holding
@@ -151,7 +151,7 @@ def test_real_accounts_trips_and_a_proposed_crucible_are_shown(client, store, ma
         for pnl in (0, -16_000):
             chain.check({"momentum-1": Holding("REAL", 50_000, pnl)}, 100_000, DAY + 0.5)
     crucible, _ = Crucibles(store).add(
-        Idea(claim="Dips revert."), Origin.HARVEST, "notes.md", refined=False, status=Status.PROPOSED
+        Idea(claim="Dips revert."), Origin.HARVEST, "notes.md", refined=False, status=CrucibleStatus.PROPOSED
     )
     store.approvals.request("crucible", crucible.id, "From a note.")
     for path, sayings in {

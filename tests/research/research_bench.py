@@ -2,13 +2,13 @@
 
 from types import SimpleNamespace
 
-from daemon.research.crucibles import Idea
 from daemon.research.loop import ResearchLoop
 from forven_actors.researcher.lab import HiveLab
 from forven_core.config import HiveConfig
 from forven_core.evidence import Check, Evidence
 from forven_core.markets.generated import planted_rule
 from forven_core.store.certificates import current_engine
+from forven_core.store.crucibles import Idea
 from forven_core.strategies.language import parse
 
 NOON = 1_800_014_400

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from research_bench import NOON, PLANTED, real, staged, thesis
 
-from daemon.research.turns import turn
+from daemon.research.jobs import job_lock
 from forven_actors.operations.listings import standing
 from forven_core import promotion
 from forven_core.config import HiveConfig
@@ -114,7 +114,7 @@ def test_the_limits_on_a_harvest(store):
     note(store, "a.txt", "Volume leads price.")
     note(store, "b.txt", "Trends persist.")
     desk = staged(store, autonomous_discovery={"max_crucibles": 1})[0].desk
-    with turn(store.home, "harvest-1"):
+    with job_lock(store.home, "harvest-1"):
         assert not desk.discover().created
     assert [len(desk.discover().crucibles) for _ in range(3)] == [1, 1, 0]
 

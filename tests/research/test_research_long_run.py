@@ -14,14 +14,14 @@ from research_bench import EDGE, PLANTED, hourly, in_turn, real, staged, thesis
 from scripted_model import Say, ScriptedModel
 
 from daemon.models.configured import configured_model
-from daemon.research.crucibles import Idea, Status
-from daemon.research.entrants import State
-from daemon.research.memory import release_freed_memory
+from daemon.research.jobs import release_freed_memory
 from daemon.research.skills import SKILLS
 from forven_core.config import HiveConfig
 from forven_core.config.models import ModelsConfig
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.store import ForwardRecord, NewStrategy, Store
+from forven_core.store.crucibles import CrucibleStatus, Idea
+from forven_core.store.research import State
 from forven_core.strategies.language import parse
 
 
@@ -73,7 +73,7 @@ def test_a_weak_record_is_reviewed_daily_and_not_at_every_bar(store):
     for hour in range(0, 48, 6):
         store.forward.put(id, "paper", ForwardRecord(35 + hour / 24, 25, 0.01, 0.08, hour / 200, 1))
         loop.run_job("graduation")
-    assert [task.kind for task in loop.desk.notebook.tasks.list(id)].count("review_strategy") == 2
+    assert [task.kind for task in loop.desk.context.tasks.list(id)].count("review_strategy") == 2
 
 
 def dies_in_the_look(store, lab, error):
@@ -159,15 +159,15 @@ def test_a_crucible_queued_in_an_empty_workspace_is_held(tmp_path):
 def test_a_written_rule_pays_for_all_those_tried_unless_it_is_the_operators(store, origin, rivals, looks):
     store.markets.add(planted_market("MILD", **EDGE | {"sharpe": 2.5}))
     loop, lab = staged(store)
-    notebook, costs = loop.desk.notebook, HiveConfig().costs
+    context, costs = loop.desk.context, HiveConfig().costs
     store.strategies.add_many(
         [NewStrategy(hourly(1), str(each), ["MILD"], costs, "model", None) for each in range(rivals)]
     )
     crucible = loop.desk.add(thesis("zscore", market="MILD", rule=PLANTED)).crucible
-    notebook.crucibles.move(crucible.id, Status.TESTING)
+    context.crucibles.move(crucible.id, CrucibleStatus.TESTING)
     id = stored(store, PLANTED, "MILD", origin)
     lab._record(id, "inconclusive", True, None)
-    notebook.entrants.add(id, crucible.id, State.WAITING)
+    context.entrants.add(id, crucible.id, State.WAITING)
     loop.run_job("testing")
     assert store.looks.total() == looks
 

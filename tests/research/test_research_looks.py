@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from research_bench import PLANTED, SECRET, hourly, in_turn, real, staged, thesis
 
-from daemon.research.decay import decay
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.config.research import ResearchConfig
+from forven_core.promotion.retirement import decay_reason
 from forven_core.store import ForwardRecord
 
 
@@ -30,7 +30,7 @@ def test_the_look_goes_to_the_strongest_of_three_and_no_other_follows_a_certific
     run = loop.run(8)
     assert judged(store) == [PLANTED]
     assert (run.pending_approvals, store.strategies.count("paper")) == (1, 0)
-    assert [each.action for each in loop.desk.notebook.decisions.list()].count("pass_over") == 3
+    assert [each.action for each in loop.desk.context.decisions.list()].count("pass_over") == 3
 
 
 def test_a_stronger_unrelated_edge_is_worth_a_look_after_a_certificate(store):
@@ -89,9 +89,7 @@ def test_a_written_rule_goes_through_the_real_gauntlet_to_the_approval_queue(sto
 
     promotion.deny(store, approval.id)
     assert loop.run(2).pending_approvals == 0
-    outcomes = [
-        (each.action, each.outcome) for each in loop.desk.notebook.decisions.list(approval.subject_id)
-    ]
+    outcomes = [(each.action, each.outcome) for each in loop.desk.context.decisions.list(approval.subject_id)]
     assert outcomes == [("queue", "denied"), ("look", "certified")]
 
 
@@ -120,7 +118,7 @@ def test_a_bad_month_is_borne_but_lasting_decay_retires_it_and_costs_its_skill(s
     store.forward.put(id, "paper", ForwardRecord(35, 25, -0.05, 0.08, -2.0, 0.8))
     before = loop.run(3).skills[0]
     assert store.strategies.get(id).stage == "paper"
-    assert [task.kind for task in loop.desk.notebook.tasks.list(id)].count("review_strategy") == 1
+    assert [task.kind for task in loop.desk.context.tasks.list(id)].count("review_strategy") == 1
 
     store.forward.put(id, "paper", ForwardRecord(400, 300, -0.1, 0.14, -1.0, 0.9))
     after = loop.run(1).skills[-1]
@@ -136,7 +134,7 @@ def test_weekly_reviews_over_three_years_seldom_retire_a_sound_strategy(sharpe, 
     ratios = returns.cumsum(axis=1)[:, days - 1] / days * 365**0.5
     retired = [
         any(
-            decay(ForwardRecord(day, day, 0, 0, ratio, 1), 3.0, 0.1, settings)
+            decay_reason(ForwardRecord(day, day, 0, 0, ratio, 1), 3.0, 0.1, settings)
             for day, ratio in zip(days, row, strict=True)
         )
         for row in ratios
@@ -148,4 +146,4 @@ def test_weekly_reviews_over_three_years_seldom_retire_a_sound_strategy(sharpe, 
     ("depth", "past", "retires"), [(0.24, 0.1, False), (0.26, 0.1, True), (0.4, 0.3, False)]
 )
 def test_the_drawdown_ceiling_allows_for_the_strategys_own_past(depth, past, retires):
-    assert bool(decay(ForwardRecord(5, 2, -depth, depth, -3, 0), 2, past, ResearchConfig())) == retires
+    assert bool(decay_reason(ForwardRecord(5, 2, -depth, depth, -3, 0), 2, past, ResearchConfig())) == retires

@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 from research_bench import hourly, in_turn, staged, thesis
 
-from daemon.research.crucibles import Idea
-from daemon.research.skills import Lesson
-from daemon.research.tasks import Kind
 from forven_core.errors import ForvenError
 from forven_core.markets.generated import noise_market
+from forven_core.store.crucibles import Idea
+from forven_core.store.research import Kind, Lesson
 from forven_core.store.sqlite import sqlite3
 
 
@@ -51,7 +50,7 @@ def test_a_thesis_is_stored_once_however_it_is_written(store):
 
 
 def test_the_database_itself_refuses_a_second_open_task(store):
-    task, _ = staged(store)[0].desk.notebook.tasks.queue(Kind.DEVELOP, "a")
+    task, _ = staged(store)[0].desk.context.tasks.queue(Kind.DEVELOP, "a")
     with pytest.raises(sqlite3.IntegrityError):
         store.database.insert("research_tasks", kind=task.kind, subject="a", status="open")
 
@@ -85,7 +84,7 @@ def test_one_budget_covers_proposals_and_searches_and_renews_each_day(store):
 def test_theses_start_with_an_open_search_then_the_archive_then_trusted_skills(store):
     loop, lab = staged(store)
     lab.leading = ["wicks"]
-    loop.desk.notebook.skills.learn(["calendar"], Lesson.CERTIFIED, "elsewhere")
+    loop.desk.context.lessons.learn(["calendar"], Lesson.CERTIFIED, "elsewhere")
     loop.run(1)
     assert [each.source for each in loop.desk.crucibles().crucibles] == ["calendar", "archive", "open_search"]
     assert lab.searches[0][0].thesis.indicators == ["hour", "weekday"]

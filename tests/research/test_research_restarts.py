@@ -8,12 +8,12 @@ import pytest
 from research_bench import NOON, PLANTED, hourly, staged, thesis
 
 from daemon.research import preflight
-from daemon.research.crucibles import Idea
+from daemon.research.jobs import job_lock
 from daemon.research.schedule import Schedule
-from daemon.research.turns import turn
 from forven_core.clock import SimulatedClock
 from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.store import Store
+from forven_core.store.crucibles import Idea
 from forven_core.store.database import Database
 
 
@@ -97,9 +97,7 @@ def test_a_crash_while_proposing_overfills_neither_the_pool_nor_the_budget(store
     loop, _ = staged(store, daily_budget=4)
     assert loop.run(1).crucibles == {"active": 3}
     tasks = [
-        (each.kind, each.status)
-        for each in loop.desk.notebook.tasks.list()
-        if each.kind != "screen_candidate"
+        (each.kind, each.status) for each in loop.desk.context.tasks.list() if each.kind != "screen_candidate"
     ]
     assert sorted(tasks) == [("develop_candidate", "done"), *[("propose_crucible", "done")] * 3]
 
@@ -135,7 +133,7 @@ def test_a_damaged_price_file_counts_against_its_own_task_and_so_holds_up_no_oth
 def test_a_job_has_one_runner_at_a_time(store):
     loop, lab = staged(store)
     loop.run_job("planner")
-    with turn(store.home, "testing"):
+    with job_lock(store.home, "testing"):
         assert (loop.run_job("testing").status, lab.searches) == ("busy", [])
     assert (loop.run_job("testing").status, len(lab.searches)) == ("done", 1)
 

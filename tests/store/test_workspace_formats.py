@@ -10,11 +10,8 @@ import pytest
 from typer.testing import CliRunner
 from workspace_fixture import BORN, COIN, CONFIG, FOLDER, MARKETS, RECORD, RULE, SAVED, SERIES, STEP, TIMES
 
-from daemon.deepdive.edits import Edits
-from daemon.deepdive.threads import Threads
 from daemon.floor.gateway.journal import Journal
-from daemon.research.jobs import JobLog
-from daemon.research.notebook import Notebook
+from daemon.research.context import ResearchContext
 from evolution.progress import Progress
 from evolution.seen import Seen
 from forven_actors.cli.main import app
@@ -23,8 +20,11 @@ from forven_core.clock import SimulatedClock
 from forven_core.exchanges.recent import Recent
 from forven_core.exchanges.sources import sources
 from forven_core.store import Store
+from forven_core.store.edits import Edits
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.research import JobLog
 from forven_core.store.sqlite import sqlite3
+from forven_core.store.threads import Threads
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.books import Books
@@ -143,16 +143,16 @@ def test_the_search_the_chat_and_the_research_loop(store, live):
     (edit,) = Edits(store, threads, 0).list(thread.id)
     assert [each.id for each in store.strategies.heirs(live, 9)] == [edit.to_id]
 
-    notebook = Notebook(store, CONFIG)
+    context = ResearchContext(store, CONFIG)
     (crucible,), (task,), (decision,) = (
-        notebook.crucibles.list(),
-        notebook.tasks.list(),
-        notebook.decisions.list(),
+        context.crucibles.list(),
+        context.tasks.list(),
+        context.decisions.list(),
     )
     assert (crucible.claim, task.status, decision.subject) == ("Heavy volume leads the price.", "done", live)
-    assert notebook.entrants.get(live).crucible_id == crucible.id
-    assert notebook.skills.confidences()["volume"] != notebook.skills.confidences()["momentum"]
-    assert JobLog(notebook).get("discovery").runs == 1
+    assert context.entrants.get(live).crucible_id == crucible.id
+    assert context.confidences()["volume"] != context.confidences()["momentum"]
+    assert JobLog(store).get("discovery", 60).runs == 1
 
 
 def test_the_commands_that_list_it(store, live):

@@ -11,15 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from daemon.deepdive.edits import Edits
-from daemon.deepdive.threads import Threads
-from daemon.models.spend import Charge, Spend
-from daemon.research.decisions import Action
-from daemon.research.entrants import State
+from daemon.research.context import ResearchContext
 from daemon.research.harvest import discover
-from daemon.research.jobs import JobLog
-from daemon.research.notebook import Notebook
-from daemon.research.skills import Lesson
 from forven_actors import HiveConfig, HiveController
 from forven_actors.operations.remembered import remember
 from forven_core import promotion
@@ -32,7 +25,11 @@ from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
+from forven_core.store.edits import Edits
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.research import Action, JobLog, Lesson, State
+from forven_core.store.spend import Charge, Spend
+from forven_core.store.threads import Threads
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
 from swarm.factory import AgentFactory
@@ -132,13 +129,13 @@ def add_chat(store, strategy_id):
 def add_research(store, strategy_id):
     (store.home / "notes").mkdir()
     (store.home / "notes" / "idea.md").write_text("Heavy volume leads the price.")
-    notebook = Notebook(store, CONFIG)
-    (crucible,) = discover(notebook).crucibles
-    notebook.entrants.add(strategy_id, crucible.id, State.PASSED_OVER)
-    notebook.decisions.record(Action.PROMOTE, strategy_id, "It is certified.", "Done.")
-    notebook.skills.learn(["volume"], next(iter(Lesson)), strategy_id)
-    JobLog(notebook).begin("discovery")
-    JobLog(notebook).end("discovery", "One note.", False)
+    context = ResearchContext(store, CONFIG)
+    (crucible,) = discover(context).crucibles
+    context.entrants.add(strategy_id, crucible.id, State.PASSED_OVER)
+    context.decisions.record(Action.PROMOTE, strategy_id, "It is certified.", "Done.")
+    context.lessons.learn(["volume"], next(iter(Lesson)), strategy_id)
+    JobLog(store).begin("discovery")
+    JobLog(store).end("discovery", "One note.", False)
 
 
 def add_orders(home, strategy_id):

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forven_core.errors import ForvenError
+from forven_core.promotion.retirement import age_cull_reason
 from swarm.allocation import Allocator, Claim
 from swarm.correlation import correlations
-from swarm.fitness import FitnessScorer, Track, age_cull_reason, forward_figures
+from swarm.fitness import FitnessScorer, Track, forward_figures
 from swarm.reputation import ReputationSystem
 from swarm.tallies import Outcomes
 

@@ -1,32 +1,39 @@
 """Which finalist, if any, is worth a look. Every figure here is from open bars."""
 
 import math
+from dataclasses import replace
 from functools import cache
+from statistics import fmean
 from typing import NamedTuple
 
-from daemon.research.crucibles import Status
-from daemon.research.entrants import Entrant, State
-from daemon.research.luck import no_more_than_luck
-from daemon.research.notebook import Notebook
+import numpy as np
+
+from daemon.research.context import ResearchContext
 from daemon.research.preflight import certified, present_looks
+from evolution.fitness import Yardstick
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store import Store, StrategyRecord
+from forven_core.store.crucibles import CrucibleStatus, Origin
+from forven_core.store.research import Entrant, State
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets, traded
 from gauntlet.examination import MIN_SEALED_TRADES
 from gauntlet.history import History, Record
 from gauntlet.judge import MIN_SEALED_YEARS
-from gauntlet.screen import distinct
+from gauntlet.screen import beyond_luck, distinct
+from gauntlet.subject import Subject
 
 NEAR_DUPLICATE = 0.8  # correlation of daily returns with a strategy already looked at
 UNRELATED = 0.4  # the same, with one that is certified
 NEARLY_AS_STRONG = 0.75  # of the certified strategy's strength
 RIVAL_SEARCHES = 3  # between looks, so that the strongest of several is the one judged
-MAX_LOOKS_BEGUN = 2  # at one strategy, so that a look which keeps failing cannot use up the ration
+MAX_LOOKS_BEGUN = 2  # at one strategy, so that a look which keeps failing cannot use up the budget
+_TUNING_BITS = 5.6  # the pick of 48 settings
+_WRITTEN = ("model", "archetype", "harvest")  # origins
 
 
-class Ruling(NamedTuple):
+class LookChoice(NamedTuple):
     """WAITING means that it should have the look."""
 
     entrant: Entrant
@@ -44,8 +51,8 @@ def traded_by(strategy: StrategyRecord) -> list[str]:
     return traded(strategy.markets, parse(strategy.source).hedge)
 
 
-def has_looks(notebook: Notebook, strategy: StrategyRecord) -> bool:
-    return notebook.store.looks.count(traded_by(strategy)) < notebook.settings.looks_per_seal
+def has_looks(context: ResearchContext, strategy: StrategyRecord) -> bool:
+    return context.store.looks.count(traded_by(strategy)) < context.settings.looks_per_seal
 
 
 def looks_begun(store: Store, strategy: StrategyRecord) -> int:
@@ -54,22 +61,22 @@ def looks_begun(store: Store, strategy: StrategyRecord) -> int:
     return sum((look.strategy_id, look.purpose) == (strategy.id, "gauntlet") for look in looks)
 
 
-def rulings(notebook: Notebook) -> list[Ruling]:
+def choose_looks(context: ResearchContext) -> list[LookChoice]:
     """For finalists that have a look to compete for: those set aside, and the strongest of each ledger."""
-    store = notebook.store
+    store = context.store
 
     @cache
     def record(strategy_id: str) -> Record:
         return open_record(store, store.strategies.get(strategy_id))
 
     found, contenders = [], []
-    for entrant in notebook.entrants.having(State.WAITING):
+    for entrant in context.entrants.having(State.WAITING):
         strategy = store.strategies.get(entrant.strategy_id)
-        if not has_looks(notebook, strategy):
+        if not has_looks(context, strategy):
             continue
         if looks_begun(store, strategy) >= MAX_LOOKS_BEGUN:
             advice = f"{MAX_LOOKS_BEGUN} looks at it were cut short. Try `forven gauntlet {strategy.id}`."
-            found.append(Ruling(entrant, State.PASSED_OVER, advice))
+            found.append(LookChoice(entrant, State.PASSED_OVER, advice))
             continue
         try:
             judged = {
@@ -78,14 +85,14 @@ def rulings(notebook: Notebook) -> list[Ruling]:
                 for look in present_looks(store, market)
                 if look.strategy_id != strategy.id
             }
-            own, lucky = record(strategy.id), no_more_than_luck(notebook, entrant)
+            own, overfit = record(strategy.id), multiple_testing_fault(context, entrant)
         except ForvenError as error:
-            found.append(Ruling(entrant, State.HELD, str(error)))
+            found.append(LookChoice(entrant, State.HELD, str(error)))
             continue
-        if reason := lucky or _redundant(store, strategy, own, judged):
-            found.append(Ruling(entrant, State.PASSED_OVER, reason))
+        if reason := overfit or _redundant(store, strategy, own, judged):
+            found.append(LookChoice(entrant, State.PASSED_OVER, reason))
         elif reason := _too_few_unseen_bars(store, strategy, own):
-            found.append(Ruling(entrant, State.HELD, reason))
+            found.append(LookChoice(entrant, State.HELD, reason))
         else:
             contenders.append((_strength(own), entrant, strategy))
 
@@ -93,9 +100,9 @@ def rulings(notebook: Notebook) -> list[Ruling]:
     for strength, entrant, strategy in sorted(contenders, key=lambda each: -each[0]):
         markets = traded_by(strategy)
         shared = {name for each in markets for name in store.markets.info(each).shares_ledger_with}
-        if not taken.intersection(markets) and _has_had_rivals(notebook, entrant, strategy):
+        if not taken.intersection(markets) and _has_had_rivals(context, entrant, strategy):
             reason = f"It is the strongest finalist waiting, with a Sharpe of {strength:.2f} on open bars."
-            found.append(Ruling(entrant, State.WAITING, reason))
+            found.append(LookChoice(entrant, State.WAITING, reason))
         taken |= {*markets, *shared}
     return found
 
@@ -131,10 +138,47 @@ def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Record) ->
     )
 
 
-def _has_had_rivals(notebook: Notebook, entrant: Entrant, strategy: StrategyRecord) -> bool:
-    active = notebook.crucibles.having(Status.ACTIVE)
+def _has_had_rivals(context: ResearchContext, entrant: Entrant, strategy: StrategyRecord) -> bool:
+    active = context.crucibles.having(CrucibleStatus.ACTIVE)
     return (
-        notebook.tasks.searches_since_look(strategy.markets[0]) >= RIVAL_SEARCHES
+        context.tasks.searches_since_look(strategy.markets[0]) >= RIVAL_SEARCHES
         or not any(set(each.markets).intersection(strategy.markets) for each in active)
-        or notebook.store.clock.now() - entrant.created_at >= DAY_SECONDS
+        or context.store.clock.now() - entrant.created_at >= DAY_SECONDS
     )
+
+
+def multiple_testing_fault(context: ResearchContext, entrant: Entrant) -> str | None:
+    """Why a written rule, which no search has charged for its choices, has not earned a look; or None.
+
+    The loop can try written rules without end, and in time one passes every other check on noise. So its merit
+    must pay for being the pick of all those tried on its market.
+    """
+    store, config = context.store, context.config
+    strategy = store.strategies.get(entrant.strategy_id)
+    if _passed_when_bred(store, strategy) or _is_the_operators(context, entrant, strategy):
+        return None
+    rule, tried = parse(strategy.source), max(1, store.strategies.count_on(strategy.markets[0], _WRITTEN))
+    history = History(open_markets(store, strategy.markets, rule), strategy.costs)
+    yardstick = replace(Yardstick.of(history.markets, config.evolution), min_trades=1)
+    bits = np.array([math.log2(tried) + _TUNING_BITS])
+    merit = fmean(yardstick.merit(each.score([rule.program]), bits)[0] for each in history.backtesters)
+    subject = Subject(rule, history, config.gauntlet)
+    if beyond_luck(merit, subject).passed:
+        return None
+    return (
+        f"A skill Sharpe of {subject.record.skill_sharpe:.2f} on open bars is no more than luck gives the "
+        f"best of the written rules tried here, which number {tried:,}."
+    )
+
+
+def _passed_when_bred(store: Store, strategy: StrategyRecord) -> bool:
+    checks = (check for evidence in store.evidence.history(strategy.id) for check in evidence.checks)
+    return any(check.name == "beyond_luck" and check.passed for check in checks)
+
+
+def _is_the_operators(context: ResearchContext, entrant: Entrant, strategy: StrategyRecord) -> bool:
+    """A person's own rule is judged as `forven gauntlet` would judge it."""
+    crucible = context.crucibles.get(entrant.crucible_id)
+    if strategy.origin == "tuning" and strategy.parent_id:
+        strategy = context.store.strategies.get(strategy.parent_id)
+    return crucible.origin is Origin.OPERATOR and crucible.rule is not None and strategy.origin != "model"

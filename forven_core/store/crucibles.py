@@ -1,10 +1,7 @@
 """Crucibles: theses under research. The store holds each wording, and each search, only once."""
 
 import builtins
-import hashlib
 import json
-import re
-import unicodedata
 from collections import Counter
 from enum import StrEnum
 
@@ -18,7 +15,7 @@ from forven_core.store import Store
 from forven_core.store.market_info import Time
 from forven_core.store.rows import check_page, matching, storable
 from forven_core.store.sqlite import sqlite3
-from forven_core.text import printable
+from forven_core.text import digest, words
 
 MAX_CLAIM_CHARACTERS = 2000
 
@@ -29,7 +26,7 @@ class Origin(StrEnum):
     OPERATOR = "operator"
 
 
-class Status(StrEnum):
+class CrucibleStatus(StrEnum):
     PROPOSED = "proposed"  # for a person to approve
     ACTIVE = "active"
     HELD = "held"  # for data
@@ -53,7 +50,7 @@ class Crucible(Idea):
     id: str
     origin: Origin
     source: str = Field(description="The note, page, skill or model that it came from.")
-    status: Status
+    status: CrucibleStatus
     note: str
     refined: bool = Field(description="Its markets and scope are settled, so it can be searched.")
     attempts: int
@@ -66,7 +63,13 @@ class Crucibles:
         self._store, self._database = store, store.database
 
     def add(
-        self, idea: Idea, origin: Origin, source: str, *, refined: bool, status: Status = Status.ACTIVE
+        self,
+        idea: Idea,
+        origin: Origin,
+        source: str,
+        *,
+        refined: bool,
+        status: CrucibleStatus = CrucibleStatus.ACTIVE,
     ) -> tuple[Crucible, bool]:
         """The crucible, and whether it is new. A repeat gives the one that it repeats."""
         with self._database.transaction():
@@ -102,12 +105,12 @@ class Crucibles:
             if twin := self._database.value(
                 "SELECT id FROM crucibles WHERE search = ? AND id != ?", search, id
             ):
-                self.move(id, Status.DUPLICATE, f"It asks for the same search as {twin}.")
+                self.move(id, CrucibleStatus.DUPLICATE, f"It asks for the same search as {twin}.")
             sql = "UPDATE crucibles SET idea = ?, search = ? WHERE id = ?"
             self._database.write(sql, idea.model_dump_json(), None if twin else search, id)
             return self.get(id)
 
-    def move(self, id: str, status: Status, note: str = "", stamp: str = "") -> None:
+    def move(self, id: str, status: CrucibleStatus, note: str = "", stamp: str = "") -> None:
         """`stamp` is the state of the data that a hold was made on, or the seal at which it was parked."""
         with self._database.transaction():
             before = self.get(id)
@@ -136,27 +139,27 @@ class Crucibles:
         sql = f"SELECT * FROM crucibles WHERE {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
         return [_crucible(row) for row in self._database.rows(sql, *parameters, limit, offset)]
 
-    def having(self, status: Status) -> builtins.list[Crucible]:
+    def having(self, status: CrucibleStatus) -> builtins.list[Crucible]:
         """All of them, oldest first."""
         rows = self._database.rows("SELECT * FROM crucibles WHERE status = ? ORDER BY rowid", status)
         return [_crucible(row) for row in rows]
 
     def held_before(self, stamp: str) -> builtins.list[Crucible]:
         sql = "SELECT * FROM crucibles WHERE status = ? AND stamp != ? ORDER BY rowid"
-        return [_crucible(row) for row in self._database.rows(sql, Status.HELD, stamp)]
+        return [_crucible(row) for row in self._database.rows(sql, CrucibleStatus.HELD, stamp)]
 
     def parked_before(self, market: str, seal: int) -> builtins.list[Crucible]:
         sql = (
             "SELECT crucibles.* FROM crucibles, json_each(idea, '$.markets') AS market "
             "WHERE status = ? AND market.value = ? AND CAST(stamp AS INTEGER) < ? ORDER BY crucibles.rowid"
         )
-        return [_crucible(row) for row in self._database.rows(sql, Status.PARKED, market, seal)]
+        return [_crucible(row) for row in self._database.rows(sql, CrucibleStatus.PARKED, market, seal)]
 
     def revive(self, id: str, note: str = "") -> None:
         """Back into the pool, with its fruitless attempts forgotten."""
         with self._database.transaction():
             self._database.write("UPDATE crucibles SET fruitless = 0 WHERE id = ?", id)
-            self.move(id, Status.ACTIVE, note)
+            self.move(id, CrucibleStatus.ACTIVE, note)
 
     def count(self, status: str | None = None) -> int:
         condition, parameters = _in_status(status)
@@ -179,18 +182,11 @@ class Crucibles:
         sql = "SELECT source FROM crucibles, json_each(idea, '$.markets') AS market WHERE market.value = ?"
         return [row["source"] for row in self._database.rows(sql, market)]
 
+    def is_harvested(self, item_digest: str) -> bool:
+        return self._database.row("SELECT 1 FROM harvested WHERE digest = ?", item_digest) is not None
 
-def plain(text: str, limit: int = MAX_CLAIM_CHARACTERS) -> str:
-    """One line, with no control characters."""
-    return " ".join(printable(text[: 20 * limit]).split())[:limit]
-
-
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+    def mark_harvested(self, item_digest: str) -> None:
+        self._database.write("INSERT OR IGNORE INTO harvested VALUES (?)", item_digest)
 
 
 def _wording(idea: Idea) -> str:
@@ -207,8 +203,10 @@ def _search(idea: Idea) -> str:
 
 
 def _in_status(status: str | None) -> tuple[str, list[str]]:
-    if status is not None and status not in list(Status):
-        raise ForvenError(f"There is no crucible status {status[:100]!r}. Choose from {', '.join(Status)}.")
+    if status is not None and status not in list(CrucibleStatus):
+        raise ForvenError(
+            f"There is no crucible status {status[:100]!r}. Choose from {', '.join(CrucibleStatus)}."
+        )
     return matching(status=status)
 
 

@@ -1,4 +1,4 @@
-"""Threads and their transcripts, as stored."""
+"""Deep-dive threads and their transcripts."""
 
 import builtins
 import json
@@ -9,17 +9,24 @@ from typing import Any, Literal
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import Field
 
-from daemon.deepdive.errors import ArchivedError, BusyError
-from daemon.models.spend import DEEPDIVE, Account, Spend
-from forven_core.errors import NotFoundError
+from forven_core.errors import ForvenError, NotFoundError
 from forven_core.model import Model
 from forven_core.store import Store
 from forven_core.store.market_info import Time
 from forven_core.store.rows import MAX_PAGE, check_page
+from forven_core.store.spend import DEEPDIVE, Payer, Spend
 from forven_core.store.sqlite import sqlite3
 
 Role = Literal["user", "assistant", "tool", "note", "error"]
 _BATCH = 100
+
+
+class ArchivedError(ForvenError):
+    """The thread is read-only."""
+
+
+class ThreadBusyError(ForvenError):
+    """A turn is running in the thread."""
 
 
 class Thread(Model):
@@ -31,8 +38,8 @@ class Thread(Model):
     archived_at: Time | None
 
     @property
-    def account(self) -> Account:
-        return Account(DEEPDIVE, self.id)
+    def account(self) -> Payer:
+        return Payer(DEEPDIVE, self.id)
 
 
 class StoredCall(Model):
@@ -110,7 +117,9 @@ class Threads:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise BusyError(f"Thread {thread_id} is in the middle of a turn. Wait for it to end.") from None
+            raise ThreadBusyError(
+                f"Thread {thread_id} is in the middle of a turn. Wait for it to end."
+            ) from None
         return lock
 
     def archive(self, thread_id: str) -> Thread:
@@ -177,4 +186,4 @@ class Threads:
         times = {
             name: None if row[name] is None else int(row[name]) for name in ("created_at", "archived_at")
         }
-        return Thread(**dict(row) | times, cost_usd=self._spend.of(Account(DEEPDIVE, row["id"])))
+        return Thread(**dict(row) | times, cost_usd=self._spend.of(Payer(DEEPDIVE, row["id"])))

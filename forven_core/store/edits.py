@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from typing import TYPE_CHECKING, Literal
 
-from daemon.deepdive.threads import Threads
 from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.market_info import Time
+from forven_core.store.threads import Threads
 
 if TYPE_CHECKING:
     from forven_core.strategies.language import Strategy

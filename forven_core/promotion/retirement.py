@@ -1,4 +1,4 @@
-"""Whether a forward record shows that an edge has gone, and not merely that it has been unlucky."""
+"""When a forward record ends trading: an edge that has decayed, or an agent that was not promoted in time."""
 
 import math
 
@@ -9,14 +9,16 @@ MIN_DAYS, MIN_TRADES = 30, 20
 ODDS = 20
 _KEPT = 0.6  # of its Sharpe on open bars, which a sound strategy is expected to keep
 _DEEPER = 1.5  # than its worst drawdown on open bars
+SLOW_TRADER_GRACE = 3
+TOO_FEW_TRADES = "Too few trades"
 
 
-def suspect(forward: ForwardRecord, settings: ResearchConfig) -> bool:
+def needs_review(forward: ForwardRecord, settings: ResearchConfig) -> bool:
     """Whether it is past the floor or the ceiling at all."""
     return _below_floor(forward, settings) or abs(forward.max_drawdown) > settings.retire_drawdown
 
 
-def decay(
+def decay_reason(
     forward: ForwardRecord, open_sharpe: float, open_drawdown: float, settings: ResearchConfig
 ) -> str | None:
     """Why it should retire, or None.
@@ -45,3 +47,18 @@ def _below_floor(forward: ForwardRecord, settings: ResearchConfig) -> bool:
         and forward.trades >= MIN_TRADES
         and forward.sharpe < settings.retire_below_sharpe
     )
+
+
+def age_cull_reason(
+    age_days: float, trades: int, promoted: bool, *, min_trades: int, age_cull_days: float = 30.0
+) -> str | None:
+    """Why an agent's time is up, or None. One still short of `min_trades` gets three times as long."""
+    if promoted or age_days <= age_cull_days:
+        return None
+    if trades >= min_trades:
+        return f"Not promoted after {age_days:.0f} days and {trades} trades; the limit is {age_cull_days:g} days."
+    if age_days > SLOW_TRADER_GRACE * age_cull_days:
+        return (
+            f"{TOO_FEW_TRADES} after {age_days:.0f} days: {trades} of the {min_trades} that promotion needs."
+        )
+    return None

@@ -1,10 +1,9 @@
-"""The ledger of what models have cost, and the daily cap on background work."""
+"""The ledger of what language models have cost."""
 
 from typing import NamedTuple
 
 from pydantic import Field
 
-from daemon.models.errors import OverBudgetError
 from forven_core.clock import DAY_SECONDS
 from forven_core.model import Model
 from forven_core.store import Store
@@ -12,7 +11,7 @@ from forven_core.store import Store
 DEEPDIVE = "deepdive"
 
 
-class Account(NamedTuple):
+class Payer(NamedTuple):
     """Who pays for a reply. Every purpose but DEEPDIVE is background work."""
 
     purpose: str
@@ -30,7 +29,7 @@ class Spend:
     def __init__(self, store: Store) -> None:
         self._database, self._clock = store.database, store.clock
 
-    def add(self, model: str, account: Account, charge: Charge) -> int:
+    def add(self, model: str, account: Payer, charge: Charge) -> int:
         """Returns the entry's number, for `correct`."""
         with self._database.transaction():
             self._database.insert(
@@ -48,20 +47,13 @@ class Spend:
             *(charge.input_tokens, charge.output_tokens, charge.cost_usd, charge.estimated, entry),
         )
 
-    def of(self, account: Account) -> float:
+    def of(self, account: Payer) -> float:
         return self._total("purpose = ? AND subject = ?", *account)
 
     def today(self) -> float:
         """Background work since midnight UTC."""
         midnight = self._clock.now() // DAY_SECONDS * DAY_SECONDS
         return self._total("charged_at >= ? AND purpose != ?", midnight, DEEPDIVE)
-
-    def check_daily_cap(self, cap_usd: float) -> None:
-        if cap_usd and (spent := self.today()) >= cap_usd:
-            raise OverBudgetError(
-                f"Background work has cost ${spent:,.2f} today, and the cap is ${cap_usd:,.2f}. "
-                "It resumes at midnight UTC, or raise models.agent_daily_cost_cap_usd."
-            )
 
     def _total(self, condition: str, *parameters: object) -> float:
         sql = f"SELECT total(cost_usd) FROM model_charges WHERE {condition}"

@@ -1,25 +1,24 @@
-"""All that the research loop keeps in the store."""
+"""The research loop's settings and stored records, as its jobs share them."""
 
 from contextlib import AbstractContextManager
 
-from daemon.research.crucibles import Crucibles, digest
-from daemon.research.decisions import Decisions
-from daemon.research.entrants import Entrants
-from daemon.research.skills import Lesson, Skills, skills_of
-from daemon.research.tasks import Tasks
+from daemon.research.skills import SKILLS, skills_of
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.store import Store
+from forven_core.store.crucibles import Crucibles
+from forven_core.store.research import Confidence, Decisions, Entrants, Lesson, Lessons, Tasks
+from forven_core.text import digest
 
 
-class Notebook:
+class ResearchContext:
     def __init__(self, store: Store, config: HiveConfig) -> None:
         self.store, self.config, self.settings = store, config, config.research
         self.crucibles = Crucibles(store)
         self.tasks = Tasks(store)
         self.entrants = Entrants(store)
         self.decisions = Decisions(store)
-        self.skills = Skills(store)
+        self.lessons = Lessons(store)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.store.database.transaction()
@@ -31,7 +30,10 @@ class Notebook:
         return max(0, self.settings.pace.daily_budget - self.tasks.spent_today())
 
     def learn(self, crucible_id: str, lesson: Lesson, subject: str) -> None:
-        self.skills.learn(skills_of(self.crucibles.get(crucible_id).scope), lesson, subject)
+        self.lessons.learn(skills_of(self.crucibles.get(crucible_id).scope), lesson, subject)
+
+    def confidences(self) -> dict[str, Confidence]:
+        return self.lessons.confidences(SKILLS)
 
     def hold_stamp(self) -> str:
         """A hold is tried again when this changes: with an import, and each day, but not with each bar of a feed."""
