@@ -11,7 +11,7 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 pybind11_add_module(_kernel NO_EXTRAS ${sources})
 # Without fused multiply-add, every instruction set gives the same bits.
-target_compile_options(_kernel PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno)
+target_compile_options(_kernel PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   # Optimised, the flattened loops take minutes to instrument.

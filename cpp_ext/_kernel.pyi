@@ -18,12 +18,71 @@ MAX_SIZE: float
 MAX_LOTS: float
 CHECKS: list[str]  # by code; the first, for an order that passes, is empty
 SCORE: np.dtype[np.void]  # the fields of `Score` in marks.hpp
+MEMBER_BAR: np.dtype[np.void]  # the fields of `MemberBar` in portfolio.hpp
 
 def allow_vectors(allowed: bool, /) -> bool:
     """Choose between vector and portable instructions; says whether vectors are now in use."""
 
 def apply(operation: int, inputs: Sequence[float], /) -> float:
     """A stateless operation's value for three inputs, of which it reads as many as it takes."""
+
+def slot_hash(program: bytes, slot: int, /) -> int:
+    """The key under which a table can be given in place of the value that the program stores in this slot."""
+
+def panel_values(
+    program: bytes,
+    slots: Sequence[int],
+    keys: Sequence[int],
+    groups: ArrayLike,
+    status: ArrayLike,
+    tables: Sequence[ArrayLike],
+    /,
+) -> list[NDArray[np.float64]]:
+    """Each slot's values. `status` and the `tables`, one for each key, are shaped (rows, members)."""
+
+def share_account(
+    bars: NDArray[np.void], listed: ArrayLike, members: int, /
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The equity on each row, and the stake after each of `bars`."""
+
+@type_check_only
+class _Portfolio:
+    def __init__(
+        self,
+        programs: Sequence[bytes],
+        keys: Sequence[int],
+        groups: ArrayLike,
+        costs: ArrayLike,
+        ledger: bool,
+        /,
+    ) -> None:
+        """`costs` are the fields of `MemberCosts` in weights.hpp, end to end. A ledger is for one exact program."""
+
+    def advance(
+        self,
+        moves: Sequence[ArrayLike],
+        years: ArrayLike,
+        marked: ArrayLike,
+        tables: Sequence[ArrayLike],
+        finish: bool,
+        /,
+    ) -> tuple[NDArray[np.float64], NDArray[np.float32], NDArray[np.float32]]:
+        """Further rows: the tables of `Moves`, and one for each key. With `finish`, all is closed at the last.
+
+        Gives the fields of `AccountMark` for each program and marked row and, with a ledger, the weights and
+        the values traded. Tables of the portfolio's own precision are not copied.
+        """
+
+    def restart(self) -> None: ...
+
+class SinglePrecisionPortfolio(_Portfolio): ...
+
+class Portfolio(_Portfolio):
+    def take_ledger(self) -> tuple[NDArray[np.void], NDArray[np.void]]:
+        """Each member's `MemberTotals`, and each `MemberTrip` not yet taken."""
+
+    def weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Of the first program: those held, and those due or NaN."""
 
 @type_check_only
 class Statement(TypedDict):
@@ -60,6 +119,7 @@ class Simulator:
         /,
     ) -> None: ...
     def provide(self, key: float, values: ArrayLike, /) -> None: ...
+    def withdraw(self, key: float, /) -> None: ...
     def provide_leg(self, key: float, open: ArrayLike, close: ArrayLike, terms: Terms, /) -> None:
         """A hedge on this simulator's bars. Where it has none, its open is NaN and its close is its last."""
 

@@ -18,7 +18,7 @@ def scenario(
     number: int, markets: Sequence[Market], costs: Costs, seed: Sequence[int]
 ) -> tuple[list[Market], Costs]:
     if SCENARIOS[number] == "doubled costs":
-        return list(markets), costs.model_copy(update={name: 2 * bps for name, bps in costs})
+        return list(markets), costs.times(2)
     if SCENARIOS[number] == "doubled volatility":
         return [scaled_volatility(market, 2) for market in markets], costs
     # Each market starts from the same seed, so that those over the same dates stay in step.

@@ -9,9 +9,9 @@ import numpy as np
 from forven_core.clock import YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints, Market
-from forven_core.strategies.backtester import Backtester, max_drawdown
+from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy
-from forven_core.strategies.result import Backtest
+from forven_core.strategies.result import Backtest, max_drawdown
 from gauntlet.statistics import sharpe
 
 _CACHE_MEGABYTES = 192

@@ -78,7 +78,7 @@ py::array feed(Stream& self, const Array<double>& rows) {
 PYBIND11_MODULE(_kernel, module) {
   PYBIND11_NUMPY_DTYPE(Score, total_return, sharpe, skill_sharpe, cost_sharpe, daily_drawdown, time_in_market,
                        mean_bars_held, long_share, trend_share, trades, behaviour);
-  PYBIND11_NUMPY_DTYPE(Trade, entry_bar, exit_bar, entry_price, exit_price, quantity, net_return, side, reason);
+  PYBIND11_NUMPY_DTYPE(Trade, entry_bar, exit_bar, entry_price, exit_price, quantity, net_return, fees, slippage, funding, side, reason);
 
   py::list table;
   for (const Operation& each : operations()) table.append(py::make_tuple(each.name, each.inputs, each.max_window, each.stateless));
@@ -112,6 +112,7 @@ PYBIND11_MODULE(_kernel, module) {
            [](Shared& self, double key, const Array<double>& values) {
              self.with([key, view = column(values)](Simulator& simulator) { simulator.provide(key, view); });
            })
+      .def("withdraw", [](Shared& self, double key) { self.with([&](Simulator& simulator) { simulator.evaluator().withdraw(key); }); })
       .def("tabulate",
            [](Shared& self, const std::vector<py::bytes>& programs, std::size_t max_bytes) {
              const std::vector<std::string_view> views(programs.begin(), programs.end());
@@ -135,4 +136,5 @@ PYBIND11_MODULE(_kernel, module) {
       .def("feed", feed);
 
   bind_trading(module);
+  bind_portfolios(module);
 }

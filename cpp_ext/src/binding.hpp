@@ -26,3 +26,4 @@ py::array_t<T> to_array(std::vector<T, Allocator> values) {
 }
 
 void bind_trading(py::module_& module);
+void bind_portfolios(py::module_& module);

@@ -74,6 +74,7 @@ Evaluator::Series Evaluator::series(const Program& program, const Node& node, bo
   if (Series cached = series_.find(node.hash)) return cached;
 
   const Operation& operation = operations()[node.code];
+  if (is_cross(node.code)) throw std::invalid_argument("program: compares members, and needs a universe");
   std::array<std::optional<Argument>, kMaxInputs> arguments;
   Operands operands;
   for (int i = 0; i < operation.inputs; ++i) {
@@ -84,7 +85,7 @@ Evaluator::Series Evaluator::series(const Program& program, const Node& node, bo
   }
   Series out = series_.blank();
   if (node.code == kConstant) std::fill_n(out.get(), bars_, node.value);
-  else operation.batch(operands, int(node.window), out.get(), bars_);
+  else operation.form<double>().batch(operands, int(node.window), out.get(), bars_);
   if (keep) series_.keep(node.hash, out);
   return out;
 }

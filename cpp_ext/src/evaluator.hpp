@@ -25,6 +25,8 @@ class Evaluator {
 
   // An input can be provided only once, since cached values rest on it.
   void provide(double key, std::span<const double> values);
+  // Frees an input. Its key may be provided again, but only with the same values.
+  void withdraw(double key) { inputs_.erase(key); }
 
   Series series(const Program& program, const Node& node, bool keep = true);
   // The bars where the node is known to be `wanted`. Bits past the last bar mean nothing.

@@ -13,7 +13,8 @@ namespace forven {
 inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 // Infinity becomes NaN; anything else is unchanged.
-inline double finite_only(double x) { return x + (x - x); }
+template <class T>
+T finite_only(T x) { return x + (x - x); }
 
 // Rolling sums of terms of the last n samples, in amortised constant time. The window is the tail of the
 // previous block of n plus the head of the current one, so nothing is ever subtracted and no error builds up.
@@ -155,13 +156,20 @@ class Smoothed {
   double step(double x) {
     if (std::isnan(x)) [[unlikely]] return x;
     if (seen_ == size_) [[likely]] return value_ += weight_ * (x - value_);
-    value_ += (x - value_) / ++seen_;
-    return seen_ == size_ ? value_ : kUnknown;
+    return update<double>(x, value_, seen_);
+  }
+  // The same step with no branch, on state that is kept elsewhere, so that many members can take it at once.
+  template <class T, class V>
+  V update(V x, V& value, V& seen) const {
+    const V count = seen == T(size_) ? seen : seen + 1;
+    const V next = value + (seen == T(size_) ? T(weight_) * (x - value) : (x - value) / count);
+    seen = x == x ? count : seen;
+    value = x == x ? next : value;
+    return count == T(size_) ? next : V{} + T(kUnknown);
   }
 
  private:
-  int size_, seen_ = 0;
-  double weight_, value_ = 0;
+  double size_, weight_, seen_ = 0, value_ = 0;
 };
 struct Ema : Smoothed {
   explicit Ema(int n) : Smoothed(n, 2.0 / (n + 1)) {}
@@ -221,8 +229,9 @@ struct Cumulative {
 };
 
 // Conditions are numbers too: 1 for true, 0 for false, NaN for not yet known.
-inline bool is_true(double x) { return x < 0 || x > 0; }
-inline double truth(bool yes, bool no) { return yes ? 1.0 : no ? 0.0 : kUnknown; }
+inline bool is_true(auto x) { return x < 0 || x > 0; }
+template <class T = double>
+T truth(bool yes, bool no) { return yes ? T(1) : no ? T(0) : T(kUnknown); }
 
 struct BarsSince {
   double step(double x) { return bars = is_true(x) ? 0 : bars + 1; }

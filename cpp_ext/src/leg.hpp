@@ -56,13 +56,14 @@ class Leg {
   }
   void prefetch_funding(std::size_t at) const { __builtin_prefetch(funding_.data() + at); }
 
-  // The returns of a long, and of a binary market's no share, over the bars from `first` to `last`; 0 where unknown.
-  std::array<double, 2> returns(std::size_t first, std::size_t last, bool from_open) const {
+  // Over the bars from `first` to `last`: the returns of a long and of a binary market's no share, and the funding
+  // that the former paid. 0 where unknown.
+  std::array<double, 3> returns(std::size_t first, std::size_t last, bool from_open) const {
     const auto price = [&](std::size_t at) { return at >= resolves_at_ ? outcome_ : close[at]; };
     const double before = from_open ? open[first] : price(first - 1), after = price(last);
     const double paid = funding(last).close - (from_open ? funding(first).open : funding(first - 1).close);
     const auto known = [](double value) { return std::isfinite(value) ? value : 0; };
-    return {known((after - paid) / before - 1), binary ? known((1 - after) / (1 - before) - 1) : 0};
+    return {known((after - paid) / before - 1), binary ? known((1 - after) / (1 - before) - 1) : 0, known(paid / before)};
   }
 
   std::vector<double> open, close;

@@ -3,9 +3,10 @@
 // - Days are the UTC days that have bars. The first day's return is from starting equity, and the market's is
 //   from the first bar's open.
 // - A day's exposure is the mean signed quantity held at its bars' closes, times its last close, over its last equity.
-// - A day's skill return is its return, less the market's times the mean exposure of the previous 90 days
-//   (of as many as there are; none on the first day).
-// - A hedge's exposure and return are taken off likewise. In a binary market, a short's exposure is the value of its
+// - A day's skill return is its return, less the market's times the mean exposure of the previous five years. Days before
+//   the first position are not counted, and on that day nothing is taken off.
+// - A hedge's exposure and return are taken off likewise, but funding only on the two legs' net exposure, so that
+//   collecting it while hedged is skill. In a binary market, a short's exposure is the value of its
 //   no shares, and where the mean exposure is short, the return is theirs.
 // - Sharpe ratios use the sample deviation, and are 0 when returns do not vary or there is only one day.
 #pragma once
@@ -32,7 +33,7 @@ struct Score {
 
 class Marks {
  public:
-  static constexpr std::size_t kExposureDays = 90;
+  static constexpr std::size_t kExposureYears = 5;
 
   // Counters stay apart from the arrays, so that the compiler can keep them in registers.
   class Book {
@@ -70,7 +71,10 @@ class Marks {
     std::uint64_t behaviour_ = 0;
   };
 
-  Marks(const Tape& tape, double days_per_year) : tape_(tape), days_per_year_(days_per_year), days_(tape.days.size() + 1) {}
+  Marks(const Tape& tape, double days_per_year) : tape_(tape), days_per_year_(days_per_year), days_(tape.days.size() + 1) {
+    if (!(days_per_year > 0 && days_per_year <= 366)) throw std::invalid_argument("days_per_year: must be from 0 to 366");
+    window_ = std::max<std::size_t>(1, std::size_t(std::lround(kExposureYears * days_per_year)));
+  }
 
   // Chooses the bars [start, stop) for the runs that follow.
   void cover(std::size_t start, std::size_t stop) {
@@ -79,12 +83,12 @@ class Marks {
     first_day = tape_.rows[start].day;
     count = tape_.rows[stop - 1].day - first_day + 1;
     const std::size_t padded = count + 2 * kLanes;
-    for (auto* each : {&returns, &skill, &market, &no_returns_, &exposure_, &peaks_}) each->assign(padded, 0);
+    for (auto* each : {&returns, &skill, &market, &no_returns_, &funding_, &usual_, &exposure_, &peaks_}) each->assign(padded, 0);
     equity_.assign(padded, 1);
-    exposure_sums_.assign(kExposureDays + padded, 0);
-    shares_.assign(padded, 0);
-    for (std::size_t i = 1; i < count; ++i) shares_[i] = 1.0 / double(std::min(i, kExposureDays));
-    for (std::size_t i = 0; i < count; ++i) std::tie(market[i], no_returns_[i]) = std::tuple_cat(day_returns(tape_.leg, i));
+    exposure_sums_.assign(window_ + padded, 0);
+    inverse_days_.assign(count + padded, 0);
+    for (std::size_t i = 1; i < count; ++i) inverse_days_[count + i] = 1.0 / double(std::min(i, window_));
+    for (std::size_t i = 0; i < count; ++i) std::tie(market[i], no_returns_[i], funding_[i]) = std::tuple_cat(day_returns(tape_.leg, i));
   }
 
   Book open_book() {
@@ -102,6 +106,9 @@ class Marks {
   Score score(const Book& book, Costs costs, const Hedge* hedge = nullptr) {
     mark_equity();
     const double deepest_fall = mark_returns();
+    std::size_t first = 0;
+    while (first < count && !days_[first_day + first].filled) ++first;
+    shares_ = &inverse_days_[count - first];
     const auto [plain, skilled] = hedge || tape_.leg.binary ? mark_legs_skill(hedge) : mark_skill<true>();
     const auto annual = [&](double mean, double deviation) {
       const double ratio = mean / deviation * std::sqrt(days_per_year_);
@@ -174,33 +181,34 @@ class Marks {
   }
 
   std::size_t last_bar(std::size_t i) const { return std::min(tape_.day_starts[first_day + i + 1], start_ + bars_) - 1; }
-  std::array<double, 2> day_returns(const Leg& leg, std::size_t i) const {
+  std::array<double, 3> day_returns(const Leg& leg, std::size_t i) const {
     return leg.returns(i ? tape_.day_starts[first_day + i] : start_, last_bar(i), i == 0);
   }
 
   // Adds to `drift_` what the usual exposure to a leg would have earned. `exposure_` holds its yes-priced exposures.
-  template <class DayReturns>
-  void add_drift(const Leg& leg, DayReturns&& returns_on) {
+  void add_drift(const Leg& leg, bool is_hedge) {
     double sum = 0;
     for (std::size_t i = 0; i < count; ++i) {
-      const auto [yes, no] = returns_on(i);
+      const auto [yes, no, funding] = is_hedge ? day_returns(leg, i) : std::array{market[i], no_returns_[i], funding_[i]};
       const double usual = sum * shares_[i];
       drift_[i] += usual * (leg.binary && usual < 0 ? -no : yes);
+      if (!is_hedge) usual_[i] = usual;
+      else if (usual * usual_[i] < 0) drift_[i] += std::copysign(std::min(std::abs(usual), std::abs(usual_[i])), usual) * (funding - funding_[i]);
       if (leg.binary && exposure_[i] < 0) exposure_[i] *= 1 / leg.close[last_bar(i)] - 1;
-      sum += exposure_[i] - (i < kExposureDays ? 0 : exposure_[i - kExposureDays]);
+      sum += exposure_[i] - (i < window_ ? 0 : exposure_[i - window_]);
     }
   }
 
   __attribute__((noinline)) std::array<Moments, 2> mark_legs_skill(const Hedge* hedge) {
     drift_.assign(skill.size(), 0);
-    add_drift(tape_.leg, [&](std::size_t i) { return std::array{market[i], no_returns_[i]}; });
+    add_drift(tape_.leg, false);
     if (hedge) {
       const std::size_t* starts = &tape_.day_starts[first_day];
       for (std::size_t i = 0; i < count; ++i) {
         const double held = hedge->held[i] / double(starts[i + 1] - starts[i]), equity = equity_[i + 1];
         exposure_[i] = held != 0 && equity > 0 ? held * hedge->leg.close[last_bar(i)] / equity : 0;
       }
-      add_drift(hedge->leg, [&](std::size_t i) { return day_returns(hedge->leg, i); });
+      add_drift(hedge->leg, true);
     }
     return mark_skill<false>();
   }
@@ -210,16 +218,16 @@ class Marks {
   std::array<Moments, 2> mark_skill() {
     const std::size_t n = count;
     const double* exposure = exposure_.data();
-    double* sums = exposure_sums_.data();  // [kExposureDays + i] sums the days before i
+    double* sums = exposure_sums_.data();  // [window_ + i] sums the days before i
     double sum = 0;
     for (std::size_t i = 0; simple && i < n; i += 2) {
-      sums[kExposureDays + i + 1] = sum + exposure[i];
-      sums[kExposureDays + i + 2] = sum += exposure[i] + exposure[i + 1];
+      sums[window_ + i + 1] = sum + exposure[i];
+      sums[window_ + i + 2] = sum += exposure[i] + exposure[i + 1];
     }
-    double *daily = returns.data(), *out = skill.data(), *shares = shares_.data(), *moves = market.data();
+    double *daily = returns.data(), *out = skill.data(), *shares = shares_, *moves = market.data();
     Lanes plain_sum{}, plain_squares{}, skill_sum{}, skill_squares{};
     for (std::size_t i = 0; i < n; i += kLanes) {
-      const Lanes usual = (lanes(sums + kExposureDays + i) - lanes(sums + i)) * lanes(shares + i);
+      const Lanes usual = (lanes(sums + window_ + i) - lanes(sums + i)) * lanes(shares + i);
       const Lanes drift = simple ? lanes(moves + i) * usual : lanes(drift_.data() + i);
       const Lanes plain = lanes(daily + i), skilled = lanes(out + i) = plain - drift;
       plain_sum += plain;
@@ -235,9 +243,11 @@ class Marks {
 
   const Tape& tape_;
   double days_per_year_;
-  std::size_t start_ = 0, bars_ = 0;
+  std::size_t window_, start_ = 0, bars_ = 0;
   std::vector<Book::Day> days_;  // the last stands for the time before any fill
-  std::vector<double> equity_, exposure_, exposure_sums_, shares_, peaks_, no_returns_, drift_;
+  std::vector<double> equity_, exposure_, exposure_sums_, peaks_, no_returns_, funding_, usual_, drift_;
+  std::vector<double> inverse_days_;  // `count` zeros, then for each day one over the days in its window
+  double* shares_ = nullptr;          // the part of that which begins its count at the first position
 };
 
 }  // namespace forven

@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "indicators.hpp"
-#include "vectors.hpp"
+#include "lanes.hpp"
 
 namespace forven {
 namespace {
@@ -19,21 +19,20 @@ Indicator make(int window) {
   else return Indicator(window);
 }
 
-template <class Indicator>
-double step(Indicator& indicator, const double* a, const double* b, const double* c, std::size_t i) {
-  if constexpr (kInputs<Indicator> == 1) return indicator.step(a[i]);
-  else if constexpr (kInputs<Indicator> == 2) return indicator.step(a[i], b[i]);
-  else return indicator.step(a[i], b[i], c[i]);
+template <class Indicator, class T>
+T step(Indicator& indicator, const T* a, const T* b, const T* c, std::size_t i) {
+  if constexpr (kInputs<Indicator> == 1) return T(indicator.step(a[i]));
+  else if constexpr (kInputs<Indicator> == 2) return T(indicator.step(a[i], b[i]));
+  else return T(indicator.step(a[i], b[i], c[i]));
 }
 
-template <class Indicator>
-void batch(const Operands& operands, int window, double* out, std::size_t bars) {
-  with_best_vectors([&](auto) {
+template <class Indicator, class T>
+void batch(const OperandsOf<T>& operands, int window, T* out, std::size_t bars) {
+  with_lanes<T>([&](auto) {
     Indicator indicator = make<Indicator>(window);
     for (std::size_t from = 0; from < bars; from += kChunk) {
-      const auto chunk = [&](int i) { return operands[i].data + (operands[i].advances ? from : 0); };
-      const double *a = chunk(0), *b = chunk(1), *c = chunk(2);
-      double* __restrict into = out + from;
+      const T *a = operands[0].from(from), *b = operands[1].from(from), *c = operands[2].from(from);
+      T* __restrict into = out + from;
       const std::size_t count = std::min(kChunk, bars - from);
       for (std::size_t i = 0; i < count; ++i) into[i] = step(indicator, a, b, c, i);
     }
@@ -49,6 +48,57 @@ struct Streamed final : State {
   Indicator indicator;
 };
 
+template <class Indicator, class T>
+struct Across final : PanelState<T> {
+  Across(int window, std::size_t members) : indicators(members, make<Indicator>(window)), last(members, T(kUnknown)) {}
+  void step(const OperandsOf<T>& operands, const T* status, std::size_t rows, T* out) override {
+    for (std::size_t n = last.size(), at = 0; at < rows * n; at += n) {
+      const T *a = operands[0].from(at), *b = operands[1].from(at), *c = operands[2].from(at);
+      for (std::size_t i = 0; i < n; ++i) {
+        if (status[at + i] == kTrading) last[i] = forven::step(indicators[i], a, b, c, i);
+        out[at + i] = last[i];
+      }
+    }
+  }
+  std::vector<Indicator> indicators;
+  std::vector<T> last;
+};
+
+// A search smooths every signal, so this one is done in vectors.
+template <std::derived_from<Smoothed> Indicator, class T>
+struct Across<Indicator, T> final : PanelState<T> {
+  Across(int window, std::size_t members) : average(window), values(members), seen(members), last(members, T(kUnknown)) {}
+  void step(const OperandsOf<T>& operands, const T* status, std::size_t rows, T* out) override {
+    with_lanes<T>([&](auto width) {
+      for (std::size_t n = last.size(), at = 0; at < rows * n; at += n) {
+        const auto step_lanes = [average = average, x = operands[0].from(at), trading = status + at, into = out + at, values = values.data(),
+                                 seen = seen.data(), last = last.data()]<class V>(V*, std::size_t i) {
+          const auto trades = load<V>(trading + i) == T(kTrading);
+          V value = load<V>(values + i), count = load<V>(seen + i);
+          const V next = average.template update<T>(trades ? load<V>(x + i) : V{} + T(kUnknown), value, count);
+          const V result = trades ? next : load<V>(last + i);
+          store(values + i, value), store(seen + i, count), store(last + i, result), store(into + i, result);
+        };
+        sum_over<T, 1>(width, n, step_lanes);
+      }
+    });
+  }
+  Indicator average;
+  std::vector<T> values, seen, last;
+};
+
+template <class Indicator, class T>
+constexpr Form<T> form() {
+  if constexpr (std::is_empty_v<Indicator>) return {batch<Indicator, T>};
+  else {
+    const auto across = [](int window, std::size_t members) -> std::unique_ptr<PanelState<T>> {
+      return std::make_unique<Across<Indicator, T>>(window, members);
+    };
+    if constexpr (std::is_same_v<T, double>) return {batch<Indicator, T>, across};
+    else return {nullptr, across};
+  }
+}
+
 constexpr int kMaxWindow = 100'000;
 constexpr int kMaxScannedWindow = 2'000;  // for indicators that read their whole window on every bar
 
@@ -58,31 +108,32 @@ constexpr Operation row(const char* name, int max_window = kMaxWindow) {
           kInputs<Indicator>,
           std::is_default_constructible_v<Indicator> ? 0 : max_window,
           std::is_empty_v<Indicator>,
-          batch<Indicator>,
-          [](int window) -> std::unique_ptr<State> { return std::make_unique<Streamed<Indicator>>(window); }};
+          [](int window) -> std::unique_ptr<State> { return std::make_unique<Streamed<Indicator>>(window); },
+          {form<Indicator, double>(), form<Indicator, float>()}};
 }
 
 // clang-format off
-struct Less { double step(double a, double b) { return truth(a < b, a >= b); } };
-struct LessEqual { double step(double a, double b) { return truth(a <= b, a > b); } };
-struct Equal { double step(double a, double b) { return truth(a == b, a < b || a > b); } };
-struct And { double step(double a, double b) { return truth(is_true(a) && is_true(b), a == 0 || b == 0); } };
-struct Or { double step(double a, double b) { return truth(is_true(a) || is_true(b), a == 0 && b == 0); } };
-struct Not { double step(double a) { return truth(a == 0, is_true(a)); } };
-struct Where { double step(double test, double a, double b) { return is_true(test) ? a : test == 0 ? b : kUnknown; } };
-struct Add { double step(double a, double b) { return finite_only(a + b); } };
-struct Subtract { double step(double a, double b) { return finite_only(a - b); } };
-struct Multiply { double step(double a, double b) { return finite_only(a * b); } };
-struct Divide { double step(double a, double b) { return finite_only(a / b); } };
-struct Remainder { double step(double a, double b) { return finite_only(a - b * std::floor(a / b)); } };
-struct Power { double step(double a, double b) { return finite_only(std::pow(a, b) + (a - a) + (b - b)); } };
-struct Min { double step(double a, double b) { return std::min(a, b) + (b - b); } };
-struct Max { double step(double a, double b) { return std::max(a, b) + (b - b); } };
-struct Abs { double step(double a) { return std::abs(a); } };
-struct Sign { double step(double a) { return a > 0 ? 1 : a < 0 ? -1 : a; } };
-struct Sqrt { double step(double a) { return std::sqrt(a); } };
-struct Log { double step(double a) { return finite_only(std::log(a)); } };
-struct Exp { double step(double a) { return finite_only(std::exp(a)); } };
+struct Less { template <class T> T step(T a, T b) { return truth<T>(a < b, a >= b); } };
+struct LessEqual { template <class T> T step(T a, T b) { return truth<T>(a <= b, a > b); } };
+struct Equal { template <class T> T step(T a, T b) { return truth<T>(a == b, a < b || a > b); } };
+struct And { template <class T> T step(T a, T b) { return truth<T>(is_true(a) && is_true(b), a == 0 || b == 0); } };
+struct Or { template <class T> T step(T a, T b) { return truth<T>(is_true(a) || is_true(b), a == 0 && b == 0); } };
+struct Not { template <class T> T step(T a) { return truth<T>(a == 0, is_true(a)); } };
+struct Where { template <class T> T step(T test, T a, T b) { return is_true(test) ? a : test == 0 ? b : T(kUnknown); } };
+struct OrElse { template <class T> T step(T a, T b) { return a == a ? a : b; } };
+struct Add { template <class T> T step(T a, T b) { return finite_only(a + b); } };
+struct Subtract { template <class T> T step(T a, T b) { return finite_only(a - b); } };
+struct Multiply { template <class T> T step(T a, T b) { return finite_only(a * b); } };
+struct Divide { template <class T> T step(T a, T b) { return finite_only(a / b); } };
+struct Remainder { template <class T> T step(T a, T b) { return finite_only(a - b * std::floor(a / b)); } };
+struct Power { template <class T> T step(T a, T b) { return finite_only(std::pow(a, b) + (a - a) + (b - b)); } };
+struct Min { template <class T> T step(T a, T b) { return std::min(a, b) + (b - b); } };
+struct Max { template <class T> T step(T a, T b) { return std::max(a, b) + (b - b); } };
+struct Abs { template <class T> T step(T a) { return std::abs(a); } };
+struct Sign { template <class T> T step(T a) { return a > 0 ? T(1) : a < 0 ? T(-1) : a; } };
+struct Sqrt { template <class T> T step(T a) { return std::sqrt(a); } };
+struct Log { template <class T> T step(T a) { return finite_only(std::log(a)); } };
+struct Exp { template <class T> T step(T a) { return finite_only(std::exp(a)); } };
 // clang-format on
 
 constexpr Operation kTable[] = {
@@ -98,7 +149,11 @@ constexpr Operation kTable[] = {
     row<Lag>("lag"),
     row<Within>("within"),
     row<Multiply>("multiply"),
+    {"cross_rank", 3},  // each of a value, whether to go by group, and who is eligible
+    {"cross_sum", 3},
+    {"cross_mean", 3},
     row<Where>("where"),
+    row<OrElse>("or_else"),
     row<Add>("add"),
     row<Subtract>("subtract"),
     row<Divide>("divide"),

@@ -19,11 +19,13 @@ struct Instruction {
 // `kHedge` holds an input, whose key names the leg.
 enum Slot {
   kLongEntry, kLongExit, kShortEntry, kShortExit, kStopLoss, kTakeProfit, kTrailingStop, kMaxBars, kSize,
-  kHedge, kHedgeRatio, kBid, kAsk, kSkew, kLots, kSlots
+  kHedge, kHedgeRatio, kBid, kAsk, kSkew, kLots,
+  kWeight, kEligible, kRebalanceBars, kBuffer, kTargetVolatility, kMaxLeverage, kSlots
 };
 inline constexpr std::array<const char*, kSlots> kSlotNames{
     "long_entry", "long_exit", "short_entry", "short_exit", "stop_loss", "take_profit", "trailing_stop", "max_bars", "size",
-    "hedge", "hedge_ratio", "bid", "ask", "skew", "lots"};
+    "hedge", "hedge_ratio", "bid", "ask", "skew", "lots",
+    "weight", "eligible", "rebalance_bars", "buffer", "target_volatility", "max_leverage"};
 
 inline constexpr std::size_t kMaxInstructions = 20'000;
 inline constexpr int kMaxDepth = 400;

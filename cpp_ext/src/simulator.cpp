@@ -25,7 +25,8 @@ struct FullBook {
   void closed(const RoundTrip& trip) {
     daily.closed(trip);
     statement.trades.push_back({trip.entry_bar, trip.exit_bar, trip.entry_price, trip.exit_price, trip.quantity,
-                                trip.exit_equity / trip.entry_equity - 1, std::int32_t(trip.side), std::int32_t(trip.reason)});
+                                trip.exit_equity / trip.entry_equity - 1, statement.fees, statement.slippage, statement.funding,
+                                std::int32_t(trip.side), std::int32_t(trip.reason)});
   }
   void mark_until(std::size_t stop) {
     for (; marked < stop; ++marked) {

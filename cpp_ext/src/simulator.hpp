@@ -13,6 +13,7 @@ namespace forven {
 struct Trade {
   std::int64_t entry_bar, exit_bar;
   double entry_price, exit_price, quantity, net_return;
+  double fees, slippage, funding;  // paid by all trades so far
   std::int32_t side, reason;
 };
 

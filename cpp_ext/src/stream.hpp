@@ -31,6 +31,7 @@ class Stream {
       values_.push_back(node.value);
       if (node.code == kConstant) continue;
       if ((windows += node.window) > kMaxWindowTotal) throw std::invalid_argument("program: windows too long in all");
+      if (is_cross(node.code)) throw std::invalid_argument("program: compares members, and needs a universe");
       const Operation& operation = operations()[node.code];
       Step step{operation.start(int(node.window)), {}, values_.size() - 1};
       for (int i = 0; i < operation.inputs; ++i) step.inputs[i] = places.at(program.input(node, i).hash);

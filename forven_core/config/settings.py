@@ -41,6 +41,10 @@ class Costs(Model):
         description="In a binary market, a further fee on price * (1 - price) for each share.",
     )
 
+    def times(self, factor: float) -> "Costs":
+        """Unchecked, since a stress test may go past the limits."""
+        return self if factor == 1 else self.model_copy(update={name: factor * bps for name, bps in self})
+
     @property
     def rates(self) -> tuple[float, float, float]:
         """As fractions, for the kernel."""

@@ -59,6 +59,14 @@ def same_bars(market: Market, other: Market) -> tuple[Ints, Ints]:
     return mine, theirs
 
 
+def on_stamps(column: Series, stamps: Ints) -> Floats:
+    """The value dated exactly at each stamp, and NaN where there is none."""
+    values = np.full(len(stamps), np.nan)
+    _, mine, theirs = np.intersect1d(stamps, column.time, assume_unique=True, return_indices=True)
+    values[mine] = column.value[theirs]
+    return values
+
+
 def latest_value(series: Series, now: Ints, left_out: int = 0) -> Floats:
     """The newest value, until it is several times older than the series' mean spacing so far.
 

@@ -1,8 +1,9 @@
 """Runs strategies over one market, sharing indicator values between them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +11,14 @@ from numpy.typing import NDArray
 from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
-from forven_core.errors import DataError
+from forven_core.errors import DataError, StrategyError
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.code import Input
 from forven_core.strategies.inputs import Evaluator
 from forven_core.strategies.language import Strategy, compile_expression
-from forven_core.strategies.result import Backtest, Trade
+from forven_core.strategies.result import Backtest, Holdings, Trades, max_drawdown, returns_of
 from forven_core.strategies.terms import funding_totals
 
 # Stamped on evidence. Raise it whenever the same strategy and bars could give another result.
@@ -87,14 +88,18 @@ class Backtester:
         skip: bool = True,
     ) -> Backtest:
         """With `skip` off, the kernel steps through every bar as a running agent does, to the same result."""
+        if strategy.needs_universe:
+            raise StrategyError(
+                "The strategy weighs or compares members, so it runs through a History of its markets."
+            )
         self.require(strategy.inputs)
-        statement = self._simulator.run(
-            strategy.program, *self._terms(start, stop, costs), skip, self.pessimistic
-        )
+        statement = self.statement(strategy.program, start, stop, costs, skip)
         score, equity, bars = statement["score"][0], statement["equity"], self.market.bars[start:stop]
+        exposure = self._exposure(statement["held"], bars.close, equity)
         return Backtest(
             market=self.market.name,
             costs=costs or self.costs,
+            days_per_year=self.market.days_per_year,
             total_return=float(score["total_return"]),
             buy_and_hold_return=self._buy_and_hold(start, start + len(bars) - 1),
             sharpe=float(score["sharpe"]),
@@ -112,8 +117,18 @@ class Backtester:
             market_returns=statement["market"],
             funding_paid=statement["funding"],
             bars_missing_funding=int(np.count_nonzero(self._unfunded(strategy.hedge)[start:stop])),
-            exposure=self._exposure(statement["held"], bars.close, equity),
+            exposure=exposure,
+            holdings=self._holdings(statement["trades"], start, equity, exposure),
         )
+
+    def statement(
+        self, program: bytes, start: int, stop: int | None, costs: Costs | None, skip: bool
+    ) -> "_kernel.Statement":
+        """A run as the kernel gives it."""
+        return self._simulator.run(program, *self._terms(start, stop, costs), skip, self.pessimistic)
+
+    def providing(self, columns: Mapping[float, Floats]) -> AbstractContextManager[None]:
+        return self._evaluator.providing(columns)
 
     def values(self, expression: str, *, as_bits: bool | None = None) -> Floats:
         """An expression on every bar: NaN until it has warmed up, and 1 or 0 for a condition.
@@ -150,22 +165,42 @@ class Backtester:
     ) -> tuple[int, int, tuple[float, float, float]]:
         return start, len(self.market.bars) if stop is None else stop, (costs or self.costs).rates
 
-    def _trades(self, rows: NDArray[np.void]) -> list[Trade]:
+    def _trades(self, rows: NDArray[np.void]) -> Trades:
         stamps = self.market.bars.timestamp
-        columns = (
-            np.array(["short", "long"], object)[(rows["side"] > 0).astype(int)],
-            stamps[rows["entry_bar"]],
-            rows["entry_price"],
-            stamps[rows["exit_bar"]],
-            rows["exit_price"],
-            np.array(_kernel.EXIT_REASONS, object)[rows["reason"]],
-            rows["quantity"],
-            rows["net_return"],
+        return Trades(
+            side=rows["side"].astype(np.int64),
+            entry_time=stamps[rows["entry_bar"]],
+            entry_price=rows["entry_price"],
+            exit_time=stamps[rows["exit_bar"]],
+            exit_price=rows["exit_price"],
+            exit_reason=rows["reason"].astype(np.int64),
+            quantity=rows["quantity"],
+            net_return=rows["net_return"],
+            member=np.zeros(len(rows), np.int64),
         )
-        make = partial(tuple.__new__, Trade)  # `Trade._make` would be a Python call for each
-        return list(map(make, zip(*(column.tolist() for column in columns), strict=True)))
+
+    def _holdings(self, trades: NDArray[np.void], start: int, equity: Floats, exposure: Floats) -> Holdings:
+        opening = np.append(1.0, equity[:-1])
+        traded = value_traded(trades, start + len(equity), self.market)[start:] / np.where(
+            opening > 0, opening, 1
+        )
+        weights, turned = (each.astype(np.float32)[:, None] for each in (exposure, traded))
+        return Holdings(
+            [self.market.name],
+            [self.market.terms.group],
+            weights,
+            turned,
+            returns_of(equity).sum(keepdims=True),
+        )
 
 
-def max_drawdown(equity: Floats) -> float:
-    """The deepest fall from a peak, counting the starting equity of 1 as one."""
-    return float(1 - np.min(equity / np.maximum.accumulate(np.maximum(equity, 1.0)), initial=1.0))
+def value_traded(trades: NDArray[np.void], bars: int, market: Market) -> Floats:
+    """On each bar, of the kernel's trades in the main leg. A quoting trade's fills count at its first and last."""
+    no_shares = (trades["side"] < 0) & (market.instrument is Instrument.BINARY)
+    traded = np.zeros(bars)
+    for end in ("entry", "exit"):
+        price = trades[f"{end}_price"]
+        traded += np.bincount(
+            trades[f"{end}_bar"], trades["quantity"] * np.where(no_shares, 1 - price, price), bars
+        )
+    return traded

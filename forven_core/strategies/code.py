@@ -11,9 +11,10 @@ from cpp_ext import _kernel
 
 _INSTRUCTION = struct.Struct("IId")
 _OPERATIONS = {row[0]: number for number, row in enumerate(_kernel.OPERATIONS)}
+_CROSS = {number for name, number in _OPERATIONS.items() if name.startswith("cross_")}
 
 
-InputKind = Literal["other", "hedge", "series", "hours_until", "hours_since", "funding", "higher"]
+InputKind = Literal["other", "hedge", "series", "hours_until", "hours_since", "funding", "higher", "column"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,16 @@ def longest_lookback(program: bytes) -> int:
     )
 
 
+def reads(program: bytes) -> set[float]:
+    """The keys of its inputs."""
+    return {key for number, _, key in _INSTRUCTION.iter_unpack(program) if number == _OPERATIONS["input"]}
+
+
+def compares_members(program: bytes) -> bool:
+    """Whether it has a `cross_` function, or `members`."""
+    return any(number in _CROSS for number, _, _ in _INSTRUCTION.iter_unpack(program))
+
+
 def constant(value: float, is_condition: bool = False) -> Code:
     return Code(instruction("constant", value=value), is_condition, value)
 
@@ -97,6 +108,11 @@ def apply(operation: str, *inputs: Code, window: int = 0, is_condition: bool = F
         if each.inputs:
             outside |= each.inputs
     return Code(instructions, is_condition, None, 1 + depth, outside)
+
+
+def table_key(code: Code) -> int:
+    """The number by which the kernel knows a table of this code's values."""
+    return _kernel.slot_hash(code.instructions + store(_kernel.SLOTS[0]), 0)
 
 
 def store(slot: str) -> bytes:

@@ -11,8 +11,17 @@ import xxhash
 from cpp_ext import _kernel
 from forven_core.errors import DataError, StrategyError, did_you_mean
 from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
-from forven_core.strategies.code import Code, Input, apply, constant, longest_window, read_input, read_outside
-from forven_core.strategies.functions import COLUMNS, FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
+from forven_core.strategies.code import (
+    Code,
+    Input,
+    apply,
+    compares_members,
+    constant,
+    longest_window,
+    read_input,
+    read_outside,
+)
+from forven_core.strategies.functions import COLUMNS, CROSS_FUNCTIONS, FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
 from forven_core.strategies.syntax import MAX_NAME_LENGTH, quoted, read_expression, refusal
 
 _ARITHMETIC = {
@@ -25,17 +34,23 @@ _ARITHMETIC = {
 }
 TOO_LARGE = "is too large once names and functions are written out. Simplify it."
 NAMED_INPUTS = {name: read_input(name) for name in INPUTS} | {"funding": read_outside(Input("funding"))}
-_CALLABLE = FUNCTIONS | OUTSIDE_FUNCTIONS
+EVERYONE = constant(1.0, is_condition=True)
+_FUNCTIONS = FUNCTIONS | CROSS_FUNCTIONS
+_CALLABLE = _FUNCTIONS | OUTSIDE_FUNCTIONS
 
 
 class Compiler:
     """`names` are what the expression may read besides the inputs.
 
-    Inside a function's formula, `call` is the user's call, which is where errors point.
+    `eligible` marks the members that the `cross_` functions compare. Inside a function's formula, `call` is the
+    user's call, which is where errors point.
     """
 
-    def __init__(self, names: Mapping[str, Code], call: ast.Call | None = None) -> None:
+    def __init__(
+        self, names: Mapping[str, Code], eligible: Code = EVERYONE, call: ast.Call | None = None
+    ) -> None:
         self._names = names
+        self._eligible = eligible
         self._call = call
 
     def compile(self, node: ast.expr) -> Code:
@@ -129,7 +144,7 @@ class Compiler:
         raise self._refuse(node, "uses 'in' or 'is'. Compare with <, <=, >, >=, == or !=.")
 
     def _call_function(self, node: ast.Call, name: str) -> Code:
-        if name not in FUNCTIONS:
+        if name not in _FUNCTIONS:
             raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, _CALLABLE)}")
         signature, formula = _definition(name)
         codes = self._all(node, [*node.args, *(each.value for each in node.keywords)], self.compile)
@@ -141,19 +156,25 @@ class Compiler:
         try:
             bound = signature.bind(*codes[: len(node.args)], **keywords)
         except TypeError:
-            raise self._refuse(node, f"does not match {FUNCTIONS[name].signature}.") from None
+            raise self._refuse(node, f"does not match {_FUNCTIONS[name].signature}.") from None
         bound.apply_defaults()
         arguments: dict[str, Code] = bound.arguments
         if "condition" in arguments and not arguments["condition"].is_condition:
             raise self._refuse(node, "needs a condition first, such as 'close > open'.")
         if formula:
-            return Compiler(arguments, self._call or node).compile(formula)
+            return Compiler(arguments, self._eligible, self._call or node).compile(formula)
 
         inputs = list(arguments.values())
+        if "by_group" in arguments:
+            if not inputs[1].is_condition or inputs[1].constant is None:
+                raise self._refuse(node, "takes by_group=True, or by_group=False.")
+            inputs.append(self._eligible)
         window = self._window(node, name, inputs.pop()) if longest_window(name) else 0
         if name == "lag" and not window:
             return inputs[0]
-        is_condition = name == "within" or (name == "lag" and inputs[0].is_condition)
+        is_condition = name == "within" or (
+            name in ("lag", "or_else") and all(each.is_condition for each in inputs)
+        )
         return apply(name, *inputs, window=window, is_condition=is_condition)
 
     def _call_outside(self, node: ast.Call, function: str) -> Code:
@@ -166,7 +187,7 @@ class Compiler:
                 return read_outside(Input("other", self.name(name), column))
             case "other", [_, column_node]:
                 raise self._refuse(column_node, f"is not a column. Give one of {', '.join(COLUMNS)}.")
-            case (("series" | "hours_until" | "hours_since") as kind, [name]):
+            case (("series" | "hours_until" | "hours_since" | "column") as kind, [name]):
                 return read_outside(Input(kind, self.name(name)))
             case "higher", [ast.Constant(str(timeframe)), inner]:
                 return self._higher(node, timeframe, self.compile(inner))
@@ -179,6 +200,10 @@ class Compiler:
             raise refusal(node, str(error)) from None
         if any(each.inner for each in inner.inputs):
             raise self._refuse(node, "holds another higher(). Write them side by side.")
+        if compares_members(inner.instructions):
+            raise self._refuse(
+                node, "compares members inside higher(). Write the cross_ function outside it."
+            )
         if inner.length == _kernel.MAX_INSTRUCTIONS:  # no room for the instruction that stores it
             raise self._refuse(node, TOO_LARGE)
         digest = xxhash.xxh3_128_hexdigest(inner.instructions)
@@ -205,7 +230,7 @@ def _joined(joint: str, parts: list[Code]) -> Code:
 @cache
 def _definition(name: str) -> tuple[inspect.Signature, ast.expr | None]:
     """A table row, read: its signature is written as a call, with defaults as keywords."""
-    row = FUNCTIONS[name]
+    row = _FUNCTIONS[name]
     call = read_expression(row.signature)
     assert isinstance(call, ast.Call)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -26,6 +26,7 @@ _ROWS = (
     Function("max(x, y)", "The larger"),
     Function("floor(x)", "Rounded down", "x - x % 1"),
     Function("clip(x, lower, upper)", "Held between two bounds", "min(max(x, lower), upper)"),
+    Function("or_else(x, y)", "x where it is known, and otherwise y"),
     Function("lag(x, n)", "The value n bars ago"),
     Function("change(x, n)", "Difference from n bars ago", "x - lag(x, n)"),
     Function("roc(x, n)", "Change over n bars, as a fraction", "x / lag(x, n) - 1"),
@@ -118,14 +119,29 @@ _ROWS = (
     Function("throughout(condition, n)", "True on all of n bars", "not within(not condition, n)"),
     Function("bars_since(condition)", "Bars since it was last true; 0 when it is"),
 )
+# These compare a universe's members on one bar.
+_CROSS_ROWS = (
+    Function("cross_rank(x, by_group=False)", "(Average rank - 0.5) / count, among the members"),
+    Function("cross_sum(x, by_group=False)", "Sum over the members"),
+    Function("cross_mean(x, by_group=False)", "Mean over the members"),
+    Function(
+        "cross_zscore(x, by_group=False)",
+        "Distance from the members' mean, in their deviations",
+        "(x - cross_mean(x, by_group))"
+        " / sqrt(cross_mean((x - cross_mean(x, by_group)) * (x - cross_mean(x, by_group)), by_group))",
+    ),
+    Function("members(by_group=False)", "How many members are listed and eligible", "cross_sum(1, by_group)"),
+)
 
 FUNCTIONS = {row.name: row for row in _ROWS}
+CROSS_FUNCTIONS = {row.name: row for row in _CROSS_ROWS}
 COLUMNS = ("open", "high", "low", "close", "volume")
 INPUTS = (*COLUMNS, "hour", "weekday")
 
 # These take a name in quotes first, and are worked out in inputs.py.
 _OUTSIDE_ROWS = (
     Function('other("ETH", column="close")', "A column of another market's latest bar"),
+    Function('column("carry")', "A further column of the market's own file"),
     Function('series("VIX")', "The latest value of an outside series"),
     Function('hours_until("FOMC")', "Hours to a calendar's next announced event"),
     Function('hours_since("FOMC")', "Hours from a calendar's last event"),

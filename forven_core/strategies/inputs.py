@@ -1,10 +1,13 @@
 """Works out the columns that programs read. Backtests and running agents both take them from here."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Lock
 from typing import TypeVar
+
+import numpy as np
 
 from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
@@ -13,17 +16,29 @@ from forven_core.markets import joins
 from forven_core.markets.bars import Bars, Floats, Market, Series
 from forven_core.markets.timeframe import months_in, timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
+from forven_core.strategies.functions import INPUTS
 from forven_core.strategies.terms import check_hedge, funding_totals, hedge_leg, terms_of
 
 _Held = TypeVar("_Held")
 _HIGHER_CACHE_BYTES = 8 << 20
 
 
+class MissingColumnError(DataError):
+    """In a universe, the column is unknown for this member, and is refused only if every member lacks it."""
+
+
+def input_column(bars: Bars, name: str) -> Floats:
+    """One of the inputs of every market. Hour and weekday are those of each bar's open, in UTC, with Monday as 0."""
+    if name == "hour":
+        return (bars.timestamp % DAY_SECONDS // 3600).astype(float)
+    if name == "weekday":
+        return ((bars.timestamp // DAY_SECONDS + 3) % 7).astype(float)
+    column: Floats = getattr(bars, name)
+    return column
+
+
 def input_columns(bars: Bars) -> dict[str, Floats]:
-    """The inputs of every market. Hour and weekday are those of each bar's open, in UTC, with Monday as 0."""
-    days, seconds = divmod(bars.timestamp, DAY_SECONDS)
-    columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    return columns | {"hour": (seconds // 3600).astype(float), "weekday": ((days + 3) % 7).astype(float)}
+    return {name: input_column(bars, name) for name in INPUTS}
 
 
 def longer_market(market: Market, seconds: int) -> Market:
@@ -55,6 +70,8 @@ class Inputs:
                 return joins.other_column(self.market, self.other(wanted.name), wanted.column)
             case "hedge":
                 return joins.other_column(self.market, self.other(wanted.name), "close")
+            case "column":
+                return self._own_column(wanted.name)
             case "series":
                 return self._latest(wanted, self._series(wanted.name, "--series"))
             case "hours_until":
@@ -63,7 +80,7 @@ class Inputs:
                 return joins.hours_since(self._series(wanted.name, "--events"), self._now)
             case "funding":
                 if self.market.funding is None:
-                    raise DataError(
+                    raise MissingColumnError(
                         f"The strategy reads funding, and {self.market.name} has none. "
                         "Choose a perpetual, and import its funding."
                     )
@@ -77,6 +94,16 @@ class Inputs:
         if name == self.market.name:
             return self.market
         return _held(self.market.others, name, "market", "")
+
+    def _own_column(self, name: str) -> Floats:
+        extra = self.market.columns
+        if name not in extra:
+            listed = f"Its further columns are {', '.join(extra)}." if extra else "It has no further columns."
+            raise MissingColumnError(
+                f"The strategy reads the column {name!r}, which {self.market.name} lacks. {listed}"
+            )
+        column, stamps = extra[name], self.market.bars.timestamp
+        return column.value if np.array_equal(column.time, stamps) else joins.on_stamps(column, stamps)
 
     def _series(self, name: str, flag: str) -> Series:
         return _held(self.market.series, name, "series", f" {flag}")
@@ -119,6 +146,18 @@ class Evaluator:
                     self.simulator.provide_leg(input_key(each.label), *leg)
                 self.simulator.provide(input_key(each.label), self.inputs.column(each))
                 self._provided.add(each)
+
+    @contextmanager
+    def providing(self, columns: Mapping[float, Floats]) -> Iterator[None]:
+        """Inputs for one run, by key. A key must always stand for the same values, since what rests on it is cached."""
+        with self._lock:
+            for key, values in columns.items():
+                self.simulator.provide(key, values)
+            try:
+                yield
+            finally:
+                for key in columns:
+                    self.simulator.withdraw(key)
 
     def values(self, code: Code, as_bits: bool = False) -> Floats:
         self.require(code.inputs)

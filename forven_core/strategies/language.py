@@ -9,9 +9,9 @@ import xxhash
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
-from forven_core.strategies.code import Code, Input, names_read, read_outside, store
-from forven_core.strategies.compiler import NAMED_INPUTS, TOO_LARGE, Compiler
-from forven_core.strategies.slots import CONDITION_SLOTS, check_slot, check_together
+from forven_core.strategies.code import Code, Input, compares_members, names_read, read_outside, store
+from forven_core.strategies.compiler import EVERYONE, NAMED_INPUTS, TOO_LARGE, Compiler
+from forven_core.strategies.slots import CONDITION_SLOTS, check_slot, check_together, slots_in
 from forven_core.strategies.syntax import quoted, read_expression, read_tree, refusal, tidied
 
 MAX_CHARACTERS = 20_000
@@ -28,6 +28,7 @@ class Strategy:
     inputs: frozenset[Input] = field(default=frozenset(), compare=False, repr=False)
     # Each of the simulator's names that it sets, with its value if that is the same on every bar.
     slots: Mapping[str, float | None] = field(default_factory=dict, compare=False, repr=False)
+    codes: Mapping[str, Code] = field(default_factory=dict, compare=False, repr=False)  # of the same names
 
     @cached_property
     def others(self) -> tuple[str, ...]:
@@ -38,6 +39,15 @@ class Strategy:
     def hedge(self) -> str | None:
         """The market in which every trade has a second leg."""
         return next(iter(names_read(self.inputs, "hedge")), None)
+
+    @property
+    def holds_weights(self) -> bool:
+        return "weight" in self.slots
+
+    @cached_property
+    def needs_universe(self) -> bool:
+        """Whether its signals can be worked out only for all members together."""
+        return self.holds_weights or "eligible" in self.slots or compares_members(self.program)
 
     @property
     def rests_quotes(self) -> bool:
@@ -111,14 +121,25 @@ def parse(text: str) -> Strategy:
     """Read and compile a strategy, or raise StrategyError naming the line at fault."""
     _check_length(text)
     source = tidied(text)
-    tree = read_tree(source)
+    strategy = _compiled(source, read_tree(source), None)
+    if "eligible" in strategy.slots and compares_members(strategy.program):
+        # It holds for the lines above it too. Within its own line, all listed members are compared.
+        return _compiled(source, strategy.tree, strategy.codes["eligible"])
+    return strategy
+
+
+def _compiled(source: str, tree: ast.Module, eligible: Code | None) -> Strategy:
     read = {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
     names: dict[str, Code] = {}
     parameters: dict[str, float] = {}
     slot_lines: dict[str, ast.stmt] = {}
-    compiler = Compiler(names)
+    compiler = Compiler(names, eligible or EVERYONE)
+    assigned = {
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
+    meant = slots_in(assigned, read)
     hedge, named_operations = None, 0
     for statement in statements(tree):
         name, value = _assignment(statement)
@@ -128,11 +149,14 @@ def parse(text: str) -> Strategy:
         if name == "hedge":
             hedge = compiler.name(value)
             names[name] = read_outside(Input("other", hedge, "close"))
+        elif name == "eligible" and eligible:
+            names[name] = eligible
         else:
-            names[name] = compiler.condition(value) if name in CONDITION_SLOTS else compiler.compile(value)
+            is_condition = name in CONDITION_SLOTS and name in meant
+            names[name] = compiler.condition(value) if is_condition else compiler.compile(value)
         if (named_operations := named_operations + names[name].length) > MAX_NAMED_OPERATIONS:
             raise refusal(statement, f"the strategy {TOO_LARGE}")
-        if name in _kernel.SLOTS:
+        if name in meant:
             check_slot(statement, name, names[name])
             slot_lines[name] = statement
             continue
@@ -145,7 +169,7 @@ def parse(text: str) -> Strategy:
     check_together(slot_lines)
     if hedge:  # later lines read its close, and the slot names the leg
         names["hedge"] = read_outside(Input("hedge", hedge))
-    slots = {slot: names[slot] for slot in _kernel.SLOTS if slot in names}
+    slots = {slot: names[slot] for slot in _kernel.SLOTS if slot in slot_lines}
     inputs = frozenset(each for code in slots.values() for each in code.inputs)
     inner = [each.inner for each in inputs if each.inner]
     if sum(code.length + 1 for code in (*slots.values(), *inner)) > _kernel.MAX_INSTRUCTIONS:
@@ -154,7 +178,7 @@ def parse(text: str) -> Strategy:
         raise StrategyError(f"The strategy reads more than {MAX_OUTSIDE_INPUTS} outside inputs. Simplify it.")
     program = b"".join(code.instructions + store(slot) for slot, code in slots.items())
     constants = {slot: code.constant for slot, code in slots.items()}
-    return Strategy(source, parameters, program, tree, inputs, constants)
+    return Strategy(source, parameters, program, tree, inputs, constants, slots)
 
 
 def compile_expression(text: str, names: Mapping[str, Code] | None = None) -> Code:

@@ -74,17 +74,26 @@ def holding_return(before, after, no_shares=False):
 def scored(market, account, marks, first):
     result = SimpleNamespace(days=[], daily_returns=[], skill_returns=[], market_returns=[])
     daily_equity, exposures, before = [1.0], [[] for _ in account.legs], first
+    days = sorted({market.bars.timestamp[bar] // 86_400 for bar in marks})
+    entries = [market.bars.timestamp[trade.entry_bar] // 86_400 for trade in account.trades]
+    first_fill, window = days.index(entries[0]) if entries else 0, round(5 * market.days_per_year)
     for day, whole_day in groupby(range(len(market.bars)), lambda bar: market.bars.timestamp[bar] // 86_400):
         whole_day = list(whole_day)
         if not (traded := [marks[bar] for bar in whole_day if bar in marks]):
             continue
-        last, drift = traded[-1], 0
+        last, drift, usuals = traded[-1], 0, []
         for at, leg in enumerate(account.legs):
-            usual = statistics.fmean(exposures[at][-90:] or [0])
+            usual = statistics.fmean(exposures[at][first_fill:][-window:] or [0])
+            usuals.append((usual, (last.worths[at][1] - before[at][1]) / (before[at][0] or 1)))
             no_shares = leg.binary and usual < 0
             drift += (-usual if no_shares else usual) * holding_return(before[at], last.worths[at], no_shares)
             mean_held = sum(mark.held[at] for mark in traded) / len(whole_day)
             exposures[at].append(exposure(leg, mean_held, last.closes[at], last.equity))
+        if len(usuals) == 2 and usuals[0][0] * usuals[1][0] < 0:  # funding on what is hedged is no drift
+            hedged = min(abs(usual) for usual, _ in usuals)
+            drift += sum(
+                math.copysign(hedged, usual) * (paid if paid == paid else 0) for usual, paid in usuals
+            )
         result.days.append(day * 86_400)
         result.daily_returns.append(last.equity / daily_equity[-1] - 1 if daily_equity[-1] else 0.0)
         result.market_returns.append(holding_return(before[0], last.worths[0]))

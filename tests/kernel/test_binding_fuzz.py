@@ -45,6 +45,7 @@ ODD_WINDOWS = (0, 1, 2, 63, 64, 65, 199, 200, 201, 2000, 100_000, 100_001, 2**31
 NO_FUNDING = np.empty((0, 3))
 PLAIN = (NO_FUNDING, False, None)
 CHANCES = tuple(price / (price + 200) for price in PRICES)
+ENTRY_SLOTS = [slot for slot in _kernel.SLOTS[: _kernel.SLOTS.index("weight")] if slot != "hedge"]
 HEDGE = read_input("close").instructions + store("hedge")
 
 
@@ -78,23 +79,66 @@ def outcome(simulator, program):
     return "traded" if len(fast["trades"]) else "idle"
 
 
-def untyped_tree(rng, depth):
+def untyped_tree(rng, depth, barred=("store", "cross_")):
     """Well formed, but with none of the parser's checks on types and constants."""
     if depth == 0 or rng.random() < 0.2:
         leaf = constant(rng.choice(ODD_NUMBERS)) if rng.random() < 0.3 else read_input(rng.choice([*COLUMNS]))
         return leaf.instructions
-    name, inputs, longest, _ = rng.choice([row for row in _kernel.OPERATIONS if row[1] and row[0] != "store"])
+    name, inputs, longest, _ = rng.choice(
+        [row for row in _kernel.OPERATIONS if row[1] and not row[0].startswith(barred)]
+    )
     window = min(rng.choice(ODD_WINDOWS[1:10]), longest)
-    return b"".join(untyped_tree(rng, depth - 1) for _ in range(inputs)) + instruction(name, window)
+    return b"".join(untyped_tree(rng, depth - 1, barred) for _ in range(inputs)) + instruction(name, window)
 
 
 def test_untyped_programs_run():
     rng, simulator, outcomes = random.Random(1), simulator_of(), Counter()
     for _ in range(1500):
-        slots = rng.sample([slot for slot in _kernel.SLOTS if slot != "hedge"], rng.randrange(7))
+        slots = rng.sample(ENTRY_SLOTS, rng.randrange(7))
         outcomes[outcome(simulator, b"".join(untyped_tree(rng, 3) + store(slot) for slot in slots))] += 1
     assert outcomes["refused"] == 0
     assert outcomes["traded"] > 70
+
+
+@pytest.mark.parametrize("members", [1, 7, 16, 37])
+def test_untyped_weight_programs_run_on_a_universe(members):
+    rng, draw, rows = random.Random(members), np.random.default_rng(members), 40
+    keys = [
+        _kernel.slot_hash(read_input(name).instructions + store("weight"), _kernel.SLOTS.index("weight"))
+        for name in COLUMNS
+    ]
+    groups, costs, traded = draw.integers(3, size=members), np.full(4 * members, 1e-3), 0
+    for _ in range(100):
+        tables = list(draw.choice([*ODD_NUMBERS[:7], np.nan], (len(keys), rows, members)))
+        moves = [
+            draw.choice(3, (rows, members), p=[0.1, 0.1, 0.8]),
+            *draw.normal(0, 0.01, (rng.choice([2, 4]), rows, members)),
+        ]
+        program = b"".join(
+            untyped_tree(rng, 3, "store") + store(slot)
+            for slot in ("weight", "eligible")[: rng.choice([1, 2])]
+        )
+        sizing = rng.sample(["rebalance_bars", "buffer", "target_volatility", "max_leverage"], 2)
+        program += b"".join(
+            constant(rng.choice([0.0, 0.5, 1.5, 8.0])).instructions + store(slot) for slot in sizing
+        )
+        _kernel.allow_vectors(rng.random() < 0.5)
+        arguments = (moves, np.full(rows, 0.02), draw.random(rows) < 0.7, tables, True)
+        exact, detailed = (
+            _kernel.Portfolio([program], keys, groups, costs, each).advance(*arguments)[0]
+            for each in (False, True)
+        )
+        np.testing.assert_allclose(exact[0], detailed[0], rtol=1e-6)
+        rough = _kernel.SinglePrecisionPortfolio([program] * 2, keys, groups, costs, False).advance(
+            *arguments
+        )[0]
+        assert (rough[0] >= 0).all() and (rough[0, 0] == rough[0, 1]).all()
+        traded += exact[1].any()
+    assert traded > 10
+    with pytest.raises(ValueError, match="for each row"):
+        _kernel.Portfolio([program], keys, groups, costs, False).advance(
+            [each[1:] for each in moves], *arguments[1:]
+        )
 
 
 def odd_terms(rng):
@@ -120,7 +164,7 @@ def test_untyped_programs_run_on_odd_terms_and_hedges():
         )
         simulator.provide_leg(input_key("close"), opens, closes[::-1], _kernel.Terms(*terms))
         for _ in range(25):
-            slots = rng.sample([slot for slot in _kernel.SLOTS if slot != "hedge"], rng.randrange(7))
+            slots = rng.sample(ENTRY_SLOTS, rng.randrange(7))
             program = b"".join(untyped_tree(rng, 2) + store(slot) for slot in slots)
             outcomes[outcome(simulator, program + rng.choice([b"", HEDGE]))] += 1
     assert outcomes["refused"] == 0

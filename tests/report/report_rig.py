@@ -22,6 +22,8 @@ def make_backtest(days=400, market="BTC", bar_seconds=HOUR):
     equity = np.cumprod(1 + random.normal(1e-4, 4e-3, len(timestamp)))
     daily = random.normal(1e-3, 0.03, days)
     return Backtest(
+        days_per_year=365,
+        holdings=None,
         market=market,
         costs=Costs(),
         total_return=equity[-1] - 1,

@@ -59,6 +59,7 @@ ORACLES = {
     "max(lag(open, {n}), close)": lambda n: np.maximum(CLOSE, OPEN.shift(n)),
     "floor(close - open)": lambda n: talib.FLOOR(BODY),
     "clip(close - open, -5, {n})": lambda n: BODY.clip(-5, n),
+    "or_else(lag(close, {n}), open)": lambda n: CLOSE.shift(n).fillna(CLOSE - BODY),
     "lag(close, {n})": lambda n: CLOSE.shift(n),
     "change(close, {n})": lambda n: talib.MOM(CLOSE, n),
     "roc(close, {n})": lambda n: talib.ROCP(CLOSE, n),

@@ -8,10 +8,12 @@ from dataclasses import replace
 import pytest
 from random_texts import mutated, soup, well_formed
 
+from forven_core.config import Costs
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
-from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.code import names_read
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 
 
@@ -19,7 +21,9 @@ def backtester_with_inputs():
     market = noise_market("A", 1, years=0.03)
     series = Series(market.bars.timestamp, market.bars.timestamp, market.bars.close / 1e6)
     others = {"B": noise_market("B", 2, years=0.03)}
-    return Backtester(replace(market, others=others, series={"B": series}, funding=series))
+    return History(
+        [replace(market, others=others, series={"B": series}, columns={"B": series}, funding=series)], Costs()
+    )
 
 
 def outcome(text, backtester):
@@ -33,7 +37,7 @@ def outcome(text, backtester):
     assert (strategy.source + strategy.hypothesis).encode()
     if "span" in strategy.parameters:
         assert strategy.with_parameters({"span": 7}).parameters["span"] == 7, text
-    if {*strategy.others, *strategy.series} <= {"B"}:
+    if {*strategy.others, *strategy.series, *names_read(strategy.inputs, "column")} <= {"B"}:
         assert backtester.run(strategy).total_return >= -1, text
     return "ran"
 

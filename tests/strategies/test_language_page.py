@@ -6,7 +6,7 @@ import pytest
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError
 from forven_core.strategies.code import longest_window
-from forven_core.strategies.functions import FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
+from forven_core.strategies.functions import CROSS_FUNCTIONS, FUNCTIONS, INPUTS, OUTSIDE_FUNCTIONS
 from forven_core.strategies.language import MAX_CHARACTERS, MAX_NAMED_OPERATIONS, MAX_OUTSIDE_INPUTS, parse
 from forven_core.strategies.syntax import MAX_NAME_LENGTH, MAX_NESTING
 
@@ -17,7 +17,7 @@ RULES = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding
 def test_the_page_lists_exactly_the_functions():
     listed = re.findall(r"^\| `(\w+\(.*\))` \|", PAGE, re.MULTILINE)
     inside = [each for each in listed if each.partition("(")[0] not in OUTSIDE_FUNCTIONS]
-    assert sorted(inside) == sorted(row.signature for row in FUNCTIONS.values())
+    assert sorted(inside) == sorted(row.signature for row in (FUNCTIONS | CROSS_FUNCTIONS).values())
     assert len(listed) - len(inside) == len(OUTSIDE_FUNCTIONS)
 
 
