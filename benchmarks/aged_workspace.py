@@ -17,12 +17,12 @@ from forven_core.config import Costs, HiveConfig
 from forven_core.evidence import Verdict
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import NewStrategy, Store
+from forven_core.store.agents import AgentSource
 from forven_core.store.crucibles import CrucibleStatus, Idea, Origin
 from forven_core.store.research import Action, Kind, Lesson, State
+from forven_core.store.roster import Roster
 from forven_core.store.threads import Threads
 from forven_core.strategies.language import parse
-from swarm.records import Source
-from swarm.roster import Roster
 
 RULE = "span = {}\nlong_entry = zscore(close, span) < -{}\nlong_exit = zscore(close, span) > 0\n"
 _FIGURES = {"sharpe": 1.0, "skill_sharpe": 0.5, "total_return": 0.2, "daily_drawdown": 0.1, "trades": 200}
@@ -99,7 +99,7 @@ def _agents(store: Store, ids: list[str]) -> str:
     roster, config, now = Roster(store), HiveConfig(), int(store.clock.now())
     chosen, rng = ids[::30], np.random.default_rng(0)
     for number, id in enumerate(chosen):
-        fields = {"family": "user", "source": Source.USER, "by_operator": True, "born": now}
+        fields = {"family": "user", "source": AgentSource.USER, "by_operator": True, "born": now}
         agent = roster.admit(config, 1000, markets=["BTC"], strategy_id=id, **fields).id
         first = now // DAY_SECONDS - 365 + 265 * number // len(chosen)
         for day, profit in enumerate(np.cumsum(rng.normal(0, 5, 100)), first):

@@ -35,9 +35,9 @@ from forven_actors import HiveController
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
+from forven_core.store.roster import Roster
 from forven_core.strategies.language import parse
 from swarm.factory import AgentFactory
-from swarm.roster import Roster
 
 TUNED = "long_entry = zscore(close, {}) < -1\nlong_exit = rsi(close, 14) > 60\nstop_loss = 3 * atr(20)"
 STARTING_SECONDS = 900  # Hyperliquid's markets start a dozen a minute

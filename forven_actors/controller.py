@@ -23,13 +23,13 @@ from forven_core.config_file import validated
 from forven_core.display import Listing, Reporter
 from forven_core.markets.bars import Market
 from forven_core.store import MarketInfo, Store, StrategyRecord
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.findings import KnowledgeGraph
+from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.books import Books
 from swarm.factory import resolve_markets
 from swarm.kill_chain import KillChain, Trip
-from swarm.knowledge import KnowledgeGraph
-from swarm.records import AgentInfo
-from swarm.roster import Roster
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

@@ -11,12 +11,13 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Market
 from forven_core.store import Stage
+from forven_core.store.books import Step, Trace
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, ChangedHistoryError, Trader
-from swarm.diary import Diary
+from swarm.daily_results import DailyResults
 from swarm.reputation import ReputationSystem
-from swarm.steps import Assignment, Command, Feed, Job, Origin, Outcome, Step, Trace
-from swarm.tallies import Days, Outcomes
+from swarm.running_stats import ReturnStats, TradeStats
+from swarm.steps import Assignment, Command, Feed, StartState, StepReply, StepRequest
 
 
 class Agent:
@@ -25,7 +26,7 @@ class Agent:
     def __init__(self) -> None:
         self._revision: int | None = None
 
-    def work(self, job: Job) -> Outcome:
+    def work(self, job: StepRequest) -> StepReply:
         held, self._revision = self._revision, None  # a step that fails halfway leaves nothing to trust
         try:
             if job.origin:
@@ -40,10 +41,10 @@ class Agent:
         self._revision = job.revision + 1
         return step
 
-    def _take_up(self, assignment: Assignment, origin: Origin, feed: Feed) -> None:
+    def _take_up(self, assignment: Assignment, origin: StartState, feed: Feed) -> None:
         self._strategy, self._reputation = parse(origin.source), ReputationSystem()
         markets = {name: self._market(feed, name) for name in assignment.entry_scales}
-        self._diary = Diary(markets, origin.born)
+        self._daily = DailyResults(markets, origin.born)
         if origin.state is None:
             self._warmed_from: dict[str, int] = {}
             share = assignment.capital / len(markets)
@@ -61,10 +62,10 @@ class Agent:
         }
         self._chapter, (self._trades, self._recent) = (
             saved["chapter"],
-            (Outcomes(*each) for each in saved["trades"]),
+            (TradeStats(*each) for each in saved["trades"]),
         )
         self._warmed_from = saved["warmed_from"]
-        self._diary.restore(saved["diary"])
+        self._daily.restore(saved["diary"])
         self._reputation.restore(saved["reputation"])
 
     def _state(self) -> bytes:
@@ -73,14 +74,14 @@ class Agent:
             "warmed_from": self._warmed_from,
             "chapter": self._chapter,
             "trades": [self._trades, self._recent],
-            "diary": self._diary.state(),
+            "diary": self._daily.state(),
             "reputation": self._reputation.state(),
         }
         return b"\n".join([to_json(own), *(trader.state() for trader in self._traders.values())])
 
     def _begin(self, chapter: str, since: int) -> None:
-        self._chapter, self._trades, self._recent = chapter, Outcomes(), Outcomes()
-        self._diary.begin(since)
+        self._chapter, self._trades, self._recent = chapter, TradeStats(), TradeStats()
+        self._daily.begin(since)
 
     def _market(self, feed: Feed, name: str) -> Market:
         return feed.with_inputs(name, self._strategy.others, self._strategy.series)
@@ -105,7 +106,7 @@ class Agent:
             activity = trader.advance(market, 0 if assignment.at_quotes else scale)
             self._note(step, name, activity)
             if bars := len(activity.times):
-                self._diary.add(activity, trader.market)
+                self._daily.add(activity, trader.market)
                 outcomes = [trade.net_return for trade in activity.trades]
                 step.gains.extend(_gains(activity, trader.engine.pnl - profit))
                 step.traces.append(
@@ -157,7 +158,7 @@ class Agent:
         traders, until = self._traders, self._until()
         profit = sum(trader.engine.pnl for trader in traders.values())
         running = [name for name, trader in traders.items() if trader.market.resolution is None]
-        entries, record = self._diary.write(profit, running)
+        entries, record = self._daily.settle(profit, running)
         reputation = self._reputation.score(step.agent_id, until)
         summary = self._summary(record, until) | {"profit": profit, "reputation": reputation}
         return step._replace(
@@ -169,7 +170,7 @@ class Agent:
             answer=answer,
         )
 
-    def _summary(self, record: Days, until: int) -> dict[str, Any]:
+    def _summary(self, record: ReturnStats, until: int) -> dict[str, Any]:
         """A Summary's fields. The roster checks them as it reads them."""
         traders = self._traders
         held = [(trader, leg) for trader in traders.values() for leg in trader.legs if leg.quantity]
@@ -180,7 +181,7 @@ class Agent:
             "warmed_from": self._warmed_from,
             "equity": sum(trader.equity for trader in traders.values()),
             "committed": len(traders) * max((trader.engine.capital for trader, _ in held), default=0.0),
-            "days": max(until - self._diary.since, 0) / DAY_SECONDS,
+            "days": max(until - self._daily.since, 0) / DAY_SECONDS,
             "trades": round(self._trades.trades),
             "total_return": record.growth - 1,
             "max_drawdown": record.max_drawdown,
@@ -223,7 +224,7 @@ class AgentPool(Protocol):
     def keep(self, agent_ids: Collection[str]) -> None:
         """Starts those of these agents that are not running, and stops all others."""
 
-    def work(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def work(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
         """One outcome for each job. One agent's failure leaves the others' steps standing."""
 
 
@@ -236,5 +237,5 @@ class LocalPool:
     def keep(self, agent_ids: Collection[str]) -> None:
         self._agents = {name: self._agents.get(name) or Agent() for name in agent_ids}
 
-    def work(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def work(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
         return [self._agents[job.assignment.agent_id].work(job) for job in jobs]

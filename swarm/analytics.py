@@ -18,7 +18,7 @@ class Kelly(NamedTuple):
     size: float  # the share to stake: a fraction of that, from 0 to the cap
 
 
-class Parity(NamedTuple):
+class PriceParity(NamedTuple):
     holds: bool
     edge: float  # the best trade's profit on one unit, in price, after fees
     trade: str
@@ -31,7 +31,7 @@ class SharpeInterval(NamedTuple):
     positive_share: float
 
 
-class Portfolio(NamedTuple):
+class PortfolioResult(NamedTuple):
     total_return: float
     max_drawdown: float
     sharpe: float
@@ -76,7 +76,7 @@ def check_parity(
     second: float | tuple[float, float],
     fee_bps: float = 4.5,
     complementary: bool = False,
-) -> Parity:
+) -> PriceParity:
     """Whether two prices, or (bid, ask) quotes, leave a riskless profit after a fee on each leg.
 
     They are of one asset on two venues or, if `complementary`, of the yes and no shares that together pay 1.
@@ -94,7 +94,7 @@ def check_parity(
             "buy second, sell first": sell_first - buy_second,
         }
     trade = max(edges, key=edges.__getitem__)
-    return Parity(edges[trade] <= 1e-12, edges[trade], trade)
+    return PriceParity(edges[trade] <= 1e-12, edges[trade], trade)
 
 
 def compute_hurst_exponent(prices: Numbers) -> float:
@@ -142,7 +142,7 @@ def simulate_portfolio(
     weights: Mapping[str, float] | None = None,
     rebalance: bool = True,
     days_per_year: float = 365.0,
-) -> Portfolio:
+) -> PortfolioResult:
     """Combines returns over the same days, at equal weights unless given. Unweighted capital is cash.
 
     Weights are restored each day at no cost or, without `rebalance`, left to drift.
@@ -166,7 +166,7 @@ def simulate_portfolio(
     before = np.append(1.0, equity[:-1])
     returns = np.divide(equity, before, out=np.ones_like(equity), where=before > 0) - 1
     figures = forward_figures(returns, within("days_per_year", days_per_year, 1))
-    return Portfolio(figures.total_return, figures.max_drawdown, figures.sharpe, equity.tolist())
+    return PortfolioResult(figures.total_return, figures.max_drawdown, figures.sharpe, equity.tolist())
 
 
 def _after_fee(name: str, quote: float | tuple[float, float], fee: float, most: float) -> tuple[float, float]:

@@ -5,26 +5,26 @@ from contextlib import suppress
 
 from forven_core.config import HiveConfig
 from forven_core.errors import DamagedFileError, ForvenError
-from forven_core.exchanges.recent import News
 from forven_core.store import Store
-from swarm.books import Books
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.recent import News
+from forven_core.store.roster import Roster
+from swarm.market_data import MarketData
 from swarm.memory import KeptField
 from swarm.portfolio import Portfolio
-from swarm.records import AgentInfo
-from swarm.roster import Roster
 from swarm.rules import Rules
+from swarm.steering import Signals
 from swarm.steps import Feed
-from swarm.supply import Supply
-from swarm.surroundings import Surroundings
 
 
 class SwarmContext:
     """The executor and the coordinator have one each, since these parts cache what they read."""
 
     def __init__(self, store: Store, config: HiveConfig, field: KeptField) -> None:
-        self.store, self.config, self.supply = store, config, Supply(store)
+        self.store, self.config, self.market_data = store, config, MarketData(store)
         self.roster, self.books, self.rule = Roster(store), Books(store), Rules(store).of
-        self.surroundings = Surroundings(store, config, field)
+        self.signals = Signals(store, config, field)
         self.portfolio = Portfolio(store, config, self.roster, self.books)
         self._faults: dict[str, str] = {}
 
@@ -57,4 +57,4 @@ class SwarmContext:
         traded = (name for agent in agents for name in agent.markets)
         names = {*traded, *(name for rule in rules for name in rule.others)}
         series = {name for rule in rules for name in rule.series}
-        return self.supply.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)
+        return self.market_data.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)

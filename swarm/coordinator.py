@@ -9,18 +9,17 @@ from forven_core.config import HiveConfig
 from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.markets.bars import Market
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentInfo, Phase
 from pheromone.channels import Reading
 from swarm import memory, tools
 from swarm.context import SwarmContext
 from swarm.directives import Directive
 from swarm.execution import AT_QUOTES, Executor, Quotes
 from swarm.factory import AgentFactory
-from swarm.nursery import Nursery
-from swarm.phases import Phase
 from swarm.policy import Policy, RulePolicy, Use
-from swarm.records import AgentInfo
 from swarm.retirement import retire
 from swarm.selection import Selection
+from swarm.spawning import Spawner
 from swarm.steps import Feed
 
 
@@ -40,10 +39,10 @@ class SwarmCoordinator:
     ) -> None:
         self._store, self._policy = store, policy or RulePolicy()
         self._context = context = SwarmContext(store, config, field or memory.KeptField.of(store))
-        self.executor = executor or Executor(store, config, field=context.surroundings.field)
+        self.executor = executor or Executor(store, config, field=context.signals.field)
         self._roster, self._selection = context.roster, Selection(store, config)
-        self._portfolio, self._nursery = context.portfolio, Nursery(context)
-        self._factory = AgentFactory(store, config, supply=context.supply)
+        self._portfolio, self._spawner = context.portfolio, Spawner(context)
+        self._factory = AgentFactory(store, config, market_data=context.market_data)
         self._days: dict[str, int] = {}  # on which the policy last had each agent
 
     def tick(self, at: int | None = None) -> dict[str, Any]:
@@ -53,7 +52,7 @@ class SwarmCoordinator:
             self.executor.set_time(at)
             cast(SimulatedClock, store.clock).time = at  # the executor may be in another process
         last_event, stepped = store.events.last_id(), self.advance()
-        spawned = 0 if self._portfolio.frozen() else self._nursery.fill()
+        spawned = 0 if self._portfolio.frozen() else self._spawner.fill()
         agents, days = self._roster.agents(), self._days
         due = [
             each for each in agents if each.phase is not Phase.MONITORING or _day(each) != days.get(each.id)
@@ -117,18 +116,18 @@ class SwarmCoordinator:
 
     def use_tool(self, agent_id: str, name: str, arguments: Mapping[str, Any]) -> Any:
         sealed = not isinstance(self._store.clock, SimulatedClock)
-        return tools.use(tools.Seat(self._context, self.executor, agent_id, sealed), name, arguments)
+        return tools.use(tools.Caller(self._context, self.executor, agent_id, sealed), name, arguments)
 
     def direct(self, directive: Directive) -> None:
         """Puts it in force for as long as it says, counted from the latest bar."""
-        self._context.surroundings.direct(directive, self._portfolio.now())
+        self._context.signals.direct(directive, self._portfolio.now())
 
     def ranked_markets(self) -> list[str]:
         """Where research and new agents should go, best first."""
-        return self._nursery.ranked_markets()
+        return self._spawner.ranked_markets()
 
     def field(self) -> dict[str, Reading]:
-        return self._context.surroundings.field.snapshot()
+        return self._context.signals.field.snapshot()
 
     def _observed(self, stepped: list[str]) -> list[str]:
         """Feeds the field and the directives with all steps since the last call, the floor's included."""
@@ -136,9 +135,11 @@ class SwarmCoordinator:
             markets: dict[str, Market] = {}
             for name in self._roster.markets():
                 with suppress(DamagedFileError):  # Its agents report it.
-                    markets |= self._context.supply.feed([name], (), int(self._store.clock.now())).markets
+                    markets |= self._context.market_data.feed(
+                        [name], (), int(self._store.clock.now())
+                    ).markets
             moves = [each for each in moves if each.trace.market in markets]
-            self._context.surroundings.observe(moves, Feed(markets, {}))
+            self._context.signals.observe(moves, Feed(markets, {}))
         for name in stepped:
             self._context.clear_fault(name)
         return stepped

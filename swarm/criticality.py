@@ -13,7 +13,7 @@ _CORRELATION_DAYS = 60
 _MIN_COMMITTED = 0.5  # of the total; with less at work, moving as one endangers little
 
 
-class Holding(NamedTuple):
+class Exposure(NamedTuple):
     """One agent as the monitor sees it, in money."""
 
     market: str
@@ -51,7 +51,7 @@ class CriticalityMonitor:
         self.rebase()
 
     def observe(
-        self, holdings: Mapping[str, Holding], total_capital: float, now: float, paused: Collection[str] = ()
+        self, holdings: Mapping[str, Exposure], total_capital: float, now: float, paused: Collection[str] = ()
     ) -> Criticality:
         """`total_capital` is what was paid in. One left out is forgotten, so report a retiring agent's final P&L.
 
@@ -92,7 +92,7 @@ class CriticalityMonitor:
         self._of_peak, self._equity_gain = state["of_peak"], state["equity_gain"]
         self._pnl, self._pnl_at_peak = dict(state["pnl"]), dict(state["pnl_at_peak"])
 
-    def _turning_points(self, holdings: Mapping[str, Holding], total: float) -> list[dict[str, float]]:
+    def _turning_points(self, holdings: Mapping[str, Exposure], total: float) -> list[dict[str, float]]:
         """Each agent's P&L at the new bars that decide the drawdown, in order of time, and then as it is now.
 
         They are the deepest trough, the peak before it, and the highest peak. Bars that close together count as one.
@@ -125,7 +125,7 @@ class CriticalityMonitor:
         if self._of_peak >= 1:
             self.rebase()
 
-    def _correlation(self, holdings: Mapping[str, Holding], total: float, now: float) -> Gauge:
+    def _correlation(self, holdings: Mapping[str, Exposure], total: float, now: float) -> Gauge:
         """The mean over pairs of agents, weighted by their capital."""
         if len(holdings) < self._min_agents:
             return Gauge()
@@ -139,7 +139,7 @@ class CriticalityMonitor:
         parts = (weights * np.nan_to_num(pairs)).sum(axis=1) / weights.sum()
         return Gauge(float(parts.sum()), list(holdings)[parts.argmax()])
 
-    def _concentration(self, holdings: Mapping[str, Holding], total: float) -> Gauge:
+    def _concentration(self, holdings: Mapping[str, Exposure], total: float) -> Gauge:
         """The largest net position in one market, over the total capital, idle capital included."""
         markets: dict[str, dict[str, float]] = defaultdict(dict)
         for name, holding in holdings.items():

@@ -9,8 +9,8 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.markets.bars import Market
 from forven_core.ranges import within
-from swarm.lead_lag import Lead, aligned_returns, lead_lag_graph
-from swarm.regime_watch import Regime, RegimeChange, RegimeWatch
+from swarm.lead_lag import LeadLag, aligned_returns, lead_lag_graph
+from swarm.regime_watch import RegimeChange, RegimeWatch, WatchedRegime
 
 _USUAL_STEPS = 200
 
@@ -35,11 +35,11 @@ class Directive(NamedTuple):
 
 
 # For each regime: the entries that it is bad for, as (side, style), and the archetype that it suits.
-_RESPONSES: dict[Regime, tuple[list[tuple[str | None, str | None]], str]] = {
-    Regime.Rising: ([("short", None), (None, "reversal")], "momentum"),
-    Regime.Falling: ([("long", None), (None, "reversal")], "momentum"),
-    Regime.Ranging: ([(None, "trend")], "mean_reversion"),
-    Regime.Stormy: ([(None, None)], "volatility"),
+_RESPONSES: dict[WatchedRegime, tuple[list[tuple[str | None, str | None]], str]] = {
+    WatchedRegime.Rising: ([("short", None), (None, "reversal")], "momentum"),
+    WatchedRegime.Falling: ([("long", None), (None, "reversal")], "momentum"),
+    WatchedRegime.Ranging: ([(None, "trend")], "mean_reversion"),
+    WatchedRegime.Stormy: ([(None, None)], "volatility"),
 }
 
 
@@ -75,7 +75,7 @@ class DirectiveBoard:
         self._graph_seconds = within("graph_days", graph_days, 0) * DAY_SECONDS
         self._move_deviations = within("move_deviations", move_deviations, 0)
         self.regimes = regimes or RegimeWatch()
-        self.leads: list[Lead] = []
+        self.leads: list[LeadLag] = []
         self._directives: list[Directive] = []
         self._drawn_at = 0.0
         self._drawn_for: list[str] = []
@@ -117,7 +117,7 @@ class DirectiveBoard:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._directives = [Directive(**{**d, "effect": Effect(d["effect"])}) for d in state["directives"]]
-        self.leads = [Lead(**lead) for lead in state["leads"]]
+        self.leads = [LeadLag(**lead) for lead in state["leads"]]
         self._drawn_at, self._drawn_for = state["drawn"]
         self.regimes.restore(state["regimes"])
 
@@ -149,7 +149,7 @@ class DirectiveBoard:
             if (lead.leader, lead.follower) not in known
         ]
 
-    def _for_moves(self, lead: Lead, leader: Market, now: float) -> Iterator[Directive]:
+    def _for_moves(self, lead: LeadLag, leader: Market, now: float) -> Iterator[Directive]:
         """Holds back entries against each large move that the follower has yet to repeat."""
         if not (closed := leader.count_closed(int(now))):
             return

@@ -11,20 +11,20 @@ from typing import Any
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
-from forven_core.exchanges.recent import News
-from forven_core.exchanges.sources import has_venues
 from forven_core.markets.timeframe import bar_close
 from forven_core.ranges import within
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Step
+from forven_core.store.recent import MarketState, News, market_states
+from forven_core.store.sources import has_venues
 from swarm import memory
 from swarm.agent import AgentPool, LocalPool
 from swarm.context import SwarmContext
 from swarm.fitness import Track
-from swarm.kill_chain import Step as Severity
-from swarm.records import AgentInfo
-from swarm.steps import Assignment, Command, Ends, Job, Origin, Outcome, Reach, Step, Trim
-from swarm.supply import Listing, listings
-from swarm.surroundings import Move
+from swarm.kill_chain import Severity
+from swarm.steering import WeightedTrace
+from swarm.steps import Assignment, Command, Ends, Reach, StartState, StepReply, StepRequest, Trim
 
 Quotes = Mapping[str, tuple[float, float]]  # a bid and an ask, by market
 AT_QUOTES = (Stage.SHADOW, Stage.LIVE_GRADUATED)
@@ -51,7 +51,7 @@ class Executor:
         self._held: dict[str, tuple[int, Ends]] = {}  # what each agent's process has: a revision, and inputs
         self._quotes: dict[str, tuple[float, float]] = {}
         self._fresh: dict[str, News] = {}
-        self._moves: list[Move] = []
+        self._moves: list[WeightedTrace] = []
         # Whether agents may have traded since the kill chain last looked, as they may have just before a crash.
         self._unmeasured = not isinstance(store.clock, SimulatedClock)
 
@@ -84,7 +84,7 @@ class Executor:
     def advance(self) -> list[str]:
         """Hands each agent the stored bars that it has not seen, runs the kill chain, and names those that stepped."""
         with self._lock:
-            stepped, listed = [], listings(self._store)
+            stepped, listed = [], market_states(self._store)
             if due := [each.id for each in self._context.roster.agents() if _has_news(each, listed)]:
                 stepped = self._run(_named(*due))
             if self._unmeasured:
@@ -123,7 +123,7 @@ class Executor:
             if cold := {each.id for each in agents} - held - self._busy:
                 self._run(_named(*cold))
 
-    def take_moves(self) -> list[Move]:
+    def take_moves(self) -> list[WeightedTrace]:
         """What agents have done since the last call, for the field."""
         with self._lock:
             moves, self._moves = self._moves, []
@@ -202,7 +202,7 @@ class Executor:
         """What each is told for its step: its capital, and how much of an entry it may take."""
         store, config = self._store, self._config
         chain, halted = memory.kill_chain(store, config), store.control.halted()
-        steered = self._context.surroundings.entry_scales()
+        steered = self._context.signals.entry_scales()
         on_venues = cache(lambda *markets: has_venues(store, markets))
         assignments = {}
         for agent in agents:
@@ -243,15 +243,18 @@ class Executor:
         news = cache(lambda reach, held: whole(reach).after(held))
         revisions, sent = books.revisions(), {}
 
-        def job(agent: AgentInfo) -> Job:
+        def job(agent: AgentInfo) -> StepRequest:
             name, (strategy, costs) = agent.id, self._context.rule(agent)
             reach = Reach.of(agent.markets, strategy)
             held, sent[name] = self._held.pop(name, None), ends(reach)
             if held and held[0] == revisions.get(name, 0) and (added := news(reach, held[1])):
-                return Job(assignments[name], held[0], None, added)
+                return StepRequest(assignments[name], held[0], None, added)
             revision, state = books.state(name)
-            return Job(
-                assignments[name], revision, Origin(strategy.source, costs, agent.born, state), whole(reach)
+            return StepRequest(
+                assignments[name],
+                revision,
+                StartState(strategy.source, costs, agent.born, state),
+                whole(reach),
             )
 
         done: dict[str, Step | ForvenError] = dict(stopped)
@@ -264,10 +267,10 @@ class Executor:
         for agent in agents:
             if isinstance(step := steps[agent.id], Step):
                 self._held[agent.id] = step.revision + 1, sent[agent.id]
-                self._moves += [Move(agent.fitness * step.reputation, each) for each in step.traces]
+                self._moves += [WeightedTrace(agent.fitness * step.reputation, each) for each in step.traces]
         return steps
 
-    def _unlocked(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def _unlocked(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
         """Another thread's order goes ahead while these agents start, warm up or trade."""
         self._lock.release()
         try:
@@ -296,7 +299,7 @@ def _trades_at_quotes(agent: AgentInfo) -> bool:
     return agent.admitted and agent.stage in AT_QUOTES
 
 
-def _has_news(agent: AgentInfo, listed: Mapping[str, Listing]) -> bool:
+def _has_news(agent: AgentInfo, listed: Mapping[str, MarketState]) -> bool:
     """A market may resolve after its last bar, and the agent must then be paid."""
     summary = agent.summary
 

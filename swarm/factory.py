@@ -11,20 +11,21 @@ from forven_core.markets.samples import SAMPLE_NAMES, sample_market
 from forven_core.promotion.decisions import require_go_live
 from forven_core.promotion.moving import standing_request
 from forven_core.store import ApprovalStatus, Stage, Store, StrategyRecord
+from forven_core.store.agents import AgentInfo, AgentSource
+from forven_core.store.recent import market_states
+from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import traded
-from swarm.records import AgentInfo, Source
-from swarm.roster import Roster
-from swarm.supply import Supply, listings
+from swarm.market_data import MarketData
 
 _SOURCES = {
-    "evolution": Source.EVOLUTION,
-    "tuning": Source.EVOLUTION,
-    "imprint": Source.IMPRINT,
-    "archetype": Source.TEMPLATE,
+    "evolution": AgentSource.EVOLUTION,
+    "tuning": AgentSource.EVOLUTION,
+    "imprint": AgentSource.IMPRINT,
+    "archetype": AgentSource.TEMPLATE,
 }
 
 
@@ -66,20 +67,24 @@ class AgentFactory:
         store: Store,
         config: HiveConfig,
         by_operator: bool = True,
-        supply: Supply | None = None,
+        market_data: MarketData | None = None,
         confirmation: str | None = None,
     ) -> None:
         self._confirmation = confirmation
         self._store, self._config, self._by_operator = store, config, by_operator
-        self._roster, self._supply = Roster(store), supply or Supply(store)
+        self._roster, self._market_data = Roster(store), market_data or MarketData(store)
 
     def from_archetype(
-        self, name: str, markets: Sequence[str], capital: float | None = None, source: Source | None = None
+        self,
+        name: str,
+        markets: Sequence[str],
+        capital: float | None = None,
+        source: AgentSource | None = None,
     ) -> AgentInfo:
         """One that lacks its data waits in idle, and `needs` says for what."""
         names = resolve_markets(self._store, markets)
         template = archetype(name, names, Available.of(self._store))
-        source = source or (Source.IMPRINT if name == "copy" else Source.TEMPLATE)
+        source = source or (AgentSource.IMPRINT if name == "copy" else AgentSource.TEMPLATE)
         with self._store.database.transaction():
             if template.source is None:
                 return self._admit(name, source, names, capital, strategy_id=None, needs=template.needs)
@@ -90,7 +95,7 @@ class AgentFactory:
     def from_rule(self, rule: Strategy, markets: Sequence[str], capital: float | None = None) -> AgentInfo:
         names = resolve_markets(self._store, markets)
         with self._store.database.transaction():
-            return self._start(self._register(rule, names, "user"), "user", Source.USER, capital)
+            return self._start(self._register(rule, names, "user"), "user", AgentSource.USER, capital)
 
     def from_stored(
         self,
@@ -101,7 +106,7 @@ class AgentFactory:
     ) -> AgentInfo:
         """On other markets than its own it is another strategy, with no evidence."""
         strategy = self._store.strategies.get(strategy_id)
-        source = _SOURCES.get(strategy.origin, Source.USER)
+        source = _SOURCES.get(strategy.origin, AgentSource.USER)
         return self._copy(strategy, markets, family or source.value, source, capital)
 
     def clone(
@@ -111,7 +116,7 @@ class AgentFactory:
         if parent.strategy_id is None:
             raise ForvenError(f"Agent {agent_id} has no rule to clone yet. {parent.needs}")
         strategy = self._store.strategies.get(parent.strategy_id)
-        return self._copy(strategy, markets, parent.family, Source.CLONE, capital, parent_id=parent.id)
+        return self._copy(strategy, markets, parent.family, AgentSource.CLONE, capital, parent_id=parent.id)
 
     def retry(self, agent: AgentInfo) -> None:
         """Gives a waiting agent its rule if the data has come. It trades the bars that arrive from now on."""
@@ -133,7 +138,7 @@ class AgentFactory:
         strategy: StrategyRecord,
         markets: Sequence[str] | None,
         family: str,
-        source: Source,
+        source: AgentSource,
         capital: float | None,
         **fields: Any,
     ) -> AgentInfo:
@@ -149,7 +154,7 @@ class AgentFactory:
         costs = (
             like.costs if like else venue_costs(self._store, traded(names, rule.hedge), self._config.costs)
         )
-        feed = self._supply.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
+        feed = self._market_data.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
         for name in names:  # a rule that cannot run here is refused now, not at its first bar
             Backtester(feed.with_inputs(name, rule.others, rule.series), costs, 1).require(rule.inputs)
         return self._store.strategies.add(
@@ -157,7 +162,7 @@ class AgentFactory:
         )
 
     def _start(
-        self, strategy: StrategyRecord, family: str, source: Source, capital: float | None, **fields: Any
+        self, strategy: StrategyRecord, family: str, source: AgentSource, capital: float | None, **fields: Any
     ) -> AgentInfo:
         store, request = self._store, standing_request(self._store, strategy)
         if strategy.stage is Stage.GAUNTLET and request and request.status is ApprovalStatus.DENIED:
@@ -174,7 +179,7 @@ class AgentFactory:
         leader = self._leader(strategy) if certified else None
         if leader and not self._by_operator:
             raise ForvenError(f"{leader.id} already trades strategy {strategy.id}.")
-        if leader and not leader.by_operator and source is not Source.CLONE:
+        if leader and not leader.by_operator and source is not AgentSource.CLONE:
             notice = (
                 f"The hive had already started {leader.id} for this strategy, so no agent was added. "
                 f"For a second one, spawn {leader.id}."
@@ -204,9 +209,9 @@ class AgentFactory:
         return share if capital is None else capital
 
     def _admit(
-        self, family: str, source: Source, markets: list[str], capital: float | None, **fields: Any
+        self, family: str, source: AgentSource, markets: list[str], capital: float | None, **fields: Any
     ) -> AgentInfo:
-        listed = listings(self._store)
+        listed = market_states(self._store)
         return self._roster.admit(
             self._config,
             self._stake(capital),
@@ -220,5 +225,5 @@ class AgentFactory:
         )
 
     def _born(self, markets: Sequence[str]) -> int:
-        listed = listings(self._store)
+        listed = market_states(self._store)
         return max(listed[name].closed for name in markets)

@@ -11,7 +11,7 @@ import numpy as np
 from forven_core.markets.bars import Floats
 from forven_core.ranges import within
 from swarm.correlation import Numbers, by_day, correlations
-from swarm.tallies import Days, Outcomes
+from swarm.running_stats import ReturnStats, TradeStats
 
 NEUTRAL = 1.0
 _CORRELATION_DAYS = 90
@@ -29,7 +29,7 @@ class Track(NamedTuple):
 
     days: Numbers  # a stamp within each UTC day, flat days included
     returns: Numbers
-    trades: Outcomes = Outcomes()  # faded by the scorer's half-life
+    trades: TradeStats = TradeStats()  # faded by the scorer's half-life
     cell: int | None = None  # its behaviour cell in the archive
     days_per_year: float = 365.0
     skill_returns: Numbers | None = None  # one a day; when given, the Sharpe term is theirs
@@ -50,7 +50,7 @@ class Fitness(NamedTuple):
 
 def forward_figures(daily_returns: Numbers, days_per_year: float) -> Figures:
     """Plain figures over a whole record, as promotion reads them."""
-    days = reduce(Days.then, np.asarray(daily_returns, float).tolist(), Days())
+    days = reduce(ReturnStats.then, np.asarray(daily_returns, float).tolist(), ReturnStats())
     return Figures(days.growth - 1, days.max_drawdown, days.sharpe(days_per_year))
 
 

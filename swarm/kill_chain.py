@@ -5,10 +5,10 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from forven_core.ranges import within
-from swarm.criticality import Criticality, CriticalityMonitor, Gauge, Holding
+from swarm.criticality import Criticality, CriticalityMonitor, Exposure, Gauge
 
 
-class Step(StrEnum):
+class Severity(StrEnum):
     """In order of severity."""
 
     Clear = "clear"
@@ -19,13 +19,18 @@ class Step(StrEnum):
 
 
 # The share of the drawdown limit at which each step trips.
-DRAWDOWN_STEPS = {Step.PauseAgent: 0.4, Step.ShrinkAll: 0.6, Step.PauseAll: 0.8, Step.FlattenAll: 1.0}
-_SEVERITY = list(Step)
-_ENTRY_SCALES = {Step.ShrinkAll: 0.5, Step.PauseAll: 0.0, Step.FlattenAll: 0.0}
+DRAWDOWN_STEPS = {
+    Severity.PauseAgent: 0.4,
+    Severity.ShrinkAll: 0.6,
+    Severity.PauseAll: 0.8,
+    Severity.FlattenAll: 1.0,
+}
+_SEVERITY = list(Severity)
+_ENTRY_SCALES = {Severity.ShrinkAll: 0.5, Severity.PauseAll: 0.0, Severity.FlattenAll: 0.0}
 
 
 class Trip(NamedTuple):
-    step: Step
+    step: Severity
     cause: str  # a field of Criticality
     value: float
     limit: float
@@ -60,9 +65,9 @@ class KillChain:
         self.criticality = Criticality(Gauge(), Gauge(), Gauge())  # as of the last check
 
     @property
-    def step(self) -> Step:
+    def step(self) -> Severity:
         """The most severe that has tripped."""
-        return max((trip.step for trip in self.trips), key=_SEVERITY.index, default=Step.Clear)
+        return max((trip.step for trip in self.trips), key=_SEVERITY.index, default=Severity.Clear)
 
     @property
     def paused(self) -> set[str]:
@@ -71,7 +76,7 @@ class KillChain:
     def entry_scale(self, agent: str) -> float:
         return 0.0 if agent in self.paused else _ENTRY_SCALES.get(self.step, 1.0)
 
-    def check(self, holdings: Mapping[str, Holding], total_capital: float, now: float) -> list[Trip]:
+    def check(self, holdings: Mapping[str, Exposure], total_capital: float, now: float) -> list[Trip]:
         """Measures the portfolio, and gives the trips that are new. The caller flattens when `step` says so."""
         self.criticality = self._monitor.observe(holdings, total_capital, now, self.paused)
         known = len(self.trips)
@@ -94,7 +99,7 @@ class KillChain:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.trips = [Trip(**{**trip, "step": Step(trip["step"])}) for trip in state["trips"]]
+        self.trips = [Trip(**{**trip, "step": Severity(trip["step"])}) for trip in state["trips"]]
         self.criticality = Criticality(*(Gauge(*gauge) for gauge in state["criticality"]))
         self._monitor.restore(state["monitor"])
 
@@ -102,10 +107,10 @@ class KillChain:
         drawdown, worst = self._monitor.deepest
         taken = {trip.step for trip in self.trips if trip.cause == "drawdown"}
         for step, share in DRAWDOWN_STEPS.items():
-            limit, single = share * self._max_drawdown, step is Step.PauseAgent
+            limit, single = share * self._max_drawdown, step is Severity.PauseAgent
             if drawdown >= limit and step not in taken and (worst or not single):
                 yield Trip(step, "drawdown", drawdown, limit, worst if single else None, now)
         for cause, limit in self._limits.items():
             value, agent = getattr(self.criticality, cause)
             if value > limit:
-                yield Trip(Step.PauseAgent, cause, value, limit, agent, now)
+                yield Trip(Severity.PauseAgent, cause, value, limit, agent, now)

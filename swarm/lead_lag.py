@@ -16,7 +16,7 @@ from swarm.correlation import by_day, correlations
 _MIN_RETURNS = 100
 
 
-class Lead(NamedTuple):
+class LeadLag(NamedTuple):
     """The follower tends to repeat `slope` of the leader's move, `lag` steps later."""
 
     leader: str
@@ -29,7 +29,7 @@ class Lead(NamedTuple):
 
 def lead_lag_graph(
     markets: Iterable[Market], now: float, max_lag: int = 3, window: int = 2000, false_rate: float = 0.01
-) -> list[Lead]:
+) -> list[LeadLag]:
     """The strongest significant lag of each ordered pair, over the last `window` steps, surest first.
 
     A Granger regression: the follower's own past is held fixed, so markets that merely move together and
@@ -51,7 +51,7 @@ def lead_lag_graph(
             tried += len(fits)
             if fits:
                 p_value, lag, slope = min(fits)
-                leads.append(Lead(pair[first].name, pair[second].name, lag, step, slope, p_value))
+                leads.append(LeadLag(pair[first].name, pair[second].name, lag, step, slope, p_value))
     leads = [lead._replace(p_value=min(lead.p_value * tried, 1.0)) for lead in leads]
     return sorted((lead for lead in leads if lead.p_value < false_rate), key=lambda lead: lead.p_value)
 

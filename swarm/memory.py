@@ -6,15 +6,15 @@ from typing import Any
 
 from forven_core.config import HiveConfig
 from forven_core.store import Store
+from forven_core.store.agents import SwarmEvent
+from forven_core.store.roster import KILL_CHAIN
 from pheromone.channels import Reading
 from pheromone.field import PheromoneField
 from swarm.kill_chain import KillChain, Trip
-from swarm.records import Happening
-from swarm.roster import KILL_CHAIN
 
 FIELD, DIRECTIVES = "swarm.field", "swarm.directives"
 TICKS, VACANCIES = "swarm.ticks", "swarm.vacancies"
-_NEWS = "('agent_spawned', 'agent_retired', 'trip', 'agent_fault')"
+_NEWS = ("agent_spawned", "agent_retired", "trip", "agent_fault")
 
 Deposit = tuple[str, str, float]  # market, channel and weighted amount
 
@@ -56,12 +56,11 @@ class KeptField:
         self._save(self._field.state())
 
 
-def news(store: Store, after: int = 0) -> list[Happening]:
+def news(store: Store, after: int = 0) -> list[SwarmEvent]:
     """Births, deaths, trips and faults, among the events whose id is above `after`."""
-    sql = f"SELECT at, kind, subject, message FROM events WHERE id > ? AND +kind IN {_NEWS} ORDER BY id"
     return [
-        Happening(time=int(at), kind=kind, agent=agent, message=text)
-        for at, kind, agent, text in store.database.rows(sql, after)
+        SwarmEvent(time=int(at), kind=kind, agent=agent, message=text)
+        for at, kind, agent, text in store.events.of_kinds(_NEWS, after)
     ]
 
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from forven_core.config import HiveConfig
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.recent import market_states
+from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.books import Books
-from swarm.criticality import Holding
+from swarm.criticality import Exposure
 from swarm.fitness import Track, remembered_days
-from swarm.kill_chain import Step as Severity
-from swarm.records import AgentInfo
-from swarm.roster import Roster
-from swarm.supply import listings
+from swarm.kill_chain import Severity
+from swarm.running_stats import TradeStats
 
 
 class Portfolio:
@@ -20,12 +21,17 @@ class Portfolio:
 
     def now(self) -> int:
         """Market time: when the latest bar closed of any market that an agent has traded."""
-        listed, markets = listings(self._store), self._roster.markets()
+        listed, markets = market_states(self._store), self._roster.markets()
         return max((listed[name].closed for name in markets), default=int(self._store.clock.now()))
 
     def tracks(self, agents: Sequence[AgentInfo]) -> dict[str, Track]:
-        years = {name: each.days_per_year for name, each in listings(self._store).items()}
-        return self._books.tracks(agents, years, remembered_days(self._config.fitness_half_life_days))
+        markets, by_id, tracks = market_states(self._store), {each.id: each for each in agents}, {}
+        latest = remembered_days(self._config.fitness_half_life_days)
+        for name, (days, trades) in self._books.recent(by_id, latest).items():
+            year = max(markets[each].days_per_year for each in by_id[name].markets)
+            stamps, returns, skill = days.T
+            tracks[name] = Track(stamps, returns, TradeStats(*trades), by_id[name].cell, year, skill)
+        return tracks
 
     def measure(self, leaving: AgentInfo | None = None) -> None:
         """Runs the kill chain. It sees an agent for the last time as `leaving`, in the transaction that retires it."""
@@ -52,7 +58,7 @@ class Portfolio:
         return step not in (Severity.Clear, Severity.PauseAgent) or self._store.control.halted() is not None
 
 
-def _holding(agent: AgentInfo, track: Track | None, gains: Sequence[tuple[int, float]]) -> Holding:
+def _holding(agent: AgentInfo, track: Track | None, gains: Sequence[tuple[int, float]]) -> Exposure:
     (market, value), *others = [(each.market, each.value) for each in agent.summary.positions] or [("", 0.0)]
     days, returns = track[:2] if track else ((), ())
-    return Holding(market, agent.capital, agent.summary.profit, value, days, returns, others, gains)
+    return Exposure(market, agent.capital, agent.summary.profit, value, days, returns, others, gains)

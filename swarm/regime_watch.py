@@ -18,7 +18,7 @@ _TREND_ENTER, _TREND_STAY = 2.0, 0.5  # the month's move, in its own standard er
 _STORM_ENTER, _STORM_STAY = 2.0, 1.3  # recent volatility over the usual
 
 
-class Regime(StrEnum):
+class WatchedRegime(StrEnum):
     Ranging = "ranging"
     Rising = "rising"
     Falling = "falling"
@@ -27,16 +27,16 @@ class Regime(StrEnum):
 
 class RegimeChange(NamedTuple):
     market: str
-    before: Regime
-    after: Regime
+    before: WatchedRegime
+    after: WatchedRegime
     at: float  # the end of the day that confirmed it
 
 
 class _Watch(NamedTuple):
-    regime: str = Regime.Ranging
+    regime: str = WatchedRegime.Ranging
     since: float = 0.0
     seen: float = 0.0  # the end of the last day read
-    candidate: str = Regime.Ranging
+    candidate: str = WatchedRegime.Ranging
     streak: int = 0
 
 
@@ -48,8 +48,8 @@ class RegimeWatch:
         self._dwell = within("dwell_days", dwell_days, 0) * DAY_SECONDS
         self._watches: dict[str, _Watch] = {}
 
-    def regime(self, market: str) -> Regime:
-        return Regime(self._watches.get(market, _Watch()).regime)
+    def regime(self, market: str) -> WatchedRegime:
+        return WatchedRegime(self._watches.get(market, _Watch()).regime)
 
     def update(self, market: Market, now: float) -> list[RegimeChange]:
         """Reads each day that has ended since the last call; the first call starts from the latest."""
@@ -61,11 +61,11 @@ class RegimeWatch:
         stamps, moves = daily_moves(market, now, 2 * _USUAL_DAYS + int((today - watch.seen) // DAY_SECONDS))
         changes = []
         for day in np.flatnonzero(stamps >= watch.seen).tolist():
-            end, held = float(stamps[day]) + DAY_SECONDS, Regime(watch.regime)
+            end, held = float(stamps[day]) + DAY_SECONDS, WatchedRegime(watch.regime)
             shown = _shown(moves[: day + 1][-_USUAL_DAYS:], held)
             streak = watch.streak + 1 if shown == watch.candidate else 1
             watch = watch._replace(seen=end, candidate=shown, streak=streak)
-            settled = shown is Regime.Stormy or end - watch.since >= self._dwell
+            settled = shown is WatchedRegime.Stormy or end - watch.since >= self._dwell
             if shown is not held and streak >= self._confirm_days and settled:
                 changes.append(RegimeChange(market.name, held, shown, end))
                 watch = watch._replace(regime=shown, since=end)
@@ -79,15 +79,19 @@ class RegimeWatch:
         self._watches = {market: _Watch(*watch) for market, watch in state.items()}
 
 
-def _shown(moves: Floats, held: Regime) -> Regime:
+def _shown(moves: Floats, held: WatchedRegime) -> WatchedRegime:
     if len(moves) < _FEWEST_DAYS:
         return held
     usual, recent, month = (
         math.sqrt(np.mean(part**2))
         for part in (moves[:-_STORM_DAYS], moves[-_STORM_DAYS:], moves[-_TREND_DAYS:])
     )
-    if recent > usual * (_STORM_STAY if held is Regime.Stormy else _STORM_ENTER):
-        return Regime.Stormy
+    if recent > usual * (_STORM_STAY if held is WatchedRegime.Stormy else _STORM_ENTER):
+        return WatchedRegime.Stormy
     trend = moves[-_TREND_DAYS:].sum() / (month * math.sqrt(_TREND_DAYS)) if month else 0.0
-    direction = Regime.Rising if trend > 0 else Regime.Falling
-    return direction if abs(trend) > (_TREND_STAY if held is direction else _TREND_ENTER) else Regime.Ranging
+    direction = WatchedRegime.Rising if trend > 0 else WatchedRegime.Falling
+    return (
+        direction
+        if abs(trend) > (_TREND_STAY if held is direction else _TREND_ENTER)
+        else WatchedRegime.Ranging
+    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from forven_core.ranges import within
-from swarm.tallies import Outcomes
+from swarm.running_stats import TradeStats
 
 UNKNOWN = 0.5
 
@@ -19,16 +19,16 @@ class ReputationSystem:
     def __init__(self, prior: float = 5.0, half_life_days: float = 90.0) -> None:
         self._prior = within("prior", prior, 1e-9)
         self._half_life = within("half_life_days", half_life_days, 1e-9)
-        self._evidence: dict[str, Outcomes] = {}
+        self._evidence: dict[str, TradeStats] = {}
 
     def record(self, agent: str, net_return: float, at: float) -> None:
         """Counts one closed trade, at its exit time in seconds."""
         net_return, at = within("net_return", net_return), within("at", at)
-        self._evidence[agent] = self._evidence.get(agent, Outcomes()).then(net_return, at, self._half_life)
+        self._evidence[agent] = self._evidence.get(agent, TradeStats()).then(net_return, at, self._half_life)
 
     def posterior(self, agent: str, now: float) -> tuple[float, float]:
         """The Beta distribution's two parameters."""
-        _, outcomes, gains, losses = self._evidence.get(agent, Outcomes()).faded(now, self._half_life)
+        _, outcomes, gains, losses = self._evidence.get(agent, TradeStats()).faded(now, self._half_life)
         share = gains / (gains + losses) if gains + losses else UNKNOWN
         return self._prior + outcomes * share, self._prior + outcomes * (1 - share)
 
@@ -41,4 +41,4 @@ class ReputationSystem:
         return {agent: list(evidence) for agent, evidence in self._evidence.items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._evidence = {agent: Outcomes(*evidence) for agent, evidence in state.items()}
+        self._evidence = {agent: TradeStats(*evidence) for agent, evidence in state.items()}

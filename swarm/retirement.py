@@ -2,12 +2,11 @@
 
 from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.store import Stage
+from forven_core.store.agents import AgentInfo, Phase
+from forven_core.store.findings import KnowledgeGraph, Relation, check_text
 from swarm import memory
 from swarm.context import SwarmContext
 from swarm.execution import Executor
-from swarm.knowledge import KnowledgeGraph, Relation, check_text
-from swarm.phases import Phase
-from swarm.records import AgentInfo
 
 _FIGURES = {
     "profit",

@@ -7,8 +7,8 @@ from evolution.archive import labels
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
 from forven_core.strategies.language import Strategy, parse
-from swarm.records import AgentInfo
 
 _KEPT = 4096
 

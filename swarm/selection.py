@@ -7,12 +7,12 @@ from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
 from forven_core.promotion.retirement import age_cull_reason
 from forven_core.store import ForwardRecord, Stage, Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.roster import LEAST_CAPITAL, Roster
 from swarm.allocation import Allocator, Claim
 from swarm.execution import live_ceiling
 from swarm.factory import is_certified
 from swarm.fitness import FitnessScorer, Track
-from swarm.records import AgentInfo
-from swarm.roster import LEAST_CAPITAL, Roster
 
 
 class Selection:

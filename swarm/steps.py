@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Market, Series
+from forven_core.store.books import Step
 from forven_core.strategies.language import Strategy
-from forven_core.trading.news import rows_of
+from forven_core.trading.appending import rows_of
 
 
 class End(NamedTuple):
@@ -127,7 +128,7 @@ class Assignment(NamedTuple):
     max_value: float | None = None  # of all its entries together
 
 
-class Origin(NamedTuple):
+class StartState(NamedTuple):
     """What a process needs to take an agent up. One that has never stepped has no state."""
 
     source: str
@@ -136,50 +137,13 @@ class Origin(NamedTuple):
     state: bytes | None
 
 
-class Job(NamedTuple):
+class StepRequest(NamedTuple):
     """With an origin, `feed` is all of the history. Without, it is what is new since the step that made `revision`."""
 
     assignment: Assignment
     revision: int
-    origin: Origin | None
+    origin: StartState | None
     feed: Feed
 
 
-class Entry(NamedTuple):
-    """An agent's UTC day. `growth`, of 1, and `profit` are since its birth."""
-
-    day: int
-    net_return: float
-    skill_return: float
-    growth: float
-    profit: float
-
-
-class Trace(NamedTuple):
-    """What an agent did over the new bars of one market, from which its scents are made."""
-
-    market: str
-    until: int
-    bars: int
-    exposure: float
-    trade_returns: list[float]
-
-
-class Step(NamedTuple):
-    """What came of a job. It counts only once it is stored."""
-
-    agent_id: str
-    revision: int  # of the state that it started from
-    state: bytes
-    summary: str  # a Summary, as JSON
-    outcomes: str  # the faded Outcomes of its chapter's trades, as JSON
-    reputation: float
-    entries: list[Entry]
-    closed: list[dict[str, Any]]
-    notes: list[tuple[str, str, int]]  # an event's kind, message and time
-    traces: list[Trace]
-    gains: list[tuple[int, float]]  # of each bar that made or lost money: when it closed, and how much
-    answer: Any = None
-
-
-Outcome = Step | ForvenError | None  # None asks for the job again, with an origin
+StepReply = Step | ForvenError | None  # None asks for the job again, with an origin

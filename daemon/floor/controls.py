@@ -19,8 +19,8 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.store import Stage, Store
-from swarm.records import AgentInfo
-from swarm.roster import Roster
+from forven_core.store.agents import AgentInfo
+from forven_core.store.roster import Roster
 
 _TRIES, _PAUSE_SECONDS = 5, 1.0
 

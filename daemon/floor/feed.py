@@ -11,8 +11,8 @@ from daemon.floor.loops import for_each_market
 from daemon.floor.records import Price
 from daemon.floor.watchlist import Watch
 from forven_core.config.floor import FloorConfig
-from forven_core.exchanges.recent import News, Recent
 from forven_core.store import Store
+from forven_core.store.recent import News, Recent
 
 if TYPE_CHECKING:
     from daemon.floor.connections import Connections

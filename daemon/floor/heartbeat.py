@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from daemon.floor.records import Price
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
 from pheromone.channels import Reading
-from swarm.records import AgentInfo
 
 
 def log_heartbeat(
     store: Store, agents: Sequence[AgentInfo], prices: Mapping[str, Price], field: Mapping[str, Reading]
 ) -> None:
     held = sum(len(agent.summary.positions) for agent in agents)
-    closed = store.database.value("SELECT count(*) FROM agent_trades") or 0
+    closed = Books(store).trade_count()
     sentences, markets = [f"Agents: {len(agents)}. Open trades: {held}. Closed: {closed}."], {}
     for name, price in prices.items():
         reading = field.get(name, Reading())

@@ -18,19 +18,19 @@ from daemon.floor.trips import RealTrips, Trip, simulated
 from forven_core.config import Costs
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError, NotFoundError
-from forven_core.exchanges.recent import Recent
-from forven_core.exchanges.sources import sources
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
 from forven_core.store.market_info import Time
+from forven_core.store.recent import Recent
+from forven_core.store.roster import Roster
+from forven_core.store.sources import sources
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
-from swarm.books import Books
-from swarm.records import AgentInfo
-from swarm.roster import Roster
-from swarm.supply import Supply
+from swarm.market_data import MarketData
 
 _CACHE_MEGABYTES = 32
 _FILLS_SHOWN = 100
@@ -66,7 +66,7 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
         raise ForvenError(f"Agent {agent.id} has not traded a bar yet. Ask again when it has.")
     record = store.strategies.get(agent.strategy_id)
     rule = parse(record.source)
-    feed = Supply(store).feed([*agent.markets, *rule.others], rule.series, agent.summary.until)
+    feed = MarketData(store).feed([*agent.markets, *rule.others], rule.series, agent.summary.until)
     entries = [
         each for journal in Journal.of_all(store).values() for each in journal.entries(0, agent=agent.id)
     ]

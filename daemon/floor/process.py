@@ -16,8 +16,8 @@ from daemon.floor.scanner import Scanner
 from daemon.floor.watchlist import WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import DamagedFileError, WorkspaceError
-from forven_core.exchanges.recent import Recent
 from forven_core.store import Store
+from forven_core.store.recent import Recent
 from swarm.coordinator import SwarmCoordinator
 from swarm.execution import Executor
 from swarm.steps import Trim

@@ -8,10 +8,10 @@ from daemon.floor.loops import Timer
 from daemon.floor.records import Price
 from daemon.floor.watchlist import Watchlist, WatchlistReader
 from forven_core.config.floor import FloorConfig
-from forven_core.exchanges.recent import News, Recent
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentPosition
+from forven_core.store.recent import News, Recent
 from swarm.execution import AT_QUOTES, Executor
-from swarm.records import Position
 from swarm.steps import Trim
 
 
@@ -171,7 +171,7 @@ def _current(price: Price, time: float) -> bool:
     return time < price.closed_at + price.bar_seconds
 
 
-def _reached(held: Position, bid: float, ask: float) -> bool:
+def _reached(held: AgentPosition, bid: float, ask: float) -> bool:
     side, price = (1, bid) if held.quantity > 0 else (-1, ask)
     stopped = held.stop is not None and side * (price - held.stop) <= 0
     return stopped or (held.target is not None and side * (price - held.target) >= 0)

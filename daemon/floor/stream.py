@@ -20,13 +20,13 @@ from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
 from forven_core.exchanges.history import GRACE_SECONDS, as_bars, closed_before
 from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows
 from forven_core.exchanges.paging import Span, missing_pages
-from forven_core.exchanges.recent import News, Recent
 from forven_core.markets.bars import COLUMNS, Floats, Market
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.markets.validation import possible_rows
 from forven_core.store import Store
+from forven_core.store.recent import News, Recent
 
 _FUNDING_SECONDS = 300  # a settlement may be published after its hour
 _NO_TIMES = np.empty(0, np.int64)

@@ -11,7 +11,7 @@ from daemon.floor.records import CEILING_LOWERED, Price
 from daemon.floor.watchlist import Watchlist
 from forven_core.config.floor import FloorConfig
 from forven_core.promotion.venues import misfit
-from swarm.records import AgentInfo, Position
+from forven_core.store.agents import AgentInfo, AgentPosition
 from swarm.steps import Trim
 
 _ROUNDING = Decimal("1e-9")
@@ -63,7 +63,7 @@ class Plan:
                     price = self._mids.get(symbol, book.price)
                     self.targets.append(Target(name, ledger.strategy_id, symbol, 0, None, price))
 
-    def _hold(self, agent: AgentInfo, position: Position) -> None:
+    def _hold(self, agent: AgentInfo, position: AgentPosition) -> None:
         watch = self._watchlist.markets.get(position.market)
         if watch is None or misfit(watch.source, self._config.account(self._account)):
             self._undo(agent, position, 0, None, "Its market is no longer fed from this venue.")
@@ -98,18 +98,18 @@ class Plan:
             price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
             self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
 
-    def _stop(self, position: Position) -> Decimal | None:
+    def _stop(self, position: AgentPosition) -> Decimal | None:
         """A rule with no stop reports the price that would ruin it, which must not move the others' stop away."""
         if not _placeable(position):
             return None
         farther = _reach(position) < self._farthest.get(self._side(position), -math.inf)
         return None if farther else exact(position.stop)
 
-    def _side(self, position: Position) -> tuple[str | None, bool]:
+    def _side(self, position: AgentPosition) -> tuple[str | None, bool]:
         watch = self._watchlist.markets.get(position.market)
         return watch.source.symbol if watch else None, position.quantity > 0
 
-    def _too_late(self, position: Position) -> str:
+    def _too_late(self, position: AgentPosition) -> str:
         """As after a restart between an agent's decision and its order."""
         if not (quote := self._quotes.get(position.market)):
             return "Its price is stale."
@@ -118,19 +118,21 @@ class Plan:
             return f"The price moved from {position.entry_price:g} to {price:g} before it could be sent."
         return ""
 
-    def _undo(self, agent: AgentInfo, position: Position, kept: float, price: float | None, why: str) -> None:
+    def _undo(
+        self, agent: AgentInfo, position: AgentPosition, kept: float, price: float | None, why: str
+    ) -> None:
         price = price or abs(position.value / position.quantity)
         self.trims.append(_trim(agent, position, kept, price, why))
 
 
-def _placeable(position: Position) -> bool:
+def _placeable(position: AgentPosition) -> bool:
     return (position.stop or 0) > _LOWEST_STOP * position.entry_price
 
 
-def _reach(position: Position) -> float:
+def _reach(position: AgentPosition) -> float:
     """Its stop, signed so that on either side the lower is the farther."""
     return math.copysign(position.stop or 0, position.quantity)
 
 
-def _trim(agent: AgentInfo, position: Position, kept: float, price: float, reason: str) -> Trim:
+def _trim(agent: AgentInfo, position: AgentPosition, kept: float, price: float, reason: str) -> Trim:
     return Trim(agent.id, position.market, position.quantity, kept, price, reason)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
-from forven_core.exchanges.sources import sources
 from forven_core.store import Stage, Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.roster import Roster
+from forven_core.store.sources import sources
 from forven_core.strategies.language import Strategy, parse
-from swarm.records import AgentInfo
-from swarm.roster import Roster
 
 
 class Watch(NamedTuple):

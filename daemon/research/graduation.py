@@ -1,14 +1,15 @@
 """The brain's work on strategies that have a verdict: moving them on, staffing them, and watching for decay."""
 
 from daemon.research.context import ResearchContext
-from daemon.research.ports import SwarmPort
 from forven_core import promotion
 from forven_core.errors import ForvenError
 from forven_core.promotion.retirement import needs_review
 from forven_core.store import Stage, StrategyRecord
 from forven_core.store.research import Action, Kind
+from forven_core.store.roster import Roster
 from forven_core.store.rows import MAX_PAGE
 from forven_core.store.stages import TRADING_STAGES
+from swarm.factory import AgentFactory
 
 _LAST_STAGES = (Stage.LIVE_GRADUATED, Stage.ARCHIVED)
 
@@ -45,20 +46,21 @@ def promote(context: ResearchContext) -> int:
     return count
 
 
-def staff(context: ResearchContext, swarm: SwarmPort) -> list[str]:
-    """Gives an agent to each certified strategy on paper that has never had one. Returns any refusals."""
+def staff(context: ResearchContext) -> list[str]:
+    """Gives an agent to each certified strategy that awaits one, for a running hive to take up. Returns refusals."""
     store, refusals = context.store, list[str]()
     if store.control.halted():
         return refusals
-    for strategy in store.strategies.list(Stage.PAPER, MAX_PAGE):
-        if store.evidence.certificate_fault(strategy.id):
-            continue
+    factory, roster = AgentFactory(store, context.config, by_operator=False), Roster(store)
+    for id in reversed(roster.unstaffed()):
         try:
             with context.transaction():
-                if agent_id := swarm.staff(strategy.id):
-                    context.decisions.record(Action.STAFF, strategy.id, "It is approved for paper.", agent_id)
+                if id in roster.unstaffed() and not store.evidence.certificate_fault(id):
+                    context.decisions.record(
+                        Action.STAFF, id, "It is approved for paper.", factory.from_stored(id).id
+                    )
         except ForvenError as error:
-            refusals.append(f"{strategy.id} has no agent yet. {error}")
+            refusals.append(f"{id} has no agent yet. {error}")
     return refusals
 
 

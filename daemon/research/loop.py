@@ -147,7 +147,7 @@ class ResearchLoop:
         graduation.queue_reviews(self._context)
         reviewed = self._work(Kind.REVIEW, errors)
         promoted = graduation.promote(self._context)
-        refusals = graduation.staff(self._context, self._swarm) if self._swarm else []
+        refusals = graduation.staff(self._context) if self._swarm else []
         return " ".join([self._told(reviewed=reviewed, promoted_or_queued=promoted), *refusals])
 
     def _learning(self, errors: list[str]) -> str:

@@ -33,9 +33,6 @@ class Lab(Protocol):
 
 
 class SwarmPort(Protocol):
-    def staff(self, strategy_id: str) -> str | None:
-        """Spawns an agent for the strategy and returns its id; None if it has ever had one."""
-
     def overview(self) -> dict[str, Any] | None:
         """Agents, regimes, leading markets and directives, as JSON values; None with no agents."""
 

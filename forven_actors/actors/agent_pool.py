@@ -14,7 +14,7 @@ from forven_actors.actors.naming import new_namespace, start_named
 from forven_actors.cluster.connection import fetch, placement
 from forven_core.errors import ForvenError
 from swarm.agent import LocalPool
-from swarm.steps import Feed, Job, Outcome
+from swarm.steps import Feed, StepReply, StepRequest
 
 _INLINE_ROWS = 1000
 # A new process asks for the stored state, so a job whose actor died can simply be sent again.
@@ -41,7 +41,7 @@ class AgentActor:
         agent_ids, jobs, short = pickle.loads(call)
         feeds = [*map(pickle.loads, short), *histories]
         self._pool.keep(agent_ids)
-        return pickle.dumps(self._pool.work([Job._make((*job, feeds[at])) for *job, at in jobs]))
+        return pickle.dumps(self._pool.work([StepRequest._make((*job, feeds[at])) for *job, at in jobs]))
 
     def pid(self) -> int:
         return os.getpid()
@@ -71,8 +71,8 @@ class ActorPool:
                 self._homes[name] = self._home_for(name)
                 self._homes[name].agent_ids.append(name)
 
-    def work(self, jobs: Sequence[Job]) -> list[Outcome]:
-        shares: dict[_Home, list[Job]] = {}
+    def work(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
+        shares: dict[_Home, list[StepRequest]] = {}
         for job in jobs:
             shares.setdefault(self._homes[job.assignment.agent_id], []).append(job)
         parcel = cache(_parcel)  # agents that read the same share one
@@ -97,7 +97,7 @@ class ActorPool:
         return _Home(start_named(AgentActor, agent_id, self._namespace, **placement(len(homes))))
 
 
-def _call(home: _Home, jobs: Sequence[Job], parcel: Callable[[Feed], Any]) -> Any:
+def _call(home: _Home, jobs: Sequence[StepRequest], parcel: Callable[[Feed], Any]) -> Any:
     """Ray charges for each argument, so only a history is one of its own."""
     feeds = sorted(
         dict.fromkeys(job.feed for job in jobs), key=lambda feed: not isinstance(parcel(feed), bytes)
@@ -115,7 +115,7 @@ def _parcel(feed: Feed) -> Any:
     return pickle.dumps(feed, pickle.HIGHEST_PROTOCOL) if sum(rows) <= _INLINE_ROWS else ray.put(feed)
 
 
-def _answers(pending: list[Any]) -> list[list[Outcome] | ForvenError]:
+def _answers(pending: list[Any]) -> list[list[StepReply] | ForvenError]:
     try:
         return list(map(pickle.loads, ray.get(pending)))
     except ray.exceptions.RayError as error:

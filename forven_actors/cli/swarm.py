@@ -31,7 +31,7 @@ def agents(
 ) -> None:
     """List the hive's agents, with their capital and forward records."""
     from forven_actors.cli.swarm_listing import show_agents
-    from swarm.roster import Roster, trips
+    from forven_core.store.roster import Roster, trips
 
     with workspace(config) as (store, chosen):
         listed, tripped = Roster(store).agents(everyone), trips(store)

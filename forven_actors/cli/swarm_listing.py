@@ -6,8 +6,8 @@ from typing import Any
 from forven_actors.cli.output import console
 from forven_actors.cli.text import columns, say
 from forven_actors.report.wording import percent, ratio
+from forven_core.store.agents import AgentInfo
 from forven_core.text import printable
-from swarm.records import AgentInfo
 
 _HEADERS = ("Agent", "Markets", "Stage", "Phase", "Holds", "Capital", "Fitness", "Trades", " Return")
 _MARKS = {

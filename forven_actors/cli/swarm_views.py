@@ -9,7 +9,7 @@ from forven_actors.report.wording import GENERATED, RETURN_AND_PROFIT, count, da
 
 if TYPE_CHECKING:
     from forven_actors.swarming.replay_result import Replay
-    from swarm.records import AgentInfo
+    from forven_core.store.agents import AgentInfo
 
 LIVES_SHOWN = 12
 

@@ -20,8 +20,8 @@ from forven_core.config import HiveConfig
 from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
 from forven_core.strategies.archetypes import NAMES
-from swarm.records import AgentInfo
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

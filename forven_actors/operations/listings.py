@@ -6,9 +6,9 @@ from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
 from forven_core.store import Approval, Event, Stage, Store, StrategyRecord
+from forven_core.store.agents import AgentInfo
 from forven_core.store.research import Entrants, State
-from swarm.records import AgentInfo
-from swarm.roster import Roster
+from forven_core.store.roster import Roster
 
 _IN_HAND = {
     State.NEW: "has yet to check it on open bars",

@@ -7,10 +7,10 @@ from forven_actors.operations.backtesting import resolve
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.roster import Roster
 from forven_core.strategies.archetypes import NAMES
 from swarm.factory import AgentFactory
-from swarm.records import AgentInfo
-from swarm.roster import Roster
 
 
 def spawn(

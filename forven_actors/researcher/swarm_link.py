@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from forven_actors.controller import HiveController
 from forven_core.errors import ForvenError
+from forven_core.store.agents import Phase, parse_phase
+from forven_core.store.roster import Roster
 from swarm import memory
 from swarm.directives import Directive, DirectiveBoard
-from swarm.factory import AgentFactory
-from swarm.phases import Phase, parse_phase
-from swarm.roster import Roster
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -29,13 +28,6 @@ _SHOWN = {"id", "family", "markets", "stage", "phase", "certified", "fitness", "
 class SwarmLink:
     def __init__(self, hive: HiveController) -> None:
         self._hive, self._store = hive, hive.store
-
-    def staff(self, strategy_id: str) -> str | None:
-        """It starts no process: a running hive takes the agent up from the store."""
-        with self._store.database.transaction():
-            if any(each.strategy_id == strategy_id for each in self._hive.agents(retired=True)):
-                return None
-            return AgentFactory(self._store, self._hive.config, by_operator=False).from_stored(strategy_id).id
 
     def overview(self) -> dict[str, Any] | None:
         if not (agents := self._hive.agents()):

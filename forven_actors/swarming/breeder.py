@@ -11,7 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
-from swarm.supply import Supply
+from swarm.market_data import MarketData
 
 HISTORY_DAYS = 730
 REST_DAYS = 30
@@ -22,7 +22,7 @@ class Breeder:
     """One island, on the bars that closed before the store's clock. Each market has an archive of its own."""
 
     def __init__(self, store: Store, config: HiveConfig, generations: int, seed: int) -> None:
-        self._store, self._supply, self._costs = store, Supply(store), config.costs
+        self._store, self._supply, self._costs = store, MarketData(store), config.costs
         self._config = config.evolution.model_copy(update={"cache_megabytes": _CACHE_MEGABYTES})
         self._generations, self._seed = generations, seed
         self._elites: dict[str, list[str]] = {}

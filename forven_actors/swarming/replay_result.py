@@ -8,8 +8,8 @@ from pydantic import Field
 from forven_core.config.swarm import Weights
 from forven_core.display import Displayed, Listing
 from forven_core.model import Model
+from forven_core.store.agents import AgentSource, SwarmEvent
 from forven_core.store.market_info import Time
-from swarm.records import Happening, Source
 
 
 class Founder(Model):
@@ -38,7 +38,7 @@ class Life(Model):
     """One agent. `days`, `growth` and `capital` have a value for each day that it traded."""
 
     id: str
-    source: Source
+    source: AgentSource
     markets: list[str]
     rule: str | None
     hindsight: bool = Field(description="Its rule was fitted on bars later than its birth.")
@@ -79,5 +79,5 @@ class Replay(Displayed, Model):
     capital: dict[str, list[float]] = Field(description="By market.")
     field: dict[str, dict[str, list[float]]] = Field(description="By market, then channel.")
     agents: Listing[Life]
-    events: Listing[Happening] = Field(description="Births, deaths, trips and faults.")
+    events: Listing[SwarmEvent] = Field(description="Births, deaths, trips and faults.")
     report: Path | None = None

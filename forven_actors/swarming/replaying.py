@@ -15,13 +15,13 @@ from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.roster import Roster
 from pheromone.channels import Reading
 from swarm import memory
-from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
 from swarm.fitness import forward_figures
-from swarm.records import AgentInfo
-from swarm.roster import Roster
 
 Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
 

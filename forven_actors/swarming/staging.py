@@ -19,8 +19,8 @@ from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, traded
 from swarm.factory import AgentFactory, main_markets, resolve_markets
+from swarm.market_data import MarketData
 from swarm.steps import Feed
-from swarm.supply import Supply
 
 DEFAULT_ARCHETYPES = ("momentum", "mean_reversion", "volatility")
 MAX_TICKS = 50_000
@@ -79,7 +79,7 @@ class Staging:
                 "Give a longer interval or a shorter span."
             )
         read = {*names, *(name for each in founders for name in each.rule.others)}
-        feed = Supply(store).feed(
+        feed = MarketData(store).feed(
             sorted(read), sorted({name for each in founders for name in each.rule.series}), end
         )
         markets = sorted({name for each in founders for name in each.markets})

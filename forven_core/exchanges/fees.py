@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from forven_core.config import Costs
 from forven_core.config.floor import Source
-from forven_core.exchanges.sources import fetched_from
 from forven_core.store import Store
+from forven_core.store.sources import fetched_from
 
 # Each venue's published taker fee at its lowest tier, by exchange and whether the market is a perpetual.
 _TAKER_BPS = {

@@ -20,7 +20,6 @@ from forven_core.exchanges.listing import Listing, find_pair
 from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
-from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
@@ -35,6 +34,7 @@ from forven_core.store import MarketInfo, Store
 from forven_core.store.failures import unusable
 from forven_core.store.market_info import Time
 from forven_core.store.names import MAX_NAME_LENGTH, check_name
+from forven_core.store.sources import remember_source
 
 MAX_SYMBOL_LENGTH = 300
 

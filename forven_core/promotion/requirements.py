@@ -5,10 +5,10 @@ import math
 from forven_core.config import HiveConfig
 from forven_core.config.promotion import PromotionConfig
 from forven_core.config_file import validated
-from forven_core.exchanges.sources import has_venues, sources
 from forven_core.markets.instrument import Instrument
 from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
 from forven_core.store.market_info import market_rows
+from forven_core.store.sources import has_venues, sources
 from forven_core.store.stages import LEGAL_MOVES
 from forven_core.store.strategies import hedges
 

@@ -3,8 +3,8 @@
 from forven_core.config.floor import AccountConfig, FloorConfig, Source
 from forven_core.errors import NotFoundError
 from forven_core.exchanges.fees import taker_bps
-from forven_core.exchanges.sources import sources
 from forven_core.store import Store, StrategyRecord
+from forven_core.store.sources import sources
 
 
 def misfit(source: Source, account: AccountConfig) -> str | None:

@@ -2,7 +2,7 @@
 
 import builtins
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +79,14 @@ class Events:
             Event(**dict(row) | {"at": int(row["at"]), "data": json.loads(row["data"])})
             for row in self._database.rows(sql, after, *parameters, limit, offset)
         ]
+
+    def of_kinds(self, kinds: Sequence[str], after: int) -> builtins.list[tuple[float, str, str, str]]:
+        """The time, kind, subject and message of each one whose id is above `after`, oldest first."""
+        among = f"id > ? AND +kind IN ({', '.join('?' * len(kinds))})"
+        rows = self._database.rows(
+            f"SELECT at, kind, subject, message FROM events WHERE {among} ORDER BY id", after, *kinds
+        )
+        return [tuple(row) for row in rows]
 
     def count(self, kind: str) -> int:
         return self._database.value("SELECT count(*) FROM events WHERE kind = ?", storable(kind)) or 0

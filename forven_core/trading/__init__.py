@@ -1,6 +1,6 @@
 """Running strategies: the Engine keeps books and checks orders, and a Trader drives one from a strategy."""
 
-from forven_core.trading.engine import Desk, Engine
+from forven_core.trading.engine import Engine, ManualEngine
 from forven_core.trading.limits import Limits
 from forven_core.trading.records import (
     Activity,
@@ -12,17 +12,17 @@ from forven_core.trading.records import (
     Receipt,
     Withheld,
 )
+from forven_core.trading.revisions import ChangedHistoryError
 from forven_core.trading.trader import Trader
-from forven_core.trading.witness import ChangedHistoryError
 
 __all__ = [
     "Activity",
     "ChangedHistoryError",
     "ClosedTrade",
-    "Desk",
     "Engine",
     "Fill",
     "Limits",
+    "ManualEngine",
     "Order",
     "Position",
     "Quotes",

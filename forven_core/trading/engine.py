@@ -33,7 +33,7 @@ def open_books(capital: float, costs: Costs, limits: Limits, binary: tuple[bool,
         )
 
 
-class Desk:
+class ManualEngine:
     """Manual orders on the first of `markets`, and the books of all. A Trader's `engine` is one of these.
 
     A `time` left out is that of the latest close or quote.
@@ -165,7 +165,7 @@ class Desk:
         return self._books.drawdown
 
 
-class Engine(Desk):
+class Engine(ManualEngine):
     """An account on one market that is given its prices by hand."""
 
     def __init__(

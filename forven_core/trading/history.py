@@ -13,14 +13,13 @@ from forven_core.strategies.code import Input, names_read
 from forven_core.strategies.inputs import Inputs
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.terms import check_hedge, funding_totals, hedge_leg, terms_of
-from forven_core.trading.news import joined, overdue_until, rows_of
-from forven_core.trading.roll import Roll
+from forven_core.trading.appending import BarBuffer, joined, overdue_until, rows_of
 from forven_core.trading.running_inputs import RunningInputs
 
 _SPARE_BARS = 64  # gather before the old ones are cut off, so that cutting is rare
 
 
-class _Lull(NamedTuple):
+class _FundingPause(NamedTuple):
     """While `funding` is all that is known, no bar that opens from `since` on changes the total paid."""
 
     funding: Series
@@ -28,7 +27,7 @@ class _Lull(NamedTuple):
     total: float
 
 
-class History:
+class RecentHistory:
     """`market` has the strategy's own inputs, and reaches back far enough for late news and for longer bars."""
 
     def __init__(self, strategy: Strategy, market: Market) -> None:
@@ -37,8 +36,8 @@ class History:
         self._paid: dict[str | None, float] = defaultdict(float)  # by other market, for the bars cut off
         self._left_out: dict[Input, int] = defaultdict(int)
         self._inputs = RunningInputs(strategy.inputs, self._left_out)
-        self._rolls: dict[str | None, Roll] = {}
-        self._lulls: dict[str | None, _Lull] = {}
+        self._buffers: dict[str | None, BarBuffer] = {}
+        self._pauses: dict[str | None, _FundingPause] = {}
         self._most_bars, self._hedge_fits = _SPARE_BARS, False
         self.keys = self._inputs.keys
         self.market = self._needed(market)
@@ -57,7 +56,7 @@ class History:
                 f"The trader runs on {known.name} with bars of {known.bar_seconds} s, and was given "
                 f"{news.name} with bars of {news.bar_seconds} s. Give it its own market."
             )
-        return joined(known, self._needed(news), self._rolls)
+        return joined(known, self._needed(news), self._buffers)
 
     def stretch(self, market: Market, start: int, reported: Market | None = None) -> _kernel.Stretch:
         """The bars of a joined market from `start` on, with the inputs and terms that go with them.
@@ -99,20 +98,20 @@ class History:
             },
         )
         self._most_bars = len(market.bars) + max(len(market.bars) // 8, _SPARE_BARS)
-        self._rolls, self._lulls = {}, {}
+        self._buffers, self._pauses = {}, {}
 
     def _funding(self, name: str | None, market: Market, start: int) -> Floats:
         """For the bars from `start` on. A day may have 86,400, so they are all summed only around a settlement."""
-        funding, stamps, lull = market.funding, market.bars.timestamp, self._lulls.get(name)
+        funding, stamps, pause = market.funding, market.bars.timestamp, self._pauses.get(name)
         if funding is None or not len(stamps):
             return np.empty((0, 3))
-        if lull and lull.funding is funding and stamps[start] >= lull.since:
-            return np.array([[lull.total, 0, lull.total]]).repeat(len(stamps) - start, 0)
+        if pause and pause.funding is funding and stamps[start] >= pause.since:
+            return np.array([[pause.total, 0, pause.total]]).repeat(len(stamps) - start, 0)
         totals = funding_totals(market)[start:]
         if paid := self._paid[name]:
             totals[:, ::2] += paid
         if not len(funding.time) or funding.time[-1] <= stamps[start]:
-            self._lulls[name] = _Lull(funding, int(stamps[start]), float(totals[0, 2]))
+            self._pauses[name] = _FundingPause(funding, int(stamps[start]), float(totals[0, 2]))
         return totals
 
     def _cut(self, name: str | None, market: Market, time: int) -> Market:

@@ -16,12 +16,12 @@ from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import bar_close
 from forven_core.strategies.language import Strategy
-from forven_core.trading.engine import Desk, kernel_errors, open_books, side_name
-from forven_core.trading.history import History
+from forven_core.trading.appending import settled_until
+from forven_core.trading.engine import ManualEngine, kernel_errors, open_books, side_name
+from forven_core.trading.history import RecentHistory
 from forven_core.trading.limits import Limits, explain
-from forven_core.trading.news import settled_until
 from forven_core.trading.records import Activity, ClosedTrade, Position, Quotes, Withheld
-from forven_core.trading.witness import Witness
+from forven_core.trading.revisions import RevisionCheck
 
 STATE_VERSION = 1
 
@@ -57,7 +57,7 @@ class Trader:
         """
         self._history.shorten()
         joined = self._history.joined(market)
-        if (time := self.time) is not None and self._witness.finds_change(market, time):
+        if (time := self.time) is not None and self._revisions.finds_change(market, time):
             self._rework(market)
             joined = self._history.joined(market)
         seen = len(self.market.bars)
@@ -68,7 +68,7 @@ class Trader:
         with kernel_errors(f"advance over {market.name}", entry_scale):
             marks = self._kernel.advance(self._history.stretch(joined, start), seen - start, entry_scale)
         self._history.market = joined
-        self._witness.note(market)
+        self._revisions.note(market)
         if not seen:
             self._first_bar = int(joined.bars.timestamp[0])
         return self._activity(marks)
@@ -244,14 +244,14 @@ class Trader:
     ) -> None:
         self.strategy, self.costs, self._funded = strategy, costs, funded
         self._settings = {"costs": costs.model_dump(), "limits": limits.model_dump()}
-        self._history = History(strategy, market)
+        self._history = RecentHistory(strategy, market)
         hedge = self._history.hedge(market)
         books = open_books(capital, costs, limits, (_is_binary(market), _is_binary(hedge)))
         with kernel_errors("run the strategy"):
             self._kernel = _kernel.Trader(
                 strategy.program, self._history.keys, books, funded, market.bar_seconds
             )
-        self.engine = Desk(
+        self.engine = ManualEngine(
             self._kernel.engine, limits, (market.name, hedge.name) if hedge else (market.name,)
         )
 
@@ -262,7 +262,7 @@ class Trader:
         vars(self).update(vars(fresh), engine=engine)
 
     def _warm(self, reported: Market) -> None:
-        self._witness = Witness(self.strategy, reported)
+        self._revisions = RevisionCheck(self.strategy, reported)
         if len(self.market.bars):
             self._first_bar = int(self.market.bars.timestamp[0])
             with kernel_errors(f"warm up on {self.market.name}"):

@@ -8,6 +8,9 @@ from pydantic import Field
 from forven_core.clock import iso
 from forven_core.model import Model
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.roster import Roster, trips
 from forven_core.strategies.archetypes import NAMES
 from serve_app.api.backend import Hive, Lane
 from serve_app.api.backtests import BacktestTrade
@@ -23,10 +26,7 @@ from serve_app.api.inputs import (
     saved,
 )
 from swarm import memory
-from swarm.books import Books
 from swarm.imprint import StoredImprint, imprint
-from swarm.records import AgentInfo
-from swarm.roster import Roster, trips
 
 router = APIRouter(tags=["Swarm"])
 

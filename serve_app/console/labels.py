@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from forven_core.store import MarketInfo, Store, StrategyRecord
 from forven_core.store.crucibles import Crucibles
-from swarm.roster import Roster
+from forven_core.store.roster import Roster
 
 
 class Labels:

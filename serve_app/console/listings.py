@@ -13,6 +13,7 @@ from forven_core.promotion.decisions import obstacles
 from forven_core.store import Approval, ApprovalKind, Stage, Store
 from forven_core.store.approvals import GO_LIVE
 from forven_core.store.crucibles import Crucibles
+from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import NAMES
 from pheromone.channels import Reading
@@ -20,7 +21,6 @@ from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 from serve_app.console.strategy import forward_records
 from swarm import memory
-from swarm.roster import Roster
 
 router = page_router()
 

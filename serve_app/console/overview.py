@@ -9,11 +9,11 @@ from forven_actors.operations.listings import event_page
 from forven_actors.report.figures import Figure, capital_figure
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
+from forven_core.store.books import Books
+from forven_core.store.roster import trips
 from serve_app.access import SIGN_IN_PAGE
 from serve_app.api.session import set_cookie
 from serve_app.console.pages import PAGE, Visiting, page_router
-from swarm.books import Books
-from swarm.roster import trips
 
 router = page_router()
 

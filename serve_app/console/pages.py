@@ -23,13 +23,13 @@ from forven_core.clock import Clock
 from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
+from forven_core.store.books import Books
+from forven_core.store.roster import Roster
 from serve_app.access import Level
 from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
 from serve_app.console.labels import Labels
-from swarm.books import Books
-from swarm.roster import Roster
 
 PAGE = 50
 _HEALTH_SECONDS = 1.5

@@ -12,13 +12,13 @@ from forven_actors.operations.listings import standing
 from forven_actors.operations.strategy_detail import dossier
 from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
+from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, whole_markets
 from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visiting, page_router
-from swarm.roster import Roster
 
 router = page_router()
 

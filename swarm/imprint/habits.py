@@ -5,17 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from forven_core.strategies.backtester import Backtester
-from swarm.imprint.trips import Trip
+from swarm.imprint.trips import RoundTrip
 
 _UNITS = ("close", "atr(14)")
 _NEAR = 0.06  # of a distance: room for slippage
 _LEAST_TRIPS = 5
 
 
-def standing_exits(trips: Sequence[Trip], backtester: Backtester) -> tuple[dict[str, str], set[Trip]]:
+def standing_exits(
+    trips: Sequence[RoundTrip], backtester: Backtester
+) -> tuple[dict[str, str], set[RoundTrip]]:
     """The lines for each habit found, and the trips whose exits they explain."""
     lines: dict[str, str] = {}
-    explained: set[Trip] = set()
+    explained: set[RoundTrip] = set()
     gains = np.array([trip.side * (trip.exit_price - trip.entry_price) for trip in trips])
     units = {unit: backtester.values(unit)[[trip.entry_bar - 1 for trip in trips]] for unit in _UNITS}
     for slot, sign in (("stop_loss", -1), ("take_profit", 1)):

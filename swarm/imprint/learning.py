@@ -20,7 +20,7 @@ from forven_core.strategies.language import parse
 from swarm.imprint.conditions import Condition, Flags, learn_condition
 from swarm.imprint.features import Features
 from swarm.imprint.habits import standing_exits
-from swarm.imprint.trips import Trip, positions, round_trips
+from swarm.imprint.trips import RoundTrip, positions, round_trips
 
 MIN_TRIPS = 30
 MAX_BARS = 250_000
@@ -109,7 +109,7 @@ def _no_rule(market: Market, why: str) -> DataError:
     )
 
 
-def _fit_lines(trips: Sequence[Trip], backtester: Backtester, start: int, stop: int) -> dict[str, str]:
+def _fit_lines(trips: Sequence[RoundTrip], backtester: Backtester, start: int, stop: int) -> dict[str, str]:
     """The strategy's lines, from the decisions taken at the closes of bars [start, stop)."""
     features, count = Features.of(backtester, start, stop), len(backtester.market.bars)
 
@@ -144,7 +144,7 @@ def _fit_lines(trips: Sequence[Trip], backtester: Backtester, start: int, stop: 
     return lines | standing
 
 
-def _entry_cases(trips: Sequence[Trip], side: int, count: int) -> tuple[Flags, Flags]:
+def _entry_cases(trips: Sequence[RoundTrip], side: int, count: int) -> tuple[Flags, Flags]:
     """The closes at which this side could have been entered, and those at which it was."""
     acted = np.zeros(count, bool)
     acted[[trip.entry_bar - 1 for trip in trips if trip.side == side]] = True
@@ -152,7 +152,7 @@ def _entry_cases(trips: Sequence[Trip], side: int, count: int) -> tuple[Flags, F
     return np.append(positions(trips, count)[1:] != side, False) | acted, acted
 
 
-def _exit_cases(trips: Sequence[Trip], explained: set[Trip], count: int) -> tuple[Flags, Flags]:
+def _exit_cases(trips: Sequence[RoundTrip], explained: set[RoundTrip], count: int) -> tuple[Flags, Flags]:
     """The close before an entry counts as a stay, because an exit that was true there would block it."""
     cases, acted = np.zeros(count, bool), np.zeros(count, bool)
     for trip in trips:
@@ -162,7 +162,7 @@ def _exit_cases(trips: Sequence[Trip], explained: set[Trip], count: int) -> tupl
     return cases, acted
 
 
-def _chance(lines: dict[str, str], trips: Sequence[Trip], backtester: Backtester, start: int) -> float:
+def _chance(lines: dict[str, str], trips: Sequence[RoundTrip], backtester: Backtester, start: int) -> float:
     """Fisher's exact test, of the rule's entry signals against the operator's entries."""
     from scipy.stats import hypergeom
 
@@ -179,12 +179,12 @@ def _chance(lines: dict[str, str], trips: Sequence[Trip], backtester: Backtester
     return float(hypergeom.sf(hits - 1, len(act), act.sum(), signal.sum()))
 
 
-def _compare(source: str, trips: Sequence[Trip], backtester: Backtester, start: int, stop: int) -> Fit:
+def _compare(source: str, trips: Sequence[RoundTrip], backtester: Backtester, start: int, stop: int) -> Fit:
     from sklearn.metrics import cohen_kappa_score
 
     bars = backtester.market.bars
     ruled = [
-        Trip(
+        RoundTrip(
             _SIDES[trade.side],
             bars.count_before(trade.entry_time),
             bars.count_before(trade.exit_time),
@@ -205,6 +205,6 @@ def _compare(source: str, trips: Sequence[Trip], backtester: Backtester, start: 
     )
 
 
-def _share_matched(trips: Sequence[Trip], others: Sequence[Trip]) -> float:
+def _share_matched(trips: Sequence[RoundTrip], others: Sequence[RoundTrip]) -> float:
     near = {(other.side, other.entry_bar + gap) for other in others for gap in (-1, 0, 1)}
     return sum((trip.side, trip.entry_bar) in near for trip in trips) / max(len(trips), 1)

@@ -17,7 +17,7 @@ _PRICE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
-class Trip:
+class RoundTrip:
     """Flat to flat. It was decided on at the close before `entry_bar`. Prices are its first and last."""
 
     side: int
@@ -31,7 +31,7 @@ class Trip:
         return self.exit_bar - self.entry_bar
 
 
-def round_trips(fills: Sequence[Fill], market: Market) -> tuple[list[Trip], int]:
+def round_trips(fills: Sequence[Fill], market: Market) -> tuple[list[RoundTrip], int]:
     """The trips that began and ended within the market's bars, and the number of fills outside them."""
     fills = sorted(fills, key=lambda fill: fill.time)
     stamps, times = market.bars.timestamp, np.array([fill.time for fill in fills])
@@ -56,14 +56,14 @@ def round_trips(fills: Sequence[Fill], market: Market) -> tuple[list[Trip], int]
     openings = [0.0, *(-total for total in accumulate(amounts[:_OPENING_FILLS]))]
     spans = max((_spans(amounts, opening) for opening in openings), key=_returns_to_flat)
     trips = [
-        Trip(side, int(bar[first]), int(bar[last]), fills[first].price, fills[last].price)
+        RoundTrip(side, int(bar[first]), int(bar[last]), fills[first].price, fills[last].price)
         for side, first, last in spans
         if inside[first] and inside[last]
     ]
     return trips, int((~inside).sum())
 
 
-def positions(trips: Iterable[Trip], bar_count: int) -> Ints:
+def positions(trips: Iterable[RoundTrip], bar_count: int) -> Ints:
     """The side held in each bar. A trip within one bar counts for that bar."""
     held = np.zeros(bar_count, np.int64)
     for trip in trips:

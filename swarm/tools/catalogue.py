@@ -11,7 +11,7 @@ from forven_core.config_file import validated
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.model import Model
 from swarm.tools import gates, hive, research, trading
-from swarm.tools.seat import Seat
+from swarm.tools.caller import Caller
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -24,10 +24,10 @@ TOOLS: dict[str, Callable[..., Any]] = {
 }
 
 
-def use(seat: Seat, name: str, arguments: Mapping[str, Any]) -> Any:
+def use(caller: Caller, name: str, arguments: Mapping[str, Any]) -> Any:
     if name not in TOOLS:
         raise NotFoundError(f"There is no tool {name[:100]!r}.{did_you_mean(name[:100], TOOLS)}")
-    return TOOLS[name](seat, **dict(validated(_arguments(name), dict(arguments), f"In the call of {name}")))
+    return TOOLS[name](caller, **dict(validated(_arguments(name), dict(arguments), f"In the call of {name}")))
 
 
 def langchain_tools(call: Callable[[str, Mapping[str, Any]], Any]) -> list["BaseTool"]:

@@ -5,36 +5,40 @@ from typing import Any
 
 from evolution.archive import cells
 from forven_core.errors import ForvenError
+from forven_core.store.agents import Phase, parse_phase
+from forven_core.store.findings import Kind, KnowledgeGraph, check_text
 from swarm import memory
 from swarm.analytics import kelly_sizing
-from swarm.knowledge import Kind, KnowledgeGraph, check_text
-from swarm.phases import Phase, parse_phase
 from swarm.proposals import review
 from swarm.retirement import retire
 from swarm.rules import rule_id
-from swarm.tools.seat import Seat
+from swarm.tools.caller import Caller
 
 
-def transition_phase(seat: Seat, new_phase: str, reason: str) -> dict[str, Any]:
+def transition_phase(caller: Caller, new_phase: str, reason: str) -> dict[str, Any]:
     """Move to another phase, and log why. Moving to retiring closes every position and ends the agent."""
     check_text("The reason", reason)
-    agent = seat.agent
+    agent = caller.agent
     if parse_phase(new_phase) is Phase.RETIRING:
         # One that gives up before trading leaves a place to fill, and a warning.
         retire(
-            seat.context, seat.executor, agent.id, reason, culled=not (agent.admitted or agent.by_operator)
+            caller.context,
+            caller.executor,
+            agent.id,
+            reason,
+            culled=not (agent.admitted or agent.by_operator),
         )
         return {"phase": Phase.RETIRING}
-    return {"phase": seat.context.roster.transition_phase(agent.id, new_phase, reason)}
+    return {"phase": caller.context.roster.transition_phase(agent.id, new_phase, reason)}
 
 
-def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
+def submit_proposal(caller: Caller, note: str = "") -> dict[str, Any]:
     """Ask to trade. The hive reads the gates from its own store; `admitted` says whether the agent may go on."""
-    agent, context = seat.agent, seat.context
+    agent, context = caller.agent, caller.context
     if agent.phase is not Phase.PROPOSING:
         raise ForvenError(f"Agent {agent.id} is in {agent.phase}. Move to proposing first.")
     strategy = context.rule(agent).strategy
-    verdict, measured = review(seat.store, rule_id(agent)), _measure(seat)
+    verdict, measured = review(caller.store, rule_id(agent)), _measure(caller)
     on_trial = not verdict.accepted and (agent.by_operator or context.config.paper_trials)
     admitted = verdict.accepted or on_trial
     outcome = (
@@ -45,9 +49,9 @@ def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
         else "rejected"
     )
     answer = verdict.model_dump() | {"admitted": admitted}
-    with seat.store.database.transaction():
+    with caller.store.database.transaction():
         context.roster.update(agent.id, admitted=admitted, cell=measured.pop("cell", None))
-        seat.store.events.add(
+        caller.store.events.add(
             "proposal",
             f"The proposal of {agent.id} was {outcome}. {verdict.reason}",
             subject=agent.id,
@@ -58,11 +62,11 @@ def submit_proposal(seat: Seat, note: str = "") -> dict[str, Any]:
     return answer
 
 
-def share_insight(seat: Seat, text: str, market: str | None = None) -> dict[str, Any]:
+def share_insight(caller: Caller, text: str, market: str | None = None) -> dict[str, Any]:
     """Write a finding about a market to the knowledge graph, for other agents to read."""
-    agent = seat.agent
-    markets = agent.markets if market is None else [seat.store.markets.info(market).name]
-    graph = KnowledgeGraph(seat.store)
+    agent = caller.agent
+    markets = agent.markets if market is None else [caller.store.markets.info(market).name]
+    graph = KnowledgeGraph(caller.store)
     return {
         "id": graph.add(
             "insight", agent.id, text, {"market": markets, "family": [agent.family], "agent": [agent.id]}
@@ -71,7 +75,7 @@ def share_insight(seat: Seat, text: str, market: str | None = None) -> dict[str,
 
 
 def query_knowledge(
-    seat: Seat,
+    caller: Caller,
     text: str = "",
     market: str | None = None,
     kind: Kind | None = None,
@@ -79,41 +83,41 @@ def query_knowledge(
     limit: int = 20,
 ) -> list[dict[str, Any]]:
     """Read other agents' insights and post-mortems, newest first; with `same_rule`, those of this agent's rule."""
-    version = seat.context.rule(seat.agent).strategy.version if same_rule else None
-    found = KnowledgeGraph(seat.store).query(text, kind=kind, limit=limit, market=market, version=version)
+    version = caller.context.rule(caller.agent).strategy.version if same_rule else None
+    found = KnowledgeGraph(caller.store).query(text, kind=kind, limit=limit, market=market, version=version)
     return [each.model_dump(mode="json") for each in found]
 
 
-def get_hive_directives(seat: Seat) -> dict[str, Any]:
+def get_hive_directives(caller: Caller) -> dict[str, Any]:
     """Give the mode, any halt or trip, and the directives in force for this agent's markets."""
-    context, agent = seat.context, seat.agent
-    chain = memory.kill_chain(seat.store, context.config)
-    active = context.surroundings.board.active(context.portfolio.now())
+    context, agent = caller.context, caller.agent
+    chain = memory.kill_chain(caller.store, context.config)
+    active = context.signals.board.active(context.portfolio.now())
     return {
-        "mode": seat.store.control.mode(context.config.initial_mode),
-        "halted": seat.store.control.halted() is not None,
+        "mode": caller.store.control.mode(context.config.initial_mode),
+        "halted": caller.store.control.halted() is not None,
         "kill_chain": chain.step,
         "paused": not chain.entry_scale(agent.id),
         "directives": [each._asdict() for each in active if each.market in agent.markets],
     }
 
 
-def report_status(seat: Seat, message: str) -> dict[str, Any]:
+def report_status(caller: Caller, message: str) -> dict[str, Any]:
     """Write a line to the hive's activity log."""
     check_text("The message", message)
-    agent = seat.agent
-    seat.store.events.add("status", message, subject=agent.id, data={"phase": agent.phase})
+    agent = caller.agent
+    caller.store.events.add("status", message, subject=agent.id, data={"phase": agent.phase})
     return {"phase": agent.phase, "stage": agent.label}
 
 
-def _measure(seat: Seat) -> dict[str, Any]:
+def _measure(caller: Caller) -> dict[str, Any]:
     """The rule's behaviour on open bars, where `edge` is a trade's mean net return.
 
     A market that has no open bars can still be traded on paper.
     """
-    strategy = seat.context.rule(seat.agent).strategy
+    strategy = caller.context.rule(caller.agent).strategy
     try:
-        backtester = seat.backtester(None)
+        backtester = caller.backtester(None)
     except ForvenError:
         return {}
     backtester.require(strategy.inputs)

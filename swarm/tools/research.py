@@ -17,7 +17,7 @@ from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import analytics
 from swarm.rules import character
-from swarm.tools.seat import Seat
+from swarm.tools.caller import Caller
 
 MAX_SIGNALS = 20
 MIN_TUNING_DAYS = 30
@@ -26,18 +26,18 @@ _WARM_UP_BARS = 5000
 _VARIANTS = 16
 
 
-def discover_markets(seat: Seat) -> list[dict[str, Any]]:
+def discover_markets(caller: Caller) -> list[dict[str, Any]]:
     """List the stored markets, those that the pheromone field favours for this agent first."""
-    readings, (side, style) = seat.context.surroundings.field.snapshot(), character(seat.agent.cell)
+    readings, (side, style) = caller.context.signals.field.snapshot(), character(caller.agent.cell)
     pull = {
-        name: attraction(readings.get(name, Reading()), style, side) for name in seat.store.markets.names()
+        name: attraction(readings.get(name, Reading()), style, side) for name in caller.store.markets.names()
     }
     return [{"market": name, "attraction": pull[name]} for name in sorted(pull, key=lambda name: -pull[name])]
 
 
-def market_detail(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def market_detail(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Describe a market: its kind, its open bars, its present regime and its pheromones."""
-    bars = seat.open(seat.market(market))
+    bars = caller.open(caller.market(market))
     return {
         "market": bars.name,
         "instrument": bars.instrument,
@@ -45,57 +45,57 @@ def market_detail(seat: Seat, market: str | None = None) -> dict[str, Any]:
         "generated": bars.generated,
         "open_bars": len(bars.bars),
         "first_bar": iso(bars.bars.timestamp[0]),
-        "regime": seat.context.surroundings.board.regimes.regime(bars.name),
-        "pheromones": seat.context.surroundings.field.sense(bars.name)._asdict(),
+        "regime": caller.context.signals.board.regimes.regime(bars.name),
+        "pheromones": caller.context.signals.field.sense(bars.name)._asdict(),
     }
 
 
-def get_feed_snapshot(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def get_feed_snapshot(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Give a market's latest closed bar."""
-    current = seat.current(seat.market(market))
+    current = caller.current(caller.market(market))
     prices = {
         name: float(getattr(current.bars, name)[-1]) for name in ("open", "high", "low", "close", "volume")
     }
     return {"market": current.name, "timestamp": iso(current.bars.timestamp[-1]), **prices}
 
 
-def get_orderbook(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def get_orderbook(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Give the best bid and ask: the venue's if a feed has sent them, else the last close less and plus slippage."""
-    name = seat.market(market)
-    if quote := seat.executor.quote(name):
+    name = caller.market(market)
+    if quote := caller.executor.quote(name):
         return {"market": name, "bid": quote[0], "ask": quote[1], "modelled": False}
-    close, slippage = get_feed_snapshot(seat, name)["close"], seat.context.config.costs.slippage_bps / 1e4
+    close, slippage = get_feed_snapshot(caller, name)["close"], caller.context.config.costs.slippage_bps / 1e4
     return {"market": name, "bid": close * (1 - slippage), "ask": close * (1 + slippage), "modelled": True}
 
 
 def kelly_sizing(
-    seat: Seat, probability: float | None = None, price: float | None = None, odds: float | None = None
+    caller: Caller, probability: float | None = None, price: float | None = None, odds: float | None = None
 ) -> dict[str, Any]:
     """Give the Kelly fraction of a bet (probability, with price or odds) or else of this agent's rule."""
     if (probability, price, odds) == (None, None, None):
-        return analytics.kelly_sizing(returns=_run(seat, None).daily_returns)._asdict()
+        return analytics.kelly_sizing(returns=_run(caller, None).daily_returns)._asdict()
     return analytics.kelly_sizing(probability=probability, price=price, odds=odds)._asdict()
 
 
-def check_parity(seat: Seat, first: str, second: str, complementary: bool = False) -> dict[str, Any]:
+def check_parity(caller: Caller, first: str, second: str, complementary: bool = False) -> dict[str, Any]:
     """Check two markets of one asset, or complementary yes and no shares, for a riskless profit after fees."""
     one, other = (
-        (book["bid"], book["ask"]) for book in (get_orderbook(seat, name) for name in (first, second))
+        (book["bid"], book["ask"]) for book in (get_orderbook(caller, name) for name in (first, second))
     )
-    return analytics.check_parity(one, other, seat.context.config.costs.fee_bps, complementary)._asdict()
+    return analytics.check_parity(one, other, caller.context.config.costs.fee_bps, complementary)._asdict()
 
 
-def compute_hurst_exponent(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def compute_hurst_exponent(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Give the Hurst exponent of the latest open bars: above 0.5 they persist, and below it they revert."""
-    closes = seat.open(seat.market(market)).bars.close[-_HURST_BARS:]
+    closes = caller.open(caller.market(market)).bars.close[-_HURST_BARS:]
     return {"hurst": analytics.compute_hurst_exponent(closes), "bars": len(closes)}
 
 
-def build_signals(seat: Seat, expressions: list[str], market: str | None = None) -> list[dict[str, Any]]:
+def build_signals(caller: Caller, expressions: list[str], market: str | None = None) -> list[dict[str, Any]]:
     """Measure how each expression of the strategy language correlates with the next bar's return, on open bars."""
     if not 1 <= len(expressions) <= MAX_SIGNALS:
         raise ForvenError(f"There are {len(expressions)} expressions. Give 1 to {MAX_SIGNALS}.")
-    backtester = seat.backtester(market)
+    backtester = caller.backtester(market)
     moves = np.diff(np.log(np.maximum(backtester.market.bars.close, 1e-9)))
     signals = []
     for expression in expressions:
@@ -107,9 +107,9 @@ def build_signals(seat: Seat, expressions: list[str], market: str | None = None)
     return signals
 
 
-def backtest(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def backtest(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Backtest this agent's rule on a market's open bars."""
-    result = _run(seat, market)
+    result = _run(caller, market)
     outcomes = [trade.net_return for trade in result.trades]
     return {
         "market": result.market,
@@ -122,30 +122,30 @@ def backtest(seat: Seat, market: str | None = None) -> dict[str, Any]:
     }
 
 
-def bootstrap_sharpe_tool(seat: Seat, market: str | None = None) -> dict[str, Any]:
+def bootstrap_sharpe_tool(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Give a 95% interval for the Sharpe ratio of this agent's rule on a market's open bars."""
-    year = seat.open(seat.market(market)).days_per_year
-    return analytics.bootstrap_sharpe(_run(seat, market).daily_returns, year)._asdict()
+    year = caller.open(caller.market(market)).days_per_year
+    return analytics.bootstrap_sharpe(_run(caller, market).daily_returns, year)._asdict()
 
 
-def simulate_portfolio(seat: Seat, weights: dict[str, float] | None = None) -> dict[str, Any]:
+def simulate_portfolio(caller: Caller, weights: dict[str, float] | None = None) -> dict[str, Any]:
     """Run this agent's rule on several markets' open bars at these weights; by default its own, equally."""
-    runs = {name: _run(seat, name) for name in weights or seat.agent.markets}
+    runs = {name: _run(caller, name) for name in weights or caller.agent.markets}
     shared = sorted(set.intersection(*(set(run.days.tolist()) for run in runs.values())))
     returns = {name: run.daily_returns[np.isin(run.days, shared)] for name, run in runs.items()}
-    year = max(seat.open(name).days_per_year for name in runs)
+    year = max(caller.open(name).days_per_year for name in runs)
     portfolio = analytics.simulate_portfolio(returns, weights or None, days_per_year=year)._asdict()
     return portfolio | {"equity": portfolio["equity"][::30], "equity_every_days": 30}
 
 
-def tune_parameters(seat: Seat) -> dict[str, Any]:
+def tune_parameters(caller: Caller) -> dict[str, Any]:
     """Refit this agent's numbers on the bars since its birth. A better set is stored as a new, uncertified version."""
-    agent, store, config = seat.agent, seat.store, seat.context.config
+    agent, store, config = caller.agent, caller.store, caller.context.config
     if store.control.mode(config.initial_mode) is AutonomyMode.Observe:
         raise ForvenError("The mode is observe, so nothing is tuned. Set it to semi or auto.")
-    strategy, costs = seat.context.rule(agent)
-    seat.context.roster.update(agent.id, tuned=agent.summary.until)
-    markets = [seat.current(name, strategy.others, strategy.series) for name in agent.markets]
+    strategy, costs = caller.context.rule(agent)
+    caller.context.roster.update(agent.id, tuned=agent.summary.until)
+    markets = [caller.current(name, strategy.others, strategy.series) for name in agent.markets]
     if History.years_from(markets, agent.born) * 365 < MIN_TUNING_DAYS:
         raise ForvenError(
             f"Agent {agent.id} has under {MIN_TUNING_DAYS} days of bars of its own. Wait for more."
@@ -177,5 +177,5 @@ def tune_parameters(seat: Seat) -> dict[str, Any]:
     return answer
 
 
-def _run(seat: Seat, market: str | None) -> Backtest:
-    return seat.backtester(market).run(seat.context.rule(seat.agent).strategy)
+def _run(caller: Caller, market: str | None) -> Backtest:
+    return caller.backtester(market).run(caller.context.rule(caller.agent).strategy)

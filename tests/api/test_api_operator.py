@@ -10,9 +10,9 @@ from gateway_rig import Rig
 from forven_core.config import Costs
 from forven_core.config.floor import Source
 from forven_core.evidence import Evidence
-from forven_core.exchanges.sources import remember_source
 from forven_core.store import ForwardRecord
 from forven_core.store.certificates import current_engine
+from forven_core.store.sources import remember_source
 
 
 def test_going_live_takes_the_words_a_ceiling_a_venue_and_no_halt(client, store, market):

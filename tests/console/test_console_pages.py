@@ -22,7 +22,7 @@ from forven_core.store.crucibles import Crucibles, CrucibleStatus, Idea, Origin
 from forven_core.store.threads import StoredCall, Threads
 from serve_app.access import generated_keys
 from swarm import memory
-from swarm.criticality import Holding
+from swarm.criticality import Exposure
 
 DAY, BAR = 86_400, 4 * 3600
 PAGES = ("/", "/markets", "/evolution", "/pipeline", "/crucibles", "/approvals", "/swarm")
@@ -149,7 +149,7 @@ def test_real_accounts_trips_and_a_proposed_crucible_are_shown(client, store, ma
     Risk(equity=12_345.6, drawdown=0.071, liquidation=near).write(store, "hyperliquid")
     with memory.changing_kill_chain(store, config) as chain:
         for pnl in (0, -16_000):
-            chain.check({"momentum-1": Holding("REAL", 50_000, pnl)}, 100_000, DAY + 0.5)
+            chain.check({"momentum-1": Exposure("REAL", 50_000, pnl)}, 100_000, DAY + 0.5)
     crucible, _ = Crucibles(store).add(
         Idea(claim="Dips revert."), Origin.HARVEST, "notes.md", refined=False, status=CrucibleStatus.PROPOSED
     )

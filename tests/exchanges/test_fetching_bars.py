@@ -12,9 +12,9 @@ from venues import DAY, HOUR, Binance, Hyperliquid, at, candles, rates
 from forven_core.errors import DataError, ForvenError, NotFoundError
 from forven_core.exchanges import spool
 from forven_core.exchanges.connection import ExchangeError
-from forven_core.exchanges.recent import News, Recent
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.instrument import Instrument
+from forven_core.store.recent import News, Recent
 
 START = at("2020-01-01")
 SPOT, PERPETUAL = ("binance", "BTC/USDT"), ("binance", "BTC/USDT:USDT")

@@ -5,7 +5,7 @@ from test_fetching_predictions import TICKER, kalshi
 from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.operations.backtesting import backtest
 from forven_core.config import Costs, HiveConfig
-from forven_core.exchanges.sources import sources
+from forven_core.store.sources import sources
 
 RULE = "long_entry = close > 0; max_bars = 2"
 

@@ -15,11 +15,11 @@ from forven_core.exchanges.fetch import fetch_market
 from forven_core.exchanges.keys import key_prefix
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
+from forven_core.store.roster import Roster
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
 from swarm.factory import AgentFactory
 from swarm.proposals import GATES
-from swarm.roster import Roster
 
 HOUR = 3600
 # Volume is the signal, so that a test says when to trade apart from what the price does.

@@ -11,10 +11,10 @@ from gateway_rig import KEYS
 from forven_core.config import HiveConfig
 from forven_core.config.floor import Source
 from forven_core.exchanges.keys import key_prefix
-from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
+from forven_core.store.sources import remember_source
 from swarm.factory import AgentFactory
 
 SHORTEST_BARS = {"binance": ("1s", 1), "hyperliquid": ("1m", 60)}

@@ -6,11 +6,11 @@ from floor_rig import BUY, HOUR, RULE, SELL, until
 
 from daemon.floor.status import status
 from forven_core.config.floor import FloorConfig
-from forven_core.exchanges.recent import News, Recent, with_news
-from forven_core.exchanges.sources import sources
-from swarm.books import Books
+from forven_core.store.books import Books
+from forven_core.store.recent import News, Recent, with_news
+from forven_core.store.sources import sources
 from swarm.coordinator import SwarmCoordinator
-from swarm.supply import Supply
+from swarm.market_data import MarketData
 
 
 def latest(floor, count):
@@ -198,7 +198,7 @@ def test_an_unfinished_bar_that_is_imported_later_does_not_displace_the_one_that
     recent = Recent(floor.store)
     recent.add("BTC", News(np.array([[floor.forming, 100, 103, 100, 103, BUY]])))
     import_unfinished(floor)
-    for_agents = Supply(floor.store).feed(["BTC"], [], floor.forming + HOUR).markets["BTC"]
+    for_agents = MarketData(floor.store).feed(["BTC"], [], floor.forming + HOUR).markets["BTC"]
     assert for_agents.bars.close[-2:].tolist() == [100, 103]
     recent.fold("BTC")
     assert floor.store.markets.load("BTC").bars.close[-2:].tolist() == [100, 103]

@@ -11,7 +11,7 @@ from daemon.floor.gateway.journal import Journal
 from daemon.floor.status import status
 from daemon.floor.watchlist import WatchlistReader
 from forven_core.errors import ForvenError
-from swarm.books import Books
+from forven_core.store.books import Books
 
 WIDE = "long_entry = volume == 7\nlong_exit = volume == 8\n"
 

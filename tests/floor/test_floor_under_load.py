@@ -13,10 +13,10 @@ from forven_core.config.floor import FloorConfig, Source
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
+from forven_core.store.agents import Phase
+from forven_core.store.books import Books
 from swarm import tools
 from swarm.agent import Agent
-from swarm.books import Books
-from swarm.phases import Phase
 
 COINS = [f"C{number}" for number in range(50)]
 FLAT = (100.0, 100.0, 100.0, 100.0, 1.0)

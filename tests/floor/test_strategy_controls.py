@@ -16,7 +16,7 @@ from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.markets.generated import noise_market
-from swarm.books import Books
+from forven_core.store.books import Books
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,10 @@ from forven_core import promotion
 from forven_core.config import Costs, HiveConfig
 from forven_core.config.floor import Source
 from forven_core.evidence import Evidence
-from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Market
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
+from forven_core.store.sources import remember_source
 
 GOOD = ForwardRecord(days=30, trades=15, total_return=0.05, max_drawdown=0.04, sharpe=2, profit_factor=1.6)
 

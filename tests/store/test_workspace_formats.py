@@ -17,20 +17,20 @@ from evolution.seen import Seen
 from forven_actors.cli.main import app
 from forven_actors.operations.remembered import recalled
 from forven_core.clock import SimulatedClock
-from forven_core.exchanges.recent import Recent
-from forven_core.exchanges.sources import sources
 from forven_core.store import Store
+from forven_core.store.books import Books
 from forven_core.store.edits import Edits
+from forven_core.store.findings import KnowledgeGraph
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.recent import Recent
 from forven_core.store.research import JobLog
+from forven_core.store.roster import Roster
+from forven_core.store.sources import sources
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.threads import Threads
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
-from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
-from swarm.knowledge import KnowledgeGraph
-from swarm.roster import Roster
 
 LATEST = len(MIGRATIONS)
 

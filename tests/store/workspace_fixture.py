@@ -19,15 +19,15 @@ from forven_core import promotion
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config.floor import Source
 from forven_core.evidence import Check, Evidence
-from forven_core.exchanges.recent import News, Recent
-from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
 from forven_core.store.edits import Edits
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.recent import News, Recent
 from forven_core.store.research import Action, JobLog, Lesson, State
+from forven_core.store.sources import remember_source
 from forven_core.store.spend import Charge, Spend
 from forven_core.store.threads import Threads
 from forven_core.strategies.language import parse

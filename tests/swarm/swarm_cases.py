@@ -10,12 +10,12 @@ from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import Store
 from forven_core.store.certificates import current_engine
+from forven_core.store.roster import Roster
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
 from swarm.factory import AgentFactory
 from swarm.proposals import GATES
-from swarm.roster import Roster
 
 DAY, HOUR, FIRST = 86_400, 3600, 1_514_764_800
 BIRTH = FIRST + 60 * DAY

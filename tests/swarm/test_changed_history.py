@@ -8,9 +8,9 @@ from swarm_cases import BIRTH, DAY, FIRST, HOUR, UNSTEERED, Bench, market
 
 from forven_core.config import Costs
 from forven_core.markets.bars import Series
+from forven_core.store.books import Books
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
-from swarm.books import Books
 
 FREE, NOW = Costs(fee_bps=0, slippage_bps=0), BIRTH + DAY
 TIMES = np.arange(FIRST, NOW + DAY, 6 * HOUR)

@@ -4,7 +4,7 @@ import pytest
 from swarm_cases import BIRTH, DAY, HOLD, RULE, UNSTEERED, Bench, assert_backtest_trades, market
 
 from forven_core.markets.bars import Series
-from swarm.books import Books
+from forven_core.store.books import Books
 
 TIMES = market("A").bars.timestamp
 SERIES = Series(TIMES, TIMES, market("A").bars.close)

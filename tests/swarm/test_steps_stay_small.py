@@ -8,18 +8,18 @@ from swarm_cases import BIRTH, DAY, FIRST, HOUR, RULE, UNSTEERED, Bench, market
 
 from forven_core.clock import SimulatedClock
 from forven_core.config import Costs
-from forven_core.exchanges.recent import News, Recent
 from forven_core.markets.bars import COLUMNS, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
+from forven_core.store.books import Books
+from forven_core.store.recent import News, Recent
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.agent import LocalPool
-from swarm.books import Books
 from swarm.coordinator import SwarmCoordinator
 from swarm.execution import Executor
+from swarm.market_data import MarketData
 from swarm.steps import Feed
-from swarm.supply import Supply
 
 READS_ALL = """
 long_entry = change(other("B", close), 3) > 0 and series("S") > 0 and funding > 0
@@ -113,10 +113,10 @@ def test_the_feeds_bars_join_the_history_without_copying_it(forven_home):
 
     with Store(forven_home, SimulatedClock(BIRTH)) as store:
         store.markets.add(replace(whole, bars=whole.bars[:100]))
-        supply, fed = Supply(store), []
+        data, fed = MarketData(store), []
         for first, end in ((100, 101), (101, 103), (103, 1400)):
             Recent(store).add("A", rows(first, end))
-            fed.append(supply.feed(["A"], [], BIRTH, {"A": rows(end - 1, end + 1)}).markets["A"])
+            fed.append(data.feed(["A"], [], BIRTH, {"A": rows(end - 1, end + 1)}).markets["A"])
     assert [each.fingerprint() for each in fed] == [
         replace(whole, bars=whole.bars[:end]).fingerprint() for end in (102, 104, 1401)
     ]

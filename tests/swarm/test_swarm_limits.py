@@ -13,7 +13,7 @@ from swarm_cases import HOLD, HOUR, Bench
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
-from swarm.roster import Roster
+from forven_core.store.roster import Roster
 from swarm.selection import Selection
 
 CALLS = st.tuples(st.sampled_from(["spawn", "spawn", "spawn", "retire", "rebalance"]), st.floats(1, 30_000))

@@ -10,17 +10,16 @@ from forven_actors.operations.remembered import recalled, remember
 from forven_core import promotion
 from forven_core.config import floor
 from forven_core.errors import ForvenError
-from forven_core.exchanges.sources import remember_source
 from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
+from forven_core.store.books import Books, Step
+from forven_core.store.findings import KnowledgeGraph
+from forven_core.store.sources import remember_source
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm import memory
-from swarm.books import Books
 from swarm.directives import Directive, Effect
 from swarm.factory import AgentFactory
-from swarm.knowledge import KnowledgeGraph
-from swarm.steps import Step
 
 CHURN = "long_entry = close > 0\nmax_bars = 1"
 

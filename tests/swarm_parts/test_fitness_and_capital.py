@@ -13,13 +13,13 @@ from swarm.allocation import Allocator, Claim
 from swarm.correlation import correlations
 from swarm.fitness import FitnessScorer, Track, forward_figures
 from swarm.reputation import ReputationSystem
-from swarm.tallies import Outcomes
+from swarm.running_stats import TradeStats
 
 DAY = 86_400
 
 
 def outcomes(returns, times, half_life_days=math.inf):
-    total = Outcomes()
+    total = TradeStats()
     for net_return, time in zip(returns, times, strict=True):
         total = total.then(net_return, time, half_life_days)
     return total

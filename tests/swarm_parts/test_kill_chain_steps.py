@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from swarm.criticality import CriticalityMonitor, Holding
-from swarm.kill_chain import KillChain, Step
+from swarm.criticality import CriticalityMonitor, Exposure
+from swarm.kill_chain import KillChain, Severity
 
 DAY = 86_400
 NOW = 59 * DAY
@@ -13,7 +13,7 @@ NOW = 59 * DAY
 def swarm(count, capital, alike=False, position=0.0):
     def holding(number):
         returns = np.random.default_rng(0 if alike else number).normal(0, 0.01, 60)
-        return Holding("BTC", capital, 0.0, position, np.arange(60) * DAY, returns)
+        return Exposure("BTC", capital, 0.0, position, np.arange(60) * DAY, returns)
 
     return {f"a{number}": holding(number) for number in range(count)}
 
@@ -22,7 +22,7 @@ def test_drawdown_ignores_deposits_reallocations_and_retirements():
     monitor = CriticalityMonitor()
 
     def drawdown(total, **agents):
-        holdings = {name: Holding("BTC", *money) for name, money in agents.items()}
+        holdings = {name: Exposure("BTC", *money) for name, money in agents.items()}
         return monitor.observe(holdings, total, 0).drawdown.value
 
     assert drawdown(1000, a=(500, 200), b=(500, 0)) == 0
@@ -35,24 +35,24 @@ def test_drawdown_ignores_deposits_reallocations_and_retirements():
 
 def test_steps_climb_latch_across_a_restart_and_clear_on_reset():
     def check(chain, loss):
-        holdings = {"good": Holding("BTC", 500, 0.0), "bad": Holding("ETH", 500, -loss)}
+        holdings = {"good": Exposure("BTC", 500, 0.0), "bad": Exposure("ETH", 500, -loss)}
         new = [trip.step for trip in chain.check(holdings, 1000, 0)]
         return new, chain.entry_scale("good"), chain.entry_scale("bad")
 
     chain = KillChain(max_drawdown=0.25)
     assert check(chain, 99) == ([], 1, 1)
-    assert check(chain, 101) == ([Step.PauseAgent], 1, 0)
+    assert check(chain, 101) == ([Severity.PauseAgent], 1, 0)
     assert check(chain, 110) == ([], 1, 0)
-    assert check(chain, 151) == ([Step.ShrinkAll], 0.5, 0)
-    assert check(chain, 300) == ([Step.PauseAll, Step.FlattenAll], 0, 0)
+    assert check(chain, 151) == ([Severity.ShrinkAll], 0.5, 0)
+    assert check(chain, 300) == ([Severity.PauseAll, Severity.FlattenAll], 0, 0)
     restored = KillChain()
     restored.restore(json.loads(json.dumps(chain.state())))
     assert check(restored, -50) == ([], 0, 0)
-    assert restored.step is Step.FlattenAll
+    assert restored.step is Severity.FlattenAll
     assert "30.0%" in restored.trips[-1].reason
     chain.reset()
     assert check(chain, 300) == ([], 1, 1)
-    assert check(chain, 371)[0] == [Step.PauseAgent]
+    assert check(chain, 371)[0] == [Severity.PauseAgent]
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])

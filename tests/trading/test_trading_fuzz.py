@@ -13,23 +13,23 @@ from forven_core.trading import Engine, Trader
 ODD = [0, -1, 1, 1e-320, 1e308, -1e308, float("nan"), float("inf"), 2**63, 10**400, None, "7", [], True]
 
 
-def order_calls(desk, rng, price):
+def order_calls(engine, rng, price):
     def number(usual):
         return rng.choice(ODD) if rng.random() < 0.15 else usual * rng.uniform(0.97, 1.03)
 
     def some_order():
-        return rng.choice([each.id for each in desk.open_orders()] * 9 + ODD)
+        return rng.choice([each.id for each in engine.open_orders()] * 9 + ODD)
 
     def submit():
         side = rng.choice(["buy", "sell"] * 9 + ODD[-4:])
-        desk.submit_order(side, number(300 / price), rng.choice([None, number(price)]), time=number(1e4))
+        engine.submit_order(side, number(300 / price), rng.choice([None, number(price)]), time=number(1e4))
 
     return number, [
         *[submit] * 6,
-        lambda: desk.amend_order(some_order(), number(300 / price), number(price)),
-        lambda: desk.cancel_order(some_order()),
-        lambda: desk.check_orders([number(1)], [number(price)] * rng.choice([1, 2])),
-        desk.reset_drawdown,
+        lambda: engine.amend_order(some_order(), number(300 / price), number(price)),
+        lambda: engine.cancel_order(some_order()),
+        lambda: engine.check_orders([number(1)], [number(price)] * rng.choice([1, 2])),
+        engine.reset_drawdown,
     ]
 
 

@@ -8,7 +8,7 @@ from forven_core.clock import DAY_SECONDS
 MAX_PROFIT_FACTOR = 100.0  # stands for "no losing trade", since JSON has no infinity
 
 
-class Days(NamedTuple):
+class ReturnStats(NamedTuple):
     """Of daily returns. The variance is kept by Welford's method, and drawdown is marked at each day's end."""
 
     number: int = 0
@@ -18,11 +18,11 @@ class Days(NamedTuple):
     peak: float = 1.0
     max_drawdown: float = 0.0
 
-    def then(self, net_return: float) -> "Days":
+    def then(self, net_return: float) -> "ReturnStats":
         number, step, growth = self.number + 1, net_return - self.mean, self.growth * (1 + net_return)
         mean, peak = self.mean + step / number, max(self.peak, growth)
         squares = self.squares + step * (net_return - mean)
-        return Days(number, mean, squares, growth, peak, max(self.max_drawdown, 1 - growth / peak))
+        return ReturnStats(number, mean, squares, growth, peak, max(self.max_drawdown, 1 - growth / peak))
 
     def sharpe(self, days_per_year: float) -> float:
         """0 while returns do not vary."""
@@ -31,7 +31,7 @@ class Days(NamedTuple):
         return self.mean * math.sqrt(days_per_year * (self.number - 1) / self.squares)
 
 
-class Outcomes(NamedTuple):
+class TradeStats(NamedTuple):
     """Of closed trades' net returns. Given a half-life, each is weighted by its age at `at`, in seconds."""
 
     at: float = 0.0
@@ -39,21 +39,21 @@ class Outcomes(NamedTuple):
     gains: float = 0.0
     losses: float = 0.0
 
-    def then(self, net_return: float, at: float, half_life_days: float = math.inf) -> "Outcomes":
+    def then(self, net_return: float, at: float, half_life_days: float = math.inf) -> "TradeStats":
         held = self.faded(at, half_life_days)
         weight = _kept(held.at - at, half_life_days)  # below 1 for a report that comes late
-        return Outcomes(
+        return TradeStats(
             held.at,
             held.trades + weight,
             held.gains + weight * max(net_return, 0),
             held.losses + weight * max(-net_return, 0),
         )
 
-    def faded(self, now: float, half_life_days: float) -> "Outcomes":
+    def faded(self, now: float, half_life_days: float) -> "TradeStats":
         if not self.trades:
-            return Outcomes(now)
+            return TradeStats(now)
         kept = _kept(max(now - self.at, 0), half_life_days)
-        return Outcomes(max(self.at, now), self.trades * kept, self.gains * kept, self.losses * kept)
+        return TradeStats(max(self.at, now), self.trades * kept, self.gains * kept, self.losses * kept)
 
     @property
     def profit_factor(self) -> float:

@@ -8,10 +8,13 @@ import numpy as np
 
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
+from forven_core.markets.timeframe import bar_close_sql
 from forven_core.store import Store
 
 # The opening stamp of a market's last bar, in a query on `markets`.
-LAST_BAR = "max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars WHERE market = name), last_time))"
+_LAST_BAR = (
+    "max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars WHERE market = name), last_time))"
+)
 
 
 class News(NamedTuple):
@@ -49,7 +52,7 @@ class Recent:
         """Also notes each stretch that the feed skipped, since a later fetch may fill it."""
         with self._database.transaction():
             step, last = self._database.rows(
-                f"SELECT bar_seconds, {LAST_BAR} FROM markets WHERE name = ?", market
+                f"SELECT bar_seconds, {_LAST_BAR} FROM markets WHERE name = ?", market
             )[0]
             for stamp, *values in _after(news.bars, np.array([last])).tolist():
                 if stamp > last + step:
@@ -121,3 +124,32 @@ def finished(market: Market, rows: Floats) -> Market:
 
 def _after(rows: Floats, last: Ints) -> Floats:
     return rows[rows[:, 0] > last[0]] if len(last) else rows
+
+
+class MarketState(NamedTuple):
+    closed: int  # when its last bar closed, or the clock if that is earlier
+    bar_seconds: int
+    days_per_year: float
+    generated: bool
+    resolved: bool
+
+
+def market_states(store: Store) -> dict[str, MarketState]:
+    now = int(store.clock.now())
+    columns = f"name, {bar_close_sql(_LAST_BAR)}, bar_seconds, days_per_year, generated, resolved_at <= ?"
+    rows = store.database.rows(f"SELECT {columns} FROM markets", now)
+    return {
+        name: MarketState(min(closed, now), seconds, year, bool(generated), bool(resolved))
+        for name, closed, seconds, year, generated, resolved in rows
+    }
+
+
+def market_revision(store: Store, name: str) -> tuple[object, ...]:
+    """It changes whenever the stored market does, and costs no read of its files."""
+    return tuple(
+        store.database.row("SELECT file, funding_file, resolved_at FROM markets WHERE name = ?", name) or ()
+    )
+
+
+def series_revision(store: Store, name: str) -> tuple[object, ...]:
+    return tuple(store.database.row("SELECT file FROM series WHERE name = ?", name) or ())

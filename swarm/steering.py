@@ -8,25 +8,26 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.ranges import within
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Trace
+from forven_core.store.findings import check_text
 from pheromone import steering
 from pheromone.channels import Reading
 from pheromone.scents import scents, weather
 from swarm import directives, memory
-from swarm.knowledge import check_text
 from swarm.lead_lag import market_correlations
-from swarm.records import AgentInfo
 from swarm.rules import character
-from swarm.steps import Feed, Trace
+from swarm.steps import Feed
 
 _RELINK_SECONDS = 7 * DAY_SECONDS
 
 
-class Move(NamedTuple):
+class WeightedTrace(NamedTuple):
     weight: float  # the agent's fitness times its reputation
     trace: Trace
 
 
-class Surroundings:
+class Signals:
     def __init__(self, store: Store, config: HiveConfig, field: memory.KeptField) -> None:
         self._store, self._pheromones, self.field = store, config.pheromones, field
         self._directing = config.pheromones if config.directives is None else config.directives
@@ -66,7 +67,7 @@ class Surroundings:
         board.post(timed := directive._replace(issued_at=now, expires_at=now + round(seconds)))
         self._publish(board, [timed])
 
-    def observe(self, moves: Sequence[Move], feed: Feed) -> None:
+    def observe(self, moves: Sequence[WeightedTrace], feed: Feed) -> None:
         """Brings the field and the directives up to the latest bars of the feed's markets."""
         names, markets = list(feed.markets), list(feed.markets.values())
         now = feed.closed_at(names)
@@ -88,7 +89,7 @@ class Surroundings:
                 self._store.events.add("directive", reason, subject=market)
 
 
-def _deposits(moves: Sequence[Move], feed: Feed) -> list[memory.Deposit]:
+def _deposits(moves: Sequence[WeightedTrace], feed: Feed) -> list[memory.Deposit]:
     """Weighted by fitness and reputation, and summed for each market and channel."""
     seen = cache(lambda name, until: weather(feed.markets[name].before(until)))
     totals: dict[tuple[str, str], float] = {}

@@ -5,18 +5,31 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.ranges import within
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo, Phase, check_transition, parse_phase
 from forven_core.store.rows import check_page
 from forven_core.store.sqlite import sqlite3
-from swarm.phases import Phase, check_transition, parse_phase
-from swarm.records import AgentInfo
 
 LEAST_CAPITAL = 0.01
 KILL_CHAIN = "swarm.kill_chain"
 _AGENTS = "SELECT document, summary FROM agents LEFT JOIN agent_books ON agent_id = id"
+_NEVER_RUN = "NOT EXISTS (SELECT 1 FROM agents WHERE document ->> 'strategy_id' = +strategies.id)"
+_APPROVED = f"""
+    SELECT id FROM strategies WHERE stage IN ('paper', 'shadow') AND {_NEVER_RUN}
+    AND id NOT IN (SELECT strategy_id FROM uncertified) ORDER BY rowid
+"""
+# Rules bred within the same quarter compete on skill; older ones come after.
+_BRED = f"""
+    SELECT id FROM strategies JOIN versions USING (version)
+    WHERE origin IN ('evolution', 'tuning') AND stage IN ('quick_screen', 'gauntlet') AND {_NEVER_RUN}
+    AND id NOT IN (SELECT subject_id FROM approvals WHERE status = 'denied')
+    AND ? IN (SELECT value FROM json_each(markets)) AND json_valid(metrics) AND metrics ->> 'skill_sharpe' > 0
+    ORDER BY seen_until / {90 * DAY_SECONDS} DESC, metrics ->> 'skill_sharpe' DESC, id LIMIT 50
+"""
 _SLACK = 1 - 1e-12  # so that rounding never carries a sum past the total
 
 
@@ -43,7 +56,7 @@ class Roster:
             rows = self._database.rows(
                 f"{_AGENTS} {where} ORDER BY number {order} LIMIT ? OFFSET ?", limit, offset
             )
-            return list(map(_agent, rows)), self._database.value(f"SELECT count(*) FROM agents {where}") or 0
+            return list(map(_agent, rows)), self.count(retired)
 
     def __contains__(self, agent_id: str) -> bool:
         """Living or not."""
@@ -60,6 +73,20 @@ class Roster:
                 self._past = (retired, {row[0] for row in self._database.rows(sql, False)})
             names = self._past[1] | {row[0] for row in self._database.rows(sql, True)}
             return sorted(names.intersection(self._store.markets.names()))
+
+    def count(self, retired: bool = False) -> int:
+        """Of `agents`."""
+        return (
+            self._database.value(f"SELECT count(*) FROM agents {'' if retired else 'WHERE active = 1'}") or 0
+        )
+
+    def unstaffed(self) -> list[str]:
+        """The certified strategies on paper or in shadow that have never had an agent, oldest first."""
+        return [row[0] for row in self._database.rows(_APPROVED)]
+
+    def untried(self, market: str) -> list[str]:
+        """The best bred strategies of this market that have never had an agent, and are not yet on paper."""
+        return [row[0] for row in self._database.rows(_BRED, market)]
 
     def get(self, agent_id: str) -> AgentInfo:
         row = self._database.row(f"{_AGENTS} WHERE id = ?", agent_id) if agent_id.isprintable() else None

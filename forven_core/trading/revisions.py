@@ -31,7 +31,7 @@ class _Table(NamedTuple):
     delay: int | None  # from a row's time until bars may read it; None for the bars that are traded
 
 
-class Witness:
+class RevisionCheck:
     """Of the tables that a strategy's indicators read."""
 
     def __init__(self, strategy: Strategy, market: Market) -> None:

@@ -1,4 +1,4 @@
-"""One agent's view of the hive."""
+"""The agent that calls a tool, and what it may read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from forven_core.errors import DataError
 from forven_core.markets.bars import Market
 from forven_core.store import Store
+from forven_core.store.agents import AgentInfo
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.loading import earliest_seal, traded
 from swarm.context import SwarmContext
 from swarm.execution import Executor
-from swarm.records import AgentInfo
 
 _CACHE_MEGABYTES = 16
 
 
 @dataclass(frozen=True)
-class Seat:
+class Caller:
     """A replay is not `sealed`: its store ends at the seal or has paid a look, and its clock is the only limit."""
 
     context: SwarmContext
@@ -38,7 +38,7 @@ class Seat:
 
     def current(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:
         """Up to the clock. For reading the latest prices, never for judging a rule on the past."""
-        feed = self.context.supply.feed([name, *others], series, int(self.store.clock.now()))
+        feed = self.context.market_data.feed([name, *others], series, int(self.store.clock.now()))
         return _with_bars(feed.with_inputs(name, others, series))
 
     def open(self, name: str, others: Sequence[str] = (), series: Sequence[str] = ()) -> Market:

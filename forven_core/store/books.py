@@ -1,7 +1,7 @@
 """Each agent's stored state, trades and daily marks."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,6 @@ from forven_core.markets.bars import Floats
 from forven_core.store import Store
 from forven_core.store.events import NewEvent
 from forven_core.store.rows import check_page
-from swarm.fitness import Track
-from swarm.records import AgentInfo
-from swarm.steps import Step
-from swarm.tallies import Outcomes
 
 _RECORD = """
     INSERT INTO agent_books VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET (revision, summary, outcomes, state)
@@ -48,6 +44,43 @@ class Mark(NamedTuple):
     growth: float
     profit: float
     capital: float
+
+
+class DayResult(NamedTuple):
+    """An agent's UTC day. `growth`, of 1, and `profit` are since its birth."""
+
+    day: int
+    net_return: float
+    skill_return: float
+    growth: float
+    profit: float
+
+
+class Trace(NamedTuple):
+    """What an agent did over the new bars of one market, from which its scents are made."""
+
+    market: str
+    until: int
+    bars: int
+    exposure: float
+    trade_returns: list[float]
+
+
+class Step(NamedTuple):
+    """What came of a job. It counts only once it is stored."""
+
+    agent_id: str
+    revision: int  # of the state that it started from
+    state: bytes
+    summary: str  # a Summary, as JSON
+    outcomes: str  # the faded TradeStats of its chapter's trades, as JSON
+    reputation: float
+    entries: list[DayResult]
+    closed: list[dict[str, Any]]
+    notes: list[tuple[str, str, int]]  # an event's kind, message and time
+    traces: list[Trace]
+    gains: list[tuple[int, float]]  # of each bar that made or lost money: when it closed, and how much
+    answer: Any = None
 
 
 class Books:
@@ -95,23 +128,21 @@ class Books:
         """For an agent that is retiring and cannot step. Its profit counts them already. Whether it held anything."""
         return bool(self._database.rows(_CLOSE, agent_id))
 
-    def tracks(
-        self, agents: Sequence[AgentInfo], days_per_year: Mapping[str, float], latest: int
-    ) -> dict[str, Track]:
-        """The `latest` days of those of these living agents that have any. `days_per_year` is by market."""
-        known, self._days, tracks = self._days, {}, {}
+    def recent(self, agent_ids: Iterable[str], latest: int) -> dict[str, tuple[Floats, list[float]]]:
+        """For each of these living agents that has any: its `latest` days, and its last step's `outcomes`."""
+        known, self._days, found = self._days, {}, {}
         with self._database.snapshot():
             rows = {row[0]: row for row in self._database.rows(f"SELECT id, revision, outcomes {_LIVING}")}
-            for agent in agents:
-                if row := rows.get(agent.id):
-                    revision, days = known.get(agent.id, (None, _NO_DAYS))
-                    days = days[-latest:] if revision == row[1] else self._read_days(agent.id, latest)
-                    self._days[agent.id] = row[1], days
-                    if len(days):
-                        year, trades = max(map(days_per_year.__getitem__, agent.markets)), json.loads(row[2])
-                        stamps, returns, skill = days.T
-                        tracks[agent.id] = Track(stamps, returns, Outcomes(*trades), agent.cell, year, skill)
-        return tracks
+            for name in filter(rows.__contains__, agent_ids):
+                revision, days = known.get(name, (None, _NO_DAYS))
+                days = days[-latest:] if revision == rows[name][1] else self._read_days(name, latest)
+                self._days[name] = rows[name][1], days
+                if len(days):
+                    found[name] = days, json.loads(rows[name][2])
+        return found
+
+    def trade_count(self) -> int:
+        return self._database.value("SELECT count(*) FROM agent_trades") or 0
 
     def trades(self, agent_id: str, latest: int | None = None) -> list[dict[str, Any]]:
         """Closed trades, oldest first, with a backtest's fields and the market."""

@@ -1,16 +1,62 @@
-"""What is known of an agent without running it. Light to import: listings read these."""
+"""What is known of an agent without running it, and the legal moves between its ten phases."""
 
 from enum import StrEnum
 
 from pydantic import Field
 
+from forven_core.errors import ForvenError, did_you_mean
 from forven_core.model import Model
 from forven_core.store import Stage
 from forven_core.store.market_info import Time
-from swarm.phases import Phase
 
 
-class Source(StrEnum):
+class Phase(StrEnum):
+    IDLE = "idle"
+    RESEARCHING = "researching"
+    ANALYZING = "analyzing"
+    BACKTESTING = "backtesting"
+    ROBUSTNESS = "robustness"
+    PROPOSING = "proposing"
+    EXECUTING = "executing"
+    MONITORING = "monitoring"
+    EVOLVING = "evolving"
+    RETIRING = "retiring"
+
+
+# Besides these, any phase may lead to retiring, which is final.
+NEXT_PHASES: dict[Phase, tuple[Phase, ...]] = {
+    Phase.IDLE: (Phase.RESEARCHING,),
+    Phase.RESEARCHING: (Phase.ANALYZING, Phase.IDLE),
+    Phase.ANALYZING: (Phase.BACKTESTING, Phase.RESEARCHING),
+    Phase.BACKTESTING: (Phase.ROBUSTNESS, Phase.ANALYZING),
+    Phase.ROBUSTNESS: (Phase.PROPOSING, Phase.BACKTESTING),
+    Phase.PROPOSING: (Phase.EXECUTING, Phase.RESEARCHING),
+    Phase.EXECUTING: (Phase.MONITORING,),
+    Phase.MONITORING: (Phase.EXECUTING, Phase.EVOLVING),
+    Phase.EVOLVING: (Phase.MONITORING,),
+    Phase.RETIRING: (),
+}
+
+
+def parse_phase(name: str) -> Phase:
+    try:
+        return Phase(name)
+    except ValueError:
+        hint = did_you_mean(name[:100], Phase) or f" The phases are {', '.join(Phase)}."
+        raise ForvenError(f"There is no phase {name[:100]!r}.{hint}") from None
+
+
+def check_transition(agent_id: str, current: Phase, phase: Phase) -> None:
+    if current is Phase.RETIRING:
+        raise ForvenError(f"Agent {agent_id} has retired, so it cannot move to {phase}. Spawn another.")
+    legal = (*NEXT_PHASES[current], Phase.RETIRING)
+    if phase not in legal:
+        raise ForvenError(
+            f"Agent {agent_id} cannot move from {current} to {phase}. It can move to {' or '.join(legal)}."
+        )
+
+
+class AgentSource(StrEnum):
     TEMPLATE = "template"
     EVOLUTION = "evolution"
     CLONE = "clone"
@@ -19,7 +65,7 @@ class Source(StrEnum):
     OPPORTUNISTIC = "opportunistic"
 
 
-class Position(Model):
+class AgentPosition(Model):
     """What an agent holds in one market, and so what it wants held at a venue. Prices are the market's."""
 
     market: str
@@ -30,7 +76,7 @@ class Position(Model):
     target: float | None = None
 
 
-class Order(Model):
+class AgentOrder(Model):
     market: str
     id: int
     side: str
@@ -60,11 +106,13 @@ class Summary(Model):
     finished: bool = Field(
         False, description="In each of its markets it is ruined, or the market has resolved."
     )
-    positions: list[Position] = Field(default_factory=list)
-    orders: list[Order] = Field(default_factory=list, description="Those placed by hand that are still open.")
+    positions: list[AgentPosition] = Field(default_factory=list)
+    orders: list[AgentOrder] = Field(
+        default_factory=list, description="Those placed by hand that are still open."
+    )
 
 
-class Happening(Model):
+class SwarmEvent(Model):
     time: Time
     kind: str
     agent: str
@@ -74,7 +122,7 @@ class Happening(Model):
 class AgentInfo(Model):
     id: str
     family: str = Field(description="Its archetype, or else where its rule came from.")
-    source: Source
+    source: AgentSource
     markets: list[str]
     strategy_id: str | None = Field(description="None while it waits for data.")
     needs: str | None = Field(None, description="The data that it waits for.")

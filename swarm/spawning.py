@@ -8,43 +8,32 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.config import AutonomyMode
 from forven_core.errors import ForvenError
 from forven_core.evidence import Verdict
+from forven_core.store.agents import AgentInfo, AgentSource
+from forven_core.store.findings import KnowledgeGraph
+from forven_core.store.recent import market_states
 from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import memory
 from swarm.context import SwarmContext
 from swarm.directives import Effect
 from swarm.factory import AgentFactory
-from swarm.knowledge import KnowledgeGraph
-from swarm.records import AgentInfo, Source
-from swarm.supply import listings
 
 REMEMBERED_DAYS = 180
 CLONE_FITNESS = 1.3
 _FAILURE_DISCOUNT = 0.8  # of a market's pull, for each agent lately culled there
-_NEVER_RUN = "NOT EXISTS (SELECT 1 FROM agents WHERE document ->> 'strategy_id' = +strategies.id)"
-_APPROVED = f"""
-    SELECT id FROM strategies WHERE stage IN ('paper', 'shadow') AND {_NEVER_RUN}
-    AND id NOT IN (SELECT strategy_id FROM uncertified) ORDER BY rowid
-"""
-# Rules bred within the same quarter compete on skill; older ones come after.
-_BRED = f"""
-    SELECT id FROM strategies JOIN versions USING (version)
-    WHERE origin IN ('evolution', 'tuning') AND stage IN ('quick_screen', 'gauntlet') AND {_NEVER_RUN}
-    AND id NOT IN (SELECT subject_id FROM approvals WHERE status = 'denied')
-    AND ? IN (SELECT value FROM json_each(markets)) AND json_valid(metrics) AND metrics ->> 'skill_sharpe' > 0
-    ORDER BY seen_until / {90 * DAY_SECONDS} DESC, metrics ->> 'skill_sharpe' DESC, id LIMIT 50
-"""
 
 
-class Nursery:
+class Spawner:
     def __init__(self, context: SwarmContext) -> None:
         self._context, self._store, self._config = context, context.store, context.config
-        self._factory = AgentFactory(self._store, self._config, by_operator=False, supply=context.supply)
+        self._factory = AgentFactory(
+            self._store, self._config, by_operator=False, market_data=context.market_data
+        )
         self._knowledge = KnowledgeGraph(self._store)
 
     def ranked_markets(self) -> list[str]:
         """The hive's markets, the most promising first: by the field, and by how agents lately fared there."""
-        readings = self._context.surroundings.readings()
+        readings = self._context.signals.readings()
         living = self._context.roster.agents()
 
         def promise(market: str) -> tuple[float, int]:
@@ -59,13 +48,10 @@ class Nursery:
         A strategy that has been approved for paper gets an agent in any mode. Uncertified rules replace the
         culled only in auto mode, and only with `paper_trials` set.
         """
-        store, spawned = self._store, 0
-        room = self._config.max_agents - (
-            store.database.value("SELECT count(*) FROM agents WHERE active = 1") or 0
-        )
-        if room <= 0:
+        store, roster, spawned = self._store, self._context.roster, 0
+        if roster.count() >= self._config.max_agents:
             return 0
-        for (strategy_id,) in store.database.rows(_APPROVED):
+        for strategy_id in roster.unstaffed():
             spawned += self._spawn(partial(self._factory.from_stored, strategy_id))
         if self._config.paper_trials and store.control.mode(self._config.initial_mode) is AutonomyMode.Auto:
             while store.control.get(memory.VACANCIES, 0) and self._replace():
@@ -74,10 +60,10 @@ class Nursery:
 
     def _replace(self) -> bool:
         """Evolution has every other turn, and any turn that a clone or an opportunity cannot take."""
-        turn = self._store.database.value("SELECT count(*) FROM agents") % 4
+        turn = self._context.roster.count(retired=True) % 4
         first = {1: [self._clone], 3: [self._opportunist]}.get(turn, [])
         living = self._context.roster.agents()
-        listed = listings(self._store)
+        listed = market_states(self._store)
         for market in (name for name in self.ranked_markets() if not listed[name].resolved):
             for source in (*first, self._bred):
                 if self._spawn(partial(source, market, living)):
@@ -94,7 +80,7 @@ class Nursery:
         return False
 
     def _bred(self, market: str, living: Sequence[AgentInfo]) -> AgentInfo | None:
-        for (strategy_id,) in self._store.database.rows(_BRED, market):
+        for strategy_id in self._context.roster.untried(market):
             evidence = self._store.evidence.latest(strategy_id)
             version = self._store.strategies.get(strategy_id).version
             if not (evidence and evidence.verdict is Verdict.REJECTED) and not self._failures(
@@ -118,7 +104,7 @@ class Nursery:
 
     def _opportunist(self, market: str, living: Sequence[AgentInfo]) -> AgentInfo | None:
         here = {each.family for each in living if market in each.markets}
-        for directive in self._context.surroundings.board.active(self._context.portfolio.now(), market):
+        for directive in self._context.signals.board.active(self._context.portfolio.now(), market):
             name = directive.archetype
             if (
                 directive.effect is Effect.Spawn
@@ -126,7 +112,7 @@ class Nursery:
                 and name not in here
                 and not self._failures(market, family=name)
             ):
-                return self._factory.from_archetype(name, [market], source=Source.OPPORTUNISTIC)
+                return self._factory.from_archetype(name, [market], source=AgentSource.OPPORTUNISTIC)
         return None
 
     def _failures(self, market: str, **linked: str | None) -> int:
