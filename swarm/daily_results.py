@@ -1,20 +1,20 @@
 """An agent's results by UTC day, pooled over its markets. A day that no later bar can change is summed and let go."""
 
-import math
 from array import array
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Market
 from forven_core.store.books import DayResult
+from forven_core.strategies.skill import EXPOSURE_YEARS
 from forven_core.trading import Activity
 from swarm.running_stats import ReturnStats
 
-_EXPOSURE_DAYS = 90
 _LEAST_PRICE = 1e-12  # a binary market can close at zero
 
 
@@ -23,19 +23,32 @@ class _MarketDay:
     """One market's latest day."""
 
     day: float = -1e18
-    usual: float = 0.0  # the mean exposure of the 90 days before
-    earlier: str = ""  # those days' stamps, summed exposures and bars; packed, since they change only daily
+    usual: float = 0.0  # the mean exposure of the days before, from the first position
+    usual_days: int = 0
     growth: float = 1.0
     market_growth: float = 1.0
     profit: float = 0.0
-    exposure: float = 0.0
+    held: float = (
+        0.0  # summed over its bars' closes: the quantity, where the day began with a price and equity of 1
+    )
     bars: int = 0
 
-    def followed_by(self, day: int) -> "_MarketDay":
-        rows = array("d", b64decode(self.earlier))
-        rows.extend((self.day, self.exposure, self.bars))
-        del rows[: 3 * bisect_left(rows[::3], day - _EXPOSURE_DAYS * DAY_SECONDS)]
-        return _MarketDay(day, sum(rows[1::3]) / max(sum(rows[2::3]), 1), b64encode(rows).decode())
+    def followed_by(self, day: int, days_per_year: float) -> "_MarketDay":
+        """As in `forven_core.strategies.skill`, but days older than its span fade out, so that none need be kept."""
+        exposure = (
+            self.held / self.bars * self.market_growth / self.growth if self.held and self.growth else 0.0
+        )
+        days = min(self.usual_days + bool(self.usual_days or exposure), round(EXPOSURE_YEARS * days_per_year))
+        return _MarketDay(day, self.usual + (exposure - self.usual) / max(days, 1), days)
+
+    @classmethod
+    def restored(cls, day: float, usual: float, usual_days: int | str, *rest: Any) -> "_MarketDay":
+        if isinstance(usual_days, str):  # Format 1 packed up to 90 days: a stamp, summed exposures and bars.
+            rows = array("d", b64decode(usual_days))
+            means = (total / max(bars, 1) for total, bars in zip(rows[1::3], rows[2::3], strict=True))
+            counted = list(dropwhile(lambda each: not each, means))
+            usual, usual_days = sum(counted) / max(len(counted), 1), len(counted)
+        return cls(day, usual, usual_days, *rest)
 
     @property
     def figures(self) -> list[float]:
@@ -60,17 +73,18 @@ class DailyResults:
 
     def add(self, activity: Activity, market: Market) -> None:
         """The bars that the activity closed, of which there are some, are the last of `market`."""
-        closes = market.bars.close[-len(activity.times) - 1 :].tolist()
+        closes = market.bars.close[-len(activity.times) - 1 :].clip(_LEAST_PRICE).tolist()
         closes = closes[:1] * (len(activity.times) + 1 - len(closes)) + closes
-        growths, profits = (1 + activity.returns).tolist(), activity.pnl.tolist()
+        growths, profits = (1 + activity.returns).clip(0).tolist(), activity.pnl.tolist()
         exposures, today = activity.exposure.tolist(), self._latest[market.name]
         for day, first, end in _by_day(activity.times.tolist(), market.bar_seconds):
             if day != today.day:
-                today = self._latest[market.name] = today.followed_by(day)
-            today.growth *= max(math.prod(growths[first:end]), 0)
-            today.market_growth *= max(closes[end], _LEAST_PRICE) / max(closes[first], _LEAST_PRICE)
+                today = self._latest[market.name] = today.followed_by(day, market.days_per_year)
+            for bar in range(first, end):
+                today.growth *= growths[bar]
+                today.market_growth *= closes[bar + 1] / closes[bar]
+                today.held += exposures[bar] * today.growth / today.market_growth
             today.profit += sum(profits[first:end])
-            today.exposure += sum(exposures[first:end])
             today.bars += end - first
             self._open.setdefault(day, {})[market.name] = today.figures
             self._changed.add(day)
@@ -102,7 +116,7 @@ class DailyResults:
 
     def restore(self, state: list[Any]) -> None:
         latest, days, record, self.since, self._growth, self._profit = state
-        self._latest = {name: _MarketDay(*today) for name, today in latest.items()}
+        self._latest = {name: _MarketDay.restored(*today) for name, today in latest.items()}
         self._open, self._record = dict(days), ReturnStats(*record)
 
 

@@ -1,5 +1,7 @@
 """A step is handed, and stores, the same amount at any age, and loses nothing by it."""
 
+from array import array
+from base64 import b64encode
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,7 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.agent import LocalPool
 from swarm.coordinator import SwarmCoordinator
+from swarm.daily_results import DailyResults
 from swarm.execution import Executor
 from swarm.market_data import MarketData
 from swarm.steps import Feed
@@ -103,6 +106,27 @@ def test_the_record_pools_markets_by_day_when_one_arrives_months_late(forven_hom
     assert bench.roster.get(agent).summary.sharpe == pytest.approx(
         pooled.mean() / pooled.std(ddof=1) * 365**0.5
     )
+
+
+@pytest.mark.parametrize("text", [RULE, "long_entry = close > sma(close, 1500)\nmax_bars = 400"])
+def test_an_agents_daily_skill_is_the_backtests(forven_home, text):
+    bench = Bench(forven_home, "A", costs=FREE, **UNSTEERED)
+    agent = bench.spawn(text, "A")
+    for _ in range(4):
+        bench.run(1, 50 * DAY + 6 * HOUR)
+        bench.restart()
+    known = market("A").before(BIRTH + 202 * DAY)
+    run = Backtester(known, FREE).run(parse(text), known.bars.count_before(BIRTH))
+    days, _ = Books(bench.store).recent([agent], 1000)[agent]
+    assert np.abs(run.skill_returns - run.daily_returns).max() > 1e-4
+    assert days[:, 2] == pytest.approx(run.skill_returns[:201], abs=1e-9)
+
+
+def test_the_usual_exposure_of_format_1_is_taken_up_from_the_first_position():
+    packed = b64encode(array("d", [-1e18, 0, 0, 0, 0, 24, DAY, 24, 24, 2 * DAY, 0, 24])).decode()
+    results = DailyResults(["A"], 0)
+    results.restore([{"A": [3 * DAY, 1 / 3, packed, 1.1, 1.2, 5.0, 7.0, 8]}, *results.state()[1:]])
+    assert results.state()[0] == {"A": [3 * DAY, 0.5, 2, 1.1, 1.2, 5.0, 7.0, 8]}
 
 
 def test_the_feeds_bars_join_the_history_without_copying_it(forven_home):
