@@ -14,6 +14,8 @@ from forven_core.store.recent import News, Recent
 from swarm.execution import AT_QUOTES, Executor
 from swarm.steps import Trim
 
+_MOST_BATCHES = 3  # Bars that came during a step go first, but must not keep stops from being watched.
+
 
 class ScannerOwner(Protocol):
     def send(self, wait: bool = False) -> None:
@@ -39,6 +41,7 @@ class Scanner:
         self._database = store.database
         self._watchlists, self._looks = WatchlistReader(store, config), Timer(store.clock, 1)
         self.watchlist = Watchlist([], {}, {})
+        self._outdated = False
         self._held: dict[str, tuple[float, News]] = {}  # since when it has waited for another market's bar
         self._fresh: dict[str, News] = {}  # released, and not yet stored
         # For each stage and market, the last close that its agents acted on.
@@ -47,7 +50,7 @@ class Scanner:
 
     @property
     def steps(self) -> list[Callable[[], None]]:
-        return [self.trim, self.scan, self.watch_marks, self.read_watchlist]
+        return [self.trim, self.scan, self.read_watchlist, self.watch_marks]
 
     def trim(self) -> None:
         if trims := self._owner.trims():
@@ -55,10 +58,12 @@ class Scanner:
             self._moved()
 
     def scan(self) -> None:
-        news, prices = self._feed.take()
-        now = self._clock.now()
-        self._release(news, prices, now)
-        if self._act(Stage.LIVE_GRADUATED, prices, now):
+        for _ in range(_MOST_BATCHES):
+            news, prices = self._feed.take()
+            now = self._clock.now()
+            self._release(news, prices, now)
+            if not self._act(Stage.LIVE_GRADUATED, prices, now):
+                break
             self._moved()
         if not self._fresh and not self._due(Stage.SHADOW, prices, now):
             return
@@ -69,8 +74,7 @@ class Scanner:
             return  # another live market's bar is about to come
         self._owner.send(wait=True)
         self.store_fresh()
-        if self._act(Stage.SHADOW, prices, now):
-            self.watchlist = self._watchlists.read()
+        self._outdated |= self._act(Stage.SHADOW, prices, now)
         self._owner.bars_stored()
 
     def watch_marks(self) -> None:
@@ -91,9 +95,9 @@ class Scanner:
             self._moved()
 
     def read_watchlist(self) -> None:
-        """Takes up new agents and approvals."""
-        if not self.orders_due() and self._looks.due():
-            self.watchlist = self._watchlists.read()
+        """Takes up new agents and approvals, and the positions that steps have left."""
+        if self._outdated or (not self.orders_due() and self._looks.due()):
+            self.watchlist, self._outdated = self._watchlists.read(), False
 
     def orders_due(self) -> bool:
         """Whether a live market's bar is closing, so that whatever can wait should."""
@@ -163,7 +167,7 @@ class Scanner:
 
     def _moved(self) -> None:
         self._owner.send()
-        self.watchlist = self._watchlists.read()
+        self._outdated = True
 
 
 def _current(price: Price, time: float) -> bool:
