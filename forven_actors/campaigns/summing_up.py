@@ -1,6 +1,7 @@
 """Sums up a research campaign, and writes its report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
 from forven_core.errors import DataError
@@ -62,13 +63,12 @@ def with_report(store: Store, result: ResearchResult) -> ResearchResult:
     return result.model_copy(update={"report": path})
 
 
-def _drawn(store: Store, result: ResearchResult) -> dict[str, Sequence[Backtest]]:
+def _drawn(store: Store, result: ResearchResult) -> dict[str, Backtest]:
     cache, backtests = MarketCache(store), {}
     for each in result.candidates:
         strategy = parse(each.source)
         seal = store.markets.open_until(traded(result.markets, strategy.hedge))
         until = store.looks.reach(each.id) if each.look else seal
-        backtests[each.id] = (
-            cache.history(result.markets, strategy, until, result.costs).as_backtest().run(strategy).backtests
-        )
+        run = cache.history(result.markets, strategy, until, result.costs).as_backtest().run(strategy)
+        backtests[each.id] = replace(run, market=", ".join(result.markets))
     return backtests

@@ -61,26 +61,26 @@ def show_backtest(run: BacktestRun, report: Path | None = None) -> None:
     show_rule(run.source)
     show_table(tables.performance(run))
     if run.result.trades:
-        show_table(tables.latest_trades(run.result.trades))
-    _show_caveats([run])
+        show_table(tables.latest_trades(run.result))
+    _show_caveats(run)
     _show_report(report)
 
 
 def show_export(found: Export, paths: Sequence[Path]) -> None:
     heading(wording.export_headline(found), found.strategy.generated)
-    for run in found.runs:
-        paragraph(f"{wording.span(run.result)}, {wording.count(len(run.result.trades), 'trade')}.", gap=False)
-    _show_caveats(found.runs)
+    result = found.run.result
+    paragraph(f"{wording.span(result)}, {wording.count(len(result.trades), 'trade')}.", gap=False)
+    _show_caveats(found.run)
     console.print()
     for path in paths:
         console.print(printable(f"Wrote {path}"), soft_wrap=True)
 
 
-def _show_caveats(runs: Sequence[BacktestRun]) -> None:
-    for warning in dict.fromkeys(each for run in runs for each in run.warnings):
+def _show_caveats(run: BacktestRun) -> None:
+    for warning in run.warnings:
         paragraph(warning, "yellow")
-    for note in dict.fromkeys(filter(None, map(wording.seal, runs))):
-        paragraph(note, "yellow" if runs[0].look else "")
+    if note := wording.seal(run):
+        paragraph(note, "yellow" if run.look else "")
 
 
 def _show_report(path: Path | None) -> None:

@@ -1,11 +1,12 @@
 """Backtests as users ask for them. No cluster is started."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -17,12 +18,12 @@ from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
-from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.history import History
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
 from forven_core.strategies.result import Backtest, Trade
+from forven_core.strategies.skill import sharpe
 from forven_core.strategies.slips import slips
-from gauntlet.statistics import sharpe
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,12 +34,19 @@ _FIGURES = (
     "sharpe",
     "skill_sharpe",
     "max_drawdown",
+    "cagr",
+    "volatility",
+    "sortino",
+    "calmar",
+    "turnover",
     "time_in_market",
     "fees_paid",
     "slippage_paid",
     "funding_paid",
+    "holding_costs_paid",
     "bars_missing_funding",
 )
+MAX_WEIGHT_TRADES = 10_000  # listed in a document; a weight rule can have a million, which say little
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,9 +59,13 @@ class BacktestRun(Displayed):
     sealed_from: int | None = None
     look: int | None = None
     slips: Sequence[str] = ()
-    buy_and_hold_sharpe: float = math.nan
     pessimistic_return: float = math.nan  # the total, under pessimistic fills
     pessimistic_sharpe: float = math.nan
+    holds_weights: bool = False
+
+    @property
+    def buy_and_hold_sharpe(self) -> float:
+        return float(sharpe(self.result.market_returns, self.result.days_per_year))
 
     @property
     def warnings(self) -> list[str]:
@@ -76,7 +88,7 @@ class BacktestRun(Displayed):
     def trades(self) -> "DataFrame":
         from pandas import DataFrame, to_datetime
 
-        frame = DataFrame(self.result.trades, columns=list(Trade._fields)).astype(get_type_hints(Trade))
+        frame = DataFrame(self.trade_columns()).astype(get_type_hints(Trade))
         times = {name: to_datetime(frame[name], unit="s", utc=True) for name in ("entry_time", "exit_time")}
         return frame.assign(**times)
 
@@ -91,13 +103,36 @@ class BacktestRun(Displayed):
         columns = {"equity": result.equity, "drawdown": drawdown(result.equity), "exposure": result.exposure}
         return DataFrame(columns, to_datetime(result.timestamp, unit="s", utc=True).rename("time"))
 
-    def document(self) -> dict[str, Any]:
-        document = self.lazy_document()
+    @property
+    def weights(self) -> "DataFrame":
+        """The signed share of equity in each market at each bar's close."""
+        from pandas import DataFrame
+
+        return DataFrame(self.result.holdings.weights, self.equity.index, list(self.result.holdings.names))
+
+    def trade_columns(self, rows: slice = slice(None)) -> dict[str, Any]:
+        """On a universe, the first is each trade's `market`."""
+        trades, names = self.result.trades[rows], np.array(self.result.holdings.names, object)
+        return ({"market": names[trades.member]} if len(names) > 1 else {}) | trades.columns()
+
+    def members(self) -> list[dict[str, Any]]:
+        """Of a universe: what each added to the yearly return, and its mean share of equity, long or short."""
+        held = self.result.holdings
+        figures = (
+            held.contributions / self.result.years,
+            np.abs(held.weights).mean(axis=0, dtype=np.float64),
+        )
+        rows = zip(held.names, held.groups, *(each.tolist() for each in figures), strict=True)
+        return [dict(zip(("market", "group", "contribution", "exposure"), row, strict=True)) for row in rows]
+
+    def document(self, page: slice | None = None) -> dict[str, Any]:
+        document = self.lazy_document(page)
         return document | {"trades": list(document["trades"])}
 
-    def lazy_document(self) -> dict[str, Any]:
+    def lazy_document(self, page: slice | None = None) -> dict[str, Any]:
         """To be written out once. Its trades are made as they are read, which is much faster when they are many."""
         result = self.result
+        page = page or slice(-MAX_WEIGHT_TRADES if self.holds_weights else None, None)
         return {
             "market": result.market,
             "generated": self.generated,
@@ -113,44 +148,40 @@ class BacktestRun(Displayed):
             "pessimistic_sharpe": self.pessimistic_sharpe,
             "warnings": self.warnings,
             "source": self.source,
-            "trades": _written(result.trades),
+            **({"members": self.members()} if len(result.holdings.names) > 1 else {}),
+            "total_trades": len(result.trades),
+            "trades": _written(self.trade_columns(page)),
         }
 
 
-def _written(trades: Sequence[Trade]) -> Iterator[dict[str, Any]]:
-    entries = iso_times([trade.entry_time for trade in trades])
-    exits = iso_times([trade.exit_time for trade in trades])
-    for trade, entered, left in zip(trades, entries, exits, strict=True):
-        side, _, entry_price, _, exit_price, exit_reason, quantity, net_return = trade
-        yield {
-            "side": side,
-            "entry_time": entered,
-            "entry_price": entry_price,
-            "exit_time": left,
-            "exit_price": exit_price,
-            "exit_reason": exit_reason,
-            "quantity": quantity,
-            "net_return": net_return,
-        }
+def _written(columns: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    lists = [
+        iso_times(column) if name.endswith("_time") else column.tolist() for name, column in columns.items()
+    ]
+    return (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
 
 
 def backtest(
     strategy: str | Path,
     *,
-    market: str | None = None,
+    market: str | Sequence[str] | None = None,
     data: Any = None,
     costs: Costs | None = None,
     unseal: bool = False,
+    start: str | None = None,
+    end: str | None = None,
+    parameters: Mapping[str, float] | None = None,
     store: Store | None = None,
     **reading: Any,
 ) -> BacktestRun:
     """Run a strategy (a file, a stored id or its text) on a stored `market`, or on `data`: a file or a frame.
 
-    A market stops at its seal unless `unseal` is set, which counts as a look. A stored strategy keeps its own
-    costs unless others are given, and its own market if it has just one. `reading` says how to read `data`,
-    as for an import.
+    A universe, or several markets, are one account. They stop at their seal unless `unseal` is set, which counts
+    as a look. Trading runs from the date `start` to `end`, a whole day included. A stored strategy keeps its own
+    costs and markets unless others are given. `reading` says how to read `data`, as for an import.
     """
-    if market is not None and data is not None:
+    names = [market] if isinstance(market, str) else list(market or ())
+    if names and data is not None:
         raise ForvenError("Both a market and a file of bars were given. Give --market or --data, not both.")
     if unseal and data is not None:
         raise ForvenError("A file of bars has no seal. Leave out --unseal, or give --market.")
@@ -159,51 +190,76 @@ def backtest(
             f"--{given[0].replace('_', '-')} says how to read a file. Leave it out, or give --data."
         )
     rule, record = resolve(strategy, store)
+    rule, span = rule.with_parameters(parameters) if parameters else rule, Span.of(start, end)
     costs = costs or (record.costs if record else None)
     if data is not None:
         bars = read_bars(data, **reading)
         if rule.others or rule.series:
             with nullcontext(store) if store else Store() as workspace:
                 bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
-        return _run(rule, Backtester(bars, costs))
-    if market is None:
-        if record is None or len(record.markets) > 1:
-            raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
-        market = record.markets[0]
+        return run_on([bars], rule, costs or Costs(), bars.name, span)
+    if not (names := names or (record.markets if record else [])):
+        raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
 
     with nullcontext(store) if store else Store() as workspace:
-        if _is_file(market) and market not in workspace.markets.names():
-            raise NotFoundError(f"{market} is a file, and no imported market. Give it as --data {market}.")
-        costs = venue_costs(workspace, traded([market], rule.hedge), costs)
-        if unseal:
-            return unsealed_runs(workspace, rule, [market], costs, record)[0]
-        return open_runs(workspace, rule, [market], costs, record)[0]
+        for name in names:
+            if _is_file(name) and name not in workspace.markets.names():
+                raise NotFoundError(f"{name} is a file, and no imported market. Give it as --data {name}.")
+        costs = venue_costs(workspace, traded(names, rule.hedge), costs)
+        return stored_run(workspace, rule, sorted(set(names)), costs, record, unseal, span)
 
 
-def open_runs(
-    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
-) -> list[BacktestRun]:
-    """All stop where a search or the gauntlet's checks on open bars would."""
-    seal = store.markets.open_until(_sealing(rule, markets, known))
-    return [_run(rule, Backtester(bars, costs), seal) for bars in whole_markets(store, markets, rule, seal)]
+class Span(NamedTuple):
+    """Trading starts at the first bar that opens from `since`, and ends with the last that has closed by `until`."""
+
+    since: int | None = None
+    until: int | None = None
+
+    @classmethod
+    def of(cls, start: str | None, end: str | None) -> "Span":
+        def read(flag: str, text: str) -> int:
+            try:
+                time = datetime.fromisoformat(str(text))
+            except ValueError:
+                raise ForvenError(f"{flag} is {str(text)[:40]!r}. Give a date such as 2020-01-31.") from None
+            return int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+
+        until = read("--to", end) + DAY_SECONDS * (len(str(end)) <= len("2020-01-31")) if end else None
+        return cls(read("--from", start) if start else None, until)
 
 
-def unsealed_runs(
-    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
-) -> list[BacktestRun]:
-    """One look for all the markets. If the gauntlet has taken it at these very bars, it is that same one."""
-    histories = whole_markets(store, markets, rule)
-    backtesters = [Backtester(bars, costs) for bars in histories]
-    for backtester in backtesters:
-        backtester.require(rule.inputs)  # before a look is spent on a strategy that cannot run
-    data, look = fingerprint(histories), _wider_look(store, rule, histories, costs, known)
+def stored_run(
+    store: Store,
+    rule: Strategy,
+    names: list[str],
+    costs: Costs,
+    known: StrategyRecord | None,
+    unseal: bool,
+    span: Span | None = None,
+) -> BacktestRun:
+    """It stops where a search or the gauntlet's checks on open bars would, unless `unseal` is set.
+
+    That is one look for all the markets. If the gauntlet has taken it at these very bars, it is that same one.
+    """
+    sealing, name = _sealing(rule, names, known), ", ".join(names)
+    if not unseal:
+        seal = store.markets.open_until(sealing)
+        if span and span.since is not None and span.since >= seal:
+            raise ForvenError(
+                f"Bars from {iso(seal)[:10]} are sealed. Give an earlier --from, or --unseal, which is a look."
+            )
+        return replace(
+            run_on(whole_markets(store, names, rule, seal), rule, costs, name, span), sealed_from=seal
+        )
+    markets = whole_markets(store, names, rule)
+    run = run_on(markets, rule, costs, name, span)  # No look is spent on a strategy that cannot run.
+    look = _wider_look(store, rule, names, costs, known)
     if look is None:
         with store.database.transaction():
             look = store.looks.take(
-                markets, register(store, rule, markets, costs, known).id, data, "backtest"
+                names, register(store, rule, names, costs, known).id, fingerprint(markets), "backtest"
             )
-    seal = earliest_seal(store, _sealing(rule, markets, known))
-    return [_run(rule, each, seal, look.number) for each in backtesters]
+    return replace(run, sealed_from=earliest_seal(store, sealing), look=look.number)
 
 
 def _sealing(rule: Strategy, markets: list[str], known: StrategyRecord | None) -> list[str]:
@@ -212,34 +268,38 @@ def _sealing(rule: Strategy, markets: list[str], known: StrategyRecord | None) -
 
 
 def _wider_look(
-    store: Store, rule: Strategy, histories: list[Market], costs: Costs, known: StrategyRecord | None
+    store: Store, rule: Strategy, names: list[str], costs: Costs, known: StrategyRecord | None
 ) -> Look | None:
-    """One that a stored strategy has taken at all its markets, of which these are some."""
-    loaded = {bars.name: bars for bars in histories}
-    if known is None or costs != known.costs or not loaded.keys() < set(known.markets):
+    """One that a stored strategy has taken at all its markets, of which these are some that trade by themselves."""
+    if known is None or (costs, rule.version) != (known.costs, known.version) or rule.needs_universe:
         return None
-    rest = whole_markets(store, [name for name in known.markets if name not in loaded], rule)
-    loaded |= {bars.name: bars for bars in rest}
-    taken = {(each.strategy_id, each.data): each for each in store.looks.list(histories[0].name)}
-    return taken.get((known.id, fingerprint([loaded[name] for name in known.markets])))
+    if not set(names) < set(known.markets):
+        return None
+    taken = {(each.strategy_id, each.data): each for each in store.looks.list(names[0])}
+    return taken.get((known.id, fingerprint(whole_markets(store, known.markets, rule))))
 
 
-def _run(
-    rule: Strategy, backtester: Backtester, sealed_from: int | None = None, look: int | None = None
+def run_on(
+    markets: Sequence[Market], rule: Strategy, costs: Costs, name: str, span: Span | None = None
 ) -> BacktestRun:
-    bars, result = backtester.market, backtester.run(rule)
-    held = float(sharpe(result.market_returns, bars.days_per_year))
-    (worse,) = backtester.with_fills(pessimistic=True).score([rule.program])
+    since, until = span or Span()
+    if until is not None:
+        markets = [each.before(until) for each in markets]
+    if (since, until) != Span() and not History.years_from(markets, since or np.iinfo(np.int64).min):
+        raise ForvenError(f"{name} has no bars between those dates. Give others as --from and --to.")
+    history = History(markets, costs, since, name=name)
+    result = history.as_backtest().run(rule)
+    at_levels = rule.rests_quotes or rule.slots.keys() & {"stop_loss", "take_profit", "trailing_stop"}
+    worse = history.run(rule) if at_levels else result
+    longest = max(markets, key=lambda each: len(each.bars))
     return BacktestRun(
         result,
         rule.source,
-        bars.generated,
-        sealed_from,
-        look,
-        slips(rule, result.trades, bars),
-        held,
-        float(worse["total_return"]),
-        float(worse["sharpe"]),
+        generated=any(each.generated for each in markets),
+        slips=slips(rule, result.trades, longest),
+        pessimistic_return=worse.total_return,
+        pessimistic_sharpe=worse.sharpe,
+        holds_weights=rule.holds_weights,
     )
 
 
@@ -291,8 +351,17 @@ def register(
     store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
 ) -> StrategyRecord:
     """Stores a person's rule on these markets and costs. What its version has already seen stays with it."""
-    origin = known.origin if known else "user"
-    return store.strategies.add(rule.source, rule.version, markets, costs, origin=origin, seen_until=None)
+    edited = known if known and known.version != rule.version else None
+    origin = known.origin if known and not edited else "user"
+    return store.strategies.add(
+        rule.source,
+        rule.version,
+        markets,
+        costs,
+        origin=origin,
+        seen_until=None,
+        parent_id=edited and edited.id,
+    )
 
 
 def _is_stored(name: str, store: Store | None) -> bool:

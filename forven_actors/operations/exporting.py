@@ -2,21 +2,22 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic_core import to_json
 
-from forven_actors.operations.backtesting import BacktestRun, iso_times, open_runs, unsealed_runs
+from forven_actors.operations.backtesting import BacktestRun, iso_times, stored_run
 from forven_actors.operations.strategy_detail import Dossier, dossier
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
+from forven_core.markets.bars import Ints
 from forven_core.store import Store
 from forven_core.strategies.language import parse
-from forven_core.strategies.result import Trade
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,40 +32,52 @@ FILES = {
 
 @dataclass(frozen=True, repr=False)
 class Export(Displayed):
-    """`runs` has a backtest for each market, each on an account of its own that starts at 1."""
+    """`run` is the backtest of its one account, which starts at 1."""
 
     strategy: Dossier
     version: str
-    runs: list[BacktestRun]
+    run: BacktestRun
+
+    @property
+    def runs(self) -> list[BacktestRun]:
+        return [self.run]
 
     @property
     def trades(self) -> "DataFrame":
-        return self._stacked([run.trades for run in self.runs]).reset_index("market").reset_index(drop=True)
+        trades = self.run.trades
+        return (
+            trades
+            if "market" in trades
+            else trades.assign(market=self.run.result.market)[["market", *trades]]
+        )
 
     @property
     def equity(self) -> "DataFrame":
-        """Indexed by market and time."""
-        return self._stacked([run.equity for run in self.runs])
+        """Indexed by the account's markets, and by time."""
+        from pandas import concat
+
+        return concat([self.run.equity], keys=[self.run.result.market], names=["market"])
 
     def document(self) -> dict[str, Any]:
-        return self._document(BacktestRun.document)
+        return self._document(self.run.document())
 
     def lazy_document(self) -> dict[str, Any]:
         """To be written out once."""
-        return self._document(BacktestRun.lazy_document)
+        return self._document(self.run.lazy_document())
 
     def file(self, name: str) -> bytes:
         """The content of one of FILES."""
+        result = self.run.result
         match name:
             case "rule.txt":
                 return self.strategy.source.encode()
             case "trades.csv":
-                trades = (run.lazy_document()["trades"] for run in self.runs)
-                return self._csv(Trade._fields, ((tuple(each.values()) for each in run) for run in trades))
+                trades = result.trades.columns()
+                times = {each: iso_times(trades[each]) for each in ("entry_time", "exit_time")}
+                return _csv(result.holdings.names, result.trades.member, trades | times)
             case "equity.csv":
-                return self._csv(
-                    ("time", "equity"), (zip(*each.values(), strict=True) for each in self._curves)
-                )
+                curve = {"time": self._times, "equity": result.equity}
+                return _csv([result.market], np.zeros(len(result.equity), np.int64), curve)
             case "export.json":
                 return to_json(self.lazy_document(), inf_nan_mode="null")
         raise NotFoundError(f"An export has no file {name[:100]!r}. Choose from {', '.join(FILES)}.")
@@ -80,34 +93,14 @@ class Export(Displayed):
             check_vacant(folder, force)  # again, since a long history takes a while to write
             return [Path(staging, name).replace(folder / name) for name in FILES]
 
-    def _document(self, of_run: Callable[[BacktestRun], dict[str, Any]]) -> dict[str, Any]:
+    def _document(self, backtest: dict[str, Any]) -> dict[str, Any]:
         about = self.strategy.model_dump(mode="json", include={"id", "source", "stage", "verdict"})
-        backtests = [
-            of_run(run) | {"equity": curve} for run, curve in zip(self.runs, self._curves, strict=True)
-        ]
-        return about | {"version": self.version, "backtests": backtests}
+        curve = {"time": self._times, "equity": self.run.result.equity.tolist()}
+        return about | {"version": self.version, "backtests": [backtest | {"equity": curve}]}
 
     @cached_property
-    def _curves(self) -> list[dict[str, list[Any]]]:
-        results = (run.result for run in self.runs)
-        return [{"time": iso_times(each.timestamp), "equity": each.equity.tolist()} for each in results]
-
-    def _csv(self, columns: Sequence[str], tables: Iterable[Iterable[tuple[object, ...]]]) -> bytes:
-        """`tables` has rows for each market, of numbers, times and the simulator's own words.
-
-        JSON spells those as CSV does, and its writer is several times faster with numbers than `csv`.
-        """
-        parts = [",".join(f'"{name}"' for name in ("market", *columns)).encode()]
-        for run, rows in zip(self.runs, tables, strict=True):
-            if cells := to_json(row for row in rows)[2:-2]:
-                lead = f"\n{_as_text(run.result.market)},".encode()
-                parts += [lead, cells.replace(b"],[", lead)]
-        return b"".join([*parts, b"\n"])
-
-    def _stacked(self, frames: Sequence["DataFrame"]) -> "DataFrame":
-        from pandas import concat
-
-        return concat(frames, keys=[run.result.market for run in self.runs], names=["market"])
+    def _times(self) -> list[str]:
+        return iso_times(self.run.result.timestamp)
 
 
 def export(store: Store, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
@@ -121,8 +114,8 @@ def export(store: Store, strategy_id: str, *, market: str | None = None, unseal:
             f"Strategy {found.id} does not trade {market[:100]!r}. Choose from {', '.join(found.markets)}."
         )
     rule, names = parse(found.source), found.markets if market is None else [market]
-    run = unsealed_runs if unseal else open_runs
-    return Export(found, rule.version, run(store, rule, names, found.costs, store.strategies.get(found.id)))
+    run = stored_run(store, rule, names, found.costs, store.strategies.get(found.id), unseal)
+    return Export(found, rule.version, run)
 
 
 def check_vacant(folder: Path, force: bool) -> None:
@@ -137,10 +130,20 @@ def check_vacant(folder: Path, force: bool) -> None:
             raise ForvenError(f"{path} already exists. Give another folder, or pass --force to replace it.")
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe.
+def _csv(markets: Sequence[str], market: Ints, columns: Mapping[str, Any]) -> bytes:
+    """Each row is led by its market, given as a place among `markets`. All text is quoted."""
+    import pyarrow as pa
+    from pyarrow import csv
 
-    It is quoted, so that no semicolon in it starts a cell where that is the separator.
-    """
-    text = name if name[:1].isalpha() else f"'{name}"
-    return '"' + text.replace('"', '""') + '"'
+    from forven_core.markets.arrow import from_numpy, from_texts
+
+    # A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe.
+    names = from_texts([name if name[:1].isalpha() else f"'{name}" for name in markets])
+    arrays = [
+        from_numpy(each, pa.float64()) if getattr(each, "dtype", None) == np.float64 else from_texts(each)
+        for each in columns.values()
+    ]
+    written = pa.BufferOutputStream()
+    table = pa.Table.from_arrays([names.take(from_numpy(market, pa.int64())), *arrays], ["market", *columns])
+    csv.write_csv(table, written)
+    return bytes(written.getvalue())

@@ -17,8 +17,8 @@ import numpy as np
 from forven_actors.operations.results import Member, SearchResult
 from forven_actors.report.drawing import AMBER, BLUE, GREY, INK, RED, axis, dates, frame, line
 from forven_actors.report.drawing import Figure as Figure
-from forven_actors.report.series import buy_and_hold, drawdown
-from forven_actors.report.wording import percent
+from forven_actors.report.series import buy_and_hold, contributions, drawdown
+from forven_actors.report.wording import benchmark, percent
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
 
@@ -31,7 +31,7 @@ def equity_figure(backtest: Backtest, sealed_from: int | None) -> Figure:
     times, growth = buy_and_hold(backtest)
     multiple = "%{y:,.3~f}x"
     traces = [
-        line("Buy and hold", times, growth, GREY, multiple),
+        line(benchmark(backtest), times, growth, GREY, multiple),
         line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
         _drawdown_line(backtest.timestamp, drawdown(backtest.equity)),
     ]
@@ -85,6 +85,7 @@ def costs_figure(backtest: Backtest) -> Figure:
     """From the trades' gains, through what they cost, to the net return."""
     paid = {"Fees": backtest.fees_paid, "Slippage": backtest.slippage_paid}
     paid |= {"Funding": backtest.funding_paid} if backtest.funding_paid else {}
+    paid |= {"Rolls and borrowing": backtest.holding_costs_paid} if backtest.holding_costs_paid else {}
     net = backtest.total_return
     amounts = [net + sum(paid.values()), *(-each for each in paid.values()), net]
     trace = {
@@ -106,6 +107,37 @@ def costs_figure(backtest: Backtest) -> Figure:
         190,
         xaxis=axis("Share of starting equity", tickformat=",.0%"),
         yaxis=axis(autorange="reversed", showgrid=False),
+    )
+    return {"data": [trace], "layout": layout}
+
+
+def exposure_figure(backtest: Backtest) -> Figure:
+    """All that is held, and the longs less the shorts, as multiples of equity."""
+    traces = [
+        line("Gross", backtest.timestamp, backtest.holdings.gross, GREY, "%{y:.2f}x", digits=3),
+        line("Net", backtest.timestamp, backtest.exposure, BLUE, "%{y:.2f}x", digits=3),
+    ]
+    layout = frame(
+        240, hovermode="x unified", xaxis=axis(type="date"), yaxis=axis("Times equity", zeroline=True)
+    )
+    return {"data": traces, "layout": layout}
+
+
+def contribution_figure(backtest: Backtest, by_group: bool = False) -> Figure:
+    """What each member, or each group, added to the yearly return."""
+    added = contributions(backtest, by_group)
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [escape(name) for name in added],
+        "x": [round(amount, 7) for amount in added.values()],
+        "marker": {"color": [BLUE if amount > 0 else RED for amount in added.values()]},
+        "hovertemplate": "%{y}: %{x:.2%} a year<extra></extra>",
+    }
+    layout = frame(
+        70 + 18 * len(added),
+        xaxis=axis("Added to the yearly return, after costs", tickformat=".2~%"),
+        yaxis=axis(type="category", autorange="reversed", showgrid=False, dtick=1),
     )
     return {"data": [trace], "layout": layout}
 
@@ -169,12 +201,6 @@ def archive_figure(result: SearchResult | Live) -> Figure:
         yaxis=axis("Style, within direction", autorange="reversed", **plain),
     )
     return {"data": [trace], "layout": layout}
-
-
-def titled(figure: Figure, title: str) -> Figure:
-    layout = figure["layout"]
-    heading = {"text": escape(title), "font": {"size": 14}}
-    return figure | {"layout": layout | {"title": heading, "margin": layout["margin"] | {"t": 40}}}
 
 
 def _drawdown_line(times: Ints, falls: Floats) -> dict[str, Any]:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure as PlotlyFigure
 
 _CHARTS_SHOWN = 2
-_RUNS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -112,25 +111,19 @@ def _run_lines(run: BacktestRun) -> list[str]:
 
 
 def _run_charts(run: BacktestRun) -> dict[str, Figure]:
-    return {
-        "equity": figures.equity_figure(run.result, run.sealed_from),
-        "costs": figures.costs_figure(run.result),
-    }
+    result = run.result
+    charts = {"equity": figures.equity_figure(result, run.sealed_from), "costs": figures.costs_figure(result)}
+    if len(result.holdings.names) > 1:
+        charts |= {
+            "exposure": figures.exposure_figure(result),
+            "members": figures.contribution_figure(result),
+        }
+    return charts
 
 
 def _export(found: Export) -> View:
-    def charts() -> dict[str, Figure]:
-        if len(found.runs) == 1:
-            return _run_charts(found.runs[0])
-        return {
-            run.result.market: figures.titled(_run_charts(run)["equity"], run.result.market)
-            for run in found.runs
-        }
-
-    lines = [wording.export_headline(found)]
-    lines += [line for run in found.runs[:_RUNS_SHOWN] for line in _run_lines(run)]
-    lines += dict.fromkeys(map(wording.seal, found.runs[:_RUNS_SHOWN]))
-    return View("export", (found,), lines, charts, found.strategy.generated)
+    lines = [wording.export_headline(found), *_run_lines(found.run), wording.seal(found.run)]
+    return View("export", (found,), lines, lambda: _run_charts(found.run), found.strategy.generated)
 
 
 def _search_charts(result: SearchResult) -> dict[str, Figure]:

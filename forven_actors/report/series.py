@@ -1,5 +1,6 @@
 """The curves and per-period figures that a report draws from a backtest."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,21 @@ def buy_and_hold(backtest: Backtest) -> tuple[Ints, Floats]:
     return backtest.timestamp[last_bars], np.cumprod(1 + backtest.market_returns, dtype=np.float64)
 
 
+def contributions(backtest: Backtest, by_group: bool = False, each_end: int = 12) -> dict[str, float]:
+    """What each added to the yearly return, best first. Of many, those in the middle are summed."""
+    held, added = backtest.holdings, defaultdict[str, float](float)
+    for name, amount in zip(
+        held.groups if by_group else held.names, held.contributions.tolist(), strict=True
+    ):
+        added[name or "No group"] += amount / backtest.years
+    ranked = sorted(added.items(), key=lambda pair: -pair[1])
+    if len(middle := ranked[each_end:-each_end]) > 1:
+        ranked[each_end:-each_end] = [
+            (f"{len(middle):,} others, in all", sum(amount for _, amount in middle))
+        ]
+    return dict(ranked)
+
+
 @dataclass(frozen=True)
 class Period:
     name: str
@@ -51,7 +67,7 @@ def periods(backtest: Backtest, sealed_from: int | None) -> list[Period]:
     seal = bars if sealed_from is None else int(np.searchsorted(backtest.timestamp, sealed_from))
     unsealed = "All bars" if sealed_from is None else "Open bars"
     times, growth = buy_and_hold(backtest)
-    found = []
+    found, entries = [], backtest.trades.entry_time
     for name, begin, end in ((unsealed, 0, seal), ("Sealed bars", seal, bars)):
         if begin == end:
             continue
@@ -66,7 +82,7 @@ def periods(backtest: Backtest, sealed_from: int | None) -> list[Period]:
                 total_return=float(backtest.equity[end - 1]) / start - 1 if start else 0.0,
                 buy_and_hold_return=float(held[1] / held[0] - 1),
                 max_drawdown=float(drawdown(backtest.equity[begin:end], start).max()),
-                trades=sum(first <= trade.entry_time <= last for trade in backtest.trades),
+                trades=int(np.count_nonzero((first <= entries) & (entries <= last))),
             )
         )
     return found

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from forven_actors.report.wording import count, date, label, number, percent, price, ratio
+from forven_actors.report.wording import benchmark, count, date, label, number, percent, price, ratio
 
 if TYPE_CHECKING:
     from forven_actors.operations.backtesting import BacktestRun
     from forven_actors.operations.measurements import Audit, Calibration, Rate
     from forven_actors.operations.results import Member
-    from forven_core.strategies.result import Trade
+    from forven_core.strategies.result import Backtest
 
 MEMBERS_SHOWN = 10
 TRADES_SHOWN = 5
@@ -38,27 +38,36 @@ def performance(run: "BacktestRun") -> Table:
     }
     rows = {
         "Total return": percent(result.total_return),
+        "Yearly return (CAGR)": percent(result.cagr),
+        "Volatility (annual)": percent(result.volatility, signed=False),
         "Sharpe (annual)": ratio(result.sharpe),
         "Skill Sharpe (market drift removed)": ratio(result.skill_sharpe),
         "Max drawdown": percent(result.max_drawdown, signed=False),
+        "Sortino": ratio(result.sortino),
+        "Calmar": ratio(result.calmar),
+        "Turnover (times equity, a year)": f"{result.turnover:,.1f}",
         "Time in market": percent(result.time_in_market, signed=False),
         "Trades": f"{len(result.trades):,}",
     }
     if result.trades:
-        won = sum(trade.net_return > 0 for trade in result.trades) / len(result.trades)
+        won = float((result.trades.net_return > 0).mean())
         rows["Trades that made money"] = percent(won, signed=False)
     paid = {"Fees": result.fees_paid, "Slippage": result.slippage_paid}
     if result.funding_paid:
         paid[f"Funding {'paid' if result.funding_paid > 0 else 'received'}"] = abs(result.funding_paid)
+    if result.holding_costs_paid:
+        paid["Rolls and borrowing"] = result.holding_costs_paid
     rows |= {f"{name} (of starting equity)": percent(amount, signed=False) for name, amount in paid.items()}
     cells = [(name, figure, held.get(name, "")) for name, figure in rows.items()]
-    return Table("", ("", "Strategy", "Buy and hold"), cells)
+    return Table("", ("", "Strategy", benchmark(result)), cells)
 
 
-def latest_trades(trades: Sequence["Trade"]) -> Table:
+def latest_trades(result: "Backtest") -> Table:
+    trades, names = result.trades, result.holdings.names
+    latest = trades[-TRADES_SHOWN:]
     rows = [
         (
-            trade.side,
+            f"{trade.side} {names[member]}" if len(names) > 1 else trade.side,
             date(trade.entry_time, "%Y-%m-%d %H:%M"),
             trade.exit_reason.replace("_", " "),
             price(trade.entry_price),
@@ -66,7 +75,7 @@ def latest_trades(trades: Sequence["Trade"]) -> Table:
             number((trade.exit_time - trade.entry_time) / 3600),
             percent(trade.net_return),
         )
-        for trade in trades[-TRADES_SHOWN:]
+        for trade, member in zip(latest, latest.member, strict=True)
     ]
     title = "Trades" if len(rows) == len(trades) else f"The latest of {count(len(trades), 'trade')}"
     return Table(title, ("Side", "Entered (UTC)", "Exit reason", "Entry", "Exit", "Hours", "Net"), rows, 3)

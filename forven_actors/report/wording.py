@@ -82,6 +82,10 @@ def costs(paid: Costs) -> str:
     return f"{paid.fee_bps:g} bps fee and {paid.slippage_bps:g} bps slippage a side{by_price}"
 
 
+def benchmark(result: Backtest) -> str:
+    return "Equal-weight basket" if len(result.holdings.names) > 1 else "Buy and hold"
+
+
 def outcome(check: Check) -> str:
     return "passed" if check.passed else "failed" if check.decided else "undecided"
 
@@ -104,7 +108,7 @@ def seal(run: BacktestRun) -> str:
 
 
 def export_headline(found: Export) -> str:
-    return f"{found.strategy.id} on {', '.join(run.result.market for run in found.runs)}"
+    return f"{found.strategy.id} on {found.run.result.market}"
 
 
 def effort(result: SearchResult) -> str:

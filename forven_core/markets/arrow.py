@@ -1,5 +1,6 @@
 """Arrow columns to and from NumPy, through their buffers: Arrow's own converters import pandas."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +24,14 @@ def to_ints(column: pa.Array) -> Ints:
 
 def from_numpy(values: Floats | Ints, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
+
+
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    encoded = list(map(str.encode, texts))
+    offsets = np.append(0, np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded))))
+    return pa.Array.from_buffers(
+        pa.large_string(), len(encoded), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
 
 
 def nulls(column: pa.Array) -> NDArray[np.bool_]:

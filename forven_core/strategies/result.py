@@ -123,6 +123,31 @@ class Backtest:
         return len(self.days) / self.days_per_year
 
     @property
+    def cagr(self) -> float:
+        """The yearly rate that compounds to the total return."""
+        with np.errstate(over="ignore"):
+            return float(np.float64(1 + self.total_return) ** (1 / self.years) - 1)
+
+    @property
+    def volatility(self) -> float:
+        return (
+            float(np.std(self.daily_returns, ddof=1) * np.sqrt(self.days_per_year))
+            if len(self.days) > 1
+            else 0.0
+        )
+
+    @property
+    def sortino(self) -> float:
+        """As the Sharpe ratio, with the root mean square of the losses in place of the deviation. 0 with no loss."""
+        downside = np.sqrt(np.mean(np.minimum(self.daily_returns, 0) ** 2))
+        return float(self.daily_returns.mean() / downside * np.sqrt(self.days_per_year)) if downside else 0.0
+
+    @property
+    def calmar(self) -> float:
+        """0 with no drawdown."""
+        return self.cagr / self.max_drawdown if self.max_drawdown else 0.0
+
+    @property
     def turnover(self) -> float:
         """The value bought and sold in a year, over equity."""
         return float(self.holdings.traded.sum(dtype=np.float64)) / self.years

@@ -1,20 +1,19 @@
 """Rules that are legal, and seldom what their author meant."""
 
-from collections.abc import Sequence
-from statistics import median
+import numpy as np
 
 from forven_core.markets.bars import Market
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.strategies.code import longest_lookback
 from forven_core.strategies.inputs import longer_market
 from forven_core.strategies.language import Strategy
-from forven_core.strategies.result import Trade
+from forven_core.strategies.result import Trades
 
 _DISTANCES = ("stop_loss", "take_profit", "trailing_stop")
 _NEAR = 0.01  # of the price
 
 
-def slips(strategy: Strategy, trades: Sequence[Trade] = (), market: Market | None = None) -> list[str]:
+def slips(strategy: Strategy, trades: Trades | None = None, market: Market | None = None) -> list[str]:
     """A sentence or two for each. The trades give the price against which a fixed distance is judged."""
     return [*_endless(strategy), *_near(strategy, trades), *(_unfilled(strategy, market) if market else ())]
 
@@ -45,9 +44,9 @@ def _endless(strategy: Strategy) -> list[str]:
     ]
 
 
-def _near(strategy: Strategy, trades: Sequence[Trade]) -> list[str]:
+def _near(strategy: Strategy, trades: Trades | None) -> list[str]:
     fixed = {name: value for name in _DISTANCES if (value := strategy.slots.get(name))}
-    price = median(trade.entry_price for trade in trades) if fixed and trades else 0.0
+    price = float(np.median(trades.entry_price)) if fixed and trades else 0.0
     return [
         f"{name} is a distance in price, so {value:g} is {100 * value / price:.2g}% of a typical entry. "
         f"For a share of the price, write `{name} = {value if value < 1 else value / 100:g} * close`."

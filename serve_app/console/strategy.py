@@ -6,7 +6,7 @@ from fastapi import Response
 
 from daemon.floor.controls import live_positions
 from daemon.research.look_budget import traded_by
-from forven_actors.operations.backtesting import BacktestRun
+from forven_actors.operations.backtesting import run_on
 from forven_actors.operations.exporting import FILES
 from forven_actors.operations.listings import standing
 from forven_actors.operations.strategy_detail import dossier
@@ -14,15 +14,12 @@ from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
 from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
-from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, whole_markets
 from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visiting, page_router
 
 router = page_router()
-
-_MOST_CHARTED = 10  # markets
 
 
 class Sight(NamedTuple):
@@ -56,11 +53,10 @@ async def charts(id: str, visit: Visiting) -> Response:
         record = store.strategies.get(id)
         rule, sight = parse(record.source), _sight(store, record)
         store.markets.open_until(traded_by(record))  # which says what to do if the seal leaves no bars
-        runs = [
-            BacktestRun(Backtester(market, record.costs).run(rule), rule.source, market.generated)
-            for market in whole_markets(store, record.markets[:_MOST_CHARTED], rule, sight.until)
-        ]
-        return visit.part("charts.html", runs=runs, sight=sight, markets=len(record.markets))
+        markets = whole_markets(store, record.markets, rule, sight.until)
+        return visit.part(
+            "charts.html", run=run_on(markets, rule, record.costs, ", ".join(record.markets)), sight=sight
+        )
 
     return await visit.backend.act(Lane.HEAVY, draw)
 

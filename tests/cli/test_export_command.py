@@ -75,12 +75,12 @@ def test_the_rule_reads_back_as_the_same_version(forven, document, stored):
 def test_several_markets_are_one_look_and_their_names_stay_text(hive, forven):
     both = hive.gauntlet(RULE, ["X", ODD]).id
     found = hive.export(both, unseal=True)
-    assert ([run.look for run in found.runs], hive.store.looks.total()) == ([1, 1], 1)
+    assert (found.run.look, hive.store.looks.total()) == (1, 1)
     found.save("both")
-    assert {row["market"] for row in rows("both/equity.csv")} == {f"'{ODD}", "X"}
-    assert Path("both/trades.csv").read_text().splitlines()[1].startswith('"\'0700;=1+1""],[",')
+    assert {row["market"] for row in rows("both/equity.csv")} == {f"'{ODD}, X"}
+    assert '\n"\'0700;=1+1""],[",' in Path("both/trades.csv").read_text()
     assert found.trades.market.value_counts().to_dict() == {
-        run.result.market: len(run.result.trades) for run in found.runs
+        name: len(hive.backtest(both, name, unseal=True).trades) for name in ("X", ODD)
     }
     assert hive.export(both, market="X").equity.loc["X"].equals(hive.backtest(RULE, "X").equity)
     assert "does not trade 'Y'" in forven("export", both, "--market", "Y").err
@@ -99,7 +99,8 @@ def test_a_judged_strategy_is_exported_on_the_look_that_judged_it(hive):
 def test_one_market_of_a_strategy_that_has_had_its_look_costs_no_other(hive):
     both = hive.gauntlet(RULE, ["X", ODD]).id
     whole, stored = hive.export(both, unseal=True), hive.store.strategies.count()
-    assert hive.export(both, market="X", unseal=True).equity.loc["X"].equals(whole.equity.loc["X"])
+    alone = hive.export(both, market="X", unseal=True).trades
+    assert alone.exit_time.tolist() == whole.trades.query("market == 'X'").exit_time.tolist()
     assert (hive.store.looks.total(), hive.store.strategies.count()) == (1, stored)
 
     assert hive.backtest(both, "X", costs=Costs(fee_bps=0), unseal=True).look == 2
@@ -114,11 +115,11 @@ def test_several_markets_all_stop_at_the_seal_that_their_strategy_is_judged_from
     both, seal = hive.gauntlet(RULE, ["X", "LONG"]).id, hive.store.markets.info("X").sealed_from
     assert seal < late
     found = hive.export(both)
-    assert [(run.result.timestamp[-1] + 3600, run.sealed_from) for run in found.runs] == [(seal, seal)] * 2
+    assert (found.run.result.timestamp[-1] + 3600, found.run.sealed_from) == (seal, seal)
     alone = [hive.backtest(both, "LONG"), *hive.export(both, market="LONG").runs]
     assert [(run.result.timestamp[-1] + 3600, run.sealed_from) for run in alone] == [(seal, seal)] * 2
     assert (hive.backtest(RULE, "LONG").sealed_from, hive.store.looks.total()) == (late, 0)
-    assert [run.sealed_from for run in hive.export(both, unseal=True).runs] == [seal, seal]
+    assert hive.export(both, unseal=True).run.sealed_from == seal
     assert hive.backtest(both, "LONG", unseal=True).sealed_from == seal
 
 

@@ -1,6 +1,7 @@
 """Made-up results, and a reader of the pages that show them."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 
@@ -9,7 +10,10 @@ import numpy as np
 from forven_actors.operations.results import ArchiveCell, Candidate, FunnelStep, ResearchResult
 from forven_core.config import Costs
 from forven_core.evidence import Check
-from forven_core.strategies.result import Backtest, Trade
+from forven_core.markets.bars import Market
+from forven_core.markets.generated import noise_market
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import parse
 
 START, HOUR, DAY = 1_577_836_800, 3600, 86_400
 SEAL = START + 260 * DAY
@@ -17,34 +21,10 @@ MARKUP = """'></script><img src="x" onerror="alert(1)">"""
 
 
 def make_backtest(days=400, market="BTC", bar_seconds=HOUR):
-    random = np.random.default_rng(1)
-    timestamp = np.arange(START, START + days * DAY, bar_seconds)
-    equity = np.cumprod(1 + random.normal(1e-4, 4e-3, len(timestamp)))
-    daily = random.normal(1e-3, 0.03, days)
-    return Backtest(
-        days_per_year=365,
-        holdings=None,
-        market=market,
-        costs=Costs(),
-        total_return=equity[-1] - 1,
-        buy_and_hold_return=np.prod(1 + daily) - 1,
-        sharpe=1.0,
-        skill_sharpe=0.9,
-        max_drawdown=0.2,
-        time_in_market=0.4,
-        fees_paid=0.2,
-        slippage_paid=0.1,
-        trades=[Trade("long", int(t), 1, int(t) + HOUR, 1, "signal", 1, 0) for t in timestamp[::240]],
-        timestamp=timestamp,
-        equity=equity,
-        days=START + DAY * np.arange(days),
-        daily_returns=daily,
-        skill_returns=daily,
-        market_returns=daily,
-        funding_paid=0.05,
-        bars_missing_funding=0,
-        exposure=np.ones(len(timestamp)),
-    )
+    bars = noise_market(market, 1, years=days / 365, bar_seconds=bar_seconds).bars
+    bars = replace(bars, timestamp=np.arange(START, START + days * DAY, bar_seconds))
+    rule = parse("long_entry = weekday == 0 and hour == 0\nlong_exit = weekday == 5\nsize = 0.5")
+    return replace(Backtester(Market(market, bars, bar_seconds)).run(rule), funding_paid=0.05)
 
 
 def make_check(value=0.01, threshold=0.05, text="monte_carlo"):

@@ -24,7 +24,7 @@ def render(tmp_path):
 
 
 def test_the_verdict_leads_and_every_figure_is_valid_plotly(render):
-    page = render(make_result(), first=[make_backtest()], second=[make_backtest(260)])
+    page = render(make_result(), first=make_backtest(), second=make_backtest(260))
     assert page.text.split()[:3] == ["1", "rule", "certified"]
     assert "0.15 false certificates" in page.text
     assert "generated" not in page.text
@@ -33,7 +33,7 @@ def test_the_verdict_leads_and_every_figure_is_valid_plotly(render):
 
 
 def test_text_stays_text_and_nothing_is_loaded(render):
-    page = render(make_result(MARKUP), first=[make_backtest(market=MARKUP)])
+    page = render(make_result(MARKUP), first=make_backtest(market=MARKUP))
     assert f"long_entry = close < open  # {MARKUP}" in page.text
     assert [tag.get("src") or tag["href"] for _, tag in page.tags if {"src", "href"} & set(tag)] == ["data:,"]
     assert "<img" not in json.dumps(page.figures)
@@ -94,7 +94,7 @@ def test_open_and_sealed_periods_compound_to_the_whole():
     assert (opened.last, sealed.first) == (SEAL - HOUR, SEAL)
     assert (1 + opened.total_return) * (1 + sealed.total_return) == pytest.approx(1 + whole.total_return)
     assert sealed.buy_and_hold_return == pytest.approx(np.prod(1 + whole.market_returns[260:]) - 1)
-    assert (opened.trades, sealed.trades) == (26, 14)
+    assert (opened.trades, sealed.trades) == (37, 20)  # the Mondays
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_gauge_runs_from_zero(value, threshold, expected):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium on PATH")
 def test_a_browser_draws_the_charts(render, tmp_path):
-    render(make_result(), first=[make_backtest()], second=[make_backtest(260)])
+    render(make_result(), first=make_backtest(), second=make_backtest(260))
     flags = [
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update", "--dump-dom"),

@@ -89,10 +89,11 @@ def test_an_unknown_chart_names_the_known_ones():
 def test_frames_hold_the_backtests_figures_at_utc_times():
     result = make_backtest(30)
     run, start = BacktestRun(result, ""), pd.Timestamp("2020-01-01", tz="UTC")
-    assert (len(run.trades), run.trades.exit_time[0]) == (3, start + pd.Timedelta(hours=1))
+    assert (len(run.trades), run.trades.exit_time[0]) == (4, start + pd.Timedelta(days=10, hours=1))
     assert (run.equity.index[0], run.equity.equity.tolist()) == (start, result.equity.tolist())
     assert (
-        BacktestRun(replace(result, trades=[]), "").trades.dtypes.entry_time == run.trades.dtypes.entry_time
+        BacktestRun(replace(result, trades=result.trades[:0]), "").trades.dtypes.entry_time
+        == run.trades.dtypes.entry_time
     )
 
 

@@ -1,16 +1,17 @@
 """Legal rules that are seldom what was meant."""
 
+import numpy as np
 import pytest
 
 from forven_core.strategies.language import parse
-from forven_core.strategies.result import Trade
+from forven_core.strategies.result import Trades
 from forven_core.strategies.slips import slips
 
 ENTRY = "long_entry = close > open\n"
 
 
 def entered_at(*prices):
-    return [Trade("long", 0, price, 1, price, "signal", 1.0, 0.0) for price in prices]
+    return Trades(*[np.array(prices)] * 9)
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
