@@ -10,6 +10,7 @@ from forven_core.config import Costs
 from forven_core.errors import DataError, StrategyError
 from forven_core.markets.bars import Bars, Market, MemberTerms, Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
@@ -103,6 +104,48 @@ def test_later_bars_change_nothing_before_them(twin, seed):
     rows = len(early.equity) - 1  # its last bar closes everything
     assert early.equity[:rows].tolist() == whole.equity[:rows].tolist()
     np.testing.assert_allclose(early.skill_returns[:rows], whole.skill_returns[:rows], atol=1e-12)
+
+
+@pytest.mark.parametrize("fee_bps", [0, 10])
+def test_the_account_agrees_with_bt_on_the_same_weights(fee_bps):
+    import bt
+
+    markets = [
+        replace(noise_market(f"N{seed}", seed, years=0.5, bar_seconds=DAY), closes_only=True)
+        for seed in range(5)
+    ]
+    closes = pd.DataFrame(
+        {each.name: each.bars.close for each in markets}, pd.to_datetime(markets[0].bars.timestamp, unit="s")
+    )
+    weights = (closes.pct_change(10).rank(axis=1) - 0.5) / 5 - 0.45
+    algos = [bt.algos.WeighTarget(weights.shift().dropna()), bt.algos.Rebalance()]
+    peer = bt.Backtest(
+        bt.Strategy("peer", algos),
+        closes,
+        commissions=lambda units, price: abs(units) * price * fee_bps / 1e4,
+        integer_positions=False,
+    )
+    peer.run()
+    result = History(markets, Costs(fee_bps=fee_bps, slippage_bps=0)).run(
+        parse("weight = cross_rank(roc(close, 10)) - 0.45")
+    )
+    # bt pays a fee out of the amount traded, and does not close at the end.
+    np.testing.assert_allclose(
+        result.equity[:-1], peer.strategy.prices.iloc[1:-1] / 100, rtol=1e-3 if fee_bps else 1e-8
+    )
+    assert result.fees_paid > 0.02 or not fee_bps
+
+
+def test_funding_is_skill_only_when_it_is_hedged():
+    spot = noise_market("SPOT", 1, years=2)
+    settled = spot.bars.timestamp[8::8]
+    rates = Series(settled, settled, np.random.default_rng(0).normal(1e-4, 2e-4, len(settled)))
+    backtester = Backtester(
+        replace(spot, instrument=Instrument.PERPETUAL, funding=rates, others={"S": spot}), FREE
+    )
+    hedged = backtester.run(parse("hedge = 'S'\nshort_entry = close > 0\nmax_bars = 168"))
+    assert hedged.skill_sharpe == pytest.approx(hedged.sharpe, rel=0.02) and hedged.sharpe > 5
+    assert abs(backtester.run(parse("short_entry = close > 0\nmax_bars = 168\nsize = 0.3")).skill_sharpe) < 2
 
 
 def test_every_instruction_set_gives_the_same_bits():
