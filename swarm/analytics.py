@@ -140,12 +140,11 @@ def bootstrap_sharpe(
 def simulate_portfolio(
     daily_returns: Mapping[str, Numbers],
     weights: Mapping[str, float] | None = None,
-    rebalance: bool = True,
     days_per_year: float = 365.0,
 ) -> PortfolioResult:
     """Combines returns over the same days, at equal weights unless given. Unweighted capital is cash.
 
-    Weights are restored each day at no cost or, without `rebalance`, left to drift.
+    Weights are restored each day at no cost.
     """
     rows = [_series(f"returns of {name}", returns, 1) for name, returns in daily_returns.items()]
     if len(lengths := {len(row) for row in rows}) != 1:
@@ -159,10 +158,8 @@ def simulate_portfolio(
         np.array([within(f"The weight of {n}", weights[n]) for n in daily_returns]),
         np.array(rows),
     )
-    equity = np.cumprod(1 + shares @ table) if rebalance else 1 + shares @ (np.cumprod(1 + table, axis=1) - 1)
-    equity = np.where(
-        np.minimum.accumulate(equity) > 0, equity, 0.0
-    )  # an account that reaches zero stays there
+    equity = np.cumprod(1 + shares @ table)
+    equity = np.where(np.minimum.accumulate(equity) > 0, equity, 0.0)  # once at zero, it stays there
     before = np.append(1.0, equity[:-1])
     returns = np.divide(equity, before, out=np.ones_like(equity), where=before > 0) - 1
     figures = forward_figures(returns, within("days_per_year", days_per_year, 1))

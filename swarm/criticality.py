@@ -26,15 +26,15 @@ class Exposure(NamedTuple):
     bar_gains: Sequence[tuple[int, float]] = ()  # since it was last observed: a closing time and a gain each
 
 
-class Gauge(NamedTuple):
+class RiskReading(NamedTuple):
     value: float = 0.0
     agent: str | None = None  # the one that adds most to it
 
 
 class Criticality(NamedTuple):
-    drawdown: Gauge
-    correlation: Gauge
-    concentration: Gauge
+    drawdown: RiskReading
+    correlation: RiskReading
+    concentration: RiskReading
 
 
 class CriticalityMonitor:
@@ -47,7 +47,7 @@ class CriticalityMonitor:
         self._min_agents = within("min_agents", min_agents, 2)
         self._pnl: dict[str, float] = {}
         self._equity_gain = 0.0
-        self.deepest = Gauge()
+        self.deepest = RiskReading()
         self.rebase()
 
     def observe(
@@ -67,7 +67,7 @@ class CriticalityMonitor:
             self._mark(pnl, total)
             losses = {name: self._pnl_at_peak.get(name, 0.0) - pnl[name] for name in active}
             worst = max((name for name in losses if losses[name] > 0), key=losses.__getitem__, default=None)
-            drawdowns.append(Gauge(1 - self._of_peak, worst))
+            drawdowns.append(RiskReading(1 - self._of_peak, worst))
         self.deepest = max(drawdowns, key=lambda each: each.value)
         return Criticality(
             drawdowns[-1],
@@ -125,21 +125,21 @@ class CriticalityMonitor:
         if self._of_peak >= 1:
             self.rebase()
 
-    def _correlation(self, holdings: Mapping[str, Exposure], total: float, now: float) -> Gauge:
+    def _correlation(self, holdings: Mapping[str, Exposure], total: float, now: float) -> RiskReading:
         """The mean over pairs of agents, weighted by their capital."""
         if len(holdings) < self._min_agents:
-            return Gauge()
+            return RiskReading()
         series = [(holding.days, holding.returns) for holding in holdings.values()]
         pairs = correlations(by_day(series, now, _CORRELATION_DAYS))
         capital = np.array([holding.capital for holding in holdings.values()], float)
         weights = np.outer(capital, capital) * np.isfinite(pairs)
         judged = weights.any(axis=1)
         if judged.sum() < self._min_agents or capital[judged].sum() < _MIN_COMMITTED * total:
-            return Gauge()
+            return RiskReading()
         parts = (weights * np.nan_to_num(pairs)).sum(axis=1) / weights.sum()
-        return Gauge(float(parts.sum()), list(holdings)[parts.argmax()])
+        return RiskReading(float(parts.sum()), list(holdings)[parts.argmax()])
 
-    def _concentration(self, holdings: Mapping[str, Exposure], total: float) -> Gauge:
+    def _concentration(self, holdings: Mapping[str, Exposure], total: float) -> RiskReading:
         """The largest net position in one market, over the total capital, idle capital included."""
         markets: dict[str, dict[str, float]] = defaultdict(dict)
         for name, holding in holdings.items():
@@ -148,7 +148,7 @@ class CriticalityMonitor:
                     markets[market][name] = markets[market].get(name, 0.0) + value
         crowded = [positions for positions in markets.values() if len(positions) >= self._min_agents]
         if not crowded:
-            return Gauge()
+            return RiskReading()
         positions = max(crowded, key=lambda positions: abs(sum(positions.values())))
         net = sum(positions.values())
-        return Gauge(abs(net) / total, max(positions, key=lambda name: positions[name] * net))
+        return RiskReading(abs(net) / total, max(positions, key=lambda name: positions[name] * net))

@@ -35,19 +35,6 @@ class Track(NamedTuple):
     skill_returns: Numbers | None = None  # one a day; when given, the Sharpe term is theirs
 
 
-class Fitness(NamedTuple):
-    """`value` is from 0 to 2, where 1 says nothing either way. The rest is what went into it."""
-
-    value: float
-    sharpe: float
-    profit_factor: float
-    drawdown: float
-    diversity: float
-    confidence: float
-    tax: float  # the share taken off
-    resembles: str | None  # the agent on whose account it is taxed
-
-
 def forward_figures(daily_returns: Numbers, days_per_year: float) -> Figures:
     """Plain figures over a whole record, as promotion reads them."""
     days = reduce(ReturnStats.then, np.asarray(daily_returns, float).tolist(), ReturnStats())
@@ -81,10 +68,10 @@ class FitnessScorer:
         self._tax = within("diversity_tax", diversity_tax, 0, 1)
         self._weights = 0.5 ** (np.arange(remembered_days(self._half_life))[::-1] / self._half_life)
 
-    def score(self, tracks: Mapping[str, Track], now: float) -> dict[str, Fitness]:
+    def score(self, tracks: Mapping[str, Track], now: float) -> dict[str, float]:
         """Scores the living agents together, eldest first, since diversity depends on the company.
 
-        Days past `now` are ignored.
+        Each is from 0 to 2, where 1 says nothing either way. Days past `now` are ignored.
         """
         if not tracks:
             return {}
@@ -112,13 +99,7 @@ class FitnessScorer:
         tax = (
             self._tax * np.maximum(likeness.max(axis=1) - self._threshold, 0) / max(1 - self._threshold, 1e-9)
         )
-        resembled = [
-            names[other] if paid else None for other, paid in zip(likeness.argmax(1), tax, strict=True)
-        ]
-        columns = (untaxed * (1 - tax), ratio, factor, drawdown, diversity, confidence, tax)
-        return dict(
-            zip(names, map(Fitness, *(column.tolist() for column in columns), resembled), strict=True)
-        )
+        return dict(zip(names, (untaxed * (1 - tax)).tolist(), strict=True))
 
     def _daily_sharpe(self, table: Floats) -> Floats:
         known = np.isfinite(table)

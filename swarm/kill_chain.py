@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from forven_core.ranges import within
-from swarm.criticality import Criticality, CriticalityMonitor, Exposure, Gauge
+from swarm.criticality import Criticality, CriticalityMonitor, Exposure, RiskReading
 
 
 class Severity(StrEnum):
@@ -62,7 +62,7 @@ class KillChain:
         }
         self._monitor = CriticalityMonitor(min_agents)
         self.trips: list[Trip] = []
-        self.criticality = Criticality(Gauge(), Gauge(), Gauge())  # as of the last check
+        self.criticality = Criticality(RiskReading(), RiskReading(), RiskReading())  # as of the last check
 
     @property
     def step(self) -> Severity:
@@ -89,7 +89,7 @@ class KillChain:
         """A person's command: clears every trip, and measures drawdown afresh from here."""
         self.trips = []
         self._monitor.rebase()
-        self.criticality = self.criticality._replace(drawdown=Gauge())
+        self.criticality = self.criticality._replace(drawdown=RiskReading())
 
     def state(self) -> dict[str, Any]:
         return {
@@ -100,7 +100,7 @@ class KillChain:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.trips = [Trip(**{**trip, "step": Severity(trip["step"])}) for trip in state["trips"]]
-        self.criticality = Criticality(*(Gauge(*gauge) for gauge in state["criticality"]))
+        self.criticality = Criticality(*(RiskReading(*gauge) for gauge in state["criticality"]))
         self._monitor.restore(state["monitor"])
 
     def _breaches(self, now: float) -> Iterator[Trip]:

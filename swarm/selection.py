@@ -51,8 +51,8 @@ class Selection:
 
     def score(self, agents: Sequence[AgentInfo], tracks: Mapping[str, Track], now: int) -> int:
         scores = self._scorer.score(tracks, now)
-        changed = (each.id for each in agents if each.id in scores and scores[each.id].value != each.fitness)
-        self._roster.set_each("fitness", {name: scores[name].value for name in changed})
+        changed = (each.id for each in agents if each.id in scores and scores[each.id] != each.fitness)
+        self._roster.set_each("fitness", {name: scores[name] for name in changed})
         return len(scores)
 
     def promote(self, agents: Sequence[AgentInfo]) -> int:

@@ -13,7 +13,7 @@ from forven_core.store.books import Trace
 from forven_core.store.findings import check_text
 from pheromone import steering
 from pheromone.channels import Reading
-from pheromone.scents import scents, weather
+from pheromone.deposits import conditions, deposit_amounts
 from swarm import directives, memory
 from swarm.lead_lag import market_correlations
 from swarm.rules import character
@@ -91,9 +91,9 @@ class Signals:
 
 def _deposits(moves: Sequence[WeightedTrace], feed: Feed) -> list[memory.Deposit]:
     """Weighted by fitness and reputation, and summed for each market and channel."""
-    seen = cache(lambda name, until: weather(feed.markets[name].before(until)))
+    seen = cache(lambda name, until: conditions(feed.markets[name].before(until)))
     totals: dict[tuple[str, str], float] = {}
     for weight, (name, until, bars, exposure, outcomes) in moves:
-        for channel, amount in scents(seen(name, until), bars, exposure, outcomes).items():
+        for channel, amount in deposit_amounts(seen(name, until), bars, exposure, outcomes).items():
             totals[name, channel] = totals.get((name, channel), 0.0) + amount * weight
     return [(*place, amount) for place, amount in totals.items()]

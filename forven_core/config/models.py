@@ -22,7 +22,7 @@ def is_web_address(text: str) -> bool:
         return False
 
 
-class Price(Model):
+class TokenPrice(Model):
     """In US dollars for a million tokens."""
 
     input_usd: float = Field(ge=0, le=100_000)
@@ -30,9 +30,9 @@ class Price(Model):
 
 
 class ModelsConfig(Model):
-    prices: dict[str, Price] = Field(default_factory=dict, description="By provider:name.")
-    unknown_price: Price = Field(
-        default_factory=lambda: Price(input_usd=15, output_usd=75),
+    prices: dict[str, TokenPrice] = Field(default_factory=dict, description="By provider:name.")
+    unknown_price: TokenPrice = Field(
+        default_factory=lambda: TokenPrice(input_usd=15, output_usd=75),
         description="Charged for a model whose price is not known.",
     )
     agent_daily_cost_cap_usd: float = Field(

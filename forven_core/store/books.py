@@ -57,7 +57,7 @@ class DayResult(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What an agent did over the new bars of one market, from which its scents are made."""
+    """What an agent did over the new bars of one market, from which its pheromone deposits are made."""
 
     market: str
     until: int

@@ -55,7 +55,6 @@ def test_portfolios_by_hand():
     returns = {"a": [1.0, -0.5], "b": [0.0, 0.0]}
     assert simulate_portfolio(returns).equity == pytest.approx([1.5, 1.125])
     assert simulate_portfolio(returns).max_drawdown == pytest.approx(0.25)
-    assert simulate_portfolio(returns, rebalance=False).equity == pytest.approx([1.5, 1.0])
     assert simulate_portfolio({"a": [-0.6, -0.9]}, {"a": 2}).equity == [0, 0]
 
 

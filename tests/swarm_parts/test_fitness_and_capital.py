@@ -35,7 +35,7 @@ def noise(seed, days):
 
 
 def alone(record, day):
-    return FitnessScorer().score({"a": record}, day * DAY)["a"].value
+    return FitnessScorer().score({"a": record}, day * DAY)["a"]
 
 
 def test_forward_figures_by_hand():
@@ -81,6 +81,11 @@ def test_an_edge_that_dies_loses_its_fitness_within_months():
     assert gone < 1.1
 
 
+def taxed(tracks):
+    scores, untaxed = (FitnessScorer(diversity_tax=tax).score(tracks, 399 * DAY) for tax in (0.3, 0))
+    return [name for name in tracks if scores[name] < untaxed[name]]
+
+
 def test_only_the_lesser_or_younger_of_two_alike_is_taxed():
     returns = noise(0, 400) + 0.001
     tracks = {
@@ -90,16 +95,16 @@ def test_only_the_lesser_or_younger_of_two_alike_is_taxed():
         "other": track(noise(1, 400)),
     }
     scores = FitnessScorer().score(tracks, 399 * DAY)
-    assert [score.resembles for score in scores.values()] == [None, "elder", None, None]
-    assert scores["younger"].value == pytest.approx(0.7 * scores["elder"].value, rel=0.01)
+    assert taxed(tracks) == ["younger"]
+    assert scores["younger"] == pytest.approx(0.7 * scores["elder"], rel=0.01)
     tracks["younger"] = track(returns[20:] + 0.002, first_day=20)
-    assert FitnessScorer().score(tracks, 399 * DAY)["elder"].resembles == "younger"
+    assert taxed(tracks) == ["elder"]
 
 
 def test_a_cell_to_oneself_is_worth_more():
     tracks = {name: track(noise(0, 100), cell=cell) for name, cell in zip("abc", (1, 2, 2), strict=True)}
     scores = FitnessScorer(diversity_tax=0).score(tracks, 99 * DAY)
-    assert scores["a"].value > scores["b"].value == scores["c"].value
+    assert scores["a"] > scores["b"] == scores["c"]
 
 
 @pytest.mark.parametrize(

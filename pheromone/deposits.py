@@ -16,7 +16,7 @@ _HORIZON_BARS = 4
 _TRADE_AMOUNT = 0.5  # for a trade that won or lost one ordinary day's move; twice that at most
 
 
-class Weather(NamedTuple):
+class Conditions(NamedTuple):
     """A market's own conditions, which are the same for every agent in it."""
 
     levels: dict[PheromoneChannel, float]
@@ -24,7 +24,7 @@ class Weather(NamedTuple):
     bar_seconds: int
 
 
-def weather(market: Market) -> Weather:
+def conditions(market: Market) -> Conditions:
     """As of its last bar."""
     closes, volumes = market.bars.close[-_USUAL_BARS - 1 :], market.bars.volume[-_USUAL_BARS - 1 :]
     logs = np.log(np.maximum(closes, 1e-9))  # a binary market can close at zero
@@ -37,11 +37,11 @@ def weather(market: Market) -> Weather:
         levels[PheromoneChannel.RegimeMR] = -persistence
         if volume := float(volumes.mean()):
             levels[PheromoneChannel.Liquidity] = float(volumes[-_RECENT_BARS:].mean()) / volume / 2
-    return Weather(levels, usual * math.sqrt(DAY_SECONDS / market.bar_seconds) or 0.01, market.bar_seconds)
+    return Conditions(levels, usual * math.sqrt(DAY_SECONDS / market.bar_seconds) or 0.01, market.bar_seconds)
 
 
-def scents(
-    market: Weather, new_bars: int, exposure: float, trade_returns: Iterable[float] = ()
+def deposit_amounts(
+    market: Conditions, new_bars: int, exposure: float, trade_returns: Iterable[float] = ()
 ) -> dict[PheromoneChannel, float]:
     """Amounts to deposit after `new_bars`, before weighting by fitness and reputation.
 

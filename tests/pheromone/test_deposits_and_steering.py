@@ -6,34 +6,38 @@ from scipy.signal import lfilter
 
 from forven_core.markets.bars import Bars, Market
 from pheromone.channels import PheromoneChannel, Reading
+from pheromone.deposits import conditions, deposit_amounts
 from pheromone.field import PheromoneField
-from pheromone.scents import scents, weather
 from pheromone.steering import attraction, entry_scale
 
 
-def conditions(memory=0.0, storm=1.0, rows=600):
+def generated(memory=0.0, storm=1.0, rows=600):
     moves = lfilter([1], [1, -memory], np.random.default_rng(1).normal(0, 0.004, rows))
     moves[-24:] *= storm
     close = 100 * np.exp(np.cumsum(moves))
-    return weather(Market("M", Bars(np.arange(rows) * 3600, close, close, close, close, np.ones(rows)), 3600))
+    return conditions(
+        Market("M", Bars(np.arange(rows) * 3600, close, close, close, close, np.ones(rows)), 3600)
+    )
 
 
 def test_each_channel_is_fed_by_its_own_cause():
-    assert set(scents(conditions(0.4, storm=3), 24, 0.5, [0.02])) == {
+    assert set(deposit_amounts(generated(0.4, storm=3), 24, 0.5, [0.02])) == {
         "bullish", "crowding", "volatility", "liquidity", "regime_trend", "opportunity",
     }  # fmt: skip
-    assert set(scents(conditions(-0.4, storm=0.5), 24, -0.5, [-0.02])) == {
+    assert set(deposit_amounts(generated(-0.4, storm=0.5), 24, -0.5, [-0.02])) == {
         "bearish", "crowding", "liquidity", "regime_mr", "toxicity",
     }  # fmt: skip
-    assert scents(conditions(rows=1), 1, 0.0) == {}
+    assert deposit_amounts(generated(rows=1), 1, 0.0) == {}
 
 
 @pytest.mark.parametrize("interval", [1, 24, 168])
 def test_a_lone_agent_settles_at_its_weight_and_is_not_deterred(interval):
-    field, history = PheromoneField(), conditions()
+    field, history = PheromoneField(), generated()
     for hour in range(0, 700, interval):
         field.advance(hour * 3600)
-        field.deposit("M", "crowding", scents(history, interval, 3.0)[PheromoneChannel.Crowding], 1.9, 0.9)
+        field.deposit(
+            "M", "crowding", deposit_amounts(history, interval, 3.0)[PheromoneChannel.Crowding], 1.9, 0.9
+        )
     assert field.sense("M").crowding == pytest.approx(1.9 * 0.9)
     assert entry_scale(field.sense("M")) == entry_scale(field.sense("M"), own_weight=1.9 * 0.9) == 1
     assert entry_scale(field.sense("M"), own_weight=0.5) < 0.85
