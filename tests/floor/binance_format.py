@@ -1,4 +1,4 @@
-"""Binance's REST replies, spot and linear, from an ExchangeBooks."""
+"""Binance's REST replies, spot and linear, from an ExchangeBooks, by the rules in its API documentation."""
 
 from decimal import Decimal as D
 
@@ -13,11 +13,17 @@ ERRORS = {
     "unknown": (-2013, "Order does not exist."),
     "finished": (-2011, "Unknown order sent."),
     "expired": (-1021, "Timestamp for this request is outside of the recvWindow."),
+    "ahead": (-1021, "Timestamp for this request was 1000ms ahead of the server's time."),
+    "cap": (-2027, "Exceeded the maximum allowable position at current leverage."),
+    "stops": (-4045, "Reach max stop order limit."),
+    "hedged": (-4061, "Order's position side does not match user's setting."),
+    "parameters": (-1128, "Combination of optional parameters invalid."),
 }
 SPOT_ERRORS = ERRORS | {
     "step": (-1013, "Filter failure: LOT_SIZE"),
     "minimum": (-1013, "Filter failure: NOTIONAL"),
     "passed": (-2010, "Stop price would trigger immediately."),
+    "stops": (-2010, "Filter failure: MAX_NUM_ALGO_ORDERS"),
 }
 _ACTIONS = {"POST": "place", "GET": "look_up", "DELETE": "cancel"}
 _TOPICS = {
@@ -29,9 +35,18 @@ _TOPICS = {
     "account": "balance",
     "income": "funding",
     "depth": "quote",
+    "bookTicker": "quote",
+    "time": "clock",
+    "openOrders": "resting",
+    "openAlgoOrders": "resting",
+    "dual": "position_mode",
+    "symbolConfig": "margin",
+    "commission": "fees",
+    "commissionRate": "fees",
 }
 _FIRED = 500_000  # added to a perpetual stop's id, it gives the id of the order that the stop makes
-_WEEK = 7 * 86_400
+_DAY = 86_400
+_WEEK = 7 * _DAY
 
 
 class BinanceFormat:
@@ -40,6 +55,36 @@ class BinanceFormat:
 
     def topic(self, request):
         return _ACTIONS[request.method] if request.topic in ("order", "algoOrder") else _TOPICS[request.topic]
+
+    def admit(self, request):
+        """Every signed request must be under 1 s ahead of the server's clock, and within its window behind."""
+        if stamp := request.params.get("timestamp"):
+            if int(stamp) >= self.books.time * 1000 + 1000:
+                raise Rejection("ahead")
+            if self.books.time * 1000 > int(stamp) + int(request.params["recvWindow"]):
+                raise Rejection("expired")
+
+    def clock(self, _):
+        return {"serverTime": int(self.books.time * 1000)}
+
+    def position_mode(self, _):
+        return {"dualSidePosition": self.books.hedged}
+
+    def margin(self, request):
+        listing = self.books.listings[_coin(request)]
+        kind = "ISOLATED" if listing.isolated else "CROSSED"
+        return [{"symbol": request.params["symbol"], "marginType": kind, "leverage": listing.leverage}]
+
+    def fees(self, request):
+        rate, symbol = str(self.books.stated_fee_rate), request.params["symbol"]
+        if not self.books.spot:
+            return {"symbol": symbol, "makerCommissionRate": "0.0002", "takerCommissionRate": rate}
+        nothing = dict.fromkeys(("maker", "taker", "buyer", "seller"), "0.00000000")
+        return {"symbol": symbol, "standardCommission": nothing | {"taker": rate}, "taxCommission": nothing}
+
+    def resting(self, _):
+        key = "orderId" if self.books.spot else "algoId"
+        return [{key: stop.id} for coin in self.books.listings for stop in self.books.stops(coin)]
 
     def rejection(self, topic, word):
         code, message = (SPOT_ERRORS if self.books.spot else ERRORS)[word]
@@ -53,6 +98,15 @@ class BinanceFormat:
         return [{"symbol": f"{coin}USDT", "brackets": [bracket]} for coin in self.books.listings]
 
     def quote(self, request):
+        if request.topic == "bookTicker":
+            return [
+                {
+                    "symbol": f"{coin}USDT",
+                    "bidPrice": str(each.price - D("0.01")),
+                    "askPrice": str(each.price + D("0.01")),
+                }
+                for coin, each in self.books.listings.items()
+            ]
         price = self.books.listings[_coin(request)].price
         return {
             "lastUpdateId": 1,
@@ -62,8 +116,8 @@ class BinanceFormat:
 
     def place(self, request):
         given = request.params
-        if self.books.time * 1000 > int(given["timestamp"]) + int(given["recvWindow"]):
-            raise Rejection("expired")
+        if self.books.hedged:
+            raise Rejection("hedged")
         trigger = given.get("triggerPrice") or given.get("stopPrice")
         order = Order(
             _coin(request),
@@ -76,7 +130,11 @@ class BinanceFormat:
         return self._shown(self.books.submit(order), request)
 
     def look_up(self, request):
-        return self._shown(self._find(request), request)
+        order = self._find(request)
+        age, unfilled = self.books.time - order.at, order.status != "open" and not order.trades
+        if not self.books.spot and (age > 90 * _DAY or (unfilled and age > 3 * _DAY)):
+            raise Rejection("unknown")
+        return self._shown(order, request)
 
     def cancel(self, request):
         order = self.books.cancel(self._find(request))
@@ -88,9 +146,14 @@ class BinanceFormat:
         given = request.params
         start = max(int(given.get("startTime", 0)) / 1000, self.books.time - _WEEK)
         trades = [t for t in self.books.trades if t.order.coin == _coin(request) and t.at >= start]
-        return [
-            self._trade(t) for t in trades if given.get("orderId") in (None, str(self._order_id(t.order)))
-        ]
+        trades = [t for t in trades if given.get("orderId") in (None, str(self._order_id(t.order)))]
+        limit = min(int(given.get("limit", 500)), 1000)
+        if "fromId" in given and "startTime" in given:
+            raise Rejection("parameters")
+        if "fromId" in given or "startTime" in given:
+            end = int(given.get("endTime", 2**62)) / 1000
+            trades = [t for t in trades if t.id >= int(given.get("fromId", 0)) and t.at <= end][:limit]
+        return [self._trade(t) for t in trades[-limit:]]
 
     def positions(self, _):
         return [
@@ -118,6 +181,8 @@ class BinanceFormat:
         return {"assets": [{"asset": "USDT", "marginBalance": str(self.books.equity()), "updateTime": 1}]}
 
     def funding(self, request):
+        given = request.params
+        rows = self.books.penalties if given["incomeType"] == "INSURANCE_CLEAR" else self.books.payments
         return [
             {
                 "symbol": f"{coin}USDT",
@@ -126,9 +191,9 @@ class BinanceFormat:
                 "time": int(at * 1000),
                 "tranId": n,
             }
-            for n, (coin, at, amount) in enumerate(self.books.payments)
-            if coin == _coin(request) and at * 1000 >= int(request.params["startTime"])
-        ]
+            for n, (coin, at, amount) in enumerate(rows)
+            if given.get("symbol") in (None, f"{coin}USDT") and at * 1000 >= int(given["startTime"])
+        ][: min(int(given.get("limit", 100)), 1000)]
 
     def _find(self, request):
         given, is_algo = request.params, request.topic == "algoOrder"
@@ -202,6 +267,9 @@ class BinanceFormat:
                 {"filterType": "MIN_NOTIONAL", "notional": str(listing.min_value)},
             ],
         }
+        if listing.max_stops:
+            key = "maxNumAlgoOrders" if self.books.spot else "limit"
+            market["filters"].append({"filterType": "MAX_NUM_ALGO_ORDERS", key: listing.max_stops})
         contract = {
             "contractType": "PERPETUAL",
             "marginAsset": coin if listing.inverse else "USDT",

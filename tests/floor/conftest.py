@@ -37,7 +37,9 @@ def new_home(tmp_path_factory):
 @pytest.fixture
 def open_rig(new_home):
     with ExitStack() as stack:
-        yield lambda account, config=None: stack.enter_context(Rig(account, new_home(), config))
+        yield lambda account, config=None, **options: stack.enter_context(
+            Rig(account, new_home(), config, **options)
+        )
 
 
 @pytest.fixture(params=ACCOUNTS[:2])

@@ -17,6 +17,10 @@ class Listing:
     contract_size: D = D(1)
     inverse: bool = False
     liquidation_price: D | None = None
+    isolated: bool = False
+    leverage: int = 20
+    at_open_interest_cap: bool = False
+    max_stops: int | None = None
 
 
 @dataclass
@@ -32,6 +36,12 @@ class Order:
     status: str = "open"  # then filled, canceled or expired
     trades: list = field(default_factory=list)
     fills_on_cancel: D = D(0)
+    shrunk: D = D(0)  # taken off a reduce-only order as the position fell
+    ended_at: float = 0
+
+    @property
+    def left(self):
+        return (abs(self.size) - self.filled - self.shrunk).copy_sign(self.size)
 
     @property
     def filled(self):
@@ -64,14 +74,17 @@ class Partial:
 class ExchangeBooks:
     """Also the clock. Orders fill at the listed price. Spot buys pay their fee in the coin."""
 
-    def __init__(self, spot=False):
+    def __init__(self, spot=False, shrinks=False):
+        self.shrinks = shrinks  # reduce-only orders shrink with the position, and end with it
         self.spot, self.time = spot, 1_800_000_000.0
         self.listings = {"BTC": Listing(), "ETH": Listing()}
         self.fee_rate = D("0.001")
         self.cash, self.positions = D(100_000), Counter()  # positions are in contracts
         self.received, self.orders, self.trades, self.payments = [], [], [], []
         self.partials = deque()
-        self.most_stops = 0
+        self.penalties = []  # for liquidations, beyond their trades' fees
+        self.stated_fee_rate = D("0.00045")  # what the account is told; fills pay a rounder `fee_rate`
+        self.hedged = False
         self.largest_position = D("Infinity")  # stands for the margin
 
     def now(self):
@@ -92,8 +105,8 @@ class ExchangeBooks:
         order.id, order.at = 1000 + len(self.orders), self.time
         self.orders.append(order)
         if order.trigger:
-            self.most_stops = max(self.most_stops, len(self.stops(order.coin)))
-        elif order.limit and (order.limit - self.listings[order.coin].price) * order.size < 0:
+            return order
+        if order.limit and (order.limit - self.listings[order.coin].price) * order.size < 0:
             order.status = "expired"
         else:
             self._execute(order)
@@ -109,17 +122,24 @@ class ExchangeBooks:
         if order.status != "open":
             raise Rejection("finished")
         self._fill(order, order.fills_on_cancel)
-        order.status = "canceled"
+        order.status, order.ended_at = "canceled", self.time
         return order
 
     def move(self, coin, price):
         self.listings[coin].price = price = D(price)
-        for stop in self.stops(coin):
-            if (price - stop.trigger) * stop.size >= 0:
+        for stop in sorted(self.stops(coin), key=lambda each: each.trigger * each.size.compare(0)):
+            if stop.status == "open" and (price - stop.trigger) * stop.size >= 0:
                 self._execute(stop, may_rest=False)
 
     def trade_by_hand(self, coin, size):
         return self.submit(Order(coin, D(size)))
+
+    def liquidate(self, coin, penalty=0):
+        self.submit(Order(coin, -self.positions[coin], reduce_only=True))
+        for stop in self.stops(coin):
+            self.cancel(stop)
+        self.cash -= D(penalty)
+        self.penalties.append((coin, self.time, -D(penalty)))
 
     def pay_funding(self, coin, rate):
         if amount := -self.coins(coin) * self.listings[coin].price * D(rate):
@@ -138,6 +158,14 @@ class ExchangeBooks:
             raise Rejection("passed")
         if order.reduce_only and not order.trigger and order.size * held >= 0:
             raise Rejection("reduce")
+        if listing.at_open_interest_cap and abs(held + order.size) > abs(held) and not order.reduce_only:
+            raise Rejection("cap")
+        if (
+            order.trigger
+            and listing.max_stops is not None
+            and len(self.stops(order.coin)) >= listing.max_stops
+        ):
+            raise Rejection("stops")
         locked = sum(stop.size for stop in self.stops(order.coin))
         if self.spot and held + locked + order.size < 0:
             raise Rejection("funds")
@@ -145,10 +173,10 @@ class ExchangeBooks:
             raise Rejection("funds")
 
     def _execute(self, order, may_rest=True):
-        size, step, held = abs(order.size), self.listings[order.coin].step, self.positions[order.coin]
+        size, step, held = abs(order.left), self.listings[order.coin].step, self.positions[order.coin]
         if order.reduce_only:
             size = min(size, abs(held)) if order.size * held < 0 else D(0)
-        partial = self.partials.popleft() if self.partials else Partial(D(1))
+        partial = self.partials.popleft() if self.partials and order.client_id else Partial(D(1))
         now = size * partial.share // step * step
         first = now / 2 // step * step
         self._fill(order, first)
@@ -156,7 +184,7 @@ class ExchangeBooks:
         if partial.on_cancel is not None and may_rest and now < size:
             order.fills_on_cancel = min(size * partial.on_cancel // step * step, size - now)
         else:
-            order.status = "filled" if order.filled == abs(order.size) else "expired"
+            order.status, order.ended_at = "expired" if order.left else "filled", self.time
 
     def _fill(self, order, size):
         listing, held = self.listings[order.coin], self.positions[order.coin]
@@ -173,3 +201,9 @@ class ExchangeBooks:
             trade := Trade(len(self.trades) + 1, order, self.time, size, listing.price, fee, in_base)
         )
         self.trades.append(trade)
+        for stop in self.stops(order.coin) if self.shrinks else ():
+            if stop is not order and stop.reduce_only:
+                room = max(-self.positions[order.coin] * stop.size.compare(0), 0)
+                stop.shrunk += max(abs(stop.left) - room, 0)
+                if not room:
+                    stop.status, stop.ended_at = "reduceOnlyCanceled", self.time

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import math
 import socket
 import struct
 import time
@@ -24,28 +23,12 @@ _HISTORY = {
     "spotMetaAndAssetCtxs",
 }
 _HANDSHAKE = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
-# Hyperliquid's "Rate limits and user limits"
-_LIGHT = {
-    "l2Book",
-    "allMids",
-    "clearinghouseState",
-    "orderStatus",
-    "spotClearinghouseState",
-    "exchangeStatus",
-}
-_BY_ROWS = {
-    "candleSnapshot": 60,
-    "fundingHistory": 20,
-    "userFills": 20,
-    "userFillsByTime": 20,
-    "userFunding": 20,
-}
 
 
 class FedExchange(LocalExchange):
     """`history[coin]` has the bars, the forming one included, and the funding rates.
 
-    `weights` has the time and weight of each request to Hyperliquid, and `sockets` counts the websockets opened.
+    `sockets` counts the websockets opened.
     """
 
     def __init__(self, account, timeframe="1h", real_time=False, coins=()):
@@ -60,31 +43,19 @@ class FedExchange(LocalExchange):
             coin: (Hyperliquid if self.hyperliquid else Binance)(0, {}) for coin in self.books.listings
         }
         self.sockets_up, self.subscriptions, self.arrivals = True, [], []
-        self.weights, self.sockets = [], 0
+        self.sockets = 0
         self.server.RequestHandlerClass = _Upgrading
 
-    def answer(self, request):
-        with self._turn:
-            if self.real_time:
-                self.books.time = time.time()
-            reply = self._answer(request)
-            if self.hyperliquid:
-                self.weights.append((self.books.time, _weight(request, reply)))
-            return reply
-
-    def heaviest_minute(self, since=0):
-        """The most weight in any 60 seconds from then on."""
-        spent = [each for each in self.weights if each[0] >= since]
-        return max((sum(w for at, w in spent if start <= at <= start + 60) for start, _ in spent), default=0)
-
     def _answer(self, request):
+        if self.real_time:
+            self.books.time = time.time()
         if (not request.path.endswith("/exchange") and request.topic in _HISTORY) or "/dapi/" in request.path:
             asked = request.params.get("req", request.params)
             history = self.history[asked.get("coin") or asked.get("symbol", "BTC").removesuffix("USDT")]
             history.now = self.books.time
             return history.answer(request)
         known, at = len(self.books.received), time.perf_counter()
-        reply = super().answer(request)
+        reply = super()._answer(request)
         self.arrivals += [(at, order) for order in self.books.received[known:]]
         return reply
 
@@ -144,14 +115,6 @@ class FedExchange(LocalExchange):
         for connection, *wanted in self.subscriptions:
             if wanted == [coin, channel]:
                 _send(connection, 1, json.dumps(message).encode())
-
-
-def _weight(request, reply):
-    if request.path.endswith("/exchange"):
-        return 1 + len(request.params["action"].get("orders", ())) // 40
-    rows = getattr(reply, "body", reply)
-    more = math.ceil(len(rows) / _BY_ROWS[request.topic]) if request.topic in _BY_ROWS else 0
-    return more + (2 if request.topic in _LIGHT else 60 if request.topic == "userRole" else 20)
 
 
 class _Upgrading(_Handler):

@@ -1,9 +1,15 @@
-"""Hyperliquid's REST replies for perpetuals, from an ExchangeBooks."""
+"""Hyperliquid's REST replies for perpetuals, from an ExchangeBooks, by the rules in its API documentation.
 
+A coin named like "xyz:TSLA" is a builder-deployed market, on the dex "xyz".
+"""
+
+import math
 from decimal import Decimal as D
 
-from exchange_books import Order, Rejection
+from exchange_books import ExchangeBooks, Order, Rejection
 
+ACCOUNT, MASTER = "0x" + "ab12" * 10, "0x" + "cd34" * 10
+API_WALLET = "0x3971292981aab0456bbbc199d527298355cbb514"  # the address of the rig's key
 ERRORS = {
     "step": "Order has invalid size.",
     "minimum": "Order must have minimum value of $10.",
@@ -14,6 +20,8 @@ ERRORS = {
     "finished": "Order was never placed, already canceled, or filled.",
     "unmatched": "Order could not immediately match against any resting orders.",
     "expired": "Action expired.",
+    "cap": "Cannot increase position when open interest is at cap. asset=0",
+    "stops": "Too many open orders.",
 }
 _TOPICS = {
     "order": "place",
@@ -26,13 +34,79 @@ _TOPICS = {
     "clearinghouseState": "positions",
     "userFunding": "funding",
     "l2Book": "quote",
+    "allMids": "quote",
+    "exchangeStatus": "clock",
+    "frontendOpenOrders": "resting",
+    "userRole": "role",
+    "userFees": "fees",
+    "activeAssetData": "margin",
+    "perpDexs": "dexes",
 }
+_LIGHT = {
+    "l2Book",
+    "allMids",
+    "clearinghouseState",
+    "orderStatus",
+    "spotClearinghouseState",
+    "exchangeStatus",
+}
+_ROWS_A_WEIGHT = {"userFillsByTime": 20, "userFunding": 20, "fundingHistory": 20, "candleSnapshot": 60}
+_FIRST_BUILDER_ASSET = 110_000
 _WEEK = 7 * 86_400
 
 
 class HyperliquidFormat:
     def __init__(self, books):
-        self.books = books
+        self.books, self.master_books = books, ExchangeBooks()
+        self.roles = {ACCOUNT: {"role": "user"}, API_WALLET: {"role": "agent", "data": {"user": ACCOUNT}}}
+
+    def become_sub_account(self):
+        """It has no key of its own, so an action that does not name it lands on `master_books`."""
+        self.roles = {
+            MASTER: {"role": "user"},
+            ACCOUNT: {"role": "subAccount", "data": {"master": MASTER}},
+            API_WALLET: {"role": "agent", "data": {"user": MASTER}},
+        }
+
+    @staticmethod
+    def weight(request, body):
+        """Of the 1,200 that an IP address may use in a minute."""
+        if "action" in request.params:
+            return 1
+        kind = request.params["type"]
+        rows = (
+            math.ceil(len(body) / _ROWS_A_WEIGHT[kind])
+            if kind in _ROWS_A_WEIGHT and isinstance(body, list)
+            else 0
+        )
+        return rows + (2 if kind in _LIGHT else 60 if kind == "userRole" else 20)
+
+    def admit(self, request):
+        if self.books.time * 1000 > request.params.get("expiresAfter", float("inf")):
+            raise Rejection("expired")
+
+    def clock(self, _):
+        return {"specialStatuses": None, "time": int(self.books.time * 1000)}
+
+    def role(self, request):
+        return self.roles.get(request.params["user"].lower(), {"role": "missing"})
+
+    def fees(self, _):
+        return {"userCrossRate": str(self.books.stated_fee_rate), "activeReferralDiscount": "0.0"}
+
+    def margin(self, request):
+        listing = self.books.listings[request.params["coin"]]
+        return {"leverage": {"type": "isolated" if listing.isolated else "cross", "value": listing.leverage}}
+
+    def dexes(self, _):
+        return [None, {"name": "xyz"}]
+
+    def resting(self, request):
+        return [
+            {"coin": coin, "oid": stop.id}
+            for coin in self._listed(request)
+            for stop in self.books.stops(coin)
+        ]
 
     def topic(self, request):
         return _TOPICS[request.params.get("action", request.params)["type"]]
@@ -41,28 +115,36 @@ class HyperliquidFormat:
         return 200, {"status": "unknownOid"} if topic == "look_up" else _statuses({"error": ERRORS[word]})
 
     def tokens(self, _):
-        return {"tokens": [], "universe": []}
+        return {"tokens": [{"name": "USDC", "index": 0, "szDecimals": 8, "weiDecimals": 8}], "universe": []}
 
     def abstraction(self, _):
         return '"default"'
 
-    def markets(self, _):
-        listings = self.books.listings
-        universe = [{"name": coin, "szDecimals": -each.step.adjusted()} for coin, each in listings.items()]
-        return [{"universe": universe}, [{"markPx": str(each.price)} for each in listings.values()]]
+    def markets(self, request):
+        listings = self._listed(request)
+        universe = [
+            {"name": coin, "szDecimals": -each.step.adjusted(), "maxLeverage": 40}
+            for coin, each in listings.items()
+        ]
+        contexts = [{"markPx": str(each.price)} for each in listings.values()]
+        return [{"universe": universe, "collateralToken": 0}, contexts]
 
     def quote(self, request):
+        if request.topic == "allMids":
+            return {coin: str(each.price) for coin, each in self._listed(request).items()}
         price = self.books.listings[request.params["coin"]].price
         return {"levels": [[{"px": str(price + D(gap)), "sz": "9"}] for gap in ("-0.01", "0.01")], "time": 1}
 
     def place(self, request):
-        if self.books.time * 1000 > request.params.get("expiresAfter", float("inf")):
-            raise Rejection("expired")
         (given,) = request.params["action"]["orders"]
         trigger = given["t"].get("trigger")
-        coin, size = list(self.books.listings)[given["a"]], D(given["s"]) * (1 if given["b"] else -1)
+        builder, index = divmod(given["a"], _FIRST_BUILDER_ASSET)
+        coin, size = (
+            list(self._of_dex("xyz" if builder else ""))[index],
+            D(given["s"]) * (1 if given["b"] else -1),
+        )
         order = Order(coin, size, given["c"], given["r"], D(given["p"]), trigger and D(trigger["triggerPx"]))
-        self.books.submit(order)
+        self._acting(request).submit(order)
         if order.status == "open":
             return _statuses({"resting": {"oid": order.id}})
         if not order.filled:
@@ -72,7 +154,8 @@ class HyperliquidFormat:
         )
 
     def cancel(self, request):
-        self.books.cancel(self.books.find(client_id=request.params["action"]["cancels"][0]["cloid"]))
+        books = self._acting(request)
+        books.cancel(books.find(client_id=request.params["action"]["cancels"][0]["cloid"]))
         return _statuses("success")
 
     def look_up(self, request):
@@ -83,13 +166,20 @@ class HyperliquidFormat:
             "oid": order.id,
             "cloid": order.client_id,
             "origSz": str(abs(order.size)),
-            "sz": str(abs(order.size) - order.filled),
+            "sz": str(abs(order.left)),
             "timestamp": int(order.at * 1000),
         }
         status = order.status.replace("expired", "canceled")
         if order.trigger and order.status == "filled" and order.id % 2:  # a fired stop may show either way
-            status, shown["sz"] = "triggered", shown["origSz"]
-        return {"status": "order", "order": {"order": shown, "status": status}}
+            status, shown["sz"] = "triggered", str(abs(order.size) - order.shrunk)
+        return {
+            "status": "order",
+            "order": {
+                "order": shown,
+                "status": status,
+                "statusTimestamp": int((order.ended_at or order.at) * 1000),
+            },
+        }
 
     def trades(self, request):
         start = max(request.params["startTime"] / 1000, self.books.time - _WEEK)
@@ -107,9 +197,9 @@ class HyperliquidFormat:
             }
             for trade in self.books.trades
             if trade.at >= start
-        ]
+        ][:2000]
 
-    def positions(self, _):
+    def positions(self, request):
         held = [
             {
                 "coin": coin,
@@ -119,12 +209,13 @@ class HyperliquidFormat:
                 "unrealizedPnl": "0",
                 "marginUsed": "10",
             }
-            for coin, listing in self.books.listings.items()
+            for coin, listing in self._listed(request).items()
             if self.books.positions[coin]
         ]
+        value = 5000 if request.params.get("dex") else self.books.equity()  # each dex has its own collateral
         return {
             "assetPositions": [{"type": "oneWay", "position": each} for each in held],
-            "marginSummary": {"accountValue": str(self.books.equity()), "totalMarginUsed": "0"},
+            "marginSummary": {"accountValue": str(value), "totalMarginUsed": "0"},
         }
 
     def funding(self, request):
@@ -132,7 +223,19 @@ class HyperliquidFormat:
             {"time": int(at * 1000), "hash": "0x" + "0" * 64, "delta": {"coin": coin, "usdc": str(amount)}}
             for coin, at, amount in self.books.payments
             if at * 1000 >= request.params["startTime"]
-        ]
+        ][:500]
+
+    def _listed(self, request):
+        return self._of_dex(request.params.get("dex", ""))
+
+    def _of_dex(self, dex):
+        return {coin: each for coin, each in self.books.listings.items() if coin.rpartition(":")[0] == dex}
+
+    def _acting(self, request):
+        named = "0x" + request.params.get("vaultAddress", "").removeprefix("0x")
+        if self.roles[ACCOUNT]["role"] == "subAccount" and named == ACCOUNT:
+            return self.books
+        return self.books if self.roles[API_WALLET]["data"]["user"] == ACCOUNT else self.master_books
 
 
 def _statuses(status):

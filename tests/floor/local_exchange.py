@@ -1,6 +1,6 @@
 """An exchange on loopback: its books, one venue's format, and faults on cue or by chance.
 
-Topics are the format's methods: markets, place, look_up, cancel, trades, positions, balance, funding, quote.
+Topics are the format's methods, such as markets, place, look_up, cancel, trades, positions and quote.
 To serve a feed as well, add a method and its topic to each format.
 """
 
@@ -15,7 +15,9 @@ from exchange_books import ExchangeBooks, Rejection
 from hyperliquid_format import HyperliquidFormat
 
 sys.path.append(str(Path(__file__).parents[1] / "exchanges"))
-from loopback import Loopback, Reply
+from loopback import Loopback, Reply, Request
+
+__all__ = ["ACCOUNTS", "FAULTS", "LocalExchange", "Reply", "Request"]
 
 ACCOUNTS = ("hyperliquid", "binance", "binance-spot")
 FAULTS = {
@@ -27,15 +29,18 @@ FAULTS = {
     "positions": ("disconnect", "429", "empty"),
     "balance": ("disconnect", "429", "empty"),
     "quote": ("disconnect", "empty"),
+    "resting": ("disconnect", "429", "empty"),
+    **dict.fromkeys(("clock", "role", "fees", "margin", "position_mode"), ("disconnect", "empty")),
 }
 
 
 class LocalExchange:
     def __init__(self, account):
-        self.books = ExchangeBooks(spot="spot" in account)
+        self.books = ExchangeBooks(spot="spot" in account, shrinks=account.startswith("hyperliquid"))
         self.format = (HyperliquidFormat if account.startswith("hyperliquid") else BinanceFormat)(self.books)
         self.chance, self.random = 0.0, None
         self.injected = Counter()
+        self.weights = []  # on Hyperliquid, the time and the weight of each request answered
         self._cued, self._late = defaultdict(deque), []
         self._turn = threading.RLock()
         self.server = Loopback(self)
@@ -58,31 +63,49 @@ class LocalExchange:
             while self._late:
                 with suppress(Rejection):
                     topic, request = self._late.pop(0)
-                    getattr(self.format, topic)(request)
+                    self._serve(topic, request)
+
+    def heaviest_minute(self, since=0):
+        """The most weight in any 60 seconds from then on."""
+        spent = [each for each in self.weights if each[0] >= since]
+        starts = {at for at, _ in spent}
+        return max((sum(w for at, w in spent if start <= at < start + 60) for start in starts), default=0)
 
     def answer(self, request):
         with self._turn:
-            topic = self.format.topic(request)
-            fault = self._fault(topic)
-            if callable(fault):
-                fault = fault()
-            if isinstance(fault, Reply):
-                return fault
-            if fault:
-                self.injected[fault] += 1
-            if fault == "429":
-                return Reply({"code": -1003, "msg": "Too many requests."}, 429, {"Retry-After": "1"})
-            if fault == "late":
-                self._late.append((topic, request))
-            if fault in ("late", "disconnect"):
-                raise ConnectionResetError
-            try:
-                if fault == "not_found":
-                    raise Rejection("unknown")
-                status, body = 200, getattr(self.format, topic)(request)
-            except Rejection as rejection:
-                status, body = self.format.rejection(topic, str(rejection))
-            return _spoiled(fault, status, body)
+            reply = self._answer(request)
+            if isinstance(self.format, HyperliquidFormat):
+                self.weights.append(
+                    (self.books.time, self.format.weight(request, getattr(reply, "body", reply)))
+                )
+            return reply
+
+    def _answer(self, request):
+        topic = self.format.topic(request)
+        fault = self._fault(topic)
+        if callable(fault):
+            fault = fault()
+        if isinstance(fault, Reply):
+            return fault
+        if fault:
+            self.injected[fault] += 1
+        if fault == "429":
+            return Reply({"code": -1003, "msg": "Too many requests."}, 429, {"Retry-After": "1"})
+        if fault == "late":
+            self._late.append((topic, request))
+        if fault in ("late", "disconnect"):
+            raise ConnectionResetError
+        try:
+            if fault == "not_found":
+                raise Rejection("unknown")
+            status, body = 200, self._serve(topic, request)
+        except Rejection as rejection:
+            status, body = self.format.rejection(topic, str(rejection))
+        return _spoiled(fault, status, body)
+
+    def _serve(self, topic, request):
+        self.format.admit(request)
+        return getattr(self.format, topic)(request)
 
     def _fault(self, topic):
         if self._cued[topic]:

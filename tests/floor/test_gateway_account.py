@@ -11,14 +11,14 @@ from daemon.floor.gateway.records import Position
 
 def test_a_mismatch_blocks_entries_until_it_is_gone(perpetual):
     perpetual.want("a", 2)
-    perpetual.books.trade_by_hand("ETH", 1)
+    perpetual.books.trade_by_hand("BTC", 1)
     assert (
-        "The books hold 0 ETH"
+        "The books hold 2 BTC"
         in perpetual.restart().set_targets([perpetual.target("b", 1)]).refused[0].reason
     )
-    assert perpetual.gateway.reconcile().mismatches == {perpetual.symbol("ETH"): (0, 1)}
+    assert perpetual.gateway.reconcile().mismatches == {perpetual.symbol(): (2, 3)}
     perpetual.want("a", 1)
-    perpetual.books.trade_by_hand("ETH", -1)
+    perpetual.books.trade_by_hand("BTC", -1)
     assert perpetual.gateway.reconcile().agreed
     perpetual.want("b", 1)
     assert perpetual.held() == {"a": 1, "b": 1}
@@ -36,11 +36,56 @@ def test_empty_reads_never_close_the_books(perpetual):
 def test_a_position_that_stays_gone_can_be_adopted(perpetual):
     perpetual.want("a", 2, 90)
     perpetual.books.trade_by_hand("BTC", -2)
+    perpetual.exchange.wait(15 * 86_400)  # so that the venue no longer lists the trade
     assert not perpetual.gateway.reconcile().agreed
     perpetual.exchange.wait(20)
     assert perpetual.gateway.reconcile(adopt=True).agreed
     assert [each.reason for each in perpetual.want("a", 2, 90).closed] == ["adopted"]
     assert (perpetual.books.coins("BTC"), perpetual.resting()) == (0, [])
+
+
+def test_a_symbol_that_the_hive_does_not_trade_is_left_alone(perpetual):
+    perpetual.books.trade_by_hand("ETH", -4)
+    assert not perpetual.want("a", 2, 90).refused and perpetual.gateway.reconcile().agreed
+    assert "did not open" in perpetual.want("b", 1, coin="ETH").refused[0].reason
+    assert perpetual.restart().flatten_all().flat
+    assert (perpetual.books.coins("BTC"), perpetual.books.coins("ETH")) == (0, -4)
+
+
+def test_a_liquidation_is_booked_from_the_venues_trades_and_is_a_drawdown(perpetual):
+    perpetual.books.fee_rate, penalty = D(0), 400 * (perpetual.account == "binance")
+    perpetual.want("a", 400, 70)
+    perpetual.gateway.account()
+    perpetual.books.move("BTC", 80)
+    perpetual.books.liquidate("BTC", penalty)
+    perpetual.books.move("BTC", 100)
+    account = perpetual.gateway.account()
+    assert (account.profit, account.drawdown, account.transfers) == (
+        -8000 - penalty,
+        (8000 + penalty) / D(100_000),
+        0,
+    )
+    last = perpetual.gateway.fills("a")[1]
+    assert (last.kind, last.quantity, last.price, last.estimated) == ("outside", -400, 80, False)
+    assert "liquidated" in perpetual.want("a", 400, 70).closed[0].reason
+    assert perpetual.store.events.list(kind="gateway.outside")
+    perpetual.check_books()
+
+
+@pytest.mark.parametrize("name", ["hyperliquid", "binance", "binance-spot"])
+def test_a_close_by_hand_is_booked_once(open_rig, name):
+    rig = open_rig(name)
+    rig.books.fee_rate = D(0)
+    rig.trade(rig.target("a", 5), rig.target("b", 5))
+    rig.books.move("BTC", 90)
+    rig.books.trade_by_hand("BTC", -5)
+    rig.gateway.work()
+    for topic in ("positions", "balance"):  # which would seem to show the same close again
+        rig.exchange.cue(topic, "empty")
+    rig.exchange.wait(5)
+    rig.gateway.work()
+    assert rig.held() == {"b": 5}
+    rig.check_books()
 
 
 def test_the_owners_coins_are_left_alone(spot):
@@ -104,7 +149,7 @@ def test_a_liquidation_price_is_given_or_unknown(perpetual):
 
 def test_flatten_closes_everything_at_a_fresh_price_and_can_be_repeated(perpetual):
     perpetual.trade(perpetual.target("a", 3, 50), perpetual.target("b", -1))
-    perpetual.books.trade_by_hand("ETH", -4)
+    perpetual.books.trade_by_hand("BTC", 4)
     perpetual.books.move("BTC", 70)
     perpetual.books.partials.append(Partial(D("0.5")))
     perpetual.store.control.halt("A test.", "test")

@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from decimal import Decimal as D
 
 import pytest
 from fault_schedule import crash_at, run_schedule
 from local_exchange import ACCOUNTS
 
-from daemon.floor.gateway import journal, orders
+from daemon.floor.gateway import journal, netting, orders
 from daemon.floor.gateway.records import GatewayError
 from daemon.floor.gateway.venue import Venue
 
@@ -63,10 +64,26 @@ def guesses_missing_trades(patch):
     patch.setattr(orders.Orders, "_doubted_enough", lambda *_: True)
 
 
-@pytest.mark.parametrize("flaw", [resends, trusts_not_found, guesses_missing_trades])
+def cancels_stops_first(patch):
+    patch.setattr(netting, "still_protects", lambda *_: False)
+
+
+def stops_all_at_the_farthest_price(patch):
+    stops = netting.protective_stops
+    patch.setattr(
+        netting,
+        "protective_stops",
+        lambda book: [replace(each, price=stops(book)[-1].price) for each in stops(book)],
+    )
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [resends, trusts_not_found, guesses_missing_trades, cancels_stops_first, stops_all_at_the_farthest_price],
+)
 def test_the_schedules_catch_a_flawed_gateway(new_home, monkeypatch, flaw):
     flaw(monkeypatch)
-    with pytest.raises(AssertionError, match=r"twice|two stops|lost|differ|reconciliation"):
+    with pytest.raises(AssertionError, match=r"twice|its stop|outlived|lost|differ|reconciliation"):
         for seed in range(100):
             run_schedule(seed, new_home())
 

@@ -4,6 +4,7 @@ from decimal import Decimal as D
 
 import pytest
 from exchange_books import Partial
+from local_exchange import Reply
 
 from daemon.floor.gateway.records import HOUSE
 
@@ -112,27 +113,38 @@ def test_an_entry_does_not_fill_far_from_its_price_and_is_dropped_in_time(perpet
     assert perpetual.sent() == [1]
 
 
-def test_a_rate_limit_is_waited_out(rig):
-    rig.want("a", 1, stop=90)
-    rig.exchange.cue("look_up", "429")
+def test_a_429_holds_back_entries_and_reads_but_no_exit(perpetual):
+    perpetual.trade(perpetual.target("a", 1, 90), perpetual.target("b", 2, 80))
+    perpetual.exchange.cue("positions", "429")
+    perpetual.gateway.work()
+    asked = len(perpetual.exchange.server.requests)
+    assert "limiting" in perpetual.want("c", 1, coin="ETH").waiting[perpetual.symbol("ETH")]
+    assert len(perpetual.exchange.server.requests) == asked
+    perpetual.want("a", 0)
+    assert (perpetual.held(), perpetual.resting()) == ({"b": 2}, [(-2, 80)])
+    perpetual.settle()
+    assert perpetual.held("ETH") == {"c": 1}
+
+
+def test_an_exit_that_meets_a_429_goes_a_second_later(perpetual):
+    perpetual.want("a", 1, 90)
+    perpetual.exchange.cue("place", "429")
+    perpetual.want("a", 0)
+    assert perpetual.resting() == [(-1, 90)]
+    perpetual.exchange.wait(1)
+    perpetual.gateway.work()
+    assert (perpetual.held(), perpetual.resting()) == ({}, [])
+
+
+def test_nothing_is_sent_during_a_ban(rig):
+    rig.want("a", 1)
+    rig.exchange.cue("positions", Reply({"code": -1003, "msg": "IP banned."}, 418, {"Retry-After": "120"}))
     rig.gateway.work()
     asked = len(rig.exchange.server.requests)
     assert "limiting" in rig.want("a", 0).waiting[rig.symbol()]
     assert len(rig.exchange.server.requests) == asked
-    rig.settle()
+    rig.settle(step_seconds=60)
     assert rig.held() == {}
-
-
-def test_reads_wait_for_the_rate_limit_and_orders_do_not(rig):
-    rig.want("a", 1)
-    waits, before_order = [], []
-    rig.ccxt.sleep = waits.append
-    while not waits:
-        rig.gateway.reconcile()
-    waits.clear()
-    rig.exchange.cue("place", lambda: before_order.append(len(waits)))
-    rig.want("a", 0)
-    assert before_order == [0] and waits
 
 
 def test_opposite_changes_cross_and_only_the_net_is_traded(perpetual):

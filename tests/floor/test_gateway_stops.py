@@ -1,4 +1,4 @@
-"""The stop that rests on the venue."""
+"""The stops that rest on the venue."""
 
 from decimal import Decimal as D
 
@@ -7,11 +7,46 @@ import pytest
 from daemon.floor.gateway.records import Notice
 
 
-def test_one_stop_covers_the_net_at_the_farthest_price(perpetual):
+@pytest.mark.parametrize("account", ["hyperliquid", "binance", "binance-spot"])
+def test_each_quantity_is_stopped_at_its_own_price(open_rig, account):
+    rig = open_rig(account)
+    rig.books.fee_rate = D(0)
+    rig.trade(rig.target("a", 100, 98), rig.target("b", 1, 60))
+    assert rig.resting() == [(-100, 98), (-1, 60)]
+    rig.books.move("BTC", 97)
+    rig.gateway.work()
+    assert (rig.held(), rig.resting(), rig.sent()) == ({"b": 1}, [(-1, 60)], [101])
+    rig.check_books()
+
+
+def test_a_new_stop_rests_before_the_old_is_cancelled(perpetual):
+    seen = []
+    perpetual.want("a", 2, 90)
+    perpetual.exchange.cue("place", "disconnect")
+    perpetual.exchange.cue("cancel", lambda: seen.append(perpetual.resting()))
+    assert perpetual.want("a", 2, 95).waiting and perpetual.resting() == [(-2, 90)]
+    perpetual.settle()
+    assert (seen, perpetual.resting()) == ([[(-2, 95), (-2, 90)]], [(-2, 95)])
+
+
+def test_the_closest_stops_are_joined_where_the_venue_allows_too_few(spot):
+    spot.books.fee_rate, spot.books.listings["BTC"].max_stops = D(0), 2
+    spot.trade(spot.target("a", 1, 98), spot.target("b", 2, 97), spot.target("c", 4, 60))
+    assert spot.resting() == [(-3, 97), (-4, 60)]
+
+
+def test_a_position_whose_stop_the_venue_keeps_refusing_is_closed(perpetual):
+    perpetual.books.listings["BTC"].max_stops = 0
+    perpetual.want("a", 1, 90)
+    status = perpetual.settle(step_seconds=2)
+    assert (perpetual.sent(), status.closed[0].reason) == ([1, -1], "the venue refuses its stop")
+
+
+def test_stops_cover_the_net_from_the_nearest_price_on(perpetual):
     perpetual.trade(
         perpetual.target("a", 2, 95), perpetual.target("b", 2, 90), perpetual.target("c", -1, 110)
     )
-    assert perpetual.resting() == [(-3, 90)]
+    assert perpetual.resting() == [(-2, 95), (-1, 90)]
     perpetual.want("b", 0)
     assert perpetual.resting() == [(-1, 95)]
     perpetual.want("a", 0)
@@ -75,7 +110,7 @@ def test_a_stop_that_the_price_has_passed_closes_its_agents(open_rig, account):
 def test_a_stop_cancelled_by_hand_is_put_back(rig):
     rig.want("a", 1, 95)
     rig.books.cancel(*rig.books.stops("BTC"))
-    rig.settle()
+    rig.settle(step_seconds=20)
     assert rig.resting() == [(-1, 95)]
 
 
@@ -91,15 +126,10 @@ def test_a_stop_that_fired_before_the_oldest_listed_trade_is_booked_as_an_estima
     assert perpetual.gateway.reconcile().agreed
 
 
-def test_an_entry_is_refused_if_the_shared_stop_could_not_cover_it(open_rig):
-    rig = open_rig("binance")  # whose largest market order is 500
-    rig.approve("t", 50_000)
-    rig.want("a", 300, 95)
-    status = rig.want("b", 300, 90, strategy_id="t")
-    assert (rig.held(), rig.resting()) == ({"a": 300}, [(-300, 95)])
-    assert "largest" in status.refused[0].reason
-    rig.want("b", 200, 90, strategy_id="t")
-    assert rig.resting() == [(-500, 90)]
+def test_a_stop_past_the_venues_largest_order_is_split(rig):
+    rig.books.move("BTC", 10)
+    rig.want("a", 502, 9)
+    assert rig.resting() == [(-251, 9)] * 2
 
 
 @pytest.mark.parametrize("account", ["hyperliquid", "binance", "binance-spot"])

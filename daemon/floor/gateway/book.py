@@ -9,7 +9,7 @@ from daemon.floor.gateway.records import HOUSE, ZERO, Entry, EntryKind
 
 Shares = dict[str, Decimal]
 _FINEST = Decimal("1e-12")
-_LONGEST_PAUSE_SECONDS = 30
+OUTSIDE = "liquidated or closed by hand"
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Ledger:
     refusal: str = ""
     closed_by: str = ""
     closed_side: int = 0
+    just_entered: bool = False  # until its stop has been compared with the venue's liquidation price
 
     @property
     def kept(self) -> Decimal:
@@ -71,6 +72,17 @@ class Order:
     cancelled_at: float = 0  # when that was last asked for
     denials: list[float] = field(default_factory=list)  # when the venue said that it has no such order
     shortfalls: list[float] = field(default_factory=list)  # when it listed too few of its trades
+    ended: bool = False  # the venue says that it no longer rests, and it is not booked yet
+    obsolete: bool = False  # a stop that may still rest, but is to be replaced
+
+    @property
+    def side(self) -> str:
+        return "buy" if self.quantity > 0 else "sell"
+
+    @property
+    def counts(self) -> bool:
+        """Whether a stop can be relied on."""
+        return not self.obsolete and not self.cancelled_at
 
 
 @dataclass
@@ -82,6 +94,18 @@ class Trade:
     fee: Decimal = ZERO
     base_fee: Decimal = ZERO
     estimated: bool = False
+    id: str = ""
+    side: int = 0
+
+
+@dataclass
+class OutsideClose:
+    """A recent liquidation or close by hand, for which the venue may yet list a fee."""
+
+    since: float
+    until: float
+    shares: Shares
+    fee: Decimal = ZERO  # booked so far
 
 
 @dataclass
@@ -90,8 +114,8 @@ class Backoff:
     until: float = 0
     reason: str = ""
 
-    def fail(self, now: float, reason: str) -> None:
-        self.until = now + min(2 ** min(self.failures, 10), _LONGEST_PAUSE_SECONDS)
+    def fail(self, now: float, reason: str, longest_seconds: float) -> None:
+        self.until = now + min(2 ** min(self.failures, 10), longest_seconds)
         self.failures, self.reason = self.failures + 1, reason
 
 
@@ -104,11 +128,18 @@ class Book:
     ledgers: dict[str, Ledger] = field(default_factory=lambda: {HOUSE: Ledger()})
     venue_price: Decimal = ZERO  # the last that came from the venue itself, and not from a caller
     order: Order | None = None  # while there is one, no other is sent
-    stop: Order | None = None
+    stops: list[Order] = field(default_factory=list)
+    ordered_at: float = 0
     order_backoff: Backoff = field(default_factory=Backoff)
     stop_backoff: Backoff = field(default_factory=Backoff)
+    stop_refusals: int = 0  # in a row
+    agreed_at: float = 0  # a recent time at which the venue held what the book does
+    disputed: bool = False  # the venue lists trades that the book cannot account for
+    outside_trades: dict[str, float] = field(default_factory=dict)  # those lately booked, with their times
+    outside_close: OutsideClose | None = None
     vanished_at: float | None = None  # since when every read of the venue has lacked the position
     problem: str = ""
+    saved: str = ""  # its text in the store
     # Written to their own tables by the next save.
     new_entries: list[Entry] = field(default_factory=list)
     new_outcomes: list[tuple[Order, str]] = field(default_factory=list)
@@ -123,10 +154,14 @@ class Book:
         return total(ledger.position for ledger in self.ledgers.values())
 
     @property
+    def exiting(self) -> bool:
+        return any(each.closing for agent, each in self.ledgers.items() if agent != HOUSE)
+
+    @property
     def is_open(self) -> bool:
         """Whether there is anything to watch. Dust that is too small to sell is not."""
         held = any(each.position or each.goal for agent, each in self.ledgers.items() if agent != HOUSE)
-        return bool(held or self.order or self.stop or self.instrument.tradable(self.net, self.price))
+        return bool(held or self.order or self.stops or self.instrument.tradable(self.net, self.price))
 
     def post(self, entry: Entry) -> None:
         ledger = self.ledgers[entry.agent]
@@ -143,32 +178,55 @@ class Book:
         return Entry(at, agent, strategy_id, self.symbol, kind, quantity, self.price, -quantity * self.price)
 
     def post_trades(self, order: Order, trades: list[Trade]) -> None:
-        """Everyone in an order gets its average price, and a share of its fees by quantity."""
-        filled, value = total(t.quantity for t in trades), total(t.quantity * t.price for t in trades)
-        quantity, price, at = filled.copy_sign(order.quantity), value / filled, max(t.at for t in trades)
-        self.venue_price = price
-        shares = (
-            self.close_out(quantity, order.shares, "stop") if order.is_stop else serve(quantity, order.shares)
-        )
+        quantity = total(each.quantity for each in trades).copy_sign(order.quantity)
+        if order.is_stop:
+            self._post_shares(self.close_out(quantity, order.shares, "stop"), trades, "stop", order.client_id)
+            return
+        self._post_shares(shares := serve(quantity, order.shares), trades, "order", order.client_id)
+        for agent in shares:
+            self.ledgers[agent].just_entered |= bool(order.limit)
+
+    def post_outside(self, quantity: Decimal, trades: list[Trade]) -> None:
+        """Closes `quantity` by trades that the gateway did not make. They may have closed more than it holds."""
+        part = abs(quantity) / total(each.quantity for each in trades)
+        ours = [replace(each, quantity=each.quantity * part, fee=each.fee * part) for each in trades]
+        last = trades[-1]
+        stopped = [
+            a for a, each in self.ledgers.items() if each.stop and (last.price - each.stop) * quantity >= 0
+        ]
+        self._post_shares(shares := self.close_out(quantity, stopped, OUTSIDE), ours, "outside", "")
+        earlier = self.outside_close or OutsideClose(trades[0].at, 0, {})
+        self.outside_close = replace(earlier, until=last.at, shares=shares)
+        message = f"{abs(quantity).normalize():f} was {OUTSIDE}, at {self.venue_price:.8g}."
+        self.new_events.append(("outside", message))
+
+    def _post_shares(self, shares: Shares, trades: list[Trade], kind: EntryKind, client_id: str) -> None:
+        """Everyone gets the average price, and a share of the fees by quantity."""
+        quantity, value = total(shares.values()), total(t.quantity * t.price for t in trades)
+        self.venue_price = price = value / abs(quantity)
+        at = max(t.at for t in trades)
         values = split(value.copy_sign(quantity), shares)
         fees = split(total(t.fee for t in trades), shares)
         base_fees = split(total(t.base_fee for t in trades), shares)
         for agent, share in shares.items():
             entry = replace(
-                self.entry(agent, "stop" if order.is_stop else "order", share - base_fees[agent], at),
+                self.entry(agent, kind, share - base_fees[agent], at),
                 price=price,
                 cash=-values[agent] - fees[agent],
                 fee=fees[agent] + base_fees[agent] * price,
-                client_id=order.client_id,
+                client_id=client_id,
                 estimated=any(t.estimated for t in trades),
             )
             self.post(entry)
             if (ledger := self.ledgers[agent]).goal > 0:  # coins taken as a fee are not bought again
                 ledger.goal = max(ledger.goal - base_fees[agent], ZERO)
+        for stop in self.stops:  # Hyperliquid shrinks it to the position, and does not grow it again
+            stop.obsolete |= stop.reduce_only and (self.net + stop.quantity) * stop.quantity > 0
 
     def close_out(self, quantity: Decimal, first: Iterable[str], cause: str) -> Shares:
         """Shares out a change that nobody asked for among those whom it closes, `first` before the rest."""
-        held = {agent: -each.position for agent, each in self.ledgers.items() if each.position * quantity < 0}
+        oldest_first = sorted(self.ledgers.items(), key=lambda item: item[1].just_entered)
+        held = {agent: -each.position for agent, each in oldest_first if each.position * quantity < 0}
         named = {agent: held[agent] for agent in first if agent in held}
         shares = serve(
             quantity, named | {agent: each for agent, each in held.items() if agent == HOUSE} | held
@@ -181,6 +239,7 @@ class Book:
         for agent in agents:
             if self.ledgers[agent].goal * quantity < 0:
                 self.ledgers[agent].close(cause)
+                self.order_backoff.until = 0
 
 
 def side(quantity: Decimal) -> int:

@@ -1,8 +1,12 @@
 """The one ccxt object that holds an account's keys, and the wall that keeps them in."""
 
+import json
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,7 +22,10 @@ from forven_core.exchanges.keys import BASE_URL_VARIABLE, key_prefix
 T = TypeVar("T")
 ORDER_LIFE_MILLISECONDS = 10_000  # after this the venue discards a request; below any unknown_order_seconds
 _TIMEOUT_MILLISECONDS = 10_000
-_BURST_SECONDS = 20
+_MINUTE_SECONDS = 60
+_PAUSE_SECONDS = 5
+_SLOWEST_CLOCK_READING_SECONDS = 4
+_CLOCK_FAULT = re.compile("-1021|-5028|expired|nonce", re.IGNORECASE)
 _NEEDED = ("createOrder", "cancelOrder", "fetchOrder", "fetchMyTrades", "fetchBalance", "fetchOrderBook")
 _REFUSALS = (
     ccxt.InvalidOrder,
@@ -36,6 +43,10 @@ class RefusedError(GatewayError):
     """The request certainly had no effect. After any other GatewayError, it may have had one."""
 
 
+class RateLimitError(RefusedError):
+    """The venue is limiting requests."""
+
+
 class NoSuchOrderError(GatewayError):
     """The venue does not know the order, or not yet."""
 
@@ -50,23 +61,68 @@ class Client(Unpicklable):
         self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
     ) -> None:
         self._name, self._clock = name, clock
-        self._paused_until = self._spent_until = 0.0
-        self._urgent = False
+        self._paused_until = self._banned_until = 0.0
+        self._spent: deque[tuple[float, float]] = deque()  # each request's time, and its share of the limit
+        self._status, self._body = 0, ""  # of the last reply
+        self.clock_offset = 0.0  # the venue's time less this machine's, in seconds
         self.exchange = exchange = _exchange(account, environment.get(BASE_URL_VARIABLE))
         self._secrets = _give_keys(exchange, name, environment)
-        exchange.milliseconds = lambda: int(clock.now() * 1000)
-        exchange.throttle = self._throttle
+        exchange.milliseconds = lambda: int((clock.now() + self.clock_offset) * 1000)
+        # ccxt's own limiter would hold an order back for the reads before it. Here reads ask `has_room`.
+        exchange.throttle = self.spend
+        exchange.on_rest_response = self._note_reply
         # At debug level ccxt logs each request's headers, and so the key.
         exchange.logger = logging.Logger("silent", logging.CRITICAL + 1)
 
-    def check_not_paused(self) -> None:
-        if (seconds := self._paused_until - self._clock.now()) > 0:
-            raise RefusedError(f"{self._name} is limiting requests. Try again in {seconds:.0f} seconds.")
+    @property
+    def paused(self) -> bool:
+        """After a 429. Entries and routine reads wait, which leaves the limit to exits and stops."""
+        return self._clock.now() < self._paused_until
 
-    def call(self, request: Callable[[], T], *, urgent: bool = False) -> T:
-        """Makes the request once. An urgent one counts against the rate limit but does not wait for it."""
-        self.check_not_paused()
-        self._urgent = urgent
+    def check_not_paused(self) -> None:
+        self._check_past(self._paused_until)
+
+    def check_not_banned(self) -> None:
+        """Binance answers nothing during a ban, and asking makes it longer."""
+        self._check_past(self._banned_until)
+
+    def spend(self, cost: float | None = None) -> None:
+        now = self._clock.now()
+        while self._spent and not 0 <= now - self._spent[0][0] < _MINUTE_SECONDS:
+            self._spent.popleft()
+        self._spent.append(
+            (now, (1 if cost is None else cost) * self.exchange.rateLimit / 1000 / _MINUTE_SECONDS)
+        )
+
+    def has_room(self, share: float) -> bool:
+        """Whether the last minute's requests used less than this share of the venue's limit."""
+        since = self._clock.now() - _MINUTE_SECONDS
+        return not self.paused and sum(spent for at, spent in self._spent if at > since) < share
+
+    def set_clock(self) -> float:
+        """Stamps requests with the venue's time from now on. Returns how far that is ahead of this machine's."""
+        if self.exchange.has.get("fetchTime"):
+            before = self._clock.now()
+            theirs = self._call_once(lambda: float(self.exchange.fetch_time()) / 1000)
+            if abs((after := self._clock.now()) - before) > _SLOWEST_CLOCK_READING_SECONDS:
+                raise GatewayError(f"{self._name} took too long to tell its time. Try again.")
+            self.clock_offset = theirs - after  # errs behind, which venues forgive more readily
+        return self.clock_offset
+
+    def call(self, request: Callable[[], T]) -> T:
+        """Makes the request once or, if it was refused for its timestamp, once more by the venue's clock."""
+        try:
+            return self._call_once(request)
+        except RefusedError as error:
+            if not _CLOCK_FAULT.search(str(error)):
+                raise
+        with suppress(GatewayError):
+            self.set_clock()
+        return self._call_once(request)
+
+    def _call_once(self, request: Callable[[], T]) -> T:
+        self.check_not_banned()
+        self._status, self._body = 0, ""
         try:
             return request()
         except GatewayError:
@@ -76,27 +132,48 @@ class Client(Unpicklable):
         # Raised out here so that it has no context: ccxt's errors lead to the signed request.
         raise failure
 
+    def _check_past(self, until: float) -> None:
+        if (seconds := until - self._clock.now()) > 0:
+            raise RateLimitError(f"{self._name} is limiting requests. Try again in {seconds:.0f} seconds.")
+
+    def _note_reply(
+        self, status: int, reason: str, url: str, method: str, headers: Any, body: str, *_: Any
+    ) -> str:
+        self._status, self._body = status, body
+        return body.strip()
+
     def _translated(self, error: Exception) -> GatewayError:
-        if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
-            asked = (self.exchange.last_response_headers or {}).get("Retry-After", "")
-            self._paused_until = self._clock.now() + (int(asked[:6]) if asked.isdecimal() else 2)
         text = str(error)
         for secret in self._secrets:
             text = re.sub(re.escape(secret), "[hidden]", text, flags=re.IGNORECASE)
         text = " ".join(re.sub(r"\?\S+", "", text).split())[:200]
         message = f"{self._name} gave {type(error).__name__}: {text!r}."
+        if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
+            asked = (self.exchange.last_response_headers or {}).get("Retry-After", "")
+            self._paused_until = self._clock.now() + (int(asked[:6]) if asked.isdecimal() else _PAUSE_SECONDS)
+            if self._status == HTTPStatus.IM_A_TEAPOT:
+                self._banned_until = self._paused_until
+            return RateLimitError(message)
         if isinstance(error, ccxt.OrderNotFound):
             return NoSuchOrderError(message)
-        if isinstance(error, _REFUSALS) and not isinstance(error, ccxt.DuplicateOrderId):
-            return RefusedError(message)
-        return GatewayError(message)
+        refused = isinstance(error, _REFUSALS) or self._states_a_refusal()
+        return (RefusedError if refused and not isinstance(error, ccxt.DuplicateOrderId) else GatewayError)(
+            message
+        )
 
-    def _throttle(self, cost: float | None = None) -> None:
-        """ccxt's own limiter allows no burst: it would hold an order back for the read before it."""
-        now = self._clock.now()
-        self._spent_until = max(self._spent_until, now) + (cost or 1) * self.exchange.rateLimit / 1000
-        if not self._urgent and (seconds := self._spent_until - now - _BURST_SECONDS) > 0:
-            self.exchange.sleep(int(seconds * 1000))
+    def _states_a_refusal(self) -> bool:
+        """Venues have more reasons than ccxt lists, but one form for all of them."""
+        try:
+            reply = json.loads(self._body)
+        except ValueError:
+            return False
+        match reply:
+            case {"status": "err"} | {"response": {"data": {"statuses": [{"error": str()}]}}}:
+                return self._status == HTTPStatus.OK  # Hyperliquid's
+            case {"code": code, "msg": str()} if re.fullmatch(r"-\d+", str(code)):
+                # Binance's. Codes from -1000 to -1099 are its own failures, and some leave the outcome unknown.
+                return self._status == HTTPStatus.BAD_REQUEST and int(code) <= -1100
+        return False
 
 
 def _exchange(account: AccountConfig, base_url: str | None) -> Any:
@@ -113,6 +190,8 @@ def _exchange(account: AccountConfig, base_url: str | None) -> Any:
             "recvWindow": ORDER_LIFE_MILLISECONDS,
         }
     exchange = getattr(ccxt, account.exchange)({"timeout": _TIMEOUT_MILLISECONDS, "options": options})
+    if binance and not spot:
+        exchange.rateLimit = 25  # milliseconds a unit of weight, for 2,400 a minute
     if account.exchange == "hyperliquid":
         exchange.options["fetchMarkets"] = {"types": [options["defaultType"]]}
         # It would sign a referrer and a builder's approval, the latter even with `builderFee` off.

@@ -2,29 +2,44 @@
 so a deposit, a withdrawal or a balance read that lacks something cannot pass for a gain or a loss.
 """
 
+from contextlib import suppress
 from decimal import Decimal
 
 from daemon.floor.gateway.book import Book, total
 from daemon.floor.gateway.convergence import Convergence
 from daemon.floor.gateway.journal import AccountState, Journal
+from daemon.floor.gateway.reconciliation import Reconciler
 from daemon.floor.gateway.records import ZERO, Account, GatewayError, Position
 from daemon.floor.gateway.venue import Venue
 
 
-def read_account(venue: Venue, journal: Journal, convergence: Convergence) -> Account:
-    books, state, spot = journal.books(), journal.state(), venue.account.instruments == "spot"
-    gaps: list[str] = []
-    positions: dict[str, Position] = {}
+def read_account(
+    venue: Venue, journal: Journal, convergence: Convergence, reconciler: Reconciler, books: dict[str, Book]
+) -> Account:
+    state, spot = journal.state(), venue.spot
+    for book in books.values():
+        with suppress(GatewayError):  # it then counts as unchecked
+            convergence.catch_up(book)
+    unchecked = reconciler.observe(books, patient=True).unchecked
+    gaps = [*unchecked.values()]
+    positions = {} if "account" in unchecked else dict(venue.last_positions)
     balance = None
     try:
-        positions = {} if spot else venue.positions()
-        if not (balance := venue.balances().get(venue.account.currency)):
+        just_read = spot and "account" not in unchecked
+        if not (
+            balance := (venue.last_balances if just_read else venue.balances()).get(venue.account.currency)
+        ):
             gaps.append(f"The balance shows no {venue.account.currency}.")
     except GatewayError as error:
         gaps.append(str(error))
     for symbol, book in books.items():
-        _mark(book, positions.get(symbol), convergence, gaps)
-        if book.net and symbol not in positions:
+        if not book.net:
+            continue
+        try:  # the book keeps the mark, so a venue that stops answering leaves its worth where it last stood
+            convergence.reprice(book, positions[symbol].mark if symbol in positions else None)
+        except GatewayError as error:
+            gaps.append(str(error))
+        if symbol not in positions:
             positions[symbol] = Position(symbol, book.net, book.price)
             if not spot:
                 gaps.append(f"The venue did not list {symbol}.")
@@ -36,19 +51,6 @@ def read_account(venue: Venue, journal: Journal, convergence: Convergence) -> Ac
     journal.save_state(state)
     drawdown = 1 - state.growth / state.high_water
     return Account(state.equity, profit, state.transfers, state.growth, drawdown, [*positions.values()], gaps)
-
-
-def _mark(book: Book, position: Position | None, convergence: Convergence, gaps: list[str]) -> None:
-    """The book keeps the mark, so that a venue that stops answering leaves its worth where it last stood."""
-    try:
-        convergence.catch_up(book)
-    except GatewayError as error:
-        gaps.append(str(error))
-    try:
-        if book.net:
-            convergence.reprice(book, position.mark if position else None)
-    except GatewayError as error:
-        gaps.append(str(error))
 
 
 def _advance(state: AccountState, profit: Decimal, equity: Decimal | None) -> None:

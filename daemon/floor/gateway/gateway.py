@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from decimal import Decimal
 
+from daemon.floor.gateway.binance import Binance
 from daemon.floor.gateway.book import Backoff, Book, Ledger, side
+from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.client import Unpicklable
 from daemon.floor.gateway.convergence import Convergence, unfinished
 from daemon.floor.gateway.equity import read_account
 from daemon.floor.gateway.guard import Guard
+from daemon.floor.gateway.hyperliquid import Hyperliquid
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.reconciliation import Reconciler
 from daemon.floor.gateway.records import (
     Account,
+    Diagnosis,
     Entry,
     Flattening,
     GatewayError,
@@ -24,8 +27,9 @@ from daemon.floor.gateway.records import (
     Status,
     Target,
 )
-from daemon.floor.gateway.venue import Venue
-from forven_core.config.floor import FloorConfig
+from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Venue
+from forven_core.clock import Clock
+from forven_core.config.floor import AccountConfig, FloorConfig
 from forven_core.errors import ConfigError
 from forven_core.store import Store
 
@@ -52,11 +56,12 @@ class Gateway(Unpicklable):
         self.name = name = name or config.live_venue
         settings, self._clock = config.account(name), store.clock
         self._journal = journal = Journal(store, name, settings)
-        self._venue = venue = Venue(name, settings, store.clock, environment)
-        self._guard = Guard(store, journal, name, config.entry_seconds)
-        self._convergence = Convergence(venue, journal, self._guard, store.clock, config)
+        self._venue = venue = _open_venue(name, settings, store.clock, environment)
+        self._checkup = checkup = Checkup(store, config, venue)
+        self._guard = guard = Guard(store, journal, venue, checkup, config.entry_seconds)
+        self._convergence = Convergence(venue, journal, guard, checkup, store.clock, config)
         self._reconciler = Reconciler(
-            venue, journal, self._convergence, store.clock, config.unknown_order_seconds
+            venue, journal, self._convergence, store.clock, config.unknown_order_seconds, guard.is_traded
         )
         with store.database.transaction():
             state = journal.state()
@@ -66,36 +71,35 @@ class Gateway(Unpicklable):
                     "Give the changed account a new name."
                 )
             journal.save_state(state)
+        venue.sub_account = state.sub_account
 
     def set_targets(self, targets: Iterable[Target]) -> Status:
         """Stores the targets, and sends nothing. Agents not named keep theirs; repeating one is harmless."""
         with self._turn() as books:
-            self._reconcile_at_start(books)
-            unknown = []
-            for target in targets:
-                try:
-                    self._state(target, books)
-                except GatewayError as error:
-                    unknown.append(Notice(target.agent, target.symbol, str(error)))
-            for book in books.values():
-                self._guard.screen(book, books)
-            self._journal.save(*books.values())
+            unknown = self._state_all(targets, books)
+            self._screen(books)
             return _status(books, unknown)
 
     def work(self) -> Status:
-        """Crosses, trades, books fills and keeps the stop in place. What must wait is in `waiting`."""
-        with self._turn() as books:
-            self._reconcile_at_start(books)
-            self._convergence.run(books)
-            return _status(books)
+        """Crosses, trades, books fills and keeps the stops in place. What must wait is in `waiting`."""
+        return self.trade([])
 
     def trade(self, targets: Iterable[Target]) -> Status:
-        """`set_targets` and then `work`, with the refusals of both."""
-        refused, status = self.set_targets(targets).refused, self.work()
-        return replace(status, refused=[*dict.fromkeys([*refused, *status.refused])])
+        """`set_targets` and `work` in one. Orders go first, and only then is the account read."""
+        with self._turn() as books:
+            unknown = self._state_all(targets, books)
+            busy = self._convergence.run(books)
+            due = {symbol: unfinished(book) for symbol, book in books.items()}
+            self._reconciler.poll(books)
+            if any(unfinished(book) != due[symbol] for symbol, book in books.items()):
+                self._convergence.run(books)
+            elif not busy:
+                self._checkup.refresh()
+            self._screen(books)
+            return _status(books, unknown)
 
     def flatten_all(self) -> Flattening:
-        """Closes every agent, and any contract on the account that the books lack. Repeat until `flat`.
+        """Closes every agent, and whatever else is held in the symbols that they trade. Repeat until `flat`.
 
         It does not halt: do that first, or agents may enter again once they have stated zero.
         """
@@ -107,7 +111,7 @@ class Gateway(Unpicklable):
             self._journal.save(*books.values())
             self._convergence.run(books)
             found = self._reconciler.compare(books)
-            if found.mismatches:
+            if found.mismatches or any(map(unfinished, books.values())):
                 self._reconciler.adopt(books, found)
                 self._convergence.run(books)
                 found = self._reconciler.compare(books)
@@ -129,8 +133,8 @@ class Gateway(Unpicklable):
 
     def account(self) -> Account:
         """Reads equity and positions, and moves the stored high-water mark."""
-        with self._turn():
-            return read_account(self._venue, self._journal, self._convergence)
+        with self._turn() as books:
+            return read_account(self._venue, self._journal, self._convergence, self._reconciler, books)
 
     def reset_high_water(self) -> None:
         """Counts drawdown from the last reading, as when a person resumes after the kill switch."""
@@ -153,12 +157,37 @@ class Gateway(Unpicklable):
     @contextmanager
     def _turn(self) -> Iterator[dict[str, Book]]:
         with self._journal.locked():
-            yield self._journal.books()
+            books = self._journal.books()
+            self._venue.watch(books)
+            self._venue.forget()
+            yield books
+
+    def _state_all(self, targets: Iterable[Target], books: dict[str, Book]) -> list[Notice]:
+        """Returns the refusals that no book can keep, since the venue has no such market."""
+        targets = [*targets]
+        self._venue.watch(each.symbol for each in targets)
+        if not self._guard.reconciled:
+            self._reconcile(books)
+        unknown = []
+        for target in targets:
+            try:
+                self._state(target, books)
+            except GatewayError as error:
+                unknown.append(Notice(target.agent, target.symbol, str(error)))
+        return unknown
+
+    def _screen(self, books: dict[str, Book]) -> None:
+        for book in books.values():
+            self._guard.screen(book, books)
+        self._journal.save(*books.values())
 
     def _state(self, target: Target, books: dict[str, Book]) -> None:
         now = self._clock.now()
         if target.symbol not in books:
-            books[target.symbol] = Book(self._venue.instrument(target.symbol), target.price, now, now)
+            instrument = self._venue.instrument(target.symbol)
+            books[target.symbol] = Book(
+                instrument, target.price, now, now - CLOCK_SKEW_SECONDS, agreed_at=now
+            )
         book = books[target.symbol]
         book.price, book.priced_at = target.price, now
         ledger = book.ledgers.setdefault(target.agent, Ledger())
@@ -182,10 +211,6 @@ class Gateway(Unpicklable):
                     f"A quantity of {target.quantity:f} is below the step of {book.instrument.step:f}."
                 )
 
-    def _reconcile_at_start(self, books: dict[str, Book]) -> None:
-        if not self._guard.reconciled:
-            self._reconcile(books)
-
     def _reconcile(self, books: dict[str, Book]) -> Reconciliation:
         found = self._reconciler.compare(books)
         if "account" in found.unchecked:
@@ -194,16 +219,31 @@ class Gateway(Unpicklable):
             reason = " ".join(_mismatch(symbol, *pair) for symbol, pair in found.mismatches.items())
             self._journal.block("reconciliation", f"{reason} {_REMEDY}" if reason else None)
         self._guard.reconciled = True
-        for symbol in books.keys() - found.unchecked.keys():
-            try:
-                self._reconciler.book_funding(books[symbol])
-            except GatewayError as error:
-                found.unchecked[symbol] = f"Funding could not be read. {error}"
+        checked = [book for symbol, book in books.items() if symbol not in found.unchecked]
+        try:
+            self._reconciler.book_funding(checked)
+        except GatewayError as error:
+            found.unchecked["funding"] = f"Funding could not be read. {error}"
         return found
 
 
+def doctor(
+    store: Store, config: FloorConfig, name: str | None = None, environment: Mapping[str, str] = os.environ
+) -> Diagnosis:
+    """Checks an account as a gateway does before its first entry. It sends no order and stores nothing."""
+    name = name or config.live_venue
+    return Checkup(
+        store, config, _open_venue(name, config.account(name), store.clock, environment)
+    ).diagnose()
+
+
+def _open_venue(name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]) -> Venue:
+    kinds: dict[str, type[Venue]] = {"binance": Binance, "binanceusdm": Binance, "hyperliquid": Hyperliquid}
+    return kinds.get(account.exchange, Venue)(name, account, clock, environment)
+
+
 def _mismatch(symbol: str, ours: Decimal, theirs: Decimal) -> str:
-    return f"The books hold {ours:f} {symbol}, and the venue {theirs:f}."
+    return f"The books hold {ours.normalize():f} {symbol}, and the venue {theirs.normalize():f}."
 
 
 def _status(books: dict[str, Book], unknown: Iterable[Notice] = ()) -> Status:

@@ -1,16 +1,35 @@
 """The last check before real money moves. It looks only at goals that add risk, so reductions always go."""
 
 from daemon.floor.gateway.book import Book, Ledger, side, total
+from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.journal import Journal
-from daemon.floor.gateway.records import ZERO
+from daemon.floor.gateway.venue import Venue
+from forven_core.clock import DAY_SECONDS
 from forven_core.store import Store
 
 
 class Guard:
-    def __init__(self, store: Store, journal: Journal, name: str, entry_seconds: float) -> None:
-        self._store, self._journal, self._name, self._entry_seconds = store, journal, name, entry_seconds
+    def __init__(
+        self, store: Store, journal: Journal, venue: Venue, checkup: Checkup, entry_seconds: float
+    ) -> None:
+        self._store, self._journal, self._name, self._entry_seconds = (
+            store,
+            journal,
+            venue.name,
+            entry_seconds,
+        )
+        self._venue, self._checkup = venue, checkup
         self.reconciled = False
+
+    def is_traded(self, book: Book) -> bool:
+        """Whether a position in the symbol is the hive's business. Otherwise it is a person's own."""
+        if book.net or book.order or book.stops or self._store.clock.now() - book.ordered_at < DAY_SECONDS:
+            return True
+        grants = (
+            self._store.approvals.live_grant(each.strategy_id) for each in book.ledgers.values() if each.cash
+        )
+        return any(grant and grant.venue == self._name for grant in grants)
 
     def screen(self, book: Book, books: dict[str, Book]) -> None:
         """Refuses what may not go now. Halts, blocks and grants are read afresh each time."""
@@ -22,7 +41,8 @@ class Guard:
             adding.sort(key=lambda item: item[1].stated_at)
             # Newest first, so that the latecomer is the one refused when several share a ceiling.
             for agent, ledger in reversed(adding):
-                if reason := barred or self._unapproved(ledger, books) or self._unsound(ledger, book):
+                reason = barred or self._unapproved(ledger, books) or self._unsound(ledger, book)
+                if reason := reason or self._checkup.objection(ledger, book, books):
                     ledger.refuse(reason)
                     book.new_events.append(("refused", f"{agent}'s entry was refused. {reason}"))
 
@@ -58,6 +78,10 @@ class Guard:
         if self._store.clock.now() - ledger.stated_at > self._entry_seconds:
             cause = book.order_backoff.reason or book.problem
             return f"It was not filled within {self._entry_seconds:g} seconds. {cause}".strip()
+        if not instrument.active:
+            return "The venue has suspended or delisted this market."
+        if book.disputed or (book.symbol in self._venue.last_positions and not self.is_traded(book)):
+            return "The account holds a position in this symbol that the hive did not open. Close it first."
         if instrument.spot and ledger.goal < 0:
             return "A spot market cannot be sold short. Use a perpetual."
         if stop and (book.price - stop) * ledger.goal <= 0:
@@ -65,14 +89,4 @@ class Guard:
         held = ledger.goal * (1 - instrument.fee_rate) if instrument.spot else ledger.goal
         if not instrument.tradable(held, worst := min(stop or book.price, book.price)):
             return f"A position of {ledger.goal:f} could not be closed at {worst:f}: it is below the venue's minimum."
-        if stop and instrument.max_quantity:
-            way = side(ledger.goal)
-            covered = total(
-                max(way * each.goal, ZERO) for each in book.ledgers.values() if each.stops.get(way)
-            )
-            if covered > instrument.max_quantity:
-                return (
-                    f"The symbol's one stop would have to cover {covered:f}, "
-                    f"and the venue's largest order is {instrument.max_quantity:f}."
-                )
         return None

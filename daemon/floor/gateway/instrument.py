@@ -19,6 +19,8 @@ class Instrument:
     max_quantity: Decimal | None
     min_value: Decimal
     fee_rate: Decimal
+    max_stops: int | None = None  # resting at once
+    active: bool = True
 
     def floor(self, quantity: Decimal) -> Decimal:
         """Toward zero, to a whole number of steps."""
@@ -51,6 +53,8 @@ def instrument_of(market: dict[str, Any], account: AccountConfig) -> Instrument:
     if not (step := exact(market["precision"]["amount"])):
         raise GatewayError(f"{symbol} has no size step on {account.exchange}. Use another market.")
     ranges = [limits.get(name) or {} for name in ("amount", "market")]
+    filters = {each.get("filterType"): each for each in market["info"].get("filters", [])}
+    stops = filters.get("MAX_NUM_ALGO_ORDERS", {})  # Binance's
     return Instrument(
         symbol=symbol,
         base=market["base"],
@@ -61,4 +65,6 @@ def instrument_of(market: dict[str, Any], account: AccountConfig) -> Instrument:
         max_quantity=min((exact(each["max"]) * size for each in ranges if each.get("max")), default=None),
         min_value=exact((limits.get("cost") or {}).get("min")),
         fee_rate=exact(market.get("taker")),
+        max_stops=int(stops.get("maxNumAlgoOrders") or stops.get("limit") or 0) or None,
+        active=market.get("active") is not False,
     )

@@ -1,5 +1,6 @@
 """One account's books in the store. A book is saved with its new entries and events in one transaction."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class AccountState:
     transfers: Decimal = ZERO
     growth: Decimal = Decimal(1)
     high_water: Decimal = Decimal(1)
+    sub_account: bool | None = None  # kept so that no exit depends on asking the venue
 
 
 _BOOK, _ENTRY, _ORDER, _STATE = (
@@ -32,7 +34,7 @@ _BOOK, _ENTRY, _ORDER, _STATE = (
     TypeAdapter(Order),
     TypeAdapter(AccountState),
 )
-_KEPT_ELSEWHERE = {"new_entries", "new_outcomes", "new_events"}
+_KEPT_ELSEWHERE = {"saved", "new_entries", "new_outcomes", "new_events"}
 
 
 class Journal:
@@ -80,6 +82,11 @@ class Journal:
         text = _STATE.dump_json(state).decode()
         self._database.write("REPLACE INTO gateway_accounts VALUES (?, ?)", self._name, text)
 
+    def note_sub_account(self, sub_account: bool | None) -> None:
+        if sub_account is not None and (state := self.state()).sub_account != sub_account:
+            state.sub_account = sub_account
+            self.save_state(state)
+
     def block(self, source: str, reason: str | None) -> None:
         with self._database.transaction():
             state = self.state()
@@ -95,15 +102,23 @@ class Journal:
 
     def books(self) -> dict[str, Book]:
         rows = self._database.rows("SELECT symbol, state FROM gateway_books WHERE account = ?", self._name)
-        return {symbol: _BOOK.validate_json(text) for symbol, text in rows}
+        return {symbol: _read_book(text) for symbol, text in rows}
 
     def save(self, *books: Book) -> None:
         """Costs no write to disk when nothing has changed."""
+        texts = [(book, _BOOK.dump_json(book, exclude=_KEPT_ELSEWHERE).decode()) for book in books]
+        changed = [
+            (book, text)
+            for book, text in texts
+            if text != book.saved or book.new_entries or book.new_outcomes or book.new_events
+        ]
+        if not changed:
+            return
         with self._database.transaction():
-            for book in books:
-                self._write(book)
-        for book in books:
-            book.new_entries, book.new_outcomes, book.new_events = [], [], []
+            for book, text in changed:
+                self._write(book, text)
+        for book, text in changed:
+            book.saved, book.new_entries, book.new_outcomes, book.new_events = text, [], [], []
 
     def entries(self, after: float, *, agent: str | None = None, symbol: str | None = None) -> list[Entry]:
         """An agent's, or else a symbol's."""
@@ -116,15 +131,16 @@ class Journal:
 
     def has_booked(self, symbol: str, venue_id: str) -> bool:
         query = "SELECT 1 FROM gateway_orders WHERE account = ? AND symbol = ? AND venue_id = ?"
+        query += " AND outcome LIKE 'Filled%'"
         return bool(self._database.value(query, self._name, symbol, venue_id))
 
-    def _write(self, book: Book) -> None:
+    def _write(self, book: Book, state: str) -> None:
         where = {"account": self._name, "symbol": book.symbol}
         self._database.write(
             "INSERT INTO gateway_books VALUES (?, ?, ?) ON CONFLICT (account, symbol) "
-            "DO UPDATE SET state = excluded.state WHERE state != excluded.state",
+            "DO UPDATE SET state = excluded.state",
             *where.values(),
-            _BOOK.dump_json(book, exclude=_KEPT_ELSEWHERE).decode(),
+            state,
         )
         for entry in book.new_entries:
             text = _ENTRY.dump_json(entry).decode()
@@ -135,3 +151,11 @@ class Journal:
             self._database.insert("gateway_orders", **where, **ids, intent=intent, outcome=outcome)
         for kind, message in book.new_events:
             self._store.events.add(f"gateway.{kind}", f"{book.symbol}: {message}", subject=self._name)
+
+
+def _read_book(text: str) -> Book:
+    book = _BOOK.validate_json(text)
+    if '"stop":{' in text and (stop := json.loads(text).get("stop")):  # format 1 had one stop a symbol
+        book.stops = [_ORDER.validate_python(stop)]
+    book.saved = text
+    return book

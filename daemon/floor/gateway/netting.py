@@ -1,5 +1,7 @@
-"""From agents' goals to internal crosses, one net order and one stop. Nothing here reaches a venue."""
+"""From agents' goals to internal crosses, one net order and the stops. Nothing here reaches a venue."""
 
+import math
+from collections import defaultdict
 from decimal import Decimal
 
 from daemon.floor.gateway.book import Book, Order, Shares, serve, side, total
@@ -19,15 +21,14 @@ def has_work(book: Book) -> bool:
     return bool(changes)
 
 
-def only_shrinks(book: Book) -> bool:
-    return all(change * book.net < 0 for change in wants(book).values())
-
-
-def spares(book: Book, stop: Order) -> bool:
-    """Whether all that the stop covers would still be held after every change that goes its way."""
-    against = {agent: change for agent, change in wants(book).items() if change * stop.quantity > 0}
-    left = book.net + total(against.values()) + stop.quantity
-    return against.keys().isdisjoint(stop.shares) and left * stop.quantity <= 0
+def cannot_close_twice(book: Book, stop: Order) -> bool:
+    """A reduce-only stop and a reduce-only exit cannot overlap if either is for the whole position."""
+    if not stop.reduce_only:
+        return False
+    only_shrinks = all(change * book.net < 0 for change in wants(book).values())
+    return not any(each.goal for each in book.ledgers.values()) or (
+        only_shrinks and stop.quantity == -book.net
+    )
 
 
 def cross(book: Book, now: float) -> None:
@@ -59,21 +60,55 @@ def net_order(book: Book, entry_slippage: Decimal, now: float) -> Order | None:
     return order
 
 
-def protective_stop(book: Book) -> Order | None:
-    """At the farthest stop on the net's side: by then every agent that it covers should be out."""
-    net = book.net
-    covered = {a: each for a, each in book.ledgers.items() if each.stop and each.position * net > 0}
-    if not covered:
-        return None
-    stops = [each.stop for each in covered.values() if each.stop]
-    shares = {agent: -each.position for agent, each in covered.items()}
-    dust = book.ledgers[HOUSE].position
-    quantity = min(total(shares.values()) - (dust if dust * net > 0 else 0), -net, key=abs)
-    if not (quantity := book.instrument.one_order(quantity)):
-        return None
-    return Order(
-        quantity, min(stops) if net > 0 else max(stops), shares, not book.instrument.spot, is_stop=True
-    )
+def protective_stops(book: Book) -> list[Order]:
+    """One at each stop price on the net's side, nearest first, for as far as the net goes."""
+    net, instrument = book.net, book.instrument
+    levels: dict[Decimal, Shares] = defaultdict(dict)
+    for agent, each in book.ledgers.items():
+        if each.position * net > 0 and (price := each.stop):
+            levels[price][agent] = -each.position
+    prices = sorted(levels, reverse=net > 0)
+    # Where the venue allows too few, the two closest rest as one at the farther. A place is kept for a swap.
+    while instrument.max_stops and len(prices) > max(instrument.max_stops - (not instrument.spot), 1):
+        nearer = min(range(len(prices) - 1), key=lambda index: abs(prices[index] - prices[index + 1]))
+        levels[prices[nearer + 1]] |= levels[prices[nearer]]
+        del prices[nearer]
+    stops: list[Order] = []
+    left, shares = -net, {}
+    for price in prices:
+        shares |= levels[price]  # what was too small for an order of its own goes with the next
+        quantity = instrument.floor(min(total(shares.values()), left, key=abs))
+        if not instrument.tradable(quantity, price) and (instrument.spot or quantity != -net):
+            continue
+        pieces = math.ceil(quantity / instrument.one_order(quantity))
+        for remaining in range(pieces, 0, -1):  # of like size, so that the last is not below the minimum
+            piece = instrument.floor(quantity / remaining)
+            stops.append(Order(piece, price, shares, not instrument.spot, is_stop=True))
+            quantity, left = quantity - piece, left - piece
+        shares = {}
+    return stops
+
+
+def compare_stops(book: Book) -> tuple[list[Order], list[Order]]:
+    """The stops that are yet to be placed, and those that are to be cancelled."""
+    missing, surplus = [], [*book.stops]
+    for wanted in protective_stops(book):
+        terms = wanted.quantity, wanted.price, wanted.shares.keys()
+        same = (
+            each
+            for each in surplus
+            if each.counts and (each.quantity, each.price, each.shares.keys()) == terms
+        )
+        if resting := next(same, None):
+            surplus.remove(resting)
+        else:
+            missing.append(wanted)
+    return missing, surplus
+
+
+def still_protects(book: Book, stop: Order) -> bool:
+    held = (book.ledgers[agent].position * stop.quantity < 0 for agent in stop.shares)
+    return book.net * stop.quantity < 0 and any(held)
 
 
 def _reduces(book: Book, quantity: Decimal) -> bool:

@@ -1,16 +1,18 @@
 """An order's life: stored, sent once, looked up until it is final, then booked once with all its trades."""
 
 from contextlib import suppress
+from decimal import Decimal
 
-from daemon.floor.gateway.book import Backoff, Book, Order, Trade, total
-from daemon.floor.gateway.client import NoSuchOrderError, RefusedError
+from daemon.floor.gateway.book import Backoff, Book, Order, Trade, side, total
+from daemon.floor.gateway.client import NoSuchOrderError, RateLimitError, RefusedError
 from daemon.floor.gateway.journal import Journal
-from daemon.floor.gateway.records import GatewayError
+from daemon.floor.gateway.records import ZERO, GatewayError
 from daemon.floor.gateway.venue import Progress, Venue
 from forven_core.clock import Clock
 
 _DOUBTS_NEEDED = 5
 _DOUBTS_DESPITE_TRADES = 30
+_LONGEST_ENTRY_PAUSE_SECONDS, _LONGEST_EXIT_PAUSE_SECONDS = 30, 4
 
 
 class Orders:
@@ -20,20 +22,23 @@ class Orders:
         self._venue, self._journal, self._clock, self._patience = venue, journal, clock, patience_seconds
 
     def send(self, book: Book, order: Order) -> Progress | None:
-        self._venue.client.check_not_paused()
+        self._venue.client.check_not_banned()
         order.client_id, order.sent_at = self._venue.new_client_id(), self._clock.now()
+        book.ordered_at = order.sent_at
         if order.is_stop:
-            book.stop = order
+            book.stops.append(order)
         else:
             book.order = order
         self._journal.save(book)
         try:
             progress = self._venue.place(book.instrument, order)
         except RefusedError as error:
-            book.new_events.append(
-                ("rejected", f"{'A stop' if order.is_stop else 'An order'} failed. {error}")
-            )
-            self._fail(book, order, str(error))
+            if str(error) != _backoff(book, order).reason:
+                what = "A stop" if order.is_stop else "An order"
+                book.new_events.append(("rejected", f"{what} failed. {error}"))
+            limited = isinstance(error, RateLimitError)
+            book.stop_refusals += order.is_stop and not limited
+            self._fail(book, order, str(error), brief=limited)
             return None
         except GatewayError:
             return None  # it may have arrived, which only `follow` can find out
@@ -46,35 +51,65 @@ class Orders:
     ) -> None:
         """Books the order if it is over. Only an untouched stop may stay open, and not with `cancel`."""
         try:
-            if progress is None or not progress.done:
+            if not cancel and (progress is None or not progress.done):
                 progress = self._look_up(book, order)
-            if not progress.done and (cancel or not order.is_stop or progress.filled):
-                # Stored with the venue's id, which may be the only way to find it afterwards. Where nothing
-                # can be stored, a stop that could not be replaced thus stays in place.
-                order.cancelled_at = self._clock.now()
-                self._journal.save(book)
-                with suppress(GatewayError):  # more may fill meanwhile, so only the next read counts
-                    self._venue.cancel(book.instrument, order)
-                if not (progress := self._look_up(book, order)).done:
-                    raise GatewayError(f"Order {order.client_id} is being cancelled.")
+            if progress is None or (not progress.done and (not order.is_stop or progress.filled)):
+                progress = self._cancel(book, order)
         except NoSuchOrderError:
             self._give_up_when_sure(book, order)
             return
         if progress.done:
-            self._book(book, order, progress, cancel)
+            self._book(book, order, progress)
+
+    def unexplained_trades(self, book: Book, since: float) -> list[Trade]:
+        """Those that belong to no order of the gateway's, and have not been booked."""
+        open_ids = {each.venue_id for each in (book.order, *book.stops) if each}
+        return [
+            trade
+            for trade in self._venue.trades(book.instrument, since)
+            if trade.venue_id not in open_ids
+            and trade.id not in book.outside_trades
+            and not self._journal.has_booked(book.symbol, trade.venue_id)
+        ]
+
+    def _cancel(self, book: Book, order: Order) -> Progress:
+        # Stored with the venue's id, which may be the only way to find it afterwards. Where nothing
+        # can be stored, a stop that could not be replaced thus stays in place.
+        order.cancelled_at = self._clock.now()
+        self._journal.save(book)
+        try:
+            progress = self._venue.cancel(book.instrument, order)
+        except GatewayError as error:
+            progress = None
+            order.ended |= isinstance(error, NoSuchOrderError) and bool(order.venue_id)
+        if progress is None or not progress.done:  # more may have filled meanwhile
+            progress = self._look_up(book, order)
+        if not progress.done:
+            raise GatewayError(f"Order {order.client_id} is being cancelled.")
+        return progress
 
     def _look_up(self, book: Book, order: Order) -> Progress:
         progress = self._venue.look_up(book.instrument, order)
         order.venue_id, order.denials = order.venue_id or progress.venue_id, []
+        order.ended = progress.done
         return progress
 
-    def _book(self, book: Book, order: Order, progress: Progress, cancelled: bool) -> None:
+    def _book(self, book: Book, order: Order, progress: Progress) -> None:
         expected = abs(order.quantity) if progress.filled is None else progress.filled
-        trades = self._venue.trades(book.instrument, order.sent_at, progress.venue_id) if expected else []
-        if (missing := expected - total(trade.quantity for trade in trades)) > 0:
+        since = max(order.sent_at, progress.ended_at if order.is_stop else 0)
+        listed = self._venue.trades(book.instrument, since, progress.venue_id) if expected else []
+        trades = [each for each in listed if each.id not in book.outside_trades]
+        missing = expected - total(trade.quantity for trade in listed)
+        if missing > 0 and progress.filled is None and not book.instrument.spot:
+            known = [*trades, *self.unexplained_trades(book, book.agreed_at or order.sent_at)]
+            unlisted = self._held(book) - book.net - total(each.quantity * each.side for each in known)
+            missing = min(missing, unlisted * side(order.quantity))
+        if missing > 0:
             if not self._doubted_enough(order.shortfalls):
                 raise GatewayError(f"The trades of order {order.client_id} are not all listed yet.")
-            if progress.filled is not None:  # venues drop old trades before they drop the order
+            # Venues drop old trades before they drop the order. While newer ones are listed, a fill that
+            # the venue never stated was some other order's.
+            if progress.filled is not None or not self._venue.trades(book.instrument, since):
                 price = progress.price or order.price
                 fee = missing * price * book.instrument.fee_rate
                 trades.append(
@@ -82,7 +117,7 @@ class Orders:
                 )
         order.venue_id = progress.venue_id
         if not trades:
-            if cancelled:
+            if order.is_stop and order.cancelled_at:
                 self._finish(book, order, "Cancelled.")
             else:
                 self._fail(book, order, "The venue ended an order unfilled.")
@@ -97,17 +132,30 @@ class Orders:
             book.order_backoff = Backoff()
         self._finish(book, order, f"Filled {filled:f}.")
 
+    def _held(self, book: Book) -> Decimal:
+        position = self._venue.positions().get(book.symbol)
+        return position.quantity if position else ZERO
+
     def _give_up_when_sure(self, book: Book, order: Order) -> None:
         """Only once the request has expired, and the account shows no trade that could be this order's."""
-        if not self._doubted_enough(order.denials):
+        # Binance does not find every old stop. A second that can only reduce is safer than none.
+        order.obsolete |= order.is_stop and order.reduce_only
+        lost_stop = order.obsolete and bool(order.venue_id)
+        unfilled = lost_stop and order.ended and self._held(book) == book.net
+        if not unfilled and not self._doubted_enough(order.denials):
             raise GatewayError(f"The outcome of order {order.client_id} is unknown.")
-        # Trades made by hand look the same, and must not bar exits for ever. `reconcile` reports them.
-        if len(order.denials) < _DOUBTS_DESPITE_TRADES:
-            for trade in self._venue.trades(book.instrument, order.sent_at):
-                if not self._journal.has_booked(book.symbol, trade.venue_id):
-                    raise GatewayError(
-                        f"Order {order.client_id} is not found, but there are unexplained trades."
-                    )
+        if lost_stop:  # if it fired, its trades are booked as any others that the position shows
+            if not order.ended:
+                with suppress(NoSuchOrderError):
+                    self._venue.cancel(book.instrument, order)
+            self._finish(book, order, "Cancelled.")
+            return
+        if self.unexplained_trades(book, order.sent_at):
+            # Trades made by hand look the same, and must not bar exits for ever.
+            if len(order.denials) < _DOUBTS_DESPITE_TRADES:
+                raise GatewayError(f"Order {order.client_id} is not found, but there are unexplained trades.")
+            book.disputed = True
+        book.new_events.append(("rejected", f"Order {order.client_id} is not found on the venue."))
         self._fail(book, order, "An order never reached the venue.")
 
     def _doubted_enough(self, times: list[float]) -> bool:
@@ -116,14 +164,19 @@ class Orders:
             times.append(now)
         return len(times) >= _DOUBTS_NEEDED and now - times[0] >= self._patience
 
-    def _fail(self, book: Book, order: Order, reason: str) -> None:
-        (book.stop_backoff if order.is_stop else book.order_backoff).fail(self._clock.now(), reason)
+    def _fail(self, book: Book, order: Order, reason: str, *, brief: bool = False) -> None:
+        longest = _LONGEST_ENTRY_PAUSE_SECONDS if order.limit else _LONGEST_EXIT_PAUSE_SECONDS
+        _backoff(book, order).fail(self._clock.now(), reason, 1 if brief else longest)
         self._finish(book, order, reason)
 
     def _finish(self, book: Book, order: Order, outcome: str) -> None:
         if order.is_stop:
-            book.stop = None
+            book.stops.remove(order)
         else:
             book.order = None
         book.new_outcomes.append((order, outcome))
         self._journal.save(book)
+
+
+def _backoff(book: Book, order: Order) -> Backoff:
+    return book.stop_backoff if order.is_stop else book.order_backoff

@@ -7,12 +7,13 @@ from decimal import Decimal, InvalidOperation
 from typing import Literal
 
 from forven_core.errors import ForvenError
+from forven_core.model import Model
 
 HOUSE = "(house)"
 ZERO = Decimal(0)
 _LARGEST = Decimal("1e15")
 
-EntryKind = Literal["order", "stop", "cross", "dust", "funding", "adopted"]
+EntryKind = Literal["order", "stop", "cross", "dust", "funding", "adopted", "outside"]
 
 
 class GatewayError(ForvenError):
@@ -94,7 +95,7 @@ class Status:
 
     holdings: list[Holding]
     refused: list[Notice]  # until the agent's next target
-    closed: list[Notice]  # "stop", "flatten" or "adopted", until the agent states zero or the other side
+    closed: list[Notice]  # with the cause, such as "stop", until the agent states zero or the other side
     waiting: dict[str, str]  # by symbol, what `work` has yet to finish
 
     def position(self, agent: str, symbol: str) -> Decimal:
@@ -104,7 +105,7 @@ class Status:
 @dataclass(frozen=True)
 class Reconciliation:
     mismatches: dict[str, tuple[Decimal, Decimal]]  # by symbol: in the books, on the venue
-    unchecked: dict[str, str]  # by symbol, or "account", with the reason
+    unchecked: dict[str, str]  # by symbol, "account" or "funding", with the reason
 
     @property
     def agreed(self) -> bool:
@@ -138,6 +139,19 @@ class Account:
     drawdown: Decimal  # a fraction of the highest growth
     positions: list[Position]
     gaps: list[str]  # what could not be read, and was carried over from the books
+
+
+class Finding(Model):
+    name: str
+    symbol: str  # empty for the whole account
+    passed: bool
+    detail: str
+
+
+class Diagnosis(Model):
+    venue: str
+    passed: bool
+    checks: list[Finding]
 
 
 def _number(name: str, value: object, above: Decimal) -> Decimal:

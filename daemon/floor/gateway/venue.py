@@ -1,22 +1,27 @@
-"""The requests that a gateway makes, in Decimal and the base coin, with each exchange's oddities evened out."""
+"""The requests that a gateway makes, in Decimal and the base coin, through ccxt's common calls.
 
+Binance and Hyperliquid each have a subclass for the rules in their own documentation.
+"""
+
+import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from daemon.floor.gateway.book import Order, Trade
-from daemon.floor.gateway.client import ORDER_LIFE_MILLISECONDS, Client, Unpicklable
+from daemon.floor.gateway.client import Client, RefusedError, Unpicklable
 from daemon.floor.gateway.instrument import Instrument, exact, instrument_of
 from daemon.floor.gateway.records import ZERO, GatewayError, Position
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.errors import did_you_mean
 
+CLOCK_SKEW_SECONDS = 60
 _FINAL = ("closed", "canceled", "expired", "rejected")
-_CLOCK_SKEW_SECONDS = 60
-_EXIT_SLIPPAGE = "0.05"
+_QUOTE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -25,109 +30,143 @@ class Progress:
 
     venue_id: str
     done: bool
-    filled: Decimal | None  # None: only its trades can tell
+    filled: Decimal | None  # None: only its trades and the position can tell
     price: Decimal = ZERO
+    ended_at: float = 0
+
+
+class Payment(NamedTuple):
+    at: float
+    symbol: str
+    amount: Decimal  # received
+
+
+@dataclass(frozen=True)
+class Margin:
+    """How the account holds one symbol."""
+
+    isolated: bool
+    leverage: Decimal
+    tiers: list[tuple[Decimal, Decimal]]  # from each position value upward, the maintenance margin rate
+
+    def maintenance_rate(self, value: Decimal) -> Decimal:
+        return max((rate for lowest, rate in self.tiers if value >= lowest), default=ZERO)
 
 
 class Venue(Unpicklable):
+    funding_page_rows: float = math.inf
+
     def __init__(
         self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
     ) -> None:
-        self.name, self.account = name, account
+        self.name, self.account, self.spot = name, account, account.instruments == "spot"
         self.client = Client(name, account, clock, environment)
-        self._exchange = self.client.exchange
-        self._binance = account.exchange.startswith("binance")
-        self._hyperliquid = account.exchange == "hyperliquid"
+        self._exchange, self._clock = self.client.exchange, clock
+        self.sub_account: bool | None = None  # whether orders must name the account; None until known
+        self.symbols: set[str] = set()  # those that account-wide reads must cover
+        self.last_prices: dict[str, Decimal] = {}
+        self.last_positions: dict[str, Position] = {}
+        self.last_balances: dict[str, Decimal] = {}
+        self._collateral: Decimal | None = None
+        self._quoted: dict[str, Decimal] = {}
+        self._quoted_at = self._listed_at = -math.inf
+
+    def watch(self, symbols: Iterable[str]) -> None:
+        self.symbols.update(symbols)
+
+    def forget(self) -> None:
+        """Drops the replies that several symbols share, so that the next question goes to the venue."""
+        self._quoted = {}
 
     def markets(self) -> dict[str, Any]:
-        # An empty listing is not kept: ccxt asks again while it holds none.
-        markets: dict[str, Any] = self.client.call(self._exchange.load_markets)
-        if not markets:
-            raise GatewayError(f"{self.name} listed no markets. Try again.")
+        if not self._exchange.markets:  # an empty listing is not kept
+            self._listed_at = self._clock.now()
+            if not self.client.call(self._exchange.load_markets):
+                raise GatewayError(f"{self.name} listed no markets. Try again.")
+        markets: dict[str, Any] = self._exchange.markets
         return markets
 
+    def reload_markets(self, older_than_seconds: float) -> None:
+        """Steps and minimums change. If the venue does not answer, the last listing stands."""
+        if self._exchange.markets and self._clock.now() - self._listed_at >= older_than_seconds:
+            self._listed_at = self._clock.now()
+            with suppress(GatewayError):
+                if listed := self.client.call(self._exchange.fetch_markets):
+                    self._exchange.set_markets(listed)
+
     def instrument(self, symbol: str) -> Instrument:
+        self.watch([symbol])
         if symbol not in (markets := self.markets()):
             hint = did_you_mean(symbol[:40], markets) or " Give a ccxt symbol, such as BTC/USDC:USDC."
             raise GatewayError(f"{self.name} has no market {symbol[:40]!r}.{hint}")
         return instrument_of(markets[symbol], self.account)
 
     def new_client_id(self) -> str:
-        return ("0x" if self._binance or self._hyperliquid else "") + uuid.uuid4().hex
+        return uuid.uuid4().hex
 
     def place(self, instrument: Instrument, order: Order) -> Progress | None:
         """None when the reply does not tell how the order stands."""
         params: dict[str, Any] = {"clientOrderId": order.client_id}
-        kind, price = "market", None
         if order.reduce_only:
             params["reduceOnly"] = True
         if order.is_stop:
             params["stopLossPrice"] = float(order.price)
         if order.limit:
-            kind, price, params["timeInForce"] = "limit", float(order.limit), "IOC"
-        elif self._hyperliquid:  # Binance would read a price as an order to spend so much
-            price, params["slippage"] = float(order.price), _EXIT_SLIPPAGE
-        if self._hyperliquid:
-            params["expiresAfter"] = self._exchange.milliseconds() + ORDER_LIFE_MILLISECONDS
-        side, amount = "buy" if order.quantity > 0 else "sell", abs(order.quantity) / instrument.contract_size
-        reply = self.client.call(
-            lambda: self._exchange.create_order(instrument.symbol, kind, side, float(amount), price, params),
-            urgent=True,
-        )
+            params["timeInForce"] = "IOC"
+        amount = float(abs(order.quantity) / instrument.contract_size)
+        try:
+            reply = self.client.call(lambda: self._create(instrument.symbol, order, amount, params))
+        except RefusedError:
+            self.forget()  # the price may be why
+            raise
         if not reply or not reply["id"]:
             return None
-        if order.is_stop:
-            return Progress(reply["id"], False, ZERO)
-        if self._hyperliquid and "filled" in reply["info"]:
-            reply["status"] = "closed"
-        return _progress(reply, instrument)
+        return Progress(reply["id"], False, ZERO) if order.is_stop else progress_of(reply, instrument)
 
     def look_up(self, instrument: Instrument, order: Order) -> Progress:
-        venue_id, params = self._address(instrument, order)
-        reply = self.client.call(lambda: self._exchange.fetch_order(venue_id, instrument.symbol, params))
-        if self._binance and params.get("trigger"):
-            # A perpetual's stop is an instruction which, when it fires, makes an order with another id.
-            if actual := reply["info"].get("actualOrderId"):
-                reply = self.client.call(lambda: self._exchange.fetch_order(actual, instrument.symbol))
-            elif reply["status"] == "closed":
-                reply["status"] = "open"
-        if not reply["id"] or not reply["status"]:
-            raise GatewayError(f"{self.name} sent an empty reply about order {order.client_id}.")
-        if self._hyperliquid and reply["info"].get("status") == "triggered":  # to ccxt, still open
-            return Progress(reply["id"], True, None)
-        return _progress(reply, instrument)
+        return progress_of(self._fetch_order(instrument, order), instrument)
 
-    def cancel(self, instrument: Instrument, order: Order) -> None:
-        venue_id, params = self._address(instrument, order)
-        self.client.call(
-            lambda: self._exchange.cancel_order(venue_id, instrument.symbol, params), urgent=True
+    def cancel(self, instrument: Instrument, order: Order) -> Progress | None:
+        """None when the reply does not tell how the order ended."""
+        self._cancel(instrument, order)
+        return None
+
+    def resting_stops(self) -> set[str]:
+        """The venue's ids of the account's open stops. Other orders may be among them."""
+        symbols = self.symbols & self.markets().keys()
+        read = self._exchange.fetch_open_orders
+        return self.client.call(
+            lambda: {row["id"] for each in symbols for row in read(each, params={"trigger": True})}
         )
 
     def trades(self, instrument: Instrument, since: float, venue_id: str | None = None) -> list[Trade]:
-        """Of one order, or of all since a time. Each comes once, however often the venue lists it."""
-        start: int | None = int((since - _CLOCK_SKEW_SECONDS) * 1000)
-        params = {}
-        if self._binance and venue_id:
-            start, params = None, {"orderId": venue_id}
+        """Of one order, or of all since a time, oldest first. Each comes once, however often it is listed."""
 
         def read() -> list[Trade]:
-            rows = self._exchange.fetch_my_trades(instrument.symbol, start, None, params)
-            unique = {row["id"]: row for row in rows if venue_id in (None, row["order"])}
+            rows = self._trade_rows(instrument.symbol, since + self.client.clock_offset, venue_id)
+            unique = {(row["order"], row["id"]): row for row in rows if venue_id in (None, row["order"])}
             return [self._trade(row, instrument) for row in unique.values()]
 
         return self.client.call(read)
 
+    def liquidation_fee(self, symbol: str, since: float) -> Decimal:
+        """What the venue has charged for liquidations, beyond the fees on their trades."""
+        return ZERO
+
     def price(self, symbol: str) -> Decimal:
         """Midway between the best bid and ask."""
-        book = self.client.call(lambda: self._exchange.fetch_order_book(symbol, 5))
-        if not book["bids"] or not book["asks"]:
+        if symbol not in self._quoted or not 0 <= self._clock.now() - self._quoted_at < _QUOTE_SECONDS:
+            self.markets()
+            self._quoted, self._quoted_at = self.client.call(lambda: self._mids(symbol)), self._clock.now()
+            self.last_prices |= self._quoted
+        if not self._quoted.get(symbol):
             raise GatewayError(f"{self.name} quotes no price for {symbol}. Try again.")
-        return (exact(book["bids"][0][0]) + exact(book["asks"][0][0])) / 2
+        return self._quoted[symbol]
 
     def positions(self) -> dict[str, Position]:
         """Open contracts, by symbol."""
         markets, found = self.markets(), {}
-        for row in self.client.call(self._exchange.fetch_positions):
+        for row in self.client.call(self._position_rows):
             symbol = row["symbol"]
             if row.get("hedged"):
                 raise GatewayError(f"{self.name} holds {symbol} in hedge mode. Switch it to one-way mode.")
@@ -135,31 +174,93 @@ class Venue(Unpicklable):
             if quantity := exact(row["contracts"]) * size * (-1 if row["side"] == "short" else 1):
                 prices = (exact(row.get(name)) or None for name in ("markPrice", "liquidationPrice"))
                 found[symbol] = Position(symbol, quantity, *prices)
+        self.last_positions = found
         return found
 
     def balances(self) -> dict[str, Decimal]:
         """Totals by coin. On a perpetual account they include unrealised profit."""
+        self.markets()
         totals = self.client.call(self._exchange.fetch_balance).get("total") or {}
-        return {coin: exact(total) for coin, total in totals.items()}
+        self.last_balances = found = {coin: exact(total) for coin, total in totals.items()}
+        self._collateral = found.get(self.account.currency) or self._collateral
+        return found
 
-    def funding(self, symbol: str, after: float) -> list[tuple[float, Decimal]]:
-        """One page of payments received, oldest first. Keyed by time, as Hyperliquid gives all one id."""
-        rows = self.client.call(lambda: self._exchange.fetch_funding_history(symbol, int(after * 1000)))
-        paid = {row["timestamp"] / 1000: exact(row["amount"]) for row in rows if row["symbol"] == symbol}
-        return sorted(payment for payment in paid.items() if payment[0] > after)
+    def collateral(self, symbol: str) -> Decimal | None:
+        """What backs the symbol under cross margin, as `balances` last read it."""
+        return self._collateral
 
-    def _address(self, instrument: Instrument, order: Order) -> tuple[str | None, dict[str, Any]]:
-        params: dict[str, Any] = {"trigger": True} if order.is_stop and not self._hyperliquid else {}
-        if self._binance and instrument.spot:
-            params = {}
-        # A cancel gives a Binance spot order a new client id, so the venue's id is used once it is known.
-        if order.venue_id and not self._hyperliquid:
+    def funding(self, since: float) -> list[Payment]:
+        """One page of the account's payments from a time on, oldest first."""
+        self.markets()
+        rows = self.client.call(lambda: self._funding_rows(round(since * 1000)))
+        return sorted(Payment(row["timestamp"] / 1000, row["symbol"], exact(row["amount"])) for row in rows)
+
+    def check_key(self) -> tuple[bool, str]:
+        """Whether orders signed with the key would reach the account that is read, and why."""
+        self.balances()
+        return True, "The venue accepts the key."
+
+    def hedged(self) -> bool:
+        """Whether the account keeps long and short positions apart."""
+        if self.spot or not self._exchange.has.get("fetchPositionMode"):
+            return False
+        return bool(self.client.call(self._exchange.fetch_position_mode)["hedged"])
+
+    def taker_fee(self, symbol: str) -> Decimal:
+        """A fraction of a fill's value: the account's own rate where the venue tells it."""
+        if not self._exchange.has.get("fetchTradingFee"):
+            return self.instrument(symbol).fee_rate
+        return self.client.call(lambda: Decimal(str(self._exchange.fetch_trading_fee(symbol)["taker"])))
+
+    def margin(self, symbol: str) -> Margin | None:
+        """None on spot, and where the venue does not tell."""
+        return None
+
+    def _create(self, symbol: str, order: Order, amount: float, params: dict[str, Any]) -> Any:
+        kind, price = ("limit", float(order.limit)) if order.limit else ("market", None)
+        return self._exchange.create_order(symbol, kind, order.side, amount, price, params)
+
+    def _address(self, order: Order) -> tuple[str | None, dict[str, Any]]:
+        params: dict[str, Any] = {"trigger": True} if order.is_stop else {}
+        if order.venue_id:
             return order.venue_id, params
         return None, params | {"clientOrderId": order.client_id}
+
+    def _fetch_order(self, instrument: Instrument, order: Order) -> dict[str, Any]:
+        venue_id, params = self._address(order)
+        reply: dict[str, Any] = self.client.call(
+            lambda: self._exchange.fetch_order(venue_id, instrument.symbol, params)
+        )
+        if not reply["id"] or not reply["status"]:
+            raise GatewayError(f"{self.name} sent an empty reply about order {order.client_id}.")
+        return reply
+
+    def _cancel(self, instrument: Instrument, order: Order) -> Any:
+        def request() -> Any:
+            venue_id, params = self._address(order)
+            return self._exchange.cancel_order(venue_id, instrument.symbol, params)
+
+        return self.client.call(request)
+
+    def _trade_rows(self, symbol: str, since: float, venue_id: str | None) -> Any:
+        return self._exchange.fetch_my_trades(symbol, int((since - CLOCK_SKEW_SECONDS) * 1000))
+
+    def _position_rows(self) -> Any:
+        return self._exchange.fetch_positions()
+
+    def _funding_rows(self, start: int) -> Any:
+        symbols = self.symbols & self._exchange.markets.keys()
+        return [row for each in symbols for row in self._exchange.fetch_funding_history(each, start)]
+
+    def _mids(self, symbol: str) -> dict[str, Decimal]:
+        """Of this symbol, and of any others that the same request gives."""
+        book = self._exchange.fetch_order_book(symbol, 5)
+        return {symbol: (exact(book["bids"][0][0]) + exact(book["asks"][0][0])) / 2}
 
     def _trade(self, row: dict[str, Any], instrument: Instrument) -> Trade:
         quantity, price = exact(row["amount"]) * instrument.contract_size, exact(row["price"])
         trade = Trade(row["order"], row["timestamp"] / 1000, quantity, price)
+        trade.id, trade.side = f"{row['order']}/{row['id']}", 1 if row["side"] == "buy" else -1
         fee = row.get("fee") or {}
         if fee.get("currency") == self.account.currency:
             trade.fee = exact(fee["cost"])
@@ -170,6 +271,6 @@ class Venue(Unpicklable):
         return trade
 
 
-def _progress(reply: dict[str, Any], instrument: Instrument) -> Progress:
+def progress_of(reply: dict[str, Any], instrument: Instrument) -> Progress:
     filled = None if reply["filled"] is None else exact(reply["filled"]) * instrument.contract_size
     return Progress(reply["id"], reply["status"] in _FINAL, filled, exact(reply["average"]))
