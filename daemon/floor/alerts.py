@@ -13,7 +13,7 @@ from forven_core.store import Store
 
 WEBHOOK_VARIABLE = "FORVEN_DISCORD_WEBHOOK"
 _KINDS = re.compile(
-    r"halt|resume|trip|agent_fault|floor\..*|gateway\.(blocked|unblocked|stop|rejected|adopted)"
+    r"halt|resume|trip|agent_fault|floor\..*|gateway\.(blocked|unblocked|stop|rejected|adopted|outside)"
 )
 _URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1)(:\d{1,5})?/[\w./?=&-]*", re.ASCII)
 _SENT = "floor.alerted"

@@ -1,6 +1,5 @@
 """What to tell a gateway and what to tell its agents, so that the two agree. It reads state and keeps none."""
 
-import math
 from collections.abc import Mapping
 from decimal import Decimal
 
@@ -48,13 +47,6 @@ class Plan:
             if watchlist.venues.get(agent.id) == account and agent.summary.chapter == agent.chapter
             for position in agent.summary.positions
         ]
-        self._farthest: dict[
-            tuple[str | None, bool], float
-        ] = {}  # of the stops that rules set, by symbol and side
-        for agent, position in positions:
-            if agent.id not in watchlist.stopless and _placeable(position):
-                key = self._side(position)
-                self._farthest[key] = min(self._farthest.get(key, math.inf), _reach(position))
         for agent, position in positions:
             self._hold(agent, position)
         for symbol, book in books.items():
@@ -71,7 +63,7 @@ class Plan:
         symbol = watch.source.symbol
         book = self._books.get(symbol)
         ledger = book.ledgers.get(agent.id, Ledger()) if book else Ledger()
-        wanted, stop = exact(position.quantity), self._stop(position)
+        wanted, stop = exact(position.quantity), _stop(position)
         held = ledger.position if side(ledger.position) == side(wanted) else ZERO
         if abs(wanted - held) <= _ROUNDING * abs(wanted):
             wanted = held
@@ -98,17 +90,6 @@ class Plan:
             price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
             self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
 
-    def _stop(self, position: AgentPosition) -> Decimal | None:
-        """A rule with no stop reports the price that would ruin it, which must not move the others' stop away."""
-        if not _placeable(position):
-            return None
-        farther = _reach(position) < self._farthest.get(self._side(position), -math.inf)
-        return None if farther else exact(position.stop)
-
-    def _side(self, position: AgentPosition) -> tuple[str | None, bool]:
-        watch = self._watchlist.markets.get(position.market)
-        return watch.source.symbol if watch else None, position.quantity > 0
-
     def _too_late(self, position: AgentPosition) -> str:
         """As after a restart between an agent's decision and its order."""
         if not (quote := self._quotes.get(position.market)):
@@ -125,13 +106,9 @@ class Plan:
         self.trims.append(_trim(agent, position, kept, price, why))
 
 
-def _placeable(position: AgentPosition) -> bool:
-    return (position.stop or 0) > _LOWEST_STOP * position.entry_price
-
-
-def _reach(position: AgentPosition) -> float:
-    """Its stop, signed so that on either side the lower is the farther."""
-    return math.copysign(position.stop or 0, position.quantity)
+def _stop(position: AgentPosition) -> Decimal | None:
+    """A rule with no stop reports the price that would ruin it."""
+    return exact(position.stop) if (position.stop or 0) > _LOWEST_STOP * position.entry_price else None
 
 
 def _trim(agent: AgentInfo, position: AgentPosition, kept: float, price: float, reason: str) -> Trim:

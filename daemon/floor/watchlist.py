@@ -20,7 +20,6 @@ class Watchlist(NamedTuple):
     agents: list[AgentInfo]
     markets: dict[str, Watch]
     venues: dict[str, str]  # of each live agent
-    stopless: frozenset[str] = frozenset()  # the agents whose rules set no stop
 
     @property
     def live_markets(self) -> set[str]:
@@ -45,13 +44,11 @@ class WatchlistReader:
                 if agent.stage is Stage.LIVE_GRADUATED and agent.strategy_id and agent.strategy_id in live
             }
         reads: dict[str, set[str]] = {}
-        funded, stopless = set(), set()
+        funded = set()
         for agent in agents:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
-            if rule.slots.keys().isdisjoint(("stop_loss", "trailing_stop")):
-                stopless.add(agent.id)
             others = followed.keys() & rule.others
             for name in others:
                 reads.setdefault(name, set())
@@ -61,7 +58,7 @@ class WatchlistReader:
                     funded.add(name)
         markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
         venues = {name: grant.venue for name, grant in grants.items() if grant}
-        return Watchlist(agents, markets, venues, frozenset(stopless))
+        return Watchlist(agents, markets, venues)
 
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:

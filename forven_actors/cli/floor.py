@@ -1,4 +1,4 @@
-"""`forven floor`, `status`, `halt`, `resume` and `parity`."""
+"""`forven doctor`, `floor`, `status`, `halt`, `resume` and `parity`."""
 
 import sys
 import time
@@ -14,8 +14,26 @@ from forven_core.errors import ForvenError
 
 
 def register(app: typer.Typer) -> None:
-    for command in (floor, status, halt, resume, parity):
+    for command in (doctor, floor, status, halt, resume, parity):
         app.command()(command)
+
+
+def doctor(
+    venue: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The account to check. Default: floor.live_venue.")
+    ] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Check an exchange account's key, clock, modes, fees and minimum sizes. It sends no order."""
+    from daemon.floor.gateway.gateway import doctor
+    from forven_actors.cli.floor_views import show_diagnosis
+
+    with workspace(config) as (store, chosen):
+        found = doctor(store, chosen.floor, venue)
+    emit(found, as_json, lambda: show_diagnosis(found))
+    if not found.passed:
+        raise ForvenError(f"{found.venue} is not ready for entries. Mend what failed, and run this again.")
 
 
 def floor(

@@ -7,6 +7,7 @@ from forven_core.clock import iso
 from forven_core.text import printable
 
 if TYPE_CHECKING:
+    from daemon.floor.gateway.records import Diagnosis
     from daemon.floor.halting import Halting, Resumption
     from daemon.floor.parity import Parity
     from daemon.floor.status import FeedStatus, FloorStatus, RiskStatus
@@ -37,6 +38,14 @@ def show_status(status: "FloorStatus") -> None:
         if rows:
             print()
             columns(headers, rows)
+
+
+def show_diagnosis(found: "Diagnosis") -> None:
+    for each in found.checks:
+        subject = f"{each.name} of {each.symbol}" if each.symbol else each.name
+        say(f"{'ok' if each.passed else 'FAILED':6} {subject}: {each.detail}")
+    if found.passed:
+        say(f"{found.venue} passed every check. No order was sent.")
 
 
 def show_halting(outcome: "Halting") -> None:

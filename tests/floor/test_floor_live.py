@@ -111,9 +111,9 @@ def test_an_agent_with_no_stop_does_not_move_the_others_stop_away(floor):
     floor.spawn("short_entry = volume == 9\n", "live")
     floor.spawn(stage="live")
     floor.start().bar(100, SHORT)
-    (stop,) = floor.books.stops("BTC")
-    assert (float(stop.size), stop.trigger) == (-floor.at_venue() / 2, D("119.99"))
-    floor.quote(69)  # the other takes its profit, and the price of ruin is then better than no stop
+    stops = sorted((float(stop.trigger), float(stop.size)) for stop in floor.books.stops("BTC"))
+    assert stops == [(119.99, -floor.at_venue() / 2), (pytest.approx(200, abs=2), -floor.at_venue() / 2)]
+    floor.quote(69)  # the other takes its profit, and the stop at the price of ruin stays
     floor.settle()
     (stop,) = floor.books.stops("BTC")
     assert (float(stop.size), float(stop.trigger)) == (-floor.at_venue(), pytest.approx(200, abs=2))
@@ -182,6 +182,9 @@ def test_a_restart_sends_nothing_again(floor):
 def test_a_mismatch_found_on_schedule_blocks_entries(floor):
     agent = floor.spawn(stage="live")
     floor.start().wait(5)
+    for volume in (BUY, SELL):
+        floor.bar(100, volume)
+    floor.wait(5)
     floor.books.trade_by_hand("BTC", 1)
     floor.wait(500)
     assert floor.messages("gateway.blocked") == []
@@ -189,7 +192,7 @@ def test_a_mismatch_found_on_schedule_blocks_entries(floor):
     assert "the venue 1" in floor.messages("gateway.blocked")[0]
     floor.wait(2)
     floor.bar(100, BUY)
-    assert (floor.held(agent), floor.at_venue(), floor.roster.get(agent).summary.trades) == (0, 1, 0)
+    assert (floor.held(agent), floor.at_venue(), floor.roster.get(agent).summary.trades) == (0, 1, 1)
 
 
 def test_the_daily_halt_blocks_entries_until_the_next_day(floor):

@@ -13,6 +13,7 @@ from fault_schedule import crash_at, run_schedule
 from local_exchange import ACCOUNTS
 
 from daemon.floor.gateway import journal, netting, orders
+from daemon.floor.gateway.convergence import Convergence
 from daemon.floor.gateway.records import GatewayError
 from daemon.floor.gateway.venue import Venue
 
@@ -65,7 +66,13 @@ def guesses_missing_trades(patch):
 
 
 def cancels_stops_first(patch):
-    patch.setattr(netting, "still_protects", lambda *_: False)
+    protect = Convergence._protect
+
+    def cancelling_first(self, book):
+        self._cancel_stops(book, netting.compare_stops(book)[1])
+        protect(self, book)
+
+    patch.setattr(Convergence, "_protect", cancelling_first)
 
 
 def stops_all_at_the_farthest_price(patch):

@@ -16,8 +16,8 @@ from daemon.floor.gateway.records import Diagnosis, Finding, GatewayError
 from daemon.floor.gateway.venue import Margin, Venue
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import NotFoundError
-from forven_core.exchanges.sources import sources
 from forven_core.store import Stage, Store
+from forven_core.store.sources import sources
 
 _LARGEST_CLOCK_ERROR_SECONDS = 5
 _REFRESH_SECONDS, _RETRY_SECONDS, _PRICE_SECONDS = 3600, 30, 10

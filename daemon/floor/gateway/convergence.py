@@ -20,7 +20,7 @@ _ROUNDS = 6
 _FRESH_SECONDS = 5
 _RELOAD_SECONDS = 30
 _STOP_REFUSALS = 3
-_NEAR = Decimal("0.02")
+_NEAR, _FAR = Decimal("0.02"), Decimal("0.5")
 _RETRY_SHARE = 0.75  # of the rate limit
 
 
@@ -182,6 +182,9 @@ class Convergence:
         if (book.price - stop.price) * stop.quantity >= 0:
             book.close_agents(stop.shares, stop.quantity, "stop")
         elif book.stop_refusals >= _STOP_REFUSALS:
+            if abs(stop.price / book.price - 1) > _FAR:  # venues take no order so far away, but may later
+                book.stop_backoff.until = self._clock.now() + _RELOAD_SECONDS
+                return
             resting = total(each.quantity for each in book.stops if netting.still_protects(book, each))
             if abs(resting) < abs(total(each.quantity for each in netting.protective_stops(book))):
                 book.close_agents(stop.shares, stop.quantity, "the venue refuses its stop")

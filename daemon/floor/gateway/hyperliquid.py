@@ -227,7 +227,8 @@ class Hyperliquid(Venue):
         return rows
 
     def _mids(self, symbol: str) -> dict[str, Decimal]:
-        markets, mids = self._exchange.markets, {}
+        markets = self._exchange.markets
+        mids: dict[str, str] = {}
         for dex in self._dexes:
             mids |= self._exchange.publicPostInfo({"type": "allMids"} | ({"dex": dex} if dex else {}))
         key = "id" if self.spot else "baseName"

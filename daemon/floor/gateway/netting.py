@@ -74,7 +74,8 @@ def protective_stops(book: Book) -> list[Order]:
         levels[prices[nearer + 1]] |= levels[prices[nearer]]
         del prices[nearer]
     stops: list[Order] = []
-    left, shares = -net, {}
+    shares: Shares = {}
+    left = -net
     for price in prices:
         shares |= levels[price]  # what was too small for an order of its own goes with the next
         quantity = instrument.floor(min(total(shares.values()), left, key=abs))
