@@ -22,7 +22,7 @@ __all__ = ["ACCOUNTS", "FAULTS", "LocalExchange", "Reply", "Request"]
 ACCOUNTS = ("hyperliquid", "binance", "binance-spot")
 FAULTS = {
     "place": ("lost_reply", "server_error", "late", "disconnect", "429", "empty"),
-    "cancel": ("lost_reply", "server_error", "late", "disconnect", "429"),
+    "cancel": ("lost_reply", "server_error", "late", "disconnect", "429", "empty"),
     "look_up": ("not_found", "disconnect", "429", "empty"),
     "trades": ("duplicates", "short", "disconnect", "429", "empty"),
     "funding": ("duplicates", "disconnect", "empty"),

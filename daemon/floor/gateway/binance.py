@@ -84,7 +84,7 @@ class Binance(Venue):
             known = self._exchange.options.get("leverageBrackets") or {}
             brackets = self._exchange.load_leverage_brackets(symbol not in known)[symbol]
             tiers = [(exact(lowest), exact(rate)) for lowest, rate, _ in brackets]
-            return Margin(row["marginType"].upper() == "ISOLATED", exact(row["leverage"]), tiers)
+            return Margin(row["marginType"].upper() == "ISOLATED", Decimal(row["leverage"]), tiers)
 
         return None if self.spot else self.client.call(read)
 

@@ -15,7 +15,7 @@ from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.records import Diagnosis, Finding, GatewayError
 from daemon.floor.gateway.venue import Margin, Venue
 from forven_core.config.floor import FloorConfig
-from forven_core.errors import NotFoundError
+from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import Stage, Store
 from forven_core.store.sources import sources
 
@@ -84,7 +84,7 @@ class Checkup:
         for name, seconds, read in self._readings():
             if now >= self._due.get(name, -math.inf) and self._venue.client.has_room(_SPARE_SHARE):
                 self._due[name] = now + min(seconds, _RETRY_SECONDS)
-                with suppress(GatewayError):
+                with suppress(ForvenError):
                     if read() is not False:
                         self._due[name] = now + seconds
                 return
@@ -196,6 +196,8 @@ class Checkup:
             assumed = exact(self._store.strategies.get(strategy_id).costs.fee_bps)
         except NotFoundError:  # it has no certificate to compare with
             return None
+        except ForvenError as error:
+            return f"The fee that its certificate assumed could not be read. {error}"
         if (charged := self._fees[symbol] * _BPS) <= assumed:
             return None
         return (

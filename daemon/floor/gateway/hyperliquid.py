@@ -22,7 +22,7 @@ from forven_core.exchanges.keys import key_prefix
 _EXIT_SLIPPAGE, _STOP_SLIPPAGE = "0.05", "0.1"
 _FILL_PAGE_ROWS = 2000
 _ROWS_A_WEIGHT = 20
-_FEE_SECONDS = 600
+_FEE_SECONDS, _RETRY_SECONDS = 600, 5
 # Of the 1,200 allowed a minute. ccxt counts the other reads as 10, and they are 20.
 _WEIGHTS = {"userRole": 60} | dict.fromkeys(
     ("l2Book", "allMids", "clearinghouseState", "orderStatus", "spotClearinghouseState", "exchangeStatus"), 2
@@ -39,6 +39,7 @@ class Hyperliquid(Venue):
         self._exchange.calculate_rate_limiter_cost = _weight
         self._dexes = [""]
         self._sought: set[str] = set()
+        self._seek_at = -math.inf
         self._dex_balances: dict[str, Decimal] = {}
         self._fills: list[dict[str, Any]] = []
         self._fills_since = math.inf
@@ -51,10 +52,11 @@ class Hyperliquid(Venue):
     def markets(self) -> dict[str, Any]:
         markets = super().markets()
         missing = {each.partition("-")[0].lower() for each in self.symbols - markets.keys() if "-" in each}
-        if missing - self._sought and not self.spot:
+        if missing - self._sought and self._clock.now() >= self._seek_at and not self.spot:
+            self._seek_at = self._clock.now() + _RETRY_SECONDS
             with suppress(GatewayError):  # which must not hold up the other markets
                 self.client.call(lambda: self._load_dexes(missing))
-                self._sought |= missing
+                self._sought, self._seek_at = self._sought | missing, -math.inf
         return super().markets()
 
     def new_client_id(self) -> str:
@@ -78,7 +80,9 @@ class Hyperliquid(Venue):
             self.forget()
         # A stop fills at once when it fires, so one that could be cancelled had not.
         return (
-            Progress(order.venue_id, True, ZERO) if order.is_stop and reply["status"] == "success" else None
+            Progress(order.venue_id, True, ZERO)
+            if order.is_stop and reply and reply["status"] == "success"
+            else None
         )
 
     def place(self, instrument: Instrument, order: Order) -> Progress | None:
@@ -151,7 +155,7 @@ class Hyperliquid(Venue):
             isolated = leverage["type"] == "isolated" or bool(market["info"].get("onlyIsolated"))
             # Maintenance margin is half the initial margin at the coin's highest leverage.
             rate = 1 / (2 * exact(market["limits"]["leverage"]["max"]))
-            return Margin(isolated, exact(leverage["value"]), [(ZERO, rate)])
+            return Margin(isolated, Decimal(leverage["value"]), [(ZERO, rate)])
 
         return None if self.spot else self.client.call(read)
 
