@@ -51,6 +51,9 @@ class Archive:
     """`banned` are the behaviours found fragile, oldest first; no genome that trades like one gets back in."""
 
     def __init__(self, elites: Iterable[Elite] = (), banned: Iterable[int] = ()) -> None:
+        self.reset(elites, banned)
+
+    def reset(self, elites: Iterable[Elite], banned: Iterable[int]) -> None:
         self._cells: dict[int, Elite] = {}
         self._banned = dict.fromkeys(banned)
         self.offer(elites)

@@ -1,16 +1,49 @@
-"""Where a search stands between two epochs: all that is needed to carry on exactly as it would have."""
+"""Where a search stands between two epochs: all that is needed to carry on exactly as it would have.
 
+It is light to import, since the process that drives a search needs neither DEAP nor pymoo.
+"""
+
+import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from evolution.archive import Elite
-from evolution.outcomes import Epoch
-from forven_core.markets.bars import Ints
+from forven_core.config import EvolutionConfig
+from forven_core.markets.bars import Floats, Ints
 from forven_core.model import Model
 
 _SAMPLE_SIZE = 160
+_EPOCHS_BETWEEN_RESTARTS = 10
+
+
+class Epoch(NamedTuple):
+    """What an island did between two migrations."""
+
+    population: list[str]  # by falling merit
+    slots: Ints  # in `Seen`, of each genome backtested
+    gross_sharpe: Floats  # the skill Sharpe of each, before costs
+    repeats: int  # children that had been backtested before
+    elites: list[Elite]
+    sample: list[str]  # a few of the genomes backtested, whatever their scores
+
+
+class Found(NamedTuple):
+    """A genome as others use it."""
+
+    source: str
+    version: str
+    score: np.void
+    bits: int
+    support: float  # the highest merit among the rules that trade much as it does
+
+
+class Findings(NamedTuple):
+    front: list[Found]
+    shortlist: list[Found]  # the most promising first
+    best_merit: float
 
 
 class Run(Model):
@@ -62,18 +95,40 @@ class Progress(Model):
         return self.model_copy(update={"run": run, **counters})
 
     def after(self, generations: int, epochs: Sequence[Epoch], forgetting: bool) -> tuple["Progress", Ints]:
-        """The progress once every island has done these generations, and the places that they added to `Seen`."""
+        """The progress once every island has done these generations, and the slots that they added to `Seen`."""
         # Two islands may have bred one genome in the same epoch. It counts once.
-        places, first = np.unique(np.concatenate([epoch.places for epoch in epochs]), return_index=True)
+        slots, first = np.unique(np.concatenate([epoch.slots for epoch in epochs]), return_index=True)
         skill = np.concatenate([epoch.gross_sharpe for epoch in epochs])
         changes = {
             "generation": self.generation + generations,
             "done": self.done + generations,
             "populations": [epoch.population for epoch in epochs],
             "sample": [*self.sample, *(each for epoch in epochs for each in epoch.sample)][-_SAMPLE_SIZE:],
-            "evaluated": self.evaluated + len(places),
-            "cache_hits": self.cache_hits + sum(epoch.repeats for epoch in epochs) + len(skill) - len(places),
-            "trials": self.trials.plus(len(places), skill[first].sum(), np.square(skill[first]).sum()),
-            "marked": len(places) + (0 if forgetting else self.marked),
+            "evaluated": self.evaluated + len(slots),
+            "cache_hits": self.cache_hits + sum(epoch.repeats for epoch in epochs) + len(skill) - len(slots),
+            "trials": self.trials.plus(len(slots), skill[first].sum(), np.square(skill[first]).sum()),
+            "marked": len(slots) + (0 if forgetting else self.marked),
         }
-        return self.model_copy(update=changes), places
+        return self.model_copy(update=changes), slots
+
+
+class Arrival(NamedTuple):
+    immigrants: list[str]
+    restart: bool
+
+
+def arrivals(progress: Progress, config: EvolutionConfig, seed: str) -> list[Arrival]:
+    """Each island gets the best of the one before it in the ring, and a few elites from the archive.
+
+    In a dream the islands take turns to start again from elites alone, so that the search does not settle.
+    """
+    assert progress.run is not None
+    rng, elites = random.Random(seed), [elite.genome for elite in progress.elites]
+    turn, rest = divmod(progress.done // config.migrate_every, _EPOCHS_BETWEEN_RESTARTS)
+    restarting = turn % config.islands if progress.run.dreaming and turn and not rest else None
+    landed = []
+    for island in range(config.islands):
+        drawn = rng.sample(elites, min(config.migrants, len(elites)))
+        ring = [] if island == restarting else progress.populations[island - 1][: config.migrants]
+        landed.append(Arrival(ring + drawn, island == restarting))
+    return landed

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evolution.ground import Ground
+from evolution.problem import Problem
 from evolution.progress import Progress, Run
-from forven_actors.campaigns.breeding import search_result, shortfall, store_members, survey
+from forven_actors.campaigns.breeding import open_problem, search_result, shortfall, store_members
 from forven_actors.campaigns.summing_up import campaign_result, with_report
 from forven_actors.cluster.runtime import Runtime
 from forven_actors.operations.backtesting import BacktestRun, backtest
@@ -22,8 +22,8 @@ from forven_core.errors import ForvenError
 from forven_core.store import Store
 
 if TYPE_CHECKING:
-    from forven_actors.actors.islands import Archipelago
-    from forven_actors.campaigns.search import Search
+    from evolution.search import Search
+    from forven_actors.actors.islands import ActorPool
 
 MAX_GENERATIONS = 10_000_000
 
@@ -39,7 +39,7 @@ class Laboratory:
         self._progress = progress or usual_progress()
         self._searching = threading.Lock()
         self._watch: Callable[[Search], None] = lambda search: None
-        self._archipelago: Archipelago | None = None
+        self._pool: ActorPool | None = None
         self._original: Laboratory | None = None
 
     def connect(self) -> None:
@@ -127,11 +127,11 @@ class Laboratory:
         run = self._campaign_run(seed, generations)
         _check_count("shuffles", shuffles, 10_000)
         with self._searching:
-            ground, _ = self._searchable([market], None)
+            problem, _ = self._searchable([market], None)
             actors = self._actors()
             from forven_actors.campaigns.auditing import audit
 
-            return audit(actors, self.store, ground, run, shuffles, self._progress)
+            return audit(actors, self.store, problem, run, shuffles, self._progress)
 
     def calibrate(self, plan: CalibrationPlan | None = None) -> Calibration:
         """Measure how often research certifies noise, and real edges, on generated markets. It resumes."""
@@ -169,32 +169,34 @@ class Laboratory:
         config, run = config or self.config, self._campaign_run(seed, generations)
         with self._searching:
             self._runtime.own()
-            ground, seal = survey(store, names, config, scope or Scope())
-            if obstacle := shortfall(ground):
-                nothing = search_result(ground, seal, Progress(data="", seen_until=0, run=run), [], 0)
+            problem, seal = open_problem(store, names, config, scope or Scope())
+            if obstacle := shortfall(problem):
+                nothing = search_result(problem, seal, Progress(data="", seen_until=0, run=run), [], 0)
                 return campaign_result(store, nothing, [], [], str(obstacle))
             actors = self._actors()
-            from forven_actors.campaigns.research import Campaign
-            from forven_actors.campaigns.search import Search
+            from evolution.search import Search
+            from forven_actors.campaigns.research import research
 
-            search = Search(actors, store, ground, "campaign", self._watch)
-            campaign = Campaign(store, search, config.gauntlet, report or self._progress)
-            return campaign.run(run, seal, Search(actors, store, ground).stored(), look)
+            search = Search(actors, store, problem, "campaign", self._watch)
+            inherited = Search(actors, store, problem).stored()
+            return research(
+                store, search, run, seal, inherited, config.gauntlet, report or self._progress, look
+            )
 
     def _campaign_run(self, seed: int, generations: int | None) -> Run:
         return _run(self.config.evolution.research_generations if generations is None else generations, seed)
 
     def _breed(self, task: str, markets: Sequence[str] | None, scope: Scope | None, run: Run) -> SearchResult:
         with self._searching:
-            ground, seal = self._searchable(self._names(markets), scope)
+            problem, seal = self._searchable(self._names(markets), scope)
             actors = self._actors()
-            from forven_actors.campaigns.search import Search
+            from evolution.search import Search
 
-            search = Search(actors, self.store, ground, watch=self._watch)
+            search = Search(actors, self.store, problem, watch=self._watch)
             search.run(run, search.stored(), self._progress, task)
-            front = store_members(self.store, ground, search.findings().front)
+            front = store_members(self.store, problem, search.findings().front)
             search.save()
-            return search_result(ground, seal, search.progress, front, search.seconds())
+            return search_result(problem, seal, search.progress, front, search.seconds())
 
     def _names(self, markets: Sequence[str] | None) -> list[str]:
         names = [markets] if isinstance(markets, str) else list(markets or self.store.markets.names())
@@ -204,23 +206,23 @@ class Laboratory:
             )
         return names
 
-    def _searchable(self, names: Sequence[str], scope: Scope | None) -> tuple[Ground, int]:
+    def _searchable(self, names: Sequence[str], scope: Scope | None) -> tuple[Problem, int]:
         self._runtime.own()
-        ground, seal = survey(self.store, names, self.config, scope or Scope())
-        if obstacle := shortfall(ground):
+        problem, seal = open_problem(self.store, names, self.config, scope or Scope())
+        if obstacle := shortfall(problem):
             raise obstacle
-        return ground, seal
+        return problem, seal
 
-    def _actors(self) -> "Archipelago":
+    def _actors(self) -> "ActorPool":
         self._runtime.connect()
         owner = self._original or self
-        if owner._archipelago is None:
-            from forven_actors.actors.islands import Archipelago
+        if owner._pool is None:
+            from forven_actors.actors.islands import ActorPool
 
-            owner._archipelago = Archipelago(self.config.evolution.islands)
-            self._runtime.on_close(owner._archipelago.stop)
-        owner._archipelago.resize(self.config.evolution.islands)
-        return owner._archipelago
+            owner._pool = ActorPool(self.config.evolution.islands)
+            self._runtime.on_close(owner._pool.stop)
+        owner._pool.resize(self.config.evolution.islands)
+        return owner._pool
 
 
 def _check_count(name: str, value: int, most: int, least: int = 1) -> None:

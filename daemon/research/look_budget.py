@@ -10,7 +10,7 @@ import numpy as np
 
 from daemon.research.context import ResearchContext
 from daemon.research.preflight import certified, present_looks
-from evolution.fitness import Yardstick
+from evolution.fitness import Fitness
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store import Store, StrategyRecord
@@ -159,9 +159,9 @@ def multiple_testing_fault(context: ResearchContext, entrant: Entrant) -> str | 
         return None
     rule, tried = parse(strategy.source), max(1, store.strategies.count_on(strategy.markets[0], _WRITTEN))
     history = History(open_markets(store, strategy.markets, rule), strategy.costs)
-    yardstick = replace(Yardstick.of(history.markets, config.evolution), min_trades=1)
+    fitness = replace(Fitness.of(history.markets, config.evolution), min_trades=1)
     bits = np.array([math.log2(tried) + _TUNING_BITS])
-    merit = fmean(yardstick.merit(each.score([rule.program]), bits)[0] for each in history.backtesters)
+    merit = fmean(fitness.merit(each.score([rule.program]), bits)[0] for each in history.backtesters)
     subject = Subject(rule, history, config.gauntlet)
     if beyond_luck(merit, subject).passed:
         return None

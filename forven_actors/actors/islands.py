@@ -4,16 +4,23 @@ import gc
 import math
 import os
 import secrets
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 
-from evolution.archive import Archive, Elite
-from evolution.ground import Ground
-from evolution.outcomes import Epoch
-from evolution.tables import Share
+from evolution.archive import Archive
+from evolution.pool import make_evaluator
+from evolution.problem import Problem
+from evolution.progress import Epoch
 from forven_actors.cluster.connection import fetch, node_cores, placement
+
+if TYPE_CHECKING:
+    from evolution.evaluator import Evaluator
+    from evolution.island import Island
+
+T = TypeVar("T")
 
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
@@ -22,53 +29,50 @@ NICENESS = 15  # added to an island's, so that it takes only the time that tradi
 # Islands ask for no CPU, so that five fit on two cores.
 @ray.remote(num_cpus=0)
 class IslandActor:
-    """Keeps its terrain from one search to the next, so that searches of the same bars find warm caches."""
+    """Keeps its evaluator from one search to the next, so that searches of the same bars find warm caches."""
 
     def __init__(self) -> None:
         os.nice(NICENESS)  # On Linux this holds for the calling thread, and those that it starts.
         gc.set_threshold(50_000)  # only a grammar has cycles, and `prepare` collects those
-        # Only islands need DEAP and pymoo.
-        from evolution.island import Island
-        from forven_actors.campaigns.threaded_terrain import ThreadedTerrain
+        from evolution.island import Island  # only islands need DEAP and pymoo
 
-        self._make_island, self._make_terrain = Island, ThreadedTerrain
+        self._make_island = Island
         self._key: object = None
 
-    def prepare(self, ground: Ground, threads: int) -> bool:
-        """Says whether the terrain still lacks its tables."""
-        if (key := (ground.question, ground.data, ground.config, threads)) != self._key:
+    def prepare(self, problem: Problem, threads: int) -> bool:
+        """Says whether the evaluator still lacks its tables."""
+        if (key := (problem.question, problem.data, problem.config, threads)) != self._key:
             if self._key:  # The old caches are freed before the new ones fill.
                 self._key = None
                 vars(self).pop("_island", None)
-                vars(self).pop("_terrain")
+                vars(self).pop("_evaluator")
                 gc.collect()
-            self._terrain, self._key, self._lacks_tables = self._make_terrain(ground, threads), key, True
+            self._evaluator, self._key, self._lacks_tables = make_evaluator(problem, threads), key, True
         return self._lacks_tables
 
-    def build(self, population: Sequence[str], seen: bytes, *shares: Share) -> None:
-        for share in shares if self._lacks_tables else ():
-            self._terrain.adopt(share)
+    def build(self, population: Sequence[str], seen: bytes, *parts: Any) -> None:
+        for part in parts if self._lacks_tables else ():
+            self._evaluator.adopt(part)
         self._lacks_tables = False
-        self._island = self._make_island(self._terrain, population, seen)
+        self._island = self._make_island(self._evaluator, population, seen)
 
-    def advance(self, *arguments: Any) -> Epoch:
-        return self._island.advance(*arguments)
+    def advance(self, task: Callable[["Island"], Epoch]) -> Epoch:
+        return task(self._island)
 
-    def survey(self, method: str, *arguments: Any) -> Any:
-        """Calls a method of the terrain."""
-        return getattr(self._terrain, method)(*arguments)
+    def evaluate(self, task: Callable[["Evaluator"], T]) -> T:
+        return task(self._evaluator)
+
+    def tabulate(self, part: int, parts: int) -> Any:
+        return self._evaluator.tabulate(part, parts)
 
 
 @ray.remote(num_cpus=0)
 class ArchiveActor:
-    def build(self, elites: Iterable[Elite], banned: Iterable[int]) -> None:
-        self._archive = Archive(elites, banned)
+    def __init__(self) -> None:
+        self._archive = Archive()
 
-    def offer(self, elites: Iterable[Elite]) -> list[Elite]:
-        return self._archive.offer(elites)
-
-    def evict(self, fragile: Iterable[int]) -> tuple[list[Elite], list[int]]:
-        return self._archive.evict(fragile)
+    def run(self, task: Callable[[Archive], T]) -> T:
+        return task(self._archive)
 
 
 def turns(islands: int, cores: int) -> list[int]:
@@ -81,32 +85,52 @@ def turns(islands: int, cores: int) -> list[int]:
     return [max(0, min(number + 1 - cores, before_the_last)) for number in range(islands)]
 
 
-class Archipelago:
-    """The processes that searches run on. They outlive a search, so that the next starts at once."""
+class ActorPool:
+    """An `IslandPool` of Ray actors. They outlive a search, so that the next starts at once."""
+
+    losses: tuple[type[Exception], ...] = (
+        ray.exceptions.RayActorError,
+        ray.exceptions.OutOfMemoryError,
+        ray.exceptions.ObjectLostError,
+    )
 
     def __init__(self, islands: int) -> None:
         self._count = islands
         self._start()
 
-    def prepare(self, ground: Ground) -> bool:
-        """Empties the archive, and says whether any island still lacks its tables."""
+    def prepare(self, problem: Problem) -> None:
         cores = list(node_cores().values())
         threads = max(1, min(math.ceil(sum(cores) / self._count), max(cores), MAX_THREADS))
         self._turns = turns(self._count, max(1, cores[0]) if len(cores) == 1 else self._count)
-        shared = ray.put(ground)
+        shared = ray.put(problem)
         pending = [island.prepare.remote(shared, threads) for island in self.islands]
-        return any(fetch([*pending, self.archive.build.remote([], [])]))
+        self._lacks_tables = any(fetch([*pending, self.archive.run.remote(lambda archive: False)]))
 
-    def advance(self, arguments: Sequence[Sequence[Any]], meanwhile: Callable[[], None]) -> list[Epoch]:
-        """An epoch of each prepared island. `meanwhile` is called once, as soon as the cores are busy."""
+    def build(self, populations: Sequence[Sequence[str]], seen: bytes) -> None:
+        # Each island works out a part of the tables, and all read them in the object store.
+        tabulating = enumerate(self.islands) if self._lacks_tables else ()
+        parts = [island.tabulate.remote(number, self._count) for number, island in tabulating]
+        pairs = zip(self.islands, populations, strict=True)
+        fetch([island.build.remote(genomes, seen, *parts) for island, genomes in pairs])
+        self._lacks_tables = False
+
+    def advance(
+        self, tasks: Sequence[Callable[["Island"], Epoch]], meanwhile: Callable[[], None]
+    ) -> list[Epoch]:
         pending: list[Any] = []
-        for island, each, after in zip(self.islands, arguments, self._turns, strict=True):
+        for island, task, after in zip(self.islands, tasks, self._turns, strict=True):
             if after:
                 ray.wait(pending, num_returns=after, fetch_local=False)
-            pending.append(island.advance.remote(*each))
+            pending.append(island.advance.remote(task))
             if len(pending) == self._turns.count(0):
                 meanwhile()
         return fetch(pending)
+
+    def evaluate(self, tasks: Sequence[Callable[["Evaluator"], T]]) -> list[T]:
+        return fetch([island.evaluate.remote(task) for island, task in zip(cycle(self.islands), tasks)])
+
+    def on_archive(self, task: Callable[[Archive], T]) -> T:
+        return fetch([self.archive.run.remote(task)])[0]  # type: ignore[no-any-return]
 
     def resize(self, islands: int) -> None:
         if islands != self._count:

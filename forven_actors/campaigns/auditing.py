@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from evolution.ground import Ground
+from evolution.pool import IslandPool
+from evolution.problem import Problem
 from evolution.progress import Run
-from forven_actors.actors.islands import Archipelago
-from forven_actors.campaigns.search import Search
+from evolution.search import Search
 from forven_actors.operations.measurements import Audit
 from forven_core.display import Reporter, silent
 from forven_core.markets.resampled import shuffled
@@ -16,15 +16,15 @@ from forven_core.store import Store
 
 
 def audit(
-    actors: Archipelago, store: Store, ground: Ground, run: Run, shuffles: int, report: Reporter
+    pool: IslandPool, store: Store, problem: Problem, run: Run, shuffles: int, report: Reporter
 ) -> Audit:
     """Every search starts from nothing, the real one too, so that all of them have the same chances."""
-    (market,) = ground.markets
+    (market,) = problem.markets
     merits: list[float] = []
     for number in range(shuffles + 1):
         report("Auditing", number, shuffles + 1, "shuffled bars" if number else "real bars")
         history = shuffled(market, np.random.default_rng([run.seed, number])) if number else market
-        search = Search(actors, store, replace(ground, markets=[history]), "audit")
+        search = Search(pool, store, replace(problem, markets=[history]), "audit")
         search.run(run, search.blank(), silent, "")
         merits.append(search.findings().best_merit)
         search.forget()

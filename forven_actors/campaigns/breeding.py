@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from evolution.archive import AXES, CELLS, labels
-from evolution.ground import Ground
-from evolution.outcomes import Found
-from evolution.progress import Progress
+from evolution.problem import Problem
+from evolution.progress import Found, Progress
 from forven_actors.operations.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
@@ -19,7 +18,7 @@ from forven_core.strategies.terms import check_hedge
 MIN_OPEN_BARS = 100
 
 
-def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Ground, int]:
+def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Problem, int]:
     """The markets and their inputs cut at the earliest seal, a hedge's included, and that seal.
 
     It is fixed only if there are enough open bars to search, so that a market too short keeps a seal that moves.
@@ -46,12 +45,12 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
         [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
     )
 
-    def cut(seal: int) -> tuple[Ground, int]:
+    def cut(seal: int) -> tuple[Problem, int]:
         markets = [
             store.markets.with_inputs(store.markets.load(name, seal), others, series + calendars, seal)
             for name in sorted(set(names))
         ]
-        return Ground(
+        return Problem(
             markets,
             venue_costs(store, traded(names, scope.hedge), config.costs),
             config.evolution,
@@ -66,18 +65,18 @@ def survey(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope)
     targets = traded(names, scope.hedge)
     if scope.hedge:
         store.markets.open_until(targets)  # refuses, and names the seal, if it leaves either leg no bars
-    ground, seal = cut(earliest_seal(store, targets))
-    if shortfall(ground):
-        return ground, seal
+    problem, seal = cut(earliest_seal(store, targets))
+    if shortfall(problem):
+        return problem, seal
     if scope.hedge:
-        for market in ground.markets:
+        for market in problem.markets:
             check_hedge(market, market.others[scope.hedge])
     fixed = store.markets.fix_seal(targets)
-    return (ground, seal) if fixed == seal else cut(fixed)
+    return (problem, seal) if fixed == seal else cut(fixed)
 
 
-def shortfall(ground: Ground) -> DataError | None:
-    bars, name = min((len(market.bars), market.name) for market in ground.markets)
+def shortfall(problem: Problem) -> DataError | None:
+    bars, name = min((len(market.bars), market.name) for market in problem.markets)
     if bars >= MIN_OPEN_BARS:
         return None
     return DataError(
@@ -85,7 +84,7 @@ def shortfall(ground: Ground) -> DataError | None:
     )
 
 
-def store_members(store: Store, ground: Ground, found: Sequence[Found]) -> list[Member]:
+def store_members(store: Store, problem: Problem, found: Sequence[Found]) -> list[Member]:
     def new(each: Found) -> NewStrategy:
         figures = {
             name: float(each.score[name])
@@ -95,10 +94,10 @@ def store_members(store: Store, ground: Ground, found: Sequence[Found]) -> list[
         return NewStrategy(
             each.source,
             each.version,
-            ground.names,
-            ground.costs,
+            problem.names,
+            problem.costs,
             "evolution",
-            ground.last_bar,
+            problem.last_bar,
             metrics=metrics,
         )
 
@@ -107,13 +106,13 @@ def store_members(store: Store, ground: Ground, found: Sequence[Found]) -> list[
 
 
 def search_result(
-    ground: Ground, seal: int, progress: Progress, front: Sequence[Member], seconds: float
+    problem: Problem, seal: int, progress: Progress, front: Sequence[Member], seconds: float
 ) -> SearchResult:
     assert progress.run is not None
     return SearchResult(
-        markets=ground.names,
-        generated=any(market.generated for market in ground.markets),
-        costs=ground.costs,
+        markets=problem.names,
+        generated=any(market.generated for market in problem.markets),
+        costs=problem.costs,
         seed=progress.run.seed,
         sealed_from=datetime.fromtimestamp(seal, UTC),
         generations=progress.done,
@@ -121,7 +120,7 @@ def search_result(
         evaluated=progress.evaluated,
         cache_hits=progress.cache_hits,
         search_seconds=seconds,
-        search_bars=sum(len(market.bars) for market in ground.markets),
+        search_bars=sum(len(market.bars) for market in problem.markets),
         archive_coverage=len(progress.elites) / CELLS,
         archive_axes={name: list(axis.labels) for name, axis in AXES.items()},
         archive=[

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from forven_actors.campaigns.candidates import candidate, tuned_case
+from forven_actors.campaigns.candidates import candidate
 from forven_actors.operations.backtesting import register, resolve
 from forven_actors.operations.results import Candidate
 from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
-from forven_core.evidence import first_fault
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
 from forven_core.strategies.loading import traded
-from gauntlet.examination import prepare
+from gauntlet.finalist import judge
 from gauntlet.judge import Case, MarketCache
-from gauntlet.screen import distinct, quick_screen
 
 
 def run_gauntlet(
@@ -40,13 +38,6 @@ def run_gauntlet(
         cache, seal = MarketCache(workspace), workspace.markets.open_until(traded(names, rule.hedge))
         cache.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
         stored = register(workspace, rule, names, costs, known)
-        case = Case(workspace, stored.id, config or GauntletConfig(), cache)
-        if earlier := case.verdict_so_far():
-            return candidate(case, earlier)
-
-        checks = [*quick_screen(case.subject), distinct(case.subject.record, case.rivals())]
-        if not first_fault(checks) and not case.leak:
-            best, checks = prepare(case.subject, tune)
-            case = tuned_case(workspace, case, best)
-            checks.append(distinct(case.subject.record, case.rivals()))
-        return candidate(case, case.verdict_so_far() or case.judge(checks))
+        return candidate(
+            *judge(workspace, Case(workspace, stored.id, config or GauntletConfig(), cache), tune)
+        )

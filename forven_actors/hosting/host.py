@@ -23,7 +23,7 @@ from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Stage, Store
 
 if TYPE_CHECKING:
-    from forven_actors.campaigns.search import Search
+    from evolution.search import Search
     from forven_actors.researcher import Researcher
 
 TICK_SECONDS = 15

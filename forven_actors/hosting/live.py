@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from evolution.archive import AXES, CELLS, labels
-from evolution.outcomes import Found
+from evolution.progress import Found
 from forven_actors.hosting.records import IslandState, Live, LiveRule
 from forven_actors.operations.results import ArchiveCell
 
 if TYPE_CHECKING:
-    from forven_actors.campaigns.search import Search
+    from evolution.search import Search
 
 
 def picture(search: "Search") -> Live:
@@ -16,7 +16,7 @@ def picture(search: "Search") -> Live:
     progress = search.progress
     islands = enumerate(zip(progress.populations, search.leaders(), strict=True), start=1)
     return Live(
-        markets=search.ground.names,
+        markets=search.problem.names,
         generation=progress.done,
         evaluated=progress.evaluated,
         genomes_per_second=progress.evaluated / progress.seconds,

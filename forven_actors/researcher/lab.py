@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from typing import get_args
 
 from daemon.research.ports import BusyError
-from evolution.ground import Ground
+from evolution.problem import Problem
 from evolution.progress import Progress
-from forven_actors.campaigns.candidates import tuned_case
 from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.laboratory import Laboratory
 from forven_core.config import Indicator, Scope
 from forven_core.errors import ForvenError
-from forven_core.evidence import first_fault
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Stage
-from gauntlet.examination import prepare
+from gauntlet.finalist import examine
 from gauntlet.judge import Case
-from gauntlet.screen import quick_screen
 
 
 class HiveLab:
@@ -33,12 +30,9 @@ class HiveLab:
     def screen(self, strategy_id: str) -> str:
         case = Case(self._store, strategy_id, self._config.gauntlet)
         if self._is_untried(case):
-            checks = quick_screen(case.subject)
-            if not first_fault(checks):
-                best, checks = prepare(case.subject, tune=True)
-                case = tuned_case(self._store, case, best)
-            if self._is_untried(case):
-                case.close(checks)
+            contender = examine(self._store, case, tune=True)
+            if self._is_untried(case := contender.case):
+                case.close(contender.checks)
         return case.stored.id
 
     def judge(self, strategy_id: str) -> None:
@@ -47,10 +41,10 @@ class HiveLab:
 
     def leading_indicators(self, market: str) -> list[Indicator]:
         costs = venue_costs(self._store, [market], self._config.costs)
-        ground = Ground([self._store.markets.open_bars(market)], costs, self._config.evolution)
-        saved = self._store.checkpoints.load(f"population {ground.question}")
+        problem = Problem([self._store.markets.open_bars(market)], costs, self._config.evolution)
+        saved = self._store.checkpoints.load(f"population {problem.question}")
         progress = Progress(**saved["progress"]) if saved else None
-        if not progress or not progress.elites or progress.seen_until > ground.last_bar:
+        if not progress or not progress.elites or progress.seen_until > problem.last_bar:
             return []
         genes = max(progress.elites, key=lambda elite: elite.merit).genome.split()
         return [name for name in get_args(Indicator) if any(gene.startswith(name) for gene in genes)]

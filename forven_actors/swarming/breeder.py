@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from evolution.archive import Archive
-from evolution.ground import Ground
+from evolution.entries.evaluator import EntryEvaluator
 from evolution.island import Island
-from evolution.terrain import Terrain
+from evolution.problem import Problem
 from forven_actors.campaigns.breeding import shortfall, store_members
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
@@ -37,13 +37,13 @@ class Breeder:
         recent = replace(
             market, bars=market.bars[market.bars.count_before(now - HISTORY_DAYS * DAY_SECONDS) :]
         )
-        ground = Ground([recent], venue_costs(self._store, [name], self._costs), self._config)
-        if shortfall(ground):
+        problem = Problem([recent], venue_costs(self._store, [name], self._costs), self._config)
+        if shortfall(problem):
             return
-        terrain, elders = Terrain(ground), self._elites.get(name, [])
-        epoch = Island(terrain, elders).advance(self._generations, f"{self._seed} {name} {now}", [], None)
+        evaluator, elders = EntryEvaluator(problem), self._elites.get(name, [])
+        epoch = Island(evaluator, elders).advance(self._generations, f"{self._seed} {name} {now}", [], None)
         # The elders are scored afresh, so that an edge that has died leaves the archive.
-        elites = [each.genome for each in Archive(terrain.elites(elders)).offer(epoch.elites)]
-        front = terrain.findings(list(dict.fromkeys(elites + epoch.population)), [], 0).front
-        store_members(self._store, ground, front)
+        elites = [each.genome for each in Archive(evaluator.scored(elders).elites()).offer(epoch.elites)]
+        front = evaluator.findings(list(dict.fromkeys(elites + epoch.population)), [], 0).front
+        store_members(self._store, problem, front)
         self._elites[name], self._bred_at[name] = elites, now

@@ -8,19 +8,17 @@ import numpy as np
 import pytest
 
 from evolution.archive import Archive, Elite, cells, labels
-from evolution.founders import FOUNDERS, founders
-from evolution.genome import decode, encode, program
-from evolution.grammar import Grammar
-from evolution.ground import Ground
-from evolution.island import Island
-from evolution.migration import arrivals
-from evolution.progress import Progress, Run
+from evolution.entries.evaluator import EntryEvaluator
+from evolution.entries.genome import decode, program
+from evolution.entries.grammar import Grammar
+from evolution.entries.variation import ARCHETYPES, archetype_genomes, fresh, vary
+from evolution.entries.wording import source
+from evolution.island import Island, seeded
+from evolution.population import encode, survivors
+from evolution.problem import Problem
+from evolution.progress import Progress, Run, arrivals
 from evolution.seen import Seen
-from evolution.selection import survivors
 from evolution.stress import fragile
-from evolution.terrain import Terrain
-from evolution.variation import fresh, seeded, vary
-from evolution.wording import source
 from forven_core.config import Costs, EvolutionConfig, Indicator, Thesis
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Series
@@ -32,7 +30,7 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 
 CONFIG = EvolutionConfig(population=40)
-NO_NEWS = np.empty(0, np.int64)
+NO_SLOTS = np.empty(0, np.int64)
 ODD_NAME = 'it\'s {odd} "x"'
 
 
@@ -41,11 +39,11 @@ def market():
     return noise_market("M", 1, years=1)
 
 
-def ground_of(kind, market):
+def problem_of(kind, market):
     if kind == "regime":
-        return Ground([market], Costs(), CONFIG, thesis=Thesis(regime="calm"))
+        return Problem([market], Costs(), CONFIG, thesis=Thesis(regime="calm"))
     if kind in ("plain", "quotes"):
-        return Ground([market], Costs(), CONFIG, quotes=kind == "quotes")
+        return Problem([market], Costs(), CONFIG, quotes=kind == "quotes")
     days = market.bars.timestamp[::24]
     values = Series(days, days + 3600, np.random.default_rng(0).normal(size=len(days)))
     market = replace(
@@ -55,7 +53,7 @@ def ground_of(kind, market):
         others={ODD_NAME: noise_market(ODD_NAME, 2, years=1)},
         series={"VIX": values, "FOMC": Series(days[5::20], days[5::20] - 10**6, values.value[5::20])},
     )
-    return Ground(
+    return Problem(
         [market], Costs(), CONFIG, [ODD_NAME], ["VIX"], ["FOMC"], ODD_NAME if kind == "hedge" else None
     )
 
@@ -70,12 +68,12 @@ def random_genomes(grammar, count):
 
 @pytest.mark.parametrize("kind", ["plain", "inputs", "hedge", "quotes", "regime"])
 def test_a_genomes_text_trades_exactly_as_the_genome_does(kind, market):
-    ground = ground_of(kind, market)
-    terrain, backtester = Terrain(ground), Backtester(ground.markets[0], pessimistic=True)
+    problem = problem_of(kind, market)
+    evaluator, backtester = EntryEvaluator(problem), Backtester(problem.markets[0], pessimistic=True)
     for part in range(3):
-        terrain.adopt(Terrain(ground).tabulate(part, 3))
-    genomes = random_genomes(terrain.grammar, 250)
-    scores = terrain.scored([encode(each) for each in genomes]).scores
+        evaluator.adopt(EntryEvaluator(problem).tabulate(part, 3))
+    genomes = random_genomes(evaluator.grammar, 250)
+    scores = evaluator.scored([encode(each) for each in genomes]).scores
     assert (scores["trades"] > 0).mean() > 0.6
     for genome, score in zip(genomes, scores, strict=True):
         strategy = parse(source(genome))
@@ -94,7 +92,7 @@ def test_a_genomes_text_trades_exactly_as_the_genome_does(kind, market):
 
 
 def test_variation_invents_structure_and_leaves_parents_alone(market):
-    grammar = Terrain(ground_of("plain", market)).grammar
+    grammar = EntryEvaluator(problem_of("plain", market)).grammar
     genomes = random_genomes(grammar, 300)
     assert len({tuple(gene.family for gene in each) for each in genomes}) > 200
     before = [encode(each) for each in genomes]
@@ -106,15 +104,15 @@ def test_variation_invents_structure_and_leaves_parents_alone(market):
 
 
 def test_thresholds_are_free_of_price_level_and_nearly_of_volatility(market):
-    terrain, bars = Terrain(ground_of("plain", market)), market.bars
-    texts = [encode(each) for each in random_genomes(terrain.grammar, 200)]
+    evaluator, bars = EntryEvaluator(problem_of("plain", market)), market.bars
+    texts = [encode(each) for each in random_genomes(evaluator.grammar, 200)]
     dearer = Bars(
         bars.timestamp,
         *(1024 * each for each in (bars.open, bars.high, bars.low, bars.close)),
         bars.volume / 8,
     )
     own, priced, calmed = (
-        Terrain(ground_of("plain", each)).scored(texts).scores
+        EntryEvaluator(problem_of("plain", each)).scored(texts).scores
         for each in (market, replace(market, bars=dearer), scaled_volatility(market, 0.5))
     )
     assert (own["behaviour"] == priced["behaviour"]).all()
@@ -123,29 +121,29 @@ def test_thresholds_are_free_of_price_level_and_nearly_of_volatility(market):
 
 
 def test_a_rebuilt_island_carries_on_exactly_and_repeats_nothing(market):
-    terrain, seen = Terrain(ground_of("plain", market)), Seen()
-    island = Island(terrain)
+    evaluator, seen = EntryEvaluator(problem_of("plain", market)), Seen()
+    island = Island(evaluator)
     random.seed(5)
     state = random.getstate()
-    first = island.advance(4, "a", [], NO_NEWS)
+    first = island.advance(4, "a", [], NO_SLOTS)
     assert random.getstate() == state
-    seen.update(first.places)
-    rebuilt = Island(Terrain(ground_of("plain", market)), first.population, seen.pack())
-    second, again = (each.advance(4, "b", [], NO_NEWS) for each in (island, rebuilt))
+    seen.update(first.slots)
+    rebuilt = Island(EntryEvaluator(problem_of("plain", market)), first.population, seen.pack())
+    second, again = (each.advance(4, "b", [], NO_SLOTS) for each in (island, rebuilt))
     assert (second.population, second.elites) == (again.population, again.elites)
-    assert len({*first.places, *second.places}) == 2 * 4 * CONFIG.population
+    assert len({*first.slots, *second.slots}) == 2 * 4 * CONFIG.population
 
 
 def test_a_thesis_confines_every_rule(market):
     thesis = Thesis(indicators=["rsi"], regime="rising", timeframe="8h")
-    terrain = Terrain(Ground([market], Costs(), CONFIG, thesis=thesis))
+    evaluator = EntryEvaluator(Problem([market], Costs(), CONFIG, thesis=thesis))
     backtester = Backtester(market)
     rising = dict(
         zip(market.bars.timestamp + 3600, backtester.values("close > sma(close, 720)"), strict=True)
     )
-    population = Island(terrain).advance(5, "a", [], NO_NEWS).population
+    population = Island(evaluator).advance(5, "a", [], NO_SLOTS).population
     assert len(population) > 10
-    for genome in (decode(each, terrain.grammar) for each in population):
+    for genome in (decode(each, evaluator.grammar) for each in population):
         strategy = parse(source(genome))
         assert "rsi(" in strategy.source and "zscore(" not in strategy.source
         assert all(
@@ -155,25 +153,27 @@ def test_a_thesis_confines_every_rule(market):
 
 
 def test_every_indicator_that_a_thesis_can_name_exists_where_its_data_does(market):
-    ground = ground_of("inputs", market)
+    problem = problem_of("inputs", market)
     for name in get_args(Indicator):
-        Grammar(replace(ground, thesis=Thesis(indicators=[name])))
+        Grammar(replace(problem, thesis=Thesis(indicators=[name])))
     with pytest.raises(ForvenError, match="Nothing that the thesis allows can be measured on M"):
-        Grammar(Ground([market], Costs(), CONFIG, thesis=Thesis(indicators=["funding"])))
+        Grammar(Problem([market], Costs(), CONFIG, thesis=Thesis(indicators=["funding"])))
 
 
 def test_the_archetypes_found_a_new_population(market):
-    grammars = [Grammar(ground_of(kind, market)) for kind in ("inputs", "quotes")]
-    assert len({encode(each) for grammar in grammars for each in founders(grammar)}) == len(FOUNDERS)
-    assert {*FOUNDERS, "copy"} == set(archetypes.NAMES)
-    terrain, seen = Terrain(ground_of("plain", market)), Seen()
-    seen.update(Island(terrain).advance(1, "a", [], NO_NEWS).places)
-    assert [seen.claim(program(each)) for each in founders(terrain.grammar)] == [None] * 4
+    grammars = [Grammar(problem_of(kind, market)) for kind in ("inputs", "quotes")]
+    assert len({encode(each) for grammar in grammars for each in archetype_genomes(grammar)}) == len(
+        ARCHETYPES
+    )
+    assert {*ARCHETYPES, "copy"} == set(archetypes.NAMES)
+    evaluator, seen = EntryEvaluator(problem_of("plain", market)), Seen()
+    seen.update(Island(evaluator).advance(1, "a", [], NO_SLOTS).slots)
+    assert [seen.claim(program(each)) for each in archetype_genomes(evaluator.grammar)] == [None] * 4
 
 
 def test_a_history_too_short_for_slow_exits_is_still_searched(market):
     short = replace(market, bars=market.bars[:100])
-    assert len(Island(Terrain(ground_of("plain", short))).advance(10, "a", [], NO_NEWS).places) > 300
+    assert len(Island(EntryEvaluator(problem_of("plain", short))).advance(10, "a", [], NO_SLOTS).slots) > 300
 
 
 def test_survivors_are_the_undominated_first():

@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 
 from forven_actors import ForvenError, HiveConfig, HiveController, backtest
-from forven_actors.campaigns.breeding import survey
-from forven_actors.campaigns.research import Campaign
+from forven_actors.campaigns.breeding import open_problem
 from forven_actors.campaigns.summing_up import with_report
 from forven_actors.operations.backtesting import register
 from forven_actors.operations.results import ResearchResult
 from forven_core.config import Costs, GauntletConfig, Scope
-from forven_core.display import silent
 from forven_core.markets.bars import Bars, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.joins import higher_bars
 from forven_core.strategies.language import parse
+from gauntlet.finalist import Selection
 from gauntlet.judge import Case
 
 HEDGED = 'hedge = "OTHER"\nhedge_ratio = 50\nlong_entry = close > open\nmax_bars = 5'
@@ -43,7 +42,7 @@ def test_a_hedge_stays_behind_its_own_seal_and_a_look_at_it_counts(hive, edge, o
     hive.add_market("EDGE", edge[0])
     seal = hive.add_market("OTHER", part(other, slice(40_000))).sealed_from
     assert backtest(HEDGED, market="EDGE", store=hive.store).result.timestamp[-1] == seal - 3600
-    assert survey(hive.store, ["EDGE"], hive.config, Scope(hedge="OTHER"))[0].last_bar == seal - 3600
+    assert open_problem(hive.store, ["EDGE"], hive.config, Scope(hedge="OTHER"))[0].last_bar == seal - 3600
     assert hive.store.markets.info("OTHER").seal_fixed
 
     backtest("long_entry = True", market="OTHER", unseal=True, store=hive.store)
@@ -180,8 +179,8 @@ def test_a_report_draws_no_bar_that_the_look_did_not_see(hive, edge, certified, 
 
 def test_a_finalist_that_copies_a_judged_rule_gets_its_verdict_every_time(hive, edge, certified):
     copy = hive.gauntlet(edge[1] + "size = 0.9", ["EDGE"])
-    campaign = Campaign(hive.store, None, GauntletConfig(), silent)
-    twin, evidence = campaign._look(Case(hive.store, copy.id, GauntletConfig()), [])
+    selection = Selection(hive.store, GauntletConfig())
+    twin, evidence = selection._look(Case(hive.store, copy.id, GauntletConfig()), [], None)
     assert (twin.stored.id, evidence.verdict, hive.store.looks.total()) == (certified.id, "certified", 1)
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evolution.search import Search
 from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveController, Scope, backtest
 from forven_actors.actors.islands import turns
-from forven_actors.campaigns.search import Search
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.store import Store
@@ -104,7 +104,7 @@ def test_a_killed_island_changes_nothing(anew, small):
 
     def kill(task, done, total, note):
         if done == 2:
-            island = small._archipelago.islands[1]
+            island = small._pool.islands[1]
             os.kill(ray.get(island.__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
 
     expected = outcome(anew().evolve(6))
@@ -115,20 +115,20 @@ def test_an_island_that_dies_over_its_share_of_the_tables_changes_nothing(anew, 
     import ray
 
     def doom(island):
-        island._terrain.tabulate = lambda *_: os._exit(1)
+        island._evaluator.tabulate = lambda *_: os._exit(1)
 
     def prepare(search):
         prepared(search)
         monkeypatch.undo()
-        ray.get(small._archipelago.islands[1].__ray_call__.remote(doom))
+        ray.get(small._pool.islands[1].__ray_call__.remote(doom))
 
     expected, prepared = outcome(anew().evolve(4)), Search._prepare
     anew(noise_market("M", 2, years=1)).evolve(1)  # so that the islands hold other bars' tables
-    doomed = small._archipelago.islands[1]
+    doomed = small._pool.islands[1]
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(Search, "_prepare", prepare)
         assert outcome(anew().evolve(4)) == expected
-    assert small._archipelago.islands[1] is not doomed
+    assert small._pool.islands[1] is not doomed
 
 
 def test_a_dream_keeps_finding_new_genomes_and_evicts_the_fragile(anew):

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from floor_rig import RULE, certified
 
-from evolution.ground import Ground
+from evolution.entries.evaluator import EntryEvaluator
 from evolution.island import Island
-from evolution.terrain import Terrain
+from evolution.problem import Problem
 from forven_actors import Costs, ForvenError, HiveConfig
-from forven_actors.campaigns.threaded_terrain import ThreadedTerrain
 from forven_actors.hosting import jobs as jobs_module
 from forven_actors.hosting.host import Host
 from forven_actors.hosting.jobs import Jobs
@@ -154,10 +153,10 @@ def test_a_callers_settings_lie_over_the_hives():
 
 @pytest.mark.parametrize("threads", [2, 4])
 def test_threads_do_not_change_what_an_island_breeds(threads):
-    ground = Ground([noise_market("M", 1, years=2)], Costs(), EvolutionConfig(population=51))
+    problem = Problem([noise_market("M", 1, years=2)], Costs(), EvolutionConfig(population=51))
     plain, threaded = (
-        Island(terrain).advance(6, "seed", [], None)
-        for terrain in (Terrain(ground), ThreadedTerrain(ground, threads))
+        Island(evaluator).advance(6, "seed", [], None)
+        for evaluator in (EntryEvaluator(problem), EntryEvaluator(problem, threads))
     )
     assert (threaded.population, threaded.elites) == (plain.population, plain.elites)
     assert threaded.gross_sharpe.tolist() == plain.gross_sharpe.tolist()

@@ -4,8 +4,9 @@ import ast
 import textwrap
 from collections import Counter
 
-from evolution.genes import Clause
-from evolution.genome import EXIT_AT, Genome, lead
+from evolution.entries.genes import Clause
+from evolution.entries.genome import EXIT_AT, lead
+from evolution.population import Genome
 
 
 def source(genome: Genome) -> str:

@@ -1,10 +1,11 @@
 """The genes that one search may use, in the shape that DEAP's operators expect of a primitive set."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from evolution.genes import (
+from evolution.entries.genes import (
     CONDITION,
     EXIT,
     RULE,
@@ -13,21 +14,22 @@ from evolution.genes import (
     STOP,
     TARGET,
     Clause,
+    Comparison,
     Gene,
     Operator,
     Phrase,
     compiled,
+    ladder,
     literal,
     plain,
 )
-from evolution.ground import Ground
-from evolution.ladders import ladder
-from evolution.measures import measures
-from evolution.outside import event_clauses, outside_measures
-from evolution.patterns import breakouts, calendar, steers
-from evolution.thesis import admits, guard
+from evolution.entries.measures import event_clauses, measures, outside_measures
+from evolution.entries.patterns import breakouts, calendar, steers
+from evolution.problem import Problem
 from forven_core.clock import DAY_SECONDS
+from forven_core.config import Regime
 from forven_core.errors import ForvenError
+from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.strategies.code import Input
 from forven_core.strategies.language import parse
 
@@ -42,32 +44,32 @@ class Grammar:
 
     ret = RULE
 
-    def __init__(self, ground: Ground) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.terminals: dict[int, list[Gene]] = defaultdict(list)
         self.primitives: dict[int, list[Gene]] = defaultdict(list)
         self.by_name: dict[str, Gene] = {}
         self.by_family: dict[str, list[Gene]] = defaultdict(list)
         self.inputs: set[Input] = set()
-        self._ground = ground
-        longest = max(8, min(len(market.bars) for market in ground.markets) // 10)
-        hedge = f"hedge = {literal(ground.hedge)}" if ground.hedge else ""
-        words = f"the opposite side in {plain(ground.hedge)}" if ground.hedge else ""
+        self._problem = problem
+        longest = max(8, min(len(market.bars) for market in problem.markets) // 10)
+        hedge = f"hedge = {literal(problem.hedge)}" if problem.hedge else ""
+        words = f"the opposite side in {plain(problem.hedge)}" if problem.hedge else ""
         children = (SIDES, SIZE, STOP, TARGET, EXIT, CONDITION)
-        regime = guard(ground.thesis.regime, longest) if ground.thesis.regime else None
-        narrowed = bool(ground.thesis.indicators or ground.thesis.timeframe)
+        regime = guard(problem.thesis.regime, longest) if problem.thesis.regime else None
+        narrowed = bool(problem.thesis.indicators or problem.thesis.timeframe)
         self.root = Operator(
             "rule", RULE, 0, args=children, lines=hedge, words=words, guard=regime, narrowed=narrowed
         )
         self._add([self.root])
         if hedge:
             self.inputs |= parse(f"{hedge.format()}\nlong_entry = False").inputs
-        self._add_clauses(ground, longest)
+        self._add_clauses(problem, longest)
         self._add_logic(longest)
-        if ground.quotes:
+        if problem.quotes:
             self._add_quotes(longest)
         else:
             self._add_exits(longest)
-        self._add_risk(longest, ground.quotes)
+        self._add_risk(longest, problem.quotes)
 
     @cached_property
     def clauses(self) -> list[Clause]:
@@ -77,11 +79,11 @@ class Grammar:
         return list(dict.fromkeys(each for clause in drawn for each in (clause, clause.release) if each))
 
     def _add(self, genes: Sequence[Gene], weight: float = 1) -> None:
-        admitted = [gene for gene in genes if admits(self._ground, gene)]
+        admitted = [gene for gene in genes if admits(self._problem, gene)]
         if len(admitted) < len(genes):
             genes = admitted
             for gene in genes:
-                gene.neighbours = [near for near in gene.neighbours if admits(self._ground, near)]
+                gene.neighbours = [near for near in gene.neighbours if admits(self._problem, near)]
         if genes:
             self.by_family[genes[0].family] += genes
             draws = self.primitives if genes[0].arity else self.terminals
@@ -89,15 +91,15 @@ class Grammar:
             draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
             self.by_name.update((gene.name, gene) for gene in genes)
 
-    def _add_clauses(self, ground: Ground, longest: int) -> None:
-        markets = ground.markets
-        outside = list(outside_measures(ground, longest))
+    def _add_clauses(self, problem: Problem, longest: int) -> None:
+        markets = problem.markets
+        outside = list(outside_measures(problem, longest))
         for measure in measures(longest, all(market.bars.volume.any() for market in markets)) + outside:
             for operator in "<>":
                 self._add(measure.clauses(operator), measure.weight)
         for measure in outside:
             self.inputs |= measure.inputs()
-        for clauses in event_clauses(ground):
+        for clauses in event_clauses(problem):
             self._add(clauses, 3)
             self.inputs |= compiled(clauses[0].long[0].left.format()).inputs
         self.steers: list[Gene] = []
@@ -112,7 +114,7 @@ class Grammar:
             self._add(calendar("weekday", 7, (1, 2, 3, 5)), 0.5)
         if all(gene.steers for gene in self.terminals[CONDITION]):
             raise ForvenError(
-                f"Nothing that the thesis allows can be measured on {', '.join(ground.names)}. "
+                f"Nothing that the thesis allows can be measured on {', '.join(problem.names)}. "
                 "Name other indicators, a shorter timeframe, or the inputs that they need."
             )
 
@@ -213,3 +215,38 @@ class Grammar:
                 gene.neighbours = [*gene.neighbours, bare]
         self.plain[0].neighbours = scaled
         self.sizes = [self.plain[0], scaled[0]]
+
+
+def admits(problem: Problem, gene: Gene) -> bool:
+    """Steers only give a side to a filter, so they suit any thesis."""
+    thesis = problem.thesis
+    if gene.steers:
+        return True
+    if thesis.timeframe:
+        bars = gene.values.get("lookback", gene.values.get("hold"))
+        unit = DAY_SECONDS if gene.family.startswith("higher") else problem.markets[0].bar_seconds
+        if bars is not None and bars * unit < timeframe_seconds(thesis.timeframe):
+            return False
+    return not (thesis.indicators and isinstance(gene, Clause)) or _indicator(gene) in thesis.indicators
+
+
+def _indicator(clause: Gene) -> str:
+    """The name by which a thesis asks for this clause."""
+    return re.split(r"[^a-z]", clause.family)[0].replace("hours", "event")
+
+
+def guard(regime: Regime, longest: int) -> Clause:
+    """The condition that every entry must meet too."""
+    days, month = min(96, longest // 2), min(720, longest)
+    straightness = f"efficiency(close, {days}) * sqrt({days})"
+    volatility = f"volatility({days}) / volatility({month})"
+    test = {
+        Regime.TRENDING: Comparison(straightness, ">", "1"),
+        Regime.RANGING: Comparison(straightness, "<", "1"),
+        Regime.VOLATILE: Comparison(volatility, ">", "1"),
+        Regime.CALM: Comparison(volatility, "<", "1"),
+        Regime.RISING: Comparison("close", ">", f"sma(close, {month})"),
+        Regime.FALLING: Comparison("close", "<", f"sma(close, {month})"),
+    }[regime]
+    words = f"the market is {regime}"
+    return Clause("regime", CONDITION, 0, long=[test], short=[test], words=(words, words))

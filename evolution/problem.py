@@ -11,7 +11,7 @@ from forven_core.strategies.backtester import ENGINE_VERSION
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class Problem:
     """`markets` are cut at their seal, and carry the other markets, series and calendars named here."""
 
     markets: Sequence[Market]

@@ -1,15 +1,14 @@
 """A genome is a typed tree in prefix order: rule(sides, size, stop, target, exit, entry)."""
 
 from operator import attrgetter
-from typing import Any
 
 from deap import gp
 
-from evolution.genes import Clause, Gene, Pair
-from evolution.grammar import Grammar
+from evolution.entries.genes import Clause, Gene, Pair
+from evolution.entries.grammar import Grammar
+from evolution.population import Genome
 from forven_core.strategies.code import instruction, store
 
-Genome = Any  # a deap.gp.PrimitiveTree of genes
 EXIT_AT = 5
 MAX_GENES = 20
 
@@ -17,11 +16,7 @@ _LONG_ENTRY, _LONG_EXIT, _SHORT_ENTRY, _SHORT_EXIT = map(
     store, ("long_entry", "long_exit", "short_entry", "short_exit")
 )
 _NOT, _AND = instruction("not"), instruction("and")
-_BITS, _NAME = attrgetter("bits"), attrgetter("name")
-
-
-def encode(genome: Genome) -> str:
-    return " ".join(map(_NAME, genome))
+_BITS = attrgetter("bits")
 
 
 def decode(text: str, grammar: Grammar) -> Genome | None:

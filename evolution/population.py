@@ -1,17 +1,28 @@
-"""Scored genomes."""
+"""Scored genomes, and NSGA-II survival among them (Deb et al. 2002) by pymoo's sorting and crowding."""
 
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
+from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from evolution.archive import Elite, cells
-from evolution.genome import Genome, encode
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.backtester import Scores
 
+Genome = Any  # a deap.gp.PrimitiveTree of genes
+_NAME = attrgetter("name")
+_SORTING = NonDominatedSorting()
+
+
+def encode(genome: Genome) -> str:
+    return " ".join(map(_NAME, genome))
+
 
 @dataclass
-class Group:
+class Population:
     """Genomes, with a row of each array for each."""
 
     genomes: list[Genome]
@@ -20,8 +31,8 @@ class Group:
     merit: Floats
     niches: Ints
 
-    def __getitem__(self, rows: Ints) -> "Group":
-        return Group(
+    def __getitem__(self, rows: Ints) -> "Population":
+        return Population(
             [self.genomes[row] for row in rows.tolist()],
             self.scores[rows],
             self.bits[rows],
@@ -30,8 +41,8 @@ class Group:
         )
 
     @staticmethod
-    def join(*groups: "Group") -> "Group":
-        return Group(
+    def join(*groups: "Population") -> "Population":
+        return Population(
             [genome for group in groups for genome in group.genomes],
             np.concatenate([group.scores for group in groups], dtype=groups[0].scores.dtype),
             np.concatenate([group.bits for group in groups]),
@@ -50,3 +61,19 @@ class Group:
         columns = (where, self.merit, scores["skill_sharpe"], scores["behaviour"])
         cell, merit, skill, behaviour = (column[rows].tolist() for column in columns)
         return list(map(Elite, cell, map(encode, self[rows].genomes), merit, skill, behaviour))
+
+
+def objectives(scores: Scores, bits: Floats) -> Floats:
+    """Rows to minimise: skill Sharpe negated, drawdown, and the length of the description."""
+    return np.column_stack([-scores["skill_sharpe"], scores["daily_drawdown"], bits])
+
+
+def survivors(points: Floats, count: int, *, first_front_only: bool = False) -> Ints:
+    """Up to `count` row numbers: whole fronts, best first, then the least crowded of the front that overflows."""
+    chosen = [np.empty(0, np.int64)]
+    for front in _SORTING.do(points, n_stop_if_ranked=1 if first_front_only else count):
+        if len(front) > count:
+            front = front[np.argsort(-calc_crowding_distance(points[front]), kind="stable")[:count]]
+        chosen.append(front)
+        count -= len(front)
+    return np.concatenate(chosen)

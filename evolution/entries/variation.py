@@ -1,30 +1,20 @@
-"""Makes new genomes from old. DEAP draws from the `random` module, so all of this runs under `seeded`."""
+"""Makes new genomes from old."""
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 from deap import gp
 
-from evolution.genes import CONDITION, EXIT, SIDES, Gene
-from evolution.genome import EXIT_AT, Genome
-from evolution.grammar import Grammar
+from evolution.entries.genes import CONDITION, EXIT, SIDES, Gene
+from evolution.entries.genome import EXIT_AT
+from evolution.entries.grammar import Grammar
+from evolution.population import Genome
 
 _COMPOUND_SHARE = 0.3
 _REDRAWS = 30  # bounded, since a short history has no exit slow enough
 _PLAIN_LENGTH = EXIT_AT + 2
-
-
-@contextmanager
-def seeded(seed: str) -> Iterator[None]:
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)
 
 
 def fresh(grammar: Grammar) -> Genome:
@@ -81,3 +71,33 @@ def _nudge(genome: Genome) -> None:
     at = first + int(random.random() * (len(genome) - first))
     if near := genome[at].neighbours:
         list.__setitem__(genome, at, random.choice(near))
+
+
+Sketch = tuple[str, *tuple[float, ...]]  # a gene's family, and the numbers that it should be nearest to
+
+# The exit, then the entry in prefix order. `copy` is missing: an operator's habits are not in the grammar.
+ARCHETYPES: dict[str, list[Sketch]] = {
+    "momentum": [("linger", 48), ("breakout>", 168)],
+    "mean_reversion": [("release",), ("zscore<", 24, 2)],
+    "market_maker": [("quotes", 1, 4, 0.5), ("efficiency<", 24, 1.1)],
+    "arbitrage": [("release",), ("spread0<", 168, 2)],
+    "volatility": [("timed", 24), ("and",), ("breakout>", 24), ("volatility<", 96, 0.8)],
+    "event_driven": [("timed", 24), ("and",), ("hours_since0", 2), ("steer>", 2)],
+    "macro": [("release",), ("series0<", 720, 1)],
+    "liquidation": [("timed", 12), ("and",), ("move<", 3, 2.5), ("volume>", 3, 2)],
+}
+
+
+def archetype_genomes(grammar: Grammar) -> Iterator[Genome]:
+    """Every new population starts with the archetypes that its grammar can express."""
+    for sketches in ARCHETYPES.values():
+        genes = [_nearest(grammar, *sketch) for sketch in sketches]
+        if all(genes):
+            yield gp.PrimitiveTree([grammar.root, grammar.by_name["both"], *grammar.plain, *genes])
+
+
+def _nearest(grammar: Grammar, family: str, *numbers: float) -> Gene | None:
+    def distance(gene: Gene) -> list[float]:
+        return [abs(value - wanted) for value, wanted in zip(gene.values.values(), numbers, strict=True)]
+
+    return min(grammar.by_family.get(family, ()), key=distance, default=None)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from evolution.genes import CONDITION, Clause, Comparison
-from evolution.ladders import WINDOWS, ladder
+from evolution.entries.genes import CONDITION, WINDOWS, Clause, Comparison, ladder
 
 
 def breakouts(longest: int) -> Iterator[list[Clause]]:

@@ -1,0 +1,1 @@
+"""Breeding of rules with entries and exits."""
