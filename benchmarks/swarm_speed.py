@@ -57,7 +57,7 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int, agents_
         began, roles = time.perf_counter(), cast(markets, agents)
         for kind, name in roles[:starting]:
             hive.spawn_agent(kind, [name])
-        pids = hive.swarm.executor.agent_pids()
+        pids = hive.local.swarm.executor.agent_pids()
         print(f"{starting} agents started in {time.perf_counter() - began:.1f} s")
         arrive(DAY_SECONDS)
         hive.coordinator.tick()

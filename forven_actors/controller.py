@@ -1,25 +1,26 @@
-"""The hive, as scripts, the command and the server use it."""
+"""The hive, as scripts and notebooks use it. Each method runs an operation, here or in the hosted hive."""
 
 import sys
-import threading
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from daemon.floor import controls
-from forven_actors.hosting.finding import attached_hive
-from forven_actors.laboratory import Laboratory
-from forven_actors.operations.remembered import remember
+from daemon.floor.controls import StrategyChange
+from forven_actors.hosting.finding import open_hive
+from forven_actors.operations import agents, pipeline, searches, trading
+from forven_actors.operations.backtesting import BacktestRun, RunBacktest
+from forven_actors.operations.exporting import Export, ExportStrategy
+from forven_actors.operations.local import LocalHive, Request
+from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.operations.replays import RunReplay
+from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report.progress import usual_progress
-from forven_actors.swarming.replay_result import Replay, ReplayPlan
+from forven_actors.swarming.replay_result import Replay
 from forven_core.clock import SystemClock
-from forven_core.config import HiveConfig
-from forven_core.config_file import validated
+from forven_core.config import Costs, HiveConfig, Scope
 from forven_core.display import Listing, Reporter
 from forven_core.markets.bars import Market
 from forven_core.store import MarketInfo, Store, StrategyRecord
@@ -28,38 +29,33 @@ from forven_core.store.books import Books
 from forven_core.store.findings import KnowledgeGraph
 from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.factory import resolve_markets
 from swarm.kill_chain import KillChain, Trip
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-    from forven_actors.actors.swarm import Swarm
+    from forven_actors.hosting.remote import RemoteHost
     from swarm.coordinator import SwarmCoordinator
     from swarm.imprint import StoredImprint
 
+T = TypeVar("T")
 
-class HiveController(Laboratory):
+
+class HiveController:
     """Starts Ray when it is first needed, and stops it on `close`, or when the process ends.
 
     If a hosted hive is already running, it attaches instead: the work is done there, and `close` only lets go.
     """
 
-    def __new__(cls, config: HiveConfig | None = None, progress: Reporter | None = None) -> Self:
-        if cls is HiveController and (attached := attached_hive(config, progress or usual_progress())):
-            return cast(Self, attached)
-        return super().__new__(cls)
-
     def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
-        super().__init__(config, progress)
+        """`progress` hears a task's name, how much of it is done, the total and a short note."""
+        self._hive = open_hive(config or HiveConfig(), progress or usual_progress())
+        self.config = self._hive.config
         _release_interrupted()
-        self.knowledge = KnowledgeGraph(self.store)
-        self._starting = threading.Lock()
-        self._running: Swarm | None = None
 
     def close(self) -> None:
         """Agents keep their positions, and the next hive in this workspace carries on with them."""
-        self._runtime.close()
+        self._hive.close()
 
     def __enter__(self) -> Self:
         return self
@@ -67,58 +63,165 @@ class HiveController(Laboratory):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def run(self, request: Request[T]) -> T:
+        """Any operation of `forven_actors.operations`."""
+        return self._hive.run(request)
+
+    def call(self, function: Callable[[LocalHive], T], *, on_agents: bool = False) -> T:
+        return self._hive.call(function, on_agents=on_agents)
+
+    @property
+    def store(self) -> Store:
+        return self._hive.store
+
+    @property
+    def local(self) -> LocalHive:
+        return self._hive.local
+
+    @property
+    def host(self) -> "RemoteHost":
+        """The hosted hive that this is attached to, for its health and its jobs."""
+        from forven_actors.hosting.remote import RemoteHive
+
+        if not isinstance(self._hive, RemoteHive):
+            raise AttributeError("This hive is not attached to a hosted one, so it has no host.")
+        return self._hive.host
+
     def add_market(self, name: str, source: Any, *, replace: bool = False, **reading: Any) -> MarketInfo:
         """Store or extend a market from a file, a pandas frame or a Market.
 
         `reading` says how to read it, as for an import: `columns={"close": "PX_LAST"}`, `select="AAPL"`.
         `replace` puts its bars in place of the stored ones.
         """
-        market = read_market(name, source, **reading)
-        return self.store.markets.add(market, jumps=reading.get("jumps"), replace=replace)
+        market, jumps = _read_market(name, source, **reading), reading.get("jumps")
+        return self.call(lambda hive: hive.store.markets.add(market, jumps=jumps, replace=replace))
 
     def markets(self) -> Listing[MarketInfo]:
-        return Listing(self.store.markets.list())
+        return Listing(self.call(lambda hive: hive.store.markets.list()))
 
     def strategies(
         self, stage: str | None = None, limit: int = 100, offset: int = 0
     ) -> Listing[StrategyRecord]:
         """Newest first."""
-        return Listing(self.store.strategies.list(stage, limit, offset))
+        return Listing(self.run(pipeline.ListStrategies(stage=stage, limit=limit, offset=offset)).strategies)
 
-    def archive(self, strategy_id: str, reason: str = "") -> controls.StrategyChange:
+    def backtest(
+        self,
+        strategy: str | Path,
+        market: str | None = None,
+        *,
+        data: Any = None,
+        costs: Costs | None = None,
+        unseal: bool = False,
+        **reading: Any,
+    ) -> BacktestRun:
+        """Run a file, a stored id or a rule's text on a stored market, or on `data`: a file or a frame.
+
+        A market stops at its seal unless `unseal` is set, which counts as a look. `reading` says how to read
+        `data`, as in `jumps="keep"`.
+        """
+        return self.run(
+            RunBacktest(
+                strategy=strategy, market=market, data=data, costs=costs, unseal=unseal, reading=reading
+            )
+        )
+
+    def export(self, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
+        """A stored strategy's rule, trades and equity, to show or to `save`. The seal holds as in `backtest`."""
+        return self.run(ExportStrategy(strategy_id=strategy_id, market=market, unseal=unseal))
+
+    def evolve(
+        self,
+        generations: int = 100,
+        *,
+        markets: Sequence[str] | None = None,
+        seed: int = 0,
+        scope: Scope | None = None,
+    ) -> SearchResult:
+        """Breed on open bars, carrying on from the stored population. If interrupted, ask again to resume."""
+        return self.run(
+            searches.Evolve(generations=generations, markets=markets, seed=seed, scope=scope or Scope())
+        )
+
+    def dream(
+        self,
+        generations: int = 10_000,
+        *,
+        markets: Sequence[str] | None = None,
+        seed: int = 0,
+        scope: Scope | None = None,
+    ) -> SearchResult:
+        """As `evolve`, but islands take turns to start afresh, and elites that fail stress are evicted."""
+        return self.run(
+            searches.Dream(generations=generations, markets=markets, seed=seed, scope=scope or Scope())
+        )
+
+    def research(
+        self,
+        markets: Sequence[str] | None = None,
+        *,
+        seed: int = 0,
+        generations: int | None = None,
+        scope: Scope | None = None,
+        look: bool = True,
+        report: bool = True,
+    ) -> ResearchResult:
+        """Search, choose one finalist on the open bars, and take at most one look at the sealed ones.
+
+        With `look` off, the finalist waits for `gauntlet`. With `report` off, no page is written.
+        """
+        scope = scope or Scope()
+        return self.run(
+            searches.Research(
+                markets=markets, seed=seed, generations=generations, scope=scope, look=look, report=report
+            )
+        )
+
+    def gauntlet(
+        self, strategy: str | Path, markets: Sequence[str] | None = None, *, tune: bool = False
+    ) -> Candidate:
+        """Judge one strategy: a file, a stored id or its text."""
+        return self.run(searches.RunGauntlet(strategy=strategy, markets=markets, tune=tune))
+
+    def audit(
+        self, market: str, *, shuffles: int = 19, seed: int = 0, generations: int | None = None
+    ) -> Audit:
+        """Rerun the whole search on shuffled open bars, and rank the real result among them. It takes no look."""
+        return self.run(
+            searches.RunAudit(market=market, shuffles=shuffles, seed=seed, generations=generations)
+        )
+
+    def calibrate(self, plan: CalibrationPlan | None = None) -> Calibration:
+        """Measure how often research certifies noise, and real edges, on generated markets. It resumes."""
+        return self.run(searches.Calibrate(plan=plan or CalibrationPlan()))
+
+    def archive(self, strategy_id: str, reason: str = "") -> StrategyChange:
         """Close a strategy's positions, retire its agents and end its grant, for good."""
-        return controls.archive(self.store, self.config, strategy_id, reason)
+        return self.run(trading.ArchiveStrategy(strategy_id=strategy_id, reason=reason))
 
-    def revoke(self, strategy_id: str, reason: str = "") -> controls.StrategyChange:
+    def revoke(self, strategy_id: str, reason: str = "") -> StrategyChange:
         """End a live grant and close its positions. The strategy goes back to shadow."""
-        return controls.revoke(self.store, self.config, strategy_id, reason)
+        return self.run(trading.RevokeGrant(strategy_id=strategy_id, reason=reason))
 
     def set_ceiling(
         self, strategy_id: str, ceiling: float, *, confirmation: str | None = None
-    ) -> controls.StrategyChange:
+    ) -> StrategyChange:
         """Lower a grant's ceiling and cut its positions to fit. Raising it needs `confirmation="GO LIVE"`."""
-        return controls.set_ceiling(self.store, self.config, strategy_id, ceiling, confirmation)
-
-    @property
-    def swarm(self) -> "Swarm":
-        """The running actors, started on first use."""
-        with self._starting:
-            self._runtime.connect()
-            if self._running is None:
-                from forven_actors.actors.swarm import Swarm
-
-                remember(self.store, self.config)
-                self._running = Swarm(self.store.home, self.config)
-                self._runtime.on_close(self._running.stop)
-            return self._running
+        return self.run(
+            trading.SetCeiling(strategy_id=strategy_id, ceiling=ceiling, confirmation=confirmation)
+        )
 
     @property
     def coordinator(self) -> "SwarmCoordinator":
-        return cast("SwarmCoordinator", self.swarm.coordinator)
+        return self.call(lambda hive: hive.coordinator, on_agents=True)
 
     @property
     def pheromone(self) -> memory.KeptField:
-        return cast(memory.KeptField, self.swarm.field)
+        return cast(memory.KeptField, self.call(lambda hive: hive.swarm.field))
+
+    @property
+    def knowledge(self) -> KnowledgeGraph:
+        return KnowledgeGraph(self.store)
 
     def spawn_agent(
         self,
@@ -133,28 +236,26 @@ class HiveController(Laboratory):
         It trades the bars that arrive from now on. Capital over a limit is clamped, with a warning.
         One that would trade real money needs `confirmation="GO LIVE"`.
         """
-        from forven_actors.operations.spawning import spawn
-
-        self._runtime.own()
-        agent = spawn(self.store, self.config, strategy, markets, capital, confirmation)
+        agent = self.run(
+            agents.SpawnAgent(strategy=strategy, markets=markets, capital=capital, confirmation=confirmation)
+        )
         if agent.notice:
             warnings.warn(agent.notice, stacklevel=2)
-        self.swarm.executor.actor.start_agents.remote()
         return agent
 
     def agents(self, retired: bool = False) -> Listing[AgentInfo]:
         """The living, eldest first, each with its stage and its positions, stops and targets."""
-        return Listing(Roster(self.store).agents(retired))
+        return Listing(self.run(agents.ListAgents(retired=retired)).agents)
 
     def trades(self, agent_id: str) -> Listing[dict[str, Any]]:
-        return Listing(Books(self.store).trades(Roster(self.store).get(agent_id).id))
+        return Listing(self.call(lambda hive: Books(hive.store).trades(Roster(hive.store).get(agent_id).id)))
 
     def advance(self) -> list[str]:
         """Hand every agent the stored bars that it has not seen, and name those that had any."""
         return self.coordinator.advance()
 
     def retire(self, agent_id: str, reason: str = "The operator retired it.") -> AgentInfo:
-        return self.coordinator.retire(agent_id, reason)
+        return self.run(agents.RetireAgent(agent_id=agent_id, reason=reason))
 
     def use_tool(self, agent_id: str, name: str, **arguments: Any) -> Any:
         return self.coordinator.use_tool(agent_id, name, arguments)
@@ -163,47 +264,28 @@ class HiveController(Laboratory):
         """This agent's tools, for a language model."""
         from swarm.tools import langchain_tools
 
-        return langchain_tools(partial(self.coordinator.use_tool, Roster(self.store).living(agent_id).id))
+        id = self.call(lambda hive: Roster(hive.store).living(agent_id).id)
+        return langchain_tools(lambda name, arguments: self.coordinator.use_tool(id, name, arguments))
 
     def kill_chain(self) -> KillChain:
         """A copy of it as it stands: its `step`, its `trips` and the last `criticality`."""
-        return memory.kill_chain(self.store, self.config)
+        return self.call(lambda hive: memory.kill_chain(hive.store, hive.config), on_agents=True)
 
     def reset_trips(self) -> list[Trip]:
         """Clear the kill chain, and give the trips that were in force. For a person to call."""
-        return memory.reset_trips(self.store, self.config)
+        return [
+            Trip(**each) for each in self.call(agents.ResetTrips(confirm=True).run, on_agents=True).cleared
+        ]
 
-    def imprint(self, fills: Any, market: str, **options: Any) -> "StoredImprint":
+    def imprint(
+        self, fills: Any, market: str, *, symbol: str | None = None, **reading: Any
+    ) -> "StoredImprint":
         """Learn a rule from a file or frame of your fills. Its id, or the archetype `copy`, spawns it."""
-        from swarm.imprint import imprint
-
-        return imprint(self.store, fills, market, costs=self.config.costs, **options)
+        return self.run(agents.LearnImprint(fills=fills, market=market, symbol=symbol, reading=reading))
 
     def replay(self, markets: Sequence[str] | None = None, *, report: bool = True, **plan: Any) -> Replay:
         """Run a whole swarm over history, apart from this hive's agents. `plan` takes the fields of ReplayPlan."""
-        from forven_actors.swarming import replaying
-
-        names = [markets] if isinstance(markets, str) else list(markets or ())
-        asked = validated(ReplayPlan, plan | {"markets": names}, "In the replay")
-
-        @contextmanager
-        def start(scratch: Store, config: HiveConfig) -> Iterator["SwarmCoordinator"]:
-            self._runtime.connect()  # only now, so that bad input is refused without a cluster
-            with replaying.on_actors(scratch, config) as coordinator:
-                yield coordinator
-
-        self._runtime.own()
-        result = replaying.replay(self.store, self.config, asked, start, self._progress)
-        if not report:
-            return result
-        from forven_actors.report.replay_page import with_page
-
-        return with_page(self.store, result)
-
-    def _names(self, markets: Sequence[str] | None) -> list[str]:
-        if markets:
-            return resolve_markets(self.store, markets)
-        return super()._names(sorted({name for agent in self.agents() for name in agent.markets}))
+        return self.run(RunReplay(markets=markets, report=report, **plan))
 
 
 def _release_interrupted() -> None:
@@ -218,7 +300,7 @@ def _release_interrupted() -> None:
             _ = frame.f_locals  # before Python 3.13 this is a copy, which reading it brings up to date
 
 
-def read_market(name: str, source: Any, **reading: Any) -> Market:
+def _read_market(name: str, source: Any, **reading: Any) -> Market:
     """A last bar that has not closed yet is left out of a file or a frame."""
     from forven_core.markets.reader import read_source
 

@@ -58,16 +58,20 @@ def validated(model: type[M], settings: object, origin: str) -> M:
     try:
         return model.model_validate(settings)
     except ValidationError as error:
-        first = error.errors()[0]
-        keys = [str(key) for key in first["loc"]]
-        name, value = ".".join(keys), reprlib.repr(first["input"])
-        if first["type"] in ("extra_forbidden", "invalid_key"):
-            problem = f"there is no setting '{name}'.{_nearest_setting(model, keys)}"
-        elif first["type"] == "model_type":
-            problem = f"{name or 'the top level'} is {value}. Write it as lines of 'setting: value'."
-        else:
-            problem = f"{name} is {value}. {first['msg'].replace('Input', 'It', 1)}."
-        raise ConfigError(f"{origin}: {problem}") from None
+        raise refusal(model, error, origin) from None
+
+
+def refusal(model: type[BaseModel], error: ValidationError, origin: str) -> ConfigError:
+    first = error.errors()[0]
+    keys = [str(key) for key in first["loc"]]
+    name, value = ".".join(keys), reprlib.repr(first["input"])
+    if first["type"] in ("extra_forbidden", "invalid_key"):
+        problem = f"there is no setting '{name}'.{_nearest_setting(model, keys)}"
+    elif first["type"] == "model_type":
+        problem = f"{name or 'the top level'} is {value}. Write it as lines of 'setting: value'."
+    else:
+        problem = f"{name} is {value}. {first['msg'].replace('Input', 'It', 1)}."
+    return ConfigError(f"{origin}: {problem}")
 
 
 def _nearest_setting(model: type[BaseModel], keys: Sequence[str]) -> str:

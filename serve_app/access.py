@@ -8,11 +8,11 @@ import secrets
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
 from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from forven_actors.operations.operation import Level
 from forven_core.addresses import is_loopback
 from forven_core.clock import DAY_SECONDS, Clock
 from forven_core.errors import ForvenError
@@ -33,12 +33,6 @@ _VARIABLES = {API_HEADER: API_KEY, OPERATOR_HEADER: OPERATOR_KEY}
 _OPEN_PAGES = ("/api/health", "/docs", "/openapi.json", "/favicon.ico", SIGN_IN_PAGE)
 _OPEN_FOLDERS = ("/static/", "/docs/")
 _BOTH_KEYS = f"Set both {API_KEY} and {OPERATOR_KEY} to serve other machines."
-
-
-class Level(IntEnum):
-    OPEN = 0
-    USER = 1
-    OPERATOR = 2
 
 
 class UnauthorizedError(ForvenError):

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from forven_actors.campaigns.candidates import candidate
-from forven_actors.operations.backtesting import register, resolve
 from forven_actors.operations.results import Candidate
 from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
 from forven_core.strategies.loading import traded
+from forven_core.strategies.resolving import register, resolve
 from gauntlet.finalist import judge
 from gauntlet.judge import Case, MarketCache
 

@@ -56,31 +56,35 @@ def backtest(
 ) -> None:
     """Run one strategy over a market's history."""
     from forven_actors.cli.views import show_backtest
-    from forven_actors.operations import backtesting
+    from forven_actors.operations.backtesting import RunBacktest
+    from forven_actors.operations.settings import overlaid
     from forven_core.store import Store
 
-    chosen = settings(config, fee_bps, slippage_bps)
-    costs = chosen.costs if "costs" in chosen.model_fields_set else None
+    reading = {
+        "jumps": jumps,
+        "dated": dated,
+        "select": select,
+        "instrument": instrument,
+        "timeframe": timeframe,
+        "columns": columns,
+        "timezone": timezone,
+        "day_first": day_first,
+        "decimal": decimal,
+        "encoding": encoding,
+        "drop_bad_rows": drop_bad_rows,
+    }
+    request = RunBacktest(
+        strategy=strategy,
+        market=market,
+        data=data,
+        unseal=unseal,
+        reading=reading,
+        fee_bps=fee_bps,
+        slippage_bps=slippage_bps,
+    )
+    chosen = overlaid(settings(config), request.settings())
     with Store(chosen.home) if chosen.home or report else nullcontext() as store:
-        run = backtesting.backtest(
-            strategy,
-            market=market,
-            data=data,
-            costs=costs,
-            unseal=unseal,
-            store=store,
-            jumps=jumps,
-            dated=dated,
-            select=select,
-            instrument=instrument,
-            timeframe=timeframe,
-            columns=columns,
-            timezone=timezone,
-            day_first=day_first,
-            decimal=decimal,
-            encoding=encoding,
-            drop_bad_rows=drop_bad_rows,
-        )
+        run = request.run_in(store, chosen)
     page = None
     if store and report:
         from forven_actors.report.page import template, write_page

@@ -6,7 +6,7 @@ import typer
 
 from forven_actors.cli.options import ConfigFile, StrategyId
 from forven_actors.cli.output import Json
-from forven_actors.cli.workspace import workspace
+from forven_actors.cli.workspace import local_hive
 from forven_core.errors import ForvenError
 
 
@@ -34,7 +34,8 @@ def chat(
 
     if (message is not None) + diff + undo + archive > 1:
         raise ForvenError("--message, --diff, --undo and --archive are separate steps. Give one of them.")
-    with workspace(config) as (store, chosen):
+    with local_hive(config) as hive:
+        store, chosen = hive.store, hive.config
         deepdive = Deepdive(store, chosen)
         terminal = Terminal(deepdive, store.strategies.get(strategy_id).id, as_json)
         if cap is not None:

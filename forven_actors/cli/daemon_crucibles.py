@@ -1,9 +1,7 @@
 """`forven crucibles`. None of its commands starts Ray."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,11 +16,8 @@ from forven_actors.cli.options import (
 )
 from forven_actors.cli.output import Json, emit
 from forven_actors.cli.pipeline import Limit, Offset
-from forven_actors.cli.workspace import workspace
+from forven_actors.cli.workspace import local_hive, run
 from forven_core.errors import ForvenError
-
-if TYPE_CHECKING:
-    from daemon.research.desk import Desk
 
 CrucibleId = Annotated[str, typer.Argument(metavar="ID", help="An id from `forven crucibles`.")]
 StatusName = Annotated[str | None, typer.Option(metavar="NAME", help="Only those with this status.")]
@@ -56,9 +51,9 @@ def list_crucibles(
 ) -> None:
     """List them, newest first."""
     from forven_actors.cli.daemon_views import show_crucibles
+    from forven_actors.operations.research_loop import ListCrucibles
 
-    with opened_desk(config) as desk:
-        page = desk.crucibles(status, limit, offset)
+    page = run(ListCrucibles(status=status, limit=limit, offset=offset), config)
     emit(page, as_json, lambda: show_crucibles(page))
 
 
@@ -66,9 +61,9 @@ def list_crucibles(
 def show(crucible_id: CrucibleId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Show one, with its candidates and decisions."""
     from forven_actors.cli.daemon_views import show_crucible
+    from forven_actors.operations.research_loop import GetCrucible
 
-    with opened_desk(config) as desk:
-        detail = desk.crucible(crucible_id)
+    detail = run(GetCrucible(crucible_id=crucible_id), config)
     emit(detail, as_json, lambda: show_crucible(detail))
 
 
@@ -95,19 +90,18 @@ def add(
 ) -> None:
     """Add a thesis of your own."""
     from forven_actors.cli.daemon_views import show_added
-    from forven_core.config_file import validated
-    from forven_core.store.crucibles import Idea
+    from forven_actors.operations.research_loop import AddCrucible
 
     within = scope(inputs, hedge, quotes, indicators, regime).model_dump()
     within["thesis"]["timeframe"] = timeframe
-    fields: dict[str, object] = {"claim": claim, "markets": markets or [], "scope": within}
+    source = None
     if rule:
-        from forven_actors.operations.backtesting import resolve
+        from forven_core.strategies.resolving import resolve
 
-        fields["rule"] = resolve(rule)[0].source
-    with opened_desk(config) as desk:
-        added = desk.add(validated(Idea, fields, "On the command line"))
-        mode = desk.context.mode()
+        source = resolve(rule)[0].source
+    with local_hive(config) as hive:
+        added = hive.run(AddCrucible(claim=claim, markets=markets or [], scope=within, rule=source))
+        mode = hive.store.control.mode(hive.config.initial_mode)
     emit(added, as_json, lambda: show_added(added, mode))
 
 
@@ -115,9 +109,9 @@ def add(
 def harvest(config: ConfigFile = None, as_json: Json = False) -> None:
     """Read the notes folder and the listed feeds and pages for new theses."""
     from forven_actors.cli.daemon_views import show_discovery
+    from forven_actors.operations.research_loop import Discover
 
-    with opened_desk(config) as desk:
-        found = desk.discover()
+    found = run(Discover(), config)
     emit(found, as_json, lambda: show_discovery(found))
 
 
@@ -125,15 +119,7 @@ def harvest(config: ConfigFile = None, as_json: Json = False) -> None:
 def research(crucible_id: CrucibleId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Queue another attempt at one, even if it is parked."""
     from forven_actors.cli.daemon_views import show_queued
+    from forven_actors.operations.research_loop import ResearchAgain
 
-    with opened_desk(config) as desk:
-        queued = desk.research_again(crucible_id)
+    queued = run(ResearchAgain(hypothesis_id=crucible_id), config)
     emit(queued, as_json, lambda: show_queued(queued))
-
-
-@contextmanager
-def opened_desk(file: Path | None) -> Iterator["Desk"]:
-    from daemon.research.desk import Desk
-
-    with workspace(file) as (store, config):
-        yield Desk(store, config)

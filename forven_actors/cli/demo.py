@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 from forven_actors.cli.options import ResearchGenerations, Seed
-from forven_actors.cli.output import Json, console, emit
-from forven_actors.cli.search import open_hive
+from forven_actors.cli.output import Json, console, emit, progress
 
 PLANTED_SHARPE = 3.0
 TRUTH = {
@@ -35,6 +34,8 @@ OWN_PRICES = {
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
     """Research two generated markets: noise, and a planted edge."""
     from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_next, show_research
+    from forven_actors.operations.local import LocalHive
+    from forven_actors.operations.searches import Research
     from forven_core.config import HiveConfig
     from forven_core.markets.generated import noise_market, planted_market
 
@@ -45,11 +46,11 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
     ]
     home = Path(tempfile.mkdtemp(prefix="forven-demo-"))
     try:
-        with open_hive(HiveConfig(home=home)) as hive:
+        with progress() as report, LocalHive(HiveConfig(home=home), report) as hive:
             for market in markets:
-                hive.add_market(market.name, market)
+                hive.store.markets.add(market)
             results = {
-                name: hive.research(markets=[name], seed=seed, generations=generations) for name in TRUTH
+                name: hive.run(Research(markets=[name], seed=seed, generations=generations)) for name in TRUTH
             }
     except BaseException:
         shutil.rmtree(home)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, StrategyId, Unseal, settings
+from forven_actors.cli.options import ConfigFile, StrategyId, Unseal
 from forven_actors.cli.output import Json, emit
+from forven_actors.cli.workspace import local_hive
 
 
 def export(
@@ -22,12 +23,13 @@ def export(
 ) -> None:
     """Write a strategy's rule, trades and equity to files."""
     from forven_actors.cli.views import show_export
-    from forven_actors.operations import exporting
-    from forven_core.store import Store
+    from forven_actors.operations.exporting import ExportStrategy, check_vacant
 
-    with Store(settings(config).home) as store:
-        folder = (folder or Path(f"forven-{store.strategies.get(strategy_id).id}")).expanduser().absolute()
-        exporting.check_vacant(folder, force)  # before a look is spent
-        found = exporting.export(store, strategy_id, market=market, unseal=unseal)
+    with local_hive(config) as hive:
+        folder = (
+            (folder or Path(f"forven-{hive.store.strategies.get(strategy_id).id}")).expanduser().absolute()
+        )
+        check_vacant(folder, force)  # before a look is spent
+        found = hive.run(ExportStrategy(strategy_id=strategy_id, market=market, unseal=unseal))
     paths = found.save(folder, force=force)
     emit(found.lazy_document() | {"files": paths}, as_json, lambda: show_export(found, paths))

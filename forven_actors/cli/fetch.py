@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forven_actors.cli import data_views
-from forven_actors.cli.options import Jumps
+from forven_actors.cli.options import Jumps, settings
 from forven_actors.cli.output import Json, emit, progress
 from forven_core.clock import iso
 
@@ -39,22 +39,15 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download closed bars from an exchange, with their funding or resolution. Run it again to resume."""
-    from forven_core.exchanges.fetch import fetch_market
-    from forven_core.store import Store
+    from forven_actors.operations.data import Fetch
+    from forven_actors.operations.local import LocalHive
 
-    with Store() as store, progress() as report:
-        fetched = fetch_market(
-            store,
-            exchange,
-            symbol,
-            timeframe,
-            since,
-            until,
-            name,
-            progress=report,
-            base_url=base_url,
-            jumps=jumps,
-        )
+    asked = {"timeframe": timeframe, "since": since, "until": until, "name": name, "jumps": jumps}
+    with (
+        progress() as report,
+        LocalHive(settings(None), report) as hive,
+    ):  # with this process's own proxy settings
+        fetched = hive.run(Fetch(exchange=exchange, symbol=symbol, base_url=base_url, **asked))
 
     document = fetched.model_dump(mode="json")
     emit(document.pop("market") | document, as_json, lambda: data_views.say(_describe(fetched)))

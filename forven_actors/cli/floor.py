@@ -2,14 +2,15 @@
 
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
 from forven_actors.cli.options import ConfigFile, settings
 from forven_actors.cli.output import Json, emit
-from forven_actors.cli.workspace import workspace
+from forven_actors.cli.workspace import local_hive, run
+from forven_core.display import silent
 from forven_core.errors import ForvenError
 
 
@@ -26,11 +27,10 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check an exchange account's key, clock, modes, fees and minimum sizes. It sends no order."""
-    from daemon.floor.gateway.gateway import doctor
     from forven_actors.cli.floor_views import show_diagnosis
+    from forven_actors.operations.trading import CheckAccount
 
-    with workspace(config) as (store, chosen):
-        found = doctor(store, chosen.floor, venue)
+    found = run(CheckAccount(venue=venue), config)
     emit(found, as_json, lambda: show_diagnosis(found))
     if not found.passed:
         raise ForvenError(f"{found.venue} is not ready for entries. Mend what failed, and run this again.")
@@ -45,12 +45,12 @@ def floor(
     as_json: Json = False,
 ) -> None:
     """Feed prices, run the agents on them and enforce the risk limits, without the web server."""
-    from daemon.floor.status import status
-    from forven_actors import HiveController
     from forven_actors.cli.floor_views import event_line, show_status
     from forven_actors.floor import Floor
+    from forven_actors.hosting.finding import open_hive
+    from forven_actors.operations.trading import GetRisk
 
-    with workspace(config) as (_, chosen), HiveController(chosen) as hive:
+    with closing(open_hive(settings(config), silent, lambda: local_hive(config))) as hive:
         running, seen = Floor(hive), hive.store.events.last_id()
         running.start()
         try:
@@ -68,17 +68,16 @@ def floor(
                         seen = event.id
         finally:
             running.stop()
-        last = status(hive.store, chosen)
+        last = hive.run(GetRisk())
     emit(last, as_json, lambda: show_status(last))
 
 
 def status(config: ConfigFile = None, as_json: Json = False) -> None:
     """Show the halt, the floor's health, its feeds, each account's risk, and live positions."""
-    from daemon.floor.status import status
     from forven_actors.cli.floor_views import show_status
+    from forven_actors.operations.trading import GetRisk
 
-    with workspace(config) as (store, chosen):
-        found = status(store, chosen)
+    found = run(GetRisk(), config)
     emit(found, as_json, lambda: show_status(found))
 
 
@@ -88,13 +87,14 @@ def halt(
     as_json: Json = False,
 ) -> None:
     """Stop real trading and close every live position, until `forven resume`."""
-    from daemon.floor import halting
     from forven_actors.cli.floor_views import show_halting
-    from forven_core.store import Store
+    from forven_actors.operations.local import LocalHive
+    from forven_actors.operations.trading import HaltTrading
 
-    chosen = settings(config)  # not the stored settings, so that nothing amiss in them can stop a halt
-    with Store(chosen.home) as store:
-        outcome = halting.halt(store, chosen, reason, "the operator")
+    with LocalHive(
+        settings(config)
+    ) as hive:  # not the stored settings, so that nothing amiss in them stops a halt
+        outcome = hive.run(HaltTrading(reason=reason))
     emit(outcome, as_json, lambda: show_halting(outcome))
     if not outcome.flat:
         raise ForvenError(
@@ -111,11 +111,10 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Lift the halt that you name, and any daily halt."""
-    from daemon.floor import halting
     from forven_actors.cli.floor_views import show_resumption
+    from forven_actors.operations.trading import ResumeTrading
 
-    with workspace(config) as (store, chosen):
-        outcome = halting.resume(store, chosen, confirm, halt_id)
+    outcome = run(ResumeTrading(confirm=confirm, halt=halt_id), config)
     emit(outcome, as_json, lambda: show_resumption(outcome))
 
 
@@ -125,9 +124,8 @@ def parity(
     as_json: Json = False,
 ) -> None:
     """Explain forward results against the backtest: data, signal, fill, fee and funding."""
-    from daemon.floor.parity import parity
     from forven_actors.cli.floor_views import show_parity
+    from forven_actors.operations.trading import GetParity
 
-    with workspace(config) as (store, chosen):
-        found = parity(store, id, chosen.floor)
+    found = run(GetParity(id=id), config)
     emit(found, as_json, lambda: show_parity(found))

@@ -15,9 +15,9 @@ from forven_actors.cli.options import (
     FeeBps,
     SlippageBps,
     Timezone,
-    settings,
 )
 from forven_actors.cli.output import Json, console, emit
+from forven_actors.cli.workspace import run
 
 if TYPE_CHECKING:
     from swarm.imprint import StoredImprint
@@ -47,24 +47,20 @@ def imprint(
     as_json: Json = False,
 ) -> None:
     """Learn a readable rule from your own trades, and store it."""
-    import swarm.imprint
-    from forven_core.store import Store
+    from forven_actors.operations.agents import LearnImprint
 
-    chosen = settings(config, fee_bps, slippage_bps)
-    with Store(chosen.home) as store:
-        learned = swarm.imprint.imprint(
-            store,
-            file,
-            market,
-            symbol=symbol,
-            costs=chosen.costs,
-            timezone=timezone,
-            day_first=day_first,
-            decimal=decimal,
-            columns=columns,
-            encoding=encoding,
-            drop_bad_rows=drop_bad_rows,
-        )
+    reading = {
+        "timezone": timezone,
+        "day_first": day_first,
+        "decimal": decimal,
+        "columns": columns,
+        "encoding": encoding,
+        "drop_bad_rows": drop_bad_rows,
+    }
+    request = LearnImprint(
+        fills=file, market=market, symbol=symbol, reading=reading, fee_bps=fee_bps, slippage_bps=slippage_bps
+    )
+    learned = run(request, config)
     emit(learned, as_json, lambda: _show(learned))
 
 

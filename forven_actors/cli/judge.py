@@ -14,10 +14,9 @@ from forven_actors.cli.options import (
     SlippageBps,
     StrategyId,
     StrategyText,
-    settings,
 )
 from forven_actors.cli.output import Json, emit
-from forven_actors.cli.search import open_hive
+from forven_actors.cli.workspace import hive_for, run
 
 
 def gauntlet(
@@ -38,23 +37,30 @@ def gauntlet(
     as_json: Json = False,
 ) -> None:
     """Judge one strategy. If it passes on open bars, this takes a look."""
-    from forven_actors import HiveController
     from forven_actors.cli.verdict_views import show_candidate
+    from forven_actors.operations.searches import RunGauntlet
 
-    with HiveController(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
-        judged = hive.gauntlet(strategy, markets, tune=tune)
-        looks = hive.store.looks.count(judged.markets)
+    request = RunGauntlet(
+        strategy=strategy,
+        markets=markets,
+        tune=tune,
+        preset=preset,
+        capital=capital,
+        fee_bps=fee_bps,
+        slippage_bps=slippage_bps,
+    )
+    with hive_for(RunGauntlet, config, quiet=True) as hive:
+        judged = hive.run(request)
+        looks = hive.call(lambda there: there.store.looks.count(judged.markets))
     emit(dict(judged) | {"looks": looks}, as_json, lambda: show_candidate(judged))
 
 
 def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Show a stored strategy, and each check of its verdict."""
     from forven_actors.cli.verdict_views import show_dossier
-    from forven_actors.operations.strategy_detail import dossier
-    from forven_core.store import Store
+    from forven_actors.operations.strategy_detail import GetStrategy
 
-    with Store(settings(config).home) as store:
-        found = dossier(store, strategy_id)
+    found = run(GetStrategy(strategy_id=strategy_id), config)
     emit(found, as_json, lambda: show_dossier(found))
 
 
@@ -70,9 +76,17 @@ def audit(
 ) -> None:
     """Rank a search among reruns of it on shuffled bars. It takes no look."""
     from forven_actors.cli.verdict_views import show_audit
+    from forven_actors.operations.searches import RunAudit
 
-    with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-        result = hive.audit(market, shuffles=shuffles, seed=seed, generations=generations)
+    request = RunAudit(
+        market=market,
+        shuffles=shuffles,
+        seed=seed,
+        generations=generations,
+        fee_bps=fee_bps,
+        slippage_bps=slippage_bps,
+    )
+    result = run(request, config)
     emit(result, as_json, lambda: show_audit(result))
 
 
@@ -97,15 +111,9 @@ def calibrate(
 ) -> None:
     """Measure how often research certifies noise, and real edges."""
     from forven_actors.cli.verdict_views import show_calibration
-    from forven_actors.operations.measurements import CalibrationPlan
-    from forven_core.config_file import validated
+    from forven_actors.operations.searches import Calibrate
 
-    asked = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}
-    plan = validated(
-        CalibrationPlan,
-        asked | {"real_market": market} | ({"sharpes": sharpes} if sharpes else {}),
-        "On the command line",
-    )
-    with open_hive(settings(config, fee_bps, slippage_bps, preset)) as hive:
-        result = hive.calibrate(plan)
+    plan = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}
+    asked = plan | {"real_market": market} | ({"sharpes": sharpes} if sharpes else {})
+    result = run(Calibrate(plan=asked, preset=preset, fee_bps=fee_bps, slippage_bps=slippage_bps), config)
     emit(result, as_json, lambda: show_calibration(result))

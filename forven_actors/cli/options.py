@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from forven_actors.operations.limits import MAX_GENERATIONS, MAX_SEED
 from forven_core.markets.instrument import Instrument
 
 if TYPE_CHECKING:
     from forven_core.config import HiveConfig, Scope
-
-MAX_GENERATIONS = 1_000_000
 
 StrategyText = Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")]
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
@@ -49,7 +48,7 @@ Markets = Annotated[
     list[str] | None,
     typer.Option("--market", metavar="NAME", help="May be repeated. Default: the agents' markets, else all."),
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="S", help="A seed gives one result.")]
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="S", help="A seed gives one result.")]
 Generations = Annotated[
     int, typer.Option(min=1, max=MAX_GENERATIONS, metavar="N", help="Generations to breed.")
 ]
@@ -90,26 +89,11 @@ RegimeName = Annotated[
 ]
 
 
-def settings(
-    file: Path | None,
-    fee_bps: float | None = None,
-    slippage_bps: float | None = None,
-    preset: str | None = None,
-    capital: float | None = None,
-) -> "HiveConfig":
-    """Flags win over the file, and the file over the defaults. Only what was asked for counts as set."""
+def settings(file: Path | None) -> "HiveConfig":
     from forven_core.config import HiveConfig
-    from forven_core.config_file import load_config, validated
+    from forven_core.config_file import load_config
 
-    chosen = load_config(file).model_dump(exclude_unset=True) if file else {}
-    flags: dict[str, dict[str, object]] = {
-        "costs": {"fee_bps": fee_bps, "slippage_bps": slippage_bps},
-        "gauntlet": {"preset": preset, "capital": capital},
-    }
-    for section, values in flags.items():
-        if given := {name: value for name, value in values.items() if value is not None}:
-            chosen[section] = chosen.get(section, {}) | given
-    return validated(HiveConfig, chosen, "On the command line")
+    return load_config(file) if file else HiveConfig()
 
 
 def scope(

@@ -8,7 +8,7 @@ import typer
 from forven_actors.cli.confirming import GoLive, ask_go_live, confirmed
 from forven_actors.cli.options import ConfigFile
 from forven_actors.cli.output import Json, emit
-from forven_actors.cli.workspace import workspace
+from forven_actors.cli.workspace import local_hive, run
 from forven_core.errors import ForvenError, NotFoundError
 
 if TYPE_CHECKING:
@@ -47,10 +47,9 @@ def mode(
 ) -> None:
     """Show or set how much the hive does unasked."""
     from forven_actors.cli.pipeline_views import show_mode
-    from forven_actors.operations.listings import autonomy
+    from forven_actors.operations.pipeline import GetMode, SetMode
 
-    with workspace(config) as (store, chosen):
-        result = autonomy(store, chosen, name)
+    result = run(GetMode() if name is None else SetMode(mode=name), config)
     emit(result, as_json, lambda: show_mode(result))
 
 
@@ -63,31 +62,29 @@ def strategies(
 ) -> None:
     """List stored strategies and their stages, newest first."""
     from forven_actors.cli.pipeline_views import show_strategies
-    from forven_actors.operations.listings import strategy_page
+    from forven_actors.operations.pipeline import ListStrategies
 
-    with workspace(config) as (store, _):
-        page = strategy_page(store, stage, limit, offset)
-        rulings = store.rulings.of(each.id for each in page.strategies)
+    with local_hive(config) as hive:
+        page = hive.run(ListStrategies(stage=stage, limit=limit, offset=offset))
+        rulings = hive.store.rulings.of(each.id for each in page.strategies)
     emit(page, as_json, lambda: show_strategies(page, rulings))
 
 
 def why(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Say what a strategy is waiting for, and what to run next."""
     from forven_actors.cli.pipeline_views import show_standing
-    from forven_actors.operations.listings import standing
+    from forven_actors.operations.pipeline import Why
 
-    with workspace(config) as (store, chosen):
-        found = standing(store, strategy_id, chosen)
+    found = run(Why(strategy_id=strategy_id), config)
     emit(found, as_json, lambda: show_standing(found))
 
 
 def promote(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Ask for a strategy's next move, in any mode. It skips no requirement."""
     from forven_actors.cli.pipeline_views import show_outcome
-    from forven_actors.operations import listings
+    from forven_actors.operations.pipeline import PromoteStrategy
 
-    with workspace(config) as (store, chosen):
-        outcome = listings.promote(store, strategy_id, chosen)
+    outcome = run(PromoteStrategy(strategy_id=strategy_id), config)
     emit(outcome, as_json, lambda: show_outcome(outcome))
 
 
@@ -102,10 +99,9 @@ def approvals(
 ) -> None:
     """List the requests that wait for a person."""
     from forven_actors.cli.pipeline_views import show_approvals
-    from forven_actors.operations.listings import approval_page
+    from forven_actors.operations.pipeline import ListApprovals
 
-    with workspace(config) as (store, _):
-        page = approval_page(store, status, limit, offset)
+    page = run(ListApprovals(status=status, limit=limit, offset=offset), config)
     emit(page, as_json, lambda: show_approvals(page))
 
 
@@ -121,11 +117,12 @@ def approve(
 ) -> None:
     """Approve a request. Going live takes a ceiling, a venue and the words GO LIVE."""
     from forven_actors.cli.pipeline_views import show_decision, show_stakes
-    from forven_core import promotion
+    from forven_actors.operations.pipeline import Approve
     from forven_core.promotion.decisions import obstacles
     from forven_core.store.approvals import GO_LIVE, missing_terms
 
-    with workspace(config) as (store, chosen):
+    with local_hive(config) as hive:
+        store = hive.store
         if approval_id in store.strategies:
             raise NotFoundError(
                 f"{approval_id} is a strategy, and not an approval. `forven why {approval_id}` gives its next command."
@@ -138,12 +135,12 @@ def approve(
             and ceiling
             and venue
             and not missing_terms(GO_LIVE, ceiling, venue)
-            and not obstacles(store, request, chosen, venue)
+            and not obstacles(store, request, hive.config, venue)
         ):
             show_stakes(request, store.strategies.get(request.subject_id), ceiling, venue)
             confirm = ask_go_live()
-        decision = promotion.approve(
-            store, request.id, chosen, confirmation=confirm, ceiling=ceiling, venue=venue
+        decision = hive.run(
+            Approve(approval_id=approval_id, confirmation=confirm, ceiling=ceiling, venue=venue)
         )
     emit(decision, as_json, lambda: show_decision(decision))
 
@@ -156,10 +153,9 @@ def deny(
 ) -> None:
     """Deny a request. It is not queued again unless you ask."""
     from forven_actors.cli.pipeline_views import show_decision
-    from forven_core import promotion
+    from forven_actors.operations.pipeline import Deny
 
-    with workspace(config) as (store, _):
-        decision = promotion.deny(store, approval_id, reason)
+    decision = run(Deny(approval_id=approval_id, reason=reason), config)
     emit(decision, as_json, lambda: show_decision(decision))
 
 
@@ -171,33 +167,28 @@ def ceiling(
     as_json: Json = False,
 ) -> None:
     """Lower a live strategy's ceiling and cut its positions to fit. Raising it takes the words GO LIVE."""
-    from daemon.floor import controls
+    from forven_actors.operations.trading import SetCeiling
 
-    with workspace(config) as (store, chosen):
-        change = confirmed(partial(controls.set_ceiling, store, chosen, strategy_id, amount), confirm)
-    _report(change, as_json)
+    request = partial(SetCeiling, strategy_id=strategy_id, ceiling=amount)
+    _report(confirmed(lambda words: run(request(confirmation=words), config), confirm), as_json)
 
 
 def revoke(
     strategy_id: StrategyId, reason: Reason = "", config: ConfigFile = None, as_json: Json = False
 ) -> None:
     """End a strategy's live grant and close its positions. It goes back to shadow."""
-    from daemon.floor import controls
+    from forven_actors.operations.trading import RevokeGrant
 
-    with workspace(config) as (store, chosen):
-        change = controls.revoke(store, chosen, strategy_id, reason)
-    _report(change, as_json)
+    _report(run(RevokeGrant(strategy_id=strategy_id, reason=reason), config), as_json)
 
 
 def archive(
     strategy_id: StrategyId, reason: Reason = "", config: ConfigFile = None, as_json: Json = False
 ) -> None:
     """End a strategy for good: close its positions, retire its agents and end its grant."""
-    from daemon.floor import controls
+    from forven_actors.operations.trading import ArchiveStrategy
 
-    with workspace(config) as (store, chosen):
-        change = controls.archive(store, chosen, strategy_id, reason)
-    _report(change, as_json)
+    _report(run(ArchiveStrategy(strategy_id=strategy_id, reason=reason), config), as_json)
 
 
 def _report(change: "StrategyChange", as_json: bool) -> None:
@@ -223,8 +214,7 @@ def events(
 ) -> None:
     """List the activity log, newest first."""
     from forven_actors.cli.pipeline_views import show_events
-    from forven_actors.operations.listings import event_page
+    from forven_actors.operations.pipeline import ListEvents
 
-    with workspace(config) as (store, _):
-        page = event_page(store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)
+    page = run(ListEvents(after=after, kind=kind, subject=subject, limit=limit, offset=offset), config)
     emit(page, as_json, lambda: show_events(page))

@@ -1,8 +1,7 @@
 """`forven evolve`, `dream` and `research`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -22,26 +21,12 @@ from forven_actors.cli.options import (
     Seed,
     SlippageBps,
     scope,
-    settings,
 )
-from forven_actors.cli.output import Json, emit, progress
-
-if TYPE_CHECKING:
-    from forven_actors import HiveController
-    from forven_core.config import HiveConfig
+from forven_actors.cli.output import Json, emit
+from forven_actors.cli.workspace import run
 
 
-@contextmanager
-def open_hive(config: "HiveConfig") -> Iterator["HiveController"]:
-    """A hive that shows its progress on stderr."""
-    with progress() as report:
-        from forven_actors import HiveController
-
-        with HiveController(config, progress=report) as hive:
-            yield hive
-
-
-def _breeding(method: str, usual_generations: int, summary: str) -> Callable[..., None]:
+def _breeding(name: str, usual_generations: int, summary: str) -> Callable[..., None]:
     """The command for one of the hive's two ways of breeding, which take the same options."""
 
     def command(
@@ -59,13 +44,21 @@ def _breeding(method: str, usual_generations: int, summary: str) -> Callable[...
         as_json: Json = False,
     ) -> None:
         from forven_actors.cli.views import show_search
+        from forven_actors.operations.searches import Dream, Evolve
 
-        within = scope(inputs, hedge, quotes, indicators, regime)
-        with open_hive(settings(config, fee_bps, slippage_bps)) as hive:
-            result = getattr(hive, method)(generations, markets=markets, seed=seed, scope=within)
+        within, breed = scope(inputs, hedge, quotes, indicators, regime), Dream if name == "dream" else Evolve
+        request = breed(
+            markets=markets,
+            generations=generations,
+            seed=seed,
+            scope=within,
+            fee_bps=fee_bps,
+            slippage_bps=slippage_bps,
+        )
+        result = run(request, config)
         emit(result, as_json, lambda: show_search(result))
 
-    command.__name__, command.__doc__ = method, summary
+    command.__name__, command.__doc__ = name, summary
     return command
 
 
@@ -92,10 +85,18 @@ def research(
 ) -> None:
     """Breed strategies, then judge one finalist on sealed bars."""
     from forven_actors.cli.views import show_research
+    from forven_actors.operations.searches import Research
 
-    within = scope(inputs, hedge, quotes, indicators, regime)
-    with open_hive(settings(config, fee_bps, slippage_bps, preset, capital)) as hive:
-        result = hive.research(
-            markets=markets, seed=seed, scope=within, generations=generations, look=not no_look
-        )
+    request = Research(
+        markets=markets,
+        generations=generations,
+        seed=seed,
+        scope=scope(inputs, hedge, quotes, indicators, regime),
+        look=not no_look,
+        preset=preset,
+        capital=capital,
+        fee_bps=fee_bps,
+        slippage_bps=slippage_bps,
+    )
+    result = run(request, config)
     emit(result, as_json, lambda: show_research(result))

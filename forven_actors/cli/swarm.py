@@ -1,20 +1,14 @@
 """`forven agents`, `spawn`, `retire`, `tick`, `reset` and `replay`."""
 
-import warnings
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from forven_actors.cli.confirming import GoLive, confirmed
-from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps, settings
+from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps
 from forven_actors.cli.output import Json, console, emit
-from forven_actors.cli.search import open_hive
-from forven_actors.cli.workspace import workspace
-
-if TYPE_CHECKING:
-    from forven_actors.hosting.attached import AttachedHive
+from forven_actors.cli.workspace import hive_for, run
 
 Markets = Annotated[list[str] | None, typer.Option("--market", metavar="NAME", help="May be repeated.")]
 
@@ -31,12 +25,11 @@ def agents(
 ) -> None:
     """List the hive's agents, with their capital and forward records."""
     from forven_actors.cli.swarm_listing import show_agents
-    from forven_core.store.roster import Roster, trips
+    from forven_actors.operations.agents import ListAgents
 
-    with workspace(config) as (store, chosen):
-        listed, tripped = Roster(store).agents(everyone), trips(store)
-    document = {"agents": listed, "total_capital": chosen.total_capital, "trips": tripped}
-    emit(document, as_json, lambda: show_agents(listed, chosen.total_capital, tripped))
+    page = run(ListAgents(retired=everyone), config)
+    document = {"agents": page.agents, "total_capital": page.total_capital, "trips": page.trips}
+    emit(document, as_json, lambda: show_agents(page.agents, page.total_capital, page.trips))
 
 
 def spawn(
@@ -52,35 +45,20 @@ def spawn(
 ) -> None:
     """Start an agent, which trades the bars that arrive from now on."""
     from forven_actors.cli.swarm_views import show_spawned
-    from forven_actors.operations import remembered, spawning
+    from forven_actors.operations.agents import SpawnAgent
 
-    if hive := _hosted(config):
-        with hive, warnings.catch_warnings(action="ignore"):  # the notice is shown below
-            agent = confirmed(
-                lambda words: hive.spawn_agent(strategy, markets, capital, confirmation=words), confirm
-            )
-    else:
-        with workspace(config) as (store, chosen):
-            agent = confirmed(partial(spawning.spawn, store, chosen, strategy, markets, capital), confirm)
-            remembered.remember(store, chosen)
+    request = partial(SpawnAgent, strategy=strategy, markets=markets, capital=capital)
+    with hive_for(SpawnAgent, config) as hive:
+        agent = confirmed(lambda words: hive.run(request(confirmation=words)), confirm)
     emit(agent, as_json, lambda: show_spawned(agent))
 
 
 def tick(config: ConfigFile = None, as_json: Json = False) -> None:
     """Trade the bars imported since the last tick, then score, cull, promote and rebalance."""
     from forven_actors.cli.swarm_listing import show_tick
+    from forven_actors.operations.agents import Tick
 
-    if hosted := _hosted(config):
-        with hosted:
-            result = hosted.coordinator.tick()
-    else:
-        from forven_actors.cluster.ownership import owning
-        from forven_actors.operations.remembered import remember
-        from swarm.coordinator import SwarmCoordinator
-
-        with workspace(config) as (store, chosen), owning(store.home):
-            remember(store, chosen)
-            result = SwarmCoordinator(store, chosen).tick()
+    result = run(Tick(), config)
     emit(result, as_json, lambda: show_tick(result))
 
 
@@ -93,14 +71,9 @@ def retire(
     as_json: Json = False,
 ) -> None:
     """Close an agent's positions, write its post-mortem and free its capital."""
-    from swarm.coordinator import SwarmCoordinator
+    from forven_actors.operations.agents import RetireAgent
 
-    if hive := _hosted(config):
-        with hive:
-            ended = hive.retire(agent, reason)
-    else:
-        with workspace(config) as (store, chosen):
-            ended = SwarmCoordinator(store, chosen).retire(agent, reason)
+    ended = run(RetireAgent(agent_id=agent, reason=reason), config)
     line = f"{ended.id} has retired, with a profit of {ended.summary.profit:+,.2f}."
     emit(ended, as_json, lambda: console.print(line))
 
@@ -111,15 +84,12 @@ def reset(
     as_json: Json = False,
 ) -> None:
     """Clear the kill chain's trips."""
-    from forven_core.errors import ForvenError
-    from swarm import memory
+    from forven_actors.operations.agents import ResetTrips
+    from swarm.kill_chain import Trip
 
-    with workspace(config) as (store, chosen):
-        if (trips := memory.kill_chain(store, chosen).trips) and not confirm:
-            raise ForvenError(f"{trips[-1].reason} To clear that and trade again, pass --confirm.")
-        cleared = memory.reset_trips(store, chosen) if confirm else []
-    lines = [f"Cleared: {trip.reason}" for trip in cleared] or ["Nothing has tripped."]
-    emit({"cleared": [trip._asdict() for trip in cleared]}, as_json, lambda: console.print("\n".join(lines)))
+    result = run(ResetTrips(confirm=confirm), config)
+    lines = [f"Cleared: {Trip(**trip).reason}" for trip in result.cleared] or ["Nothing has tripped."]
+    emit(result, as_json, lambda: console.print("\n".join(lines)))
 
 
 def replay(
@@ -158,22 +128,18 @@ def replay(
 ) -> None:
     """Run a whole swarm over history, on a simulated clock."""
     from forven_actors.cli.swarm_views import show_replay
-    from forven_core.config.swarm import SwarmConfig, Weights
-    from forven_core.config_file import validated
+    from forven_actors.operations.replays import RunReplay
 
-    changes: dict[str, Any] = {"pheromones": False} if no_pheromones else {}
-    changes |= {"weights": Weights.EQUAL} if equal_weights else {}
-    changes |= {} if age_cull_days is None else {"age_cull_days": age_cull_days}
-    validated(SwarmConfig, changes, "In the replay")
-    with open_hive(settings(config, fee_bps, slippage_bps).model_copy(update=changes)) as hive:
-        cast = []
+    with hive_for(RunReplay, config) as hive:
+        agents = []
         for each in founders or ():
             what, _, own = each.rpartition("@") if "@" in each else (each, "", "")
-            groups = [own.split(",")] if own else [[name] for name in markets or hive.store.markets.names()]
-            cast += [{"strategy": what, "markets": group} for group in groups]
-        result = hive.replay(
-            markets,
-            founders=cast,
+            names = markets or hive.call(lambda there: there.store.markets.names())
+            groups = [own.split(",")] if own else [[name] for name in names]
+            agents += [{"strategy": what, "markets": group} for group in groups]
+        request = RunReplay(
+            markets=markets,
+            founders=agents,
             start=start,
             end=end,
             unseal=unseal,
@@ -182,11 +148,11 @@ def replay(
             generations=generations,
             seed=seed,
             actors=actors,
+            pheromones=False if no_pheromones else None,
+            weights="equal" if equal_weights else None,
+            age_cull_days=age_cull_days,
+            fee_bps=fee_bps,
+            slippage_bps=slippage_bps,
         )
+        result = hive.run(request)
     emit(result, as_json, lambda: show_replay(result))
-
-
-def _hosted(file: Path | None) -> "AttachedHive | None":
-    from forven_actors.hosting.finding import attached_hive
-
-    return attached_hive(settings(file))

@@ -1,23 +1,57 @@
-"""The store and the settings that a command works with."""
+"""The hive that a command works with, and the running of an operation on it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from forven_actors.cli.options import settings
+from forven_actors.cli.output import progress
+from forven_core.display import Reporter, silent
 
 if TYPE_CHECKING:
-    from forven_core.config import HiveConfig
-    from forven_core.store import Store
+    from forven_actors.operations.local import LocalHive, Request
+    from forven_actors.operations.operation import Hive, Operation
+
+T = TypeVar("T")
+
+
+def run(request: "Request[T]", file: Path | None) -> T:
+    from forven_actors.operations.operation import Operation
+
+    assert isinstance(request, Operation)
+    with hive_for(type(request), file) as hive:
+        return hive.run(request)
 
 
 @contextmanager
-def workspace(file: Path | None) -> Iterator[tuple["Store", "HiveConfig"]]:
-    """With no file, the settings are those that the hive last ran under."""
-    from forven_actors.operations.remembered import recalled
-    from forven_core.store import Store
+def hive_for(operation: type["Operation"], file: Path | None, *, quiet: bool = False) -> Iterator["Hive"]:
+    """A job, or work on agents, goes to the hosted hive if there is one. A job shows its progress on stderr."""
+    from forven_actors.operations.local import LocalHive
+    from forven_actors.operations.operation import Priced
 
-    given = settings(file) if file else None
-    with Store(given.home if given else None) as store:
-        yield store, given or recalled(store)
+    with ExitStack() as stack:
+        report = stack.enter_context(progress()) if operation.is_job() and not quiet else silent
+
+        def local() -> LocalHive:
+            if issubclass(operation, Priced):
+                return LocalHive(settings(file), report)
+            return local_hive(file, report, on_actors=operation.acts_on != "agents")
+
+        if operation.is_job() or operation.acts_on:
+            from forven_actors.hosting.finding import open_hive
+
+            yield stack.enter_context(closing(open_hive(settings(file), report, local)))
+        else:
+            yield stack.enter_context(local())
+
+
+def local_hive(file: Path | None, report: Reporter = silent, *, on_actors: bool = True) -> "LocalHive":
+    """With no file, the settings are those that the hive last ran under."""
+    from forven_actors.operations.local import LocalHive
+    from forven_actors.operations.settings import recalled
+
+    hive = LocalHive(settings(file), report, on_actors=on_actors)
+    if file is None:
+        hive.config = recalled(hive.store)
+    return hive

@@ -1,14 +1,13 @@
 """The floor of one hive."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from daemon.floor.alerts import Alerts
 from daemon.floor.loops import Loop
 from daemon.floor.watchdog import Watchdog
-
-if TYPE_CHECKING:
-    from forven_actors.controller import HiveController
+from forven_actors.operations.operation import (
+    Hive,
+)
 
 _WATCH_SECONDS = 2
 
@@ -16,8 +15,8 @@ _WATCH_SECONDS = 2
 class Floor:
     """The process daemon runs in an actor, and this process watches it. Call `stop` before closing the hive."""
 
-    def __init__(self, hive: "HiveController") -> None:
-        self._hive = hive
+    def __init__(self, hive: Hive) -> None:
+        self._hive = hive.local
         self._teardown: ExitStack | None = None
 
     @property

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from forven_actors.cluster.ownership import publish
 from forven_actors.hosting.host import Host
 from forven_actors.hosting.metrics import export
 from forven_actors.hosting.remote import NAME, NAMESPACE, RemoteHost
-from forven_actors.operations.remembered import recalled
+from forven_actors.operations.settings import recalled
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store import Store
@@ -40,16 +40,12 @@ class HiveHost:
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()
 
-    def slow(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        return getattr(self._running(), method)(*arguments, **options)
+    def slow(self, function: Callable[[Host], Any]) -> Any:
+        return function(self._running())
 
     @ray.method(concurrency_group="quick")
-    def quick(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        return self.slow(method, arguments, options)
-
-    @ray.method(concurrency_group="quick")
-    def config(self) -> HiveConfig:
-        return self._running().config
+    def quick(self, function: Callable[[Host], Any]) -> Any:
+        return function(self._running())
 
     @ray.method(concurrency_group="quick")
     def close(self) -> None:

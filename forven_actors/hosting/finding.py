@@ -1,27 +1,32 @@
 """Whether a hosted hive should do a caller's work. Ray is imported only if one might."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forven_actors.cluster import connection
 from forven_actors.cluster.ownership import published
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.operation import (
+    Hive,
+)
+from forven_core.config import HiveConfig
+from forven_core.display import Reporter
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 
 if TYPE_CHECKING:
-    from forven_actors.hosting.attached import AttachedHive
     from forven_actors.hosting.remote import RemoteHost
-    from forven_core.config import HiveConfig
-    from forven_core.display import Reporter
 
 
-def attached_hive(config: "HiveConfig | None", progress: "Reporter | None" = None) -> "AttachedHive | None":
-    if not (host := attach(config.home if config else None)):
-        return None
-    from forven_actors.hosting.attached import AttachedHive
+def open_hive(config: HiveConfig, progress: Reporter, local: Callable[[], LocalHive] | None = None) -> Hive:
+    """The hosted hive if one should do this caller's work, and else one in this process, made by `local` if given."""
+    if not (host := attach(config.home)):
+        return local() if local else LocalHive(config, progress)
+    from forven_actors.hosting.remote import RemoteHive
 
-    return AttachedHive(host, config, progress)
+    return RemoteHive(host, config, progress)
 
 
 def attach(home: Path | None = None) -> "RemoteHost | None":

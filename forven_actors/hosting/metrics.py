@@ -8,6 +8,7 @@ from ray.util.metrics import Gauge
 
 from daemon.floor.status import status
 from forven_actors.hosting.host import Host
+from forven_core.store.roster import Roster
 
 REFRESH_SECONDS = 3
 REFUSALS = ("entry_refused", "gateway.refused")
@@ -38,7 +39,7 @@ def export(host: Host, stopping: threading.Event) -> None:
 
 
 def readings(host: Host) -> Iterator[tuple[str, float, dict[str, str]]]:
-    live, agents, floor = host.live(), host.hive.agents(), status(host.store, host.config)
+    live, agents, floor = host.live(), Roster(host.store).agents(), status(host.store, host.config)
     yield "genomes_per_second", live.genomes_per_second if live else 0, {}
     if live and live.archive:
         yield "best_skill_sharpe", max(cell.skill_sharpe for cell in live.archive), {}

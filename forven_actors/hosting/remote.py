@@ -1,18 +1,37 @@
-"""The host, from another process."""
+"""A hosted hive, from another process."""
 
+import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import ray
 
 from forven_actors.cluster.connection import fetch
+from forven_actors.cluster.ownership import published
+from forven_actors.hosting.records import Health, Job, JobState, Live
+from forven_actors.operations.local import CLOSED, LocalHive, Request
+from forven_actors.operations.operation import (
+    Operation,
+    Priced,
+)
+from forven_actors.operations.settings import Given, overlaid, require_same
 from forven_core.config import HiveConfig
+from forven_core.display import Reporter
 from forven_core.errors import ForvenError
+from forven_core.store import Store
+
+if TYPE_CHECKING:
+    from forven_actors.hosting.host import Host
+
+T = TypeVar("T")
 
 NAME, NAMESPACE = "HiveHost", "forven"
 STOP_SECONDS = 60
-_QUICK = ("health", "start_job", "job", "jobs", "job_count", "cancel_job", "outcome", "live")
+POLL_SECONDS = 0.1
+_NOT_THE_SWARMS = {"evolution", "gauntlet", "models", "deepdive", "research"}
 
 
 class HiveUnavailableError(ForvenError):
@@ -24,7 +43,7 @@ class RemoteHost:
 
     def __init__(self, actor: Any, release: Callable[[], None] = lambda: None) -> None:
         self.actor, self._release = actor, release
-        self.config: HiveConfig = _answer(actor.config.remote())
+        self.config: HiveConfig = self._quick(lambda host: host.config)
 
     @classmethod
     def find(cls, release: Callable[[], None] = lambda: None) -> "RemoteHost | None":
@@ -35,11 +54,32 @@ class RemoteHost:
             return None
         return cls(actor, release)
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name != "call" and name not in _QUICK:
-            raise AttributeError(name)
-        method = self.actor.quick if name in _QUICK else self.actor.slow
-        return lambda *arguments, **options: _answer(method.remote(name, arguments, options))
+    def call(self, function: Callable[[LocalHive], T]) -> T:
+        return cast(T, _answer(self.actor.slow.remote(lambda host: host.call(function))))
+
+    def start_job(self, request: Operation, settings: Given = None) -> Job:
+        return self._quick(lambda host: host.start_job(request, settings))
+
+    def job(self, id: str) -> Job:
+        return self._quick(lambda host: host.job(id))
+
+    def jobs(self, limit: int = 100, offset: int = 0) -> list[Job]:
+        return self._quick(lambda host: host.jobs(limit, offset))
+
+    def job_count(self) -> int:
+        return self._quick(lambda host: host.job_count())
+
+    def cancel_job(self, id: str) -> Job:
+        return self._quick(lambda host: host.cancel_job(id))
+
+    def outcome(self, id: str) -> Any:
+        return self._quick(lambda host: host.outcome(id))
+
+    def live(self) -> Live | None:
+        return self._quick(lambda host: host.live())
+
+    def health(self) -> Health:
+        return self._quick(lambda host: host.health())
 
     def close(self) -> None:
         """Lets go of the hive, which keeps running."""
@@ -50,6 +90,93 @@ class RemoteHost:
         """Stops the hive's daemons, and waits for its searches to save their progress."""
         with suppress(ray.exceptions.RayError):
             ray.get(self.actor.close.remote(), timeout=STOP_SECONDS)
+
+    def _quick(self, function: Callable[["Host"], T]) -> T:
+        return cast(T, _answer(self.actor.quick.remote(function)))
+
+
+class RemoteHive:
+    """Searches and replays run under the caller's settings, and the hive's for whatever it left unset.
+
+    Agents and the research loop are shared, so a request on them is refused if the caller's settings differ.
+    """
+
+    def __init__(self, host: RemoteHost, given: HiveConfig, progress: Reporter) -> None:
+        self._host, self._given, self._progress = host, given, progress
+        self._release = weakref.finalize(self, host.close)
+        self._release.atexit = False
+        self.config = overlaid(host.config, given)
+
+    def run(self, request: Request[T]) -> T:
+        assert isinstance(request, Operation)
+        if request.acts_on:
+            self._require_its_settings(_NOT_THE_SWARMS if request.acts_on == "agents" else set())
+        sent = request.portable(self._beside_workspace())
+        settings = self._given if isinstance(sent, Priced) else None
+        if sent.is_job():
+            return cast(T, self._follow(self.host.start_job(sent, settings)))
+        return cast(T, self.host.call(lambda hive: hive.under(settings).run(sent)))
+
+    def call(self, function: Callable[[LocalHive], T], *, on_agents: bool = False) -> T:
+        if on_agents:
+            self._require_its_settings(_NOT_THE_SWARMS)
+        return self.host.call(function)
+
+    @property
+    def host(self) -> RemoteHost:
+        if not self._release.alive:
+            raise ForvenError(CLOSED)
+        return self._host
+
+    @cached_property
+    def store(self) -> Store:
+        if not self._beside_workspace():
+            raise ForvenError(f"The workspace {self.config.home} is on the cluster's head. Run this there.")
+        return Store(self.config.home)
+
+    @property
+    def local(self) -> LocalHive:
+        raise ForvenError(
+            f"A hosted hive already runs the agents and both daemons of {self.config.home}. Stop it to run them here."
+        )
+
+    def close(self) -> None:
+        """The hive keeps running."""
+        if "store" in vars(self):
+            self.store.close()
+        self._release()
+
+    def _require_its_settings(self, ignoring: set[str]) -> None:
+        require_same(
+            self.host.config, self.config, "Leave that setting out, or restart the hive with it.", ignoring
+        )
+
+    def _beside_workspace(self) -> bool:
+        try:
+            return self.config.home is not None and published(self.config.home) is not None
+        except ForvenError:
+            return False
+
+    def _follow(self, job: Job) -> Any:
+        heard = None
+        try:
+            while not job.ended:
+                time.sleep(POLL_SECONDS)
+                job = self.host.job(job.id)
+                news = (job.task, job.done, job.total, job.note)
+                if job.state is JobState.QUEUED:
+                    news = ("Waiting", 0, 1, "for the hive's other jobs")
+                if news[0] and news != heard:
+                    self._progress(*(heard := news))
+        except ForvenError:
+            raise
+        except BaseException:
+            job = self.host.cancel_job(job.id)
+            while not job.ended:  # so that its progress is saved by the time the caller goes on
+                time.sleep(POLL_SECONDS)
+                job = self.host.job(job.id)
+            raise
+        return self.host.outcome(job.id)
 
 
 def _answer(pending: Any) -> Any:

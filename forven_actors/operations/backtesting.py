@@ -6,21 +6,31 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
+from pydantic import Field
 
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.operation import (
+    Lane,
+    Level,
+    Priced,
+    StrategyText,
+)
+from forven_actors.operations.settings import chosen_costs
 from forven_core.clock import DAY_SECONDS, iso
-from forven_core.config import Costs
+from forven_core.config import Costs, HiveConfig
 from forven_core.display import Displayed
-from forven_core.errors import ForvenError, NotFoundError, StrategyError
+from forven_core.errors import ForvenError, NotFoundError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
 from forven_core.strategies.history import History
-from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
+from forven_core.strategies.language import Strategy
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from forven_core.strategies.resolving import is_file, register, resolve
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.skill import sharpe
 from forven_core.strategies.slips import slips
@@ -161,6 +171,40 @@ def _written(columns: dict[str, Any]) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
 
 
+class RunBacktest(Priced):
+    """Runs one strategy over a market's history. It stops at the market's seal."""
+
+    access = Level.USER
+    lane = Lane.HEAVY
+
+    strategy: StrategyText
+    market: str | list[str] | None = Field(None, description="By default, a stored strategy's own.")
+    unseal: bool = Field(False, description="Go past the seal. It costs a look, and takes the operator key.")
+    costs: Costs | None = Field(None, exclude=True)
+    data: Any = Field(None, exclude=True)
+    reading: dict[str, Any] = Field(default_factory=dict, exclude=True)
+
+    def portable(self, beside_workspace: bool) -> Self:
+        read = {} if self.data is None else {"data": read_bars(self.data, **self.reading), "reading": {}}
+        return super().portable(beside_workspace).model_copy(update=read)
+
+    def run(self, hive: LocalHive) -> BacktestRun:
+        return self.run_in(hive.store, hive.config)
+
+    def run_in(self, store: Store | None, config: HiveConfig) -> BacktestRun:
+        """With no store, a file of bars is backtested without making a workspace."""
+        costs = self.costs or chosen_costs(config)
+        return backtest(
+            self.strategy,
+            market=self.market,
+            data=self.data,
+            costs=costs,
+            unseal=self.unseal,
+            store=store,
+            **self.reading,
+        )
+
+
 def backtest(
     strategy: str | Path,
     *,
@@ -203,7 +247,7 @@ def backtest(
 
     with nullcontext(store) if store else Store() as workspace:
         for name in names:
-            if _is_file(name) and name not in workspace.markets.names():
+            if is_file(name) and name not in workspace.markets.names():
                 raise NotFoundError(f"{name} is a file, and no imported market. Give it as --data {name}.")
         costs = venue_costs(workspace, traded(names, rule.hedge), costs)
         return stored_run(workspace, rule, sorted(set(names)), costs, record, unseal, span)
@@ -319,57 +363,3 @@ def iso_times(stamps: Ints | Sequence[int]) -> list[str]:
     dates = np.array([iso(each * DAY_SECONDS)[:-10] for each in days.tolist()], object)
     clock = np.array([iso(each)[-10:] for each in seconds.tolist()], object)
     return list(dates[day] + clock[second])
-
-
-def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:
-    """The strategy that a file, an id or a text names, with its record if it was an id.
-
-    Text with a line break is never taken for a file, and nor is an id that `store` holds.
-    """
-    name = str(strategy)
-    if isinstance(strategy, str) and ("\n" in name or "=" in name) and not _is_file(name):
-        return parse(name), None
-    if isinstance(strategy, str) and name.isalnum() and (not _is_file(name) or _is_stored(name, store)):
-        with nullcontext(store) if store else Store() as workspace:
-            record = workspace.strategies.get(name)
-        return parse(record.source), record
-    try:
-        with Path(name).open(encoding="utf-8") as file:
-            return parse(file.read(MAX_CHARACTERS + 1)), None
-    except FileNotFoundError:
-        raise NotFoundError(
-            f"There is no strategy file {name!r}. Give a file, a stored id, or a rule such as "
-            '"long_entry = close > sma(close, 200); long_exit = not long_entry".'
-        ) from None
-    except UnicodeDecodeError:
-        raise StrategyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except StrategyError as error:
-        raise StrategyError(f"{name}{' ' if str(error).startswith('line') else ': '}{error}") from None
-
-
-def register(
-    store: Store, rule: Strategy, markets: list[str], costs: Costs, known: StrategyRecord | None
-) -> StrategyRecord:
-    """Stores a person's rule on these markets and costs. What its version has already seen stays with it."""
-    edited = known if known and known.version != rule.version else None
-    origin = known.origin if known and not edited else "user"
-    return store.strategies.add(
-        rule.source,
-        rule.version,
-        markets,
-        costs,
-        origin=origin,
-        seen_until=None,
-        parent_id=edited and edited.id,
-    )
-
-
-def _is_stored(name: str, store: Store | None) -> bool:
-    try:
-        return store is not None and store.strategies.get(name).id == name
-    except NotFoundError:
-        return False
-
-
-def _is_file(name: str) -> bool:
-    return len(name) < 256 and name.isprintable() and Path(name).is_file()

@@ -12,6 +12,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from forven_actors.operations.backtesting import BacktestRun, iso_times, stored_run
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.operation import (
+    Lane,
+    Read,
+)
 from forven_actors.operations.strategy_detail import Dossier, dossier
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
@@ -101,6 +106,19 @@ class Export(Displayed):
     @cached_property
     def _times(self) -> list[str]:
         return iso_times(self.run.result.timestamp)
+
+
+class ExportStrategy(Read):
+    """A stored strategy's rule, with all its trades and its equity."""
+
+    lane = Lane.HEAVY
+
+    strategy_id: str
+    market: str | None = None
+    unseal: bool = False
+
+    def run(self, hive: LocalHive) -> Export:
+        return export(hive.store, self.strategy_id, market=self.market, unseal=self.unseal)
 
 
 def export(store: Store, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from forven_actors.operations.backtesting import resolve
 from forven_core.config import HiveConfig
-from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.store import Store
 from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import Roster
 from forven_core.strategies.archetypes import NAMES
+from forven_core.strategies.resolving import resolve_for_agent
 from swarm.factory import AgentFactory
 
 
@@ -27,15 +26,7 @@ def spawn(
         return factory.from_archetype(what, markets or (), capital)
     if isinstance(what, str) and what in Roster(store):
         return factory.clone(what, markets, capital)
-    try:
-        rule, record = resolve(what, store)
-    except NotFoundError:
-        raise unknown(str(what)) from None
+    rule, record = resolve_for_agent(what, store)
     if record:
         return factory.from_stored(record.id, markets, capital)
     return factory.from_rule(rule, markets or (), capital)
-
-
-def unknown(what: str) -> ForvenError:
-    hint = did_you_mean(what[:100], NAMES) or f" The archetypes are {', '.join(NAMES)}."
-    return NotFoundError(f"{what[:100]!r} is no archetype, agent, stored strategy or file.{hint}")

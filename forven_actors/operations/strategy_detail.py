@@ -4,8 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.operation import (
+    Paged,
+    Read,
+)
 from forven_core.config import Costs
-from forven_core.evidence import Check, Verdict
+from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.model import Model
 from forven_core.store import Move, Stage, Store
 from forven_core.store.market_info import Time
@@ -29,6 +34,33 @@ class Dossier(Model):
     look: int | None = None
     checks: list[Check] = Field(default_factory=list)
     moves: list[Move]
+
+
+class EvidencePage(Model):
+    evidence: list[Evidence]
+    total: int
+    offset: int
+
+
+class GetStrategy(Read):
+    """Its rule, its moves, and every check of its verdict."""
+
+    strategy_id: str
+
+    def run(self, hive: LocalHive) -> Dossier:
+        return dossier(hive.store, self.strategy_id)
+
+
+class ListEvidence(Paged):
+    """Every verdict that a strategy has had, oldest first."""
+
+    strategy_id: str
+
+    def run(self, hive: LocalHive) -> EvidencePage:
+        history = hive.store.evidence.history(hive.store.strategies.get(self.strategy_id).id)
+        return EvidencePage(
+            evidence=history[self.offset :][: self.limit], total=len(history), offset=self.offset
+        )
 
 
 def dossier(store: Store, strategy_id: str) -> Dossier:

@@ -7,7 +7,8 @@ from daemon.research.ports import BusyError
 from evolution.problem import Problem
 from evolution.progress import Progress
 from forven_actors.campaigns.judging import run_gauntlet
-from forven_actors.laboratory import Laboratory
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.searches import Research
 from forven_core.config import Indicator, Scope
 from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
@@ -17,7 +18,7 @@ from gauntlet.judge import Case
 
 
 class HiveLab:
-    def __init__(self, hive: Laboratory) -> None:
+    def __init__(self, hive: LocalHive) -> None:
         self._hive, self._store, self._config = hive, hive.store, hive.config
 
     def search(self, markets: Sequence[str], scope: Scope, seed: int) -> str | None:
@@ -25,7 +26,9 @@ class HiveLab:
             self._hive.connect()
         except ForvenError as error:
             raise BusyError(str(error)) from error
-        return self._hive.research(markets, seed=seed, scope=scope, look=False, report=False).finalist
+        return self._hive.run(
+            Research(markets=markets, seed=seed, scope=scope, look=False, report=False)
+        ).finalist
 
     def screen(self, strategy_id: str) -> str:
         case = Case(self._store, strategy_id, self._config.gauntlet)
@@ -36,7 +39,7 @@ class HiveLab:
         return case.stored.id
 
     def judge(self, strategy_id: str) -> None:
-        # Not the hive's own method, which would judge it at today's costs, and so as another strategy.
+        # Not the RunGauntlet operation, which would judge it at today's costs, and so as another strategy.
         run_gauntlet(strategy_id, config=self._config.gauntlet, store=self._store)
 
     def leading_indicators(self, market: str) -> list[Indicator]:

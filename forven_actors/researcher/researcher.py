@@ -6,7 +6,9 @@ from daemon.models.configured import configured_model
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import DaemonRun, JobRun
 from daemon.research.schedule import Schedule
-from forven_actors.controller import HiveController
+from forven_actors.operations.operation import (
+    Hive,
+)
 from forven_actors.researcher.lab import HiveLab
 from forven_actors.researcher.swarm_link import SwarmLink
 
@@ -17,7 +19,8 @@ class Researcher:
     `desk` has the operator's actions. `heard` is told of each scheduled run that ends unlike the last.
     """
 
-    def __init__(self, hive: HiveController, heard: Callable[[JobRun], None] = lambda run: None) -> None:
+    def __init__(self, hive: Hive, heard: Callable[[JobRun], None] = lambda run: None) -> None:
+        hive = hive.local
         model = configured_model(hive.store, hive.config.models)
         self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), SwarmLink(hive), model)
         self._schedule = Schedule(self._loop, heard)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from forven_actors.controller import HiveController
+from forven_actors.operations.local import LocalHive
 from forven_core.errors import ForvenError
 from forven_core.store.agents import Phase, parse_phase
 from forven_core.store.roster import Roster
@@ -26,11 +26,11 @@ _SHOWN = {"id", "family", "markets", "stage", "phase", "certified", "fitness", "
 
 
 class SwarmLink:
-    def __init__(self, hive: HiveController) -> None:
+    def __init__(self, hive: LocalHive) -> None:
         self._hive, self._store = hive, hive.store
 
     def overview(self) -> dict[str, Any] | None:
-        if not (agents := self._hive.agents()):
+        if not (agents := Roster(self._store).agents()):
             return None
         board = DirectiveBoard()
         if state := self._store.control.get(memory.DIRECTIVES):

@@ -1,8 +1,7 @@
 """The whole swarm over history, on a simulated clock and in a scratch store."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import cast
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from forven_actors.swarming.staging import Staging
 from forven_core.clock import SimulatedClock, iso
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.display import Reporter, silent
-from forven_core.errors import ForvenError
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.agents import AgentInfo
@@ -26,31 +24,10 @@ from swarm.fitness import forward_figures
 Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
 
 
-@contextmanager
-def on_actors(scratch: Store, config: HiveConfig) -> Iterator[SwarmCoordinator]:
-    """Ray must be connected."""
-    from ray.exceptions import RayActorError, RayError
-
-    from forven_actors.actors.swarm import Swarm
-
-    swarm = Swarm(scratch.home, config, int(scratch.clock.now()))
-    try:
-        yield cast(SwarmCoordinator, swarm.coordinator)
-    except RayError as error:
-        cause: BaseException = error
-        while inner := getattr(cause, "cause", None):
-            cause = inner
-        if not isinstance(cause, RayActorError):
-            raise
-        raise ForvenError("A process of the replay died. Run it again, which takes no second look.") from None
-    finally:
-        swarm.stop()
-
-
 def replay(
-    store: Store, config: HiveConfig, plan: ReplayPlan, start: Start = on_actors, report: Reporter = silent
+    store: Store, config: HiveConfig, plan: ReplayPlan, start: Start | None = None, report: Reporter = silent
 ) -> Replay:
-    """The workspace gains only fixed seals and any look. `start` runs the actors, if the plan asks for them."""
+    """The workspace gains only fixed seals and any look. With `start`, the agents run on actors."""
     staging = Staging.of(store, config, plan)
     clock = SimulatedClock(staging.start)
     inside = config.model_copy(update={"initial_mode": AutonomyMode.Auto, "paper_trials": plan.replace})
@@ -60,7 +37,7 @@ def replay(
         breeder, roster = Breeder(scratch, inside, plan.generations, plan.seed), Roster(scratch)
         capital: list[dict[str, float]] = []
         fields: list[dict[str, Reading]] = []
-        running = start(scratch, inside) if plan.actors else nullcontext(SwarmCoordinator(scratch, inside))
+        running = start(scratch, inside) if start else nullcontext(SwarmCoordinator(scratch, inside))
         with running as coordinator:
             for done, time in enumerate(staging.ticks, 1):
                 clock.time = time

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import xxhash
 
-from forven_actors.operations.backtesting import register, resolve
-from forven_actors.operations.spawning import unknown
 from forven_actors.swarming.replay_result import Founder, ReplayPlan
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
-from forven_core.errors import ForvenError, NotFoundError
+from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.timeframe import bar_close
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.resolving import register, resolve_for_agent
 from swarm.factory import AgentFactory, main_markets, resolve_markets
 from swarm.market_data import MarketData
 from swarm.steps import Feed
@@ -165,10 +164,7 @@ def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cas
             raise ForvenError(f"{what} cannot trade {markets[0]} in this replay. {template.needs}")
         rule = parse(template.source)
         return Cast(what, rule, main_markets(rule, markets), costs, "archetype")
-    try:
-        rule, record = resolve(what, store)
-    except NotFoundError:
-        raise unknown(what) from None
+    rule, record = resolve_for_agent(what, store)
     if record is None:
         return Cast("user", rule, main_markets(rule, markets), costs)
     return Cast(

@@ -11,21 +11,20 @@ from forven_core.config import HiveConfig
 from serve_app import console
 from serve_app.access import Access
 from serve_app.api import (
-    agents,
-    approvals,
     backtests,
     control,
-    crucibles,
     deepdive,
     docs,
     errors,
     events,
+    exports,
     floor,
+    imprints,
     jobs,
     markets,
     reports,
+    routes,
     session,
-    strategies,
 )
 from serve_app.api.backend import Backend
 from serve_app.api.gate import Gate
@@ -42,10 +41,8 @@ _TOPICS = (
     backtests,
     jobs,
     reports,
-    strategies,
-    approvals,
-    agents,
-    crucibles,
+    exports,
+    imprints,
     deepdive,
     events,
 )
@@ -67,8 +64,8 @@ def build_app(
     access = Access(backend.keys, backend.store.clock)
     app.state.backend, app.state.access = backend, access
     app.state.store, app.state.config, app.state.host = backend.store, config, host
-    for topic in _TOPICS:
-        app.include_router(topic.router, prefix="/api")
+    for router in (*routes.ROUTERS, *(topic.router for topic in _TOPICS)):
+        app.include_router(router, prefix="/api")
     errors.install(app, backend.redact)
     docs.install(app)
     console.install(app)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
@@ -10,6 +9,12 @@ from fastapi import Depends, Request
 
 from daemon.deepdive.chat import Deepdive
 from daemon.research.jobs import release_freed_memory
+from forven_actors.operations.local import LocalHive
+from forven_actors.operations.local import Request as Asked
+from forven_actors.operations.operation import (
+    Lane,
+    Operation,
+)
 from forven_core.config import HiveConfig
 from forven_core.store import Store
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys
@@ -22,26 +27,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Lane(Enum):
-    """Each has threads of its own. Reads are plain routes, and use the framework's."""
-
-    QUICK = auto()  # a short transaction
-    HEAVY = auto()  # seconds of this process's CPU, or a file's worth of memory
-    WAITING = auto()  # on the hive or the network, for as long as they take
-    JOBS = auto()  # questions that the host answers at once
-    CHAT = auto()
-    HALT = auto()
-
-
-_THREADS = {Lane.QUICK: 8, Lane.HEAVY: 2, Lane.WAITING: 8, Lane.JOBS: 8, Lane.CHAT: math.inf, Lane.HALT: 40}
+_THREADS = {
+    Lane.READ: 40,
+    Lane.QUICK: 8,
+    Lane.HEAVY: 2,
+    Lane.WAITING: 8,
+    Lane.JOB: 8,
+    Lane.CHAT: math.inf,
+    Lane.HALT: 40,
+}
 
 
 class Backend:
-    """`store` is for reads only: a writer keeps its connection while it waits for another writer."""
+    """`reader` and its `store` are for reads only: a writer keeps its connection while it waits for another writer."""
 
     def __init__(self, host: "Host | RemoteHost", config: HiveConfig, environment: Mapping[str, str]) -> None:
         self.host, self.config = host, config
-        self.store = Store(config.home)
+        self.reader = LocalHive(config)
+        self.store = self.reader.store
         self.deepdive = Deepdive(Store(config.home), config, environment)
         self.keys = keys = Keys.of(environment, self.store.home)
         self.redact = Redactor(
@@ -68,9 +71,19 @@ class Backend:
 
         return await self.run(lane, with_store)
 
-    async def ask(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Calls the hive."""
-        return await self.run(Lane.WAITING, self.host.call, name, *args, **kwargs)
+    async def perform(self, request: Asked[T]) -> T:
+        """Runs an operation in its lane and waits for it. One on agents or the research loop runs in the host."""
+        assert isinstance(request, Operation)
+        if request.acts_on:
+            return await self.run(Lane.WAITING, self.host.call, lambda hive: hive.run(request))
+        if request.lane is Lane.READ:
+            return await self.run(Lane.READ, self.reader.run, request)
+        return await self.run(request.lane, self.with_store, request)
+
+    def with_store(self, request: Asked[T]) -> T:
+        """In this thread, on a connection of its own."""
+        with LocalHive(self.config.model_copy(update={"home": self.store.home})) as hive:
+            return hive.run(request)
 
 
 async def _backend(request: Request) -> Backend:

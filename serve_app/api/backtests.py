@@ -1,37 +1,26 @@
 """One strategy over one stored market."""
 
-from dataclasses import replace
-
 from fastapi import APIRouter, Request
 from pydantic import Field
 
+from forven_actors.operations.agents import ClosedTrade
+from forven_actors.operations.backtesting import RunBacktest
+from forven_actors.operations.operation import Lane
 from forven_core.config import Costs
 from forven_core.model import Model
-from forven_core.store import Store
-from serve_app.access import Level, require
-from serve_app.api.backend import Hive, Lane
-from serve_app.api.inputs import MAX_PAGE, CostsBody, StrategyText, no_file
+from serve_app.access import require
+from serve_app.api.backend import Hive
+from serve_app.api.binding import fields_model, vetted
+from serve_app.api.inputs import MAX_PAGE
 
 router = APIRouter(prefix="/backtests", tags=["Backtests"])
 
 
-class BacktestBody(CostsBody):
-    strategy: StrategyText
-    market: str | None = Field(None, description="By default, a stored strategy's own.")
-    unseal: bool = Field(False, description="Go past the seal. It costs a look, and takes the operator key.")
-    limit: int = Field(MAX_PAGE, ge=0, le=MAX_PAGE, description="Of trades. The figures cover all of them.")
-    offset: int = Field(0, ge=0)
-
-
-class BacktestTrade(Model):
-    side: str
-    entry_time: str
-    entry_price: float
-    exit_time: str
-    exit_price: float
-    exit_reason: str
-    quantity: float
-    net_return: float
+_Body = fields_model(
+    RunBacktest,
+    limit=(int, Field(MAX_PAGE, ge=0, le=MAX_PAGE, description="Of trades. The figures cover all of them.")),
+    offset=(int, Field(0, ge=0)),
+)
 
 
 class BacktestResult(Model):
@@ -60,26 +49,20 @@ class BacktestResult(Model):
     pessimistic_sharpe: float
     warnings: list[str]
     source: str
-    trades: list[BacktestTrade] = Field(description="One page of them, oldest first.")
+    trades: list[ClosedTrade] = Field(description="One page of them, oldest first.")
     total_trades: int
     offset: int
 
 
-@router.post("")
-async def run_backtest(body: BacktestBody, request: Request, hive: Hive) -> BacktestResult:
-    """Stops at the market's seal."""
-    if body.unseal:
-        require(request.state.level, Level.OPERATOR)
-    config = hive.config
-    costs = body.costs(config.costs) or (config.costs if "costs" in config.model_fields_set else None)
+@router.post("", description=RunBacktest.__doc__)
+async def run_backtest(body: _Body, http: Request, hive: Hive) -> BacktestResult:  # type: ignore[valid-type]
+    given = dict(body)
+    limit, offset = given.pop("limit"), given.pop("offset")
+    request = RunBacktest(**given)
+    require(http.state.level, request.needs())
 
-    def run(store: Store) -> BacktestResult:
-        from forven_actors.operations.backtesting import backtest
+    def run() -> BacktestResult:
+        done = hive.with_store(vetted(request, hive.store))
+        return BacktestResult(**done.document(slice(offset, offset + limit)), offset=offset)
 
-        strategy = no_file(store, body.strategy)
-        done = backtest(strategy, market=body.market, costs=costs, unseal=body.unseal, store=store)
-        trades = done.result.trades
-        shown = replace(done, result=replace(done.result, trades=trades[body.offset :][: body.limit]))
-        return BacktestResult(**shown.document(), total_trades=len(trades), offset=body.offset)
-
-    return await hive.act(Lane.HEAVY, run)
+    return await hive.run(Lane.HEAVY, run)

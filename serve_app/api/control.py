@@ -1,16 +1,13 @@
-"""Whether the hive is well, and how much it does unasked."""
+"""Whether the hive is well."""
 
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from pydantic import Field
 
 from forven_actors.hosting.records import Health
-from forven_actors.operations.listings import ModeResult, autonomy
+from forven_actors.operations.operation import Lane, Level
 from forven_core.model import Model
-from serve_app.access import Level
-from serve_app.api.backend import Hive, Lane
-from serve_app.api.inputs import Body
+from serve_app.api.backend import Hive
 
 router = APIRouter(tags=["Control"])
 
@@ -21,21 +18,7 @@ class Alive(Model):
     status: Literal["ok", "degraded"]
 
 
-class NewMode(Body):
-    mode: str = Field(description="observe (or manual), semi or auto.", examples=["semi"])
-
-
 @router.get("/health")
 async def get_health(request: Request, hive: Hive) -> Health | Alive:
-    health = await hive.run(Lane.JOBS, hive.host.health)
+    health = await hive.run(Lane.JOB, hive.host.health)
     return Alive(status=health.status) if request.state.level is Level.OPEN else hive.redact(health)
-
-
-@router.get("/mode")
-def get_mode(hive: Hive) -> ModeResult:
-    return autonomy(hive.store, hive.config)
-
-
-@router.put("/mode")
-async def set_mode(body: NewMode, hive: Hive) -> ModeResult:
-    return await hive.act(Lane.QUICK, autonomy, hive.config, body.mode)

@@ -10,11 +10,12 @@ from pydantic import Field
 from sse_starlette import EventSourceResponse
 
 from daemon.deepdive.chat import Deepdive
+from forven_actors.operations.operation import Lane, Level
 from forven_core.model import Model
 from forven_core.store.edits import Edit
 from forven_core.store.threads import Message, Thread
-from serve_app.access import Level, require
-from serve_app.api.backend import Backend, Hive, Lane
+from serve_app.access import require
+from serve_app.api.backend import Backend, Hive
 from serve_app.api.errors import Failure
 from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset
 from serve_app.api.streams import frame, stream

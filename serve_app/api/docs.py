@@ -8,7 +8,8 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from serve_app.access import API_HEADER, OPERATOR_HEADER, Level, needed
+from forven_actors.operations.operation import Level
+from serve_app.access import API_HEADER, OPERATOR_HEADER, needed
 
 _HEADERS = {Level.OPEN: [], Level.USER: [API_HEADER], Level.OPERATOR: [API_HEADER, OPERATOR_HEADER]}
 

@@ -1,4 +1,4 @@
-"""The activity log, by page and as it happens."""
+"""The activity log, as it happens."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -8,10 +8,9 @@ import anyio
 from fastapi import APIRouter, Header, Query
 from sse_starlette import EventSourceResponse
 
-from forven_actors.operations.listings import EventPage, event_page
+from forven_actors.operations.pipeline import ListEvents
 from forven_core.store.rows import MAX_INTEGER
 from serve_app.api.backend import Hive
-from serve_app.api.inputs import Limit, Offset
 from serve_app.api.streams import frame, stream
 
 router = APIRouter(prefix="/events", tags=["Events"])
@@ -19,20 +18,6 @@ router = APIRouter(prefix="/events", tags=["Events"])
 _POLL_SECONDS = 0.25  # Any process may add an event, and SQLite tells no one.
 _BATCH = 200
 _After = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="An event's id.")]
-
-
-@router.get("")
-def list_events(
-    hive: Hive,
-    after: _After = None,
-    kind: str | None = None,
-    subject: str | None = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
-) -> EventPage:
-    """The newest first; or with `after`, the oldest that follow it first."""
-    found = event_page(hive.store, after=after, kind=kind, subject=subject, limit=limit, offset=offset)
-    return hive.redact(found)
 
 
 @router.get("/stream", response_class=EventSourceResponse)
@@ -45,12 +30,12 @@ def stream_events(
 ) -> EventSourceResponse:
     """A `ready` frame, then an `event` frame for each event from now on, or after the one named."""
     start = next(each for each in (last_event_id, after, hive.store.events.last_id()) if each is not None)
-    read = partial(event_page, hive.store, kind=kind, subject=subject, limit=_BATCH)
+    following = partial(ListEvents, kind=kind, subject=subject, limit=_BATCH)
 
     async def frames(last: int) -> AsyncIterator[bytes]:
         yield frame({"type": "ready", "last_id": last}, last)
         while True:
-            found = hive.redact(await anyio.to_thread.run_sync(partial(read, after=last)))
+            found = hive.redact(await hive.perform(following(after=last)))
             last = found.last_id
             for event in found.events:
                 yield frame({"type": "event", **event.model_dump(mode="json")}, event.id)

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from forven_core.config import Costs
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
@@ -21,29 +20,11 @@ T = TypeVar("T")
 MAX_PAGE = 1000
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=MAX_INTEGER)]
-Names = Annotated[list[str], Field(max_length=200)]
-StrategyText = Annotated[
-    str, Field(description="A stored strategy's id, or a strategy's text. Never a file.")
-]
 
 
 class Body(BaseModel):
     # A limit on length also makes pydantic refuse lone surrogates, which JSON can spell and SQLite cannot store.
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, str_max_length=100_000, defer_build=False)
-
-
-class Confirmation(Body):
-    confirm: Literal[True] = Field(description="Needed, since trading starts again.")
-
-
-class CostsBody(Body):
-    fee_bps: float | None = Field(None, ge=0, le=1000)
-    slippage_bps: float | None = Field(None, ge=0, le=1000)
-
-    def costs(self, usual: Costs) -> Costs | None:
-        """None unless either was given."""
-        given = self.model_dump(include=set(Costs.model_fields), exclude_none=True)
-        return usual.model_copy(update=given) if given else None
 
 
 class ReadingBody(Body):
@@ -67,7 +48,7 @@ def page(name: str, items: Sequence[T], limit: int, offset: int) -> dict[str, An
 
 
 def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:
-    """One of `names`, a stored id, or text, in a form that `backtesting.resolve` never takes for a file."""
+    """One of `names`, a stored id, or text, in a form that `resolve` never takes for a file."""
     if strategy in names:
         return strategy
     if "=" not in strategy and "\n" not in strategy:

@@ -6,10 +6,11 @@ from fastapi import APIRouter, File, UploadFile
 from pydantic import Field
 
 from forven_actors.operations import importing, inspecting
+from forven_actors.operations.operation import Lane
 from forven_core.markets.instrument import Instrument
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo, Store
-from serve_app.api.backend import Hive, Lane
+from serve_app.api.backend import Hive
 from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset, ReadingBody, page, saved
 
 router = APIRouter(tags=["Markets"])

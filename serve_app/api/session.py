@@ -5,8 +5,9 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from forven_actors.operations.operation import Level
 from forven_core.model import Model
-from serve_app.access import COOKIE, SESSION_SECONDS, Access, Level
+from serve_app.access import COOKIE, SESSION_SECONDS, Access
 from serve_app.api.inputs import Body
 
 router = APIRouter(prefix="/session", tags=["Access"])

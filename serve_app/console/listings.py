@@ -7,7 +7,8 @@ from fastapi import Response
 from daemon.research.desk import Desk
 from forven_actors.cli.data_views import stored_report
 from forven_actors.operations.inspecting import describe_market, seal_power
-from forven_actors.operations.listings import StrategyPage, approval_page, strategy_page
+from forven_actors.operations.operation import Lane
+from forven_actors.operations.pipeline import ListApprovals, ListStrategies, StrategyPage
 from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
 from forven_core.store import Approval, ApprovalKind, Stage, Store
@@ -17,7 +18,6 @@ from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import NAMES
 from pheromone.channels import Reading
-from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 from serve_app.console.strategy import forward_records
 from swarm import memory
@@ -32,7 +32,7 @@ def pipeline(visit: Visiting, stage: str | None = None, fell: str | None = None,
         found = list(map(store.strategies.get, store.rulings.fallen_at(fell, PAGE, offset)))
         page = StrategyPage(strategies=found, total=falls.get(fell, 0), offset=offset)
     else:
-        page = strategy_page(store, stage, PAGE, offset)
+        page = visit.backend.reader.run(ListStrategies(stage=stage or None, limit=PAGE, offset=offset))
     return visit.page(
         "pipeline.html",
         page=page,
@@ -63,7 +63,7 @@ def crucible(id: str, visit: Visiting) -> Response:
 
 @router.get("/approvals")
 def approvals(visit: Visiting, status: str = "pending", offset: int = 0) -> Response:
-    page = approval_page(visit.store, status, PAGE, offset)
+    page = visit.backend.reader.run(ListApprovals(status=status, limit=PAGE, offset=offset))
     # Oldest first, so that a new request does not slide under a pointer that is about to approve another.
     pending = [(each, _stakes(visit, each)) for each in reversed(page.approvals) if status == "pending"]
     return visit.page("approvals.html", page=page, status=status, pending=pending, GO_LIVE=GO_LIVE)

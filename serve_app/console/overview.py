@@ -5,7 +5,7 @@ from fastapi import Response
 from fastapi.responses import RedirectResponse
 
 from daemon.floor.status import status
-from forven_actors.operations.listings import event_page
+from forven_actors.operations.pipeline import ListEvents
 from forven_actors.report.figures import Figure, capital_figure
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import NotFoundError
@@ -32,7 +32,9 @@ def overview(visit: Visiting, kind: str | None = None, offset: int = 0) -> Respo
         looks=store.looks.total(),
         trips=trips(store),
         floor=visit.redact(status(store, visit.config)),
-        events=visit.redact(event_page(store, kind=kind, limit=PAGE, offset=offset).events),
+        events=visit.redact(
+            visit.backend.reader.run(ListEvents(kind=kind, limit=PAGE, offset=offset)).events
+        ),
         kind=kind,
         offset=offset,
     )

@@ -16,7 +16,8 @@ from jinja2 import Environment
 from starlette.concurrency import run_in_threadpool
 
 from forven_actors.hosting.records import Health
-from forven_actors.operations.listings import autonomy
+from forven_actors.operations.operation import Level
+from forven_actors.operations.pipeline import GetMode
 from forven_actors.report import wording
 from forven_actors.report.page import environment
 from forven_core.clock import Clock
@@ -25,7 +26,6 @@ from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus
 from forven_core.store.books import Books
 from forven_core.store.roster import Roster
-from serve_app.access import Level
 from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
@@ -80,7 +80,7 @@ class Visit:
         return self.part(
             template,
             code,
-            mode=autonomy(self.store, self.config).mode,
+            mode=self.backend.reader.run(GetMode()).mode,
             halt=self.redact(self.store.control.halted()),
             health=self.console.health(),
             waiting=self.store.approvals.count(ApprovalStatus.PENDING),

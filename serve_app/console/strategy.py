@@ -8,7 +8,8 @@ from daemon.floor.controls import live_positions
 from daemon.research.look_budget import traded_by
 from forven_actors.operations.backtesting import run_on
 from forven_actors.operations.exporting import FILES
-from forven_actors.operations.listings import standing
+from forven_actors.operations.operation import Lane
+from forven_actors.operations.pipeline import standing
 from forven_actors.operations.strategy_detail import dossier
 from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
@@ -16,7 +17,6 @@ from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, whole_markets
-from serve_app.api.backend import Lane
 from serve_app.console.pages import PAGE, Visiting, page_router
 
 router = page_router()

@@ -30,7 +30,7 @@ CHANGES_FOR_USERS = {
 
 
 def test_every_route_asks_for_its_keys_and_documents_them(make_app, connect, host, monkeypatch):
-    monkeypatch.setattr(host, "call", lambda name: {})  # A tick would start a cluster.
+    monkeypatch.setattr(host, "call", lambda function: {})  # A tick would start a cluster.
     app = make_app(**KEYS)
     client, documented = connect(app), app.openapi()["paths"]
     walked = set()

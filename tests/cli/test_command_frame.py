@@ -110,7 +110,7 @@ def refuse(_):
     ],
 )
 def test_a_stopped_command_says_so_in_one_plain_line(forven, monkeypatch, event, code):
-    monkeypatch.setattr(search, "open_hive", event)
+    monkeypatch.setattr(search, "run", lambda request, _: event(request))
     result = forven("evolve")
     assert result.code == code
     assert result.err.removesuffix("\n").isprintable()

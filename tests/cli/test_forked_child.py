@@ -10,14 +10,14 @@ import os, signal, sys
 from forven_actors import ForvenError, HiveController
 
 with HiveController() as hive:
-    hive.connect()
+    hive.local.connect()
     import ray
 
     ray.nodes()
     if not (child := os.fork()):
         signal.alarm(30)  # so that a child that hangs does not outlive the test
         try:
-            hive.connect()
+            hive.local.connect()
         except ForvenError as error:
             print("held by its parent" if f"held by process {os.getppid()}" in str(error) else error)
         sys.exit(3)

@@ -10,6 +10,7 @@ import ray
 from ray.util.state import list_actors
 
 from forven_actors import HiveController
+from forven_actors.operations.searches import Dream
 from forven_core.markets.generated import noise_market
 
 RULE = "long_entry = close > sma(close, {})\nmax_bars = 3\n"
@@ -54,7 +55,7 @@ with HiveController() as hive:
     hive.spawn_agent(RULE.format(5), ["FED"], 1000)
     hive.add_market("M", whole.before(stamps[-100]))
     hive.coordinator.tick()
-    dream = hive.host.start_job("dream", generations=1_000_000, markets=["M"]).id
+    dream = hive.host.start_job(Dream(generations=1_000_000, markets=["M"])).id
     before = follow(hive, dream, 10)
     say(
         workspace=[path.name for path in Path(hive.config.home).iterdir()],

@@ -8,12 +8,12 @@ import pytest
 
 from forven_actors import Costs, ForvenError, HiveConfig, HiveController, backtest
 from forven_actors.campaigns import candidates
-from forven_actors.operations.backtesting import register
 from forven_core.evidence import first_fault
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import planted_market, planted_rule
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.language import parse
+from forven_core.strategies.resolving import register
 from gauntlet.judge import Case
 
 

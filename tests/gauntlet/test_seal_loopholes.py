@@ -8,13 +8,13 @@ import pytest
 from forven_actors import ForvenError, HiveConfig, HiveController, backtest
 from forven_actors.campaigns.breeding import open_problem
 from forven_actors.campaigns.summing_up import with_report
-from forven_actors.operations.backtesting import register
 from forven_actors.operations.results import ResearchResult
 from forven_core.config import Costs, GauntletConfig, Scope
 from forven_core.markets.bars import Bars, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.joins import higher_bars
 from forven_core.strategies.language import parse
+from forven_core.strategies.resolving import register
 from gauntlet.finalist import Selection
 from gauntlet.judge import Case
 

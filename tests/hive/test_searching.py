@@ -33,8 +33,8 @@ def default(cluster, tmp_path_factory):
 @pytest.fixture
 def anew(small, tmp_path_factory, monkeypatch):
     def workspace(*markets, progress=lambda *_: None):
-        monkeypatch.setattr(small, "store", Store(tmp_path_factory.mktemp("workspace")))
-        monkeypatch.setattr(small, "_progress", progress)
+        monkeypatch.setattr(small.local, "store", Store(tmp_path_factory.mktemp("workspace")))
+        monkeypatch.setattr(small.local, "progress", progress)
         for market in markets or [noise_market("M", 1, years=2)]:
             small.add_market(market.name, market)
         return small
@@ -94,7 +94,7 @@ def test_ctrl_c_then_asking_again_ends_as_if_never_stopped(anew, monkeypatch):
     hive = anew(progress=interrupt)
     with pytest.raises(KeyboardInterrupt):
         hive.dream(8)
-    monkeypatch.setattr(hive, "_progress", lambda task, done, *_: heard.append(done))
+    monkeypatch.setattr(hive.local, "progress", lambda task, done, *_: heard.append(done))
     assert outcome(hive.dream(8)) == expected
     assert heard == [4, 6, 8]
 
@@ -214,7 +214,7 @@ def test_a_small_calibration_rejects_noise_finds_edges_and_resumes(default, monk
     nulls, edges = (row for row in result.rows if row.kind == "all")
     assert (nulls.certified.passed, nulls.certified.of) == (0, 6)
     assert edges.certified.passed >= 4
-    monkeypatch.setattr(default, "_campaign", None)
+    monkeypatch.setattr("forven_actors.operations.searches._campaign", None)
     assert default.calibrate(plan) == result
 
 

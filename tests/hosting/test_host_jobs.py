@@ -15,7 +15,10 @@ from forven_actors.hosting import jobs as jobs_module
 from forven_actors.hosting.host import Host
 from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.records import JobState
-from forven_actors.hosting.settings import overlaid, require_same
+from forven_actors.operations.agents import ListAgents
+from forven_actors.operations.research_loop import RunCycles
+from forven_actors.operations.searches import Dream, Evolve
+from forven_actors.operations.settings import overlaid, require_same
 from forven_core import promotion
 from forven_core.config import EvolutionConfig
 from forven_core.errors import NotFoundError
@@ -33,8 +36,8 @@ def until(get, condition=lambda job: job.ended):
     return job
 
 
-def finished(host, kind, **arguments):
-    id = host.start_job(kind, **arguments).id
+def finished(host, request, settings=None):
+    id = host.start_job(request, settings).id
     return until(lambda: host.job(id))
 
 
@@ -42,14 +45,14 @@ def finished(host, kind, **arguments):
 def host(cluster, tmp_path_factory):
     with Host(HiveConfig(home=tmp_path_factory.mktemp("hosted"), evolution=SMALL), daemons=False) as host:
         for name in ("A", "B", "C"):  # the same bars, so that each has a population of its own
-            host.call("add_market", name, noise_market(name, 1, years=2))
+            host.store.markets.add(noise_market(name, 1, years=2))
         yield host
 
 
 def test_a_cancelled_dream_resumes_and_ends_as_an_unwatched_one_does(host, monkeypatch):
-    whole = host.hive.under(host.config)
-    whole._watch = lambda search: None
-    expected = whole.dream(12, markets=["A"])
+    whole = host.hive.under(None)
+    whole.watch = lambda search: None
+    expected = whole.run(Dream(generations=12, markets=["A"]))
     report, heard = host._jobs.report, []
 
     def cancel_at_four(task, done, *rest):
@@ -60,14 +63,14 @@ def test_a_cancelled_dream_resumes_and_ends_as_an_unwatched_one_does(host, monke
 
     monkeypatch.setattr(host._jobs, "report", cancel_at_four)
     monkeypatch.setattr("forven_actors.hosting.host.LIVE_SECONDS", 0)
-    first = finished(host, "dream", generations=12, markets=["B"])
+    first = finished(host, Dream(generations=12, markets=["B"]))
     assert (first.state, first.done, first.total, first.result) == (JobState.CANCELLED, 4, 12, None)
     assert (first.live.generation, [each.name for each in first.live.islands]) == (
         4,
         ["Island-1", "Island-2"],
     )
 
-    second = finished(host, "dream", generations=12, markets=["B"])
+    second = finished(host, Dream(generations=12, markets=["B"]))
     assert heard == [0, 2, 4, 4, 6, 8, 10, 12]
     result = host.outcome(second.id)
     assert (result.evaluated, result.archive) == (expected.evaluated, expected.archive)
@@ -79,41 +82,32 @@ def test_a_cancelled_dream_resumes_and_ends_as_an_unwatched_one_does(host, monke
 
 def test_a_jobs_settings_are_its_own(host):
     settings = {"costs": {"fee_bps": 1}, "evolution": {"islands": 1}}
-    job = finished(host, "evolve", generations=2, markets=["C"], settings=settings)
+    job = finished(host, Evolve(generations=2, markets=["C"]), settings)
     assert (job.result["costs"], len(job.live.islands)) == ({"fee_bps": 1, "slippage_bps": 2}, 1)
     assert 0 < job.result["evaluated"] <= 2 * 30
     assert (host.hive.config.costs.fee_bps, host.hive.config.evolution.islands) == (4.5, 2)
 
 
 def test_a_failure_keeps_its_cause_and_its_type(host):
-    job = finished(host, "evolve", markets=["NOWHERE"])
+    job = finished(host, Evolve(markets=["NOWHERE"]))
     assert (job.state, "NOWHERE" in job.error) == (JobState.FAILED, True)
     with pytest.raises(NotFoundError):
         host.outcome(job.id)
 
 
 @pytest.mark.parametrize(
-    ("kind", "arguments", "cause"),
+    ("operation", "fields", "settings", "cause"),
     [
-        ("evolv", {}, "Did you mean 'evolve'"),
-        ("evolve", {"generation": 1}, "unexpected keyword argument 'generation'"),
-        ("evolve", {"settings": {"costs": {"fee_bps": -1}}}, "costs.fee_bps is -1"),
-        ("cycles", {"settings": {"max_agents": 3}}, "takes no settings"),
+        (Evolve, {"generation": 1}, None, "Did you mean 'generations'"),
+        (Evolve, {}, {"costs": {"fee_bps": -1}}, "costs.fee_bps is -1"),
+        (RunCycles, {}, {"max_agents": 3}, "takes no settings"),
     ],
 )
-def test_a_bad_job_is_refused_and_not_recorded(host, kind, arguments, cause):
+def test_a_bad_job_is_refused_and_not_recorded(host, operation, fields, settings, cause):
     before = host.job_count()
     with pytest.raises(ForvenError, match=cause):
-        host.start_job(kind, **arguments)
+        host.start_job(operation(**fields), settings)
     assert host.job_count() == before
-
-
-@pytest.mark.parametrize(
-    "name", ["close", "_under", "store.close", "researcher.stop", "swarm", "knowledge.x"]
-)
-def test_only_public_calls_are_offered(host, name):
-    with pytest.raises(NotFoundError):
-        host.call(name)
 
 
 def test_jobs_are_listed_after_a_crash(forven_home):
@@ -175,4 +169,4 @@ def test_the_first_strategy_approved_for_paper_gets_its_agent(cluster, forven_ho
         steps = [promotion.advance(store, id, config, asked=True) for _ in range(2)]
         promotion.approve(store, steps[-1].approval.id, config)
     with Host(config) as host:
-        assert [each.strategy_id for each in until(host.hive.agents, bool)] == [id]
+        assert [each.strategy_id for each in until(lambda: host.hive.run(ListAgents()).agents, bool)] == [id]

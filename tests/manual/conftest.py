@@ -6,7 +6,8 @@ from manual_reader import Reader
 
 from daemon.models.strategy_guide import EXAMPLE
 from daemon.research.loop import ResearchLoop
-from forven_actors import laboratory
+from forven_actors.operations import searches
+from forven_actors.operations.local import LocalHive
 from forven_core.config import EvolutionConfig
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.generated import planted_market
@@ -64,14 +65,18 @@ def islands(cluster):
 @pytest.fixture
 def reader(files, islands, store, tmp_path, monkeypatch):
     """In a copy of the files, with searches and the research loop cut short."""
-    make, run, cycle = laboratory.Laboratory.__init__, laboratory._run, ResearchLoop.run
+    make, run, cycle = LocalHive.__init__, searches._run, ResearchLoop.run
 
-    def make_small(self, *arguments):
-        make(self, *arguments)
-        self.config, self._archipelago = self.config.model_copy(update={"evolution": SMALL}), islands
+    def make_small(self, config, *arguments, **options):
+        make(self, config.model_copy(update={"evolution": SMALL}), *arguments, **options)
 
-    monkeypatch.setattr(laboratory.Laboratory, "__init__", make_small)
-    monkeypatch.setattr(laboratory, "_run", lambda asked, *a, **k: run(min(asked, GENERATIONS), *a, **k))
+    def run_briefly(*arguments):
+        asked = run(*arguments)
+        return asked.model_copy(update={"generations": min(asked.generations, GENERATIONS)})
+
+    monkeypatch.setattr(LocalHive, "__init__", make_small)
+    monkeypatch.setattr(LocalHive, "_start_islands", lambda _: islands)
+    monkeypatch.setattr(searches, "_run", run_briefly)
     monkeypatch.setattr(ResearchLoop, "run", lambda loop, asked, *a: cycle(loop, min(asked, CYCLES), *a))
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "folder"))
     with Reader(store) as following:

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from forven_actors.cli.main import app
-from forven_actors.operations.remembered import remember
+from forven_actors.operations.settings import remember
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.strategies.language import parse

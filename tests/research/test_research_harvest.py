@@ -7,7 +7,7 @@ import pytest
 from research_bench import NOON, PLANTED, real, staged, thesis
 
 from daemon.research.jobs import job_lock
-from forven_actors.operations.listings import standing
+from forven_actors.operations.pipeline import standing
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated

@@ -15,7 +15,7 @@ from daemon.research.context import ResearchContext
 from evolution.progress import Progress
 from evolution.seen import Seen
 from forven_actors.cli.main import app
-from forven_actors.operations.remembered import recalled
+from forven_actors.operations.settings import recalled
 from forven_core.clock import SimulatedClock
 from forven_core.store import Store
 from forven_core.store.books import Books

@@ -14,7 +14,7 @@ import numpy as np
 from daemon.research.context import ResearchContext
 from daemon.research.harvest import discover
 from forven_actors import HiveConfig, HiveController
-from forven_actors.operations.remembered import remember
+from forven_actors.operations.settings import remember
 from forven_core import promotion
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config.floor import Source

@@ -29,9 +29,14 @@ def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
         agent = hive.spawn_agent(RULE, ["A"], 1000).id
         hive.pheromone.deposit("A", PheromoneChannel.Toxicity, 0.5)
         arrive(hive, 16)
-        os.kill(hive.swarm.executor.agent_pids()[agent], signal.SIGKILL)
+        os.kill(hive.local.swarm.executor.agent_pids()[agent], signal.SIGKILL)
         arrive(hive, 16)
-        for actor in (hive.swarm.coordinator, hive.swarm.executor, hive.swarm.field, hive.swarm.store):
+        for actor in (
+            hive.local.swarm.coordinator,
+            hive.local.swarm.executor,
+            hive.local.swarm.field,
+            hive.local.swarm.store,
+        ):
             os.kill(actor.pid(), signal.SIGKILL)
         arrive(hive, 8)
         while not hive.agents()[0].summary.positions:

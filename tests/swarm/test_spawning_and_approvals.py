@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from daemon.floor import controls
 from forven_actors.cli.main import app
-from forven_actors.operations.listings import standing
+from forven_actors.operations.pipeline import standing
 from forven_actors.operations.spawning import spawn
 from forven_core import promotion
 from forven_core.errors import ForvenError

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, WINNER, Bench, assert_backtest_trades, market
 
-from forven_actors.operations.remembered import recalled, remember
+from forven_actors.operations.settings import recalled, remember
 from forven_core import promotion
 from forven_core.config import floor
 from forven_core.errors import ForvenError
