@@ -1,16 +1,16 @@
 """Sums up a research campaign, and writes its report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
 from forven_core.errors import DataError
 from forven_core.evidence import Verdict
 from forven_core.store import Store
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import traded
+from forven_core.strategies.loading import traded, whole_markets
 from forven_core.strategies.result import Backtest
-from gauntlet.judge import MarketCache, too_short
+from gauntlet.judge import too_short
 from gauntlet.presets import Thresholds
 
 
@@ -64,11 +64,12 @@ def with_report(store: Store, result: ResearchResult) -> ResearchResult:
 
 
 def _drawn(store: Store, result: ResearchResult) -> dict[str, Backtest]:
-    cache, backtests = MarketCache(store), {}
+    backtests = {}
     for each in result.candidates:
         strategy = parse(each.source)
         seal = store.markets.open_until(traded(result.markets, strategy.hedge))
         until = store.looks.reach(each.id) if each.look else seal
-        run = cache.history(result.markets, strategy, until, result.costs).as_backtest().run(strategy)
-        backtests[each.id] = replace(run, market=", ".join(result.markets))
+        markets = whole_markets(store, result.markets, strategy, until)
+        history = History(markets, result.costs, name=", ".join(result.markets))
+        backtests[each.id] = history.as_backtest().run(strategy)
     return backtests

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from forven_actors.cli.options import settings
 from forven_actors.cli.output import progress
@@ -17,10 +17,7 @@ T = TypeVar("T")
 
 
 def run(request: "Request[T]", file: Path | None) -> T:
-    from forven_actors.operations.operation import Operation
-
-    assert isinstance(request, Operation)
-    with hive_for(type(request), file) as hive:
+    with hive_for(cast("type[Operation]", type(request)), file) as hive:
         return hive.run(request)
 
 

@@ -18,7 +18,7 @@ from forven_core.store.agents import AgentInfo
 from forven_core.store.research import Entrants, State
 from forven_core.store.roster import Roster
 from forven_core.store.rows import MAX_INTEGER
-from forven_core.store.strategies import parse_stage
+from forven_core.store.stages import parse_stage
 
 _IN_HAND = {
     State.NEW: "has yet to check it on open bars",

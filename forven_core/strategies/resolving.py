@@ -67,7 +67,7 @@ def register(
         costs,
         origin=origin,
         seen_until=None,
-        parent_id=edited and edited.id,
+        parent_id=edited.id if edited else None,
     )
 
 

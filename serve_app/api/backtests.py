@@ -1,5 +1,7 @@
 """One strategy over one stored market."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request
 from pydantic import Field
 
@@ -23,6 +25,10 @@ _Body = fields_model(
 )
 
 
+class BacktestTrade(ClosedTrade):
+    market: str | None = Field(None, exclude_if=lambda name: name is None, description="In a universe.")
+
+
 class BacktestResult(Model):
     """Equity starts at 1, and ratios are fractions."""
 
@@ -40,23 +46,30 @@ class BacktestResult(Model):
     sharpe: float
     skill_sharpe: float
     max_drawdown: float
+    cagr: float
+    volatility: float
+    sortino: float
+    calmar: float
+    turnover: float
     time_in_market: float
     fees_paid: float
     slippage_paid: float
     funding_paid: float
+    holding_costs_paid: float
     bars_missing_funding: int
     pessimistic_return: float = Field(description="The total, with the fills that the gauntlet uses.")
     pessimistic_sharpe: float
     warnings: list[str]
     source: str
-    trades: list[ClosedTrade] = Field(description="One page of them, oldest first.")
+    members: list[dict[str, Any]] = Field([], exclude_if=lambda rows: not rows, description="Of a universe.")
+    trades: list[BacktestTrade] = Field(description="One page of them, oldest first.")
     total_trades: int
     offset: int
 
 
 @router.post("", description=RunBacktest.__doc__)
 async def run_backtest(body: _Body, http: Request, hive: Hive) -> BacktestResult:  # type: ignore[valid-type]
-    given = dict(body)
+    given: dict[str, Any] = dict(body)
     limit, offset = given.pop("limit"), given.pop("offset")
     request = RunBacktest(**given)
     require(http.state.level, request.needs())

@@ -1,6 +1,6 @@
 """A rule learned from an uploaded file of a person's fills."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, File, UploadFile
 from pydantic import Field
@@ -21,7 +21,7 @@ _Fills = fields_model(
 
 @router.post("/imprints", description=LearnImprint.__doc__)
 async def learn_imprint(form: Annotated[_Fills, File()], hive: Hive) -> StoredImprint:  # type: ignore[valid-type]
-    given = dict(form)
+    given: dict[str, Any] = dict(form)
     file, reading = given.pop("file"), {name: given.pop(name) for name in ReadingBody.model_fields}
 
     def run() -> StoredImprint:

@@ -45,7 +45,7 @@ def test_help_imports_nothing_heavy():
 
 def test_help_lists_every_command_once_and_uncut(forven):
     text = forven("--help").out
-    assert sorted(re.findall(r"^  ([a-z]+)  ", text, re.MULTILINE)) == sorted(
+    assert sorted(re.findall(r"^  ([a-z][a-z-]*)  ", text, re.MULTILINE)) == sorted(
         typer.main.get_command(app).commands
     )
     assert "..." not in text.partition("\n")[2]

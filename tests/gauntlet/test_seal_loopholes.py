@@ -174,7 +174,7 @@ def test_a_report_draws_no_bar_that_the_look_did_not_see(hive, edge, certified, 
     with_report(
         hive.store, ResearchResult.model_construct(markets=["EDGE"], costs=Costs(), candidates=[certified])
     )
-    assert drawn[certified.id][0].timestamp[-1] == edge[0].bars.timestamp[-2001]
+    assert drawn[certified.id].timestamp[-1] == edge[0].bars.timestamp[-2001]
 
 
 def test_a_finalist_that_copies_a_judged_rule_gets_its_verdict_every_time(hive, edge, certified):
