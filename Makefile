@@ -23,6 +23,7 @@ lint: .venv/.test-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest --quiet tests/test_import_cycles.py
 
 # Needs GCC on Linux. Python itself is not built with the sanitizers, so their runtime is loaded ahead of it, with
 # the C++ library whose exceptions it hooks. Python frees little at exit, so leaks are not looked for.

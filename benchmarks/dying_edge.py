@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from forven_actors.swarming.replay_result import Founder, Replay, ReplayPlan
-from forven_actors.swarming.replaying import replay
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.markets.bars import COLUMNS, Bars, Market
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import Store
+from swarm.replay.records import Founder, Replay, ReplayPlan
+from swarm.replay.run import replay
 
 FAMILIES = {"DYING": "reversal", "LASTING-1": "reversal", "LASTING-2": "momentum"}
 WARM_UP_DAYS = 180

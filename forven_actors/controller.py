@@ -13,12 +13,12 @@ from forven_actors.hosting.finding import open_hive
 from forven_actors.operations import agents, pipeline, searches, trading
 from forven_actors.operations.backtesting import BacktestRun, RunBacktest
 from forven_actors.operations.exporting import Export, ExportStrategy
-from forven_actors.operations.local import LocalHive, Request
+from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
+from forven_actors.operations.operation import Hive
 from forven_actors.operations.replays import RunReplay
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report.progress import usual_progress
-from forven_actors.swarming.replay_result import Replay
 from forven_core.clock import SystemClock
 from forven_core.config import Costs, HiveConfig, Scope
 from forven_core.display import Listing, Reporter
@@ -26,10 +26,11 @@ from forven_core.markets.bars import Market
 from forven_core.store import MarketInfo, Store, StrategyRecord
 from forven_core.store.agents import AgentInfo
 from forven_core.store.books import Books
-from forven_core.store.findings import KnowledgeGraph
+from forven_core.store.findings import Finding, KnowledgeGraph
 from forven_core.store.roster import Roster
 from swarm import memory
 from swarm.kill_chain import KillChain, Trip
+from swarm.replay.records import Replay
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -63,7 +64,7 @@ class HiveController:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, request: Request[T]) -> T:
+    def run(self, request: OperationOf[T]) -> T:
         """Any operation of `forven_actors.operations`."""
         return self._hive.run(request)
 
@@ -220,8 +221,8 @@ class HiveController:
         return cast(memory.KeptField, self.call(lambda hive: hive.swarm.field))
 
     @property
-    def knowledge(self) -> KnowledgeGraph:
-        return KnowledgeGraph(self.store)
+    def knowledge(self) -> "Knowledge":
+        return Knowledge(self._hive)
 
     def spawn_agent(
         self,
@@ -286,6 +287,19 @@ class HiveController:
     def replay(self, markets: Sequence[str] | None = None, *, report: bool = True, **plan: Any) -> Replay:
         """Run a whole swarm over history, apart from this hive's agents. `plan` takes the fields of ReplayPlan."""
         return self.run(RunReplay(markets=markets, report=report, **plan))
+
+
+class Knowledge:
+    """The agents' `KnowledgeGraph`, wherever the workspace is."""
+
+    def __init__(self, hive: Hive) -> None:
+        self._call = hive.call
+
+    def add(self, *finding: Any, **named: Any) -> int:
+        return self._call(lambda hive: KnowledgeGraph(hive.store).add(*finding, **named))
+
+    def query(self, text: str = "", **filters: Any) -> list[Finding]:
+        return self._call(lambda hive: KnowledgeGraph(hive.store).query(text, **filters))
 
 
 def _release_interrupted() -> None:

@@ -53,7 +53,7 @@ class _Home:
     agent_ids: list[str] = field(default_factory=list)
 
 
-class ActorPool:
+class AgentActors:
     """An actor is named after its first agent, and stops when its last has gone."""
 
     def __init__(self, agents_per_actor: int) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 
 import ray
 
-from forven_actors.actors.agent_pool import ActorPool
+from forven_actors.actors.agent_pool import AgentActors
 from forven_actors.actors.naming import new_namespace, start_named
 from forven_actors.cluster.connection import ON_HEAD, fetch
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
-from swarm.coordinator import SwarmCoordinator as PlainCoordinator
-from swarm.execution import Executor as PlainExecutor
+from swarm.coordinator import SwarmCoordinator
+from swarm.execution import Executor
 from swarm.memory import FIELD, KeptField
 
 STORE, FIELD_ACTOR, EXECUTOR, COORDINATOR = "Store", "PheromoneField", "Executor", "SwarmCoordinator"
@@ -25,7 +25,7 @@ _THREADED: dict[str, Any] = RESTARTING | {"max_concurrency": 8}  # more than its
 _NEVER_RESENT = ("use_tool", "order")  # either may place an order
 
 
-class Plain:
+class ActorProxy:
     """An actor's methods as plain calls."""
 
     def __init__(self, actor: Any) -> None:
@@ -61,24 +61,26 @@ class StoreActor(_Process):
     def __init__(self, home: Path) -> None:
         self._store = Store(home)
 
-    def call(self, part: str, method: str, *arguments: Any, **options: Any) -> Any:
-        """As in `call("events", "list", limit=10)`."""
-        return getattr(getattr(self._store, part), method)(*arguments, **options)
+    def saved_field(self) -> Any:
+        return self._store.control.get(FIELD)
+
+    def save_field(self, state: Any) -> None:
+        self._store.control.set(FIELD, state)
 
 
 @ray.remote(**RESTARTING)
-class PheromoneField(KeptField, _Process):
+class FieldActor(KeptField, _Process):
     def __init__(self, namespace: str) -> None:
-        call = named(STORE, namespace).call
-        super().__init__(call("control", "get", FIELD), lambda state: call("control", "set", FIELD, state))
+        store = named(STORE, namespace)
+        super().__init__(store.saved_field(), store.save_field)
 
 
 @ray.remote(**_THREADED, resources=ON_HEAD)
-class Executor(PlainExecutor, _Process):
+class ExecutorActor(Executor, _Process):
     """A process apart from the coordinator's, so that research does not hold the interpreter lock against orders."""
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
-        self._actors = ActorPool(config.agents_per_actor)
+        self._actors = AgentActors(config.agents_per_actor)
         super().__init__(_store(home, start), config, self._actors, named(FIELD_ACTOR, namespace))
 
     def agent_pids(self) -> dict[str, int]:
@@ -88,7 +90,7 @@ class Executor(PlainExecutor, _Process):
 
 
 @ray.remote(**RESTARTING, resources=ON_HEAD)
-class SwarmCoordinator(PlainCoordinator, _Process):
+class CoordinatorActor(SwarmCoordinator, _Process):
     """On the head node, since its invariants live in the store's transactions."""
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
@@ -104,11 +106,11 @@ class Swarm:
         self.namespace = namespace = new_namespace()
         # A step that was done twice would change a replay's result.
         once = {} if start is None else {"max_restarts": 0, "max_task_retries": 0}
-        self.store = Plain(start_named(StoreActor, STORE, namespace, home, **once))
-        self.field = Plain(start_named(PheromoneField, FIELD_ACTOR, namespace, namespace, **once))
+        self.store = ActorProxy(start_named(StoreActor, STORE, namespace, home, **once))
+        self.field = ActorProxy(start_named(FieldActor, FIELD_ACTOR, namespace, namespace, **once))
         self.executor, self.coordinator = (
-            Plain(start_named(actor, name, namespace, namespace, home, config, start, **once))
-            for actor, name in ((Executor, EXECUTOR), (SwarmCoordinator, COORDINATOR))
+            ActorProxy(start_named(actor, name, namespace, namespace, home, config, start, **once))
+            for actor, name in ((ExecutorActor, EXECUTOR), (CoordinatorActor, COORDINATOR))
         )
 
     def stop(self) -> None:
@@ -119,7 +121,7 @@ class Swarm:
 
 def named(name: str, namespace: str) -> Any:
     """Found by name, since Ray cannot promise to restart an actor that was handed another's handle."""
-    return Plain(ray.get_actor(name, namespace))
+    return ActorProxy(ray.get_actor(name, namespace))
 
 
 def _store(home: Path, start: int | None) -> Store:

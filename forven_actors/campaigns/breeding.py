@@ -6,16 +6,15 @@ from datetime import UTC, datetime
 from evolution.archive import AXES, CELLS, labels
 from evolution.problem import Problem
 from evolution.progress import Found, Progress
+from evolution.storing import shortfall, store_found
 from forven_actors.operations.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
-from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.timeframe import timeframe_seconds
-from forven_core.store import NewStrategy, Store
+from forven_core.store import Store
 from forven_core.strategies.loading import earliest_seal, traded
 from forven_core.strategies.terms import check_hedge
-
-MIN_OPEN_BARS = 100
 
 
 def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Problem, int]:
@@ -75,33 +74,8 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     return (problem, seal) if fixed == seal else cut(fixed)
 
 
-def shortfall(problem: Problem) -> DataError | None:
-    bars, name = min((len(market.bars), market.name) for market in problem.markets)
-    if bars >= MIN_OPEN_BARS:
-        return None
-    return DataError(
-        f"{name} has {bars} bars before the seal, and a search needs {MIN_OPEN_BARS}. Import more history."
-    )
-
-
 def store_members(store: Store, problem: Problem, found: Sequence[Found]) -> list[Member]:
-    def new(each: Found) -> NewStrategy:
-        figures = {
-            name: float(each.score[name])
-            for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown")
-        }
-        metrics = figures | {"trades": int(each.score["trades"]), "complexity": each.bits}
-        return NewStrategy(
-            each.source,
-            each.version,
-            problem.names,
-            problem.costs,
-            "evolution",
-            problem.last_bar,
-            metrics=metrics,
-        )
-
-    records = store.strategies.add_many([new(each) for each in found])
+    records = store_found(store, problem, found)
     return [Member(id=record.id, source=record.source, **record.metrics) for record in records]
 
 

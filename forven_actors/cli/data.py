@@ -16,6 +16,7 @@ from forven_actors.cli.options import (
     Timezone,
 )
 from forven_actors.cli.output import Json, console, emit
+from forven_actors.cli.workspace import local_hive, run
 
 app = typer.Typer(help="Import, list and check markets and series.", no_args_is_help=True)
 app.command("import")(data_import.import_data)
@@ -82,11 +83,9 @@ def reseal(
     as_json: Json = False,
 ) -> None:
     """Move a seal later, past the bars that have been looked at. It cannot be moved back."""
-    from forven_actors.operations import inspecting
-    from forven_core.store import Store
+    from forven_actors.operations.data import Reseal
 
-    with Store() as store:
-        resealed = inspecting.reseal(store, name, since, dry_run)
+    resealed = run(Reseal(name=name, since=since, dry_run=dry_run), None)
     emit(resealed, as_json, lambda: data_views.show_reseal(resealed))
 
 
@@ -97,11 +96,9 @@ def remove(
     as_json: Json = False,
 ) -> None:
     """Undo the import of a market or a series that nothing has used yet."""
-    from forven_core.store import Store
+    from forven_actors.operations.data import RemoveMarket, RemoveSeries
 
-    with Store() as store:
-        if series or (name in store.series.names() and name not in store.markets.names()):
-            store.series.remove(name)
-        else:
-            store.markets.remove(name)
-    emit({"removed": name}, as_json, lambda: console.print(f"Removed {name}."))
+    with local_hive(None) as hive:
+        series = series or (name in hive.store.series.names() and name not in hive.store.markets.names())
+        removed = hive.run(RemoveSeries(name=name) if series else RemoveMarket(name=name))
+    emit(removed, as_json, lambda: console.print(f"Removed {name}."))

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _DESCRIBED = 20
 
 
-class Outcome(StrEnum):
+class BinaryOutcome(StrEnum):
     YES = "yes"
     NO = "no"
 
@@ -53,7 +53,7 @@ def import_data(
     funding: Annotated[
         list[Path] | None, _text("--funding", "FILE", "A perpetual's funding rates. May be repeated.")
     ] = None,
-    outcome: Annotated[Outcome | None, typer.Option(help="How a binary market resolved.")] = None,
+    outcome: Annotated[BinaryOutcome | None, typer.Option(help="How a binary market resolved.")] = None,
     timeframe: Timeframe = None,
     dated: Dated = None,
     series: Annotated[bool, typer.Option("--series", help="The file is an outside series.")] = False,

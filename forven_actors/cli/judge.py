@@ -57,11 +57,11 @@ def gauntlet(
 
 def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
     """Show a stored strategy, and each check of its verdict."""
-    from forven_actors.cli.verdict_views import show_dossier
+    from forven_actors.cli.verdict_views import show_strategy
     from forven_actors.operations.strategy_detail import GetStrategy
 
     found = run(GetStrategy(strategy_id=strategy_id), config)
-    emit(found, as_json, lambda: show_dossier(found))
+    emit(found, as_json, lambda: show_strategy(found))
 
 
 def audit(

@@ -8,8 +8,8 @@ from forven_actors.cli.views import heading, new_table, paragraph
 from forven_actors.report.wording import GENERATED, RETURN_AND_PROFIT, count, date, percent, ratio
 
 if TYPE_CHECKING:
-    from forven_actors.swarming.replay_result import Replay
     from forven_core.store.agents import AgentInfo
+    from swarm.replay.records import Replay
 
 LIVES_SHOWN = 12
 

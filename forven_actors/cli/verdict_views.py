@@ -16,7 +16,7 @@ from forven_actors.report import tables, wording
 if TYPE_CHECKING:
     from forven_actors.operations.measurements import Audit, Calibration
     from forven_actors.operations.results import Candidate
-    from forven_actors.operations.strategy_detail import Dossier
+    from forven_actors.operations.strategy_detail import StrategyDetail
 
 
 def show_candidate(candidate: "Candidate") -> None:
@@ -33,7 +33,7 @@ def show_candidate(candidate: "Candidate") -> None:
         show_next({f"forven why {candidate.id}": "its way to paper trading"})
 
 
-def show_dossier(found: "Dossier") -> None:
+def show_strategy(found: "StrategyDetail") -> None:
     heading(f"{found.id} on {', '.join(found.markets)} ({found.timeframe})", found.generated)
     parent = f" of {found.parent_id}" if found.parent_id else ""
     paragraph(
@@ -45,7 +45,7 @@ def show_dossier(found: "Dossier") -> None:
     _show_verdict(found)
 
 
-def _show_verdict(judged: "Candidate | Dossier") -> None:
+def _show_verdict(judged: "Candidate | StrategyDetail") -> None:
     if judged.checks:
         paragraph("Checks", "bold")
         show_checks(judged.checks)

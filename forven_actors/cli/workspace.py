@@ -10,13 +10,13 @@ from forven_actors.cli.output import progress
 from forven_core.display import Reporter, silent
 
 if TYPE_CHECKING:
-    from forven_actors.operations.local import LocalHive, Request
+    from forven_actors.operations.local import LocalHive, OperationOf
     from forven_actors.operations.operation import Hive, Operation
 
 T = TypeVar("T")
 
 
-def run(request: "Request[T]", file: Path | None) -> T:
+def run(request: "OperationOf[T]", file: Path | None) -> T:
     with hive_for(cast("type[Operation]", type(request)), file) as hive:
         return hive.run(request)
 

@@ -12,7 +12,7 @@ import ray
 from forven_actors.cluster.connection import fetch
 from forven_actors.cluster.ownership import published
 from forven_actors.hosting.records import Health, Job, JobState, Live
-from forven_actors.operations.local import CLOSED, LocalHive, Request
+from forven_actors.operations.local import CLOSED, LocalHive, OperationOf
 from forven_actors.operations.operation import (
     Operation,
     Priced,
@@ -107,7 +107,7 @@ class RemoteHive:
         self._release.atexit = False
         self.config = overlaid(host.config, given)
 
-    def run(self, request: Request[T]) -> T:
+    def run(self, request: OperationOf[T]) -> T:
         assert isinstance(request, Operation)
         if request.acts_on:
             self._require_its_settings(_NOT_THE_SWARMS if request.acts_on == "agents" else set())

@@ -28,7 +28,7 @@ class AgentPage(Model):
     trips: list[dict[str, Any]] = Field(description="The kill chain's, which stand until a reset.")
 
 
-class ClosedTrade(Model):
+class TradeRow(Model):
     side: str
     entry_time: str
     entry_price: float
@@ -39,7 +39,7 @@ class ClosedTrade(Model):
     net_return: float
 
 
-class AgentTrade(ClosedTrade):
+class AgentTrade(TradeRow):
     market: str
     pnl: float = Field(description="In money.")
     chapter: str = Field(description="The agent's stage when it closed, or uncertified.")
@@ -51,7 +51,7 @@ class TradePage(Model):
     offset: int
 
 
-class Levels(Model):
+class FieldLevels(Model):
     markets: dict[str, dict[str, float]] = Field(description="By market, then channel.")
 
 
@@ -103,11 +103,11 @@ class ListTrades(Paged):
 class GetField(Read):
     """The pheromone field, as last stored."""
 
-    def run(self, hive: LocalHive) -> Levels:
+    def run(self, hive: LocalHive) -> FieldLevels:
         from swarm.memory import KeptField
 
         readings = KeptField.of(hive.store).snapshot()
-        return Levels(markets={market: reading._asdict() for market, reading in readings.items()})
+        return FieldLevels(markets={market: reading._asdict() for market, reading in readings.items()})
 
 
 class SpawnAgent(Operation):

@@ -234,7 +234,7 @@ def backtest(
             f"--{given[0].replace('_', '-')} says how to read a file. Leave it out, or give --data."
         )
     rule, record = resolve(strategy, store)
-    rule, span = rule.with_parameters(parameters) if parameters else rule, Span.of(start, end)
+    rule, span = rule.with_parameters(parameters) if parameters else rule, DateRange.of(start, end)
     costs = costs or (record.costs if record else None)
     if data is not None:
         bars = read_bars(data, **reading)
@@ -253,14 +253,14 @@ def backtest(
         return stored_run(workspace, rule, sorted(set(names)), costs, record, unseal, span)
 
 
-class Span(NamedTuple):
+class DateRange(NamedTuple):
     """Trading starts at the first bar that opens from `since`, and ends with the last that has closed by `until`."""
 
     since: int | None = None
     until: int | None = None
 
     @classmethod
-    def of(cls, start: str | None, end: str | None) -> "Span":
+    def of(cls, start: str | None, end: str | None) -> "DateRange":
         def read(flag: str, text: str) -> int:
             try:
                 time = datetime.fromisoformat(str(text))
@@ -279,7 +279,7 @@ def stored_run(
     costs: Costs,
     known: StrategyRecord | None,
     unseal: bool,
-    span: Span | None = None,
+    span: DateRange | None = None,
 ) -> BacktestRun:
     """It stops where a search or the gauntlet's checks on open bars would, unless `unseal` is set.
 
@@ -324,12 +324,12 @@ def _wider_look(
 
 
 def run_on(
-    markets: Sequence[Market], rule: Strategy, costs: Costs, name: str, span: Span | None = None
+    markets: Sequence[Market], rule: Strategy, costs: Costs, name: str, span: DateRange | None = None
 ) -> BacktestRun:
-    since, until = span or Span()
+    since, until = span or DateRange()
     if until is not None:
         markets = [each.before(until) for each in markets]
-    if (since, until) != Span() and not History.years_from(markets, since or np.iinfo(np.int64).min):
+    if (since, until) != DateRange() and not History.years_from(markets, since or np.iinfo(np.int64).min):
         raise ForvenError(f"{name} has no bars between those dates. Give others as --from and --to.")
     history = History(markets, costs, since, name=name)
     result = history.as_backtest().run(rule)

@@ -5,10 +5,95 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import Lane, Operation
+from forven_actors.operations.operation import Lane, Operation, Paged, Read
+from forven_core.model import Model
+from forven_core.store import MarketInfo, SeriesInfo
 
 if TYPE_CHECKING:
+    import forven_actors.operations.inspecting
     import forven_core.exchanges.fetch
+
+
+class MarketPage(Model):
+    markets: list[MarketInfo]
+    total: int
+    offset: int
+
+
+class SeriesPage(Model):
+    series: list[SeriesInfo]
+    total: int
+    offset: int
+
+
+class Removed(Model):
+    removed: str
+
+
+class ListMarkets(Paged):
+    """The markets, with their seals and the looks taken."""
+
+    def run(self, hive: LocalHive) -> MarketPage:
+        with hive.store.database.snapshot():
+            names = hive.store.markets.names()
+            found = list(map(hive.store.markets.info, names[self.offset :][: self.limit]))
+            return MarketPage(markets=found, total=len(names), offset=self.offset)
+
+
+class ListSeries(Paged):
+    """The outside series and calendars."""
+
+    def run(self, hive: LocalHive) -> SeriesPage:
+        found = hive.store.series.list()
+        return SeriesPage(series=found[self.offset :][: self.limit], total=len(found), offset=self.offset)
+
+
+class CheckMarket(Read):
+    """A market's holes, jumps, funding, seal and looks, after verifying its files."""
+
+    lane = Lane.HEAVY
+
+    name: str
+
+    def run(self, hive: LocalHive) -> "forven_actors.operations.inspecting.CheckedMarket":
+        from forven_actors.operations.inspecting import check_market
+
+        return check_market(hive.store, self.name)
+
+
+class Reseal(Operation):
+    """Moves a seal later. It cannot be moved back."""
+
+    lane = Lane.HEAVY
+
+    name: str
+    since: str | None = Field(None, description="A date. By default, just after the last bar looked at.")
+    dry_run: bool = False
+
+    def run(self, hive: LocalHive) -> "forven_actors.operations.inspecting.Resealed":
+        from forven_actors.operations.inspecting import reseal
+
+        return reseal(hive.store, self.name, self.since, self.dry_run)
+
+
+class RemoveMarket(Operation):
+    """Undoes the import of a market that nothing has used yet."""
+
+    name: str
+
+    def run(self, hive: LocalHive) -> Removed:
+        hive.store.markets.remove(self.name)
+        return Removed(removed=self.name)
+
+
+class RemoveSeries(Operation):
+    """Undoes the import of a series that nothing has used yet."""
+
+    name: str
+
+    def run(self, hive: LocalHive) -> Removed:
+        hive.store.series.remove(self.name)
+        return Removed(removed=self.name)
 
 
 class Fetch(Operation):

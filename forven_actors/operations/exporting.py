@@ -17,7 +17,7 @@ from forven_actors.operations.operation import (
     Lane,
     Read,
 )
-from forven_actors.operations.strategy_detail import Dossier, dossier
+from forven_actors.operations.strategy_detail import StrategyDetail, strategy_detail
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.bars import Ints
@@ -39,7 +39,7 @@ FILES = {
 class Export(Displayed):
     """`run` is the backtest of its one account, which starts at 1."""
 
-    strategy: Dossier
+    strategy: StrategyDetail
     version: str
     run: BacktestRun
 
@@ -126,7 +126,7 @@ def export(store: Store, strategy_id: str, *, market: str | None = None, unseal:
 
     They stop at the earliest seal of all its markets unless `unseal` is set, which is one look.
     """
-    found = dossier(store, strategy_id)
+    found = strategy_detail(store, strategy_id)
     if market is not None and market not in found.markets:
         raise ForvenError(
             f"Strategy {found.id} does not trade {market[:100]!r}. Choose from {', '.join(found.markets)}."

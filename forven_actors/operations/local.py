@@ -28,7 +28,7 @@ R = TypeVar("R", covariant=True)
 CLOSED = "This hive is closed. Make a new HiveController."
 
 
-class Request(Protocol[R]):
+class OperationOf(Protocol[R]):
     """An `Operation`, with the type of its result."""
 
     def run(self, hive: "LocalHive") -> R: ...
@@ -54,7 +54,7 @@ class LocalHive:
         self.searching = threading.Lock()  # one search runs at a time, and a second caller waits its turn
         self._held = _Held(self.store)
 
-    def run(self, request: Request[T]) -> T:
+    def run(self, request: OperationOf[T]) -> T:
         return request.run(self.under(request.settings()))
 
     def call(self, function: Callable[["LocalHive"], T], *, on_agents: bool = False) -> T:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from forven_actors.operations.local import LocalHive, Request
+from forven_actors.operations.local import LocalHive, OperationOf
 from forven_core.config import HiveConfig, Preset
 from forven_core.config_file import refusal
 from forven_core.model import Model
@@ -156,7 +156,7 @@ class Hive(Protocol):
     def local(self) -> LocalHive:
         """For running a daemon. A hosted hive runs its own, and refuses."""
 
-    def run(self, request: Request[T]) -> T: ...
+    def run(self, request: OperationOf[T]) -> T: ...
 
     def call(self, function: Callable[[LocalHive], T], *, on_agents: bool = False) -> T:
         """For what only Python offers, and so needs no request."""

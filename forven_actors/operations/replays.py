@@ -9,12 +9,12 @@ from pydantic import Field
 
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Names, Priced
-from forven_actors.swarming.replay_result import Replay, ReplayPlan
 from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES
+from swarm.replay.records import Replay, ReplayPlan
 
 if TYPE_CHECKING:
     from swarm.coordinator import SwarmCoordinator
@@ -40,7 +40,7 @@ class RunReplay(Priced, ReplayPlan):
         return self.model_copy(update={"founders": founders})
 
     def run(self, hive: LocalHive) -> Replay:
-        from forven_actors.swarming.replaying import replay
+        from swarm.replay.run import replay
 
         hive.own()
         plan = ReplayPlan(**self.model_dump(include=set(ReplayPlan.model_fields)))

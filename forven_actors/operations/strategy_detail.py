@@ -16,7 +16,7 @@ from forven_core.store import Move, Stage, Store
 from forven_core.store.market_info import Time
 
 
-class Dossier(Model):
+class StrategyDetail(Model):
     id: str
     source: str
     markets: list[str]
@@ -47,8 +47,8 @@ class GetStrategy(Read):
 
     strategy_id: str
 
-    def run(self, hive: LocalHive) -> Dossier:
-        return dossier(hive.store, self.strategy_id)
+    def run(self, hive: LocalHive) -> StrategyDetail:
+        return strategy_detail(hive.store, self.strategy_id)
 
 
 class ListEvidence(Paged):
@@ -63,7 +63,7 @@ class ListEvidence(Paged):
         )
 
 
-def dossier(store: Store, strategy_id: str) -> Dossier:
+def strategy_detail(store: Store, strategy_id: str) -> StrategyDetail:
     """With its newest verdict, which is the one that promotion goes by."""
     record, evidence = store.strategies.get(strategy_id), store.evidence.latest(strategy_id)
     unjudged = {
@@ -71,8 +71,8 @@ def dossier(store: Store, strategy_id: str) -> Dossier:
         "reason": f"It has not been judged. Run `forven gauntlet {record.id}`.",
     }
     found = dict(record) | (dict(evidence) if evidence else unjudged)
-    return Dossier(
-        **{name: found[name] for name in found.keys() & Dossier.model_fields.keys()},
+    return StrategyDetail(
+        **{name: found[name] for name in found.keys() & StrategyDetail.model_fields.keys()},
         generated=any(store.markets.info(name).generated for name in record.markets),
         moves=store.strategies.history(record.id),
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from forven_actors.report.tables import Table
+from forven_actors.report.tables import TextTable
 from forven_actors.report.wording import count, date, number
 from forven_core.display import fields
 from forven_core.text import printable
@@ -17,22 +17,22 @@ _COLUMNS = {
     "AgentInfo": ("id", "markets", "stage", "certified", "generated", "capital", "summary.total_return"),
     "Candidate": ("id", "verdict", "generated", *_FIGURES, "reason"),
     "Check": ("name", "passed", "value", "threshold", "reason"),
-    "Life": ("id", "markets", "born", "died", "trades", "total_return", "profit", "hindsight"),
+    "ReplayAgent": ("id", "markets", "born", "died", "trades", "total_return", "profit", "hindsight"),
     "MarketInfo": ("name", "timeframe", "rows", "first.timestamp", "sealed_from", "looks", "generated"),
     "Member": ("id", *_FIGURES, "complexity"),
     "StrategyRecord": ("id", "markets", "timeframe", "stage", "origin", "created_at"),
 }
 
 
-def listing_table(records: Sequence[Any]) -> Table:
+def listing_table(records: Sequence[Any]) -> TextTable:
     rows = [dict(fields(each)) for each in records[:ROWS_SHOWN]]
     single = [name for name, value in rows[0].items() if not isinstance(value, list | dict)]
     names = _COLUMNS.get(type(records[0]).__name__, single)
     title = f"The first {len(rows)} of {count(len(records), 'row')}" if len(rows) < len(records) else ""
-    return Table(title, names, [[_written(row.get(name)) for name in names] for row in rows], len(names))
+    return TextTable(title, names, [[_written(row.get(name)) for name in names] for row in rows], len(names))
 
 
-def table_lines(table: Table) -> list[str]:
+def table_lines(table: TextTable) -> list[str]:
     rows = [[printable(text)[:_WIDEST] for text in row] for row in (table.headers, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

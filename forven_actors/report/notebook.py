@@ -16,10 +16,10 @@ from forven_actors.report.page import cell
 from forven_actors.report.progress import kernel_shell
 from forven_actors.report.tables import edge
 from forven_actors.report.wording import count, percent, ratio
-from forven_actors.swarming.replay_result import Replay
 from forven_core.display import Listing
 from forven_core.errors import NotFoundError
 from forven_core.text import printable
+from swarm.replay.records import Replay
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as PlotlyFigure

@@ -9,8 +9,8 @@ import numpy as np
 from forven_actors.report.drawing import BLUE, INK, RED, Figure, axis, dates, frame, line
 from forven_actors.report.figures import capital_figure
 from forven_actors.report.page import template, write_page
-from forven_actors.swarming.replay_result import Replay
 from forven_core.store import Store
+from swarm.replay.records import Replay
 
 _COLOURS = (BLUE, "#d9822b", "#17784a", "#8347ad", "#0e8f9e", RED, "#7a6a1f", "#c2478f")
 _FIELD_COLUMNS = 400

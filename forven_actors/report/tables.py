@@ -17,7 +17,7 @@ _PLACES_SHOWN = 5
 _GATE_HEADINGS = ("DSR", "WF", "PBO", "Boot", "Struct")
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The first `left` columns hold words, and the rest figures. `bold` is the row that matters most."""
 
     title: str
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     bold: int | None = None
 
 
-def performance(run: "BacktestRun") -> Table:
+def performance(run: "BacktestRun") -> TextTable:
     from forven_actors.report.series import buy_and_hold, drawdown
 
     result = run.result
@@ -59,10 +59,10 @@ def performance(run: "BacktestRun") -> Table:
         paid["Rolls and borrowing"] = result.holding_costs_paid
     rows |= {f"{name} (of starting equity)": percent(amount, signed=False) for name, amount in paid.items()}
     cells = [(name, figure, held.get(name, "")) for name, figure in rows.items()]
-    return Table("", ("", "Strategy", benchmark(result)), cells)
+    return TextTable("", ("", "Strategy", benchmark(result)), cells)
 
 
-def latest_trades(result: "Backtest") -> Table:
+def latest_trades(result: "Backtest") -> TextTable:
     trades, names = result.trades, result.holdings.names
     latest = trades[-TRADES_SHOWN:]
     rows = [
@@ -78,10 +78,12 @@ def latest_trades(result: "Backtest") -> Table:
         for trade, member in zip(latest, latest.member, strict=True)
     ]
     title = "Trades" if len(rows) == len(trades) else f"The latest of {count(len(trades), 'trade')}"
-    return Table(title, ("Side", "Entered (UTC)", "Exit reason", "Entry", "Exit", "Hours", "Net"), rows, 3)
+    return TextTable(
+        title, ("Side", "Entered (UTC)", "Exit reason", "Entry", "Exit", "Hours", "Net"), rows, 3
+    )
 
 
-def best_members(front: Sequence["Member"]) -> Table:
+def best_members(front: Sequence["Member"]) -> TextTable:
     """Of a front, which comes best first."""
     rows = [
         (
@@ -95,10 +97,10 @@ def best_members(front: Sequence["Member"]) -> Table:
         for member in front[:MEMBERS_SHOWN]
     ]
     title = f"Pareto front: the best {len(rows)} of {len(front):,} by skill Sharpe"
-    return Table(title, ("Id", "Skill Sharpe", "Sharpe", "Drawdown", "Trades", "Complexity"), rows)
+    return TextTable(title, ("Id", "Skill Sharpe", "Sharpe", "Drawdown", "Trades", "Complexity"), rows)
 
 
-def places(audit: "Audit") -> Table:
+def places(audit: "Audit") -> TextTable:
     """The best few searches, the real one and the worst."""
     searches = [(merit, "shuffled") for merit in audit.shuffled_merits] + [(audit.real_merit, "real")]
     ranked = sorted(searches, key=lambda search: float("inf") if search[0] is None else -search[0])
@@ -107,10 +109,10 @@ def places(audit: "Audit") -> Table:
         for place, (merit, bars) in enumerate(ranked, 1)
         if place <= _PLACES_SHOWN or place == len(ranked) or bars == "real"
     ]
-    return Table("", ("Bars", "Place", "Best merit"), rows, bold=[row[0] for row in rows].index("real"))
+    return TextTable("", ("Bars", "Place", "Best merit"), rows, bold=[row[0] for row in rows].index("real"))
 
 
-def rates(result: "Calibration") -> list[Table]:
+def rates(result: "Calibration") -> list[TextTable]:
     """One for each Sharpe, with every rate's interval on a line under it."""
     tables = []
     for sharpe in dict.fromkeys(row.sharpe for row in result.rows):
@@ -124,7 +126,7 @@ def rates(result: "Calibration") -> list[Table]:
             if row.sharpe == sharpe
         ]
         headers = ("Market", "Certified", "Looked", *_GATE_HEADINGS)
-        tables.append(Table(edge(sharpe), headers, rows, bold=len(rows) - 1))
+        tables.append(TextTable(edge(sharpe), headers, rows, bold=len(rows) - 1))
     return tables
 
 

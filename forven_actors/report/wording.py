@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from forven_actors.operations.exporting import Export
     from forven_actors.operations.measurements import Audit, Calibration
     from forven_actors.operations.results import Candidate, Member, ResearchResult, SearchResult
-    from forven_actors.operations.strategy_detail import Dossier
+    from forven_actors.operations.strategy_detail import StrategyDetail
     from forven_core.config import Costs
     from forven_core.evidence import Check
     from forven_core.strategies.result import Backtest
@@ -135,7 +135,7 @@ def open_figures(member: Member) -> str:
     )
 
 
-def standing(judged: Candidate | Dossier) -> str:
+def standing(judged: Candidate | StrategyDetail) -> str:
     look = f"look {judged.look}" if judged.look else "no look"
     return f"Robustness {judged.robustness:.0f} of 100. It took {look} at the sealed bars."
 

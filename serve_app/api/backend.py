@@ -9,8 +9,7 @@ from fastapi import Depends, Request
 
 from daemon.deepdive.chat import Deepdive
 from daemon.research.jobs import release_freed_memory
-from forven_actors.operations.local import LocalHive
-from forven_actors.operations.local import Request as Asked
+from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.operation import (
     Lane,
     Operation,
@@ -71,7 +70,7 @@ class Backend:
 
         return await self.run(lane, with_store)
 
-    async def perform(self, request: Asked[T]) -> T:
+    async def perform(self, request: OperationOf[T]) -> T:
         """Runs an operation in its lane and waits for it. One on agents or the research loop runs in the host."""
         assert isinstance(request, Operation)
         if request.acts_on:
@@ -80,7 +79,7 @@ class Backend:
             return await self.run(Lane.READ, self.reader.run, request)
         return await self.run(request.lane, self.with_store, request)
 
-    def with_store(self, request: Asked[T]) -> T:
+    def with_store(self, request: OperationOf[T]) -> T:
         """In this thread, on a connection of its own."""
         with LocalHive(self.config.model_copy(update={"home": self.store.home})) as hive:
             return hive.run(request)
@@ -91,4 +90,4 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-Hive = Annotated[Backend, Depends(_backend)]
+AppBackend = Annotated[Backend, Depends(_backend)]

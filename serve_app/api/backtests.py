@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from forven_actors.operations.agents import ClosedTrade
+from forven_actors.operations.agents import TradeRow
 from forven_actors.operations.backtesting import RunBacktest
 from forven_actors.operations.operation import Lane
 from forven_core.config import Costs
 from forven_core.model import Model
 from serve_app.access import require
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 from serve_app.api.binding import fields_model, vetted
 from serve_app.api.inputs import MAX_PAGE
 
@@ -25,7 +25,7 @@ _Body = fields_model(
 )
 
 
-class BacktestTrade(ClosedTrade):
+class BacktestTrade(TradeRow):
     market: str | None = Field(None, exclude_if=lambda name: name is None, description="In a universe.")
 
 
@@ -68,14 +68,14 @@ class BacktestResult(Model):
 
 
 @router.post("", description=RunBacktest.__doc__)
-async def run_backtest(body: _Body, http: Request, hive: Hive) -> BacktestResult:  # type: ignore[valid-type]
+async def run_backtest(body: _Body, http: Request, backend: AppBackend) -> BacktestResult:  # type: ignore[valid-type]
     given: dict[str, Any] = dict(body)
     limit, offset = given.pop("limit"), given.pop("offset")
     request = RunBacktest(**given)
     require(http.state.level, request.needs())
 
     def run() -> BacktestResult:
-        done = hive.with_store(vetted(request, hive.store))
+        done = backend.with_store(vetted(request, backend.store))
         return BacktestResult(**done.document(slice(offset, offset + limit)), offset=offset)
 
-    return await hive.run(Lane.HEAVY, run)
+    return await backend.run(Lane.HEAVY, run)

@@ -13,7 +13,7 @@ from forven_actors.operations.operation import Lane, Operation
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
 from serve_app.access import needed, require
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 from serve_app.api.inputs import MAX_PAGE, Body, no_file
 
 R = TypeVar("R", bound=Operation)
@@ -38,22 +38,24 @@ def bind(
     in_path, as_job = re.findall(r"{(\w+)", path), operation.is_job() and not wait
     model = fields_model(operation, BaseModel if method == "GET" else Body, in_path, **fields)
 
-    async def endpoint(http: Request, hive: Hive, given: BaseModel | None = None, **names: str) -> Any:
+    async def endpoint(
+        http: Request, backend: AppBackend, given: BaseModel | None = None, **names: str
+    ) -> Any:
         request = operation(**names, **(given.model_dump(exclude_unset=method != "GET") if given else {}))
         require(http.state.level, request.needs())
         if as_job:
-            return await hive.run(Lane.JOB, lambda: hive.host.start_job(vetted(request, hive.store)))
+            return await backend.run(Lane.JOB, lambda: backend.host.start_job(vetted(request, backend.store)))
         if "strategy" in operation.model_fields:
-            request = await hive.run(Lane.QUICK, vetted, request, hive.store)
-        result = await hive.perform(request)
-        return hive.redact(result) if redact else result
+            request = await backend.run(Lane.QUICK, vetted, request, backend.store)
+        result = await backend.perform(request)
+        return backend.redact(result) if redact else result
 
     def parameter(name: str, annotation: Any, **default: Any) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, **default)
 
     parameters = [
         parameter("http", Request),
-        parameter("hive", Hive),
+        parameter("backend", AppBackend),
         *(parameter(each, str) for each in in_path),
     ]
     if method == "GET" and model.model_fields:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from forven_actors.hosting.records import Health
 from forven_actors.operations.operation import Lane, Level
 from forven_core.model import Model
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 
 router = APIRouter(tags=["Control"])
 
@@ -19,6 +19,6 @@ class Alive(Model):
 
 
 @router.get("/health")
-async def get_health(request: Request, hive: Hive) -> Health | Alive:
-    health = await hive.run(Lane.JOB, hive.host.health)
-    return Alive(status=health.status) if request.state.level is Level.OPEN else hive.redact(health)
+async def get_health(request: Request, backend: AppBackend) -> Health | Alive:
+    health = await backend.run(Lane.JOB, backend.host.health)
+    return Alive(status=health.status) if request.state.level is Level.OPEN else backend.redact(health)

@@ -15,7 +15,7 @@ from forven_core.model import Model
 from forven_core.store.edits import Edit
 from forven_core.store.threads import Message, Thread
 from serve_app.access import require
-from serve_app.api.backend import Backend, Hive
+from serve_app.api.backend import AppBackend, Backend
 from serve_app.api.errors import Failure
 from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset
 from serve_app.api.streams import frame, stream
@@ -58,15 +58,15 @@ class Changes(Model):
 
 
 @router.post("/threads")
-async def open_thread(body: NewThread, hive: Hive) -> Thread:
+async def open_thread(body: NewThread, backend: AppBackend) -> Thread:
     """The strategy's active thread, made if there is none."""
-    return await hive.run(Lane.QUICK, hive.deepdive.threads.open, body.strategy_id)
+    return await backend.run(Lane.QUICK, backend.deepdive.threads.open, body.strategy_id)
 
 
 @router.get("/threads")
-def list_threads(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ThreadPage:
+def list_threads(strategy_id: str, backend: AppBackend, limit: Limit = 100, offset: Offset = 0) -> ThreadPage:
     """A strategy's threads, newest first."""
-    threads = _reader(hive).threads
+    threads = _reader(backend).threads
     found = threads.list(strategy_id, limit, offset)
     return ThreadPage(threads=found, total=threads.count(strategy_id), offset=offset)
 
@@ -76,69 +76,71 @@ def list_threads(strategy_id: str, hive: Hive, limit: Limit = 100, offset: Offse
     response_class=EventSourceResponse,
     responses={503: {"description": "No model is set.", "model": Failure}},
 )
-async def send_message(thread_id: str, body: NewMessage, hive: Hive) -> EventSourceResponse:
+async def send_message(thread_id: str, body: NewMessage, backend: AppBackend) -> EventSourceResponse:
     """Streams the turn, which runs to its end and is stored even if the caller leaves."""
-    turn = await hive.run(Lane.QUICK, hive.deepdive.send, thread_id, body.user_text)
-    return stream(_frames(hive, turn))
+    turn = await backend.run(Lane.QUICK, backend.deepdive.send, thread_id, body.user_text)
+    return stream(_frames(backend, turn))
 
 
 @router.get("/threads/{thread_id}/messages")
-def list_messages(thread_id: str, hive: Hive, limit: Limit = MAX_PAGE, offset: Offset = 0) -> Transcript:
-    threads = _reader(hive).threads
-    found = hive.redact.transcript(threads.messages(thread_id, limit, offset))
+def list_messages(
+    thread_id: str, backend: AppBackend, limit: Limit = MAX_PAGE, offset: Offset = 0
+) -> Transcript:
+    threads = _reader(backend).threads
+    found = backend.redact.transcript(threads.messages(thread_id, limit, offset))
     return Transcript(
         thread=threads.get(thread_id), messages=found, total=threads.length(thread_id), offset=offset
     )
 
 
 @router.post("/threads/{thread_id}/archive")
-async def archive_thread(thread_id: str, hive: Hive) -> Thread:
+async def archive_thread(thread_id: str, backend: AppBackend) -> Thread:
     """Makes the thread read-only."""
-    return await hive.run(Lane.QUICK, hive.deepdive.threads.archive, thread_id)
+    return await backend.run(Lane.QUICK, backend.deepdive.threads.archive, thread_id)
 
 
 @router.get("/threads/{thread_id}/edits")
-def list_edits(thread_id: str, hive: Hive, limit: Limit = 100, offset: Offset = 0) -> Changes:
-    edits = _reader(hive).edits
+def list_edits(thread_id: str, backend: AppBackend, limit: Limit = 100, offset: Offset = 0) -> Changes:
+    edits = _reader(backend).edits
     found = edits.list(thread_id, limit, offset)
     return Changes(diff=edits.diff(thread_id), edits=found, total=edits.count(thread_id), offset=offset)
 
 
 @router.post("/threads/{thread_id}/undo")
-async def undo_edit(thread_id: str, hive: Hive) -> Edit:
+async def undo_edit(thread_id: str, backend: AppBackend) -> Edit:
     """Takes back the thread's last edit."""
-    return await hive.run(Lane.QUICK, hive.deepdive.edits.undo, thread_id)
+    return await backend.run(Lane.QUICK, backend.deepdive.edits.undo, thread_id)
 
 
 @router.get("/cost-cap")
-def get_cost_cap(hive: Hive) -> CostCap:
-    return CostCap(cap_usd=_reader(hive).cost_cap())
+def get_cost_cap(backend: AppBackend) -> CostCap:
+    return CostCap(cap_usd=_reader(backend).cost_cap())
 
 
 @router.put("/cost-cap")
-async def set_cost_cap(body: CostCap, request: Request, hive: Hive) -> CostCap:
+async def set_cost_cap(body: CostCap, request: Request, backend: AppBackend) -> CostCap:
     """A cap above the settings' `deepdive.cost_cap_usd` takes the operator key."""
-    if body.cap_usd > hive.config.deepdive.cost_cap_usd:
+    if body.cap_usd > backend.config.deepdive.cost_cap_usd:
         require(request.state.level, Level.OPERATOR)
-    return CostCap(cap_usd=await hive.run(Lane.QUICK, hive.deepdive.set_cost_cap, body.cap_usd))
+    return CostCap(cap_usd=await backend.run(Lane.QUICK, backend.deepdive.set_cost_cap, body.cap_usd))
 
 
-def _reader(hive: Backend) -> Deepdive:
+def _reader(backend: Backend) -> Deepdive:
     """On the store for reads, so that it does not queue behind turns that are being stored."""
-    return Deepdive(hive.store, hive.config)
+    return Deepdive(backend.store, backend.config)
 
 
-async def _frames(hive: Backend, turn: Iterable[dict[str, Any]]) -> AsyncIterator[bytes]:
+async def _frames(backend: Backend, turn: Iterable[dict[str, Any]]) -> AsyncIterator[bytes]:
     """Each write costs a message through Serve's proxy, so the more turns run, the more frames share one."""
     heard: deque[bytes] = deque()
 
     def listen() -> None:
         for event in turn:
-            heard.append(frame(hive.redact(event) if event["type"] == "error" else event))
+            heard.append(frame(backend.redact(event) if event["type"] == "error" else event))
 
-    listening = asyncio.create_task(hive.run(Lane.CHAT, listen))
+    listening = asyncio.create_task(backend.run(Lane.CHAT, listen))
     while heard or not listening.done():
-        turns = max(hive.lanes[Lane.CHAT].borrowed_tokens, 1)
+        turns = max(backend.lanes[Lane.CHAT].borrowed_tokens, 1)
         await asyncio.wait([listening], timeout=min(turns * _PAUSE_SECONDS_PER_TURN, _LONGEST_PAUSE_SECONDS))
         if heard:
             yield b"".join(heard.popleft() for _ in range(len(heard)))

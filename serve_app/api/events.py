@@ -10,7 +10,7 @@ from sse_starlette import EventSourceResponse
 
 from forven_actors.operations.pipeline import ListEvents
 from forven_core.store.rows import MAX_INTEGER
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 from serve_app.api.streams import frame, stream
 
 router = APIRouter(prefix="/events", tags=["Events"])
@@ -22,20 +22,20 @@ _After = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="An event
 
 @router.get("/stream", response_class=EventSourceResponse)
 def stream_events(
-    hive: Hive,
+    backend: AppBackend,
     after: _After = None,
     kind: str | None = None,
     subject: str | None = None,
     last_event_id: Annotated[int | None, Header(ge=0, le=MAX_INTEGER)] = None,
 ) -> EventSourceResponse:
     """A `ready` frame, then an `event` frame for each event from now on, or after the one named."""
-    start = next(each for each in (last_event_id, after, hive.store.events.last_id()) if each is not None)
+    start = next(each for each in (last_event_id, after, backend.store.events.last_id()) if each is not None)
     following = partial(ListEvents, kind=kind, subject=subject, limit=_BATCH)
 
     async def frames(last: int) -> AsyncIterator[bytes]:
         yield frame({"type": "ready", "last_id": last}, last)
         while True:
-            found = hive.redact(await hive.perform(following(after=last)))
+            found = backend.redact(await backend.perform(following(after=last)))
             last = found.last_id
             for event in found.events:
                 yield frame({"type": "event", **event.model_dump(mode="json")}, event.id)

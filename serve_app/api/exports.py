@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from forven_actors.operations.exporting import FILES, ExportStrategy
 from forven_actors.operations.operation import Lane
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 
 router = APIRouter(prefix="/strategies", tags=["Strategies"])
 
@@ -17,27 +17,27 @@ _OneMarket = Annotated[str | None, Query(description="One of its markets. By def
 
 @router.get("/{strategy_id}/export/{file}", response_class=Response)
 async def export_strategy(
-    strategy_id: str, file: _FileName, hive: Hive, market: _OneMarket = None
+    strategy_id: str, file: _FileName, backend: AppBackend, market: _OneMarket = None
 ) -> Response:
     """Its rule, or all its trades or equity on open bars, as a download."""
-    return await hive.run(Lane.HEAVY, _download, hive, strategy_id, file, market, unseal=False)
+    return await backend.run(Lane.HEAVY, _download, backend, strategy_id, file, market, unseal=False)
 
 
 @router.post("/{strategy_id}/export/{file}", response_class=Response)
 async def export_unsealed(
-    strategy_id: str, file: _FileName, hive: Hive, market: _OneMarket = None
+    strategy_id: str, file: _FileName, backend: AppBackend, market: _OneMarket = None
 ) -> Response:
     """The same through the sealed bars, which costs a look. Its other files, of the same bars, cost no more."""
-    return await hive.run(Lane.HEAVY, _download, hive, strategy_id, file, market, unseal=True)
+    return await backend.run(Lane.HEAVY, _download, backend, strategy_id, file, market, unseal=True)
 
 
-def _download(hive: Hive, strategy_id: str, file: str, market: str | None, unseal: bool) -> Response:
-    record = hive.store.strategies.get(strategy_id)
+def _download(backend: AppBackend, strategy_id: str, file: str, market: str | None, unseal: bool) -> Response:
+    record = backend.store.strategies.get(strategy_id)
     if file == "rule.txt":  # which holds no figure, and so needs no bars and no look
         content = record.source.encode()
     else:
-        content = hive.with_store(ExportStrategy(strategy_id=record.id, market=market, unseal=unseal)).file(
-            file
-        )
+        content = backend.with_store(
+            ExportStrategy(strategy_id=record.id, market=market, unseal=unseal)
+        ).file(file)
     headers = {"Content-Disposition": f'attachment; filename="{record.id}-{file}"'}
     return Response(content, headers=headers, media_type=FILES[file])

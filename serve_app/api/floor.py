@@ -11,7 +11,7 @@ from daemon.floor import halting
 from forven_actors.operations.operation import Lane
 from forven_actors.operations.trading import HaltTrading
 from forven_core.store import Halt, Store
-from serve_app.api.backend import Backend, Hive
+from serve_app.api.backend import AppBackend, Backend
 from serve_app.api.binding import fields_model
 
 router = APIRouter(tags=["Floor"])
@@ -28,21 +28,21 @@ _Stop = fields_model(HaltTrading)
 
 
 @router.post("/halt")
-async def halt(hive: Hive, body: _Stop | None = None) -> halting.Halting:  # type: ignore[valid-type]
+async def halt(backend: AppBackend, body: _Stop | None = None) -> halting.Halting:  # type: ignore[valid-type]
     """The halt is in force when this answers. Closing positions at a slow venue goes on afterwards."""
     reason, deadline = HaltTrading(**dict(body or {})).reason, time.monotonic() + _PATIENCE_SECONDS
-    latched = await hive.act(Lane.HALT, halting.latch, reason, _SOURCE)
-    closing = asyncio.wrap_future(_flattening.submit(_flatten, hive, latched))
+    latched = await backend.act(Lane.HALT, halting.latch, reason, _SOURCE)
+    closing = asyncio.wrap_future(_flattening.submit(_flatten, backend, latched))
     await asyncio.wait([closing], timeout=deadline - time.monotonic())
     finished = closing.result() if closing.done() else None
-    return hive.redact(finished or halting.Halting(halt=latched, flat=False, remaining=[_UNDER_WAY]))
+    return backend.redact(finished or halting.Halting(halt=latched, flat=False, remaining=[_UNDER_WAY]))
 
 
-def _flatten(hive: Backend, latched: Halt) -> halting.Halting | None:
+def _flatten(backend: Backend, latched: Halt) -> halting.Halting | None:
     """The caller may have had its answer already, so what is left open also goes to the activity log."""
     try:
-        with Store(hive.store.home) as store:
-            result = halting.flatten(store, hive.config, latched)
+        with Store(backend.store.home) as store:
+            result = halting.flatten(store, backend.config, latched)
             if not result.flat:
                 store.events.add("halt_incomplete", f"Not flat after the halt. {' '.join(result.remaining)}")
             return result

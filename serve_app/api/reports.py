@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from forven_core.errors import NotFoundError
 from forven_core.model import Model
 from forven_core.store.market_info import Time
-from serve_app.api.backend import Hive
+from serve_app.api.backend import AppBackend
 from serve_app.api.inputs import Limit, Offset, page
 
 router = APIRouter(prefix="/reports", tags=["Reports"])
@@ -35,11 +35,11 @@ def report_url(path: str | Path) -> str:
 
 
 @router.get("")
-def list_reports(hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ReportPage:
+def list_reports(backend: AppBackend, limit: Limit = 100, offset: Offset = 0) -> ReportPage:
     """Newest first."""
     found = [
         Report(name=path.name, url=report_url(path), written_at=int(path.stat().st_mtime))
-        for path in (hive.store.home / "reports").glob("*.html")
+        for path in (backend.store.home / "reports").glob("*.html")
         if _is_report(path.parent, path.name)
     ]
     found.sort(key=lambda each: (each.written_at, each.name), reverse=True)
@@ -47,8 +47,8 @@ def list_reports(hive: Hive, limit: Limit = 100, offset: Offset = 0) -> ReportPa
 
 
 @router.get("/{name}", response_class=HTMLResponse)
-def get_report(name: str, hive: Hive) -> FileResponse:
-    if not _is_report(folder := hive.store.home / "reports", name):
+def get_report(name: str, backend: AppBackend) -> FileResponse:
+    if not _is_report(folder := backend.store.home / "reports", name):
         raise NotFoundError(f"There is no report {name[:100]!r}. See /api/reports for their names.")
     return FileResponse(folder / name, media_type="text/html", headers=_POLICY)
 

@@ -19,9 +19,19 @@ from serve_app.api.binding import bind
 
 _Confirm = Annotated[Literal[True], Field(description="Needed, since trading starts again.")]
 
-ROUTERS = control, floor, jobs, strategies, approvals, swarm, loop, events = [
+ROUTERS = control, floor, markets, jobs, strategies, approvals, swarm, loop, events = [
     APIRouter(tags=[tag])
-    for tag in ("Control", "Floor", "Jobs", "Strategies", "Approvals", "Swarm", "Research loop", "Events")
+    for tag in (
+        "Control",
+        "Floor",
+        "Markets",
+        "Jobs",
+        "Strategies",
+        "Approvals",
+        "Swarm",
+        "Research loop",
+        "Events",
+    )
 ]
 
 bind(control, "GET /mode", pipeline.GetMode)
@@ -30,6 +40,12 @@ bind(control, "PUT /mode", pipeline.SetMode)
 bind(floor, "GET /risk", trading.GetRisk, redact=True)
 bind(floor, "POST /resume", trading.ResumeTrading, confirm=_Confirm)
 bind(floor, "GET /parity/{id}", trading.GetParity)
+
+bind(markets, "GET /markets", data.ListMarkets)
+bind(markets, "POST /markets/{name:path}/reseal", data.Reseal)
+bind(markets, "DELETE /markets/{name:path}", data.RemoveMarket)
+bind(markets, "GET /series", data.ListSeries)
+bind(markets, "DELETE /series/{name:path}", data.RemoveSeries)
 
 bind(jobs, "POST /jobs/evolve", searches.Evolve)
 bind(jobs, "POST /jobs/dream", searches.Dream)

@@ -10,7 +10,7 @@ from forven_actors.operations.backtesting import run_on
 from forven_actors.operations.exporting import FILES
 from forven_actors.operations.operation import Lane
 from forven_actors.operations.pipeline import standing
-from forven_actors.operations.strategy_detail import dossier
+from forven_actors.operations.strategy_detail import strategy_detail
 from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
 from forven_core.store.roster import Roster
@@ -22,7 +22,7 @@ from serve_app.console.pages import PAGE, Visiting, page_router
 router = page_router()
 
 
-class Sight(NamedTuple):
+class ChartedBars(NamedTuple):
     """How far a strategy's charts go, and where their shading starts."""
 
     until: int
@@ -36,13 +36,13 @@ def evidence(id: str, visit: Visiting) -> Response:
     return visit.page(
         "evidence.html",
         record=record,
-        found=dossier(store, id),
+        found=strategy_detail(store, id),
         standing=standing(store, id, visit.config),
         forward=forward_records(store, id),
         agents=[each for each in Roster(store).agents() if each.strategy_id == id],
         grant=store.approvals.live_grant(id),
         positions=live_positions(store, id),
-        sight=_sight(store, record),
+        charted=_charted_bars(store, record),
         FILES=FILES,
     )
 
@@ -51,11 +51,11 @@ def evidence(id: str, visit: Visiting) -> Response:
 async def charts(id: str, visit: Visiting) -> Response:
     def draw(store: Store) -> Response:
         record = store.strategies.get(id)
-        rule, sight = parse(record.source), _sight(store, record)
+        rule, charted = parse(record.source), _charted_bars(store, record)
         store.markets.open_until(traded_by(record))  # which says what to do if the seal leaves no bars
-        markets = whole_markets(store, record.markets, rule, sight.until)
+        markets = whole_markets(store, record.markets, rule, charted.until)
         return visit.part(
-            "charts.html", run=run_on(markets, rule, record.costs, ", ".join(record.markets)), sight=sight
+            "charts.html", run=run_on(markets, rule, record.costs, ", ".join(record.markets)), charted=charted
         )
 
     return await visit.backend.act(Lane.HEAVY, draw)
@@ -78,10 +78,10 @@ def forward_records(store: Store, id: str) -> dict[str, ForwardRecord]:
     return {stage: found for stage in TRADING_STAGES if (found := store.forward.get(id, stage))}
 
 
-def _sight(store: Store, record: StrategyRecord) -> Sight:
+def _charted_bars(store: Store, record: StrategyRecord) -> ChartedBars:
     """A chart is no look, so it shows only those sealed bars that a look at this strategy has paid for."""
     seal = earliest_seal(store, traded_by(record))
     if look := store.looks.last_sight(record.id):
         closed, sealed_from = look
-        return Sight(max(seal, closed), max(sealed_from, (record.seen_until or 0) + 1))
-    return Sight(seal, seal)
+        return ChartedBars(max(seal, closed), max(sealed_from, (record.seen_until or 0) + 1))
+    return ChartedBars(seal, seal)

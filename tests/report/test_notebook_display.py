@@ -17,9 +17,9 @@ from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan, CalibrationRow, Rate
 from forven_actors.operations.results import SearchResult
 from forven_actors.report.progress import usual_progress
-from forven_actors.swarming.replay_result import Life, Replay
 from forven_core.display import Listing, silent
 from forven_core.markets.generated import noise_market
+from swarm.replay.records import Replay, ReplayAgent
 
 TEXT = f"{MARKUP}\x1b[2J"
 PLOTLY = "application/vnd.plotly.v1+json"
@@ -34,7 +34,7 @@ def results():
         "days": [START + 86_400],
         "markets": [TEXT],
     }
-    life = Life(
+    life = ReplayAgent(
         **figures, id=TEXT, source="user", rule=TEXT, hindsight=False, born=START, died=None, reason=None,
         trades=3, profit=1, growth=[1.1], capital=[10],
     )  # fmt: skip

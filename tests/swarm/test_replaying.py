@@ -8,13 +8,13 @@ import pytest
 from swarm_cases import BIRTH, DAY, HOLD, RULE, market
 
 from forven_actors.report.replay_page import with_page
-from forven_actors.swarming.replay_result import ReplayPlan
-from forven_actors.swarming.replaying import replay
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars
 from forven_core.store import Store
 from forven_core.strategies.language import parse
+from swarm.replay.records import ReplayPlan
+from swarm.replay.run import replay
 
 
 def day(number):

@@ -5,9 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from forven_actors.swarming.breeder import Breeder
-from forven_actors.swarming.replay_result import Life, Replay, ReplayPlan
-from forven_actors.swarming.staging import Staging
 from forven_core.clock import SimulatedClock, iso
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.display import Reporter, silent
@@ -20,6 +17,9 @@ from pheromone.channels import Reading
 from swarm import memory
 from swarm.coordinator import SwarmCoordinator
 from swarm.fitness import forward_figures
+from swarm.replay.breeder import Breeder
+from swarm.replay.records import Replay, ReplayAgent, ReplayPlan
+from swarm.replay.setup import ReplaySetup
 
 Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
 
@@ -28,28 +28,28 @@ def replay(
     store: Store, config: HiveConfig, plan: ReplayPlan, start: Start | None = None, report: Reporter = silent
 ) -> Replay:
     """The workspace gains only fixed seals and any look. With `start`, the agents run on actors."""
-    staging = Staging.of(store, config, plan)
-    clock = SimulatedClock(staging.start)
+    setup = ReplaySetup.of(store, config, plan)
+    clock = SimulatedClock(setup.start)
     inside = config.model_copy(update={"initial_mode": AutonomyMode.Auto, "paper_trials": plan.replace})
     with scratch_folder("replay") as folder, Store(folder, clock, durable=False) as scratch:
-        staging.populate(scratch, store, inside)
-        look = staging.pay(store, config, plan)
+        setup.populate(scratch, store, inside)
+        look = setup.take_look(store, config, plan)
         breeder, roster = Breeder(scratch, inside, plan.generations, plan.seed), Roster(scratch)
         capital: list[dict[str, float]] = []
         fields: list[dict[str, Reading]] = []
         running = start(scratch, inside) if start else nullcontext(SwarmCoordinator(scratch, inside))
         with running as coordinator:
-            for done, time in enumerate(staging.ticks, 1):
+            for done, time in enumerate(setup.ticks, 1):
                 clock.time = time
                 tick = coordinator.tick(time)
-                if tick["vacancies"] and plan.replace and time < staging.end:
+                if tick["vacancies"] and plan.replace and time < setup.end:
                     breeder.breed(coordinator.ranked_markets()[0])
                 capital.append(_by_market(roster.agents()))
                 fields.append(coordinator.field())
                 report(
-                    "Replaying", done, len(staging.ticks), f"{iso(time)[:10]}, {tick['total_agents']} agents"
+                    "Replaying", done, len(setup.ticks), f"{iso(time)[:10]}, {tick['total_agents']} agents"
                 )
-        return _result(scratch, staging, config, plan, look, capital, fields)
+        return _result(scratch, setup, config, plan, look, capital, fields)
 
 
 def _by_market(agents: Sequence[AgentInfo]) -> dict[str, float]:
@@ -62,7 +62,7 @@ def _by_market(agents: Sequence[AgentInfo]) -> dict[str, float]:
 
 def _result(
     scratch: Store,
-    staging: Staging,
+    setup: ReplaySetup,
     config: HiveConfig,
     plan: ReplayPlan,
     look: int | None,
@@ -71,7 +71,7 @@ def _result(
 ) -> Replay:
     agents, markets = (
         Roster(scratch).agents(retired=True),
-        [staging.feed.markets[name] for name in staging.markets],
+        [setup.feed.markets[name] for name in setup.markets],
     )
     marks = {agent.id: Books(scratch).marks(agent.id) for agent in agents}
     days = np.array(sorted({mark.day for each in marks.values() for mark in each}), np.int64)
@@ -81,15 +81,15 @@ def _result(
         equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
     before = np.append(config.total_capital, equity[:-1])[: len(days)]
     figures = forward_figures(equity / before - 1, max(market.days_per_year for market in markets))
-    closes = [market.bars.close[[len(market.before(staging.start).bars) - 1, -1]] for market in markets]
+    closes = [market.bars.close[[len(market.before(setup.start).bars) - 1, -1]] for market in markets]
 
     # Not the scratch store's own stamps, which rise when a later search finds the same rule again.
-    founders = zip(agents, staging.founders, strict=False)
-    fitted = {agent.id for agent, founder in founders if (founder.seen_until or 0) >= staging.start}
+    founders = zip(agents, setup.founders, strict=False)
+    fitted = {agent.id for agent, founder in founders if (founder.seen_until or 0) >= setup.start}
 
-    def life(agent: AgentInfo) -> Life:
+    def life(agent: AgentInfo) -> ReplayAgent:
         record = scratch.strategies.get(agent.strategy_id) if agent.strategy_id else None
-        return Life(
+        return ReplayAgent(
             **agent.model_dump(include={"id", "source", "markets", "born", "reason"}),
             **agent.summary.model_dump(
                 include={"trades", "total_return", "sharpe", "max_drawdown", "profit"}
@@ -103,10 +103,10 @@ def _result(
         )
 
     return Replay(
-        markets=staging.markets,
+        markets=setup.markets,
         generated=any(market.generated for market in markets),
-        start=staging.start,
-        end=staging.end,
+        start=setup.start,
+        end=setup.end,
         look=look,
         pheromones=config.pheromones,
         weights=config.weights,
@@ -116,18 +116,18 @@ def _result(
         sharpe=figures.sharpe,
         max_drawdown=figures.max_drawdown,
         buy_and_hold_return=float(np.mean([last / first - 1 for first, last in closes])),
-        births=len(agents) - len(staging.founders),
+        births=len(agents) - len(setup.founders),
         deaths=sum(agent.retired is not None for agent in agents),
         days=days.tolist(),
         equity=equity.tolist(),
-        times=staging.ticks,
-        capital={name: [each.get(name, 0.0) for each in capital] for name in staging.markets},
+        times=setup.ticks,
+        capital={name: [each.get(name, 0.0) for each in capital] for name in setup.markets},
         field={
             name: {
                 channel: [round(getattr(each.get(name, Reading()), channel), 4) for each in fields]
                 for channel in Reading._fields
             }
-            for name in staging.markets
+            for name in setup.markets
         },
         agents=[life(agent) for agent in agents],
         events=memory.news(scratch),

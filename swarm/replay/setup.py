@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import xxhash
 
-from forven_actors.swarming.replay_result import Founder, ReplayPlan
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.errors import ForvenError
@@ -19,6 +18,7 @@ from forven_core.strategies.loading import earliest_seal, traded
 from forven_core.strategies.resolving import register, resolve_for_agent
 from swarm.factory import AgentFactory, main_markets, resolve_markets
 from swarm.market_data import MarketData
+from swarm.replay.records import Founder, ReplayPlan
 from swarm.steps import Feed
 
 DEFAULT_ARCHETYPES = ("momentum", "mean_reversion", "volatility")
@@ -26,9 +26,7 @@ MAX_TICKS = 50_000
 _WARM_UP_SHARE, _WARM_UP_DAYS = 0.25, 365
 
 
-class Cast(NamedTuple):
-    """A founder, resolved."""
-
+class ResolvedFounder(NamedTuple):
     family: str
     rule: Strategy
     markets: list[str]
@@ -38,8 +36,8 @@ class Cast(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Staging:
-    founders: list[Cast]
+class ReplaySetup:
+    founders: list[ResolvedFounder]
     markets: list[str]
     feed: Feed  # cut at `end`
     start: int
@@ -48,7 +46,7 @@ class Staging:
     crosses_seal: bool
 
     @classmethod
-    def of(cls, store: Store, config: HiveConfig, plan: ReplayPlan) -> "Staging":
+    def of(cls, store: Store, config: HiveConfig, plan: ReplayPlan) -> "ReplaySetup":
         named = [name for each in plan.founders for name in each.markets]
         if unused := [name for name in plan.markets if named and name not in named]:
             raise ForvenError(f"No agent was given for {unused[0]}. Give it one, or leave the market out.")
@@ -69,7 +67,7 @@ class Staging:
             sealing = found
             seal = earliest_seal(store, sealing)
             start, end = _span(store, names, seal, plan)
-            founders = [_cast(store, config, each, start) for each in asked]
+            founders = [_resolved(store, config, each, start) for each in asked]
             found = sorted({*sealing, *_traded(founders)})
         step = round(plan.interval_hours * 3600)
         if (end - start) // step > MAX_TICKS:
@@ -102,7 +100,7 @@ class Staging:
             )
             factory.from_stored(record.id, capital=stake, family=each.family)
 
-    def pay(self, store: Store, config: HiveConfig, plan: ReplayPlan) -> int | None:
+    def take_look(self, store: Store, config: HiveConfig, plan: ReplayPlan) -> int | None:
         """Fixes the seals, as any search does, and takes the look if the seal is crossed.
 
         The very same replay again is the same look; any other setting makes it another.
@@ -119,7 +117,7 @@ class Staging:
         return store.looks.take(_traded(self.founders), record.id, data, "replay").number
 
 
-def _traded(founders: list[Cast]) -> list[str]:
+def _traded(founders: list[ResolvedFounder]) -> list[str]:
     return sorted({name for each in founders for name in traded(each.markets, each.rule.hedge)})
 
 
@@ -155,7 +153,7 @@ def _seconds(time: datetime) -> int:
     return int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
 
 
-def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cast:
+def _resolved(store: Store, config: HiveConfig, founder: Founder, start: int) -> ResolvedFounder:
     what, markets = founder.strategy, founder.markets
     costs = venue_costs(store, markets, config.costs)
     if what in NAMES:
@@ -163,10 +161,10 @@ def _cast(store: Store, config: HiveConfig, founder: Founder, start: int) -> Cas
         if template.source is None:
             raise ForvenError(f"{what} cannot trade {markets[0]} in this replay. {template.needs}")
         rule = parse(template.source)
-        return Cast(what, rule, main_markets(rule, markets), costs, "archetype")
+        return ResolvedFounder(what, rule, main_markets(rule, markets), costs, "archetype")
     rule, record = resolve_for_agent(what, store)
     if record is None:
-        return Cast("user", rule, main_markets(rule, markets), costs)
-    return Cast(
+        return ResolvedFounder("user", rule, main_markets(rule, markets), costs)
+    return ResolvedFounder(
         record.origin, rule, main_markets(rule, markets), record.costs, record.origin, record.seen_until
     )

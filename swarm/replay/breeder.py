@@ -6,7 +6,7 @@ from evolution.archive import Archive
 from evolution.entries.evaluator import EntryEvaluator
 from evolution.island import Island
 from evolution.problem import Problem
-from forven_actors.campaigns.breeding import shortfall, store_members
+from evolution.storing import shortfall, store_found
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.exchanges.fees import venue_costs
@@ -45,5 +45,5 @@ class Breeder:
         # The elders are scored afresh, so that an edge that has died leaves the archive.
         elites = [each.genome for each in Archive(evaluator.scored(elders).elites()).offer(epoch.elites)]
         front = evaluator.findings(list(dict.fromkeys(elites + epoch.population)), [], 0).front
-        store_members(self._store, problem, front)
+        store_found(self._store, problem, front)
         self._elites[name], self._bred_at[name] = elites, now

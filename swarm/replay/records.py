@@ -34,7 +34,7 @@ class ReplayPlan(Model):
     )
 
 
-class Life(Model):
+class ReplayAgent(Model):
     """One agent. `days`, `growth` and `capital` have a value for each day that it traded."""
 
     id: str
@@ -78,6 +78,6 @@ class Replay(Displayed, Model):
     times: list[Time]
     capital: dict[str, list[float]] = Field(description="By market.")
     field: dict[str, dict[str, list[float]]] = Field(description="By market, then channel.")
-    agents: Listing[Life]
+    agents: Listing[ReplayAgent]
     events: Listing[SwarmEvent] = Field(description="Births, deaths, trips and faults.")
     report: Path | None = None
