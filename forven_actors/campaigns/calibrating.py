@@ -16,7 +16,7 @@ from forven_core.display import Reporter
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Market
 from forven_core.markets.generated import FAMILIES, MAX_SHARPE, noise_market, planted_market
-from forven_core.markets.generated_flaws import misdated, with_bounce, with_wicks
+from forven_core.markets.generated.flaws import misdated, with_bounce, with_wicks
 from forven_core.markets.resampled import random_signs
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store

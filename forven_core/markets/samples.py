@@ -7,7 +7,7 @@ import numpy as np
 
 from forven_core.errors import NotFoundError, did_you_mean
 from forven_core.markets.bars import Bars, Floats, Market, Series
-from forven_core.markets.generated_noise import Noise
+from forven_core.markets.generated.noise import Noise
 from forven_core.markets.instrument import Instrument
 
 SAMPLE_NAMES = ("BTC-YES", "ETH-YES", "SAMPLE-SPOT", "SAMPLE-PERP")

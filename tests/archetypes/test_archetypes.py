@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Market, Series
-from forven_core.markets.generated_noise import Noise
+from forven_core.markets.generated.noise import Noise
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, MarketTerms, archetype

@@ -10,7 +10,7 @@ from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.operations.backtesting import backtest
 from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.generated import noise_market
-from forven_core.markets.generated_flaws import with_bounce, with_wicks
+from forven_core.markets.generated.flaws import with_bounce, with_wicks
 from forven_core.markets.reader import read_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse

@@ -7,8 +7,8 @@ from collections import deque
 
 import numpy as np
 
-from forven_core.markets.generated_edges import Edge, Signal, draw_bars, side_beyond
-from forven_core.markets.generated_noise import FIRST_PRICE, Noise
+from forven_core.markets.generated.edges import Edge, Signal, draw_bars, side_beyond
+from forven_core.markets.generated.noise import FIRST_PRICE, Noise
 
 
 def held_out_a(rng: np.random.Generator) -> Edge:

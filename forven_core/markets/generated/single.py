@@ -7,11 +7,11 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import ConfigError, did_you_mean
-from forven_core.markets import generated_edges as edges
+from forven_core.markets.generated import edges
 from forven_core.markets.bars import Floats, Market
-from forven_core.markets.generated_edges import Edge
-from forven_core.markets.generated_held_out import held_out_a, held_out_b
-from forven_core.markets.generated_noise import DAYS_PER_YEAR, FIRST_PRICE, Noise
+from forven_core.markets.generated.edges import Edge
+from forven_core.markets.generated.held_out import held_out_a, held_out_b
+from forven_core.markets.generated.noise import DAYS_PER_YEAR, FIRST_PRICE, Noise
 
 _EDGES = {
     "reversal": edges.reversal,

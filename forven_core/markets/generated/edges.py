@@ -11,7 +11,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
-from forven_core.markets.generated_noise import Noise
+from forven_core.markets.generated.noise import Noise
 
 Signal = Callable[[int, float], int]
 """Given each bar's number and close in turn, says 1 to enter long, -1 to enter short, or 0."""
