@@ -189,6 +189,46 @@ def volume_surge(rng: np.random.Generator) -> Edge:
     )
 
 
+def dip_buying(rng: np.random.Generator) -> Edge:
+    lookback, threshold = draw_bars(rng, 10, 130), draw_level(rng, 1.5, 2.3)
+
+    def new_signal(_: Noise) -> Signal:
+        zscore = _zscore(lookback)
+        return lambda _, close: int(zscore(close) < -threshold)
+
+    return Edge(
+        "Forced sellers overshoot, and nobody is forced to buy.",
+        {"lookback": lookback, "threshold": threshold},
+        "zscore(close, lookback) < -threshold",
+        None,
+        draw_bars(rng, 5, 30),
+        new_signal,
+    )
+
+
+def slide(rng: np.random.Generator) -> Edge:
+    lookback = draw_bars(rng, 4, 60)
+    fall = round(draw_level(rng, 0.8, 1.2) * 0.01 * sqrt(lookback), 4)  # about 1.3 to 1.9 deviations of hours
+
+    def new_signal(_: Noise) -> Signal:
+        closes = deque[float](maxlen=lookback + 1)
+
+        def signal(bar: int, close: float) -> int:
+            closes.append(close)
+            return -(bar >= lookback and close / closes[0] - 1 < -fall)
+
+        return signal
+
+    return Edge(
+        "A sharp fall brings margin calls, and so more selling.",
+        {"lookback": lookback, "fall": fall},
+        None,
+        "roc(close, lookback) < -fall",
+        draw_bars(rng, 5, 30),
+        new_signal,
+    )
+
+
 def draw_bars(rng: np.random.Generator, least: int, most: int) -> int:
     """A number of bars, with every doubling as likely as any other."""
     return round(exp(rng.uniform(log(least), log(most))))

@@ -1,10 +1,12 @@
 """The randomness under every generated market: fat tails, clustered volatility and no edge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.errors import ConfigError
@@ -29,6 +31,7 @@ class Noise:
 
     timestamp: Ints
     volatility: Floats  # the clustered part, a bar
+    variance: Floats  # of each step
     steps: Floats  # log moves within each bar, shaped (step, bar)
     reach: Floats  # how far each step strays above and below its ends, shaped (2, step, bar)
     dollar_volume: Floats
@@ -42,7 +45,7 @@ class Noise:
         # Taking the variance off a normal exponent leaves the factor with a mean square of 1.
         clustered = np.ones(count)
         for half_life_days, deviation in _CLUSTERS:
-            wander = _autoregression(rng, count, half_life_days * DAY_SECONDS / bar_seconds)
+            wander = autoregression(rng, count, half_life_days * DAY_SECONDS / bar_seconds)
             clustered *= np.exp(deviation * wander - deviation**2)
         burst = np.exp(_BURST_DEVIATION * rng.standard_normal(count) - _BURST_DEVIATION**2)
         volatility = _ANNUAL_VOLATILITY * np.sqrt(bar_seconds / YEAR_SECONDS) * clustered
@@ -52,9 +55,31 @@ class Noise:
         reach = 2 * variance * rng.standard_exponential((2, _STEPS_PER_BAR, count))
 
         activity = clustered * burst * np.exp(0.3 * rng.standard_normal(count))
-        return cls(
-            timestamp, volatility, steps, reach, activity * _DAILY_DOLLAR_VOLUME * bar_seconds / DAY_SECONDS
+        dollar_volume = activity * _DAILY_DOLLAR_VOLUME * bar_seconds / DAY_SECONDS
+        return cls(timestamp, volatility, variance, steps, reach, dollar_volume)
+
+    @staticmethod
+    def mix(shares: Sequence[tuple["Noise", float]], volatility: float) -> "Noise":
+        """Daily noises, each with its share of the variance, at this volatility a day. Volume is the first's."""
+        scale = volatility**2 * DAYS_PER_YEAR / _ANNUAL_VOLATILITY**2
+        clustered, variance = (
+            scale * np.sum([share * part(each) for each, share in shares], axis=0)
+            for part in (lambda each: each.volatility**2, lambda each: each.variance)
         )
+        shocks = sum(np.sqrt(scale * share) * (each.steps + each.variance / 2) for each, share in shares)
+        first = shares[0][0]
+        return replace(
+            first,
+            volatility=np.sqrt(clustered),
+            variance=variance,
+            steps=shocks - variance / 2,
+            reach=first.reach * variance / first.variance,
+        )
+
+    def on(self, kept: NDArray[np.bool_], timestamp: Ints) -> "Noise":
+        """Only these bars, newly stamped."""
+        arrays = (self.volatility, self.variance, self.steps, self.reach, self.dollar_volume)
+        return Noise(timestamp, *(each[..., kept] for each in arrays))
 
     @cached_property
     def edgeless(self) -> Bars:
@@ -89,7 +114,7 @@ def _bar_count(years: float, bar_seconds: int) -> int:
     return round(count)
 
 
-def _autoregression(rng: np.random.Generator, count: int, half_life_bars: float) -> Floats:
+def autoregression(rng: np.random.Generator, count: int, half_life_bars: float) -> Floats:
     """A stationary first-order autoregression of unit variance, as a convolution with its decay."""
     decay = 0.5 ** (np.arange(int(10 * half_life_bars) + 1) / half_life_bars)
     size = 1 << (count + len(decay)).bit_length()

@@ -1,18 +1,23 @@
 """Markets whose truth is known: pure noise, and the same noise with an edge planted in it."""
 
+from collections.abc import Callable, Mapping
 from math import exp, log1p, sqrt
+from typing import TypeVar
 
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import ConfigError, did_you_mean
-from forven_core.markets.generated import edges
 from forven_core.markets.bars import Floats, Market
+from forven_core.markets.generated import edges
 from forven_core.markets.generated.edges import Edge
 from forven_core.markets.generated.held_out import held_out_a, held_out_b
 from forven_core.markets.generated.noise import DAYS_PER_YEAR, FIRST_PRICE, Noise
 
+E = TypeVar("E")
+
+# A family's place here seeds its numbers, so new ones go last.
 _EDGES = {
     "reversal": edges.reversal,
     "momentum": edges.momentum,
@@ -22,6 +27,8 @@ _EDGES = {
     "volume_surge": edges.volume_surge,
     "held_out_a": held_out_a,
     "held_out_b": held_out_b,
+    "dip_buying": edges.dip_buying,
+    "slide": edges.slide,
 }
 FAMILIES = tuple(_EDGES)
 MAX_SHARPE = 6.0
@@ -35,8 +42,7 @@ def noise_market(
     name: str, seed: int, *, years: float = 8.0, bar_seconds: int = 3600, drift: float = 0.0
 ) -> Market:
     """A market with nothing to time. `drift` is the expected return of holding it for a year."""
-    if not -1 < drift <= 10:
-        raise ConfigError(f"drift is {drift}. Give an annual return above -1 and at most 10.")
+    check_drift(drift)
     bars = Noise.draw(seed, years, bar_seconds).bars(log1p(drift) * bar_seconds / YEAR_SECONDS)
     return Market(name, bars, bar_seconds, generated=True)
 
@@ -56,48 +62,61 @@ def planted_market(
     The drift is one multiple of volatility throughout, set so that the rule's expected annual Sharpe after
     `costs` is `sharpe`. Luck is left in: a backtest scatters round it by about 1 / sqrt(years).
     """
-    edge = _edge(family, seed)
-    if not 0 <= sharpe <= MAX_SHARPE:
-        raise ConfigError(f"sharpe is {sharpe}. A planted edge has a Sharpe from 0 to {MAX_SHARPE:g}.")
+    edge = draw_edge(_EDGES, family, seed)
+    check_sharpe(sharpe)
     noise = Noise.draw(seed, years, bar_seconds)
     cost = (costs.fee_bps + costs.slippage_bps) / 10_000
 
     # The drift moves the signals, and so the strength that is needed. The first is a rough guess.
     strength = (sharpe + 0.8) * sqrt(bar_seconds / YEAR_SECONDS / 0.3)
+    idle = _idle_side(noise, _trade(edge, noise, strength, 0.0)[0]) if edge.one_sided else 0.0
     for _ in range(_MAX_PASSES):
-        position, fills = _trade(edge, noise, strength)
+        position, fills = _trade(edge, noise, strength, idle)
         if not position.any():
             raise ConfigError(
                 f"The {family} rule never trades in {years:g} years of {bar_seconds}-second bars. "
                 "Ask for more years or shorter bars."
             )
-        drift = strength * noise.volatility * position
+        drift = strength * noise.volatility * np.where(position, position, idle)
         needed = _needed_strength(noise, position, drift, fills * cost, sharpe)
         if abs(needed - strength) <= _TOLERANCE * strength:
             break
-        strength = needed
-    if edge.one_sided:
-        # Left alone, the edge would compound to absurd prices, so the other bars give it back. Only a rule
-        # that ignores prices is one-sided, and its trades are therefore unchanged. Its skill Sharpe,
-        # which credits it for sitting out those bars, is about an eighth above its plain one.
-        idle = noise.volatility * (position == 0)
-        drift -= idle * drift.sum() / idle.sum()
+        strength, idle = needed, idle and _idle_side(noise, position)
     return Market(name, noise.bars(drift), bar_seconds, generated=True)
 
 
 def planted_rule(family: str, seed: int) -> str:
     """The strategy that the edge of `planted_market` was made for."""
-    return _edge(family, seed).rule
+    return draw_edge(_EDGES, family, seed).rule
 
 
-def _edge(family: str, seed: int) -> Edge:
-    if family not in _EDGES:
-        hint = did_you_mean(family, FAMILIES) or f" Choose from {', '.join(FAMILIES)}."
+def check_drift(drift: float) -> None:
+    if not -1 < drift <= 10:
+        raise ConfigError(f"drift is {drift}. Give an annual return above -1 and at most 10.")
+
+
+def check_sharpe(sharpe: float) -> None:
+    if not 0 <= sharpe <= MAX_SHARPE:
+        raise ConfigError(f"sharpe is {sharpe}. A planted edge has a Sharpe from 0 to {MAX_SHARPE:g}.")
+
+
+def draw_edge(families: Mapping[str, Callable[[np.random.Generator], E]], family: str, seed: int) -> E:
+    names = list(families)
+    if family not in names:
+        hint = did_you_mean(family, names) or f" Choose from {', '.join(names)}."
         raise ConfigError(f"There is no edge family '{family}'.{hint}")
-    return _EDGES[family](np.random.default_rng([seed, 1 + FAMILIES.index(family)]))
+    return families[family](np.random.default_rng([seed, 1 + names.index(family)]))
 
 
-def _trade(edge: Edge, noise: Noise, strength: float) -> tuple[Floats, Floats]:
+def _idle_side(noise: Noise, position: Floats) -> float:
+    """Left alone, a one-sided edge would compound to absurd prices, so the other bars give it back.
+
+    Its skill Sharpe, which credits it for sitting out those bars, is about an eighth above its plain one.
+    """
+    return -float(noise.volatility @ position / (noise.volatility @ (position == 0)))
+
+
+def _trade(edge: Edge, noise: Noise, strength: float, idle: float) -> tuple[Floats, Floats]:
     """The rule's side during each bar, and its fills at each open, as it trades the prices that it moves."""
     signal, hold = edge.new_signal(noise), edge.hold
     position, fills = np.zeros(len(noise.timestamp)), np.zeros(len(noise.timestamp))
@@ -112,7 +131,7 @@ def _trade(edge: Edge, noise: Noise, strength: float) -> tuple[Floats, Floats]:
             side, leaves = wanted, bar + hold
         if side:
             position[bar] = side
-        close *= exp(move + side * push)
+        close *= exp(move + (side or idle) * push)
         wanted = signal(bar, close)
     return position, fills
 
