@@ -38,6 +38,7 @@ _TOPICS = {
     "exchangeStatus": "clock",
     "frontendOpenOrders": "resting",
     "userRole": "role",
+    "vaultDetails": "vault",
     "userFees": "fees",
     "activeAssetData": "margin",
     "perpDexs": "dexes",
@@ -60,11 +61,11 @@ class HyperliquidFormat:
         self.books, self.master_books = books, ExchangeBooks()
         self.roles = {ACCOUNT: {"role": "user"}, API_WALLET: {"role": "agent", "data": {"user": ACCOUNT}}}
 
-    def become_sub_account(self):
+    def become_sub_account(self, vault=False):
         """It has no key of its own, so an action that does not name it lands on `master_books`."""
         self.roles = {
             MASTER: {"role": "user"},
-            ACCOUNT: {"role": "subAccount", "data": {"master": MASTER}},
+            ACCOUNT: {"role": "vault"} if vault else {"role": "subAccount", "data": {"master": MASTER}},
             API_WALLET: {"role": "agent", "data": {"user": MASTER}},
         }
 
@@ -90,6 +91,9 @@ class HyperliquidFormat:
 
     def role(self, request):
         return self.roles.get(request.params["user"].lower(), {"role": "missing"})
+
+    def vault(self, request):
+        return {"vaultAddress": request.params["vaultAddress"], "leader": MASTER}
 
     def fees(self, _):
         return {"userCrossRate": str(self.books.stated_fee_rate), "activeReferralDiscount": "0.0"}
@@ -233,7 +237,7 @@ class HyperliquidFormat:
 
     def _acting(self, request):
         named = "0x" + request.params.get("vaultAddress", "").removeprefix("0x")
-        if self.roles[ACCOUNT]["role"] == "subAccount" and named == ACCOUNT:
+        if self.roles[ACCOUNT]["role"] in ("subAccount", "vault") and named == ACCOUNT:
             return self.books
         return self.books if self.roles[API_WALLET]["data"]["user"] == ACCOUNT else self.master_books
 

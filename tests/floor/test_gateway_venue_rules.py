@@ -14,9 +14,10 @@ def hyperliquid(open_rig):
     return open_rig("hyperliquid", direct=True)
 
 
-def test_a_sub_accounts_orders_name_it_even_when_its_role_cannot_be_read(hyperliquid):
+@pytest.mark.parametrize("vault", [False, True])
+def test_a_sub_accounts_orders_name_it_even_when_its_role_cannot_be_read(hyperliquid, vault):
     rig, venue = hyperliquid, hyperliquid.exchange.format
-    venue.become_sub_account()
+    venue.become_sub_account(vault)
     rig.want("a", 2, 90)
     assert (rig.books.coins("BTC"), rig.resting()) == (2, [(-2, 90)])
     rig.exchange.cue("role", *["disconnect"] * 9)
