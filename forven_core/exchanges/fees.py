@@ -29,7 +29,10 @@ def venue_costs(store: Store, markets: Sequence[str], given: Costs | None = None
     if chosen.keys() & {"fee_bps", "binary_fee_bps"}:
         return Costs(**chosen)
     known = fetched_from(store)
-    each = [_costs_at(known.get(name)) for name in markets] or [Costs()]
+    universes = set(store.markets.universes())
+    members = store.markets.members([name for name in markets if name in universes])
+    venues = [known.get(name) for name in (*markets, *members) if name not in universes]
+    each = [_costs_at(source) for source in venues] or [Costs()]
     fees = {name: max(getattr(costs, name) for costs in each) for name in ("fee_bps", "binary_fee_bps")}
     return Costs(**fees, **chosen)
 

@@ -155,7 +155,7 @@ class Market:
         arrays = [getattr(self.bars, column) for column in COLUMNS]
         for series in filter(None, [self.funding, *(self.series[name] for name in sorted(self.series))]):
             arrays += [series.time, series.known_at, series.value]
-        if self.columns or self.terms != MemberTerms():
+        if self.columns or self.closes_only or self.terms != MemberTerms():
             digest.update(json.dumps([self.terms, self.closes_only, sorted(self.columns)]).encode())
             arrays += [
                 each for _, column in sorted(self.columns.items()) for each in (column.time, column.value)

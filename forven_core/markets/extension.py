@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Ints, Market, Series, UnitChange
+from forven_core.markets.bars import (
+    COLUMNS,
+    Bars,
+    Floats,
+    Ints,
+    Market,
+    MemberTerms,
+    Series,
+    UnitChange,
+    bar_closes,
+)
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import DOUBTFUL_RATIO_ACROSS_A_HALT
 from forven_core.markets.restating import alike, in_stored_units
@@ -49,14 +60,22 @@ def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units:
         raise DataError(f"{stored.name} and these bars resolved differently. {_ANOTHER_NAME}")
     resolution = max(resolutions, default=None)
 
-    changes = (bars, instrument, funding, resolution)
-    if changes == (stored.bars, stored.instrument, stored.funding, stored.resolution):
+    changes: dict[str, Any] = {
+        "bars": bars,
+        "instrument": instrument,
+        "funding": funding,
+        "resolution": resolution,
+        "terms": _terms(stored, new),
+        "columns": _extend_columns(stored, new, bars.timestamp),
+    }
+    if all(getattr(stored, name) == value for name, value in changes.items()):
         return stored
-    market = replace(stored, bars=bars, instrument=instrument, funding=funding, resolution=resolution)
+    market = replace(stored, **changes)
     check_market(market)
     return replace(
         market,
         volume_unit_unknown=stored.volume_unit_unknown or new.volume_unit_unknown,
+        closes_only=stored.closes_only or new.closes_only,
         unit_changes=_unit_changes(stored, new, bars.timestamp),
     )
 
@@ -76,9 +95,44 @@ def replacement(stored: Market, new: Market) -> Market:
         instrument=stored.instrument if new.instrument is Instrument.SPOT else new.instrument,
         funding=new.funding or stored.funding,
         resolution=new.resolution or stored.resolution,
+        terms=_terms(stored, new),
     )
     check_market(market)
     return market
+
+
+def _terms(stored: Market, new: Market) -> MemberTerms:
+    return stored.terms if new.terms == MemberTerms() else new.terms
+
+
+def _extend_columns(stored: Market, new: Market, times: Ints) -> dict[str, Series]:
+    """With a value, or NaN, for each of these bars. A blank may be filled, and the last value completed."""
+    columns = {}
+    for name in sorted({*stored.columns, *new.columns}):
+        held = stored.columns.get(name)
+        old, given = _on_bars(held, times), _on_bars(new.columns.get(name), times)
+        is_last = times == stored.bars.timestamp[-1]
+        differs = ~np.isnan(old + given) & ~alike(old, given)
+        if (changed := differs & ~is_last & (times != new.bars.timestamp[-1])).any():
+            at = changed.argmax()
+            raise DataError(
+                f"{stored.name} has {name} {old[at]} at {iso(times[at])}, and the new rows say {given[at]}. "
+                f"Stored values are never rewritten unasked. {_REPLACE}"
+            )
+        values = np.where(np.isnan(old) | (differs & is_last), given, old)
+        is_same = held and np.array_equal(held.value, values, equal_nan=True)
+        columns[name] = (
+            held if held and is_same else Series(times, bar_closes(times, stored.bar_seconds), values)
+        )
+    return columns
+
+
+def _on_bars(column: Series | None, times: Ints) -> Floats:
+    values = np.full(len(times), np.nan)
+    if column:
+        _, ours, theirs = np.intersect1d(times, column.time, assume_unique=True, return_indices=True)
+        values[ours] = column.value[theirs]
+    return values
 
 
 def _refuse_mixing(stored: Market, new: Market) -> None:

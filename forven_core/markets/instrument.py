@@ -7,4 +7,5 @@ class Instrument(StrEnum):
     SPOT = "spot"
     PERPETUAL = "perpetual"
     EQUITY = "equity"
+    FUTURE = "future"
     BINARY = "binary"

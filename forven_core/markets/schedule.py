@@ -4,6 +4,8 @@ Every function takes at least two sorted, distinct stamps. None reads a price, s
 reach a search through them.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
@@ -22,6 +24,16 @@ _LONG_WEEKEND_SECONDS = 4.5 * DAY_SECONDS
 def weekdays(timestamp: Ints) -> Ints:
     """In UTC, with Monday as 0."""
     return (timestamp // DAY_SECONDS + 3) % 7
+
+
+def all_dates(stamps: Iterable[Ints]) -> Ints:
+    """A universe's calendar: each stamp that any of its members has."""
+    dates = np.zeros(0, np.int64)
+    for own in stamps:
+        first = np.searchsorted(dates, own[:1]).sum()
+        if not np.array_equal(dates[first : first + len(own)], own):
+            dates = np.union1d(dates, own)
+    return dates
 
 
 def infer_bar_seconds(timestamp: Ints) -> int:

@@ -114,8 +114,10 @@ class ColumnFiles:
             suppress(OSError, LookupError, ValueError, pa.ArrowException),
             pq.ParquetFile(self._folder / name, page_checksum_verification=True) as file,
         ):
+            table = file.read(use_threads=False)
             for field in fields(kind):
-                column, is_time = file.read([field.name]).column(0).combine_chunks(), field.name in _TIMES
+                chunks, is_time = table.column(field.name), field.name in _TIMES
+                column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
                 # The checksums cover the values, but not the footer that says how to read them.
                 if len(column) != rows or column.type != (pa.int64() if is_time else pa.float64()):
                     break

@@ -70,6 +70,10 @@ class Database:
         row = self.row(sql, *parameters)
         return None if row is None else row[0]
 
+    def mapping(self, sql: str, *parameters: object) -> dict[Any, Any]:
+        """The second column by the first."""
+        return {row[0]: row[1] for row in self.rows(sql, *parameters)}
+
     def write(self, sql: str, *parameters: object) -> None:
         with self.transaction():
             self.rows(sql, *parameters)

@@ -20,6 +20,14 @@ from forven_core.store.sqlite import sqlite3
 from forven_core.store.strategies import hedges
 
 _ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"
+# Those that count in a ledger: at its markets, at any other that is like one, and at the universes of that.
+_COUNTED = f"""
+    {_ENTRIES} WHERE (ledger = ?1 OR name IN (
+        WITH alike(name) AS (
+            SELECT second FROM likenesses JOIN markets ON name = first WHERE NOT shared AND ledger = ?1
+            UNION SELECT first FROM likenesses JOIN markets ON name = second WHERE NOT shared AND ledger = ?1)
+        SELECT name FROM alike UNION SELECT universe FROM members WHERE market IN alike))
+"""
 _LAST_CLOSE = bar_close_sql("entry.last_time")
 
 
@@ -57,12 +65,13 @@ class Looks:
                 return _look(earlier)
             traded = [*(row["name"] for row in rows), *hedges(self._database, strategy_id)]
             rows = market_rows(self._database, traded)
+            sealed_from = self._seals.fix(rows)
             self._database.insert(
                 "looks",
                 **key,
                 purpose=purpose,
                 number=self.count(traded) + 1,
-                sealed_from=self._seals.fix([row["ledger"] for row in rows]),
+                sealed_from=sealed_from,
                 taken_at=self._clock.now(),
             )
             look = _look(self._database.rows(find, *key.values())[0])
@@ -73,15 +82,17 @@ class Looks:
             return look
 
     def count(self, markets: Sequence[str]) -> int:
-        """The looks at the bars now sealed in these markets' ledger; over several ledgers, the most."""
-        sql = f"SELECT count(DISTINCT look_id) FROM {_ENTRIES} WHERE ledger = ? AND entry.last_time >= ?"
+        """The looks at the bars now sealed in these markets' ledgers, each once."""
+        sql = f"SELECT look_id FROM {_COUNTED} AND entry.last_time >= ?2"
         with self._database.snapshot():
-            ledgers = {row["ledger"] for row in market_rows(self._database, markets)}
-            return max(int(self._database.value(sql, each, self._seals.of(each).time)) for each in ledgers)
+            seals = self._seals.by_ledger(market_rows(self._database, markets))
+            return len(
+                {id for each, seal in seals.items() for (id,) in self._database.rows(sql, each, seal.time)}
+            )
 
     def seen_until(self, market: str) -> int | None:
         """When the last bar closed that any look in this market's ledger could see."""
-        sql = f"SELECT max({_LAST_CLOSE}) FROM {_ENTRIES} WHERE ledger = ?"
+        sql = f"SELECT max({_LAST_CLOSE}) FROM {_COUNTED}"
         with self._database.snapshot():
             closed: int | None = self._database.value(sql, market_row(self._database, market)["ledger"])
             return closed
@@ -142,7 +153,7 @@ class Looks:
 
     def list(self, market: str) -> builtins.list[Look]:
         """Every look in this market's ledger, oldest first."""
-        sql = f"SELECT * FROM looks WHERE id IN (SELECT look_id FROM {_ENTRIES} WHERE ledger = ?) ORDER BY id"
+        sql = f"SELECT * FROM looks WHERE id IN (SELECT look_id FROM {_COUNTED}) ORDER BY id"
         with self._database.snapshot():
             return [
                 _look(row) for row in self._database.rows(sql, market_row(self._database, market)["ledger"])

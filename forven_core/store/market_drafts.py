@@ -9,7 +9,17 @@ import numpy as np
 
 from forven_core.clock import iso
 from forven_core.errors import DataError
-from forven_core.markets.bars import COLUMNS, Bars, Floats, Market, Resolution, Series, UnitChange
+from forven_core.markets.bars import (
+    COLUMNS,
+    Bars,
+    Floats,
+    Ints,
+    Market,
+    MemberTerms,
+    Resolution,
+    Series,
+    UnitChange,
+)
 from forven_core.markets.extension import extend, replacement
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import JumpChoice, settled, spliced
@@ -17,19 +27,25 @@ from forven_core.markets.likeness import Pattern, daily_closes
 from forven_core.markets.schedule import infer_days_per_year
 from forven_core.store.column_files import ColumnFiles, mended_note
 from forven_core.store.database import Database
+from forven_core.store.market_info import is_universe
 from forven_core.store.quality import Quality
-from forven_core.store.seals import OPEN_PERCENT
+from forven_core.store.seals import own_seal
 from forven_core.store.sqlite import sqlite3
+from forven_core.store.universes import universes_of
 
 
 def stored_market(files: ColumnFiles, row: sqlite3.Row) -> Market:
     """With its prices as they were given."""
     name, paid = row["name"], row["funding_file"]
     funding = paid and files.read(paid, Series, f"The funding of {name}", row["funding_events"])
-    return _market(row, files.read(row["file"], Bars, name, row["bar_count"]), funding)
+    columns = {
+        column: files.read(file, Series, f"The {column} of {name}", rows)
+        for column, (file, rows) in json.loads(row["column_files"]).items()
+    }
+    return _market(row, files.read(row["file"], Bars, name, row["bar_count"]), funding, columns)
 
 
-def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
+def _market(row: sqlite3.Row, bars: Bars, funding: Series | None, columns: dict[str, Series]) -> Market:
     return Market(
         row["name"],
         bars,
@@ -43,6 +59,9 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None) -> Market:
         unit_changes=tuple(
             UnitChange(each.time, each.factor) for each in Quality.stored(row["quality"]).restatements
         ),
+        closes_only=bool(row["closes_only"]),
+        terms=MemberTerms(**json.loads(row["terms"])),
+        columns=columns,
     )
 
 
@@ -67,13 +86,21 @@ class Draft:
         self._database, self.name = database, market.name
         self._basis = row = self._row()
         self.closes: Floats | None = None
+        self.stamps: Ints | None = None
         known = None
         if row is not None:
+            if is_universe(row):
+                raise DataError(
+                    f"{self.name} is a universe. To add one market to it, name that {self.name}/SYMBOL."
+                )
             bars, paid = files.on_disk(row["file"], Bars, row["bar_count"]), row["funding_file"]
             funding = paid and files.on_disk(paid, Series, row["funding_events"])
+            listed = json.loads(row["column_files"])
+            read = {column: files.on_disk(file, Series, rows) for column, (file, rows) in listed.items()}
+            columns = {column: values for column, values in read.items() if values}
             if not self.is_current():
                 return  # Another import has replaced the files, and this one starts again.
-            stored = _market(row, market.bars if bars is None else bars, funding)
+            stored = _market(row, market.bars if bars is None else bars, funding, columns)
             if bars is None:
                 stored = replace(stored, unit_changes=market.unit_changes)
             if choices.replace:
@@ -88,12 +115,14 @@ class Draft:
                 return
             # Once searched, a market keeps its calendar, so that its figures on open bars can be reproduced.
             keeps_calendar = row["fixed_seal"] is not None or choices.replace
-            if not keeps_calendar and not market.generated and market.instrument != Instrument.BINARY:
+            if universes_of(database, [self.name]):
+                market = replace(market, days_per_year=row["days_per_year"])
+            elif not keeps_calendar and not market.generated and market.instrument != Instrument.BINARY:
                 days = infer_days_per_year(market.bars.timestamp, market.bar_seconds)
                 market = replace(market, days_per_year=days)
         if not market.generated:
             market = settled(market, choices.jumps, known=known)
-        self.closes = daily_closes(spliced(market))
+        self.closes, self.stamps = daily_closes(spliced(market)), market.bars.timestamp
         self._columns = _columns(files, market)
 
     def is_current(self) -> bool:
@@ -131,9 +160,10 @@ class Draft:
         sql = (
             "SELECT 1 FROM agents LEFT JOIN strategies ON strategies.id = agents.document ->> 'strategy_id' "
             "LEFT JOIN versions USING (version) WHERE agents.active AND (instr(source, ?) OR instr(source, ?) "
-            "OR ? IN (SELECT value FROM json_each(agents.document, '$.markets')))"
+            "OR EXISTS (SELECT 1 FROM json_each(agents.document, '$.markets') JOIN json_each(?) USING (value)))"
         )
-        return self._database.row(sql, f'"{self.name}"', f"'{self.name}'", self.name) is not None
+        traded = json.dumps([self.name, *universes_of(self._database, [self.name])])
+        return self._database.row(sql, f'"{self.name}"', f"'{self.name}'", traded) is not None
 
     def _check_replacement(self, row: sqlite3.Row, market: Market) -> None:
         """Certificates and agents rest on the name, so a damaged file must not let other prices take it."""
@@ -175,5 +205,13 @@ def _columns(files: ColumnFiles, market: Market) -> dict[str, object]:
         "first_time": int(times[0]),
         "last_time": int(times[-1]),
         "quality": json.dumps(Quality.of(market).model_dump()),
-        "own_seal": int(times[len(times) * OPEN_PERCENT // 100]),
+        "own_seal": own_seal(times),
+        "closes_only": market.closes_only,
+        "terms": json.dumps(market.terms._asdict()),
+        "column_files": json.dumps(
+            {
+                name: (files.write(column, f"{market.name} {name[:40]}"), len(column.time))
+                for name, column in market.columns.items()
+            }
+        ),
     }

@@ -51,7 +51,11 @@ class MarketInfo(Model):
     seal_set_by: str = Field(description="The market of this ledger whose seal holds.")
     generated: bool
     looks: int
-    shares_ledger_with: list[str]
+    shares_ledger_with: list[str] = Field(description="A universe's name stands for its members.")
+    member_count: int = Field(
+        0, description="Of a universe, whose rows, gaps and jumps are its members' together."
+    )
+    member_of: list[str] = Field(default_factory=list, description="The universes that hold it.")
 
     @property
     def last_close(self) -> int:
@@ -72,6 +76,10 @@ class MarketInfo(Model):
     def sealed_years(self) -> float:
         sealed_from = max(self.sealed_from, self.first.timestamp)
         return max(0, self.last_close - sealed_from) / YEAR_SECONDS
+
+
+def is_universe(row: sqlite3.Row) -> bool:
+    return row["file"] is None
 
 
 def market_row(database: Database, name: str) -> sqlite3.Row:

@@ -1,49 +1,63 @@
-"""Stored markets. NumPy and Arrow are imported only by the methods that touch bars."""
+"""Stored markets and universes. NumPy and Arrow are imported only by the methods that touch bars."""
 
 from __future__ import annotations
 
 import builtins
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from forven_core.clock import iso
+from forven_core.clock import Clock, iso
 from forven_core.errors import DataError
 from forven_core.markets.timeframe import bar_close, timeframe_label
 from forven_core.store.column_files import ColumnFiles, read_current
 from forven_core.store.database import Database
-from forven_core.store.likenesses import Newcomers, withdraw
+from forven_core.store.likenesses import Newcomers, part_ledgers
 from forven_core.store.looks import Looks
-from forven_core.store.market_info import MarketInfo, market_row, market_rows
+from forven_core.store.market_info import MarketInfo, is_universe, market_row, market_rows
 from forven_core.store.names import check_name
 from forven_core.store.seals import Seal, Seals
 from forven_core.store.series import StoredSeries, is_read
 from forven_core.store.sqlite import sqlite3
+from forven_core.store.universes import enrol, member_rows, sum_up, universes_of
 
 if TYPE_CHECKING:
-    from forven_core.markets.bars import Market
+    from forven_core.markets.bars import Ints, Market, MemberTerms
     from forven_core.markets.jumps import JumpChoice
     from forven_core.store.quality import Quality
+
+FILES_IN_USE = (
+    "SELECT file, funding_file FROM markets "
+    "UNION ALL SELECT value ->> 0, NULL FROM markets, json_each(column_files)"
+)
 
 
 class _Ledger(NamedTuple):
     seal: Seal
     looks: int
-    members: list[str]
+    names: list[str]  # without the members of universes
+    own_seal: int | None  # the earliest of its universes'
 
 
 class Markets:
     def __init__(
-        self, database: Database, seals: Seals, looks: Looks, series: StoredSeries, folder: Path
+        self,
+        database: Database,
+        seals: Seals,
+        looks: Looks,
+        series: StoredSeries,
+        files: ColumnFiles,
+        clock: Clock,
     ) -> None:
         self._database = database
         self._seals = seals
         self._looks = looks
         self._series = series
-        self._files = ColumnFiles(database, folder, "SELECT file, funding_file FROM markets")
+        self._files = files
+        self._clock = clock
 
     def add(self, market: Market, *, jumps: JumpChoice | None = None, replace: bool = False) -> MarketInfo:
         """Stores a market, or extends the one of its name, of which only an unfinished last bar can change.
@@ -52,10 +66,17 @@ class Markets:
         """
         return self.add_many([market], jumps=jumps, replace=replace)[0]
 
+    def add_universe(self, name: str, markets: Sequence[Market]) -> MarketInfo:
+        """Stores each market as `name/its name`, unless it is so named, in the universe `name`, which may exist."""
+        members = [replace(each, name=f"{name}/{each.name.removeprefix(f'{name}/')}") for each in markets]
+        self.add_many(members, universe=name)
+        return self.info(name)
+
     def add_many(
         self,
         markets: Sequence[Market],
         *,
+        universe: str | None = None,
         jumps: JumpChoice | None = None,
         replace: bool = False,
         left_out: Mapping[str, tuple[int, int]] | None = None,
@@ -64,16 +85,22 @@ class Markets:
     ) -> builtins.list[MarketInfo]:
         """All of them or none. `left_out` has each one's counts of dropped and of repeated rows, for its record.
 
-        `note` hears of what a person should know, and `alongside` writes in the same transaction.
+        They join `universe`, if that is given. `note` hears of what a person should know, and
+        `alongside` writes in the same transaction.
         """
         from forven_core.markets.validation import check_market
         from forven_core.store.market_drafts import Choices, Draft
 
         names = [market.name for market in markets]
+        counts = Counter(names)
+        if universe is not None:
+            check_name(universe, "universe")
+            if not markets or universe in counts:
+                raise DataError(f"{universe} needs members, each with a name of its own. Give at least one.")
         for market in markets:
             check_name(market.name)
             check_market(market)
-            if names.count(market.name) > 1:
+            if counts[market.name] > 1:
                 raise DataError(f"{market.name} is given twice. Add one, and then the other.")
         with self._files.drafting():
             while True:
@@ -82,29 +109,80 @@ class Markets:
                     for market in markets
                 ]
                 closes = {draft.name: draft.closes for draft in drafts if draft.closes is not None}
-                newcomers = Newcomers(self._database, closes)
+                newcomers = Newcomers(self._database, self._seals, closes, universe)
+                stamps = {draft.name: draft.stamps for draft in drafts if draft.stamps is not None}
+                own_seals = self._own_seals(names, stamps, universe)
                 with self._files.transaction():
                     if all(draft.is_current() for draft in drafts):
                         for draft in drafts:
                             draft.save(*(left_out or {}).get(draft.name, (0, 0)))
+                        if universe:
+                            enrol(self._database, universe, names, self._clock.now())
+                        for each in universes_of(self._database, names):
+                            sum_up(self._database, each, own_seals.get(each))
                         newcomers.join()
                         alongside()
                         return self.list(names)
 
-    def remove(self, name: str) -> None:
-        """Undoes a mistaken import, and its pull on a shared seal. A market that has been used stays."""
-        with self._files.transaction():
-            row = market_row(self._database, name)
-            has_strategies = self._database.row(
-                "SELECT 1 FROM strategies, json_each(strategies.markets) WHERE json_each.value = ?", name
+    def group(
+        self, name: str, markets: Sequence[str], terms: Mapping[str, MemberTerms] | None = None
+    ) -> MarketInfo:
+        """Makes a universe of stored markets, or adds them to it. They keep their names, and take any `terms`."""
+        check_name(name, "universe")
+        members = self.members([row["name"] for row in market_rows(self._database, markets)])
+        own_seals = self._own_seals(members, {}, name)
+        with self._database.transaction():
+            enrol(self._database, name, members, self._clock.now())
+            self._database.write_many(
+                "UPDATE markets SET terms = ? WHERE name = ?",
+                [(json.dumps(own._asdict()), member) for member, own in (terms or {}).items()],
             )
-            if row["fixed_seal"] is not None or has_strategies or is_read(self._database, name):
-                raise DataError(
-                    f"{name} cannot be removed: a fixed seal or a strategy rests on it. "
-                    "To start afresh, set FORVEN_HOME to a new folder."
-                )
-            withdraw(self._database, name)
-            self._database.write("DELETE FROM markets WHERE name = ?", name)
+            sum_up(self._database, name, own_seals[name])
+            Newcomers(self._database, self._seals, {}, name).join()
+            return self.info(name)
+
+    def _own_seals(
+        self, names: Sequence[str], stamps: Mapping[str, Ints], joined: str | None
+    ) -> dict[str, int]:
+        """Of the universe that these markets join, and of the others that hold one and still follow their dates."""
+        stored = set(self.names())
+        seals = {
+            each: self._seals.of_dates([each], stamps)
+            for each in universes_of(self._database, stamps)
+            if each != joined and market_row(self._database, each)["fixed_seal"] is None
+        }
+        if joined:
+            seals[joined] = self._seals.of_dates(
+                [each for each in (joined, *names) if each in stored], stamps
+            )
+        return seals
+
+    def remove(self, name: str) -> None:
+        """Undoes a mistaken import, and its pull on a shared seal. A market that has been used stays.
+
+        A universe goes with the members that are named after it and are in no other.
+        """
+        database = self._database
+        with self._files.transaction():
+            market_row(database, name)
+            sql = "SELECT market FROM members GROUP BY market HAVING count(*) = 1 AND universe = ?"
+            gone = [name, *(each for (each,) in database.rows(sql, name) if each.startswith(f"{name}/"))]
+            holders = universes_of(database, [name])
+            traded = {each for (each,) in database.rows("SELECT value FROM strategies, json_each(markets)")}
+            for each in (*gone, *holders):
+                is_fixed = market_row(database, each)["fixed_seal"] is not None
+                if is_fixed or each in traded or is_read(database, each):
+                    raise DataError(
+                        f"{name} cannot be removed: a fixed seal or a strategy rests on "
+                        f"{'it' if each == name else each}. To start afresh, set FORVEN_HOME to a new folder."
+                    )
+            database.write_many("DELETE FROM markets WHERE name = ?", [(each,) for each in gone])
+            for each in holders:
+                if self.members([each]):
+                    sum_up(database, each, self._seals.of_dates([each], {}))
+                else:
+                    database.write("DELETE FROM markets WHERE name = ?", each)
+            part_ledgers(database)
 
     def info(self, name: str) -> MarketInfo:
         return self.list([name])[0]
@@ -112,27 +190,59 @@ class Markets:
     def quality(self, name: str) -> Quality:
         from forven_core.store.quality import Quality
 
-        return Quality.stored(market_row(self._database, name)["quality"])
+        each = {row["name"]: Quality.stored(row["quality"]) for row in member_rows(self._database, [name])}
+        return each.get(name) or Quality.together(each)
 
-    def names(self) -> builtins.list[str]:
-        return [row["name"] for row in self._database.rows("SELECT name FROM markets ORDER BY name")]
+    def names(self, *, members: bool = True) -> builtins.list[str]:
+        """Of markets and universes. Without `members`, a universe's name stands for its members."""
+        sql = "SELECT name FROM markets WHERE ? OR name NOT IN (SELECT market FROM members) ORDER BY name"
+        return [row["name"] for row in self._database.rows(sql, members)]
+
+    def universes(self) -> builtins.list[str]:
+        return [
+            name for (name,) in self._database.rows("SELECT name FROM markets WHERE file IS NULL ORDER BY 1")
+        ]
+
+    def members(self, names: Sequence[str]) -> builtins.list[str]:
+        """These markets, each once, with a universe's members in its place in order of name."""
+        return [row["name"] for row in member_rows(self._database, names)]
+
+    def added_at(self, universe: str) -> dict[str, int]:
+        """By the clock, when each member was added that was not in its first import. Empty for a market."""
+        sql = "SELECT market, added_at FROM members WHERE universe = ? AND added_at NOT NULL"
+        return self._database.mapping(sql, universe)
 
     def generated(self) -> set[str]:
+        """A universe is, if any member is."""
         return {row["name"] for row in self._database.rows("SELECT name FROM markets WHERE generated")}
 
     def list(self, names: Sequence[str] | None = None) -> builtins.list[MarketInfo]:
-        """These markets, or by default all in order of name."""
+        """These markets and universes, or by default all in order of name."""
         ledgers: dict[int, _Ledger] = {}
+        member_of = defaultdict(list)
         with self._database.snapshot():
-            rows = [market_row(self._database, name) for name in (self.names() if names is None else names)]
+            names = self.names() if names is None else names
+            rows = [market_row(self._database, name) for name in names]
+            sql = "SELECT market, universe FROM members WHERE market IN (SELECT value FROM json_each(?))"
+            for member, universe in self._database.rows(f"{sql} ORDER BY universe", json.dumps(list(names))):
+                member_of[member].append(universe)
             for row in rows:
-                if (number := row["ledger"]) not in ledgers:
-                    members = self._database.rows("SELECT name FROM markets WHERE ledger = ?", number)
-                    looks = self._looks.count([row["name"]])
-                    ledgers[number] = _Ledger(
-                        self._seals.of(number), looks, sorted(name for (name,) in members)
-                    )
-        return [_info(row, ledgers[row["ledger"]]) for row in rows]
+                if row["ledger"] not in ledgers:
+                    ledgers[row["ledger"]] = self._ledger(row)
+        return [_info(row, ledgers[row["ledger"]], member_of[row["name"]]) for row in rows]
+
+    def _ledger(self, market: sqlite3.Row) -> _Ledger:
+        rows = self._database.rows(
+            "SELECT name, file, own_seal FROM markets "
+            "WHERE ledger = ? AND name NOT IN (SELECT market FROM members) ORDER BY name",
+            market["ledger"],
+        )
+        return _Ledger(
+            self._seals.of(market["ledger"]),
+            self._looks.count([market["name"]]),
+            [row["name"] for row in rows],
+            min((row["own_seal"] for row in rows if is_universe(row)), default=None),
+        )
 
     def load(self, name: str, until: int | None = None) -> Market:
         """The market as known at `until`, `spliced` at any change of units. By default, sealed bars are included.
@@ -148,15 +258,26 @@ class Markets:
         """All its bars, each in the units that it was traded in."""
         from forven_core.store.market_drafts import stored_market
 
-        return read_current(lambda: market_row(self._database, name), partial(stored_market, self._files))
+        return read_current(partial(self._single_row, name), partial(stored_market, self._files))
+
+    def _single_row(self, name: str) -> sqlite3.Row:
+        if is_universe(row := market_row(self._database, name)):
+            raise DataError(
+                f"{name} is a universe, and this needs a single market. "
+                f"Name one of its members, such as {self.members([name])[0]}."
+            )
+        return row
 
     def with_inputs(
         self, market: Market, others: Iterable[str] = (), series: Iterable[str] = (), until: int | None = None
     ) -> Market:
-        """The market with these stored markets and series attached, as known at `until`."""
+        """The market with these stored markets and series attached, as known at `until`.
+
+        A universe among `others` stands for its members.
+        """
         whole = replace(
             market,
-            others={**market.others, **{name: self.load(name, until) for name in others}},
+            others={**market.others, **{name: self.load(name, until) for name in self.members(list(others))}},
             series={**market.series, **{name: self._series.load(name) for name in series}},
         )
         return whole if until is None else whole.before(until)
@@ -165,23 +286,32 @@ class Markets:
         """The bars that closed by the seal, which this does not fix."""
         return self.load(name, self.open_until([name]))
 
-    def open_until(self, names: Sequence[str]) -> int:
-        """The earliest of these markets' seals. Refused if that leaves one of them no bars."""
+    def seal(self, names: Sequence[str]) -> int:
+        """The one date from which these markets and universes are sealed, when they are traded together."""
+        with self._database.snapshot():
+            return self._seals.together(market_rows(self._database, names)).time
+
+    def open_until(self, names: Sequence[str], *, each: bool = False) -> int:
+        """Their `seal`. Refused if it leaves none of them a bar or, with `each`, any of them none.
+
+        It is fixed only if it opens bars that one of them had sealed, which can then never be sealed again.
+        """
         with self._database.snapshot():
             rows = market_rows(self._database, names)
-            earliest = min(self._seals.of(row["ledger"]) for row in rows)
-            for row in rows:
-                self._require_open_bars(row, earliest)
-            return earliest.time
+            seal, own = self._seals.together(rows), self._seals.by_ledger(rows)
+            shut = [row for row in rows if bar_close(row["first_time"], row["bar_seconds"]) > seal.time]
+            if shut and (each or len(shut) == len(rows)):
+                _refuse_nothing_open(self.info(shut[0]["name"]), seal)
+        if any(earlier.time < seal.time for earlier in own.values()):
+            with self._database.transaction():
+                return self._seals.fix(market_rows(self._database, names))
+        return seal.time
 
-    def fix_seal(self, names: Sequence[str]) -> int:
-        """Fixes these markets' seals for a search, and returns the earliest, at which to cut them all.
-
-        If that would leave one of them no bars, it is refused and nothing is fixed.
-        """
+    def fix_seal(self, names: Sequence[str], *, each: bool = False) -> int:
+        """Fixes their `seal` for a search, and returns it. If `open_until` refuses, nothing is fixed."""
         with self._database.transaction():
-            self.open_until(names)
-            return self._seals.fix([row["ledger"] for row in market_rows(self._database, names)])
+            self.open_until(names, each=each)
+            return self._seals.fix(market_rows(self._database, names))
 
     def reseal(
         self, name: str, since: int | None = None, *, dry_run: bool = False
@@ -207,19 +337,11 @@ class Markets:
                 self._seals.move(market_row(self._database, name)["ledger"], time)
             return self.list([name, *info.shares_ledger_with])
 
-    def _require_open_bars(self, market: sqlite3.Row, seal: Seal) -> None:
-        if bar_close(market["first_time"], market["bar_seconds"]) <= seal.time:
-            return
-        info = self.info(market["name"])
-        advice = f"Run `{info.reseal_command}`" if info.sealed_from == seal.time else "Search them apart"
-        raise DataError(
-            f"{info.name} has no open bars: it starts at {iso(info.first.timestamp)}, and the seal of "
-            f"{seal.set_by} applies to it from {iso(seal.time)}. {advice}, or import earlier bars."
-        )
 
-
-def _info(row: sqlite3.Row, ledger: _Ledger) -> MarketInfo:
+def _info(row: sqlite3.Row, ledger: _Ledger, member_of: list[str]) -> MarketInfo:
     columns = dict(row) | json.loads(row["quality"])
+    if ledger.own_seal is not None and not is_universe(row):
+        columns["own_seal"] = ledger.own_seal
     return MarketInfo(
         **{name: value for name, value in columns.items() if name in MarketInfo.model_fields},
         rows=row["bar_count"],
@@ -229,7 +351,18 @@ def _info(row: sqlite3.Row, ledger: _Ledger) -> MarketInfo:
         seal_fixed=ledger.seal.fixed,
         seal_set_by=ledger.seal.set_by,
         looks=ledger.looks,
-        shares_ledger_with=[name for name in ledger.members if name != row["name"]],
+        shares_ledger_with=[name for name in ledger.names if name != row["name"]],
+        member_of=member_of,
+    )
+
+
+def _refuse_nothing_open(info: MarketInfo, seal: Seal) -> NoReturn:
+    advice = f"Run `{info.reseal_command}`" if info.sealed_from == seal.time else "Search them apart"
+    if info.own_seal <= info.first.timestamp:
+        advice = "Test it as part of its universe"
+    raise DataError(
+        f"{info.name} has no open bars: it starts at {iso(info.first.timestamp)}, and the seal of "
+        f"{seal.set_by} applies to it from {iso(seal.time)}. {advice}, or import earlier bars."
     )
 
 

@@ -1,6 +1,8 @@
 """What is amiss in a market's history. Nothing here changes it."""
 
 import json
+from collections.abc import Mapping
+from math import log
 
 import numpy as np
 from pydantic import Field
@@ -16,20 +18,24 @@ from forven_core.store.market_info import Time
 _LISTED = 10
 
 
-class Hole(Model):
+class _OfMember(Model):
+    market: str | None = Field(None, exclude_if=lambda name: name is None, description="In a universe.")
+
+
+class Hole(_OfMember):
     start: Time
     end: Time
     missing_bars: int
 
 
-class PriceJump(Model):
+class PriceJump(_OfMember):
     time: Time
     ratio: float = Field(description="The new price over the close before it.")
     missing_bars: int = Field(description="How many bars would fit just before it.")
     spliced: bool = Field(description="It is taken for a change of units, and no strategy earns it.")
 
 
-class Restatement(Model):
+class Restatement(_OfMember):
     time: Time
     factor: float = Field(description="Backtests see the prices before that time multiplied by this.")
 
@@ -53,6 +59,29 @@ class Quality(Model):
         splices = sorted((each["time"], each["ratio"]) for each in fields["largest_jumps"] if each["spliced"])
         fields.setdefault("restatements", [Restatement(time=time, factor=factor) for time, factor in splices])
         return cls(**fields)
+
+    @classmethod
+    def together(cls, members: Mapping[str, "Quality"]) -> "Quality":
+        """A universe's."""
+        gaps, jumps, restatements = (
+            [
+                each.model_copy(update={"market": name})
+                for name, own in members.items()
+                for each in getattr(own, field)
+            ]
+            for field in ("longest_gaps", "largest_jumps", "restatements")
+        )
+        funded = [own.funding_coverage for own in members.values() if own.funding_coverage is not None]
+        return cls(
+            **{
+                count: sum(getattr(own, count) for own in members.values())
+                for count in ("gaps", "missing_bars", "jumps", "spliced_jumps")
+            },
+            longest_gaps=sorted(gaps, key=lambda each: -each.missing_bars)[:_LISTED],
+            largest_jumps=sorted(jumps, key=lambda each: (not each.spliced, -abs(log(each.ratio))))[:_LISTED],
+            funding_coverage=sum(funded) / len(funded) if funded else None,
+            restatements=restatements,
+        )
 
     @classmethod
     def of(cls, market: Market) -> "Quality":

@@ -1,43 +1,96 @@
 """Where each market's sealed bars begin.
 
-Markets that are alike carry one `ledger` number and one seal. Until a search, a look or a person fixes it,
-that is the earliest of their own seals, which follow their histories. Afterwards newcomers take the fixed
-one, and only a market that links two fixed ledgers changes it, to the earlier.
+Markets that are alike, or are members of one universe, carry one `ledger` number and one seal. Until a search, a
+look or a person fixes it, that is the earliest own seal of its universes or, if it has none, of its markets. Those
+follow their histories. Afterwards newcomers take the fixed one, and only a market that links two fixed ledgers
+changes it, to the earlier.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from forven_core.store.column_files import ColumnFiles
 from forven_core.store.database import Database
+from forven_core.store.sqlite import sqlite3
+from forven_core.store.universes import member_rows
+
+if TYPE_CHECKING:
+    from forven_core.markets.bars import Ints
 
 OPEN_PERCENT = 65
+
+
+def own_seal(dates: Ints) -> int:
+    return int(dates[len(dates) * OPEN_PERCENT // 100])
 
 
 class Seal(NamedTuple):
     time: int
     fixed: bool
     set_by: str
+    of_universe: bool = False
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it would give way to that of an unnamed universe."""
+        return not (self.fixed or self.of_universe)
 
 
 class Seals:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, files: ColumnFiles) -> None:
         self._database = database
+        self._files = files
 
     def of(self, ledger: int) -> Seal:
         (row,) = self._database.rows(
-            "SELECT coalesce(fixed_seal, own_seal) AS seal, fixed_seal IS NOT NULL AS fixed, name "
-            "FROM markets WHERE ledger = ? ORDER BY fixed DESC, seal, abs(own_seal - seal), name LIMIT 1",
+            "SELECT coalesce(fixed_seal, own_seal) AS seal, fixed_seal IS NOT NULL AS fixed, name, "
+            "file IS NULL AS universe FROM markets WHERE ledger = ? "
+            "ORDER BY fixed DESC, fixed OR universe DESC, seal, abs(own_seal - seal), universe DESC, name LIMIT 1",
             ledger,
         )
-        return Seal(row["seal"], bool(row["fixed"]), row["name"])
+        return Seal(row["seal"], bool(row["fixed"]), row["name"], bool(row["universe"]))
 
-    def fix(self, ledgers: Sequence[int]) -> int:
-        """Fixes the seal of every market in these ledgers where it now is, and returns the earliest."""
+    def by_ledger(self, markets: Sequence[sqlite3.Row]) -> dict[int, Seal]:
+        return {ledger: self.of(ledger) for ledger in {row["ledger"] for row in markets}}
+
+    def together(self, markets: Sequence[sqlite3.Row]) -> Seal:
+        """The seal of the unnamed universe that these make: the last 35% of their dates.
+
+        A seal that is fixed, or is a named universe's, holds if it is earlier or if they all have such a one.
+        """
+        seals = self.by_ledger(markets).values()
+        if len({seal.time for seal in seals}) == 1 or not any(seal.is_free for seal in seals):
+            return min(seals)
+        names = [row["name"] for row in markets]
+        theirs = Seal(self.of_dates(names, {}), False, "these markets together")
+        return min([theirs, *(seal for seal in seals if not seal.is_free)])
+
+    def of_dates(self, stored: Sequence[str], new: Mapping[str, Ints]) -> int:
+        """Where the last 35% of these markets' dates begin. `new` has the stamps of those about to be stored."""
+        from forven_core.markets.bars import Bars
+        from forven_core.markets.schedule import all_dates
+
+        held = [
+            self._files.read(row["file"], Bars, row["name"], row["bar_count"]).timestamp
+            for row in member_rows(self._database, stored)
+            if row["name"] not in new
+        ]
+        return own_seal(all_dates([*held, *new.values()]))
+
+    def fix(self, markets: Sequence[sqlite3.Row]) -> int:
+        """Fixes their seals, the free ones at that of them all `together`, which it returns."""
         with self._database.transaction():
-            for ledger in ledgers:
-                sql = "UPDATE markets SET fixed_seal = ? WHERE ledger = ? AND fixed_seal IS NULL"
-                self._database.write(sql, self.of(ledger).time, ledger)
-            return min(self.of(ledger).time for ledger in ledgers)
+            time = self.together(markets).time
+            self._database.write_many(
+                "UPDATE markets SET fixed_seal = ? WHERE ledger = ? AND fixed_seal IS NULL",
+                [
+                    (time if seal.is_free else seal.time, each)
+                    for each, seal in self.by_ledger(markets).items()
+                ],
+            )
+            return time
 
     def move(self, ledger: int, time: int) -> None:
         self._database.write("UPDATE markets SET fixed_seal = ? WHERE ledger = ?", time, ledger)

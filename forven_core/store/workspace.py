@@ -8,13 +8,14 @@ from forven_core.clock import Clock, SystemClock
 from forven_core.errors import WorkspaceError
 from forven_core.store.approvals import Approvals
 from forven_core.store.checkpoints import Checkpoints
+from forven_core.store.column_files import ColumnFiles
 from forven_core.store.control import Control
 from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.evidence import EvidenceLog
 from forven_core.store.forward import ForwardRecords
 from forven_core.store.looks import Looks
-from forven_core.store.markets import Markets
+from forven_core.store.markets import FILES_IN_USE, Markets
 from forven_core.store.rulings import Rulings
 from forven_core.store.seals import Seals
 from forven_core.store.series import StoredSeries
@@ -40,10 +41,11 @@ class Store:
         _make_private(self.home)
         self.clock = clock = clock or SystemClock()
         self.database = Database(self.home / "forven.db", durable)
-        seals = Seals(self.database)
+        bars = ColumnFiles(self.database, self.home / "bars", FILES_IN_USE)
+        seals = Seals(self.database, bars)
         self.looks = Looks(self.database, seals, clock)
         self.series = StoredSeries(self.database, self.home / "series")
-        self.markets = Markets(self.database, seals, self.looks, self.series, self.home / "bars")
+        self.markets = Markets(self.database, seals, self.looks, self.series, bars, clock)
         self.events = Events(self.database, clock)
         self.control = Control(self.database, self.events, clock)
         self.approvals = Approvals(self.database, self.events, clock)

@@ -1,6 +1,7 @@
 """Stored markets, with all that a strategy reads attached."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from forven_core.markets.bars import Market
 from forven_core.store import Store
@@ -10,12 +11,20 @@ from forven_core.strategies.language import Strategy
 def whole_markets(
     store: Store, names: Sequence[str], strategy: Strategy, until: int | None = None
 ) -> list[Market]:
-    """Without `until`, sealed bars are included: take a look before judging the strategy on them."""
+    """A universe gives its members, less those with no bar by `until`.
+
+    Without `until`, sealed bars are included: take a look before judging the strategy on them.
+    """
+    markets = [store.markets.load(name, until) for name in store.markets.members(names)]
+    others = {name: store.markets.load(name, until) for name in sorted(strategy.others)}
+    series = {name: store.series.load(name) for name in strategy.series}
+    if until is not None:
+        series = {name: each.before(until) for name, each in series.items()}
     return [
-        store.markets.with_inputs(
-            store.markets.load(name, until), sorted(set(strategy.others) - {name}), strategy.series, until
+        replace(
+            each, others={name: other for name, other in others.items() if name != each.name}, series=series
         )
-        for name in names
+        for each in [each for each in markets if len(each.bars)] or markets
     ]
 
 
@@ -30,9 +39,10 @@ def traded(names: Sequence[str], hedge: str | None) -> list[str]:
 
 
 def earliest_seal(store: Store, names: Sequence[str]) -> int:
-    return min(store.markets.info(name).sealed_from for name in names)
+    return store.markets.seal(names)
 
 
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
-    """Every input cut at the earliest seal of these markets and the hedge, which this does not fix."""
-    return whole_markets(store, names, strategy, store.markets.open_until(traded(names, strategy.hedge)))
+    """Every input cut at the seal of these markets and the hedge."""
+    seal = store.markets.open_until(traded(names, strategy.hedge), each=bool(strategy.hedge))
+    return whole_markets(store, names, strategy, seal)

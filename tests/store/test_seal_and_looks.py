@@ -24,9 +24,10 @@ def test_the_seal_follows_the_history_until_it_is_fixed(store, walk, day):
         assert (info.sealed_from, info.seal_fixed) == (day(230), True)
 
 
-def test_unrelated_targets_are_cut_at_the_earliest_seal_and_keep_their_own(store, walk, day):
+def test_targets_with_fixed_seals_are_cut_at_the_earliest_and_keep_their_own(store, walk, day):
     store.markets.add(walk("A", 0, 200))
     store.markets.add(walk("B", 0, 400, seed=1))
+    assert [store.markets.fix_seal([name]) for name in "AB"] == [day(130), day(260)]
     assert store.markets.fix_seal(["B", "A"]) == day(130)
     assert [(each.sealed_from, each.seal_fixed) for each in store.markets.list()] == [
         (day(130), True),

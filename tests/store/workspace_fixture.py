@@ -19,7 +19,7 @@ from forven_core import promotion
 from forven_core.clock import DAY_SECONDS, SimulatedClock
 from forven_core.config.floor import Source
 from forven_core.evidence import Check, Evidence
-from forven_core.markets.bars import Bars, Market, Resolution, Series
+from forven_core.markets.bars import Bars, Market, MemberTerms, Resolution, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
@@ -73,10 +73,20 @@ YES = Market(
     resolution=Resolution(int(TIMES[3]), 1.0),
 )
 MARKETS = [COIN.before(SAVED), PERP.before(BORN), YES]
+MEMBERS = [
+    replace(
+        market(f"BASKET/{seed}", seed).before(BORN),
+        closes_only=True,
+        terms=MemberTerms("Metals", 2.0),
+        columns={"carry": Series(TIMES[:300], TIMES[:300] + STEP, np.arange(300.0))},
+    )
+    for seed in (2, 3)
+]
 
 
 def add_data(store):
     store.markets.add_many(MARKETS)
+    store.markets.add_universe("BASKET", MEMBERS)
     store.series.add("VIX", SERIES)
     remember_source(store, "PERP", Source(exchange="hyperliquid", symbol="BTC/USDC:USDC"))
     Recent(store).add("PERP", News(np.array([[TIMES[301], 9, 9, 9, 9, 1]]), np.array([[BORN, 2e-4]])))
