@@ -51,7 +51,8 @@ class Resealed(SealedMarket):
 
 
 def check_market(store: Store, name: str) -> CheckedMarket:
-    store.markets.load(name)  # which verifies the checksums of its files
+    for member in store.markets.members([name]):
+        store.markets.load(member)  # which verifies the checksums of its files
     return describe_market(store, name)
 
 

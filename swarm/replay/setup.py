@@ -14,7 +14,7 @@ from forven_core.markets.timeframe import bar_close
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
-from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.loading import traded
 from forven_core.strategies.resolving import register, resolve_for_agent
 from swarm.factory import AgentFactory, main_markets, resolve_markets
 from swarm.market_data import MarketData
@@ -65,7 +65,7 @@ class ReplaySetup:
         found = sorted(names)
         while found != sealing:
             sealing = found
-            seal = earliest_seal(store, sealing)
+            seal = min(each.sealed_from for each in store.markets.list(sealing))
             start, end = _span(store, names, seal, plan)
             founders = [_resolved(store, config, each, start) for each in asked]
             found = sorted({*sealing, *_traded(founders)})
@@ -105,8 +105,9 @@ class ReplaySetup:
 
         The very same replay again is the same look; any other setting makes it another.
         """
+        for name in _traded(self.founders):  # One by one, since they make no universe.
+            store.markets.fix_seal([name])
         if not self.crosses_seal:
-            store.markets.fix_seal(_traded(self.founders))
             return None
         first = self.founders[0]
         asked = [plan.model_dump_json(exclude={"actors"}), config.model_dump_json(exclude={"home"})]
