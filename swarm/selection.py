@@ -9,6 +9,7 @@ from forven_core.promotion.retirement import age_cull_reason
 from forven_core.store import ForwardRecord, Stage, Store
 from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import LEAST_CAPITAL, Roster
+from forven_core.store.stages import TRADING_STAGES
 from swarm.allocation import Allocator, Claim
 from swarm.execution import live_ceiling
 from swarm.factory import is_certified
@@ -33,9 +34,9 @@ class Selection:
         Only a strategy's eldest agent goes past paper, so that a live ceiling is not granted twice over.
         """
         archived, led = [], set()
-        stages = self._stages()
+        trading = set(self._store.strategies.ids(TRADING_STAGES))
         for agent in agents:
-            if agent.strategy_id not in stages and not agent.certified:
+            if agent.strategy_id not in trading and not agent.certified:
                 continue
             assert agent.strategy_id is not None
             strategy = self._store.strategies.get(agent.strategy_id)
@@ -127,9 +128,3 @@ class Selection:
             ceiling,
             agent.summary.committed,
         )
-
-    def _stages(self) -> set[str]:
-        sql = "SELECT id FROM strategies WHERE stage IN (?, ?, ?)"
-        return {
-            row[0] for row in self._store.database.rows(sql, Stage.PAPER, Stage.SHADOW, Stage.LIVE_GRADUATED)
-        }

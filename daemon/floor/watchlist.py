@@ -36,8 +36,7 @@ class WatchlistReader:
     def read(self) -> Watchlist:
         with self._store.database.snapshot():
             agents, followed = self._roster.agents(), sources(self._store, self._config)
-            sql = "SELECT id FROM strategies WHERE stage = ?"
-            live = {row[0] for row in self._store.database.rows(sql, Stage.LIVE_GRADUATED)}
+            live = self._store.strategies.ids([Stage.LIVE_GRADUATED])
             grants = {
                 agent.id: self._store.approvals.live_grant(agent.strategy_id)
                 for agent in agents

@@ -3,7 +3,7 @@
 import builtins
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from forven_core.store.certificates import certificate_fault
 from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.market_info import Time, market_rows
-from forven_core.store.rows import check_page, storable
+from forven_core.store.rows import check_page, matching, storable
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.stages import Move, Stage, check_move, parse_stage
 
@@ -124,6 +124,13 @@ class Strategies:
     def count(self, stage: str | None = None) -> int:
         where, parameters = _in_stage(stage)
         return self._database.value(f"SELECT count(*) FROM strategies {where}", *parameters) or 0
+
+    def ids(self, stages: Iterable[Stage], origin: str | None = None) -> builtins.list[str]:
+        """Of those in any of these stages, oldest first."""
+        condition, parameters = matching(origin=origin)
+        condition += " AND stage IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT id FROM strategies WHERE {condition} ORDER BY rowid"
+        return [row[0] for row in self._database.rows(sql, *parameters, json.dumps([*stages]))]
 
     def count_on(self, market: str, origins: Sequence[str]) -> int:
         sql = (

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from forven_core.markets.instrument import Instrument
+from forven_core.store import Stage
 
 if TYPE_CHECKING:
     from forven_core.markets.bars import Market
@@ -60,13 +61,10 @@ class Available:
                 )
                 for each in store.markets.list()
             }
-            rows = store.database.rows(
-                "SELECT id FROM strategies WHERE origin = ? AND stage != 'archived' ORDER BY rowid",
-                IMPRINT_ORIGIN,
-            )
+            ids = store.strategies.ids(set(Stage) - {Stage.ARCHIVED}, IMPRINT_ORIGIN)
             imprints = {
                 market: record.source
-                for record in (store.strategies.get(row["id"]) for row in rows)
+                for record in map(store.strategies.get, ids)
                 for market in record.markets
                 if until is None or (record.seen_until or 0) < until
             }
