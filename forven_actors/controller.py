@@ -109,11 +109,14 @@ class HiveController:
     def backtest(
         self,
         strategy: str | Path,
-        market: str | None = None,
+        market: str | Sequence[str] | None = None,
         *,
         data: Any = None,
         costs: Costs | None = None,
         unseal: bool = False,
+        start: str | None = None,
+        end: str | None = None,
+        parameters: dict[str, float] | None = None,
         **reading: Any,
     ) -> BacktestRun:
         """Run a file, a stored id or a rule's text on a stored market, or on `data`: a file or a frame.
@@ -123,7 +126,15 @@ class HiveController:
         """
         return self.run(
             RunBacktest(
-                strategy=strategy, market=market, data=data, costs=costs, unseal=unseal, reading=reading
+                strategy=strategy,
+                market=market,
+                data=data,
+                costs=costs,
+                unseal=unseal,
+                start=start,
+                end=end,
+                parameters=parameters or {},
+                reading=reading,
             )
         )
 

@@ -31,7 +31,16 @@ from forven_actors.cli.output import Json, emit
 def backtest(
     strategy: StrategyText,
     market: Annotated[
-        str | None, typer.Option(metavar="NAME", help="An imported market; stops at its seal.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A market or a universe. Several are one account."),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="The first date to trade.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last date to trade.")] = None,
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter. May be repeated."),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of bars, with no seal.")] = None,
     jumps: Jumps = None,
@@ -78,6 +87,11 @@ def backtest(
         market=market,
         data=data,
         unseal=unseal,
+        start=start,
+        end=end,
+        parameters={
+            name.strip(): value for name, _, value in (each.partition("=") for each in parameters or ())
+        },
         reading=reading,
         fee_bps=fee_bps,
         slippage_bps=slippage_bps,

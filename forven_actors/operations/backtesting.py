@@ -180,6 +180,11 @@ class RunBacktest(Priced):
     strategy: StrategyText
     market: str | list[str] | None = Field(None, description="By default, a stored strategy's own.")
     unseal: bool = Field(False, description="Go past the seal. It costs a look, and takes the operator key.")
+    start: str | None = Field(None, max_length=40, description="The first date to trade, such as 2020-01-31.")
+    end: str | None = Field(None, max_length=40, description="The last.")
+    parameters: dict[str, float] = Field(
+        default_factory=dict, max_length=1000, description="Other values for these."
+    )
     costs: Costs | None = Field(None, exclude=True)
     data: Any = Field(None, exclude=True)
     reading: dict[str, Any] = Field(default_factory=dict, exclude=True)
@@ -200,6 +205,9 @@ class RunBacktest(Priced):
             data=self.data,
             costs=costs,
             unseal=self.unseal,
+            start=self.start,
+            end=self.end,
+            parameters=self.parameters,
             store=store,
             **self.reading,
         )
