@@ -18,7 +18,7 @@ from swarm.execution import AT_QUOTES, Executor, Quotes
 from swarm.factory import AgentFactory
 from swarm.policy import Policy, RulePolicy, Use
 from swarm.retirement import retire
-from swarm.selection import Selection
+from swarm.selection import AgentSelection
 from swarm.spawning import Spawner
 from swarm.steps import Feed
 
@@ -40,7 +40,7 @@ class SwarmCoordinator:
         self._store, self._policy = store, policy or RulePolicy()
         self._context = context = SwarmContext(store, config, field or memory.KeptField.of(store))
         self.executor = executor or Executor(store, config, field=context.signals.field)
-        self._roster, self._selection = context.roster, Selection(store, config)
+        self._roster, self._selection = context.roster, AgentSelection(store, config)
         self._portfolio, self._spawner = context.portfolio, Spawner(context)
         self._factory = AgentFactory(store, config, market_data=context.market_data)
         self._days: dict[str, int] = {}  # on which the policy last had each agent

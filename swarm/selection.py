@@ -16,7 +16,7 @@ from swarm.factory import is_certified
 from swarm.fitness import FitnessScorer, Track
 
 
-class Selection:
+class AgentSelection:
     """Call each method in a transaction, with the agents read in it."""
 
     def __init__(self, store: Store, config: HiveConfig) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from forven_core.clock import Clock
 from forven_core.config.floor import Source
 from forven_core.exchanges.connection import Connection, T
-from forven_core.exchanges.listing import Listing, find_pair, kinds_to_load
+from forven_core.exchanges.listing import ExchangeListing, find_pair, kinds_to_load
 
 # Weights a minute. Hyperliquid allows an address 1,200, and the gateway needs its part of them.
 MOST_WEIGHT = 300  # for bars and quotes that the websocket did not bring
@@ -74,7 +74,7 @@ class SharedConnection(Connection):
         async with self._reading:
             return await super().read(request, not_found)
 
-    async def listing(self, symbol: str, timeframe: str) -> Listing:
+    async def listing(self, symbol: str, timeframe: str) -> ExchangeListing:
         return await find_pair(self, symbol, timeframe, reload=symbol not in (self.exchange.markets or ()))
 
     def has_room_for_funding(self) -> bool:

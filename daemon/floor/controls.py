@@ -86,9 +86,9 @@ def _agents(store: Store, strategy_id: str) -> list[AgentInfo]:
 
 
 def _tell_agents(store: Store, config: HiveConfig, strategy_id: str) -> None:
-    from swarm.selection import Selection
+    from swarm.selection import AgentSelection
 
-    Selection(store, config).follow_stages(_agents(store, strategy_id))
+    AgentSelection(store, config).follow_stages(_agents(store, strategy_id))
 
 
 def _change(

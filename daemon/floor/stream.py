@@ -16,9 +16,9 @@ from daemon.floor.watchlist import Watch
 from forven_core.clock import iso
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
+from forven_core.exchanges.download import GRACE_SECONDS, as_bars, closed_before
 from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
-from forven_core.exchanges.history import GRACE_SECONDS, as_bars, closed_before
-from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, Listing, candle_rows
+from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, ExchangeListing, candle_rows
 from forven_core.exchanges.paging import Span, missing_pages
 from forven_core.markets.bars import COLUMNS, Floats, Market
 from forven_core.markets.extension import without_forming_bar
@@ -70,7 +70,7 @@ class Stream:
                 tasks.create_task(self._keep_up(self._stream_quotes, listing))
             await self._poll(listing, connection)
 
-    async def _start(self, connection: SharedConnection) -> Listing:
+    async def _start(self, connection: SharedConnection) -> ExchangeListing:
         """One page of bars shows that it is the same market, and brings those that were missed."""
         timeframe = offered_timeframe(connection, timeframe_label(self._step))
         listing = await connection.listing(self.watch.source.symbol, timeframe)
@@ -92,7 +92,9 @@ class Stream:
         self._post(problem="")
         return listing
 
-    async def _keep_up(self, stream: Callable[[Listing], Awaitable[None]], listing: Listing) -> None:
+    async def _keep_up(
+        self, stream: Callable[[ExchangeListing], Awaitable[None]], listing: ExchangeListing
+    ) -> None:
         pause = 0.5
         while True:
             began = self._clock.now()
@@ -107,7 +109,7 @@ class Stream:
             pause = 0.5 if lasted else min(2 * pause, self._config.poll_seconds)
             await asyncio.sleep(pause)
 
-    async def _stream_bars(self, listing: Listing) -> None:
+    async def _stream_bars(self, listing: ExchangeListing) -> None:
         """A bar has closed when the next has begun. It is whole only if this connection saw it forming."""
         exchange, first_seen = listing.connection.exchange, None
         depth = 3 + 2 * GRACE_SECONDS // self._step  # back to where polling leaves off
@@ -122,7 +124,7 @@ class Stream:
             if len(closed) and unbroken and not self._needs_funding_first():
                 self._deliver(closed)
 
-    async def _stream_quotes(self, listing: Listing) -> None:
+    async def _stream_quotes(self, listing: ExchangeListing) -> None:
         exchange, symbol = listing.connection.exchange, listing.symbol
         while True:
             if exchange.has.get("watchBidsAsks"):
@@ -131,7 +133,7 @@ class Stream:
             else:
                 self._quote(*_best(await exchange.watch_order_book(symbol)), streaming=True)
 
-    async def _poll(self, listing: Listing, connection: SharedConnection) -> None:
+    async def _poll(self, listing: ExchangeListing, connection: SharedConnection) -> None:
         while True:
             try:
                 if await self._ask_what_is_due(listing):
@@ -143,7 +145,7 @@ class Stream:
                 await asyncio.sleep(self._config.poll_seconds)
             await asyncio.sleep(GLANCE_SECONDS)
 
-    async def _ask_what_is_due(self, listing: Listing) -> bool:
+    async def _ask_what_is_due(self, listing: ExchangeListing) -> bool:
         now, every = self._clock.now(), self._config.poll_seconds
         overdue = self._last + 2 * self._step + GRACE_SECONDS
         bars = now >= overdue and (self._bars_asked_at < overdue or now - self._bars_asked_at >= every)
@@ -166,14 +168,14 @@ class Stream:
         )
         return self._funded_until < settled - hour // 2 and not asked
 
-    async def _ask_for_quote(self, listing: Listing) -> None:
+    async def _ask_for_quote(self, listing: ExchangeListing) -> None:
         self._quoted_at, exchange, quotes = self._clock.now(), listing.connection.exchange, self._quotes
         depth = 5 if exchange.id.startswith("binance") else None  # its default book is a heavy request
         book = await listing.connection.read(lambda: exchange.fetch_order_book(listing.symbol, depth))
         if self._quotes == quotes:  # one that was streamed meanwhile is newer
             self._quote(*_best(book), streaming=False)
 
-    async def _ask_for_bars(self, listing: Listing) -> None:
+    async def _ask_for_bars(self, listing: ExchangeListing) -> None:
         self._bars_asked_at, step = self._clock.now(), self._step
         # The time is read first: a bar that was forming when its page was sent must not pass for closed.
         span = Span(self._last + step, closed_before(await listing.connection.now(self._clock), step))
@@ -184,7 +186,7 @@ class Stream:
         async for rows, _ in missing_pages(listing.bars, _NO_TIMES, span, step, listing.page_size, step):
             self._deliver(rows)
 
-    async def _ask_for_funding(self, listing: Listing) -> None:
+    async def _ask_for_funding(self, listing: ExchangeListing) -> None:
         self._funding_asked_at, hour = self._clock.now(), SHORTEST_FUNDING_SECONDS
         exchange = listing.connection.exchange
         if listing.instrument is not Instrument.PERPETUAL or not exchange.has.get("fetchFundingRateHistory"):

@@ -15,8 +15,8 @@ from forven_core.clock import Clock, SystemClock, iso
 from forven_core.config.floor import Source
 from forven_core.errors import DamagedFileError, DataError, ForvenError, NotFoundError
 from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
-from forven_core.exchanges.history import History, Progress, as_bars, closed_before
-from forven_core.exchanges.listing import Listing, find_pair
+from forven_core.exchanges.download import Download, Progress, as_bars, closed_before
+from forven_core.exchanges.listing import ExchangeListing, find_pair
 from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
 from forven_core.exchanges.shortfalls import missing_bars, missing_funding
@@ -97,7 +97,7 @@ def fetch_market(
             now = int(await connection.now(clock or SystemClock()))
             chosen = name or _default_name(listing, symbol)
             with _spool_stem(store, listing) as stem:
-                history = History(listing, stem, progress or (lambda *_: None))
+                history = Download(listing, stem, progress or (lambda *_: None))
                 return await _fetch(
                     store, listing, history, chosen, start, min(now, now if end is None else end), now, jumps
                 )
@@ -111,8 +111,8 @@ def _seconds(time: int | str | None) -> int | None:
 
 async def _fetch(
     store: Store,
-    listing: Listing,
-    history: History,
+    listing: ExchangeListing,
+    history: Download,
     name: str,
     since: int | None,
     until: int,
@@ -166,7 +166,7 @@ async def _fetch(
     )
 
 
-def _follow(store: Store, name: str, listing: Listing) -> None:
+def _follow(store: Store, name: str, listing: ExchangeListing) -> None:
     connection = listing.connection
     source = Source(
         exchange=connection.id, symbol=listing.symbol, base_url=connection.base_url, fee_bps=listing.fee_bps
@@ -174,7 +174,7 @@ def _follow(store: Store, name: str, listing: Listing) -> None:
     remember_source(store, name, source)
 
 
-def _market(listing: Listing, name: str, bars: Bars, funding: Series | None, until: int) -> Market:
+def _market(listing: ExchangeListing, name: str, bars: Bars, funding: Series | None, until: int) -> Market:
     step, instrument = listing.bar_seconds, listing.instrument
     # A binary market's quiet days would pass for a calendar.
     days = ROUND_THE_CLOCK if instrument is Instrument.BINARY else infer_days_per_year(bars.timestamp, step)
@@ -187,7 +187,7 @@ def _market(listing: Listing, name: str, bars: Bars, funding: Series | None, unt
     return Market(name, bars, step, days, instrument=instrument, funding=funding, resolution=resolution)
 
 
-def _span(listing: Listing, since: int | None, until: int, now: int) -> Span:
+def _span(listing: ExchangeListing, since: int | None, until: int, now: int) -> Span:
     """When the bars to fetch open."""
     step = listing.bar_seconds
     start = max(since or 0, listing.opened - step + 1)
@@ -203,7 +203,7 @@ def _span(listing: Listing, since: int | None, until: int, now: int) -> Span:
 
 
 async def _funding(
-    listing: Listing, history: History, stored: Market | None, covered: Span
+    listing: ExchangeListing, history: Download, stored: Market | None, covered: Span
 ) -> tuple[Series | None, list[str]]:
     """The settlements that `stored` lacks, and a note on those that the exchange lacks too."""
     if listing.instrument is not Instrument.PERPETUAL:
@@ -216,7 +216,7 @@ async def _funding(
     return funding if funding and len(funding.time) else None, list(missing_funding(held, covered))
 
 
-async def refuse_another_market(stored: Market, listing: Listing) -> Bars:
+async def refuse_another_market(stored: Market, listing: ExchangeListing) -> Bars:
     """Bars cannot be taken out of a market again, so the exchange must agree with those that it ends on.
 
     Returns the exchange's own.
@@ -279,7 +279,7 @@ def offered_timeframe(connection: Connection, timeframe: str) -> str:
         ) from None
 
 
-def _default_name(listing: Listing, asked: str) -> str:
+def _default_name(listing: ExchangeListing, asked: str) -> str:
     """It names the exchange and the timeframe too, so that two fetches never mix by accident."""
     symbol = asked if listing.connection.id == "polymarket" else listing.symbol
     name = f"{listing.connection.id}:{symbol}:{listing.timeframe}"
@@ -289,7 +289,7 @@ def _default_name(listing: Listing, asked: str) -> str:
 
 
 @contextmanager
-def _spool_stem(store: Store, listing: Listing) -> Iterator[Path]:
+def _spool_stem(store: Store, listing: ExchangeListing) -> Iterator[Path]:
     """Where this listing's pages wait, held against any other fetch of it."""
     connection = listing.connection
     source = json.dumps([connection.id, connection.base_url, listing.symbol, listing.timeframe])

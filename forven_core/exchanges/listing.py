@@ -18,7 +18,7 @@ _SAFE_PAGE_SIZE = 100
 _FUNDING_PAGE_SIZES = {"binance": 1000, "binanceusdm": 1000, "bybit": 200, "hyperliquid": 500}
 
 
-class Listing:
+class ExchangeListing:
     """One symbol at one timeframe. Pages are rows of floats, led by a time in whole seconds."""
 
     def __init__(
@@ -69,7 +69,9 @@ def candle_rows(candles: Sequence[Sequence[Any]]) -> Floats:
     return _table([candle[: len(COLUMNS)] for candle in candles], COLUMNS)
 
 
-async def find_pair(connection: Connection, symbol: str, timeframe: str, reload: bool = True) -> Listing:
+async def find_pair(
+    connection: Connection, symbol: str, timeframe: str, reload: bool = True
+) -> ExchangeListing:
     """A spot pair or a linear perpetual, by ccxt's symbol or the exchange's own id."""
     exchange = connection.exchange
     if kinds := kinds_to_load(connection.id, symbol):
@@ -90,7 +92,7 @@ async def find_pair(connection: Connection, symbol: str, timeframe: str, reload:
         )
     size = exchange.feature_value(market["symbol"], "fetchOHLCV", "limit") or _SAFE_PAGE_SIZE
     instrument = Instrument.SPOT if market["spot"] else Instrument.PERPETUAL
-    listing = Listing(connection, market["symbol"], timeframe, instrument, int(size))
+    listing = ExchangeListing(connection, market["symbol"], timeframe, instrument, int(size))
     if 0 < (taker := market.get("taker") or 0) <= 0.1:
         listing.fee_bps = round(1e4 * taker, 6)
     return listing

@@ -8,7 +8,7 @@ import numpy as np
 
 from forven_core.errors import DataError, NotFoundError
 from forven_core.exchanges.connection import Connection
-from forven_core.exchanges.listing import Listing
+from forven_core.exchanges.listing import ExchangeListing
 from forven_core.markets.bars import Floats, Resolution
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader.times import read_time
@@ -17,7 +17,7 @@ _KALSHI_PAGE_SIZE = 4000
 _NO_CLEAN_RESOLUTION = "It has closed without a dated yes or no, so no resolution is stored."
 
 
-class _Kalshi(Listing):
+class _Kalshi(ExchangeListing):
     async def bars(self, since: int) -> Floats:
         # Daily bars end at midnight in New York, so summer time can bring one an hour early.
         start = since - self.bar_seconds // 4
@@ -26,7 +26,7 @@ class _Kalshi(Listing):
         return rows[rows[:, -1] > 0]
 
 
-class _Polymarket(Listing):
+class _Polymarket(ExchangeListing):
     async def bars(self, since: int) -> Floats:
         # ccxt builds bars from sampled prices, so a window that split a bar would give a wrong one.
         start = since + -since % self.bar_seconds
@@ -35,7 +35,7 @@ class _Polymarket(Listing):
         return rows
 
 
-async def find_kalshi(connection: Connection, ticker: str, timeframe: str) -> Listing:
+async def find_kalshi(connection: Connection, ticker: str, timeframe: str) -> ExchangeListing:
     """The yes side of a market. ccxt's `-NO` outcome is no other choice: its bars are the yes side's."""
     exchange = connection.exchange
     unknown = (
@@ -56,7 +56,7 @@ async def find_kalshi(connection: Connection, ticker: str, timeframe: str) -> Li
     return listing
 
 
-async def find_polymarket(connection: Connection, symbol: str, timeframe: str) -> Listing:
+async def find_polymarket(connection: Connection, symbol: str, timeframe: str) -> ExchangeListing:
     """One outcome by its token id, or a market's first outcome, usually Yes, by the market's slug."""
     exchange = connection.exchange
     raw = await _polymarket_market(connection, symbol)
@@ -104,7 +104,7 @@ def _first_time(raw: dict[str, Any], *fields: str) -> int | None:
     return next((read_time(raw[field]) for field in fields if raw.get(field)), None)
 
 
-def _settle(listing: Listing, time: int | None, paid: float | None) -> None:
+def _settle(listing: ExchangeListing, time: int | None, paid: float | None) -> None:
     if time is None or paid is None:
         listing.notes.append(_NO_CLEAN_RESOLUTION)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from forven_core.clock import iso
-from forven_core.exchanges.listing import Listing
+from forven_core.exchanges.listing import ExchangeListing
 from forven_core.exchanges.paging import Span
 from forven_core.markets.bars import Ints
 from forven_core.markets.funding import funding_holes
@@ -19,7 +19,7 @@ def missing_funding(times: Ints, covered: Span) -> Iterator[str]:
         yield f"Funding is missing {first}{more}, so costs there are unknown."
 
 
-def missing_bars(listing: Listing, since: int | None, span: Span, times: Ints) -> Iterator[str]:
+def missing_bars(listing: ExchangeListing, since: int | None, span: Span, times: Ints) -> Iterator[str]:
     """`times` are the opening stamps held in `span`."""
     exchange, step = listing.connection.id, listing.bar_seconds
     if since is not None and times[0] >= since + step:

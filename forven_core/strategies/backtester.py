@@ -16,7 +16,7 @@ from forven_core.markets.bars import Floats, Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.code import Input
-from forven_core.strategies.inputs import Evaluator
+from forven_core.strategies.inputs import MarketKernel
 from forven_core.strategies.language import Strategy, compile_expression
 from forven_core.strategies.result import Backtest, Holdings, Trades, max_drawdown, returns_of
 from forven_core.strategies.terms import funding_totals
@@ -47,7 +47,7 @@ class Backtester:
         self.market = market
         self.costs = costs or Costs()
         self.pessimistic = pessimistic
-        self._evaluator = Evaluator(market, cache_megabytes << 20)
+        self._evaluator = MarketKernel(market, cache_megabytes << 20)
         self._simulator = self._evaluator.simulator
         self._lacks_funding: dict[str | None, NDArray[np.bool_]] = {}
 

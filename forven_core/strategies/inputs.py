@@ -61,7 +61,7 @@ class Inputs:
     def __init__(self, market: Market, left_out: Mapping[Input, int] | None = None) -> None:
         self.market, self._left_out = market, left_out or {}
         self._now = joins.close_times(market)
-        self._higher: dict[int, Evaluator] = {}
+        self._higher: dict[int, MarketKernel] = {}
 
     def column(self, wanted: Input) -> Floats:
         """One value a bar, as known at its close."""
@@ -111,13 +111,13 @@ class Inputs:
     def _latest(self, wanted: Input, series: Series) -> Floats:
         return joins.latest_value(series, self._now, self._left_out.get(wanted, 0))
 
-    def _resampled(self, seconds: int) -> "Evaluator":
+    def _resampled(self, seconds: int) -> "MarketKernel":
         if seconds not in self._higher:
-            self._higher[seconds] = Evaluator(longer_market(self.market, seconds), _HIGHER_CACHE_BYTES)
+            self._higher[seconds] = MarketKernel(longer_market(self.market, seconds), _HIGHER_CACHE_BYTES)
         return self._higher[seconds]
 
 
-class Evaluator:
+class MarketKernel:
     """A kernel over one market, given each outside input when it is first needed."""
 
     def __init__(self, market: Market, cache_bytes: int) -> None:

@@ -10,7 +10,7 @@ from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.reader import Fill
+from forven_core.markets.reader import ExportedFill
 from forven_core.markets.timeframe import bar_close
 from forven_core.model import Model
 from forven_core.store.market_info import Time
@@ -56,7 +56,7 @@ class Imprint(Model):
     seen_until: Time = Field(description="The opening stamp of the last bar that it learned from.")
 
 
-def learn_rule(fills: Sequence[Fill], market: Market) -> Imprint:
+def learn_rule(fills: Sequence[ExportedFill], market: Market) -> Imprint:
     """Raises DataError if the fills are too few, are not of these bars, or follow no rule that it finds."""
     trips, outside = round_trips(fills, market) if fills and len(market.bars) else ([], 0)
     if len(trips) < MIN_TRIPS:

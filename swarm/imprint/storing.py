@@ -6,7 +6,7 @@ from typing import Any
 from forven_core.config import Costs
 from forven_core.errors import DataError
 from forven_core.exchanges.fees import venue_costs
-from forven_core.markets.reader import Fill, read_fills
+from forven_core.markets.reader import ExportedFill, read_fills
 from forven_core.markets.reader.sources import Source
 from forven_core.store import Store
 from forven_core.strategies.archetypes.available import IMPRINT_ORIGIN
@@ -51,7 +51,7 @@ def imprint(
     return StoredImprint(**figures, id=record.id, market=market, generated=bars.generated)
 
 
-def _of_symbol(fills: Sequence[Fill], symbol: str | None) -> Sequence[Fill]:
+def _of_symbol(fills: Sequence[ExportedFill], symbol: str | None) -> Sequence[ExportedFill]:
     held = sorted({fill.symbol for fill in fills})
     if symbol is None and len(held) <= 1:
         return fills

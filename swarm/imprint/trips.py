@@ -9,7 +9,7 @@ import numpy as np
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import Ints, Market, bar_closes
-from forven_core.markets.reader import Fill
+from forven_core.markets.reader import ExportedFill
 
 _DUST = 0.02  # of a trip's largest position: fees paid in the asset leave a little over
 _OPENING_FILLS = 10
@@ -31,7 +31,7 @@ class RoundTrip:
         return self.exit_bar - self.entry_bar
 
 
-def round_trips(fills: Sequence[Fill], market: Market) -> tuple[list[RoundTrip], int]:
+def round_trips(fills: Sequence[ExportedFill], market: Market) -> tuple[list[RoundTrip], int]:
     """The trips that began and ended within the market's bars, and the number of fills outside them."""
     fills = sorted(fills, key=lambda fill: fill.time)
     stamps, times = market.bars.timestamp, np.array([fill.time for fill in fills])

@@ -9,7 +9,7 @@ from forven_actors.cli.main import app
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.generated import noise_market
-from forven_core.markets.reader import Fill
+from forven_core.markets.reader import ExportedFill
 from forven_core.store import Store
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
@@ -38,12 +38,12 @@ def fills_of(rule):
         sides = ("buy", "sell") if trade.side == "long" else ("sell", "buy")
         times, prices = (trade.entry_time, trade.exit_time), (trade.entry_price, trade.exit_price)
         for time, side, price in zip(times, sides, prices, strict=True):
-            fills.append(Fill(time + 20, "COINUSD", side, price, trade.quantity, None, None))
+            fills.append(ExportedFill(time + 20, "COINUSD", side, price, trade.quantity, None, None))
     return fills
 
 
 def fill_at(bar, side, quantity=1.0):
-    return Fill(int(STAMPS[bar]) + 20, "COINUSD", side, MARKET.bars.open[bar], quantity, None, None)
+    return ExportedFill(int(STAMPS[bar]) + 20, "COINUSD", side, MARKET.bars.open[bar], quantity, None, None)
 
 
 def overlap_after_the_export(*rules):

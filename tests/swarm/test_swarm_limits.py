@@ -14,7 +14,7 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.store.roster import Roster
-from swarm.selection import Selection
+from swarm.selection import AgentSelection
 
 CALLS = st.tuples(st.sampled_from(["spawn", "spawn", "spawn", "retire", "rebalance"]), st.floats(1, 30_000))
 
@@ -38,7 +38,7 @@ def test_limits_hold_whatever_the_order_of_calls(calls, most):
                 with store.database.transaction():
                     for agent in roster.agents():
                         roster.update(agent.id, fitness=1 + number / 30_000)
-                    Selection(store, config).rebalance(roster.agents(), frozen=False)
+                    AgentSelection(store, config).rebalance(roster.agents(), frozen=False)
             return [each.capital for each in roster.agents()]
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:

@@ -3,15 +3,15 @@
 A source is a path, several paths or a pandas frame. Keyword options are the fields of `Options`.
 """
 
-from forven_core.markets.reader.fills import Fill, read_fills
-from forven_core.markets.reader.markets import Reading, read_market, read_source
+from forven_core.markets.reader.fills import ExportedFill, read_fills
+from forven_core.markets.reader.markets import FileMarkets, read_market, read_source
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.series import SeriesReading, read_events, read_funding, read_series
 
 __all__ = [
-    "Fill",
+    "ExportedFill",
+    "FileMarkets",
     "Options",
-    "Reading",
     "SeriesReading",
     "read_events",
     "read_fills",

@@ -8,7 +8,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Floats, Ints, bar_opens
 from forven_core.markets.reader.columns import Columns
-from forven_core.markets.reader.rows import Part, Rows
+from forven_core.markets.reader.rows import KeptRows, Rows
 from forven_core.markets.reader.volumes import Unit, read_volume, unknown_unit
 from forven_core.markets.schedule import infer_bar_seconds
 from forven_core.markets.timeframe import WEEK_SECONDS, months_in
@@ -16,7 +16,7 @@ from forven_core.markets.validation import NO_TIME, Mask, describe_fault, possib
 
 
 class Candles(NamedTuple):
-    part: Part  # the open, high, low, close and volume, or a single price and its volume
+    part: KeptRows  # the open, high, low, close and volume, or a single price and its volume
     unit: Unit = Unit.BASE
     doubt: str | None = None  # what to say if that unit does not hold for this kind of market
     refusal: str | None = None  # why no flag makes these rows usable
@@ -51,7 +51,7 @@ def read_candles(rows: Rows, columns: Columns) -> Candles:
             "scaled to keep each bar's traded value. For the prices as written, import with --columns adj_close="
         )
     doubt = unknown_unit(rows.table, column) if unit is Unit.SHARES and column is not None else None
-    return Candles(Part.of(rows, kept, values), unit, doubt, _negative_price(rows, bars))
+    return Candles(KeptRows.of(rows, kept, values), unit, doubt, _negative_price(rows, bars))
 
 
 def read_chances(rows: Rows, column: int) -> Candles:
@@ -63,7 +63,7 @@ def read_chances(rows: Rows, column: int) -> Candles:
         )
 
     kept = rows.keep((price >= 0) & (price <= 100), fault, rows.blank(column))
-    return Candles(Part.of(rows, kept, [price, np.zeros(len(price))]))
+    return Candles(KeptRows.of(rows, kept, [price, np.zeros(len(price))]))
 
 
 def opening_times(label: str, ends: Ints) -> Ints:

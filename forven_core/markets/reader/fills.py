@@ -28,7 +28,7 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Fill:
+class ExportedFill:
     """`time` is in seconds since 1970 UTC. `fee` is an amount, and None if the source gives none."""
 
     time: float
@@ -40,14 +40,14 @@ class Fill:
     fee_asset: str | None
 
 
-def read_fills(source: Source, **given: Any) -> list[Fill]:
+def read_fills(source: Source, **given: Any) -> list[ExportedFill]:
     """Oldest first. Rows that are alike all count, because one order often fills in equal parts."""
     options, tally = Options(**given), Tally()
     tables = each_table(source, options, lambda table: _fills(table, options, tally))
     return sorted((fill for fills in tables for fill in fills), key=lambda fill: fill.time)
 
 
-def _fills(table: Table, options: Options, tally: Tally) -> list[Fill]:
+def _fills(table: Table, options: Options, tally: Tally) -> list[ExportedFill]:
     table = _unnested(table)
     found = {role: at for role, spellings in _COLUMNS.items() if (at := table.find(spellings)) is not None}
     if missing := [role for role in _COLUMNS if role not in found]:
@@ -94,7 +94,7 @@ def _fills(table: Table, options: Options, tally: Tally) -> list[Fill]:
     if len(kept) and rows.micros[kept[0]] > rows.micros[kept[-1]]:
         kept = kept[::-1]  # so that fills of one second stay in the order that they happened
     return [
-        Fill(
+        ExportedFill(
             int(rows.micros[at]) / MICROS,
             symbols[at],
             "buy" if buys[at] else "sell",

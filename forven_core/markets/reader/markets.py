@@ -17,7 +17,7 @@ from forven_core.markets.reader.periods import date_periods, without_fillers
 from forven_core.markets.reader.pieces import Piece, by_market, read_pieces, share_times
 from forven_core.markets.reader.points import to_bars, usual_bar_seconds
 from forven_core.markets.reader.price_jumps import with_jumps_settled
-from forven_core.markets.reader.rows import Part, Tally, in_order, joined
+from forven_core.markets.reader.rows import KeptRows, Tally, in_order, joined
 from forven_core.markets.reader.series import funding_by_symbol, funding_of
 from forven_core.markets.reader.sources import Source, each_table
 from forven_core.markets.reader.table import parse_columns
@@ -36,7 +36,7 @@ _OVERLAP = "Fix the rows or pass --drop-bad-rows. If the bars are shorter than t
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileMarkets:
     """The markets with their prices as written, which is how the store takes them."""
 
     markets: list[Market]
@@ -69,7 +69,7 @@ def read_source(
     outcome: float | None = None,
     now: float | None = None,
     **given: Any,
-) -> Reading:
+) -> FileMarkets:
     """Every market in the source. Several are named `name/symbol`. A bad row raises DataError.
 
     `timeframe` is that of the bars to make from single prices, and `outcome` what a binary market paid.
@@ -125,12 +125,12 @@ def read_source(
     if not markets:
         count = "only one usable bar" if len(bars) else "no usable bars"
         raise DataError(f"{label} has {count}. Give at least two, so that their length can be told.")
-    return Reading(markets, tally, tallies)
+    return FileMarkets(markets, tally, tallies)
 
 
 def _bars(
     label: str,
-    parts: list[Part],
+    parts: list[KeptRows],
     instrument: Instrument | None,
     asked: int | None,
     usual: int | None,
@@ -159,7 +159,9 @@ def _tally(pieces: Sequence[Piece], options: Options) -> Tally:
     return tally
 
 
-def _funding_for(symbols: list[str], source: Source, options: Options) -> dict[str, list[tuple[Part, Tally]]]:
+def _funding_for(
+    symbols: list[str], source: Source, options: Options
+) -> dict[str, list[tuple[KeptRows, Tally]]]:
     found = funding_by_symbol(source, options)
     by_key = {aliases.key(symbol): parts for symbol, parts in found.items()}
     if len(symbols) == len(found) == 1 and not (options.select and all(found)):
@@ -178,7 +180,7 @@ def _funding_for(symbols: list[str], source: Source, options: Options) -> dict[s
     return matched
 
 
-def _refuse_mixed_markets(parts: list[Part], from_points: bool) -> None:
+def _refuse_mixed_markets(parts: list[KeptRows], from_points: bool) -> None:
     """Dropping the rows that disagree, or gathering them into bars, would make one market of several."""
     for part in parts:
         may_be_trades = from_points and (part.time % DAY_SECONDS).any()
@@ -209,7 +211,7 @@ def _closed(market: Market, now: float, tally: Tally) -> Market:
     return replace(market, bars=market.bars[:-1])
 
 
-def _to_fractions(parts: list[Part], tally: Tally) -> None:
+def _to_fractions(parts: list[KeptRows], tally: Tally) -> None:
     """A longshot at one cent looks like a certainty alone, so a table's markets are judged together."""
     in_cents = {id(part.table) for part in parts if np.median(part.values[0]) > 1}
     for part in parts:
@@ -218,7 +220,9 @@ def _to_fractions(parts: list[Part], tally: Tally) -> None:
             tally.note("Prices were read as cents.")
 
 
-def _from_points(parts: list[Part], bar_seconds: int, instrument: Instrument | None, tally: Tally) -> Bars:
+def _from_points(
+    parts: list[KeptRows], bar_seconds: int, instrument: Instrument | None, tally: Tally
+) -> Bars:
     time, (price, volume) = joined(parts)
     if instrument is Instrument.BINARY and (settled := (price == 0) | (price == 1)).any():
         tally.note("Prices of exactly 0 or 1 are settlements, and were left out.")
@@ -226,7 +230,7 @@ def _from_points(parts: list[Part], bar_seconds: int, instrument: Instrument | N
     return to_bars(time, price, volume, bar_seconds) if len(time) else Bars(time, *[price] * 5)
 
 
-def _from_candles(parts: list[Part], options: Options, tally: Tally) -> Bars:
+def _from_candles(parts: list[KeptRows], options: Options, tally: Tally) -> Bars:
     if len(parts) > 1:
         stamps = {part.table.label: np.unique(part.time) for part in parts}
         lengths = {

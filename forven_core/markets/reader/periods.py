@@ -15,7 +15,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Ints, bar_opens, months_later
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.rows import Part, Tally
+from forven_core.markets.reader.rows import KeptRows, Tally
 from forven_core.markets.schedule import FRIDAY, MONDAY, SATURDAY, infer_bar_seconds, weekdays
 from forven_core.markets.timeframe import WEEK_SECONDS, months_in, timeframe_label
 
@@ -29,7 +29,7 @@ _MIDNIGHT_IN_A_ZONE = re.compile(r"[ T]00:00(:00)?(\.0+)? ?([+-]\d|[A-Z])")
 
 
 def date_periods(
-    parts: Sequence[Part], bar_seconds: int | None, options: Options, tally: Tally
+    parts: Sequence[KeptRows], bar_seconds: int | None, options: Options, tally: Tally
 ) -> int | None:
     """Restamps one market's rows if each is a day, a week or months. Gives that length, if it is over a day."""
     sample = np.unique(np.concatenate([part.time for part in parts]))
@@ -94,20 +94,20 @@ def _shift_to_local_date(days: Ints, phase: int, at_local_midnight: bool) -> int
     return DAY_SECONDS * (at_local_midnight or later < same or (later == same and _is_evening(phase)))
 
 
-def _at_local_midnight(part: Part, options: Options) -> bool:
+def _at_local_midnight(part: KeptRows, options: Options) -> bool:
     cell = part.first_time.strip()
     is_date = not re.search(r"[1-9]\d?:\d\d|:(?!00)\d\d|^\d{9}", cell)
     return bool(_MIDNIGHT_IN_A_ZONE.search(cell) or (options.timezone and is_date))
 
 
-def _ends(part: Part) -> bool:
+def _ends(part: KeptRows) -> bool:
     key = aliases.key(part.time_heading)
     return (
         "close_time" in part.table.given or key in aliases.END or key.endswith(("ending", "ended", "enddate"))
     )
 
 
-def _side(part: Part, days: Ints, seconds: int) -> Side:
+def _side(part: KeptRows, days: Ints, seconds: int) -> Side:
     """Whether the dates are the first or the last days of their periods."""
     if _ends(part):
         return "end"

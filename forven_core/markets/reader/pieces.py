@@ -15,7 +15,7 @@ from forven_core.markets.reader.candles import Candles, opening_times, read_cand
 from forven_core.markets.reader.columns import market_columns, refuse_unnamed_bars, settled_by_position
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.points import are_chances
-from forven_core.markets.reader.rows import Part, Rows, Tally, time_columns
+from forven_core.markets.reader.rows import KeptRows, Rows, Tally, time_columns
 from forven_core.markets.reader.series import settlements
 from forven_core.markets.reader.table import Table
 from forven_core.text import printable
@@ -35,10 +35,10 @@ class Piece(NamedTuple):
     tally: Tally
     are_chances: bool
     outcomes: set[float]
-    funding: list[tuple[Part, Tally]]
+    funding: list[tuple[KeptRows, Tally]]
 
     @property
-    def part(self) -> Part:
+    def part(self) -> KeptRows:
         return self.candles.part
 
 
@@ -80,13 +80,13 @@ def read_pieces(
             )
 
 
-def _outcomes(rows: Rows, column: int, part: Part) -> set[float]:
+def _outcomes(rows: Rows, column: int, part: KeptRows) -> set[float]:
     words, codes = rows.words(column)
     said = (words[at].casefold() for at in np.unique(codes[part.kept]))
     return {_OUTCOMES[word] for word in said if word in _OUTCOMES}
 
 
-def _funding(rows: Rows, column: int, tally: Tally) -> list[tuple[Part, Tally]]:
+def _funding(rows: Rows, column: int, tally: Tally) -> list[tuple[KeptRows, Tally]]:
     """A rate on every row may be the last one carried forward, and would be charged many times over."""
     part = settlements(rows, column)
     if len(part.time) > len(rows.time) / 2 and "funding_rate" not in rows.table.given:
@@ -115,7 +115,7 @@ def by_market(label: str, pieces: Sequence[Piece], select: str | None) -> dict[s
     raise DataError(f"{label} has no market {select[:100]!r}.{hint} It has {known}.")
 
 
-def share_times(parts: Sequence[Part]) -> bool:
+def share_times(parts: Sequence[KeptRows]) -> bool:
     """Whether these rows give two prices for most of the times that repeat, as different markets do."""
     time, close = (
         np.concatenate(each) for each in zip(*((part.time, part.values[-2]) for part in parts), strict=True)

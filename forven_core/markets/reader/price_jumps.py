@@ -9,13 +9,13 @@ import numpy as np
 from forven_core.markets.bars import Market
 from forven_core.markets.jumps import KEEP_ADVICE, describe_jump, settled, stray_runs
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.rows import Part, Tally
+from forven_core.markets.reader.rows import KeptRows, Tally
 
 _STRAY_ADVICE = f"If the rows are wrong until then, fix them or pass --drop-bad-rows. {KEEP_ADVICE}"
 _FAULTS_LISTED = 10
 
 
-def with_jumps_settled(market: Market, parts: Sequence[Part], options: Options, tally: Tally) -> Market:
+def with_jumps_settled(market: Market, parts: Sequence[KeptRows], options: Options, tally: Tally) -> Market:
     place, times = partial(_place, parts), market.bars.timestamp
     if options.jumps is None and (runs := stray_runs(market)):
         faults = [
@@ -29,7 +29,7 @@ def with_jumps_settled(market: Market, parts: Sequence[Part], options: Options, 
     return settled(market, options.jumps, place)
 
 
-def _place(parts: Sequence[Part], opened: int) -> str:
+def _place(parts: Sequence[KeptRows], opened: int) -> str:
     """The earliest row of the bar that opened then."""
     part = min(parts, key=lambda part: part.time.min(where=part.time >= opened, initial=2**62))
     at = np.where(part.time >= opened, part.time, 2**62).argmin()

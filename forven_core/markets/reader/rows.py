@@ -261,7 +261,7 @@ def _complaint(column: str, written: str | None, complaint: str) -> str:
 
 
 @dataclass
-class Part:
+class KeptRows:
     """The rows kept from one table. `kept` marks them among its `positions`, or else among all."""
 
     table: Table
@@ -273,7 +273,7 @@ class Part:
     positions: Ints | None = None
 
     @classmethod
-    def of(cls, rows: Rows, kept: Mask, values: Sequence[Floats]) -> "Part":
+    def of(cls, rows: Rows, kept: Mask, values: Sequence[Floats]) -> "KeptRows":
         chosen = slice(None) if kept.all() else kept
         written = rows.time_heading, rows.written_time(int(kept.argmax())) or ""
         return cls(
@@ -286,7 +286,7 @@ class Part:
         return self.table.row_number(int(among[row]))
 
 
-def joined(parts: Sequence[Part]) -> tuple[Ints, list[Floats]]:
+def joined(parts: Sequence[KeptRows]) -> tuple[Ints, list[Floats]]:
     if len(parts) == 1:
         return parts[0].time, parts[0].values
     columns = zip(*(part.values for part in parts), strict=True)
@@ -294,7 +294,7 @@ def joined(parts: Sequence[Part]) -> tuple[Ints, list[Floats]]:
 
 
 def in_order(
-    parts: Sequence[Part], options: Options, tally: Tally, advice: str = FIX_OR_DROP
+    parts: Sequence[KeptRows], options: Options, tally: Tally, advice: str = FIX_OR_DROP
 ) -> tuple[Ints, list[Floats]]:
     """Oldest first, with each time once."""
     time, values = joined(parts)
@@ -313,7 +313,7 @@ def in_order(
     return time[kept], [each[kept] for each in values]
 
 
-def _place(parts: Sequence[Part], position: int) -> tuple[str, int]:
+def _place(parts: Sequence[KeptRows], position: int) -> tuple[str, int]:
     for part in parts:
         if position < len(part.time):
             break

@@ -13,7 +13,7 @@ from forven_core.markets.arrow import nulls
 from forven_core.markets.bars import Floats, Ints, Series, bar_closes, bar_opens
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.rows import Part, Rows, Tally, in_order, joined, numeric_columns
+from forven_core.markets.reader.rows import KeptRows, Rows, Tally, in_order, joined, numeric_columns
 from forven_core.markets.reader.sources import Source, each_table
 from forven_core.markets.reader.table import Table, parse_columns
 from forven_core.markets.reader.times import read_times, to_seconds, wall_clock
@@ -51,7 +51,7 @@ def read_series(
     options, tally = Options(**given), Tally()
     headings: set[str] = set()
 
-    def read(table: Table) -> Part:
+    def read(table: Table) -> KeptRows:
         is_symbol = (
             table.find(aliases.MARKET) is not None and aliases.key(options.select or "") not in table.keys
         )
@@ -123,7 +123,7 @@ def read_funding(source: Source, **given: Any) -> Series:
     return funding_of(by_symbol.get(options.select or "") or next(iter(by_symbol.values())), options, Tally())
 
 
-def funding_by_symbol(source: Source, options: Options) -> dict[str, list[tuple[Part, Tally]]]:
+def funding_by_symbol(source: Source, options: Options) -> dict[str, list[tuple[KeptRows, Tally]]]:
     """`options.columns` may be meant for the file of prices, so those that a table lacks are passed over."""
     columns, found = parse_columns(options.columns), defaultdict(list)
 
@@ -145,23 +145,23 @@ def funding_by_symbol(source: Source, options: Options) -> dict[str, list[tuple[
     return dict(found)
 
 
-def settlements(rows: Rows, column: int) -> Part:
+def settlements(rows: Rows, column: int) -> KeptRows:
     rate, table = rows.figures(column), rows.table
     kept = rows.keep(np.isfinite(rate), lambda row: rows.unreadable(row, [column]), rows.blank(column))
     in_percent = "%" in table.names[column] and not any("%" in cell for cell in table.cells(column))
-    part = Part.of(rows, kept, [rate / 100 if in_percent else rate])
+    part = KeptRows.of(rows, kept, [rate / 100 if in_percent else rate])
     part.time = part.time // 60 * 60  # Exchanges stamp a settlement a moment late.
     return part
 
 
-def funding_of(parts: Sequence[tuple[Part, Tally]], options: Options, tally: Tally) -> Series:
+def funding_of(parts: Sequence[tuple[KeptRows, Tally]], options: Options, tally: Tally) -> Series:
     for _, own in parts:
         tally.drop(own.dropped_rows, own.faults, options)
     time, (rate,) = in_order([part for part, _ in parts], options, tally)
     return _series(time, time, rate)
 
 
-def _parts(source: Source, options: Options, read: Callable[[Table], Part]) -> list[Part]:
+def _parts(source: Source, options: Options, read: Callable[[Table], KeptRows]) -> list[KeptRows]:
     parts = each_table(source, options, read)
     if not any(len(part.time) for part in parts):
         raise DataError(f"{parts[0].table.label} has no usable rows. Give at least one.")
@@ -194,7 +194,7 @@ def _value_column(table: Table, options: Options, tally: Tally) -> int:
 
 def _part(
     table: Table, options: Options, tally: Tally, column: int | None, symbol: str | None = None
-) -> Part:
+) -> KeptRows:
     """Each row's value and stated known_at. A calendar has no `column`, and its value says "scheduled"."""
     known, scheduled = table.find(aliases.KNOWN_AT), table.find(aliases.SCHEDULED)
     numeric = [] if column is None else [column]
@@ -224,7 +224,7 @@ def _part(
     kept = rows.keep(sound, fault, None if column is None else rows.blank(column))
     if symbol is not None:
         tally.add(rows.tally, options)
-    return Part.of(rows, kept, [value, stated])
+    return KeptRows.of(rows, kept, [value, stated])
 
 
 def _over_by(time: Ints, options: Options) -> Ints:
@@ -248,7 +248,7 @@ def _safely_known(time: Ints, schedule: Ints) -> tuple[Ints, str]:
     return time + wait * DAY_SECONDS, "at the end of the second working day after its own"
 
 
-def _summed(parts: list[Part], seconds: int) -> tuple[Ints, Floats, Floats]:
+def _summed(parts: list[KeptRows], seconds: int) -> tuple[Ints, Floats, Floats]:
     """A period with no rows sums to zero."""
     time, (value, stated) = joined(parts)
     opens = bar_opens(time, seconds)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from forven_core.clock import iso
-from forven_core.exchanges.listing import FUNDING_COLUMNS, SHORTEST_FUNDING_SECONDS, Listing
+from forven_core.exchanges.listing import FUNDING_COLUMNS, SHORTEST_FUNDING_SECONDS, ExchangeListing
 from forven_core.exchanges.paging import Span, missing_pages
 from forven_core.exchanges.spool import Spool
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Series
@@ -28,10 +28,10 @@ def as_bars(rows: Floats) -> Bars:
     return Bars(rows[:, 0].astype(np.int64), *(column.copy() for column in rows.T[1:]))
 
 
-class History:
+class Download:
     """Pages are kept in files beside `stem` until `discard`, so that another run carries on from them."""
 
-    def __init__(self, listing: Listing, stem: Path, progress: Progress) -> None:
+    def __init__(self, listing: ExchangeListing, stem: Path, progress: Progress) -> None:
         self._listing = listing
         self._progress = progress
         self._bars = Spool(stem.with_suffix(".bars"), len(COLUMNS))
