@@ -51,7 +51,6 @@ class HiveController:
     def __init__(self, config: HiveConfig | None = None, progress: Reporter | None = None) -> None:
         """`progress` hears a task's name, how much of it is done, the total and a short note."""
         self._hive = open_hive(config or HiveConfig(), progress or usual_progress())
-        self.config = self._hive.config
         _release_interrupted()
 
     def close(self) -> None:
@@ -70,6 +69,10 @@ class HiveController:
 
     def call(self, function: Callable[[LocalHive], T], *, on_agents: bool = False) -> T:
         return self._hive.call(function, on_agents=on_agents)
+
+    @property
+    def config(self) -> HiveConfig:
+        return self._hive.config
 
     @property
     def store(self) -> Store:

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forven_actors.cli import daemon_crucibles
-from forven_actors.cli.options import (
-    ConfigFile,
-)
+from forven_actors.cli.options import ConfigFile
 from forven_actors.cli.output import Json, emit, errors
 from forven_actors.cli.workspace import hive_for, run
 from forven_actors.operations.limits import MAX_CYCLES

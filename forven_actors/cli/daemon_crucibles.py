@@ -5,15 +5,7 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import (
-    ConfigFile,
-    Hedge,
-    Indicators,
-    Inputs,
-    Quotes,
-    RegimeName,
-    scope,
-)
+from forven_actors.cli.options import ConfigFile, Hedge, Indicators, Inputs, Quotes, RegimeName, scope
 from forven_actors.cli.output import Json, emit
 from forven_actors.cli.pipeline import Limit, Offset
 from forven_actors.cli.workspace import local_hive, run

@@ -5,9 +5,7 @@ from contextlib import ExitStack
 from daemon.floor.alerts import Alerts
 from daemon.floor.loops import Loop
 from daemon.floor.watchdog import Watchdog
-from forven_actors.operations.operation import (
-    Hive,
-)
+from forven_actors.operations.operation import Hive
 
 _WATCH_SECONDS = 2
 

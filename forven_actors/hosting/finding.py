@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 from forven_actors.cluster import connection
 from forven_actors.cluster.ownership import published
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Hive,
-)
+from forven_actors.operations.operation import Hive
 from forven_core.config import HiveConfig
 from forven_core.display import Reporter
 from forven_core.errors import ForvenError

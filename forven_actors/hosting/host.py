@@ -14,11 +14,7 @@ from forven_actors.hosting.jobs import Jobs
 from forven_actors.hosting.live import picture
 from forven_actors.hosting.records import Health, Job, Live
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Lane,
-    Operation,
-    Priced,
-)
+from forven_actors.operations.operation import Lane, Operation, Priced
 from forven_actors.operations.settings import Given, chosen, merged
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError

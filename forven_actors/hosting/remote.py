@@ -13,10 +13,7 @@ from forven_actors.cluster.connection import fetch
 from forven_actors.cluster.ownership import published
 from forven_actors.hosting.records import Health, Job, JobState, Live
 from forven_actors.operations.local import CLOSED, LocalHive, OperationOf
-from forven_actors.operations.operation import (
-    Operation,
-    Priced,
-)
+from forven_actors.operations.operation import Operation, Priced
 from forven_actors.operations.settings import Given, overlaid, require_same
 from forven_core.config import HiveConfig
 from forven_core.display import Reporter

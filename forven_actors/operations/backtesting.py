@@ -12,12 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Lane,
-    Level,
-    Priced,
-    StrategyText,
-)
+from forven_actors.operations.operation import Lane, Level, Priced, StrategyText
 from forven_actors.operations.settings import chosen_costs
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig

@@ -13,10 +13,7 @@ from pydantic_core import to_json
 
 from forven_actors.operations.backtesting import BacktestRun, iso_times, stored_run
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Lane,
-    Read,
-)
+from forven_actors.operations.operation import Lane, Read
 from forven_actors.operations.strategy_detail import StrategyDetail, strategy_detail
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError

@@ -147,7 +147,8 @@ class Judged(Priced):
 class Hive(Protocol):
     """A `LocalHive`, or a `RemoteHive` that hands its work to a hosted one."""
 
-    config: HiveConfig
+    @property
+    def config(self) -> HiveConfig: ...
 
     @property
     def store(self) -> Store: ...

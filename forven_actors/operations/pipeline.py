@@ -5,11 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Operation,
-    Paged,
-    Read,
-)
+from forven_actors.operations.operation import Operation, Paged, Read
 from forven_core import promotion
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model

@@ -13,13 +13,7 @@ from forven_actors.campaigns.summing_up import campaign_result, with_report
 from forven_actors.operations.limits import MAX_GENERATIONS, MAX_SEED
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
-from forven_actors.operations.operation import (
-    Judged,
-    Lane,
-    Names,
-    Priced,
-    StrategyText,
-)
+from forven_actors.operations.operation import Judged, Lane, Names, Priced, StrategyText
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.operations.settings import chosen_costs
 from forven_core.config import Costs, HiveConfig, Scope

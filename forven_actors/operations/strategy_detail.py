@@ -5,10 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from forven_actors.operations.local import LocalHive
-from forven_actors.operations.operation import (
-    Paged,
-    Read,
-)
+from forven_actors.operations.operation import Paged, Read
 from forven_core.config import Costs
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.model import Model

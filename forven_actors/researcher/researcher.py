@@ -6,9 +6,7 @@ from daemon.models.configured import configured_model
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import DaemonRun, JobRun
 from daemon.research.schedule import Schedule
-from forven_actors.operations.operation import (
-    Hive,
-)
+from forven_actors.operations.operation import Hive
 from forven_actors.researcher.lab import HiveLab
 from forven_actors.researcher.swarm_link import SwarmLink
 

@@ -4,6 +4,8 @@ import pytest
 import yaml
 
 from forven_actors.cli.options import settings
+from forven_actors.operations.operation import Priced
+from forven_actors.operations.settings import chosen_costs, overlaid
 from forven_core.config import Costs, HiveConfig
 from forven_core.config_file import load_config
 from forven_core.errors import ConfigError
@@ -47,12 +49,14 @@ def test_home_counts_from_the_files_folder(write, tmp_path):
 
 
 def test_a_flag_wins_over_the_file_and_leaves_the_rest(write):
-    chosen = settings(write("costs: {fee_bps: 9, slippage_bps: 7}\nmax_agents: 3"), 0, None)
+    chosen = overlaid(
+        settings(write("costs: {fee_bps: 9, slippage_bps: 7}\nmax_agents: 3")), Priced(fee_bps=0).settings()
+    )
     assert (chosen.costs, chosen.max_agents) == (Costs(fee_bps=0, slippage_bps=7), 3)
 
 
 def test_costs_that_nobody_asked_for_are_not_set(write):
-    assert "costs" not in settings(write("max_agents: 3"), None, None).model_fields_set
+    assert chosen_costs(overlaid(settings(write("max_agents: 3")), Priced().settings())) is None
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ with HiveController() as hive:
     assert ray.get(ray.put(7)) == 7
     print(len(os.listdir(os.environ["TMPDIR"])), "scratch folder")
     try:
-        HiveController().connect()
+        HiveController().local.connect()
     except ForvenError as error:
         print("still held" if "is held by" in str(error) else error)
 

@@ -104,7 +104,7 @@ def test_a_killed_island_changes_nothing(anew, small):
 
     def kill(task, done, total, note):
         if done == 2:
-            island = small._pool.islands[1]
+            island = small.local.islands().islands[1]
             os.kill(ray.get(island.__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
 
     expected = outcome(anew().evolve(6))
@@ -120,15 +120,15 @@ def test_an_island_that_dies_over_its_share_of_the_tables_changes_nothing(anew, 
     def prepare(search):
         prepared(search)
         monkeypatch.undo()
-        ray.get(small._pool.islands[1].__ray_call__.remote(doom))
+        ray.get(small.local.islands().islands[1].__ray_call__.remote(doom))
 
     expected, prepared = outcome(anew().evolve(4)), Search._prepare
     anew(noise_market("M", 2, years=1)).evolve(1)  # so that the islands hold other bars' tables
-    doomed = small._pool.islands[1]
+    doomed = small.local.islands().islands[1]
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(Search, "_prepare", prepare)
         assert outcome(anew().evolve(4)) == expected
-    assert small._pool.islands[1] is not doomed
+    assert small.local.islands().islands[1] is not doomed
 
 
 def test_a_dream_keeps_finding_new_genomes_and_evicts_the_fragile(anew):
