@@ -32,10 +32,10 @@ from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, open_markets, whole_markets
 from gauntlet.examination import prepare, run_gates
-from gauntlet.history import History
 from gauntlet.subject import Holdout, Subject
 
 PARTS = ("whole", "rules", "research", "aged", "checks")

@@ -11,7 +11,7 @@ RESAMPLES = 2000
 
 
 def run_bootstrap_robustness(holdout: Holdout) -> Check:
-    limits, returns = holdout.thresholds, holdout.record.skill
+    limits, returns = holdout.thresholds, holdout.backtest.skill_returns
     block = max(1, round(len(returns) ** (1 / 3)))
     positive = float(np.mean(resampled_means(returns, block, RESAMPLES, np.random.default_rng(0)) > 0))
     beaten = holdout.shifts.share_beaten()

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
+from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided, gate
-from gauntlet.history import Record
 from gauntlet.subject import Holdout
 
 GROUPS, HELD_OUT, COPIES = 10, 5, 9
@@ -71,7 +71,7 @@ def run_cpcv_pbo(holdout: Holdout) -> Check:
     strategy itself tests no better than the median.
     """
     returns = holdout.shifts.daily(COPIES)
-    splits, purge = _splits_for(holdout.record, returns.shape[1])
+    splits, purge = _splits_for(holdout.backtest, returns.shape[1])
     own = masked_sharpe(returns, splits.test)
     behind = np.mean((own < own[:, :1]).sum(axis=1) < len(returns) / 2)
     pbo, most = max(overfit_probability(returns, splits), float(behind)), holdout.thresholds.max_pbo
@@ -83,17 +83,17 @@ def run_cpcv_pbo(holdout: Holdout) -> Check:
     return gate("cpcv_pbo", [decided("pbo", pbo, most, pbo < most, reason, **figures)])
 
 
-def with_search_pbo(check: Check, open_record: Record, trial_returns: Floats) -> Check:
+def with_search_pbo(check: Check, open_backtest: Backtest, trial_returns: Floats) -> Check:
     """Adds the textbook figure, across a search's trials on open bars. It informs, and decides nothing."""
-    pbo = overfit_probability(trial_returns, _splits_for(open_record, trial_returns.shape[1])[0])
+    pbo = overfit_probability(trial_returns, _splits_for(open_backtest, trial_returns.shape[1])[0])
     note = f"For comparison, across {len(trial_returns)} of the search's trials on open bars it is {pbo:.2f}."
     return check.model_copy(
         update={"reason": f"{check.reason} {note}", "metrics": check.metrics | {"search_pbo": pbo}}
     )
 
 
-def _splits_for(record: Record, days: int) -> tuple[Splits, int]:
+def _splits_for(backtest: Backtest, days: int) -> tuple[Splits, int]:
     """Purged by the days that nine trades in ten are held for, since a trade's days are not independent."""
-    held = [trade.exit_time - trade.entry_time for each in record.backtests for trade in each.trades]
-    purge = min(math.ceil(np.quantile(held or [0], 0.9) / DAY_SECONDS), days // GROUPS // 4)
+    held = backtest.trades.exit_time - backtest.trades.entry_time
+    purge = min(math.ceil(np.quantile(held if len(held) else [0], 0.9) / DAY_SECONDS), days // GROUPS // 4)
     return purged_splits(days, GROUPS, HELD_OUT, purge, math.ceil(EMBARGO_SHARE * days)), purge

@@ -58,7 +58,7 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
 
 def run_gates(holdout: Holdout) -> list[Check]:
     """All five gates. They are one look between them, so none is skipped when another fails."""
-    trades, years = holdout.record.trades, holdout.history.years
+    trades, years = len(holdout.backtest.trades), holdout.history.years
     if trades >= MIN_SEALED_TRADES:
         return [run(holdout) for run in GATES]
     wait = (

@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from forven_core.config import GauntletConfig
 from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.store import Store
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.result import Backtest, max_drawdown
 from gauntlet.examination import prepare
-from gauntlet.history import History, Record
 from gauntlet.judge import Case, MarketCache
 from gauntlet.screen import beyond_luck, distinct, quick_screen
 
@@ -54,7 +57,7 @@ def judge(store: Store, case: Case, tune: bool) -> tuple[Case, Evidence]:
     """One strategy's verdict. It takes a look only if it passes on open bars."""
     if earlier := case.verdict_so_far():
         return case, earlier
-    ready = examine(store, case, tune, lambda case: [distinct(case.subject.record, case.rivals())])
+    ready = examine(store, case, tune, lambda case: [distinct(case.subject.backtest, case.rivals())])
     return ready.case, ready.case.verdict_so_far() or ready.case.judge(ready.checks)
 
 
@@ -96,17 +99,17 @@ class Selection:
 
     def _screened(self, shortlist: Sequence[Nominee], history: History) -> list[Contender]:
         contenders, fell, cache = [], Counter[str](), MarketCache(self._store)
-        kept: dict[str, Record] = {}
+        kept: dict[str, Backtest] = {}
         for each in shortlist:
             if len(kept) == CONTENDERS:
                 fell[f"ranked below the {CONTENDERS} that were screened"] += 1
                 continue
-            record = history.run(parse(each.source))
-            if not distinct(record, kept).passed:
+            backtest = history.run(parse(each.source))
+            if not distinct(backtest, kept).passed:
                 fell["duplicate"] += 1
                 continue
             case = Case(self._store, each.save(), self._config, cache)
-            kept[case.stored.id] = record
+            kept[case.stored.id] = backtest
             earlier = case.verdict_so_far()
             contender = Contender.screened(case, _always(beyond_luck(each.merit, case.subject)))
             fault = first_fault(earlier.checks) if earlier else contender.fault
@@ -141,7 +144,7 @@ class Selection:
         own = case.verdict_so_far()
         if own and own.look:
             return case, own
-        unlike = distinct(case.subject.record, case.rivals())
+        unlike = distinct(case.subject.backtest, case.rivals())
         if not unlike.passed:
             self.fallen.append(_closed(case, [*checks, unlike]))
             twin = case.beside(str(unlike.metrics["nearest"]))
@@ -163,7 +166,7 @@ def _tuned(store: Store, case: Case, best: Strategy) -> Case:
     old = case.stored
     if best.version == old.version:
         return case
-    seen_until = max(int(market.bars.timestamp[-1]) for market in case.subject.history.markets)
+    seen_until = int(case.subject.backtest.timestamp[-1])
     kept = {key: old.metrics[key] for key in old.metrics.keys() & {"complexity"}}
     new = store.strategies.add(
         best.source,
@@ -179,12 +182,10 @@ def _tuned(store: Store, case: Case, best: Strategy) -> Case:
 
 
 def figures(history: History, strategy: Strategy) -> dict[str, Any]:
-    """As a search stores them: the mean over the markets."""
-    for backtester in history.backtesters:
-        backtester.require(strategy.inputs)
-    scores = [each.score([strategy.program])[0] for each in history.as_backtest().backtesters]
-    means = {
-        name: float(sum(score[name] for score in scores) / len(scores))
-        for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades")
+    """As a search stores them."""
+    backtest = history.as_backtest().run(strategy)
+    return {
+        **{name: getattr(backtest, name) for name in ("sharpe", "skill_sharpe", "total_return")},
+        "daily_drawdown": max_drawdown(np.cumprod(1 + backtest.daily_returns, dtype=np.float64)),
+        "trades": len(backtest.trades),
     }
-    return means | {"trades": int(means["trades"])}

@@ -13,11 +13,12 @@ from forven_core.markets.funding import lacks_funding
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine, is_current
 from forven_core.store.seals import OPEN_PERCENT
+from forven_core.strategies.history import History, legs
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from forven_core.strategies.result import Backtest
 from gauntlet.checks import robustness, undecided, verdict_of
 from gauntlet.examination import run_gates
-from gauntlet.history import History, Record, legs
 from gauntlet.look_ahead import look_ahead
 from gauntlet.screen import TERMINAL
 from gauntlet.subject import Holdout, Subject
@@ -164,9 +165,9 @@ class Case:
         final = self.stored.stage is Stage.ARCHIVED and latest and latest.verdict is not Verdict.CERTIFIED
         return latest if final and latest and is_current(latest.engine) else None
 
-    def rivals(self) -> dict[str, Record]:
+    def rivals(self) -> dict[str, Backtest]:
         """By id, the open results of other strategies that have been judged on these markets' present sealed bars."""
-        found: dict[str, Record] = {}
+        found: dict[str, Backtest] = {}
         if self._earlier:  # It had its look before any of them did.
             return found
         for look in self._store.looks.list(self.stored.markets[0])[-_RIVALS:]:

@@ -12,10 +12,10 @@ from forven_core.evidence import Check
 from forven_core.markets.bars import Market
 from forven_core.markets.joins import higher_bars
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.skill import sharpe
 from gauntlet.checks import decided, undecided
-from gauntlet.history import History
-from gauntlet.statistics import sharpe
 from gauntlet.subject import Subject
 from gauntlet.tuning import REFIT_SPAN, refit
 
@@ -30,7 +30,7 @@ def timeframe_sweep(subject: Subject) -> Check:
     """The same rule on the next two longer bars. An edge need not carry over, but one timeframe must have it."""
     history, own = subject.history, max(market.bar_seconds for market in subject.history.markets)
     bars = min(len(market.bars) * market.bar_seconds for market in history.markets)
-    found = {timeframe_label(own): subject.record.skill_sharpe}
+    found = {timeframe_label(own): subject.backtest.skill_sharpe}
     for seconds in [
         each for each in _TIMEFRAMES if each > own and not each % own and bars / each >= _FEWEST_BARS
     ][:2]:
@@ -56,9 +56,9 @@ def _on_longer_bars(market: Market, seconds: int) -> Market:
 def optimise(subject: Subject) -> tuple[Strategy, Check]:
     """The best-founded parameters within a quarter of the present ones, which may be those very ones."""
     variants = subject.parameters.variants(48, REFIT_SPAN)
-    returns = subject.history.skill_returns(variants, subject.record)
+    returns = subject.history.skill_returns(variants)
     chosen = refit(returns)
-    before, after = (subject.record.annual(returns[row]) for row in (0, chosen))
+    before, after = sharpe(returns[[0, chosen]], subject.history.days_per_year).tolist()
     best, least = variants[chosen], subject.thresholds.min_open_sharpe
     changes = {
         name: value for name, value in best.parameters.items() if value != subject.strategy.parameters[name]
@@ -76,13 +76,11 @@ def optimise(subject: Subject) -> tuple[Strategy, Check]:
 
 def confirmation(subject: Subject) -> Check:
     """The stored text, read afresh and stepped through every bar as an agent would, must give the same trades."""
-    history, record, least = subject.history, subject.record, subject.thresholds.min_open_sharpe
+    history, backtest, least = subject.history, subject.backtest, subject.thresholds.min_open_sharpe
     stepped = History(history.markets, history.costs).run(parse(subject.strategy.text), skip=False)
-    same = all(
-        one.trades == other.trades for one, other in zip(record.backtests, stepped.backtests, strict=True)
-    )
+    same = backtest.trades == stepped.trades
     reason = (
-        f"Stepped bar by bar it makes the same {stepped.trades:,} trades. "
+        f"Stepped bar by bar it makes the same {len(stepped.trades):,} trades. "
         f"Its skill Sharpe is {stepped.skill_sharpe:.2f}, and over {least:g} is needed."
         if same
         else "Stepped bar by bar it trades differently, which is a fault in the engine. Please report it."
@@ -92,10 +90,8 @@ def confirmation(subject: Subject) -> Check:
 
 def monte_carlo(subject: Subject) -> Check:
     """Histories of as many trades, drawn with replacement."""
-    record = subject.record
-    gains = np.array([trade.net_return for each in record.backtests for trade in each.trades]) / len(
-        record.backtests
-    )
+    backtest = subject.backtest
+    gains = backtest.trades.net_return
     paths = max(100, min(_PATHS, _MAX_DRAWS // len(gains)))
     draws = np.random.default_rng(0).choice(
         np.log(np.maximum(1 + gains, 1e-12)).astype(np.float32), (paths, len(gains))
@@ -114,12 +110,12 @@ def monte_carlo(subject: Subject) -> Check:
 def parameter_jitter(subject: Subject) -> Check:
     variants = subject.parameters.variants(20, JITTER_SPAN, every_number=True)
     least = subject.thresholds.min_jitter_retention
-    returns = subject.history.skill_returns(variants, subject.record)
+    returns = subject.history.skill_returns(variants)
     # A copy that trades just as the rule does had only idle numbers moved, and would pad the median.
     moved = (returns != returns[0]).any(axis=1)
     if not moved.any():
         return decided("parameter_jitter", 1, least, True, "No 10% change in its numbers changes its trades.")
-    ratios = sharpe(returns, subject.record.days_per_year)
+    ratios = sharpe(returns, subject.backtest.days_per_year)
     kept = float(np.median(ratios[moved]) / ratios[0]) if ratios[0] > 0 else 0.0
     reason = (
         f"With its numbers moved by up to 10%, it typically keeps {kept:.0%} of its skill Sharpe, "
@@ -131,25 +127,26 @@ def parameter_jitter(subject: Subject) -> Check:
 
 
 def cost_stress(subject: Subject) -> Check:
-    """Mean return falls almost in a straight line with fees, so two runs place the break-even cost."""
-    costs, record = subject.history.costs, subject.record
-    paid = costs.fee_bps + costs.slippage_bps
-    extra = max(paid, 1.0)
-    dearer = subject.history.run(
-        subject.strategy,
-        costs.model_copy(
-            update={"fee_bps": costs.fee_bps + extra, "binary_fee_bps": 2 * costs.binary_fee_bps}
-        ),
-    )
+    """Mean return falls almost in a straight line with costs, so two runs place the break-even cost."""
+    history, backtest, paid = subject.history, subject.backtest, subject.fills.cost_bps
+    if extra := paid:
+        dearer = history.run(subject.strategy, cost_factor=2)
+    else:  # There is nothing to double.
+        extra, costs = 1.0, history.costs.times(2).model_copy(update={"fee_bps": 1.0, "slippage_bps": 0.0})
+        charged = [replace(each, terms=each.terms._replace(cost_bps=None)) for each in history.markets]
+        dearer = History(charged, costs).run(subject.strategy)
     margins = [
         before.mean() / max(before.mean() - after.mean(), 1e-18)
-        for before, after in ((record.skill, dearer.skill), (record.returns, dearer.returns))
+        for before, after in (
+            (backtest.skill_returns, dearer.skill_returns),
+            (backtest.daily_returns, dearer.daily_returns),
+        )
     ]
     break_even, least = max(0.0, paid + extra * float(min(margins))), subject.thresholds.min_cost_cover * paid
     reason = (
         f"It breaks even at {break_even:.1f} bps a side, and over {least:.1f} bps is needed: "
-        f"{subject.thresholds.min_cost_cover:g} times the {paid:g} that it pays. "
-        f"At {paid + extra:g} bps its skill Sharpe is {dearer.skill_sharpe:.2f}."
+        f"{subject.thresholds.min_cost_cover:g} times the {paid:.3g} that it pays. "
+        f"At {paid + extra:.3g} bps its skill Sharpe is {dearer.skill_sharpe:.2f}."
     )
     return decided(
         "cost_stress", break_even, least, break_even > least, reason, stressed_sharpe=dearer.skill_sharpe
@@ -161,7 +158,7 @@ def regime_split(subject: Subject) -> Check:
         return undecided(
             "regime_split",
             f"Telling regimes apart needs 100 open days on which prices move, "
-            f"and it has {len(subject.record.days):,} in all.",
+            f"and it has {len(subject.backtest.days):,} in all.",
         )
-    split = subject.regimes.split(subject.history.markets[0], subject.record)
+    split = subject.regimes.split(subject.history, subject.backtest)
     return split.check("regime_split", subject.thresholds.min_regimes, "open")

@@ -1,4 +1,4 @@
-"""Market regimes, fitted on open bars. A day's label comes only from the days before it."""
+"""Regimes of the market or basket, fitted on open bars. A day's label comes only from the days before it."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,9 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
-from forven_core.markets.bars import Floats, Ints, Market
+from forven_core.markets.bars import Floats, Ints
+from forven_core.strategies.history import History
+from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided
-from gauntlet.history import Record
 
 REGIMES = 4
 _WINDOW_DAYS = 20
@@ -36,8 +37,8 @@ class Split(NamedTuple):
 class Regimes:
     """k-means on each day's trailing volatility and trend. `names` is empty when there are too few days."""
 
-    def __init__(self, market: Market) -> None:
-        features = _features(market)[1]
+    def __init__(self, history: History) -> None:
+        features = _features(history)[1]
         self.names: list[str] = []
         if len(np.unique(features, axis=0)) < REGIMES * _FEWEST_DAYS:
             return
@@ -48,18 +49,18 @@ class Regimes:
             name = f"{level} and {'rising' if trend > 0.35 else 'falling' if trend < -0.35 else 'level'}"
             self.names.append(f"{name} ({len(self.names) + 1})" if name in self.names else name)
 
-    def labels(self, market: Market, days: Ints) -> Ints:
+    def labels(self, history: History, days: Ints) -> Ints:
         """A regime number for each of these days' opening stamps; -1 while the window fills."""
-        known_from, features = _features(market)
+        known_from, features = _features(history)
         if not self.names or not len(features):
             return np.full(len(days), -1)
         offsets = ((features - self._mean) / self._scale)[:, None] - self._centres
         numbers = np.append(np.square(offsets).sum(axis=2).argmin(axis=1), -1)
         return np.asarray(numbers[np.searchsorted(known_from, days, side="right") - 1], np.int64)
 
-    def split(self, market: Market, record: Record) -> Split:
-        labels = self.labels(market, record.days)
-        chosen = {name: record.returns[labels == number] for number, name in enumerate(self.names)}
+    def split(self, history: History, backtest: Backtest) -> Split:
+        labels = self.labels(history, backtest.days)
+        chosen = {name: backtest.daily_returns[labels == number] for number, name in enumerate(self.names)}
         return Split(
             {name: len(returns) for name, returns in chosen.items()},
             {name: float(np.prod(1 + returns) - 1) for name, returns in chosen.items()},
@@ -76,14 +77,13 @@ def _centres(features: bytes) -> Floats:
     return np.asarray(model.cluster_centers_)
 
 
-def _features(market: Market) -> tuple[Ints, Floats]:
+def _features(history: History) -> tuple[Ints, Floats]:
     """When each row becomes known, and rows of log volatility and of trend in deviations."""
-    day = market.bars.timestamp // DAY_SECONDS
-    last = np.flatnonzero(np.diff(day, append=day[-1] + 1))
-    moves = np.diff(np.log(market.bars.close[last]))
+    days, returns = history.basket
+    moves = np.log(np.maximum(1 + returns[1:], 1e-6))
     if len(moves) < _WINDOW_DAYS:
         return np.empty(0, np.int64), np.empty((0, 2))
     windows = sliding_window_view(moves, _WINDOW_DAYS)
     deviation = np.maximum(windows.std(axis=1), 1e-6)
     trend = np.clip(windows.mean(axis=1) / deviation, -1, 1)
-    return (day[last][_WINDOW_DAYS:] + 1) * DAY_SECONDS, np.column_stack([np.log(deviation), trend])
+    return days[_WINDOW_DAYS:] + DAY_SECONDS, np.column_stack([np.log(deviation), trend])

@@ -6,8 +6,10 @@ import numpy as np
 
 from forven_core.evidence import Check
 from forven_core.markets.bars import Market
+from forven_core.strategies.history import legs
+from forven_core.strategies.result import Backtest
+from forven_core.strategies.skill import sharpe
 from gauntlet.checks import decided, undecided
-from gauntlet.history import Record, legs
 from gauntlet.subject import Subject
 
 TERMINAL = ("enough_trades", "plausible", "not_overfit", "distinct")
@@ -23,17 +25,17 @@ def quick_screen(subject: Subject) -> list[Check]:
     quality = _data_quality(subject)
     if not quality.passed:
         return [quality]
-    trades = _trades(subject.record)
+    trades = _trades(subject.backtest)
     return [
         quality,
         trades,
-        *([_plausible(subject.record), _overfit(subject.record)] if trades.passed else []),
+        *([_plausible(subject.backtest), _overfit(subject.backtest)] if trades.passed else []),
     ]
 
 
-def distinct(record: Record, others: Mapping[str, Record]) -> Check:
+def distinct(backtest: Backtest, others: Mapping[str, Backtest]) -> Check:
     """Whether daily returns differ enough from each of these strategies', by id. Equal texts behave equally."""
-    likeness = {other: _correlation(record, others[other]) for other in others}
+    likeness = {other: _correlation(backtest, others[other]) for other in others}
     nearest = max(likeness, key=likeness.__getitem__, default=None)
     if nearest is None:
         return decided("distinct", 0, MAX_LIKENESS, True, "No strategy came before it.")
@@ -47,7 +49,7 @@ def beyond_luck(merit: float, subject: Subject) -> Check:
     """For a bred rule: whether its evidence pays for the choices that the search made in writing it."""
     least = subject.thresholds.min_merit
     passed = merit >= least
-    reason = f"A skill Sharpe of {subject.record.skill_sharpe:.2f} on open bars is " + (
+    reason = f"A skill Sharpe of {subject.backtest.skill_sharpe:.2f} on open bars is " + (
         "more than a search usually finds in noise" if passed else "no more than a search finds in noise"
     )
     return decided(
@@ -59,9 +61,9 @@ def beyond_luck(merit: float, subject: Subject) -> Check:
     )
 
 
-def _correlation(one: Record, other: Record) -> float:
+def _correlation(one: Backtest, other: Backtest) -> float:
     _, here, there = np.intersect1d(one.days, other.days, assume_unique=True, return_indices=True)
-    pair = np.array([one.returns[here], other.returns[there]])
+    pair = np.array([one.daily_returns[here], other.daily_returns[there]])
     return float(np.corrcoef(pair)[0, 1]) if len(here) > 2 and pair.std(axis=1).all() else 0.0
 
 
@@ -96,18 +98,18 @@ def _spike_share(market: Market) -> float:
     return float(np.mean((out > max(0.05, 25 * np.median(np.abs(moves[moves != 0])))) & (back < out / 10)))
 
 
-def _trades(record: Record) -> Check:
-    enough = record.trades >= MIN_TRADES
-    reason = f"It made {record.trades:,} trades on open bars" + (
+def _trades(backtest: Backtest) -> Check:
+    enough = len(backtest.trades) >= MIN_TRADES
+    reason = f"It made {len(backtest.trades):,} trades on open bars" + (
         "." if enough else f", too few to measure an edge: {MIN_TRADES} are needed."
     )
-    if not record.trades:
+    if not len(backtest.trades):
         reason += " Check that its entry can be true, and that its windows are shorter than the history."
-    return decided("enough_trades", record.trades, MIN_TRADES, enough, reason)
+    return decided("enough_trades", len(backtest.trades), MIN_TRADES, enough, reason)
 
 
-def _plausible(record: Record) -> Check:
-    ratio = record.annual(record.returns)
+def _plausible(backtest: Backtest) -> Check:
+    ratio = backtest.sharpe
     plausible = ratio < MAX_PLAUSIBLE_SHARPE
     reason = f"A Sharpe of {ratio:.2f} " + (
         "is within what markets allow."
@@ -117,11 +119,13 @@ def _plausible(record: Record) -> Check:
     return decided("plausible", ratio, MAX_PLAUSIBLE_SHARPE, plausible, reason)
 
 
-def _overfit(record: Record) -> Check:
+def _overfit(backtest: Backtest) -> Check:
     """A fitted rule's result tends to rest on one stretch of history, or on a handful of days."""
-    first, second = (record.annual(half) for half in np.array_split(record.skill, 2))
-    lucky = max(1, round(_LUCKY_DAYS_SHARE * len(record.skill)))
-    trimmed = record.annual(np.sort(record.skill)[:-lucky])
+    first, second = (
+        float(sharpe(half, backtest.days_per_year)) for half in np.array_split(backtest.skill_returns, 2)
+    )
+    lucky = max(1, round(_LUCKY_DAYS_SHARE * len(backtest.skill_returns)))
+    trimmed = float(sharpe(np.sort(backtest.skill_returns)[:-lucky], backtest.days_per_year))
     weakest = min(first, second, trimmed)
     reason = (
         f"Skill Sharpe is {first:.2f} and {second:.2f} in the two halves of the open bars, and {trimmed:.2f} "

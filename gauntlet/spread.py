@@ -15,9 +15,9 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats, Market
-from forven_core.strategies.result import Backtest
+from forven_core.strategies.history import legs
 from gauntlet.checks import decided
-from gauntlet.history import legs
+from gauntlet.fills import MemberFills
 from gauntlet.subject import Subject
 
 _BLOCKS = 20
@@ -26,25 +26,37 @@ _FEWEST_BARS = 10 * _BLOCKS
 _DAILY_BIAS = (
     0.15  # of a bar's volatility. EDGE reads a half spread of about 0.1 into the most liquid daily bars.
 )
-_AT_THE_OPEN = ("signal", "reverse", "max_bars")
+_MEMBERS_MEASURED = 40
 
 
 def spread_cost(subject: Subject, break_even_bps: float) -> Check:
     """`break_even_bps` is the cost a side that would leave the strategy no profit."""
-    history, costs = subject.history, subject.history.costs
+    markets, costs, fills = subject.history.markets, subject.history.costs, subject.fills
     if costs.slippage_bps != Costs().slippage_bps:
         reason = f"The slippage was given as {costs.slippage_bps:g} bps, so no spread is estimated."
         return decided("spread", break_even_bps, 0, True, reason)
-    backtests = subject.record.backtests
+    shares = fills.shares * [market.terms.cost_bps is None for market in markets]
+    if not shares.any():
+        return decided(
+            "spread", break_even_bps, 0, True, "Each member's cost was given, so no spread is estimated."
+        )
+    # Evenly spaced through the value traded, so that each member counts as much as it is traded.
+    points = (np.arange(_MEMBERS_MEASURED) + 0.5) / _MEMBERS_MEASURED * shares.sum()
+    members, counts = np.unique(np.searchsorted(np.cumsum(shares), points), return_counts=True)
     halves = [
-        max(_half_spread_paid(leg, backtest) for leg in legs([market], subject.strategy.hedge))
-        for market, backtest in zip(history.markets, backtests, strict=True)
+        max(
+            _half_spread_paid(leg, markets[each], fills.of(each))
+            for leg in legs([markets[each]], subject.strategy.hedge)
+        )
+        for each in members
     ]
-    half_bps = 1e4 * float(np.average(halves, weights=[len(each.trades) + 1e-9 for each in backtests]))
+    half_bps = 1e4 * float(np.average(halves, weights=counts))
     if half_bps <= costs.slippage_bps:
         reason = f"The bars show no spread beyond the {costs.slippage_bps:g} bps of slippage that it pays."
         return decided("spread", break_even_bps, 0, True, reason, half_spread_bps=half_bps)
-    least = subject.thresholds.min_cost_cover * (costs.fee_bps + half_bps)
+    least = subject.thresholds.min_cost_cover * (
+        fills.cost_bps + float(shares.sum()) * (half_bps - costs.slippage_bps)
+    )
     passed = break_even_bps > least
     reason = (
         f"The bars show a bid-ask spread that costs it {half_bps:.1f} bps a side. "
@@ -77,28 +89,21 @@ def half_bounce(market: Market) -> float:
     return half if np.median(np.abs(np.log(bars.open[1:] / bars.close[:-1]))) < half else 0.0
 
 
-def _half_spread_paid(market: Market, backtest: Backtest) -> float:
-    if len(market.bars) < _FEWEST_BARS or not backtest.trades:
+def _half_spread_paid(leg: Market, market: Market, fills: MemberFills) -> float:
+    """`leg` is the market of these fills, or its hedge."""
+    if len(leg.bars) < _FEWEST_BARS or not len(fills.bar):
         return 0.0
     # A rule can pick the widest bounces, so it may gain up to twice the usual one.
-    bounce = half_bounce(market)
-    return max(half_spread(market), bounce and min(2 * bounce, abs(_markout(market, backtest))))
+    bounce = half_bounce(leg)
+    return max(half_spread(leg), bounce and min(2 * bounce, abs(_markout(leg, market, fills))))
 
 
-def _markout(market: Market, backtest: Backtest) -> float:
-    """The mean move of `market` in the main leg's favour, over the first whole bar after each fill."""
-    bars = market.bars
-    fills = [
-        (sign * (1 if trade.side == "long" else -1), time + (not at_open))
-        for trade in backtest.trades
-        for sign, time, at_open in (
-            (1, trade.entry_time, trade.exit_reason != "quote"),
-            (-1, trade.exit_time, trade.exit_reason in _AT_THE_OPEN),
-        )
-    ]
-    direction, time = np.array(fills).T
+def _markout(leg: Market, market: Market, fills: MemberFills) -> float:
+    """The mean move of `leg` in the fills' favour, over the first whole bar after each."""
+    bars, values = leg.bars, fills.units * market.bars.close[fills.bar]
+    time = market.bars.timestamp[fills.bar] + ~fills.at_open
     after = np.minimum(np.searchsorted(bars.timestamp, time), len(bars) - 1)
-    return float(np.mean(direction * (bars.close[after] / bars.open[after] - 1)))
+    return float(values @ (bars.close[after] / bars.open[after] - 1) / np.abs(values).sum())
 
 
 def _lower_root(squares: Floats) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forven_core.markets.bars import Floats
+from forven_core.strategies.skill import sharpe
 
 _NORMAL = NormalDist()
 _ROUNDING = 1e-13  # returns are ratios of equities near 1, so equal ones differ by about 1e-16
@@ -33,15 +34,6 @@ class Sample(NamedTuple):
     def spread(self) -> float:
         """The variance of the Sharpe ratio's estimate, times the periods (Mertens 2002)."""
         return max(1 - self.skewness * self.sharpe + (self.kurtosis - 1) / 4 * self.sharpe**2, 1e-12)
-
-
-def sharpe(returns: Floats, periods_per_year: float = 1.0) -> Floats:
-    """Along the last axis; 0 where returns do not vary."""
-    if returns.shape[-1] < 2:
-        return np.zeros(returns.shape[:-1])
-    mean, deviation = np.asarray(returns.mean(-1)), returns.std(-1, ddof=1)
-    ratio: Floats = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > _ROUNDING)
-    return ratio * math.sqrt(periods_per_year)
 
 
 def probabilistic_sharpe(sample: Sample, benchmark: float = 0.0) -> float:

@@ -4,19 +4,21 @@ import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
-from forven_core.markets.bars import Market
-from forven_core.strategies.result import Backtest
+from forven_core.markets.bars import Floats, Market
+from forven_core.markets.instrument import Instrument
 from gauntlet.checks import decided, gate
+from gauntlet.fills import MemberFills
 from gauntlet.subject import Holdout, Subject
 
 MIN_HYPOTHESIS_WORDS = 4
 BAR_PARTICIPATION, DAY_PARTICIPATION = 0.10, 0.01
+_THINNEST_SHARE = 0.1  # of the value traded. Members this minor may be too thin, or could be left out.
 
 
 def run_structural_validation(holdout: Holdout) -> Check:
-    subject, record = holdout.subject, holdout.record
-    profit = record.total_return
-    split = subject.regimes.split(holdout.history.markets[0], record)
+    subject, backtest = holdout.subject, holdout.backtest
+    profit = backtest.total_return
+    split = subject.regimes.split(holdout.history, backtest)
     return gate(
         "structural_validation",
         [
@@ -52,12 +54,23 @@ def hypothesis(subject: Subject) -> Check:
 
 
 def capacity(subject: Subject) -> Check:
-    """The capital at which a typical entry would be a tenth of its bar's traded value, or 1% of a day's."""
-    asked, markets = subject.config.capital, subject.history.markets
-    found = [_capacity(*pair) for pair in zip(markets, subject.record.backtests, strict=True)]
-    known = [each for each in found if each is not None]
-    if not known:
-        reason = "The market has no volume in known units, so capacity is unknown. Check its depth before you trade it."
+    """The capital at which a member's typical order would be a tenth of its bar's volume, or 1% of a day's.
+
+    It is taken from the later half of the trading, since markets deepen and dry up.
+    """
+    asked, backtest = subject.config.capital, subject.backtest
+    turnover = np.cumsum(backtest.holdings.traded.sum(axis=1, dtype=np.float64))
+    since = int(backtest.timestamp[np.searchsorted(turnover, turnover[-1] / 2)])
+    found = [
+        _room(market, subject.fills.of(member), since)
+        for member, market in enumerate(subject.history.markets)
+        if _has_volume(market)
+    ]
+    rooms, values = np.reshape([each for each in found if each], (-1, 2)).T
+    if not len(rooms):
+        reason = (
+            "There is no volume in known units, so capacity is unknown. Check the depth before you trade."
+        )
         return Check(
             name="capacity",
             value=None,
@@ -66,20 +79,34 @@ def capacity(subject: Subject) -> Check:
             reason=reason,
             metrics={"measured": False},
         )
-    room = min(known) * len(markets)
+    room = _weighted_quantile(rooms, values, _THINNEST_SHARE)
     reason = f"Volume leaves room for {room:,.0f} of capital, in the quote currency, and {asked:,.0f} is asked for."
+    if unknown := sum(len(each.bars) > 0 for each in subject.history.markets) - len(found):
+        reason += f" That leaves out the members with no volume in known units, which number {unknown:,}."
     return decided("capacity", room, asked, room > asked, reason, measured=True)
 
 
-def _capacity(market: Market, backtest: Backtest) -> float | None:
-    """From the later half of its entries, since markets deepen and dry up."""
-    bars, trades = market.bars, backtest.trades[len(backtest.trades) // 2 :]
-    if market.volume_unit_unknown or not bars.volume.any() or not trades:
+def _has_volume(market: Market) -> bool:
+    """A future's is in contracts, which only its multiplier turns into units."""
+    in_contracts = market.instrument is Instrument.FUTURE and not market.terms.multiplier
+    return not (market.volume_unit_unknown or in_contracts) and bool(market.bars.volume.any())
+
+
+def _room(market: Market, fills: MemberFills, since: int) -> tuple[float, float] | None:
+    """The member's own capacity from `since`, and the value that was traded in it."""
+    bars = market.bars
+    later = bars.timestamp[fills.bar] >= since
+    if not later.any():
         return None
-    rows = np.searchsorted(bars.timestamp, [trade.entry_time for trade in trades])
+    rows, units = fills.bar[later], np.abs(fills.units[later])
+    volume = bars.volume * (market.terms.multiplier or 1)
     _, day = np.unique(bars.timestamp // DAY_SECONDS, return_inverse=True)
-    units = np.minimum(
-        BAR_PARTICIPATION * bars.volume[rows], DAY_PARTICIPATION * np.bincount(day, bars.volume)[day[rows]]
+    most = np.minimum(
+        BAR_PARTICIPATION * volume[rows], DAY_PARTICIPATION * np.bincount(day, volume)[day[rows]]
     )
-    equity = backtest.equity[np.maximum(rows - 1, 0)]
-    return float(np.median(units * equity / [trade.quantity for trade in trades]))
+    values = units * bars.close[rows]
+    return _weighted_quantile(most / units, values, 0.5), float(values.sum())
+
+
+def _weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))

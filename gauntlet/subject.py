@@ -5,8 +5,10 @@ from functools import cached_property
 
 from forven_core.config import GauntletConfig
 from forven_core.evidence import Check
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
-from gauntlet.history import History, Record
+from forven_core.strategies.result import Backtest
+from gauntlet.fills import Fills
 from gauntlet.presets import PRESETS, Thresholds
 from gauntlet.regimes import Regimes
 from gauntlet.shifts import Shifts
@@ -27,8 +29,12 @@ class Subject:
         return PRESETS[self.config.preset]
 
     @cached_property
-    def record(self) -> Record:
+    def backtest(self) -> Backtest:
         return self.history.run(self.strategy)
+
+    @cached_property
+    def fills(self) -> Fills:
+        return Fills(self.strategy, self.history, self.backtest)
 
     @cached_property
     def parameters(self) -> ParameterSpace:
@@ -36,11 +42,11 @@ class Subject:
 
     @cached_property
     def regimes(self) -> Regimes:
-        return Regimes(self.history.markets[0])
+        return Regimes(self.history)
 
     @cached_property
     def stress(self) -> list[Check]:
-        return stress(self.strategy, self.history, self.record, self.thresholds)
+        return stress(self.strategy, self.history, self.backtest, self.thresholds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +62,7 @@ class Holdout:
         return self.subject.thresholds
 
     @cached_property
-    def record(self) -> Record:
+    def backtest(self) -> Backtest:
         return self.history.run(self.subject.strategy)
 
     @cached_property

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Floats
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, statements
-from gauntlet.history import History
-from gauntlet.statistics import sharpe
+from forven_core.strategies.skill import sharpe
 
 REFIT_SPAN = 0.25
 _MAX_FITTED = 24  # finding a reach takes backtests, so any further numbers keep the whole span
@@ -41,7 +41,7 @@ class ParameterSpace:
     def __init__(self, strategy: Strategy, history: History) -> None:
         self._strategy = strategy
         named, inline = _numbers(strategy)
-        nodes, trades = [*named, *inline], history.trades([strategy])[0]
+        nodes, trades = [*named, *inline], history.activity([strategy])[0]
         self.all = [self._fitted(node, history, trades) for node in nodes[:_MAX_FITTED]]
         for node in nodes[_MAX_FITTED:]:
             value = ast.literal_eval(node)
@@ -72,12 +72,12 @@ class ParameterSpace:
             {node: new for node, new in values.items() if new != ast.literal_eval(node)}
         )
 
-    def _fitted(self, node: ast.expr, history: History, trades: int) -> Parameter:
+    def _fitted(self, node: ast.expr, history: History, trades: float) -> Parameter:
         value = ast.literal_eval(node)
         parameter = Parameter(node, value, self._must_be_whole(node, value))
         for _ in range(0 if parameter.whole else 6):
             with suppress(StrategyError):
-                ends = history.trades(
+                ends = history.activity(
                     [self._with({node: parameter.at(shift)}) for shift in (-REFIT_SPAN, REFIT_SPAN)]
                 )
                 if ends.max() <= trades * _MAX_TRADE_RATIO and ends.min() * _MAX_TRADE_RATIO >= trades:

@@ -4,8 +4,9 @@ import numpy as np
 
 from forven_core.clock import iso
 from forven_core.evidence import Check
+from forven_core.strategies.history import History
+from forven_core.strategies.skill import sharpe
 from gauntlet.checks import decided, gate
-from gauntlet.history import History
 from gauntlet.subject import Holdout
 from gauntlet.tuning import REFIT_SPAN, refit
 
@@ -20,25 +21,25 @@ def run_walk_forward(holdout: Holdout) -> Check:
     """
     subject, limits = holdout.subject, holdout.thresholds
     whole = History(holdout.history.markets, holdout.history.costs)
-    record, variants = (
+    backtest, variants = (
         whole.run(subject.strategy),
         subject.parameters.variants(32, REFIT_SPAN, every_number=True),
     )
-    returns = whole.skill_returns(variants, record)
+    returns = whole.skill_returns(variants)
 
     tested, windows = [], []
-    for days in np.array_split(np.flatnonzero(record.days >= holdout.history.since), WINDOWS):
+    for days in np.array_split(np.flatnonzero(backtest.days >= holdout.history.since), WINDOWS):
         chosen = refit(returns[:, : days[0]])
         tested.append(returns[chosen, days])
         windows.append(
             {
-                "from": iso(int(record.days[days[0]])),
-                "training_sharpe": record.annual(returns[chosen, : days[0]]),
-                "test_sharpe": record.annual(tested[-1]),
+                "from": iso(int(backtest.days[days[0]])),
+                "training_sharpe": float(sharpe(returns[chosen, : days[0]], whole.days_per_year)),
+                "test_sharpe": float(sharpe(tested[-1], whole.days_per_year)),
                 "parameters": dict(variants[chosen].parameters),
             }
         )
-    forward = record.annual(np.concatenate(tested))
+    forward = float(sharpe(np.concatenate(tested), whole.days_per_year))
     trained = float(np.mean([window["training_sharpe"] for window in windows]))  # type: ignore[arg-type]
     ratio = forward / trained if trained > 0 else 0.0
     how = f"Refitted for each of {WINDOWS} sealed windows" if len(variants) > 1 else "With no number to refit"

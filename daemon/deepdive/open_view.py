@@ -10,9 +10,9 @@ from typing import Any
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.store import Store, StrategyRecord
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, open_markets, traded
-from gauntlet.history import History
 
 IN_SAMPLE_SHARE = 0.7
 
@@ -53,8 +53,9 @@ def open_history(store: Store, record: StrategyRecord, strategy: Strategy) -> Hi
 def split_backtest(store: Store, record: StrategyRecord) -> dict[str, Any]:
     strategy = parse(record.source)
     whole = open_history(store, record, strategy)
-    first = max(market.close_time(0) for market in whole.markets)
-    last = min(int(market.bars.timestamp[-1]) for market in whole.markets)
+    listed = [market for market in whole.markets if len(market.bars)]
+    first = min(market.close_time(0) for market in listed)
+    last = max(int(market.bars.timestamp[-1]) for market in listed)
     if first > last:
         raise DataError(f"{', '.join(record.markets)}: too few open bars to split. Import more history.")
     split = first + int(IN_SAMPLE_SHARE * (last - first))
@@ -74,16 +75,15 @@ def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
     run = history.as_backtest().run(strategy)
     ratios = {
         "total_return": run.total_return,
-        "buy_and_hold_return": sum(each.buy_and_hold_return for each in run.backtests) / len(run.backtests),
-        "sharpe": run.annual(run.returns),
+        "buy_and_hold_return": run.buy_and_hold_return,
+        "sharpe": run.sharpe,
         "skill_sharpe": run.skill_sharpe,
-        "max_drawdown": run.drawdown,
-        "win_rate": sum(trade.net_return > 0 for each in run.backtests for trade in each.trades)
-        / max(run.trades, 1),
+        "max_drawdown": run.max_drawdown,
+        "win_rate": float((run.trades.net_return > 0).sum()) / max(len(run.trades), 1),
     }
     return {
         "from": iso(history.since),
         "until": iso(history.until),
-        "trades": run.trades,
+        "trades": len(run.trades),
         **{name: round(value, 4) if math.isfinite(value) else None for name, value in ratios.items()},
     }

@@ -15,7 +15,7 @@ from forven_core.strategies.language import Strategy, parse
 def deepdive_tools(store: Store, edits: Edits, thread_id: str) -> list[BaseTool]:
     def save(kind: Kind, strategy: Strategy) -> str:
         history = open_history(store, edits.current(thread_id), strategy)
-        history.trades([strategy])  # A text that parses may still ask for data that the markets lack.
+        history.activity([strategy])  # A text that parses may still ask for data that the markets lack.
         seen_until = max(int(market.bars.timestamp[-1]) for market in history.markets)
         edit = edits.apply(thread_id, kind, strategy, seen_until)
         if edit is None:

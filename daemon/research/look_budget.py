@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import cache
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,11 @@ from forven_core.errors import ForvenError
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.crucibles import CrucibleStatus, Origin
 from forven_core.store.research import Entrant, State
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets, traded
+from forven_core.strategies.result import Backtest
 from gauntlet.examination import MIN_SEALED_TRADES
-from gauntlet.history import History, Record
 from gauntlet.judge import MIN_SEALED_YEARS
 from gauntlet.screen import beyond_luck, distinct
 from gauntlet.subject import Subject
@@ -41,7 +41,7 @@ class LookChoice(NamedTuple):
     reason: str
 
 
-def open_record(store: Store, strategy: StrategyRecord) -> Record:
+def open_record(store: Store, strategy: StrategyRecord) -> Backtest:
     rule = parse(strategy.source)
     return History(open_markets(store, strategy.markets, rule), strategy.costs).run(rule)
 
@@ -66,7 +66,7 @@ def choose_looks(context: ResearchContext) -> list[LookChoice]:
     store = context.store
 
     @cache
-    def record(strategy_id: str) -> Record:
+    def record(strategy_id: str) -> Backtest:
         return open_record(store, store.strategies.get(strategy_id))
 
     found, contenders = [], []
@@ -107,12 +107,14 @@ def choose_looks(context: ResearchContext) -> list[LookChoice]:
     return found
 
 
-def _strength(record: Record) -> float:
+def _strength(record: Backtest) -> float:
     """A certificate needs both skill and an outright profit, so the weaker of the two Sharpe ratios counts."""
-    return min(record.skill_sharpe, record.annual(record.returns))
+    return min(record.skill_sharpe, record.sharpe)
 
 
-def _redundant(store: Store, strategy: StrategyRecord, own: Record, judged: dict[str, Record]) -> str | None:
+def _redundant(
+    store: Store, strategy: StrategyRecord, own: Backtest, judged: dict[str, Backtest]
+) -> str | None:
     holders = {id for market in strategy.markets for id in certified(store, market)}
     for id, other in judged.items():
         likeness = distinct(own, {id: other}).value or 0.0
@@ -123,12 +125,12 @@ def _redundant(store: Store, strategy: StrategyRecord, own: Record, judged: dict
     return None
 
 
-def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Record) -> str | None:
+def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Backtest) -> str | None:
     """A look that would end inconclusive is not worth taking."""
     infos = [store.markets.info(name) for name in traded_by(strategy)]
     since = max(*(info.sealed_from for info in infos), (strategy.seen_until or 0) + 1)
     years = (min(info.last_close for info in infos) - since) / YEAR_SECONDS
-    trades_a_year = max(own.trades, 1) * own.days_per_year / len(own.days)
+    trades_a_year = max(len(own.trades), 1) * own.days_per_year / len(own.days)
     needed = max(MIN_SEALED_YEARS, MIN_SEALED_TRADES / trades_a_year)
     if years >= needed:
         return None
@@ -161,12 +163,16 @@ def multiple_testing_fault(context: ResearchContext, entrant: Entrant) -> str | 
     history = History(open_markets(store, strategy.markets, rule), strategy.costs)
     fitness = replace(Fitness.of(history.markets, config.evolution), min_trades=1)
     bits = np.array([math.log2(tried) + _TUNING_BITS])
-    merit = fmean(fitness.merit(each.score([rule.program]), bits)[0] for each in history.backtesters)
     subject = Subject(rule, history, config.gauntlet)
-    if beyond_luck(merit, subject).passed:
+    net, free = subject.backtest, history.run(rule, cost_factor=0)
+    score = (net.skill_sharpe, free.skill_sharpe - net.skill_sharpe, len(net.trades), net.total_return)
+    scores = np.array(
+        [score], [(name, float) for name in ("skill_sharpe", "cost_sharpe", "trades", "total_return")]
+    )
+    if beyond_luck(fitness.merit(scores, bits)[0], subject).passed:
         return None
     return (
-        f"A skill Sharpe of {subject.record.skill_sharpe:.2f} on open bars is no more than luck gives the "
+        f"A skill Sharpe of {subject.backtest.skill_sharpe:.2f} on open bars is no more than luck gives the "
         f"best of the written rules tried here, which number {tried:,}."
     )
 

@@ -91,8 +91,8 @@ class Preflight:
         return self.lack(traded(idea.markets, idea.scope.hedge))
 
     def _bad_bars(self, market: str) -> str | None:
+        from forven_core.strategies.history import History
         from forven_core.strategies.language import parse
-        from gauntlet.history import History
         from gauntlet.judge import unfunded
         from gauntlet.screen import quick_screen
         from gauntlet.subject import Subject

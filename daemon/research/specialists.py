@@ -14,10 +14,10 @@ from forven_core.promotion.retirement import decay_reason
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.crucibles import Crucible, Idea, Origin
 from forven_core.store.research import State, Task
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
 from forven_core.text import digest
-from gauntlet.history import History
 from gauntlet.screen import MIN_TRADES
 
 if TYPE_CHECKING:
@@ -91,10 +91,10 @@ class StrategyDeveloper:
         context, store = self._context, self._context.store
         costs = venue_costs(store, crucible.markets, context.config.costs)
         rule = parse(source)
-        trades = History(open_markets(store, crucible.markets, rule), costs).trades([rule])[0]
+        trades = History(open_markets(store, crucible.markets, rule), costs).activity([rule])[0]
         if trades < MIN_TRADES:
             raise StrategyError(
-                f"It makes {trades} trades on the open bars, and needs {MIN_TRADES}. Loosen its entry."
+                f"It makes {trades:.0f} trades on the open bars, and needs {MIN_TRADES}. Loosen its entry."
             )
         if not rule.hypothesis:
             rule = parse(f"{crucible.claim!r}\n{rule.source}")
@@ -142,7 +142,7 @@ class RiskManager:
         if forward is None:
             return None
         past = open_record(store, strategy)
-        return decay_reason(forward, past.skill_sharpe, abs(past.drawdown), self._context.settings)
+        return decay_reason(forward, past.skill_sharpe, past.max_drawdown, self._context.settings)
 
 
 def _bars_read(store: Store, strategy: StrategyRecord) -> str:

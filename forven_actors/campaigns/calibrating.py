@@ -21,8 +21,8 @@ from forven_core.markets.resampled import random_signs
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.certificates import current_engine
+from forven_core.strategies.history import History
 from gauntlet.examination import run_gates
-from gauntlet.history import History
 from gauntlet.judge import Case
 from gauntlet.subject import Holdout
 

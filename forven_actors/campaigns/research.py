@@ -10,10 +10,10 @@ from forven_core.config import GauntletConfig
 from forven_core.display import Reporter
 from forven_core.evidence import Check
 from forven_core.store import Store
+from forven_core.strategies.history import History
 from gauntlet.cpcv import with_search_pbo
 from gauntlet.deflated_sharpe import with_search_deflation
 from gauntlet.finalist import SHORTLIST, Nominee, Selection
-from gauntlet.history import History
 from gauntlet.judge import Case
 
 
@@ -50,7 +50,7 @@ def research(
         return Nominee(each.source, each.support, lambda: store_members(store, problem, [each])[0].id)
 
     def annotate(case: Case, check: Check) -> Check:
-        record, trials = case.subject.record, search.progress.trials
+        record, trials = case.subject.backtest, search.progress.trials
         if check.name == "deflated_sharpe":
             return with_search_deflation(check, record, trials.count, trials.variance)
         return with_search_pbo(check, record, search.trial_returns()) if check.name == "cpcv_pbo" else check

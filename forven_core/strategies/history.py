@@ -9,7 +9,7 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import DataError
-from forven_core.markets.bars import Floats, Market, MemberTerms
+from forven_core.markets.bars import Floats, Ints, Market, MemberTerms
 from forven_core.markets.funding import lacks_funding
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy
@@ -75,6 +75,11 @@ class History:
     @property
     def tables(self) -> UniverseTables:
         return self._engines.tables
+
+    @property
+    def basket(self) -> tuple[Ints, Floats]:
+        """Each day, those before `since` too, and the return of all listed members in equal weights."""
+        return self._engines.basket
 
     def as_backtest(self) -> "History":
         """The same bars and caches, with the fills that a backtest and an agent use."""
@@ -222,9 +227,13 @@ class _Engines:
     @cached_property
     def market_returns(self) -> tuple[Floats, Floats]:
         """By day: before the start, and from it."""
+        return self._by_day(0, self.start), self._by_day(self.start, None)
 
-        def by_day(start: int, stop: int | None) -> Floats:
-            growth = np.cumprod(1 + self.tables.basket_returns(start, stop), dtype=np.float64)
-            return returns_of(growth[self.tables.panel.day_ends(start, stop)])
+    @cached_property
+    def basket(self) -> tuple[Ints, Floats]:
+        panel = self.tables.panel
+        return panel.timestamp[panel.day_ends()] // DAY_SECONDS * DAY_SECONDS, self._by_day(0, None)
 
-        return by_day(0, self.start), by_day(self.start, None)
+    def _by_day(self, start: int, stop: int | None) -> Floats:
+        growth = np.cumprod(1 + self.tables.basket_returns(start, stop), dtype=np.float64)
+        return returns_of(growth[self.tables.panel.day_ends(start, stop)])

@@ -60,6 +60,8 @@ class Trades(Sequence[Trade]):
         return map(make, zip(*(column.tolist() for column in self.columns().values()), strict=True))
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, Trades):
+            return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in Trade._fields)
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def columns(self) -> dict[str, NDArray[Any]]:

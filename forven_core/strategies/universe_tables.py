@@ -40,6 +40,12 @@ class UniverseTables:
             *(self.panel.on_bars(own[kind] for own in each) for kind in range(4 if funded else 2)),
         ]
 
+    @property
+    def returns(self) -> Floats:
+        """Each member's price move from close to close, which is 0 on a row where it has no bar."""
+        _, gap, body, *_ = self.moves
+        return gap + body + gap * body
+
     def basket_returns(self, start: int, stop: int | None) -> Floats:
         """On each row from the open of `start`: of all listed members in equal weights, after funding."""
         _, gap, body, *funding = (table[start:stop] for table in self.moves)

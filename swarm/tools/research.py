@@ -9,9 +9,9 @@ from forven_core.clock import iso
 from forven_core.config import AutonomyMode
 from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.strategies.history import History
 from forven_core.strategies.result import Backtest
-from gauntlet.history import History
-from gauntlet.statistics import sharpe
+from forven_core.strategies.skill import sharpe
 from gauntlet.tuning import REFIT_SPAN, ParameterSpace, refit
 from pheromone.channels import Reading
 from pheromone.steering import attraction
@@ -156,7 +156,7 @@ def tune_parameters(caller: Caller) -> dict[str, Any]:
     ]
     history = History(recent, costs, agent.born)
     variants = ParameterSpace(strategy, history).variants(_VARIANTS, REFIT_SPAN)
-    returns = history.skill_returns(variants, history.run(strategy))
+    returns = history.skill_returns(variants)
     best, ratios = refit(returns), sharpe(returns, history.days_per_year)
     answer: dict[str, Any] = {
         "strategy_id": None,

@@ -2,8 +2,8 @@ import pytest
 
 from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.generated import planted_market, planted_rule
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from gauntlet.history import History
 from gauntlet.subject import Holdout, Subject
 
 

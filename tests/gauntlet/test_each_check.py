@@ -11,7 +11,9 @@ from forven_core.config import Costs, Preset
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.markets.resampled import Moves, scaled_volatility
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
+from forven_core.strategies.skill import sharpe
 from gauntlet import readiness
 from gauntlet.bootstrap import run_bootstrap_robustness
 from gauntlet.checks import robustness
@@ -20,7 +22,7 @@ from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.examination import GATES, prepare, run_gates
 from gauntlet.presets import PRESETS
 from gauntlet.screen import beyond_luck, distinct, quick_screen
-from gauntlet.statistics import Sample, sharpe
+from gauntlet.statistics import Sample
 from gauntlet.stress import normal_drawdown
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.walk_forward import run_walk_forward
@@ -130,7 +132,7 @@ def test_bad_prices_are_a_hold_and_not_a_rejection(edge, holdout_of):
 
 def test_duplicates_are_found_by_behaviour(edge, holdout_of):
     record, halved, other = (
-        holdout_of(edge[0], text).subject.record for text in (edge[1], edge[1] + "size = 0.5", DIPS)
+        holdout_of(edge[0], text).subject.backtest for text in (edge[1], edge[1] + "size = 0.5", DIPS)
     )
     assert not distinct(halved, {"a": other, "b": record}).passed
     assert distinct(halved, {"a": other, "b": record}).metrics["nearest"] == "b"
@@ -156,15 +158,15 @@ def echo(noise):
 def test_jitter_rejects_a_rule_that_works_at_one_setting_only(echo, holdout_of):
     rule = "n = 40\nlong_entry = lag(close > open, n)\nshort_entry = lag(close < open, n)"
     subject = holdout_of(echo, rule, FREE).subject
-    assert subject.record.skill_sharpe > 3
+    assert subject.backtest.skill_sharpe > 3
     assert not readiness.parameter_jitter(subject).passed
 
 
 def test_the_break_even_cost_does_break_even(edge, holdout_of):
     subject = holdout_of(*edge).subject
     cost = readiness.cost_stress(subject).value
-    at_cost = subject.history.run(subject.strategy, Costs(fee_bps=cost - 2, slippage_bps=2))
-    assert min(at_cost.skill_sharpe, at_cost.annual(at_cost.returns)) == pytest.approx(0, abs=0.05)
+    at_cost = subject.history.run(subject.strategy, cost_factor=cost / 6.5)
+    assert min(at_cost.skill_sharpe, at_cost.sharpe) == pytest.approx(0, abs=0.05)
 
 
 def test_tuning_moves_towards_the_planted_parameters(edge, holdout_of):
@@ -211,7 +213,7 @@ def test_normal_is_the_mean_drawdown_of_walks_with_no_edge():
     levels = np.cumsum(returns, axis=1)
     falls = (np.maximum.accumulate(levels, axis=1) - levels).max(axis=1)
     for edge in (0, 0.003):
-        normal = normal_drawdown(SimpleNamespace(returns=returns[0] + edge), PRESETS[Preset.DEFAULT])
+        normal = normal_drawdown(SimpleNamespace(daily_returns=returns[0] + edge), PRESETS[Preset.DEFAULT])
         assert normal == pytest.approx(1 - np.exp(-falls.mean()), rel=0.06)
 
 
@@ -222,7 +224,7 @@ def test_tuning_chooses_a_bearable_size(sizing, edge, holdout_of):
     assert "drawdown" in failed(prepare(subject, tune=False)[1])
     sized, checks = prepare(subject, tune=True)
     assert not failed(checks) & {"drawdown", "doubled_volatility", "crash"}
-    assert 0.2 < subject.history.run(sized).drawdown < 0.35
+    assert 0.2 < subject.history.run(sized).max_drawdown < 0.35
 
 
 @pytest.mark.parametrize(
@@ -239,7 +241,7 @@ def test_tuning_chooses_a_bearable_size(sizing, edge, holdout_of):
 )
 def test_no_way_of_writing_a_rule_hides_its_numbers(text, echo, holdout_of):
     holdout = holdout_of(echo, text + "\nmax_bars = 1", FREE)
-    assert holdout.subject.record.skill_sharpe > 2
+    assert holdout.subject.backtest.skill_sharpe > 2
     assert not readiness.parameter_jitter(holdout.subject).passed
     assert "Refitted" in run_walk_forward(holdout).reason
 
@@ -299,11 +301,14 @@ def test_a_market_without_volume_says_that_capacity_is_unknown(edge, holdout_of)
 
 def test_regime_labels_ignore_their_own_day_and_later_ones(edge, holdout_of):
     subject = holdout_of(*edge).subject
-    days = subject.record.days
-    labels = subject.regimes.labels(edge[0], days)
+    days = subject.backtest.days
+    labels = subject.regimes.labels(History([edge[0]], FREE), days)
     assert set(labels) == {-1, 0, 1, 2, 3}
     for at in range(25, len(days), 97):
-        assert subject.regimes.labels(edge[0].before(int(days[at])), days[at : at + 1]) == labels[at]
+        assert (
+            subject.regimes.labels(History([edge[0].before(int(days[at]))], FREE), days[at : at + 1])
+            == labels[at]
+        )
 
 
 def test_no_preset_eases_a_gate():

@@ -13,8 +13,8 @@ from forven_core.markets.generated import noise_market
 from forven_core.markets.generated.flaws import with_bounce, with_wicks
 from forven_core.markets.reader import read_market
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from gauntlet.history import History
 from gauntlet.readiness import cost_stress
 from gauntlet.spread import half_bounce, half_spread, spread_cost
 from gauntlet.subject import Subject

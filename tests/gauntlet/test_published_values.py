@@ -8,6 +8,7 @@ from arch.bootstrap import StationaryBootstrap
 from scipy import stats
 
 from forven_actors.operations.measurements import Rate
+from forven_core.strategies.skill import sharpe
 from gauntlet.bootstrap import resampled_means
 from gauntlet.cpcv import masked_mean, overfit_probability, purged_splits
 from gauntlet.statistics import (
@@ -16,7 +17,6 @@ from gauntlet.statistics import (
     expected_best,
     haircut,
     probabilistic_sharpe,
-    sharpe,
 )
 
 
