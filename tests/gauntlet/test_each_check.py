@@ -198,7 +198,7 @@ def test_stress_rejects_leverage_and_what_only_looks_safe(edge, holdout_of):
 def test_a_stronger_edge_passes_the_stresses_too_and_leverage_never_does(
     family, seed, holdout_of, monkeypatch
 ):
-    monkeypatch.setattr("forven_core.markets.generated.MAX_SHARPE", 8)
+    monkeypatch.setattr("forven_core.markets.generated.single.MAX_SHARPE", 8)
     rule = planted_rule(family, seed)
     martingale = "size = 0.1 * 2 ** (sum(close < lag(close, 24), 24) / 4)"
     for ratio in (1, 2, 3, 5, 8):
