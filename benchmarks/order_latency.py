@@ -37,7 +37,7 @@ from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from forven_core.store.roster import Roster
 from forven_core.strategies.language import parse
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 TUNED = "long_entry = zscore(close, {}) < -1\nlong_exit = rsi(close, 14) > 60\nstop_loss = 3 * atr(20)"
 STARTING_SECONDS = 900  # Hyperliquid's markets start a dozen a minute

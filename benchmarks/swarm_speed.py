@@ -21,7 +21,7 @@ from forven_core.markets.bars import Market
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 ARCHETYPES = ("momentum", "mean_reversion", "volatility", "market_maker")
 HOUR = 3600

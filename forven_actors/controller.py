@@ -29,8 +29,8 @@ from forven_core.store.books import Books
 from forven_core.store.findings import Finding, KnowledgeGraph
 from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.kill_chain import KillChain, Trip
 from swarm.replay.records import Replay
+from swarm.risk.kill_chain import KillChain, Trip
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -231,8 +231,8 @@ class HiveController:
         return self.call(lambda hive: hive.coordinator, on_agents=True)
 
     @property
-    def pheromone(self) -> memory.KeptField:
-        return cast(memory.KeptField, self.call(lambda hive: hive.swarm.field))
+    def pheromone(self) -> memory.StoredField:
+        return cast(memory.StoredField, self.call(lambda hive: hive.swarm.field))
 
     @property
     def knowledge(self) -> "Knowledge":

@@ -1,27 +1,31 @@
-"""The swarm's stored parts, as one process reads them."""
+"""The swarm's stored parts as one process reads them, and the rule that each agent runs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
-from forven_core.config import HiveConfig
+from forven_core.config import Costs, HiveConfig
 from forven_core.errors import DamagedFileError, ForvenError
 from forven_core.store import Store
 from forven_core.store.agents import AgentInfo
 from forven_core.store.books import Books
 from forven_core.store.recent import News
 from forven_core.store.roster import Roster
-from swarm.market_data import MarketData
-from swarm.memory import KeptField
-from swarm.portfolio import Portfolio
-from swarm.rules import Rules
-from swarm.steering import Signals
-from swarm.steps import Feed
+from forven_core.strategies.language import Strategy, parse
+from swarm.execution.market_data import MarketData
+from swarm.execution.steps import Feed
+from swarm.memory import StoredField
+from swarm.risk.portfolio import Portfolio
+from swarm.signals.steering import Signals
+
+_KEPT = 4096
 
 
 class SwarmContext:
     """The executor and the coordinator have one each, since these parts cache what they read."""
 
-    def __init__(self, store: Store, config: HiveConfig, field: KeptField) -> None:
+    def __init__(self, store: Store, config: HiveConfig, field: StoredField) -> None:
         self.store, self.config, self.market_data = store, config, MarketData(store)
         self.roster, self.books, self.rule = Roster(store), Books(store), Rules(store).of
         self.signals = Signals(store, config, field)
@@ -58,3 +62,27 @@ class SwarmContext:
         names = {*traded, *(name for rule in rules for name in rule.others)}
         series = {name for rule in rules for name in rule.series}
         return self.market_data.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)
+
+
+class Rule(NamedTuple):
+    strategy: Strategy
+    costs: Costs
+
+
+class Rules:
+    def __init__(self, store: Store) -> None:
+        @lru_cache(_KEPT)
+        def read(strategy_id: str) -> Rule:
+            record = store.strategies.get(strategy_id)
+            return Rule(parse(record.source), record.costs)
+
+        self._read = read
+
+    def of(self, agent: AgentInfo) -> Rule:
+        return self._read(rule_id(agent))
+
+
+def rule_id(agent: AgentInfo) -> str:
+    if agent.strategy_id is None:
+        raise ForvenError(f"Agent {agent.id} has no rule yet. {agent.needs}")
+    return agent.strategy_id

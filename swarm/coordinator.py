@@ -13,14 +13,14 @@ from forven_core.store.agents import AgentInfo, Phase
 from pheromone.channels import Reading
 from swarm import memory, tools
 from swarm.context import SwarmContext
-from swarm.directives import Directive
-from swarm.execution import AT_QUOTES, Executor, Quotes
-from swarm.factory import AgentFactory
-from swarm.policy import Policy, RulePolicy, Use
-from swarm.retirement import retire
-from swarm.selection import AgentSelection
-from swarm.spawning import Spawner
-from swarm.steps import Feed
+from swarm.execution.executor import AT_QUOTES, Executor, Quotes
+from swarm.execution.steps import Feed
+from swarm.lifecycle.factory import AgentFactory
+from swarm.lifecycle.policy import Policy, RulePolicy, Use
+from swarm.lifecycle.retirement import retire
+from swarm.lifecycle.selection import AgentSelection
+from swarm.lifecycle.spawning import Spawner
+from swarm.signals.directives import Directive
 
 
 class SwarmCoordinator:
@@ -34,11 +34,11 @@ class SwarmCoordinator:
         store: Store,
         config: HiveConfig,
         executor: Executor | None = None,
-        field: memory.KeptField | None = None,
+        field: memory.StoredField | None = None,
         policy: Policy | None = None,
     ) -> None:
         self._store, self._policy = store, policy or RulePolicy()
-        self._context = context = SwarmContext(store, config, field or memory.KeptField.of(store))
+        self._context = context = SwarmContext(store, config, field or memory.StoredField.of(store))
         self.executor = executor or Executor(store, config, field=context.signals.field)
         self._roster, self._selection = context.roster, AgentSelection(store, config)
         self._portfolio, self._spawner = context.portfolio, Spawner(context)

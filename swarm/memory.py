@@ -10,7 +10,7 @@ from forven_core.store.agents import SwarmEvent
 from forven_core.store.roster import KILL_CHAIN
 from pheromone.channels import Reading
 from pheromone.field import PheromoneField
-from swarm.kill_chain import KillChain, Trip
+from swarm.risk.kill_chain import KillChain, Trip
 
 FIELD, DIRECTIVES = "swarm.field", "swarm.directives"
 TICKS, VACANCIES = "swarm.ticks", "swarm.vacancies"
@@ -19,7 +19,7 @@ _NEWS = ("agent_spawned", "agent_retired", "trip", "agent_fault")
 Deposit = tuple[str, str, float]  # market, channel and weighted amount
 
 
-class KeptField:
+class StoredField:
     """A field that saves each change before answering."""
 
     def __init__(self, state: Mapping[str, Any] | None, save: Callable[[dict[str, Any]], object]) -> None:
@@ -28,7 +28,7 @@ class KeptField:
             self._field.restore(state)
 
     @classmethod
-    def of(cls, store: Store) -> "KeptField":
+    def of(cls, store: Store) -> "StoredField":
         return cls(store.control.get(FIELD), lambda state: store.control.set(FIELD, state))
 
     def sense(self, market: str) -> Reading:

@@ -16,7 +16,7 @@ from daemon.floor.watchlist import WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
-from swarm.steps import Trim
+from swarm.execution.steps import Trim
 
 if TYPE_CHECKING:
     from daemon.floor.gateway.gateway import Gateway

@@ -86,7 +86,7 @@ def _agents(store: Store, strategy_id: str) -> list[AgentInfo]:
 
 
 def _tell_agents(store: Store, config: HiveConfig, strategy_id: str) -> None:
-    from swarm.selection import AgentSelection
+    from swarm.lifecycle.selection import AgentSelection
 
     AgentSelection(store, config).follow_stages(_agents(store, strategy_id))
 

@@ -30,7 +30,7 @@ from forven_core.store.roster import Roster
 from forven_core.store.sources import sources
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
-from swarm.market_data import MarketData
+from swarm.execution.market_data import MarketData
 
 _CACHE_MEGABYTES = 32
 _FILLS_SHOWN = 100

@@ -19,8 +19,8 @@ from forven_core.errors import DamagedFileError, WorkspaceError
 from forven_core.store import Store
 from forven_core.store.recent import Recent
 from swarm.coordinator import SwarmCoordinator
-from swarm.execution import Executor
-from swarm.steps import Trim
+from swarm.execution.executor import Executor
+from swarm.execution.steps import Trim
 
 if TYPE_CHECKING:
     from daemon.floor.gateway.gateway import Gateway

@@ -11,8 +11,8 @@ from forven_core.config.floor import FloorConfig
 from forven_core.store import Stage, Store
 from forven_core.store.agents import AgentPosition
 from forven_core.store.recent import News, Recent
-from swarm.execution import AT_QUOTES, Executor
-from swarm.steps import Trim
+from swarm.execution.executor import AT_QUOTES, Executor
+from swarm.execution.steps import Trim
 
 _MOST_BATCHES = 3  # Bars that came during a step go first, but must not keep stops from being watched.
 

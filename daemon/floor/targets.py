@@ -11,7 +11,7 @@ from daemon.floor.watchlist import Watchlist
 from forven_core.config.floor import FloorConfig
 from forven_core.promotion.venues import misfit
 from forven_core.store.agents import AgentInfo, AgentPosition
-from swarm.steps import Trim
+from swarm.execution.steps import Trim
 
 _ROUNDING = Decimal("1e-9")
 _LOWEST_STOP = 0.1  # of the entry price; no order can rest near zero

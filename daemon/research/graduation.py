@@ -9,7 +9,7 @@ from forven_core.store.research import Action, Kind
 from forven_core.store.roster import Roster
 from forven_core.store.rows import MAX_PAGE
 from forven_core.store.stages import TRADING_STAGES
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 _LAST_STAGES = (Stage.LIVE_GRADUATED, Stage.ARCHIVED)
 

@@ -9,7 +9,7 @@ from forven_core.errors import ForvenError
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-    from swarm.directives import Directive
+    from swarm.signals.directives import Directive
 
 
 class BusyError(ForvenError):

@@ -13,8 +13,8 @@ import ray
 from forven_actors.actors.naming import new_namespace, start_named
 from forven_actors.cluster.connection import fetch, placement
 from forven_core.errors import ForvenError
-from swarm.agent import LocalPool
-from swarm.steps import Feed, StepReply, StepRequest
+from swarm.execution.agent import LocalAgentPool
+from swarm.execution.steps import Feed, StepReply, StepRequest
 
 _INLINE_ROWS = 1000
 # A new process asks for the stored state, so a job whose actor died can simply be sent again.
@@ -34,7 +34,7 @@ class AgentActor:
         # Ray's serialiser loads these if it can, for types that no agent meets. They are a fifth of its memory.
         for name in ("pyarrow", "starlette"):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-        self._pool = LocalPool()
+        self._pool = LocalAgentPool()
 
     def work(self, call: bytes, *histories: Feed) -> bytes:
         """`call` has the agents that live here, their jobs and the short feeds. A job's feed is an index."""

@@ -16,8 +16,8 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from swarm.coordinator import SwarmCoordinator
-from swarm.execution import Executor
-from swarm.memory import FIELD, KeptField
+from swarm.execution.executor import Executor
+from swarm.memory import FIELD, StoredField
 
 STORE, FIELD_ACTOR, EXECUTOR, COORDINATOR = "Store", "PheromoneField", "Executor", "SwarmCoordinator"
 RESTARTING: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
@@ -69,7 +69,7 @@ class StoreActor(_Process):
 
 
 @ray.remote(**RESTARTING)
-class FieldActor(KeptField, _Process):
+class FieldActor(StoredField, _Process):
     def __init__(self, namespace: str) -> None:
         store = named(STORE, namespace)
         super().__init__(store.saved_field(), store.save_field)

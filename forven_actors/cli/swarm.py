@@ -85,7 +85,7 @@ def reset(
 ) -> None:
     """Clear the kill chain's trips."""
     from forven_actors.operations.agents import ResetTrips
-    from swarm.kill_chain import Trip
+    from swarm.risk.kill_chain import Trip
 
     result = run(ResetTrips(confirm=confirm), config)
     lines = [f"Cleared: {Trip(**trip).reason}" for trip in result.cleared] or ["Nothing has tripped."]

@@ -104,9 +104,9 @@ class GetField(Read):
     """The pheromone field, as last stored."""
 
     def run(self, hive: LocalHive) -> FieldLevels:
-        from swarm.memory import KeptField
+        from swarm.memory import StoredField
 
-        readings = KeptField.of(hive.store).snapshot()
+        readings = StoredField.of(hive.store).snapshot()
         return FieldLevels(markets={market: reading._asdict() for market, reading in readings.items()})
 
 

@@ -21,7 +21,7 @@ from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.store.roster import Roster
-from swarm.factory import resolve_markets
+from swarm.lifecycle.factory import resolve_markets
 
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
 Generations = Annotated[int, Field(ge=1, le=MAX_GENERATIONS)]

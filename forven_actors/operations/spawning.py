@@ -9,7 +9,7 @@ from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import Roster
 from forven_core.strategies.archetypes import NAMES
 from forven_core.strategies.resolving import resolve_for_agent
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 
 def spawn(

@@ -9,7 +9,7 @@ from forven_core.errors import ForvenError
 from forven_core.store.agents import Phase, parse_phase
 from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.directives import Directive, DirectiveBoard
+from swarm.signals.directives import Directive, DirectiveBoard
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

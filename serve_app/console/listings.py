@@ -105,7 +105,7 @@ def swarm(
         pages=(offset, PAGE, total),
         narrowed=bool(retired or agent),
         chain=memory.kill_chain(store, visit.config),
-        field=memory.KeptField.of(store).snapshot(),
+        field=memory.StoredField.of(store).snapshot(),
         strategy=strategy,
         CHANNELS=Reading._fields,
         ARCHETYPES=NAMES,

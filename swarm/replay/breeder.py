@@ -11,7 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
-from swarm.market_data import MarketData
+from swarm.execution.market_data import MarketData
 
 HISTORY_DAYS = 730
 REST_DAYS = 30

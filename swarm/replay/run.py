@@ -16,7 +16,7 @@ from forven_core.store.roster import Roster
 from pheromone.channels import Reading
 from swarm import memory
 from swarm.coordinator import SwarmCoordinator
-from swarm.fitness import forward_figures
+from swarm.lifecycle.fitness import forward_figures
 from swarm.replay.breeder import Breeder
 from swarm.replay.records import Replay, ReplayAgent, ReplayPlan
 from swarm.replay.setup import ReplaySetup

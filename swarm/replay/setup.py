@@ -16,10 +16,10 @@ from forven_core.strategies.archetypes import NAMES, Available, archetype
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import traded
 from forven_core.strategies.resolving import register, resolve_for_agent
-from swarm.factory import AgentFactory, main_markets, resolve_markets
-from swarm.market_data import MarketData
+from swarm.execution.market_data import MarketData
+from swarm.execution.steps import Feed
+from swarm.lifecycle.factory import AgentFactory, main_markets, resolve_markets
 from swarm.replay.records import Founder, ReplayPlan
-from swarm.steps import Feed
 
 DEFAULT_ARCHETYPES = ("momentum", "mean_reversion", "volatility")
 MAX_TICKS = 50_000

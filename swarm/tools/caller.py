@@ -10,7 +10,7 @@ from forven_core.store.agents import AgentInfo
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.loading import earliest_seal, traded
 from swarm.context import SwarmContext
-from swarm.execution import Executor
+from swarm.execution.executor import Executor
 
 _CACHE_MEGABYTES = 16
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from swarm.proposals import gate_results
-from swarm.rules import rule_id
+from swarm.context import rule_id
+from swarm.lifecycle.proposals import gate_results
 from swarm.tools.caller import Caller
 
 

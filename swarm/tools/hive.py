@@ -8,10 +8,10 @@ from forven_core.errors import ForvenError
 from forven_core.store.agents import Phase, parse_phase
 from forven_core.store.findings import Kind, KnowledgeGraph, check_text
 from swarm import memory
-from swarm.analytics import kelly_sizing
-from swarm.proposals import review
-from swarm.retirement import retire
-from swarm.rules import rule_id
+from swarm.context import rule_id
+from swarm.lifecycle.proposals import review
+from swarm.lifecycle.retirement import retire
+from swarm.tools.analytics import kelly_sizing
 from swarm.tools.caller import Caller
 
 

@@ -15,8 +15,8 @@ from forven_core.strategies.skill import sharpe
 from gauntlet.tuning import REFIT_SPAN, ParameterSpace, refit
 from pheromone.channels import Reading
 from pheromone.steering import attraction
-from swarm import analytics
-from swarm.rules import character
+from swarm.signals.steering import character
+from swarm.tools import analytics
 from swarm.tools.caller import Caller
 
 MAX_SIGNALS = 20

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from forven_core.errors import ForvenError
-from swarm.steps import Command
+from swarm.execution.steps import Command
 from swarm.tools.caller import Caller
 
 MAX_TRADES = 1000

@@ -22,7 +22,7 @@ from forven_core.store.crucibles import Crucibles, CrucibleStatus, Idea, Origin
 from forven_core.store.threads import StoredCall, Threads
 from serve_app.access import generated_keys
 from swarm import memory
-from swarm.criticality import Exposure
+from swarm.risk.criticality import Exposure
 
 DAY, BAR = 86_400, 4 * 3600
 PAGES = ("/", "/markets", "/evolution", "/pipeline", "/crucibles", "/approvals", "/swarm")

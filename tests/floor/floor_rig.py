@@ -18,8 +18,8 @@ from forven_core.store.certificates import current_engine
 from forven_core.store.roster import Roster
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
-from swarm.factory import AgentFactory
-from swarm.proposals import GATES
+from swarm.lifecycle.factory import AgentFactory
+from swarm.lifecycle.proposals import GATES
 
 HOUR = 3600
 # Volume is the signal, so that a test says when to trade apart from what the price does.

@@ -15,7 +15,7 @@ from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from forven_core.store.sources import remember_source
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 SHORTEST_BARS = {"binance": ("1s", 1), "hyperliquid": ("1m", 60)}
 _FLAT = (100.0, 100.0, 100.0, 100.0)

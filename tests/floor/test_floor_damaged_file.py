@@ -2,7 +2,7 @@
 
 from floor_rig import BUY, RULE, FloorRig, certified, promote, until
 
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 
 def test_other_markets_trade_live_and_a_fetch_mends_the_damaged_one(forven_home):

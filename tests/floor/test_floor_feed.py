@@ -10,7 +10,7 @@ from forven_core.store.books import Books
 from forven_core.store.recent import News, Recent, with_news
 from forven_core.store.sources import sources
 from swarm.coordinator import SwarmCoordinator
-from swarm.market_data import MarketData
+from swarm.execution.market_data import MarketData
 
 
 def latest(floor, count):

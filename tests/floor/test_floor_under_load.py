@@ -16,7 +16,7 @@ from forven_core.store import Store
 from forven_core.store.agents import Phase
 from forven_core.store.books import Books
 from swarm import tools
-from swarm.agent import Agent
+from swarm.execution.agent import Agent
 
 COINS = [f"C{number}" for number in range(50)]
 FLAT = (100.0, 100.0, 100.0, 100.0, 1.0)

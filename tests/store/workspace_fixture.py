@@ -32,7 +32,7 @@ from forven_core.store.spend import Charge, Spend
 from forven_core.store.threads import Threads
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 FOLDER = Path(__file__).with_name("workspaces")
 CONFIG = HiveConfig(

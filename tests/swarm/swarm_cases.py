@@ -14,8 +14,8 @@ from forven_core.store.roster import Roster
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.coordinator import SwarmCoordinator
-from swarm.factory import AgentFactory
-from swarm.proposals import GATES
+from swarm.lifecycle.factory import AgentFactory
+from swarm.lifecycle.proposals import GATES
 
 DAY, HOUR, FIRST = 86_400, 3600, 1_514_764_800
 BIRTH = FIRST + 60 * DAY

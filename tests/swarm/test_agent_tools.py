@@ -10,8 +10,8 @@ from forven_core.clock import SystemClock
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars
 from forven_core.strategies.language import parse
-from swarm.factory import AgentFactory
-from swarm.proposals import GATES, review
+from swarm.lifecycle.factory import AgentFactory
+from swarm.lifecycle.proposals import GATES, review
 from swarm.tools import TOOLS, langchain_tools
 
 READERS = {

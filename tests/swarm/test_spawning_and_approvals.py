@@ -13,7 +13,7 @@ from forven_actors.operations.pipeline import standing
 from forven_actors.operations.spawning import spawn
 from forven_core import promotion
 from forven_core.errors import ForvenError
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
 
 
 @pytest.fixture

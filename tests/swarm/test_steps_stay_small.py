@@ -17,12 +17,12 @@ from forven_core.store.books import Books
 from forven_core.store.recent import News, Recent
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
-from swarm.agent import LocalPool
 from swarm.coordinator import SwarmCoordinator
-from swarm.daily_results import DailyResults
-from swarm.execution import Executor
-from swarm.market_data import MarketData
-from swarm.steps import Feed
+from swarm.execution.agent import LocalAgentPool
+from swarm.execution.daily_results import DailyResults
+from swarm.execution.executor import Executor
+from swarm.execution.market_data import MarketData
+from swarm.execution.steps import Feed
 
 READS_ALL = """
 long_entry = change(other("B", close), 3) > 0 and series("S") > 0 and funding > 0
@@ -33,7 +33,7 @@ HEDGED = 'hedge = "B"\nlong_entry = zscore(close, 12) < -0.5\nmax_bars = 2'
 FREE = Costs(fee_bps=0, slippage_bps=0)
 
 
-class Watched(LocalPool):
+class Watched(LocalAgentPool):
     def work(self, jobs):
         self.jobs = jobs
         return super().work(jobs)

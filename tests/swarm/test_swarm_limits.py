@@ -14,7 +14,7 @@ from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.store.roster import Roster
-from swarm.selection import AgentSelection
+from swarm.lifecycle.selection import AgentSelection
 
 CALLS = st.tuples(st.sampled_from(["spawn", "spawn", "spawn", "retire", "rebalance"]), st.floats(1, 30_000))
 

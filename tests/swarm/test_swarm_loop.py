@@ -18,8 +18,8 @@ from forven_core.store.sources import remember_source
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm import memory
-from swarm.directives import Directive, Effect
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
+from swarm.signals.directives import Directive, Effect
 
 CHURN = "long_entry = close > 0\nmax_bars = 1"
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import cholesky, toeplitz
 
 from forven_core.errors import ForvenError
-from swarm.analytics import (
+from swarm.tools.analytics import (
     bootstrap_sharpe,
     check_parity,
     compute_hurst_exponent,

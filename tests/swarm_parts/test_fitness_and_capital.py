@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 from forven_core.errors import ForvenError
 from forven_core.promotion.retirement import age_cull_reason
-from swarm.allocation import Allocator, Claim
-from swarm.correlation import correlations
-from swarm.fitness import FitnessScorer, Track, forward_figures
-from swarm.reputation import ReputationSystem
-from swarm.running_stats import TradeStats
+from swarm.execution.running_stats import ReputationSystem, TradeStats
+from swarm.lifecycle.allocation import Allocator, Claim
+from swarm.lifecycle.fitness import FitnessScorer, Track, forward_figures
+from swarm.signals.correlation import correlations
 
 DAY = 86_400
 

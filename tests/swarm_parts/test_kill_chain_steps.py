@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from swarm.criticality import CriticalityMonitor, Exposure
-from swarm.kill_chain import KillChain, Severity
+from swarm.risk.criticality import CriticalityMonitor, Exposure
+from swarm.risk.kill_chain import KillChain, Severity
 
 DAY = 86_400
 NOW = 59 * DAY

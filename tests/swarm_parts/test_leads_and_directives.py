@@ -6,9 +6,9 @@ import pytest
 from scipy.signal import lfilter
 
 from forven_core.markets.bars import Bars, Market
-from swarm.directives import DirectiveBoard, Effect, entry_scale
-from swarm.lead_lag import lead_lag_graph, market_correlations
-from swarm.regime_watch import RegimeWatch
+from swarm.signals.directives import DirectiveBoard, Effect, entry_scale
+from swarm.signals.lead_lag import lead_lag_graph, market_correlations
+from swarm.signals.regimes import RegimeWatch
 
 HOUR, DAY = 3600, 86_400
 START = 18_000 * DAY

@@ -7,8 +7,8 @@ import numpy as np
 
 from forven_core.markets.bars import Floats
 from forven_core.ranges import within
-from swarm.fitness import NEUTRAL
-from swarm.reputation import UNKNOWN
+from swarm.execution.running_stats import UNKNOWN
+from swarm.lifecycle.fitness import NEUTRAL
 
 LOSING_FITNESS = 0.7
 FULL_FITNESS = 1.6

@@ -14,10 +14,9 @@ from forven_core.store import Stage
 from forven_core.store.books import Step, Trace
 from forven_core.strategies.language import parse
 from forven_core.trading import Activity, ChangedHistoryError, Trader
-from swarm.daily_results import DailyResults
-from swarm.reputation import ReputationSystem
-from swarm.running_stats import ReturnStats, TradeStats
-from swarm.steps import Assignment, Command, Feed, StartState, StepReply, StepRequest
+from swarm.execution.daily_results import DailyResults
+from swarm.execution.running_stats import ReputationSystem, ReturnStats, TradeStats
+from swarm.execution.steps import Assignment, Command, Feed, StartState, StepReply, StepRequest
 
 
 class Agent:
@@ -228,7 +227,7 @@ class AgentPool(Protocol):
         """One outcome for each job. One agent's failure leaves the others' steps standing."""
 
 
-class LocalPool:
+class LocalAgentPool:
     """Agents in this process: for one tick or a replay, where a step costs less than a call, and inside an actor."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forven_core.ranges import within
-from swarm.correlation import Numbers, by_day, correlations
+from swarm.signals.correlation import Numbers, by_day, correlations
 
 _CORRELATION_DAYS = 60
 _MIN_COMMITTED = 0.5  # of the total; with less at work, moving as one endangers little

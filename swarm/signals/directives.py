@@ -9,8 +9,8 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.markets.bars import Market
 from forven_core.ranges import within
-from swarm.lead_lag import LeadLag, aligned_returns, lead_lag_graph
-from swarm.regime_watch import RegimeChange, RegimeWatch, WatchedRegime
+from swarm.signals.lead_lag import LeadLag, aligned_returns, lead_lag_graph
+from swarm.signals.regimes import RegimeChange, RegimeWatch, WatchedRegime
 
 _USUAL_STEPS = 200
 

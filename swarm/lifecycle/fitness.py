@@ -10,8 +10,8 @@ import numpy as np
 
 from forven_core.markets.bars import Floats
 from forven_core.ranges import within
-from swarm.correlation import Numbers, by_day, correlations
-from swarm.running_stats import ReturnStats, TradeStats
+from swarm.execution.running_stats import ReturnStats, TradeStats
+from swarm.signals.correlation import Numbers, by_day, correlations
 
 NEUTRAL = 1.0
 _CORRELATION_DAYS = 90

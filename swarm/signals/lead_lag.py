@@ -11,7 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.likeness import daily_closes
 from forven_core.ranges import within
-from swarm.correlation import by_day, correlations
+from swarm.signals.correlation import by_day, correlations
 
 _MIN_RETURNS = 100
 

@@ -9,8 +9,8 @@ import numpy as np
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Floats
 from forven_core.ranges import within
-from swarm.correlation import Numbers
-from swarm.fitness import forward_figures
+from swarm.lifecycle.fitness import forward_figures
+from swarm.signals.correlation import Numbers
 
 
 class Kelly(NamedTuple):

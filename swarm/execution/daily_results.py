@@ -13,7 +13,7 @@ from forven_core.markets.bars import Market
 from forven_core.store.books import DayResult
 from forven_core.strategies.skill import EXPOSURE_YEARS
 from forven_core.trading import Activity
-from swarm.running_stats import ReturnStats
+from swarm.execution.running_stats import ReturnStats
 
 _LEAST_PRICE = 1e-12  # a binary market can close at zero
 

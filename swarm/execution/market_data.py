@@ -15,7 +15,7 @@ from forven_core.store.recent import (
     with_news,
 )
 from forven_core.trading.appending import BarBuffer
-from swarm.steps import Feed
+from swarm.execution.steps import Feed
 
 
 class _LiveMarket:

@@ -9,10 +9,10 @@ from forven_core.store.books import Books
 from forven_core.store.recent import market_states
 from forven_core.store.roster import Roster
 from swarm import memory
-from swarm.criticality import Exposure
-from swarm.fitness import Track, remembered_days
-from swarm.kill_chain import Severity
-from swarm.running_stats import TradeStats
+from swarm.execution.running_stats import TradeStats
+from swarm.lifecycle.fitness import Track, remembered_days
+from swarm.risk.criticality import Exposure
+from swarm.risk.kill_chain import Severity
 
 
 class Portfolio:

@@ -10,7 +10,7 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
 from forven_core.ranges import within
-from swarm.lead_lag import daily_moves
+from swarm.signals.lead_lag import daily_moves
 
 _USUAL_DAYS, _TREND_DAYS, _STORM_DAYS = 120, 30, 10
 _FEWEST_DAYS = 40

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from forven_core.ranges import within
-from swarm.criticality import Criticality, CriticalityMonitor, Exposure, RiskReading
+from swarm.risk.criticality import Criticality, CriticalityMonitor, Exposure, RiskReading
 
 
 class Severity(StrEnum):

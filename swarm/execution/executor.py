@@ -19,12 +19,12 @@ from forven_core.store.books import Step
 from forven_core.store.recent import MarketState, News, market_states
 from forven_core.store.sources import has_venues
 from swarm import memory
-from swarm.agent import AgentPool, LocalPool
 from swarm.context import SwarmContext
-from swarm.fitness import Track
-from swarm.kill_chain import Severity
-from swarm.steering import WeightedTrace
-from swarm.steps import Assignment, Command, Ends, Reach, StartState, StepReply, StepRequest, Trim
+from swarm.execution.agent import AgentPool, LocalAgentPool
+from swarm.execution.steps import Assignment, Command, Ends, Reach, StartState, StepReply, StepRequest, Trim
+from swarm.lifecycle.fitness import Track
+from swarm.risk.kill_chain import Severity
+from swarm.signals.steering import WeightedTrace
 
 Quotes = Mapping[str, tuple[float, float]]  # a bid and an ask, by market
 AT_QUOTES = (Stage.SHADOW, Stage.LIVE_GRADUATED)
@@ -42,10 +42,10 @@ class Executor:
         store: Store,
         config: HiveConfig,
         pool: AgentPool | None = None,
-        field: memory.KeptField | None = None,
+        field: memory.StoredField | None = None,
     ) -> None:
-        self._store, self._config, self._pool = store, config, pool or LocalPool()
-        self._context = SwarmContext(store, config, field or memory.KeptField.of(store))
+        self._store, self._config, self._pool = store, config, pool or LocalAgentPool()
+        self._context = SwarmContext(store, config, field or memory.StoredField.of(store))
         self._lock = threading.Condition(threading.Lock())  # free while agents work
         self._busy: set[str] = set()
         self._held: dict[str, tuple[int, Ends]] = {}  # what each agent's process has: a revision, and inputs

@@ -10,10 +10,10 @@ from forven_core.store import ForwardRecord, Stage, Store
 from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import LEAST_CAPITAL, Roster
 from forven_core.store.stages import TRADING_STAGES
-from swarm.allocation import Allocator, Claim
-from swarm.execution import live_ceiling
-from swarm.factory import is_certified
-from swarm.fitness import FitnessScorer, Track
+from swarm.execution.executor import live_ceiling
+from swarm.lifecycle.allocation import Allocator, Claim
+from swarm.lifecycle.factory import is_certified
+from swarm.lifecycle.fitness import FitnessScorer, Track
 
 
 class AgentSelection:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store.agents import AgentInfo, Phase
-from swarm.proposals import GATES
+from swarm.lifecycle.proposals import GATES
 
 STRUGGLING_FITNESS = 0.9
 TUNING_REST_DAYS = 90

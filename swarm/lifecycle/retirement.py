@@ -6,7 +6,7 @@ from forven_core.store.agents import AgentInfo, Phase
 from forven_core.store.findings import KnowledgeGraph, Relation, check_text
 from swarm import memory
 from swarm.context import SwarmContext
-from swarm.execution import Executor
+from swarm.execution.executor import Executor
 
 _FIGURES = {
     "profit",

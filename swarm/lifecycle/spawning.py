@@ -15,8 +15,8 @@ from pheromone.channels import Reading
 from pheromone.steering import attraction
 from swarm import memory
 from swarm.context import SwarmContext
-from swarm.directives import Effect
-from swarm.factory import AgentFactory
+from swarm.lifecycle.factory import AgentFactory
+from swarm.signals.directives import Effect
 
 REMEMBERED_DAYS = 180
 CLONE_FITNESS = 1.3

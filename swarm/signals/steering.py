@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from evolution.archive import labels
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.ranges import within
@@ -14,10 +15,10 @@ from forven_core.store.findings import check_text
 from pheromone import steering
 from pheromone.channels import Reading
 from pheromone.deposits import conditions, deposit_amounts
-from swarm import directives, memory
-from swarm.lead_lag import market_correlations
-from swarm.rules import character
-from swarm.steps import Feed
+from swarm import memory
+from swarm.execution.steps import Feed
+from swarm.signals import directives
+from swarm.signals.lead_lag import market_correlations
 
 _RELINK_SECONDS = 7 * DAY_SECONDS
 
@@ -28,7 +29,7 @@ class WeightedTrace(NamedTuple):
 
 
 class Signals:
-    def __init__(self, store: Store, config: HiveConfig, field: memory.KeptField) -> None:
+    def __init__(self, store: Store, config: HiveConfig, field: memory.StoredField) -> None:
         self._store, self._pheromones, self.field = store, config.pheromones, field
         self._directing = config.pheromones if config.directives is None else config.directives
         self._linked: tuple[int, list[str]] = (0, [])
@@ -97,3 +98,10 @@ def _deposits(moves: Sequence[WeightedTrace], feed: Feed) -> list[memory.Deposit
         for channel, amount in deposit_amounts(seen(name, until), bars, exposure, outcomes).items():
             totals[name, channel] = totals.get((name, channel), 0.0) + amount * weight
     return [(*place, amount) for place, amount in totals.items()]
+
+
+@cache
+def character(cell: int | None) -> tuple[str, str]:
+    """The side and the style of a behaviour's cell in the archive."""
+    behaviour = {} if cell is None else labels(cell)
+    return behaviour.get("direction", "both"), behaviour.get("style", "mixed")

@@ -19,7 +19,7 @@ from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import traded
-from swarm.market_data import MarketData
+from swarm.execution.market_data import MarketData
 
 _SOURCES = {
     "evolution": AgentSource.EVOLUTION,

@@ -1,0 +1,1 @@
+"""An agent's life: spawning, its policy, fitness, capital, promotion and retirement."""

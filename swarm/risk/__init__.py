@@ -1,0 +1,1 @@
+"""Risk across the whole portfolio, and the kill chain that answers it."""

@@ -1,0 +1,1 @@
+"""What steers agents: regimes, leading markets, directives and the pheromone field."""
