@@ -110,7 +110,7 @@ def test_a_stop_that_the_price_has_passed_closes_its_agents(open_rig, account):
 def test_a_stop_cancelled_by_hand_is_put_back(rig):
     rig.want("a", 1, 95)
     rig.books.cancel(*rig.books.stops("BTC"))
-    rig.settle(step_seconds=20)
+    rig.settle(step_seconds=30)
     assert rig.resting() == [(-1, 95)]
 
 

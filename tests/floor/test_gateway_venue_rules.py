@@ -140,7 +140,7 @@ def test_a_builder_deployed_market_is_traded_on_its_own_dex(hyperliquid):
     rig.check_books()
 
 
-@pytest.mark.parametrize("idle_seconds", [0, 480], ids=["just started", "running"])
+@pytest.mark.parametrize("idle_seconds", [0, 660], ids=["just started", "running"])
 def test_50_symbols_with_stops_use_under_half_of_hyperliquids_rate_limit(hyperliquid, idle_seconds):
     rig, coins = hyperliquid, [f"C{number}" for number in range(50)]
     rig.books.listings |= {coin: Listing() for coin in coins}

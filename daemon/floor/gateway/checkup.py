@@ -21,7 +21,7 @@ from forven_core.store.sources import sources
 
 _LARGEST_CLOCK_ERROR_SECONDS = 5
 _REFRESH_SECONDS, _RETRY_SECONDS, _PRICE_SECONDS = 3600, 30, 10
-_SPARE_SHARE = 0.3  # of the rate limit, above which nothing is read that can wait
+_SPARE_SHARE = 0.25  # of the rate limit, above which nothing is read that can wait. The feed needs as much
 _PACE_MILLISECONDS = 4000
 _BPS = 10_000
 

@@ -18,7 +18,7 @@ from forven_core.clock import DAY_SECONDS, Clock
 
 _HOUR_SECONDS = 3600
 _STOP_LIFE_SECONDS = 30 * DAY_SECONDS  # Binance cannot look up one that is 90 days old
-_LISTING_SECONDS = 20
+_LISTING_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 30
 # A read is put off while this share of the rate limit is spent, but for no longer than these seconds.
 _POSITIONS_SHARE, _POSITIONS_LATEST = 0.42, 5
