@@ -17,6 +17,7 @@ evolution:
   migrants: 4
   min_trades_per_year: 20
   research_generations: 40
+  universe_generations: 6
   cache_megabytes: 192    # per island
 
 gauntlet:

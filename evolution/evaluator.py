@@ -12,13 +12,12 @@ from evolution.problem import Problem
 from evolution.progress import Findings, Found
 from forven_core.markets.bars import Floats
 
-FRONT_SIZE = 30
-
 
 class Evaluator(ABC):
     """Genomes travel between processes as `texts`, which `population.encode` writes."""
 
     max_genes: int
+    front_size = 30
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.config = problem, problem.config
@@ -31,9 +30,13 @@ class Evaluator(ABC):
     @abstractmethod
     def adopt(self, part: Any) -> None: ...
 
-    @abstractmethod
     def first_genomes(self) -> Iterator[Genome]:
-        """Those that an empty population starts with."""
+        """Those that each empty population starts with."""
+        return iter(())
+
+    def simple_genomes(self) -> Iterator[Genome]:
+        """Those that the islands test between them, every one, before any is bred."""
+        return iter(())
 
     @abstractmethod
     def fresh(self) -> Genome: ...
@@ -62,7 +65,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     def found(self, genome: Genome, support: float) -> Found:
-        """As a strategy, with a backtest's figures."""
+        """As a strategy. On one market, its score is a backtest's."""
 
     @abstractmethod
     def shortlist(self, ranked: Population, count: int) -> list[Found]:
@@ -83,7 +86,9 @@ class Evaluator(ABC):
         ranked = self.scored(texts)
         ranked.merit[np.isin(ranked.scores["behaviour"], np.array(banned, np.uint64))] = -np.inf
         ranked = ranked[ranked.best_rows(ranked.scores["behaviour"])]
-        front = survivors(objectives(ranked.scores, ranked.bits), FRONT_SIZE, first_front_only=True).tolist()
+        front = survivors(
+            objectives(ranked.scores, ranked.bits), self.front_size, first_front_only=True
+        ).tolist()
         return Findings(
             [self.found(ranked.genomes[row], float(ranked.merit[row])) for row in front],
             self.shortlist(ranked, shortlist) if shortlist and ranked.genomes else [],

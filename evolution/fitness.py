@@ -24,12 +24,13 @@ class Fitness:
 
     @classmethod
     def of(cls, markets: Sequence[Market], config: EvolutionConfig) -> "Fitness":
-        spans = [
-            market.bars.timestamp[-1] - market.bars.timestamp[0] + market.bar_seconds for market in markets
-        ]
-        years = float(np.mean(spans)) / DAY_SECONDS / _MEAN_YEAR_DAYS
-        bars = np.mean([len(market.bars) for market in markets])
-        return cls(years, max(1.0, min(max(_FEWEST_TRADES, config.min_trades_per_year * years), bars / 20)))
+        """The yearly floor on trades is for bars of up to an hour. It falls with the root of a longer bar."""
+        first = min(market.bars.timestamp[0] for market in markets)
+        last = max(market.bars.timestamp[-1] + market.bar_seconds for market in markets)
+        years = float(last - first) / DAY_SECONDS / _MEAN_YEAR_DAYS
+        longest = max(markets, key=lambda market: len(market.bars))
+        yearly = config.min_trades_per_year * min(1.0, 3600 / longest.bar_seconds) ** 0.5
+        return cls(years, max(1.0, min(max(_FEWEST_TRADES, yearly * years), len(longest.bars) / 20)))
 
     def merit(self, scores: Scores, bits: Floats) -> Floats:
         """Roughly the log odds of an edge that survives its costs; -inf under the floor on trades.

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 
@@ -46,10 +47,11 @@ class Island:
         immigrants: Sequence[str],
         claimed: Ints | None,
         restart: bool = False,
+        scan: slice = slice(0),
     ) -> Epoch:
         """`claimed` are the hash slots of genomes that other islands have tested; None forgets all tests.
 
-        `restart` drops the population before the immigrants land.
+        `restart` drops the population before the immigrants land. `scan` is its share of the simple genomes.
         """
         if claimed is None:
             self._seen, self._tried = Seen(), {}
@@ -58,6 +60,9 @@ class Island:
         self._select(self._evaluator.scored(immigrants), keep=not restart)
         offspring, repeats = [], 0
         slots: list[int] = []
+        if simple := list(islice(self._evaluator.simple_genomes(), scan.start, scan.stop, scan.step)):
+            offspring.append(self._scan(simple, slots))
+            self._select(offspring[-1])
         with seeded(seed):
             for _ in range(generations):
                 genomes, programs, skipped = self._breed(slots)
@@ -73,6 +78,15 @@ class Island:
             elites=bred.elites(),
             sample=[encode(genome) for genome in bred.genomes[:: len(slots) // _SAMPLED + 1]],
         )
+
+    def _scan(self, simple: Sequence[Genome], slots: list[int]) -> Population:
+        genomes, programs = [], []
+        for genome in simple:
+            if (code := self._evaluator.program(genome)) and (slot := self._seen.claim(code)) is not None:
+                genomes.append(genome)
+                programs.append(code)
+                slots.append(slot)
+        return self._evaluator.evaluate(genomes, programs)
 
     def _breed(self, slots: list[int]) -> tuple[list[Genome], list[bytes], int]:
         """A generation of genomes that no island has backtested, their programs, and the repeats met on the way."""

@@ -16,8 +16,9 @@ T = TypeVar("T")
 
 def make_evaluator(problem: Problem, threads: int = 1) -> "Evaluator":
     from evolution.entries.evaluator import EntryEvaluator
+    from evolution.weights.evaluator import WeightEvaluator
 
-    return EntryEvaluator(problem, threads)
+    return (WeightEvaluator if problem.breeds_weights else EntryEvaluator)(problem, threads)
 
 
 class IslandPool(Protocol):

@@ -7,12 +7,16 @@ from functools import cached_property
 
 from forven_core.config import Costs, EvolutionConfig, Thesis
 from forven_core.markets.bars import Market
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.backtester import ENGINE_VERSION
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`markets` are cut at their seal, and carry the other markets, series and calendars named here."""
+    """`markets` are cut at their seal, and carry the other markets, series and calendars named here.
+
+    `asked_for` are the names that they were given by, where one of those is a universe's.
+    """
 
     markets: Sequence[Market]
     costs: Costs
@@ -23,10 +27,25 @@ class Problem:
     hedge: str | None = None
     quotes: bool = False
     thesis: Thesis = field(default_factory=Thesis)
+    asked_for: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
-        return [market.name for market in self.markets]
+        return list(self.asked_for or (market.name for market in self.markets))
+
+    @property
+    def breeds_weights(self) -> bool:
+        """Several markets get weight rules, unless a weight rule could not trade them as asked."""
+        return (
+            len(self.markets) > 1
+            and not (self.hedge or self.quotes)
+            and len({market.bar_seconds for market in self.markets}) == 1
+            and all(market.instrument is not Instrument.BINARY for market in self.markets)
+        )
+
+    @property
+    def research_generations(self) -> int:
+        return self.config.universe_generations if self.breeds_weights else self.config.research_generations
 
     @property
     def last_bar(self) -> int:
@@ -37,7 +56,8 @@ class Problem:
         """Equal for searches whose genomes mean the same, and so can share a population."""
         costs = [bps + 0.0 for bps in self.costs.model_dump().values()]
         inputs = [self.others, self.series, self.calendars]
-        return json.dumps([self.names, costs, *inputs, self.hedge, self.quotes, self.thesis.model_dump()])
+        asked = [self.names, costs, *inputs, self.hedge, self.quotes, self.thesis.model_dump()]
+        return json.dumps([*asked, "weights"] if self.breeds_weights else asked)
 
     @cached_property
     def data(self) -> str:

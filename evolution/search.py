@@ -66,8 +66,9 @@ class Search:
         if not saved or saved["progress"]["seen_until"] > self.problem.last_bar:
             return self.blank()
         progress = Progress(**saved["progress"])
-        self._seen = Seen(saved["seen"] if progress.data == self.problem.data else b"")
-        return progress
+        self._seen = Seen(saved["seen"])
+        # On other bars, every genome is worth testing again.
+        return progress if progress.data == self.problem.data else progress.model_copy(update={"marked": 0})
 
     def run(self, run: Run, start: Progress, report: Reporter, task: str) -> None:
         """Checkpoints along the way. Once it has stored what was found, the caller saves or forgets the end."""
@@ -167,14 +168,15 @@ class Search:
         progress, slots = self._state
         run, config = progress.run, self.problem.config
         assert run is not None
-        full = progress.marked > CAPACITY
+        full, unscanned = progress.marked > CAPACITY, not progress.marked
         generations = min(config.migrate_every, run.generations - progress.done)
         seed = f"{run.seed} {progress.generation}"
 
         def advance(number: int, arrival: Arrival, island: "Island") -> Epoch:
             claimed = None if full else slots
+            scan = slice(number, None, config.islands) if unscanned else slice(0)
             return island.advance(
-                generations, f"{seed} {number}", arrival.immigrants, claimed, arrival.restart
+                generations, f"{seed} {number}", arrival.immigrants, claimed, arrival.restart, scan
             )
 
         def catch_up() -> None:

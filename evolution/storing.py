@@ -6,12 +6,15 @@ from evolution.problem import Problem
 from evolution.progress import Found
 from forven_core.errors import DataError
 from forven_core.store import NewStrategy, Store, StrategyRecord
+from forven_core.strategies.history import History
+from forven_core.strategies.language import parse
+from forven_core.strategies.result import FIGURES
 
 MIN_OPEN_BARS = 100
 
 
 def shortfall(problem: Problem) -> DataError | None:
-    bars, name = min((len(market.bars), market.name) for market in problem.markets)
+    bars, name = max((len(market.bars), market.name) for market in problem.markets)
     if bars >= MIN_OPEN_BARS:
         return None
     return DataError(
@@ -19,13 +22,19 @@ def shortfall(problem: Problem) -> DataError | None:
     )
 
 
-def store_found(store: Store, problem: Problem, found: Sequence[Found]) -> list[StrategyRecord]:
+def store_found(
+    store: Store, problem: Problem, found: Sequence[Found], history: History | None = None
+) -> list[StrategyRecord]:
+    """On several markets a search's scores only rank, so each rule is backtested again, on `history` if given."""
+    several = len(problem.markets) > 1
+    account = (history or History(problem.markets, problem.costs)).as_backtest()
+
     def new(each: Found) -> NewStrategy:
-        figures = {
-            name: float(each.score[name])
-            for name in ("sharpe", "skill_sharpe", "total_return", "daily_drawdown")
-        }
-        metrics = figures | {"trades": int(each.score["trades"]), "complexity": each.bits}
+        figures = (
+            account.run(parse(each.source)).figures
+            if several
+            else {name: each.score[name].item() for name in FIGURES}
+        )
         return NewStrategy(
             each.source,
             each.version,
@@ -33,7 +42,7 @@ def store_found(store: Store, problem: Problem, found: Sequence[Found]) -> list[
             problem.costs,
             "evolution",
             problem.last_bar,
-            metrics=metrics,
+            metrics=figures | {"complexity": each.bits},
         )
 
     return store.strategies.add_many([new(each) for each in found])

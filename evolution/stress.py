@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
-from forven_core.markets.bars import Floats, Market
+from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.markets.resampled import block_resampled, scaled_volatility
 
 SCENARIOS = ("resampled", "resampled", "resampled", "doubled volatility", "doubled costs")
@@ -29,6 +29,13 @@ def scenario(
         for market in markets
     ]
     return resampled, costs
+
+
+def resampled_days(days: int, rng: np.random.Generator) -> Ints:
+    """As many days again, drawn in blocks."""
+    length = _BLOCK_SECONDS // DAY_SECONDS
+    starts = rng.integers(days, size=days // length + 1)
+    return np.asarray((starts[:, None] + np.arange(length)).ravel()[:days] % days)
 
 
 def fragile(skill_sharpe: Floats, stressed: Floats) -> NDArray[np.bool_]:

@@ -108,8 +108,8 @@ class ActorPool:
 
     def build(self, populations: Sequence[Sequence[str]], seen: bytes) -> None:
         # Each island works out a part of the tables, and all read them in the object store.
-        tabulating = enumerate(self.islands) if self._lacks_tables else ()
-        parts = [island.tabulate.remote(number, self._count) for number, island in tabulating]
+        numbered = [(number, self._count) for number in range(self._count)]
+        parts = self._in_turns(lambda island: island.tabulate, numbered) if self._lacks_tables else []
         pairs = zip(self.islands, populations, strict=True)
         fetch([island.build.remote(genomes, seen, *parts) for island, genomes in pairs])
         self._lacks_tables = False
@@ -117,14 +117,7 @@ class ActorPool:
     def advance(
         self, tasks: Sequence[Callable[["Island"], Epoch]], meanwhile: Callable[[], None]
     ) -> list[Epoch]:
-        pending: list[Any] = []
-        for island, task, after in zip(self.islands, tasks, self._turns, strict=True):
-            if after:
-                ray.wait(pending, num_returns=after, fetch_local=False)
-            pending.append(island.advance.remote(task))
-            if len(pending) == self._turns.count(0):
-                meanwhile()
-        return fetch(pending)
+        return fetch(self._in_turns(lambda island: island.advance, [(task,) for task in tasks], meanwhile))
 
     def evaluate(self, tasks: Sequence[Callable[["Evaluator"], T]]) -> list[T]:
         return fetch([island.evaluate.remote(task) for island, task in zip(cycle(self.islands), tasks)])
@@ -144,6 +137,22 @@ class ActorPool:
     def stop(self) -> None:
         for actor in (*self.islands, self.archive):
             ray.kill(actor)
+
+    def _in_turns(
+        self,
+        method: Callable[[Any], Any],
+        arguments: Sequence[Sequence[object]],
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> list[Any]:
+        """Starts a method of each island, and gives references to the results."""
+        pending: list[Any] = []
+        for island, each, after in zip(self.islands, arguments, self._turns, strict=True):
+            if after:
+                ray.wait(pending, num_returns=after, fetch_local=False)
+            pending.append(method(island).remote(*each))
+            if len(pending) == self._turns.count(0):
+                meanwhile()
+        return pending
 
     def _start(self) -> None:
         namespace = f"forven-{secrets.token_hex(4)}"  # those just killed may still hold their names

@@ -19,20 +19,23 @@ def audit(
     pool: IslandPool, store: Store, problem: Problem, run: Run, shuffles: int, report: Reporter
 ) -> Audit:
     """Every search starts from nothing, the real one too, so that all of them have the same chances."""
-    (market,) = problem.markets
     merits: list[float] = []
     for number in range(shuffles + 1):
         report("Auditing", number, shuffles + 1, "shuffled bars" if number else "real bars")
-        history = shuffled(market, np.random.default_rng([run.seed, number])) if number else market
-        search = Search(pool, store, replace(problem, markets=[history]), "audit")
+        # Each starts from the same seed, so that markets over the same dates stay in step.
+        markets = [
+            shuffled(each, np.random.default_rng([run.seed, number])) if number else each
+            for each in problem.markets
+        ]
+        search = Search(pool, store, replace(problem, markets=markets), "audit")
         search.run(run, search.blank(), silent, "")
         merits.append(search.findings().best_merit)
         search.forget()
     rank = 1 + sum(merit >= merits[0] for merit in merits[1:])
     real, *others = (merit if math.isfinite(merit) else None for merit in merits)
     return Audit(
-        market=market.name,
-        generated=market.generated,
+        market=", ".join(problem.names),
+        generated=any(market.generated for market in problem.markets),
         generations=run.generations,
         real_merit=real,
         shuffled_merits=others,

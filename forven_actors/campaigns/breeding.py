@@ -1,6 +1,7 @@
 """What goes into a search from the store, and what is stored and returned when it ends."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from evolution.archive import AXES, CELLS, labels
@@ -13,6 +14,7 @@ from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import Store
+from forven_core.strategies.history import History
 from forven_core.strategies.loading import earliest_seal, traded
 from forven_core.strategies.terms import check_hedge
 
@@ -43,12 +45,13 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     others, series, calendars = (
         [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
     )
+    others, asked_for = store.markets.members(others), sorted(set(names))
 
     def cut(seal: int) -> tuple[Problem, int]:
-        markets = [
-            store.markets.with_inputs(store.markets.load(name, seal), others, series + calendars, seal)
-            for name in sorted(set(names))
-        ]
+        members = [store.markets.load(name, seal) for name in store.markets.members(asked_for)]
+        first, *rest = [each for each in members if len(each.bars)] or members
+        first = store.markets.with_inputs(first, others, series + calendars, seal)
+        markets = [first, *(replace(each, others=first.others, series=first.series) for each in rest)]
         return Problem(
             markets,
             venue_costs(store, traded(names, scope.hedge), config.costs),
@@ -59,6 +62,7 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
             scope.hedge,
             scope.quotes,
             scope.thesis,
+            asked_for,
         ), seal
 
     targets = traded(names, scope.hedge)
@@ -74,8 +78,10 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     return (problem, seal) if fixed == seal else cut(fixed)
 
 
-def store_members(store: Store, problem: Problem, found: Sequence[Found]) -> list[Member]:
-    records = store_found(store, problem, found)
+def store_members(
+    store: Store, problem: Problem, found: Sequence[Found], history: History | None = None
+) -> list[Member]:
+    records = store_found(store, problem, found, history)
     return [Member(id=record.id, source=record.source, **record.metrics) for record in records]
 
 

@@ -38,7 +38,7 @@ class _Search(Priced):
         if self.markets:
             return resolve_markets(store, self.markets)
         traded = sorted({name for agent in Roster(store).agents() for name in agent.markets})
-        if not (names := traded or store.markets.names()):
+        if not (names := traded or store.markets.names(members=False)):
             raise ForvenError(
                 "The workspace has no markets. Add one with `forven data import` or add_market."
             )
@@ -53,7 +53,7 @@ class Evolve(_Search):
     generations: Generations = 100
 
     def run(self, hive: LocalHive) -> SearchResult:
-        run = _run(hive, self.generations, self.seed, self.dreaming)
+        run = Run(dreaming=self.dreaming, seed=self.seed, generations=self.generations)
         with hive.searching:
             problem, seal = _searchable(hive, self._names(hive.store), self.scope)
             islands = hive.islands()
@@ -82,9 +82,17 @@ class Research(Judged, _Search):
     report: bool = Field(True, exclude=True)
 
     def run(self, hive: LocalHive) -> ResearchResult:
-        store, run = hive.store, _run(hive, self.generations, self.seed)
+        store = hive.store
         result = _campaign(
-            hive, store, hive.config, self._names(store), self.scope, run, hive.progress, self.look
+            hive,
+            store,
+            hive.config,
+            self._names(store),
+            self.scope,
+            self.generations,
+            self.seed,
+            hive.progress,
+            self.look,
         )
         return with_report(store, result) if self.report else result
 
@@ -121,13 +129,19 @@ class RunAudit(Priced):
         return [self.market]
 
     def run(self, hive: LocalHive) -> Audit:
-        run = _run(hive, self.generations, self.seed)
         with hive.searching:
             problem, _ = _searchable(hive, [self.market], Scope())
             islands = hive.islands()
             from forven_actors.campaigns.auditing import audit
 
-            return audit(islands, hive.store, problem, run, self.shuffles, hive.progress)
+            return audit(
+                islands,
+                hive.store,
+                problem,
+                _run(problem, self.generations, self.seed),
+                self.shuffles,
+                hive.progress,
+            )
 
 
 class Calibrate(Judged):
@@ -147,15 +161,13 @@ class Calibrate(Judged):
         def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
             config = hive.config.model_copy(update={"costs": costs})
             scope = Scope(inputs=[name for name in store.markets.names() if name != market])
-            return _campaign(hive, store, config, [market], scope, _run(hive, None, seed), silent)
+            return _campaign(hive, store, config, [market], scope, None, seed, silent)
 
         return calibrate(hive.store, self.plan, hive.config, campaign, hive.progress)
 
 
-def _run(hive: LocalHive, generations: int | None, seed: int, dreaming: bool = False) -> Run:
-    return Run(
-        dreaming=dreaming, seed=seed, generations=generations or hive.config.evolution.research_generations
-    )
+def _run(problem: Problem, generations: int | None, seed: int) -> Run:
+    return Run(dreaming=False, seed=seed, generations=generations or problem.research_generations)
 
 
 def _searchable(hive: LocalHive, names: Sequence[str], scope: Scope) -> tuple[Problem, int]:
@@ -172,13 +184,15 @@ def _campaign(
     config: HiveConfig,
     names: Sequence[str],
     scope: Scope,
-    run: Run,
+    generations: int | None,
+    seed: int,
     report: Reporter,
     look: bool = True,
 ) -> ResearchResult:
     with hive.searching:
         hive.own()
         problem, seal = open_problem(store, names, config, scope)
+        run = _run(problem, generations, seed)
         if obstacle := shortfall(problem):
             nothing = search_result(problem, seal, Progress(data="", seen_until=0, run=run), [], 0)
             return campaign_result(store, nothing, [], [], str(obstacle))

@@ -58,6 +58,7 @@ class EvolutionConfig(Model):
     migrants: int = Field(4, ge=0, le=1000)
     min_trades_per_year: float = Field(20, ge=0, le=100_000)
     research_generations: int = Field(40, ge=1, le=1_000_000)
+    universe_generations: int = Field(6, ge=1, le=1_000_000, description="The same, for weight rules.")
     cache_megabytes: int = Field(192, ge=1, le=65_536, description="Indicator cache per island.")
 
 

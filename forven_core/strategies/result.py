@@ -12,6 +12,9 @@ from cpp_ext import _kernel
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints
 
+# Those that are stored with a bred or tuned strategy.
+FIGURES = ("sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades")
+
 
 class Trade(NamedTuple):
     """A round trip. Prices include slippage, times are bars' opening stamps, and starting equity is 1."""
@@ -119,6 +122,13 @@ class Backtest:
     exposure: Floats
     holdings: Holdings
     holding_costs_paid: float = 0.0  # rolls and borrowing, in starting equities
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The `FIGURES`."""
+        drawdown = max_drawdown(np.cumprod(1 + self.daily_returns, dtype=np.float64))
+        values = (self.sharpe, self.skill_sharpe, self.total_return, drawdown, len(self.trades))
+        return dict(zip(FIGURES, values, strict=True))
 
     @property
     def years(self) -> float:
