@@ -8,7 +8,7 @@ from forven_core.markets.bars import Market
 from forven_core.store import Store
 from forven_core.store.agents import AgentInfo
 from forven_core.strategies.backtester import Backtester
-from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.loading import traded
 from swarm.context import SwarmContext
 from swarm.execution.executor import Executor
 
@@ -48,7 +48,10 @@ class Caller:
             return market
         agent = self.agent
         hedge = self.context.rule(agent).strategy.hedge if agent.strategy_id else None
-        seal = earliest_seal(self.store, traded([name, *agent.markets], hedge))
+        # Not their joint seal, which may be later than one's own, and would then have to be fixed.
+        seal = min(
+            self.store.markets.info(each).sealed_from for each in traded([name, *agent.markets], hedge)
+        )
         return _with_bars(market.before(seal))
 
     def backtester(self, name: str | None) -> Backtester:
