@@ -1,6 +1,7 @@
 """Tools for researching, analysing and backtesting. History is read on open bars only."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -124,17 +125,18 @@ def backtest(caller: Caller, market: str | None = None) -> dict[str, Any]:
 
 def bootstrap_sharpe_tool(caller: Caller, market: str | None = None) -> dict[str, Any]:
     """Give a 95% interval for the Sharpe ratio of this agent's rule on a market's open bars."""
-    year = caller.open(caller.market(market)).days_per_year
-    return analytics.bootstrap_sharpe(_run(caller, market).daily_returns, year)._asdict()
+    result = _run(caller, market)
+    return analytics.bootstrap_sharpe(result.daily_returns, result.days_per_year)._asdict()
 
 
 def simulate_portfolio(caller: Caller, weights: dict[str, float] | None = None) -> dict[str, Any]:
-    """Run this agent's rule on several markets' open bars at these weights; by default its own, equally."""
-    runs = {name: _run(caller, name) for name in weights or caller.agent.markets}
-    shared = sorted(set.intersection(*(set(run.days.tolist()) for run in runs.values())))
-    returns = {name: run.daily_returns[np.isin(run.days, shared)] for name, run in runs.items()}
-    year = max(caller.open(name).days_per_year for name in runs)
-    portfolio = analytics.simulate_portfolio(returns, weights or None, days_per_year=year)._asdict()
+    """Run this agent's rule on several markets' open bars at these weights; by default its own, in one account."""
+    parts = {name: [name] for name in weights} if weights else {"all": caller.agent.markets}
+    runs = {part: _run(caller, *markets) for part, markets in parts.items()}
+    shared = reduce(np.intersect1d, (run.days for run in runs.values()))
+    returns = {part: run.daily_returns[np.isin(run.days, shared)] for part, run in runs.items()}
+    year = max(run.days_per_year for run in runs.values())
+    portfolio = analytics.simulate_portfolio(returns, weights or None, year)._asdict()
     return portfolio | {"equity": portfolio["equity"][::30], "equity_every_days": 30}
 
 
@@ -177,5 +179,7 @@ def tune_parameters(caller: Caller) -> dict[str, Any]:
     return answer
 
 
-def _run(caller: Caller, market: str | None) -> Backtest:
-    return caller.backtester(market).run(caller.context.rule(caller.agent).strategy)
+def _run(caller: Caller, *markets: str | None) -> Backtest:
+    strategy, costs = caller.context.rule(caller.agent)
+    bars = [caller.open(caller.market(name), strategy.others, strategy.series) for name in markets]
+    return History(bars, costs, pessimistic=False).run(strategy)

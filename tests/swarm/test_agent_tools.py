@@ -9,6 +9,7 @@ from swarm_cases import HOLD, HOUR, RULE, UNSTEERED, WINNER, Bench, market
 from forven_core.clock import SystemClock
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from swarm.lifecycle.factory import AgentFactory
 from swarm.lifecycle.proposals import GATES, review
@@ -146,3 +147,13 @@ def test_tools_stop_at_the_hedges_seal(forven_home):
     bench.store.clock = SystemClock()
     agent = bench.spawn(f'hedge = "B"\n{HOLD}', "A")
     assert bench.use(agent, "market_detail")["open_bars"] == 2000 * 65 // 100
+
+
+def test_an_agents_own_portfolio_is_the_one_account_of_its_markets(forven_home):
+    bench = Bench(forven_home, "A", "B")
+    agent = bench.spawn(RULE, "A", "B")
+    known = [market(name).before(int(bench.store.clock.now())) for name in "AB"]
+    account = History(known, bench.config.costs, pessimistic=False).run(parse(RULE))
+    assert bench.use(agent, "simulate_portfolio")["total_return"] == pytest.approx(account.total_return)
+    alone = bench.use(agent, "simulate_portfolio", weights={"B": 1})["total_return"]
+    assert alone == pytest.approx(bench.use(agent, "backtest", market="B")["total_return"])
