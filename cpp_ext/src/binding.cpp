@@ -78,7 +78,8 @@ py::array feed(Stream& self, const Array<double>& rows) {
 PYBIND11_MODULE(_kernel, module) {
   PYBIND11_NUMPY_DTYPE(Score, total_return, sharpe, skill_sharpe, cost_sharpe, daily_drawdown, time_in_market,
                        mean_bars_held, long_share, trend_share, trades, behaviour);
-  PYBIND11_NUMPY_DTYPE(Trade, entry_bar, exit_bar, entry_price, exit_price, quantity, net_return, fees, slippage, funding, side, reason);
+  PYBIND11_NUMPY_DTYPE(Trade, entry_bar, exit_bar, entry_price, exit_price, quantity, net_return, fees, slippage, funding, stop,
+                       target, hedge_quantity, side, reason);
 
   py::list table;
   for (const Operation& each : operations()) table.append(py::make_tuple(each.name, each.inputs, each.max_window, each.stateless));

@@ -103,6 +103,8 @@ struct RoundTrip {
   double entry_price, exit_price, quantity, entry_equity, exit_equity;
   double turnover;  // the value of all its fills
   Exit reason;
+  // As they stood at the exit, and not stored: the levels, infinite where there were none, and the hedge's signed units.
+  double stop = kNever, target = kNever, hedge_quantity = 0;
 
   void fields(auto&& field) {
     field("side", side), field("entry_bar", entry_bar), field("exit_bar", exit_bar), field("entry_price", entry_price);

@@ -137,7 +137,7 @@ class HedgedAccount {
     cash_ = remaining(cash_, reason);
     book.moved(at, -was.held[0], cash_, 0);
     book.closed({was.side, was.entry_bar, at, was.entry_price[0], fills[0].price, std::abs(was.held[0]), was.entry_equity, cash_,
-                 was.turnover, reason});
+                 was.turnover, reason, kNever, kNever, was.held[1]});
   }
 
   // To the book, which knows one market, the hedge is part of the cash.

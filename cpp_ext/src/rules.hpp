@@ -184,7 +184,7 @@ class Account {
     book.charged(-side * was.quantity, fill);
     book.moved(at, -side * was.quantity, cash_, 0);
     book.closed({side, was.entry_bar, at, was.entry_price, fill.price, was.quantity, was.entry_equity, cash_,
-                 was.quantity * (entry_value + fill.value), reason});
+                 was.quantity * (entry_value + fill.value), reason, was.stop_reason == Exit::kRuin ? kNever : side * was.stop, side * was.target});
   }
 
   Costs costs_;

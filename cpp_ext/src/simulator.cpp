@@ -26,7 +26,7 @@ struct FullBook {
     daily.closed(trip);
     statement.trades.push_back({trip.entry_bar, trip.exit_bar, trip.entry_price, trip.exit_price, trip.quantity,
                                 trip.exit_equity / trip.entry_equity - 1, statement.fees, statement.slippage, statement.funding,
-                                std::int32_t(trip.side), std::int32_t(trip.reason)});
+                                trip.stop, trip.target, trip.hedge_quantity, std::int32_t(trip.side), std::int32_t(trip.reason)});
   }
   void mark_until(std::size_t stop) {
     for (; marked < stop; ++marked) {

@@ -14,6 +14,7 @@ struct Trade {
   std::int64_t entry_bar, exit_bar;
   double entry_price, exit_price, quantity, net_return;
   double fees, slippage, funding;  // paid by all trades so far
+  double stop, target, hedge_quantity;
   std::int32_t side, reason;
 };
 

@@ -177,6 +177,9 @@ class Backtester:
             quantity=rows["quantity"],
             net_return=rows["net_return"],
             member=np.zeros(len(rows), np.int64),
+            stop=rows["stop"],
+            target=rows["target"],
+            hedge_quantity=rows["hedge_quantity"],
         )
 
     def _holdings(self, trades: NDArray[np.void], start: int, equity: Floats, exposure: Floats) -> Holdings:

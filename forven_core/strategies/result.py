@@ -45,6 +45,9 @@ class Trades(Sequence[Trade]):
     quantity: Floats
     net_return: Floats
     member: Ints  # a place among the backtest's markets
+    stop: Floats  # the price as it stood at the exit, or infinite
+    target: Floats
+    hedge_quantity: Floats  # signed
 
     def __len__(self) -> int:
         return len(self.side)

@@ -91,6 +91,9 @@ class SharedAccount:
             quantity=stake * trades["quantity"],
             net_return=trades["net_return"] / np.maximum(panel.listed[start:][row[entry]], 1),
             member=member[entry],
+            stop=trades["stop"],
+            target=trades["target"],
+            hedge_quantity=stake * trades["hedge_quantity"],
         )
         kept = np.flatnonzero(stake > 0)
         names, groups = [each.name for each in markets], [each.terms.group for each in markets]
@@ -169,7 +172,7 @@ class SharedAccount:
         bars["before"], bars["after"] = (at_open - base) * last_unit - upkeep, (equity - at_open) * unit
         for name in _PAID:
             trades[name] = np.diff(trades[name], prepend=0.0)
-        for name in (*_PAID, "quantity"):
+        for name in (*_PAID, "quantity", "hedge_quantity"):
             trades[name] /= _SMALL * at_entry
         trades["net_return"] /= _SMALL
         worth = np.where(held < 0, 1 - closes, closes) if market.instrument is Instrument.BINARY else closes

@@ -194,6 +194,9 @@ class WeightSimulator:
             quantity=trips["entry_value"] / entry,
             net_return=trips["net_return"],
             member=member,
+            stop=np.broadcast_to(np.inf, len(trips)),
+            target=np.broadcast_to(np.inf, len(trips)),
+            hedge_quantity=np.broadcast_to(0.0, len(trips)),
         )
 
 

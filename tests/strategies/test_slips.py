@@ -11,7 +11,7 @@ ENTRY = "long_entry = close > open\n"
 
 
 def entered_at(*prices):
-    return Trades(*[np.array(prices)] * 9)
+    return Trades(*[np.array(prices)] * 12)
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
