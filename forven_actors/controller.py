@@ -16,6 +16,7 @@ from forven_actors.operations.exporting import Export, ExportStrategy
 from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
 from forven_actors.operations.operation import Hive
+from forven_actors.operations.positions import GetPositions, NextPositions
 from forven_actors.operations.replays import RunReplay
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report.progress import usual_progress
@@ -140,6 +141,17 @@ class HiveController:
                 reading=reading,
             )
         )
+
+    def positions(
+        self,
+        strategy: str | Path,
+        markets: str | Sequence[str] | None = None,
+        *,
+        capital: float,
+        holdings: dict[str, float] | None = None,
+    ) -> NextPositions:
+        """What to hold from the next open and, given the signed quantities now held, the orders. It costs no look."""
+        return self.run(GetPositions(strategy=strategy, markets=markets, capital=capital, holdings=holdings))
 
     def export(self, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
         """A stored strategy's rule, trades and equity, to show or to `save`. The seal holds as in `backtest`."""

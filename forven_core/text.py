@@ -24,3 +24,8 @@ def words(text: str) -> list[str]:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+
+
+def as_cell(name: str) -> str:
+    """For a CSV file. A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe."""
+    return name if name[:1].isalpha() else f"'{name}"

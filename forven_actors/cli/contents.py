@@ -9,7 +9,7 @@ SECTIONS = {
     "Search and judge": "evolve dream gauntlet show export chat imprint audit calibrate",
     "From a certificate to real money": "strategies why promote approvals approve deny mode events",
     "Agents": "spawn agents tick retire reset replay",
-    "Trading": "doctor floor status halt resume ceiling revoke archive parity",
+    "Trading": "positions doctor floor status halt resume ceiling revoke archive parity",
     "Hands-off research": "daemon scheduler crucibles",
 }
 _WHOLE_SENTENCE = 200

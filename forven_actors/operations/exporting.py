@@ -20,6 +20,7 @@ from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.bars import Ints
 from forven_core.store import Store
 from forven_core.strategies.language import parse
+from forven_core.text import as_cell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -152,8 +153,7 @@ def _csv(markets: Sequence[str], market: Ints, columns: Mapping[str, Any]) -> by
 
     from forven_core.markets.arrow import from_numpy, from_texts
 
-    # A spreadsheet would run `=A1`, and read `0700` as 700, but for the apostrophe.
-    names = from_texts([name if name[:1].isalpha() else f"'{name}" for name in markets])
+    names = from_texts(list(map(as_cell, markets)))
     arrays = [
         from_numpy(each, pa.float64()) if getattr(each, "dtype", None) == np.float64 else from_texts(each)
         for each in columns.values()

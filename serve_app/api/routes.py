@@ -9,6 +9,7 @@ from forven_actors.operations import (
     agents,
     data,
     pipeline,
+    positions,
     replays,
     research_loop,
     searches,
@@ -57,6 +58,7 @@ bind(jobs, "POST /jobs/replay", replays.RunReplay)
 bind(jobs, "POST /jobs/cycles", research_loop.RunCycles)
 bind(jobs, "POST /jobs/fetch", data.Fetch)
 
+bind(strategies, "POST /positions", positions.GetPositions)
 bind(strategies, "GET /strategies", pipeline.ListStrategies)
 bind(strategies, "GET /strategies/{strategy_id}", strategy_detail.GetStrategy)
 bind(strategies, "GET /strategies/{strategy_id}/evidence", strategy_detail.ListEvidence)
