@@ -7,8 +7,11 @@ from collections import deque
 
 import numpy as np
 
-from forven_core.markets.generated.edges import Edge, Signal, draw_bars, side_beyond
+from forven_core.clock import DAY_SECONDS
+from forven_core.markets.bars import Floats
+from forven_core.markets.generated.edges import Edge, Signal, draw_bars, draw_level, side_beyond
 from forven_core.markets.generated.noise import FIRST_PRICE, Noise
+from forven_core.markets.generated.universe_edges import Tables, UniverseEdge
 
 
 def held_out_a(rng: np.random.Generator) -> Edge:
@@ -72,4 +75,84 @@ def held_out_b(rng: np.random.Generator) -> Edge:
         f"{narrow} and close < lag(low, 1)",
         draw_bars(rng, 6, 20),
         new_signal,
+    )
+
+
+def held_out_c(rng: np.random.Generator) -> Edge:
+    lookback, wait, side = draw_bars(rng, 36, 150), draw_bars(rng, 6, 24), int(rng.choice([-1, 1]))
+
+    def new_signal(_: Noise) -> Signal:
+        closes = deque[float](maxlen=lookback)  # negated for the short side, so that a high is a low
+        floors = deque[float](maxlen=wait + 1)
+        broken = False
+
+        def signal(bar: int, close: float) -> int:
+            nonlocal broken
+            closes.append(side * close)
+            floors.append(min(closes))
+            was_broken, broken = broken, bar >= lookback + wait - 1 and side * close <= floors[0]
+            return side * (was_broken and not broken)
+
+        return signal
+
+    return Edge(
+        "A break of the range that fails leaves those who followed it trapped, and they must get out.",
+        {"lookback": lookback, "wait": wait},
+        "crosses_above(close, lag(lowest(close, lookback), wait))" if side > 0 else None,
+        "crosses_below(close, lag(highest(close, lookback), wait))" if side < 0 else None,
+        draw_bars(rng, 8, 30),
+        new_signal,
+    )
+
+
+def held_out_d(rng: np.random.Generator) -> Edge:
+    hour, lookback, side = int(rng.integers(24)), draw_bars(rng, 4, 20), int(rng.choice([-1, 1]))
+    least = round(draw_level(rng, 0.2, 0.5) * 0.01 * lookback**0.5, 4)  # about 0.3 to 0.8 deviations of hours
+
+    def new_signal(noise: Noise) -> Signal:
+        due: list[bool] = (noise.timestamp % DAY_SECONDS // 3600 == hour).tolist()
+        closes = deque[float](maxlen=lookback + 1)
+
+        def signal(bar: int, close: float) -> int:
+            closes.append(close)
+            return side * side_beyond(close / closes[0] - 1, least) if due[bar] and bar >= lookback else 0
+
+        return signal
+
+    rose, fell = (f"hour == {hour} and roc(close, lookback) {test}" for test in ("> least", "< -least"))
+    return Edge(
+        f"Each day one session {'follows' if side > 0 else 'undoes'} the move of the hours before it.",
+        {"lookback": lookback, "least": least},
+        rose if side > 0 else fell,
+        fell if side > 0 else rose,
+        draw_bars(rng, 4, 12),
+        new_signal,
+    )
+
+
+def held_out_e(rng: np.random.Generator) -> UniverseEdge:
+    lookback, share = draw_bars(rng, 50, 250), draw_level(rng, 0.15, 0.3)
+
+    def signal(past: Tables) -> Floats:
+        return -2.0 * (past.cross_rank((past.close / past.sma(past.close, lookback) - 1) / past.risk) < share)
+
+    return UniverseEdge(
+        "Bad news is priced in slowly, since few can sell short, so the weakest members go on falling.",
+        {"lookback": lookback, "share": share},
+        "-2 * (cross_rank((close / sma(close, lookback) - 1) / risk) < share)",
+        signal,
+    )
+
+
+def held_out_f(rng: np.random.Generator) -> UniverseEdge:
+    recent, usual = draw_bars(rng, 5, 20), draw_bars(rng, 50, 150)
+
+    def signal(past: Tables) -> Floats:
+        return 3 * (past.cross_rank(past.sma(past.volume, recent) / past.sma(past.volume, usual)) - 0.5)
+
+    return UniverseEdge(
+        "Unusual volume draws attention, and attention brings buyers.",
+        {"recent": recent, "usual": usual},
+        "3 * (cross_rank(sma(volume, recent) / sma(volume, usual)) - 0.5)",
+        signal,
     )

@@ -12,7 +12,7 @@ from forven_core.errors import ConfigError, did_you_mean
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.generated import edges
 from forven_core.markets.generated.edges import Edge
-from forven_core.markets.generated.held_out import held_out_a, held_out_b
+from forven_core.markets.generated.held_out import held_out_a, held_out_b, held_out_c, held_out_d
 from forven_core.markets.generated.noise import DAYS_PER_YEAR, FIRST_PRICE, Noise
 
 E = TypeVar("E")
@@ -29,6 +29,8 @@ _EDGES = {
     "held_out_b": held_out_b,
     "dip_buying": edges.dip_buying,
     "slide": edges.slide,
+    "held_out_c": held_out_c,
+    "held_out_d": held_out_d,
 }
 FAMILIES = tuple(_EDGES)
 MAX_SHARPE = 6.0

@@ -11,6 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ConfigError
 from forven_core.markets.bars import Floats, Ints, Market, MemberTerms, Series
 from forven_core.markets.generated import universe_edges as edges
+from forven_core.markets.generated.held_out import held_out_e, held_out_f
 from forven_core.markets.generated.noise import DAYS_PER_YEAR, FIRST_PRICE, Noise, autoregression
 from forven_core.markets.generated.single import check_drift, check_sharpe, draw_edge
 from forven_core.markets.generated.universe_edges import RISK_SHARE, Tables, UniverseEdge
@@ -20,6 +21,8 @@ _EDGES = {
     "cross_momentum": edges.cross_momentum,
     "group_reversal": edges.group_reversal,
     "carry": edges.carry,
+    "held_out_e": held_out_e,
+    "held_out_f": held_out_f,
 }
 UNIVERSE_FAMILIES = tuple(_EDGES)
 
