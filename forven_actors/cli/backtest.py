@@ -6,29 +6,15 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import (
-    Columns,
-    ConfigFile,
-    Dated,
-    DayFirst,
-    DecimalMark,
-    DropBadRows,
-    Encoding,
-    FeeBps,
-    InstrumentKind,
-    Jumps,
-    Select,
-    SlippageBps,
-    StrategyText,
-    Timeframe,
-    Timezone,
-    Unseal,
-    settings,
-)
-from forven_actors.cli.output import Json, emit
+from forven_actors.cli.options import BarReadingOptions, CostOptions, StrategyText, Unseal, settings
+from forven_actors.cli.output import emit
+from forven_actors.cli.workspace import Call
 
 
 def backtest(
+    call: Call,
+    costs: CostOptions,
+    reading: BarReadingOptions,
     strategy: StrategyText,
     market: Annotated[
         list[str] | None,
@@ -43,25 +29,10 @@ def backtest(
         typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter. May be repeated."),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of bars, with no seal.")] = None,
-    jumps: Jumps = None,
-    dated: Dated = None,
-    select: Select = None,
-    instrument: InstrumentKind = None,
-    timeframe: Timeframe = None,
-    columns: Columns = None,
-    timezone: Timezone = None,
-    day_first: DayFirst = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = None,
-    drop_bad_rows: DropBadRows = False,
     unseal: Unseal = False,
     report: Annotated[
         bool, typer.Option("--report", help="Also write an HTML page with its charts.")
     ] = False,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Run one strategy over a market's history."""
     from forven_actors.cli.views import show_backtest
@@ -69,19 +40,6 @@ def backtest(
     from forven_actors.operations.settings import overlaid
     from forven_core.store import Store
 
-    reading = {
-        "jumps": jumps,
-        "dated": dated,
-        "select": select,
-        "instrument": instrument,
-        "timeframe": timeframe,
-        "columns": columns,
-        "timezone": timezone,
-        "day_first": day_first,
-        "decimal": decimal,
-        "encoding": encoding,
-        "drop_bad_rows": drop_bad_rows,
-    }
     request = RunBacktest(
         strategy=strategy,
         market=market,
@@ -92,11 +50,10 @@ def backtest(
         parameters={
             name.strip(): value for name, _, value in (each.partition("=") for each in parameters or ())
         },
-        reading=reading,
-        fee_bps=fee_bps,
-        slippage_bps=slippage_bps,
+        reading=vars(reading),
+        **vars(costs),
     )
-    chosen = overlaid(settings(config), request.settings())
+    chosen = overlaid(settings(call.config), request.settings())
     with Store(chosen.home) if chosen.home or report else nullcontext() as store:
         run = request.run_in(store, chosen)
     page = None
@@ -104,4 +61,4 @@ def backtest(
         from forven_actors.report.page import template, write_page
 
         page = write_page(store.home, "backtest", template("backtest.html"), run=run)
-    emit(run.lazy_document() | {"report": page}, as_json, lambda: show_backtest(run, page))
+    emit(run.lazy_document() | {"report": page}, call.as_json, lambda: show_backtest(run, page))

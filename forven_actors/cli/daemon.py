@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forven_actors.cli import daemon_crucibles
-from forven_actors.cli.options import ConfigFile
-from forven_actors.cli.output import Json, emit, errors
-from forven_actors.cli.workspace import hive_for, run
+from forven_actors.cli.options import Commands
+from forven_actors.cli.output import emit, errors
+from forven_actors.cli.workspace import Call, hive_for
 from forven_actors.operations.limits import MAX_CYCLES
 from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
     from daemon.research.results import Overview
 
-_daemon = typer.Typer(help="Run the research loop, or see where it stands.", no_args_is_help=True)
-_scheduler = typer.Typer(help="List the research loop's jobs, or run one now.", no_args_is_help=True)
+_daemon = Commands(help="Run the research loop, or see where it stands.", no_args_is_help=True)
+_scheduler = Commands(help="List the research loop's jobs, or run one now.", no_args_is_help=True)
 
 
 def register(app: typer.Typer) -> None:
@@ -30,64 +30,58 @@ def register(app: typer.Typer) -> None:
 
 @_daemon.command("run")
 def run_daemon(
+    call: Call,
     cycles: Annotated[
         int | None,
         typer.Option(
             min=1, max=MAX_CYCLES, metavar="N", help="Run every job N times, without waiting, and stop."
         ),
     ] = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Run the research jobs on their schedule until Ctrl-C, or for some cycles."""
     from forven_actors.cli.daemon_views import show_overview, show_run
     from forven_actors.operations.research_loop import RunCycles
 
     if cycles is None:
-        overview = _run_until_stopped(config)
-        return emit(overview, as_json, lambda: show_overview(overview))
-    result = run(RunCycles(cycles=cycles), config)
-    emit(result, as_json, lambda: show_run(result))
+        overview = _run_until_stopped(call.config)
+        return emit(overview, call.as_json, lambda: show_overview(overview))
+    result = call.show(RunCycles(cycles=cycles), show_run)
     if failed := [each.summary for each in result.jobs if each.status == "failed"]:
         raise ForvenError(failed[0])
 
 
 @_daemon.command()
-def status(config: ConfigFile = None, as_json: Json = False) -> None:
+def status(call: Call) -> None:
     """Show the budget, each market's looks and needs, the skills and the latest decisions."""
     from forven_actors.cli.daemon_views import show_status
     from forven_actors.operations.research_loop import GetDaemon
 
-    overview = run(GetDaemon(), config)
-    emit(overview, as_json, lambda: show_status(overview))
+    call.show(GetDaemon(), show_status)
 
 
 @_scheduler.command("list")
-def list_jobs(config: ConfigFile = None, as_json: Json = False) -> None:
+def list_jobs(call: Call) -> None:
     """List the jobs, with their last and next runs."""
     from forven_actors.cli.daemon_views import show_jobs
     from forven_actors.operations.research_loop import ListScheduledJobs
 
-    jobs = run(ListScheduledJobs(), config)
-    emit(jobs, as_json, lambda: show_jobs(jobs))
+    call.show(ListScheduledJobs(), show_jobs)
 
 
 @_scheduler.command("run")
 def run_job(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="An id from `forven scheduler list`.")],
-    config: ConfigFile = None,
-    as_json: Json = False,
+    call: Call, job: Annotated[str, typer.Argument(metavar="JOB", help="An id from `forven scheduler list`.")]
 ) -> None:
     """Run one job now."""
     from forven_actors.cli.daemon_views import show_job
     from forven_actors.operations.research_loop import RunScheduled
 
     request = RunScheduled(job_id=job)
-    with hive_for(RunScheduled, config, quiet=True) as hive:
+    with hive_for(RunScheduled, call.config, quiet=True) as hive:
         result = hive.run(request)
     if result.status == "failed":
         raise ForvenError(result.summary)
-    emit(result, as_json, lambda: show_job(result))
+    emit(result, call.as_json, lambda: show_job(result))
 
 
 def _run_until_stopped(file: Path | None) -> "Overview":

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.options import ConfigFile, settings
-from forven_actors.cli.output import Json, emit
-from forven_actors.cli.workspace import local_hive, run
+from forven_actors.cli.options import settings
+from forven_actors.cli.output import emit
+from forven_actors.cli.workspace import Call, local_hive
 from forven_core.display import silent
 from forven_core.errors import ForvenError
 
@@ -20,29 +20,26 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
+    call: Call,
     venue: Annotated[
         str | None, typer.Option(metavar="NAME", help="The account to check. Default: floor.live_venue.")
     ] = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Check an exchange account's key, clock, modes, fees and minimum sizes. It sends no order."""
     from forven_actors.cli.floor_views import show_diagnosis
     from forven_actors.operations.trading import CheckAccount
 
-    found = run(CheckAccount(venue=venue), config)
-    emit(found, as_json, lambda: show_diagnosis(found))
+    found = call.show(CheckAccount(venue=venue), show_diagnosis)
     if not found.passed:
         raise ForvenError(f"{found.venue} is not ready for entries. Mend what failed, and run this again.")
 
 
 def floor(
+    call: Call,
     seconds: Annotated[
         float | None,
         typer.Option(min=0, max=1e9, metavar="N", help="Stop after this long. Default: at Ctrl-C."),
     ] = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Feed prices, run the agents on them and enforce the risk limits, without the web server."""
     from forven_actors.cli.floor_views import event_line, show_status
@@ -50,7 +47,7 @@ def floor(
     from forven_actors.hosting.finding import open_hive
     from forven_actors.operations.trading import GetRisk
 
-    with closing(open_hive(settings(config), silent, lambda: local_hive(config))) as hive:
+    with closing(open_hive(settings(call.config), silent, lambda: local_hive(call.config))) as hive:
         running, seen = Floor(hive), hive.store.events.last_id()
         running.start()
         try:
@@ -69,33 +66,30 @@ def floor(
         finally:
             running.stop()
         last = hive.run(GetRisk())
-    emit(last, as_json, lambda: show_status(last))
+    emit(last, call.as_json, lambda: show_status(last))
 
 
-def status(config: ConfigFile = None, as_json: Json = False) -> None:
+def status(call: Call) -> None:
     """Show the halt, the floor's health, its feeds, each account's risk, and live positions."""
     from forven_actors.cli.floor_views import show_status
     from forven_actors.operations.trading import GetRisk
 
-    found = run(GetRisk(), config)
-    emit(found, as_json, lambda: show_status(found))
+    call.show(GetRisk(), show_status)
 
 
 def halt(
+    call: Call,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the halt.")] = "No reason was given.",
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Stop real trading and close every live position, until `forven resume`."""
     from forven_actors.cli.floor_views import show_halting
     from forven_actors.operations.local import LocalHive
     from forven_actors.operations.trading import HaltTrading
 
-    with LocalHive(
-        settings(config)
-    ) as hive:  # not the stored settings, so that nothing amiss in them stops a halt
+    # Not the stored settings, so that nothing amiss in them can stop a halt.
+    with LocalHive(settings(call.config)) as hive:
         outcome = hive.run(HaltTrading(reason=reason))
-    emit(outcome, as_json, lambda: show_halting(outcome))
+    emit(outcome, call.as_json, lambda: show_halting(outcome))
     if not outcome.flat:
         raise ForvenError(
             "Trading is halted, but not all is closed. Run `forven halt` again, or close it on the venue."
@@ -103,29 +97,25 @@ def halt(
 
 
 def resume(
+    call: Call,
     confirm: Annotated[bool, typer.Option("--confirm", help="Let real money trade again.")] = False,
     halt_id: Annotated[
         int | None, typer.Option("--halt", metavar="ID", help="The halt to lift, from `forven status`.")
     ] = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Lift the halt that you name, and any daily halt."""
     from forven_actors.cli.floor_views import show_resumption
     from forven_actors.operations.trading import ResumeTrading
 
-    outcome = run(ResumeTrading(confirm=confirm, halt=halt_id), config)
-    emit(outcome, as_json, lambda: show_resumption(outcome))
+    call.show(ResumeTrading(confirm=confirm, halt=halt_id), show_resumption)
 
 
 def parity(
+    call: Call,
     id: Annotated[str, typer.Argument(metavar="ID", help="An agent, or a strategy that one has run.")],
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Explain forward results against the backtest: data, signal, fill, fee and funding."""
     from forven_actors.cli.floor_views import show_parity
     from forven_actors.operations.trading import GetParity
 
-    found = run(GetParity(id=id), config)
-    emit(found, as_json, lambda: show_parity(found))
+    call.show(GetParity(id=id), show_parity)

@@ -5,19 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forven_actors.cli.options import (
-    Columns,
-    ConfigFile,
-    DayFirst,
-    DecimalMark,
-    DropBadRows,
-    Encoding,
-    FeeBps,
-    SlippageBps,
-    Timezone,
-)
-from forven_actors.cli.output import Json, console, emit
-from forven_actors.cli.workspace import run
+from forven_actors.cli.options import CostOptions, ReadingOptions
+from forven_actors.cli.output import console
+from forven_actors.cli.workspace import Call
 
 if TYPE_CHECKING:
     from swarm.imprint import StoredImprint
@@ -30,38 +20,20 @@ def register(app: typer.Typer) -> None:
 
 
 def imprint(
+    call: Call,
+    costs: CostOptions,
+    reading: ReadingOptions,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An exchange's export of your fills.")],
     market: Annotated[str, typer.Option(metavar="NAME", help="The imported market that they were made in.")],
     symbol: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Which to learn from, if the file holds several.")
     ] = None,
-    columns: Columns = None,
-    timezone: Timezone = None,
-    day_first: DayFirst = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = None,
-    drop_bad_rows: DropBadRows = False,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Learn a readable rule from your own trades, and store it."""
     from forven_actors.operations.agents import LearnImprint
 
-    reading = {
-        "timezone": timezone,
-        "day_first": day_first,
-        "decimal": decimal,
-        "columns": columns,
-        "encoding": encoding,
-        "drop_bad_rows": drop_bad_rows,
-    }
-    request = LearnImprint(
-        fills=file, market=market, symbol=symbol, reading=reading, fee_bps=fee_bps, slippage_bps=slippage_bps
-    )
-    learned = run(request, config)
-    emit(learned, as_json, lambda: _show(learned))
+    request = LearnImprint(fills=file, market=market, symbol=symbol, reading=vars(reading), **vars(costs))
+    call.show(request, _show)
 
 
 def _show(learned: "StoredImprint") -> None:

@@ -6,20 +6,20 @@ import typer
 
 from forven_actors.cli.options import (
     Capital,
-    ConfigFile,
-    FeeBps,
+    CostOptions,
     PresetName,
     ResearchGenerations,
     Seed,
-    SlippageBps,
     StrategyId,
     StrategyText,
 )
-from forven_actors.cli.output import Json, emit
-from forven_actors.cli.workspace import hive_for, run
+from forven_actors.cli.output import emit
+from forven_actors.cli.workspace import Call, hive_for
 
 
 def gauntlet(
+    call: Call,
+    costs: CostOptions,
     strategy: StrategyText,
     markets: Annotated[
         list[str] | None,
@@ -31,66 +31,47 @@ def gauntlet(
     ] = False,
     preset: PresetName = None,
     capital: Capital = None,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Judge one strategy. If it passes on open bars, this takes a look."""
     from forven_actors.cli.verdict_views import show_candidate
     from forven_actors.operations.searches import RunGauntlet
 
     request = RunGauntlet(
-        strategy=strategy,
-        markets=markets,
-        tune=tune,
-        preset=preset,
-        capital=capital,
-        fee_bps=fee_bps,
-        slippage_bps=slippage_bps,
+        strategy=strategy, markets=markets, tune=tune, preset=preset, capital=capital, **vars(costs)
     )
-    with hive_for(RunGauntlet, config, quiet=True) as hive:
+    with hive_for(RunGauntlet, call.config, quiet=True) as hive:
         judged = hive.run(request)
         looks = hive.call(lambda there: there.store.looks.count(judged.markets))
-    emit(dict(judged) | {"looks": looks}, as_json, lambda: show_candidate(judged))
+    emit(dict(judged) | {"looks": looks}, call.as_json, lambda: show_candidate(judged))
 
 
-def show(strategy_id: StrategyId, config: ConfigFile = None, as_json: Json = False) -> None:
+def show(call: Call, strategy_id: StrategyId) -> None:
     """Show a stored strategy, and each check of its verdict."""
     from forven_actors.cli.verdict_views import show_strategy
     from forven_actors.operations.strategy_detail import GetStrategy
 
-    found = run(GetStrategy(strategy_id=strategy_id), config)
-    emit(found, as_json, lambda: show_strategy(found))
+    call.show(GetStrategy(strategy_id=strategy_id), show_strategy)
 
 
 def audit(
+    call: Call,
+    costs: CostOptions,
     market: Annotated[str, typer.Option(metavar="NAME", help="The market to search.")],
     shuffles: Annotated[int, typer.Option(metavar="N", help="Shuffled histories to search.")] = 19,
     generations: ResearchGenerations = None,
     seed: Seed = 0,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Rank a search among reruns of it on shuffled bars. It takes no look."""
     from forven_actors.cli.verdict_views import show_audit
     from forven_actors.operations.searches import RunAudit
 
-    request = RunAudit(
-        market=market,
-        shuffles=shuffles,
-        seed=seed,
-        generations=generations,
-        fee_bps=fee_bps,
-        slippage_bps=slippage_bps,
-    )
-    result = run(request, config)
-    emit(result, as_json, lambda: show_audit(result))
+    request = RunAudit(market=market, shuffles=shuffles, seed=seed, generations=generations, **vars(costs))
+    call.show(request, show_audit)
 
 
 def calibrate(
+    call: Call,
+    costs: CostOptions,
     nulls: Annotated[int, typer.Option(metavar="N", help="Markets of each edgeless kind.")] = 20,
     edges: Annotated[int, typer.Option(metavar="N", help="Markets of each edge family, at each Sharpe.")] = 5,
     sharpes: Annotated[
@@ -104,10 +85,6 @@ def calibrate(
         typer.Option(metavar="NAME", help="Also use this market's bars, randomly signed, as a null."),
     ] = None,
     preset: PresetName = None,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Measure how often research certifies noise, and real edges."""
     from forven_actors.cli.verdict_views import show_calibration
@@ -115,5 +92,4 @@ def calibrate(
 
     plan = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}
     asked = plan | {"real_market": market} | ({"sharpes": sharpes} if sharpes else {})
-    result = run(Calibrate(plan=asked, preset=preset, fee_bps=fee_bps, slippage_bps=slippage_bps), config)
-    emit(result, as_json, lambda: show_calibration(result))
+    call.show(Calibrate(plan=asked, preset=preset, **vars(costs)), show_calibration)

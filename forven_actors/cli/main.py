@@ -28,10 +28,11 @@ from forven_actors.cli import (
     swarm,
 )
 from forven_actors.cli.contents import Contents
+from forven_actors.cli.options import Commands
 from forven_core.errors import ForvenError
 from forven_core.text import printable
 
-app = typer.Typer(
+app = Commands(
     cls=Contents,
     help="Breed trading strategies on Ray at C++ speed, and tell real edges from luck.",
     add_completion=False,

@@ -1,7 +1,10 @@
 """Options that several commands share, and the settings that they add up to."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 import typer
 
@@ -9,7 +12,7 @@ from forven_actors.operations.limits import MAX_GENERATIONS, MAX_SEED
 from forven_core.markets.instrument import Instrument
 
 if TYPE_CHECKING:
-    from forven_core.config import HiveConfig, Scope
+    from forven_core.config import HiveConfig
 
 StrategyText = Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")]
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
@@ -96,16 +99,71 @@ def settings(file: Path | None) -> "HiveConfig":
     return load_config(file) if file else HiveConfig()
 
 
-def scope(
-    inputs: list[str] | None,
-    hedge: str | None,
-    quotes: bool,
-    indicators: list[str] | None,
-    regime: str | None,
-) -> "Scope":
-    from forven_core.config import Scope
-    from forven_core.config_file import validated
+class OptionGroup:
+    """Options that commands take together. `Commands` puts its fields in place of a parameter of its type."""
 
-    thesis = {"indicators": indicators or [], "regime": regime}
-    chosen = {"inputs": inputs or [], "hedge": hedge, "quotes": quotes, "thesis": thesis}
-    return validated(Scope, chosen, "On the command line")
+    def __init__(self, given: dict[str, Any]) -> None:
+        vars(self).update(given)
+
+
+class CostOptions(OptionGroup):
+    fee_bps: FeeBps = None
+    slippage_bps: SlippageBps = None
+
+
+class ReadingOptions(OptionGroup):
+    columns: Columns = None
+    timezone: Timezone = None
+    day_first: DayFirst = None
+    decimal: DecimalMark = None
+    encoding: Encoding = None
+    drop_bad_rows: DropBadRows = False
+
+
+class BarReadingOptions(ReadingOptions):
+    jumps: Jumps = None
+    dated: Dated = None
+    select: Select = None
+    instrument: InstrumentKind = None
+    timeframe: Timeframe = None
+
+
+class ScopeOptions(OptionGroup):
+    inputs: Inputs = None
+    hedge: Hedge = None
+    quotes: Quotes = False
+    indicators: Indicators = None
+    regime: RegimeName = None
+
+    def scope(self, timeframe: str | None = None) -> dict[str, Any]:
+        thesis = {"indicators": self.indicators or [], "regime": self.regime, "timeframe": timeframe}
+        return {"inputs": self.inputs or [], "hedge": self.hedge, "quotes": self.quotes, "thesis": thesis}
+
+
+class Commands(typer.Typer):
+    def command(self, name: str | None = None) -> Any:  # type: ignore[override]
+        add = super().command(name)
+        return lambda function: add(_ungrouped(function)) and function
+
+
+def _ungrouped(function: Callable[..., None]) -> Callable[..., None]:
+    own = dict(inspect.signature(function).parameters)
+    kinds = {name: each.annotation for name, each in reversed(own.items())}
+    groups = {
+        name: kind for name, kind in kinds.items() if inspect.isclass(kind) and issubclass(kind, OptionGroup)
+    }
+    fields = {name: get_type_hints(group, include_extras=True) for name, group in groups.items()}
+
+    @wraps(function)
+    def command(**given: Any) -> None:
+        made = {name: group({key: given.pop(key) for key in fields[name]}) for name, group in groups.items()}
+        function(**given, **made)
+
+    parameters = [each for name, each in own.items() if name not in groups] + [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=getattr(group, key), annotation=hint)
+        for name, group in groups.items()
+        for key, hint in fields[name].items()
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command

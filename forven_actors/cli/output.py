@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
 
 _PIECE_BYTES = 1 << 16  # Printed whole, a large document would be copied twice.
 
@@ -20,7 +17,7 @@ console = Console(markup=False, emoji=False, highlight=False)
 errors = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
-def emit(document: "BaseModel | dict[str, Any]", as_json: bool, show: Callable[[], None]) -> None:
+def emit(document: object, as_json: bool, show: Callable[[], None]) -> None:
     """Print `document` as JSON, with null for a number that is not finite, or else call `show`."""
     if not as_json:
         show()

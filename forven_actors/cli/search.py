@@ -7,56 +7,36 @@ import typer
 
 from forven_actors.cli.options import (
     Capital,
-    ConfigFile,
-    FeeBps,
+    CostOptions,
     Generations,
-    Hedge,
-    Indicators,
-    Inputs,
     Markets,
     PresetName,
-    Quotes,
-    RegimeName,
     ResearchGenerations,
+    ScopeOptions,
     Seed,
-    SlippageBps,
-    scope,
 )
-from forven_actors.cli.output import Json, emit
-from forven_actors.cli.workspace import run
+from forven_actors.cli.workspace import Call
 
 
 def _breeding(name: str, usual_generations: int, summary: str) -> Callable[..., None]:
     """The command for one of the hive's two ways of breeding, which take the same options."""
 
     def command(
+        call: Call,
+        costs: CostOptions,
+        within: ScopeOptions,
         markets: Markets = None,
         generations: Generations = usual_generations,
         seed: Seed = 0,
-        inputs: Inputs = None,
-        hedge: Hedge = None,
-        quotes: Quotes = False,
-        indicators: Indicators = None,
-        regime: RegimeName = None,
-        fee_bps: FeeBps = None,
-        slippage_bps: SlippageBps = None,
-        config: ConfigFile = None,
-        as_json: Json = False,
     ) -> None:
         from forven_actors.cli.views import show_search
         from forven_actors.operations.searches import Dream, Evolve
 
-        within, breed = scope(inputs, hedge, quotes, indicators, regime), Dream if name == "dream" else Evolve
+        breed = Dream if name == "dream" else Evolve
         request = breed(
-            markets=markets,
-            generations=generations,
-            seed=seed,
-            scope=within,
-            fee_bps=fee_bps,
-            slippage_bps=slippage_bps,
+            markets=markets, generations=generations, seed=seed, scope=within.scope(), **vars(costs)
         )
-        result = run(request, config)
-        emit(result, as_json, lambda: show_search(result))
+        call.show(request, show_search)
 
     command.__name__, command.__doc__ = name, summary
     return command
@@ -67,21 +47,15 @@ dream = _breeding("dream", 10_000, "Search at length for new strategies, evictin
 
 
 def research(
+    call: Call,
+    costs: CostOptions,
+    within: ScopeOptions,
     markets: Markets = None,
     generations: ResearchGenerations = None,
     preset: PresetName = None,
     capital: Capital = None,
     no_look: Annotated[bool, typer.Option("--no-look", help="Stop before the sealed bars.")] = False,
     seed: Seed = 0,
-    inputs: Inputs = None,
-    hedge: Hedge = None,
-    quotes: Quotes = False,
-    indicators: Indicators = None,
-    regime: RegimeName = None,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Breed strategies, then judge one finalist on sealed bars."""
     from forven_actors.cli.views import show_research
@@ -91,12 +65,10 @@ def research(
         markets=markets,
         generations=generations,
         seed=seed,
-        scope=scope(inputs, hedge, quotes, indicators, regime),
+        scope=within.scope(),
         look=not no_look,
         preset=preset,
         capital=capital,
-        fee_bps=fee_bps,
-        slippage_bps=slippage_bps,
+        **vars(costs),
     )
-    result = run(request, config)
-    emit(result, as_json, lambda: show_research(result))
+    call.show(request, show_research)

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from forven_actors.cli.confirming import GoLive, confirmed
-from forven_actors.cli.options import ConfigFile, FeeBps, Seed, SlippageBps
-from forven_actors.cli.output import Json, console, emit
-from forven_actors.cli.workspace import hive_for, run
+from forven_actors.cli.options import CostOptions, Seed
+from forven_actors.cli.output import console, emit
+from forven_actors.cli.workspace import Call, hive_for, run
 
 Markets = Annotated[list[str] | None, typer.Option("--market", metavar="NAME", help="May be repeated.")]
 
@@ -19,20 +19,19 @@ def register(app: typer.Typer) -> None:
 
 
 def agents(
-    everyone: Annotated[bool, typer.Option("--all", help="The retired too.")] = False,
-    config: ConfigFile = None,
-    as_json: Json = False,
+    call: Call, everyone: Annotated[bool, typer.Option("--all", help="The retired too.")] = False
 ) -> None:
     """List the hive's agents, with their capital and forward records."""
     from forven_actors.cli.swarm_listing import show_agents
     from forven_actors.operations.agents import ListAgents
 
-    page = run(ListAgents(retired=everyone), config)
+    page = run(ListAgents(retired=everyone), call.config)
     document = {"agents": page.agents, "total_capital": page.total_capital, "trips": page.trips}
-    emit(document, as_json, lambda: show_agents(page.agents, page.total_capital, page.trips))
+    emit(document, call.as_json, lambda: show_agents(page.agents, page.total_capital, page.trips))
 
 
 def spawn(
+    call: Call,
     strategy: Annotated[
         str,
         typer.Argument(metavar="STRATEGY", help="An archetype, a file, a stored id, or an agent to clone."),
@@ -40,59 +39,56 @@ def spawn(
     markets: Markets = None,
     capital: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Default: an equal share.")] = None,
     confirm: GoLive = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Start an agent, which trades the bars that arrive from now on."""
     from forven_actors.cli.swarm_views import show_spawned
     from forven_actors.operations.agents import SpawnAgent
 
     request = partial(SpawnAgent, strategy=strategy, markets=markets, capital=capital)
-    with hive_for(SpawnAgent, config) as hive:
+    with hive_for(SpawnAgent, call.config) as hive:
         agent = confirmed(lambda words: hive.run(request(confirmation=words)), confirm)
-    emit(agent, as_json, lambda: show_spawned(agent))
+    emit(agent, call.as_json, lambda: show_spawned(agent))
 
 
-def tick(config: ConfigFile = None, as_json: Json = False) -> None:
+def tick(call: Call) -> None:
     """Trade the bars imported since the last tick, then score, cull, promote and rebalance."""
     from forven_actors.cli.swarm_listing import show_tick
     from forven_actors.operations.agents import Tick
 
-    result = run(Tick(), config)
-    emit(result, as_json, lambda: show_tick(result))
+    call.show(Tick(), show_tick)
 
 
 def retire(
+    call: Call,
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="Its id, from `forven agents`.")],
     reason: Annotated[
         str, typer.Option(metavar="TEXT", help="For its post-mortem.")
     ] = "The operator retired it.",
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Close an agent's positions, write its post-mortem and free its capital."""
     from forven_actors.operations.agents import RetireAgent
 
-    ended = run(RetireAgent(agent_id=agent, reason=reason), config)
+    ended = run(RetireAgent(agent_id=agent, reason=reason), call.config)
     line = f"{ended.id} has retired, with a profit of {ended.summary.profit:+,.2f}."
-    emit(ended, as_json, lambda: console.print(line))
+    emit(ended, call.as_json, lambda: console.print(line))
 
 
 def reset(
+    call: Call,
     confirm: Annotated[bool, typer.Option("--confirm", help="Needed, since trading starts again.")] = False,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Clear the kill chain's trips."""
     from forven_actors.operations.agents import ResetTrips
     from swarm.risk.kill_chain import Trip
 
-    result = run(ResetTrips(confirm=confirm), config)
+    result = run(ResetTrips(confirm=confirm), call.config)
     lines = [f"Cleared: {Trip(**trip).reason}" for trip in result.cleared] or ["Nothing has tripped."]
-    emit(result, as_json, lambda: console.print("\n".join(lines)))
+    emit(result, call.as_json, lambda: console.print("\n".join(lines)))
 
 
 def replay(
+    call: Call,
+    costs: CostOptions,
     markets: Markets = None,
     founders: Annotated[
         list[str] | None,
@@ -121,16 +117,12 @@ def replay(
     generations: Annotated[int, typer.Option(metavar="N", help="Of each search for replacements.")] = 10,
     seed: Seed = 0,
     actors: Annotated[bool, typer.Option("--actors", help="Run each agent in a Ray actor. Slower.")] = False,
-    fee_bps: FeeBps = None,
-    slippage_bps: SlippageBps = None,
-    config: ConfigFile = None,
-    as_json: Json = False,
 ) -> None:
     """Run a whole swarm over history, on a simulated clock."""
     from forven_actors.cli.swarm_views import show_replay
     from forven_actors.operations.replays import RunReplay
 
-    with hive_for(RunReplay, config) as hive:
+    with hive_for(RunReplay, call.config) as hive:
         agents = []
         for each in founders or ():
             what, _, own = each.rpartition("@") if "@" in each else (each, "", "")
@@ -151,8 +143,7 @@ def replay(
             pheromones=False if no_pheromones else None,
             weights="equal" if equal_weights else None,
             age_cull_days=age_cull_days,
-            fee_bps=fee_bps,
-            slippage_bps=slippage_bps,
+            **vars(costs),
         )
         result = hive.run(request)
-    emit(result, as_json, lambda: show_replay(result))
+    emit(result, call.as_json, lambda: show_replay(result))

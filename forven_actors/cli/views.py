@@ -44,7 +44,7 @@ def paragraph(text: str, style: str = "", gap: bool = True) -> None:
     console.print("\n" * gap + wrapped, style=style, soft_wrap=True)
 
 
-def show_table(shown: tables.Table) -> None:
+def show_table(shown: tables.TextTable) -> None:
     table = new_table(*shown.headers, left=shown.left)
     for index, row in enumerate(shown.rows):
         table.add_row(*row, style="bold" if index == shown.bold else "")

@@ -1,12 +1,12 @@
 """The hive that a command works with, and the running of an operation on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from forven_actors.cli.options import settings
-from forven_actors.cli.output import progress
+from forven_actors.cli.options import ConfigFile, OptionGroup, settings
+from forven_actors.cli.output import Json, emit, progress
 from forven_core.display import Reporter, silent
 
 if TYPE_CHECKING:
@@ -14,6 +14,18 @@ if TYPE_CHECKING:
     from forven_actors.operations.operation import Hive, Operation
 
 T = TypeVar("T")
+
+
+class Call(OptionGroup):
+    """The options of every command that runs an operation."""
+
+    config: ConfigFile = None
+    as_json: Json = False
+
+    def show(self, request: "OperationOf[T]", view: Callable[[T], None]) -> T:
+        result = run(request, self.config)
+        emit(result, self.as_json, lambda: view(result))
+        return result
 
 
 def run(request: "OperationOf[T]", file: Path | None) -> T:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import Field
 from pydantic_core import to_json
 
 from forven_actors.operations.backtesting import BacktestRun, iso_times, stored_run
@@ -18,7 +19,6 @@ from forven_actors.operations.strategy_detail import StrategyDetail, strategy_de
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.bars import Ints
-from forven_core.store import Store
 from forven_core.strategies.language import parse
 from forven_core.text import as_cell
 
@@ -107,31 +107,24 @@ class Export(Displayed):
 
 
 class ExportStrategy(Read):
-    """A stored strategy's rule, with all its trades and its equity."""
+    """A stored strategy's rule, with all its trades and its equity, at its own costs, on its markets or one of them."""
 
     lane = Lane.HEAVY
 
     strategy_id: str
     market: str | None = None
-    unseal: bool = False
+    unseal: bool = Field(False, description="Go past the earliest seal of its markets, which is one look.")
 
     def run(self, hive: LocalHive) -> Export:
-        return export(hive.store, self.strategy_id, market=self.market, unseal=self.unseal)
-
-
-def export(store: Store, strategy_id: str, *, market: str | None = None, unseal: bool = False) -> Export:
-    """At the strategy's own costs, on its own markets or on one of them.
-
-    They stop at the earliest seal of all its markets unless `unseal` is set, which is one look.
-    """
-    found = strategy_detail(store, strategy_id)
-    if market is not None and market not in found.markets:
-        raise ForvenError(
-            f"Strategy {found.id} does not trade {market[:100]!r}. Choose from {', '.join(found.markets)}."
-        )
-    rule, names = parse(found.source), found.markets if market is None else [market]
-    run = stored_run(store, rule, names, found.costs, store.strategies.get(found.id), unseal)
-    return Export(found, rule.version, run)
+        store, market = hive.store, self.market
+        found = strategy_detail(store, self.strategy_id)
+        if market is not None and market not in found.markets:
+            raise ForvenError(
+                f"Strategy {found.id} does not trade {market[:100]!r}. Choose from {', '.join(found.markets)}."
+            )
+        rule, names = parse(found.source), found.markets if market is None else [market]
+        run = stored_run(store, rule, names, found.costs, store.strategies.get(found.id), self.unseal)
+        return Export(found, rule.version, run)
 
 
 def check_vacant(folder: Path, force: bool) -> None:

@@ -65,7 +65,8 @@ def describe_market(store: Store, name: str) -> CheckedMarket:
 def check_file(path: Path, **options: Any) -> CheckedFile:
     from forven_core.markets.reader import read_source
 
-    reading = read_source(path, path.name, **options | {"drop_bad_rows": True, "jumps": "keep"})
+    options.update(drop_bad_rows=True, jumps="keep")
+    reading = read_source(path, path.name, **options)
     markets = [
         FileMarket(
             **dict(Quality.of(market)),

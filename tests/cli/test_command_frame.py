@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import typer
 
-from forven_actors.cli import search
 from forven_actors.cli.main import app
 from forven_actors.cli.output import console, emit
 from forven_actors.cli.views import show_checks
@@ -110,7 +109,7 @@ def refuse(_):
     ],
 )
 def test_a_stopped_command_says_so_in_one_plain_line(forven, monkeypatch, event, code):
-    monkeypatch.setattr(search, "run", lambda request, _: event(request))
+    monkeypatch.setattr("forven_actors.cli.workspace.run", lambda request, _: event(request))
     result = forven("evolve")
     assert result.code == code
     assert result.err.removesuffix("\n").isprintable()
