@@ -23,7 +23,7 @@ _ROWS_PER_WEIGHT = {"candleSnapshot": 60, "fundingHistory": 20}
 GLANCE_SECONDS = 0.1
 
 
-class Budget:
+class RateBudget:
     """The weight spent at one address in the last minute. It stays at zero where ccxt's limiter is relied on."""
 
     def __init__(self, clock: Clock) -> None:
@@ -62,7 +62,7 @@ class Budget:
 class SharedConnection(Connection):
     """Its users' reads take turns."""
 
-    def __init__(self, source: Source, budget: Budget) -> None:
+    def __init__(self, source: Source, budget: RateBudget) -> None:
         super().__init__(source.exchange, source.base_url, websockets=True)
         self.budget, self.users, self._reading = budget, 0, asyncio.Lock()
         # Each call then gives the latest of its cache, so no update can fall between two calls.
@@ -86,7 +86,7 @@ class Connections:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._budgets: dict[tuple[str, str | None], Budget] = {}
+        self._budgets: dict[tuple[str, str | None], RateBudget] = {}
         self._open: dict[tuple[str | None, ...], SharedConnection] = {}
 
     @asynccontextmanager
@@ -94,7 +94,9 @@ class Connections:
         address = source.exchange.lower(), source.base_url
         key = (*address, *(kinds_to_load(address[0], source.symbol) or ()))
         if key not in self._open:
-            self._open[key] = SharedConnection(source, self._budgets.setdefault(address, Budget(self._clock)))
+            self._open[key] = SharedConnection(
+                source, self._budgets.setdefault(address, RateBudget(self._clock))
+            )
         connection = self._open[key]
         connection.users += 1
         try:

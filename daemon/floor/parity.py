@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import Field
 
+from daemon.floor.compared_trades import ComparedTrade, RealTrips, simulated
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import Entry
-from daemon.floor.trips import RealTrips, Trip, simulated
 from forven_core.config import Costs
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError, NotFoundError
@@ -109,7 +109,7 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
     )
 
 
-def _shares(expected: Sequence[Trip], made: Sequence[Trip]) -> tuple[dict[str, float], int]:
+def _shares(expected: Sequence[ComparedTrade], made: Sequence[ComparedTrade]) -> tuple[dict[str, float], int]:
     """With how many trades were matched, by their side and their two bars."""
     unmatched = {trip[:3]: trip for trip in made}
     shares = dict.fromkeys(("signal", "fill", "fee", "funding"), 0.0)
@@ -127,11 +127,11 @@ def _shares(expected: Sequence[Trip], made: Sequence[Trip]) -> tuple[dict[str, f
     return shares, matched
 
 
-def _total(trips: Sequence[Trip]) -> float:
+def _total(trips: Sequence[ComparedTrade]) -> float:
     return sum(trip.net_return for trip in trips)
 
 
-def _backtest(rule: Strategy, market: Market, costs: Costs, born: int) -> list[Trip]:
+def _backtest(rule: Strategy, market: Market, costs: Costs, born: int) -> list[ComparedTrade]:
     start, trips, equity = market.bars.count_before(born), [], 1.0
     if start < len(market.bars):
         for trade in Backtester(market, costs, _CACHE_MEGABYTES).run(rule, start).trades:
@@ -158,7 +158,7 @@ def _forward(
     market: Market,
     costs: Costs,
     entries: Sequence[Entry],
-) -> list[Trip]:
+) -> list[ComparedTrade]:
     def equity(trade: dict[str, Any]) -> float:
         return float(
             trade["pnl"] / trade["net_return"] if trade["net_return"] else agent.stake / len(agent.markets)

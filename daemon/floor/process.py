@@ -9,8 +9,8 @@ from daemon.floor.account import AccountWorker
 from daemon.floor.feed import PriceFeed, near_a_close
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.halting import watch_disk
-from daemon.floor.heartbeat import log_heartbeat
 from daemon.floor.loops import Loop, Timer, for_each_market
+from daemon.floor.monitoring import log_heartbeat
 from daemon.floor.records import Snapshot
 from daemon.floor.scanner import Scanner
 from daemon.floor.watchlist import WatchlistReader

@@ -1,6 +1,6 @@
 """The hard limits on one account. They act without anyone's approval."""
 
-from daemon.floor.gateway.records import Account, Position
+from daemon.floor.gateway.records import VenueAccount, VenuePosition
 from daemon.floor.records import Band, Liquidation, Risk
 from forven_core.clock import DAY_SECONDS
 from forven_core.config.floor import FloorConfig
@@ -10,7 +10,7 @@ STRIKES = 3
 _ALARMING: tuple[Band, ...] = ("warning", "critical")
 
 
-def judge(store: Store, config: FloorConfig, name: str, account: Account) -> Risk:
+def judge(store: Store, config: FloorConfig, name: str, account: VenueAccount) -> Risk:
     """Records a reading, with the halt and the alerts that it calls for, in one transaction."""
     now, growth, drawdown = store.clock.now(), float(account.growth), float(account.drawdown)
     with store.database.transaction():
@@ -53,7 +53,7 @@ def judge(store: Store, config: FloorConfig, name: str, account: Account) -> Ris
     return risk
 
 
-def _liquidation(position: Position, config: FloorConfig) -> Liquidation:
+def _liquidation(position: VenuePosition, config: FloorConfig) -> Liquidation:
     if not position.mark or not position.liquidation_price:
         return Liquidation(band="unknown", distance=None)
     distance = float(1 - position.liquidation_price / position.mark) * (1 if position.quantity > 0 else -1)

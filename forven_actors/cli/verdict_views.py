@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
 def show_candidate(candidate: "Candidate") -> None:
     from forven_core.strategies.language import parse
-    from forven_core.strategies.slips import slips
+    from forven_core.strategies.mistakes import likely_mistakes
 
     heading(f"{candidate.id} on {', '.join(candidate.markets)}", candidate.generated)
     paragraph(wording.open_figures(candidate), "dim", gap=False)
     show_rule(candidate.source)
     _show_verdict(candidate)
-    for slip in slips(parse(candidate.source)):
-        paragraph(slip, "yellow")
+    for mistake in likely_mistakes(parse(candidate.source)):
+        paragraph(mistake, "yellow")
     if candidate.verdict == "certified":
         show_next({f"forven why {candidate.id}": "its way to paper trading"})
 

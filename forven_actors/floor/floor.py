@@ -2,9 +2,8 @@
 
 from contextlib import ExitStack
 
-from daemon.floor.alerts import Alerts
 from daemon.floor.loops import Loop
-from daemon.floor.watchdog import Watchdog
+from daemon.floor.monitoring import Alerts, Watchdog
 from forven_actors.operations.operation import Hive
 
 _WATCH_SECONDS = 2

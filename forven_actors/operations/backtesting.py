@@ -25,10 +25,10 @@ from forven_core.store.looks import Look
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from forven_core.strategies.mistakes import likely_mistakes
 from forven_core.strategies.resolving import is_file, register, resolve
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.skill import sharpe
-from forven_core.strategies.slips import slips
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,7 +63,7 @@ class BacktestRun(Displayed):
     generated: bool = False
     sealed_from: int | None = None
     look: int | None = None
-    slips: Sequence[str] = ()
+    likely_mistakes: Sequence[str] = ()
     pessimistic_return: float = math.nan  # the total, under pessimistic fills
     pessimistic_sharpe: float = math.nan
     holds_weights: bool = False
@@ -343,7 +343,7 @@ def run_on(
         result,
         rule.source,
         generated=any(each.generated for each in markets),
-        slips=slips(rule, result.trades, longest),
+        likely_mistakes=likely_mistakes(rule, result.trades, longest),
         pessimistic_return=worse.total_return,
         pessimistic_sharpe=worse.sharpe,
         holds_weights=rule.holds_weights,

@@ -11,14 +11,13 @@ from loopback import Loopback, Reply
 from typer.testing import CliRunner
 
 from daemon.floor import halting
-from daemon.floor.alerts import WEBHOOK_VARIABLE, Alerts
 from daemon.floor.gateway.journal import Journal
-from daemon.floor.gateway.records import Account, Position
+from daemon.floor.gateway.records import VenueAccount, VenuePosition
 from daemon.floor.loops import Loop
+from daemon.floor.monitoring import WEBHOOK_VARIABLE, Alerts, Watchdog
 from daemon.floor.records import Snapshot
 from daemon.floor.risk import judge
 from daemon.floor.status import status
-from daemon.floor.watchdog import Watchdog
 from forven_actors.cli.main import app
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
@@ -37,7 +36,9 @@ def store(new_home):
 
 
 def read(store, growth, positions=(), gaps=()):
-    account = Account(D(1000), D(0), D(0), D(growth), max(1 - D(growth), D(0)), list(positions), list(gaps))
+    account = VenueAccount(
+        D(1000), D(0), D(0), D(growth), max(1 - D(growth), D(0)), list(positions), list(gaps)
+    )
     return judge(store, CONFIG.floor, "binance", account)
 
 
@@ -62,7 +63,7 @@ def test_the_days_loss_counts_from_the_last_reading_of_the_day_before(store):
 def test_each_liquidation_band_is_announced_once(store, side):
     bands = []
     for gap in (None, 15, 14, 13, 6, 5, 10):
-        position = Position("BTC", D(side), D(100), gap and D(100 - side * gap))
+        position = VenuePosition("BTC", D(side), D(100), gap and D(100 - side * gap))
         bands.append(read(store, "1", [position]).liquidation["BTC"].band)
     assert bands == ["unknown", "safe", "warning", "warning", "critical", "critical", "warning"]
     assert [each.message for each in store.events.list(kind="floor.liquidation")] == [

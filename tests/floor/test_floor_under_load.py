@@ -54,7 +54,7 @@ def test_orders_go_out_and_stops_are_watched_during_a_tuning(floor, monkeypatch)
     floor.start()
     with Blocker() as blocker:
 
-        def tune_parameters(seat):
+        def tune_parameters(caller):
             blocker()
             return {"strategy_id": None}
 

@@ -6,7 +6,7 @@ import pytest
 from exchange_books import Partial
 from local_exchange import Reply
 
-from daemon.floor.gateway.records import Position
+from daemon.floor.gateway.records import VenuePosition
 
 
 def test_a_mismatch_blocks_entries_until_it_is_gone(perpetual):
@@ -142,8 +142,8 @@ def test_a_liquidation_price_is_given_or_unknown(perpetual):
     perpetual.books.listings["ETH"].liquidation_price = D(130)
     perpetual.trade(perpetual.target("a", 1), perpetual.target("a", -2, coin="ETH"))
     assert perpetual.gateway.account().positions == [
-        Position(perpetual.symbol(), 1, 100, None),
-        Position(perpetual.symbol("ETH"), -2, 100, 130),
+        VenuePosition(perpetual.symbol(), 1, 100, None),
+        VenuePosition(perpetual.symbol("ETH"), -2, 100, 130),
     ]
 
 

@@ -1,4 +1,4 @@
-"""How looks are rationed, and what follows a verdict."""
+"""How looks are budgeted, and what follows a verdict."""
 
 import numpy as np
 import pytest

@@ -3,10 +3,10 @@
 from decimal import Decimal
 from typing import Any
 
-from daemon.floor.gateway.book import Order, total
-from daemon.floor.gateway.instrument import Instrument, exact
+from daemon.floor.gateway.book import VenueOrder, total
+from daemon.floor.gateway.instrument import VenueInstrument, exact
 from daemon.floor.gateway.records import ZERO
-from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Margin, Progress, Venue, progress_of
+from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Margin, OrderProgress, Venue, progress_of
 from forven_core.clock import DAY_SECONDS
 
 _PAGE_ROWS = 1000
@@ -19,12 +19,12 @@ class Binance(Venue):
     def new_client_id(self) -> str:
         return "0x" + super().new_client_id()
 
-    def look_up(self, instrument: Instrument, order: Order) -> Progress:
+    def look_up(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress:
         reply = self._fetch_order(instrument, order)
         if order.is_stop and not self.spot:
             # A perpetual's stop is an instruction which, when it fires, makes an order with another id.
             if actual := reply["info"].get("actualOrderId"):
-                made = Order(
+                made = VenueOrder(
                     order.quantity, order.price, {}, True, client_id=order.client_id, venue_id=actual
                 )
                 reply = self._fetch_order(instrument, made)
@@ -32,13 +32,13 @@ class Binance(Venue):
                 reply["status"] = "open"
         return progress_of(reply, instrument)
 
-    def cancel(self, instrument: Instrument, order: Order) -> Progress | None:
+    def cancel(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress | None:
         """The reply must do: an unfilled order made over 3 days ago is not found once it is cancelled."""
         reply = self._cancel(instrument, order)
         if not reply["id"]:
             return None
         if order.is_stop and not self.spot:  # one that has fired cannot be cancelled
-            return Progress(reply["id"], True, ZERO)
+            return OrderProgress(reply["id"], True, ZERO)
         return progress_of(reply, instrument)
 
     def resting_stops(self) -> set[str]:
@@ -88,7 +88,7 @@ class Binance(Venue):
 
         return None if self.spot else self.client.call(read)
 
-    def _address(self, order: Order) -> tuple[str | None, dict[str, Any]]:
+    def _address(self, order: VenueOrder) -> tuple[str | None, dict[str, Any]]:
         venue_id, params = super()._address(order)
         if self.spot:  # only perpetuals keep their stops in a list apart
             params.pop("trigger", None)

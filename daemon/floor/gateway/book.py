@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from daemon.floor.gateway.instrument import Instrument
+from daemon.floor.gateway.instrument import VenueInstrument
 from daemon.floor.gateway.records import HOUSE, ZERO, Entry, EntryKind
 
 Shares = dict[str, Decimal]
@@ -59,7 +59,7 @@ class Ledger:
 
 
 @dataclass
-class Order:
+class VenueOrder:
     quantity: Decimal
     price: Decimal  # the market's when it was planned, or a stop's trigger
     shares: Shares  # whom it is for, in the order that they are served
@@ -86,7 +86,7 @@ class Order:
 
 
 @dataclass
-class Trade:
+class VenueTrade:
     venue_id: str
     at: float
     quantity: Decimal  # unsigned
@@ -121,14 +121,14 @@ class Backoff:
 
 @dataclass
 class Book:
-    instrument: Instrument
+    instrument: VenueInstrument
     price: Decimal
     priced_at: float
     funded_until: float
     ledgers: dict[str, Ledger] = field(default_factory=lambda: {HOUSE: Ledger()})
     venue_price: Decimal = ZERO  # the last that came from the venue itself, and not from a caller
-    order: Order | None = None  # while there is one, no other is sent
-    stops: list[Order] = field(default_factory=list)
+    order: VenueOrder | None = None  # while there is one, no other is sent
+    stops: list[VenueOrder] = field(default_factory=list)
     ordered_at: float = 0
     order_backoff: Backoff = field(default_factory=Backoff)
     stop_backoff: Backoff = field(default_factory=Backoff)
@@ -142,7 +142,7 @@ class Book:
     saved: str = ""  # its text in the store
     # Written to their own tables by the next save.
     new_entries: list[Entry] = field(default_factory=list)
-    new_outcomes: list[tuple[Order, str]] = field(default_factory=list)
+    new_outcomes: list[tuple[VenueOrder, str]] = field(default_factory=list)
     new_events: list[tuple[str, str]] = field(default_factory=list)
 
     @property
@@ -177,7 +177,7 @@ class Book:
         strategy_id = self.ledgers[agent].strategy_id
         return Entry(at, agent, strategy_id, self.symbol, kind, quantity, self.price, -quantity * self.price)
 
-    def post_trades(self, order: Order, trades: list[Trade]) -> None:
+    def post_trades(self, order: VenueOrder, trades: list[VenueTrade]) -> None:
         quantity = total(each.quantity for each in trades).copy_sign(order.quantity)
         if order.is_stop:
             self._post_shares(self.close_out(quantity, order.shares, "stop"), trades, "stop", order.client_id)
@@ -186,7 +186,7 @@ class Book:
         for agent in shares:
             self.ledgers[agent].just_entered |= bool(order.limit)
 
-    def post_outside(self, quantity: Decimal, trades: list[Trade]) -> None:
+    def post_outside(self, quantity: Decimal, trades: list[VenueTrade]) -> None:
         """Closes `quantity` by trades that the gateway did not make. They may have closed more than it holds."""
         part = abs(quantity) / total(each.quantity for each in trades)
         ours = [replace(each, quantity=each.quantity * part, fee=each.fee * part) for each in trades]
@@ -200,7 +200,7 @@ class Book:
         message = f"{abs(quantity).normalize():f} was {OUTSIDE}, at {self.venue_price:.8g}."
         self.new_events.append(("outside", message))
 
-    def _post_shares(self, shares: Shares, trades: list[Trade], kind: EntryKind, client_id: str) -> None:
+    def _post_shares(self, shares: Shares, trades: list[VenueTrade], kind: EntryKind, client_id: str) -> None:
         """Everyone gets the average price, and a share of the fees by quantity."""
         quantity, value = total(shares.values()), total(t.quantity * t.price for t in trades)
         self.venue_price = price = value / abs(quantity)

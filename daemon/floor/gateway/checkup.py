@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from daemon.floor.gateway.book import Book, Ledger, side, total
 from daemon.floor.gateway.instrument import exact
-from daemon.floor.gateway.records import Diagnosis, Finding, GatewayError
+from daemon.floor.gateway.records import CheckupResult, Diagnosis, GatewayError
 from daemon.floor.gateway.venue import Margin, Venue
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError, NotFoundError
@@ -43,7 +43,7 @@ class Checkup:
             "position mode": self._check_position_mode,
             "balance": self._check_balance,
         }
-        self._findings: dict[str, Finding] = {}
+        self._findings: dict[str, CheckupResult] = {}
         self._fees: dict[str, Decimal] = {}
         self._margins: dict[str, Margin | None] = {}
         self._due: dict[str, float] = {}  # when each thing is next read
@@ -117,7 +117,7 @@ class Checkup:
 
     def _check_account(self, name: str) -> bool:
         passed, detail = self._account_checks[name]()
-        self._findings[name] = Finding(name=name, symbol="", passed=passed, detail=detail)
+        self._findings[name] = CheckupResult(name=name, symbol="", passed=passed, detail=detail)
         self._due[name] = self._clock.now() + (_REFRESH_SECONDS if passed else _RETRY_SECONDS)
         return passed
 
@@ -228,9 +228,9 @@ class Checkup:
         return value / margin.leverage if margin.isolated else value * margin.maintenance_rate(value)
 
 
-def _finding(name: str, symbol: str, check: Callable[[], tuple[bool, str]]) -> Finding:
+def _finding(name: str, symbol: str, check: Callable[[], tuple[bool, str]]) -> CheckupResult:
     try:
         passed, detail = check()
     except GatewayError as error:
         passed, detail = False, str(error)
-    return Finding(name=name, symbol=symbol, passed=passed, detail=detail)
+    return CheckupResult(name=name, symbol=symbol, passed=passed, detail=detail)

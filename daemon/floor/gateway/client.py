@@ -39,11 +39,11 @@ _REFUSALS = (
 )
 
 
-class RefusedError(GatewayError):
+class VenueRefusedError(GatewayError):
     """The request certainly had no effect. After any other GatewayError, it may have had one."""
 
 
-class RateLimitError(RefusedError):
+class RateLimitError(VenueRefusedError):
     """The venue is limiting requests."""
 
 
@@ -113,7 +113,7 @@ class Client(Unpicklable):
         """Makes the request once or, if it was refused for its timestamp, once more by the venue's clock."""
         try:
             return self._call_once(request)
-        except RefusedError as error:
+        except VenueRefusedError as error:
             if not _CLOCK_FAULT.search(str(error)):
                 raise
         with suppress(GatewayError):
@@ -157,9 +157,9 @@ class Client(Unpicklable):
         if isinstance(error, ccxt.OrderNotFound):
             return NoSuchOrderError(message)
         refused = isinstance(error, _REFUSALS) or self._states_a_refusal()
-        return (RefusedError if refused and not isinstance(error, ccxt.DuplicateOrderId) else GatewayError)(
-            message
-        )
+        return (
+            VenueRefusedError if refused and not isinstance(error, ccxt.DuplicateOrderId) else GatewayError
+        )(message)
 
     def _states_a_refusal(self) -> bool:
         """Venues have more reasons than ccxt lists, but one form for all of them."""

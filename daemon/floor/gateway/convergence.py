@@ -5,14 +5,14 @@ from decimal import Decimal
 from functools import partial
 
 from daemon.floor.gateway import netting
-from daemon.floor.gateway.book import Backoff, Book, Order, total
+from daemon.floor.gateway.book import Backoff, Book, VenueOrder, total
 from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.guard import Guard
 from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.orders import Orders
 from daemon.floor.gateway.records import ZERO, GatewayError
-from daemon.floor.gateway.venue import Progress, Venue
+from daemon.floor.gateway.venue import OrderProgress, Venue
 from forven_core.clock import Clock
 from forven_core.config.floor import FloorConfig
 
@@ -44,7 +44,7 @@ class Convergence:
         active = sorted((each for each in books.values() if self._is_due(each)), key=lambda b: not b.exiting)
         busy = bool(active)
         for _ in range(_ROUNDS):
-            replies: dict[str, Progress | None] = {}
+            replies: dict[str, OrderProgress | None] = {}
             problems: dict[str, str] = {}
             for book in active:
                 try:
@@ -61,7 +61,7 @@ class Convergence:
         self._journal.save(*books.values())
         return busy
 
-    def catch_up(self, book: Book, reply: Progress | None = None, *, every_stop: bool = False) -> None:
+    def catch_up(self, book: Book, reply: OrderProgress | None = None, *, every_stop: bool = False) -> None:
         """Books what the venue has done. The order goes first, since a stop closes what it left."""
         self._venue.markets()
         if book.order:
@@ -83,7 +83,7 @@ class Convergence:
     def _may_trade(self, book: Book) -> bool:
         return not book.order and self._clock.now() >= book.order_backoff.until and netting.has_work(book)
 
-    def _trade(self, book: Book, books: dict[str, Book]) -> Progress | None:
+    def _trade(self, book: Book, books: dict[str, Book]) -> OrderProgress | None:
         if not self._may_trade(book):
             return None
         self._refresh_instrument(book, book.order_backoff)
@@ -163,10 +163,10 @@ class Convergence:
         if not missing:
             book.stop_backoff, book.stop_refusals = Backoff(), 0
 
-    def _cancel_stops(self, book: Book, stops: list[Order]) -> None:
+    def _cancel_stops(self, book: Book, stops: list[VenueOrder]) -> None:
         _attempt_all([partial(self.orders.follow, book, stop, cancel=True) for stop in stops])
 
-    def _place_stop(self, book: Book, stop: Order) -> None:
+    def _place_stop(self, book: Book, stop: VenueOrder) -> None:
         if self._clock.now() < book.stop_backoff.until:
             return
         if self._may_trade(book) and not any(book.ledgers[agent].goal for agent in stop.shares):

@@ -9,13 +9,13 @@ from daemon.floor.gateway.book import Book, total
 from daemon.floor.gateway.convergence import Convergence
 from daemon.floor.gateway.journal import AccountState, Journal
 from daemon.floor.gateway.reconciliation import Reconciler
-from daemon.floor.gateway.records import ZERO, Account, GatewayError, Position
+from daemon.floor.gateway.records import ZERO, GatewayError, VenueAccount, VenuePosition
 from daemon.floor.gateway.venue import Venue
 
 
 def read_account(
     venue: Venue, journal: Journal, convergence: Convergence, reconciler: Reconciler, books: dict[str, Book]
-) -> Account:
+) -> VenueAccount:
     state, spot = journal.state(), venue.spot
     for book in books.values():
         with suppress(GatewayError):  # it then counts as unchecked
@@ -40,7 +40,7 @@ def read_account(
         except GatewayError as error:
             gaps.append(str(error))
         if symbol not in positions:
-            positions[symbol] = Position(symbol, book.net, book.price)
+            positions[symbol] = VenuePosition(symbol, book.net, book.price)
             if not spot:
                 gaps.append(f"The venue did not list {symbol}.")
     coins = total(book.net * book.price for book in books.values())
@@ -50,7 +50,9 @@ def read_account(
     journal.save(*books.values())
     journal.save_state(state)
     drawdown = 1 - state.growth / state.high_water
-    return Account(state.equity, profit, state.transfers, state.growth, drawdown, [*positions.values()], gaps)
+    return VenueAccount(
+        state.equity, profit, state.transfers, state.growth, drawdown, [*positions.values()], gaps
+    )
 
 
 def _advance(state: AccountState, profit: Decimal, equity: Decimal | None) -> None:

@@ -16,7 +16,6 @@ from daemon.floor.gateway.hyperliquid import Hyperliquid
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.reconciliation import Reconciler
 from daemon.floor.gateway.records import (
-    Account,
     Diagnosis,
     Entry,
     Flattening,
@@ -26,6 +25,7 @@ from daemon.floor.gateway.records import (
     Reconciliation,
     Status,
     Target,
+    VenueAccount,
 )
 from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Venue
 from forven_core.clock import Clock
@@ -131,7 +131,7 @@ class Gateway(Unpicklable):
                 self._reconciler.adopt(books, self._reconciler.compare(books))
             return self._reconcile(books)
 
-    def account(self) -> Account:
+    def account(self) -> VenueAccount:
         """Reads equity and positions, and moves the stored high-water mark."""
         with self._turn() as books:
             return read_account(self._venue, self._journal, self._convergence, self._reconciler, books)

@@ -10,11 +10,11 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from daemon.floor.gateway.book import Order, total
+from daemon.floor.gateway.book import VenueOrder, total
 from daemon.floor.gateway.client import ORDER_LIFE_MILLISECONDS
-from daemon.floor.gateway.instrument import Instrument, exact
+from daemon.floor.gateway.instrument import VenueInstrument, exact
 from daemon.floor.gateway.records import ZERO, GatewayError
-from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Margin, Progress, Venue, progress_of
+from daemon.floor.gateway.venue import CLOCK_SKEW_SECONDS, Margin, OrderProgress, Venue, progress_of
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.exchanges.keys import key_prefix
@@ -62,30 +62,30 @@ class Hyperliquid(Venue):
     def new_client_id(self) -> str:
         return "0x" + super().new_client_id()
 
-    def look_up(self, instrument: Instrument, order: Order) -> Progress:
+    def look_up(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress:
         """ccxt takes `origSz - sz` for the fill, but the venue also shrinks a reduce-only order to the position."""
         reply = self._fetch_order(instrument, order)
         progress, status = progress_of(reply, instrument), reply["info"]["status"]
         fired = status == "triggered"
         if not fired and (not progress.done or (order.is_stop and status.endswith("Canceled"))):
-            return Progress(progress.venue_id, progress.done, ZERO)
+            return OrderProgress(progress.venue_id, progress.done, ZERO)
         filled = None if fired or (order.reduce_only and progress.filled) else progress.filled
         ended_at = (reply["lastUpdateTimestamp"] or 0) / 1000 - self.client.clock_offset
-        return Progress(progress.venue_id, True, filled, ended_at=ended_at)
+        return OrderProgress(progress.venue_id, True, filled, ended_at=ended_at)
 
-    def cancel(self, instrument: Instrument, order: Order) -> Progress | None:
+    def cancel(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress | None:
         self._route()
         reply = self._cancel(instrument, order)
         if not order.is_stop:
             self.forget()
         # A stop fills at once when it fires, so one that could be cancelled had not.
         return (
-            Progress(order.venue_id, True, ZERO)
+            OrderProgress(order.venue_id, True, ZERO)
             if order.is_stop and reply and reply["status"] == "success"
             else None
         )
 
-    def place(self, instrument: Instrument, order: Order) -> Progress | None:
+    def place(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress | None:
         self._route()
         if not order.is_stop:
             self._fills_since = math.inf
@@ -189,7 +189,7 @@ class Hyperliquid(Venue):
             self._exchange.set_markets(self._exchange.fetch_markets())
             self._dexes = ["", *names]
 
-    def _create(self, symbol: str, order: Order, amount: float, params: dict[str, Any]) -> Any:
+    def _create(self, symbol: str, order: VenueOrder, amount: float, params: dict[str, Any]) -> Any:
         params = params | {"expiresAfter": self._exchange.milliseconds() + ORDER_LIFE_MILLISECONDS}
         if order.limit:
             reply = super()._create(symbol, order, amount, params)
@@ -200,7 +200,7 @@ class Hyperliquid(Venue):
             )
         return reply | {"status": "closed"} if reply and "filled" in reply["info"] else reply
 
-    def _address(self, order: Order) -> tuple[str | None, dict[str, Any]]:
+    def _address(self, order: VenueOrder) -> tuple[str | None, dict[str, Any]]:
         return None, {"clientOrderId": order.client_id}
 
     def _trade_rows(self, symbol: str, since: float, venue_id: str | None) -> Any:

@@ -9,7 +9,7 @@ from forven_core.config.floor import AccountConfig
 
 
 @dataclass(frozen=True)
-class Instrument:
+class VenueInstrument:
     symbol: str
     base: str
     spot: bool
@@ -40,7 +40,7 @@ def exact(number: object) -> Decimal:
     return ZERO if number is None else Decimal(str(number))
 
 
-def instrument_of(market: dict[str, Any], account: AccountConfig) -> Instrument:
+def instrument_of(market: dict[str, Any], account: AccountConfig) -> VenueInstrument:
     symbol, spot, limits = market["symbol"], account.instruments == "spot", market["limits"]
     if market.get("inverse"):
         raise GatewayError(f"{symbol} is an inverse contract, which is not traded. Use a linear one.")
@@ -55,7 +55,7 @@ def instrument_of(market: dict[str, Any], account: AccountConfig) -> Instrument:
     ranges = [limits.get(name) or {} for name in ("amount", "market")]
     filters = {each.get("filterType"): each for each in market["info"].get("filters", [])}
     stops = filters.get("MAX_NUM_ALGO_ORDERS", {})  # Binance's
-    return Instrument(
+    return VenueInstrument(
         symbol=symbol,
         base=market["base"],
         spot=spot,

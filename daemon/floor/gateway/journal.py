@@ -8,10 +8,11 @@ from decimal import Decimal
 
 from pydantic import TypeAdapter
 
-from daemon.floor.gateway.book import Book, Order
+from daemon.floor.gateway.book import Book, VenueOrder
 from daemon.floor.gateway.records import ZERO, Entry, GatewayError
 from forven_core.config.floor import AccountConfig, FloorConfig
 from forven_core.store import Store
+from forven_core.store.gateway import AccountRows, account_states
 
 LOCK_SECONDS = 60.0
 
@@ -31,7 +32,7 @@ class AccountState:
 _BOOK, _ENTRY, _ORDER, _STATE = (
     TypeAdapter(Book),
     TypeAdapter(Entry),
-    TypeAdapter(Order),
+    TypeAdapter(VenueOrder),
     TypeAdapter(AccountState),
 )
 _KEPT_ELSEWHERE = {"saved", "new_entries", "new_outcomes", "new_events"}
@@ -39,12 +40,13 @@ _KEPT_ELSEWHERE = {"saved", "new_entries", "new_outcomes", "new_events"}
 
 class Journal:
     def __init__(self, store: Store, name: str, settings: AccountConfig) -> None:
-        self._store, self._database, self._name, self._settings = store, store.database, name, settings
+        self._store, self._name, self._settings = store, name, settings
+        self.rows = AccountRows(store, name)
 
     @classmethod
     def of_all(cls, store: Store) -> dict[str, "Journal"]:
         """By account, for each that a gateway has opened. Reading them takes no keys."""
-        rows = store.database.rows("SELECT account, state FROM gateway_accounts ORDER BY account")
+        rows = account_states(store).items()
         return {name: cls(store, name, _STATE.validate_json(text).settings) for name, text in rows}
 
     @contextmanager
@@ -75,12 +77,11 @@ class Journal:
         self.save_state(state)
 
     def state(self) -> AccountState:
-        text = self._database.value("SELECT state FROM gateway_accounts WHERE account = ?", self._name)
+        text = self.rows.state()
         return _STATE.validate_json(text) if text else AccountState(self._settings)
 
     def save_state(self, state: AccountState) -> None:
-        text = _STATE.dump_json(state).decode()
-        self._database.write("REPLACE INTO gateway_accounts VALUES (?, ?)", self._name, text)
+        self.rows.put_state(_STATE.dump_json(state).decode())
 
     def note_sub_account(self, sub_account: bool | None) -> None:
         if sub_account is not None and (state := self.state()).sub_account != sub_account:
@@ -88,7 +89,7 @@ class Journal:
             self.save_state(state)
 
     def block(self, source: str, reason: str | None) -> None:
-        with self._database.transaction():
+        with self._store.database.transaction():
             state = self.state()
             if state.blocks.pop(source, None) == reason:
                 return
@@ -101,8 +102,7 @@ class Journal:
             )
 
     def books(self) -> dict[str, Book]:
-        rows = self._database.rows("SELECT symbol, state FROM gateway_books WHERE account = ?", self._name)
-        return {symbol: _read_book(text) for symbol, text in rows}
+        return {symbol: _read_book(text) for symbol, text in self.rows.books().items()}
 
     def save(self, *books: Book) -> None:
         """Costs no write to disk when nothing has changed."""
@@ -114,7 +114,7 @@ class Journal:
         ]
         if not changed:
             return
-        with self._database.transaction():
+        with self._store.database.transaction():
             for book, text in changed:
                 self._write(book, text)
         for book, text in changed:
@@ -122,33 +122,15 @@ class Journal:
 
     def entries(self, after: float, *, agent: str | None = None, symbol: str | None = None) -> list[Entry]:
         """An agent's, or else a symbol's."""
-        column = "symbol" if agent is None else "agent"
-        query = (
-            f"SELECT entry FROM gateway_entries WHERE account = ? AND {column} = ? AND at > ? ORDER BY at, id"
-        )
-        rows = self._database.rows(query, self._name, symbol if agent is None else agent, after)
-        return [_ENTRY.validate_json(text) for (text,) in rows]
-
-    def has_booked(self, symbol: str, venue_id: str) -> bool:
-        query = "SELECT 1 FROM gateway_orders WHERE account = ? AND symbol = ? AND venue_id = ?"
-        query += " AND outcome LIKE 'Filled%'"
-        return bool(self._database.value(query, self._name, symbol, venue_id))
+        return list(map(_ENTRY.validate_json, self.rows.entries(after, agent, symbol)))
 
     def _write(self, book: Book, state: str) -> None:
-        where = {"account": self._name, "symbol": book.symbol}
-        self._database.write(
-            "INSERT INTO gateway_books VALUES (?, ?, ?) ON CONFLICT (account, symbol) "
-            "DO UPDATE SET state = excluded.state",
-            *where.values(),
-            state,
-        )
+        self.rows.put_book(book.symbol, state)
         for entry in book.new_entries:
-            text = _ENTRY.dump_json(entry).decode()
-            self._database.insert("gateway_entries", **where, agent=entry.agent, at=entry.at, entry=text)
+            self.rows.add_entry(book.symbol, entry.agent, entry.at, _ENTRY.dump_json(entry).decode())
         for order, outcome in book.new_outcomes:
-            ids = {"client_id": order.client_id, "venue_id": order.venue_id}
             intent = _ORDER.dump_json(order).decode()
-            self._database.insert("gateway_orders", **where, **ids, intent=intent, outcome=outcome)
+            self.rows.add_order(book.symbol, order.client_id, order.venue_id, intent, outcome)
         for kind, message in book.new_events:
             self._store.events.add(f"gateway.{kind}", f"{book.symbol}: {message}", subject=self._name)
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from decimal import Decimal
 
-from daemon.floor.gateway.book import Book, Order, Shares, serve, side, total
+from daemon.floor.gateway.book import Book, Shares, VenueOrder, serve, side, total
 from daemon.floor.gateway.records import HOUSE
 
 
@@ -21,7 +21,7 @@ def has_work(book: Book) -> bool:
     return bool(changes)
 
 
-def cannot_close_twice(book: Book, stop: Order) -> bool:
+def cannot_close_twice(book: Book, stop: VenueOrder) -> bool:
     """A reduce-only stop and a reduce-only exit cannot overlap if either is for the whole position."""
     if not stop.reduce_only:
         return False
@@ -41,7 +41,7 @@ def cross(book: Book, now: float) -> None:
         book.post(book.entry(agent, "cross", share, now))
 
 
-def net_order(book: Book, entry_slippage: Decimal, now: float) -> Order | None:
+def net_order(book: Book, entry_slippage: Decimal, now: float) -> VenueOrder | None:
     """The next order, after `cross`. When what is left is too small for one, it is cleared away.
 
     Exits go first and at market, in an order of their own, so that no entry holds them back or shares their price.
@@ -54,13 +54,13 @@ def net_order(book: Book, entry_slippage: Decimal, now: float) -> Order | None:
     if not _sendable(book, quantity):
         _clear_remainders(book, now)
         return None
-    order = Order(quantity, book.price, serve(quantity, changes), _reduces(book, quantity))
+    order = VenueOrder(quantity, book.price, serve(quantity, changes), _reduces(book, quantity))
     if not leaving:
         order.limit = book.price * (1 + side(quantity) * entry_slippage)
     return order
 
 
-def protective_stops(book: Book) -> list[Order]:
+def protective_stops(book: Book) -> list[VenueOrder]:
     """One at each stop price on the net's side, nearest first, for as far as the net goes."""
     net, instrument = book.net, book.instrument
     levels: dict[Decimal, Shares] = defaultdict(dict)
@@ -73,7 +73,7 @@ def protective_stops(book: Book) -> list[Order]:
         nearer = min(range(len(prices) - 1), key=lambda index: abs(prices[index] - prices[index + 1]))
         levels[prices[nearer + 1]] |= levels[prices[nearer]]
         del prices[nearer]
-    stops: list[Order] = []
+    stops: list[VenueOrder] = []
     shares: Shares = {}
     left = -net
     for price in prices:
@@ -84,13 +84,13 @@ def protective_stops(book: Book) -> list[Order]:
         pieces = math.ceil(quantity / instrument.one_order(quantity))
         for remaining in range(pieces, 0, -1):  # of like size, so that the last is not below the minimum
             piece = instrument.floor(quantity / remaining)
-            stops.append(Order(piece, price, shares, not instrument.spot, is_stop=True))
+            stops.append(VenueOrder(piece, price, shares, not instrument.spot, is_stop=True))
             quantity, left = quantity - piece, left - piece
         shares = {}
     return stops
 
 
-def compare_stops(book: Book) -> tuple[list[Order], list[Order]]:
+def compare_stops(book: Book) -> tuple[list[VenueOrder], list[VenueOrder]]:
     """The stops that are yet to be placed, and those that are to be cancelled."""
     missing, surplus = [], [*book.stops]
     for wanted in protective_stops(book):
@@ -107,7 +107,7 @@ def compare_stops(book: Book) -> tuple[list[Order], list[Order]]:
     return missing, surplus
 
 
-def still_protects(book: Book, stop: Order) -> bool:
+def still_protects(book: Book, stop: VenueOrder) -> bool:
     held = (book.ledgers[agent].position * stop.quantity < 0 for agent in stop.shares)
     return book.net * stop.quantity < 0 and any(held)
 

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from decimal import Decimal
 
-from daemon.floor.gateway.book import Backoff, Book, Order, Trade, side, total
-from daemon.floor.gateway.client import NoSuchOrderError, RateLimitError, RefusedError
+from daemon.floor.gateway.book import Backoff, Book, VenueOrder, VenueTrade, side, total
+from daemon.floor.gateway.client import NoSuchOrderError, RateLimitError, VenueRefusedError
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import ZERO, GatewayError
-from daemon.floor.gateway.venue import Progress, Venue
+from daemon.floor.gateway.venue import OrderProgress, Venue
 from forven_core.clock import Clock
 
 _DOUBTS_NEEDED = 5
@@ -21,7 +21,7 @@ class Orders:
     def __init__(self, venue: Venue, journal: Journal, clock: Clock, patience_seconds: float) -> None:
         self._venue, self._journal, self._clock, self._patience = venue, journal, clock, patience_seconds
 
-    def send(self, book: Book, order: Order) -> Progress | None:
+    def send(self, book: Book, order: VenueOrder) -> OrderProgress | None:
         self._venue.client.check_not_banned()
         order.client_id, order.sent_at = self._venue.new_client_id(), self._clock.now()
         book.ordered_at = order.sent_at
@@ -32,7 +32,7 @@ class Orders:
         self._journal.save(book)
         try:
             progress = self._venue.place(book.instrument, order)
-        except RefusedError as error:
+        except VenueRefusedError as error:
             if str(error) != _backoff(book, order).reason:
                 what = "A stop" if order.is_stop else "An order"
                 book.new_events.append(("rejected", f"{what} failed. {error}"))
@@ -47,7 +47,7 @@ class Orders:
         return progress
 
     def follow(
-        self, book: Book, order: Order, progress: Progress | None = None, *, cancel: bool = False
+        self, book: Book, order: VenueOrder, progress: OrderProgress | None = None, *, cancel: bool = False
     ) -> None:
         """Books the order if it is over. Only an untouched stop may stay open, and not with `cancel`."""
         try:
@@ -61,7 +61,7 @@ class Orders:
         if progress.done:
             self._book(book, order, progress)
 
-    def unexplained_trades(self, book: Book, since: float) -> list[Trade]:
+    def unexplained_trades(self, book: Book, since: float) -> list[VenueTrade]:
         """Those that belong to no order of the gateway's, and have not been booked."""
         open_ids = {each.venue_id for each in (book.order, *book.stops) if each}
         return [
@@ -69,10 +69,10 @@ class Orders:
             for trade in self._venue.trades(book.instrument, since)
             if trade.venue_id not in open_ids
             and trade.id not in book.outside_trades
-            and not self._journal.has_booked(book.symbol, trade.venue_id)
+            and not self._journal.rows.has_filled(book.symbol, trade.venue_id)
         ]
 
-    def _cancel(self, book: Book, order: Order) -> Progress:
+    def _cancel(self, book: Book, order: VenueOrder) -> OrderProgress:
         # Stored with the venue's id, which may be the only way to find it afterwards. Where nothing
         # can be stored, a stop that could not be replaced thus stays in place.
         order.cancelled_at = self._clock.now()
@@ -88,13 +88,13 @@ class Orders:
             raise GatewayError(f"Order {order.client_id} is being cancelled.")
         return progress
 
-    def _look_up(self, book: Book, order: Order) -> Progress:
+    def _look_up(self, book: Book, order: VenueOrder) -> OrderProgress:
         progress = self._venue.look_up(book.instrument, order)
         order.venue_id, order.denials = order.venue_id or progress.venue_id, []
         order.ended = progress.done
         return progress
 
-    def _book(self, book: Book, order: Order, progress: Progress) -> None:
+    def _book(self, book: Book, order: VenueOrder, progress: OrderProgress) -> None:
         expected = abs(order.quantity) if progress.filled is None else progress.filled
         since = max(order.sent_at, progress.ended_at if order.is_stop else 0)
         listed = self._venue.trades(book.instrument, since, progress.venue_id) if expected else []
@@ -113,7 +113,7 @@ class Orders:
                 price = progress.price or order.price
                 fee = missing * price * book.instrument.fee_rate
                 trades.append(
-                    Trade(progress.venue_id, self._clock.now(), missing, price, fee, estimated=True)
+                    VenueTrade(progress.venue_id, self._clock.now(), missing, price, fee, estimated=True)
                 )
         order.venue_id = progress.venue_id
         if not trades:
@@ -136,7 +136,7 @@ class Orders:
         position = self._venue.positions().get(book.symbol)
         return position.quantity if position else ZERO
 
-    def _give_up_when_sure(self, book: Book, order: Order) -> None:
+    def _give_up_when_sure(self, book: Book, order: VenueOrder) -> None:
         """Only once the request has expired, and the account shows no trade that could be this order's."""
         # Binance does not find every old stop. A second that can only reduce is safer than none.
         order.obsolete |= order.is_stop and order.reduce_only
@@ -164,12 +164,12 @@ class Orders:
             times.append(now)
         return len(times) >= _DOUBTS_NEEDED and now - times[0] >= self._patience
 
-    def _fail(self, book: Book, order: Order, reason: str, *, brief: bool = False) -> None:
+    def _fail(self, book: Book, order: VenueOrder, reason: str, *, brief: bool = False) -> None:
         longest = _LONGEST_ENTRY_PAUSE_SECONDS if order.limit else _LONGEST_EXIT_PAUSE_SECONDS
         _backoff(book, order).fail(self._clock.now(), reason, 1 if brief else longest)
         self._finish(book, order, reason)
 
-    def _finish(self, book: Book, order: Order, outcome: str) -> None:
+    def _finish(self, book: Book, order: VenueOrder, outcome: str) -> None:
         if order.is_stop:
             book.stops.remove(order)
         else:
@@ -178,5 +178,5 @@ class Orders:
         self._journal.save(book)
 
 
-def _backoff(book: Book, order: Order) -> Backoff:
+def _backoff(book: Book, order: VenueOrder) -> Backoff:
     return book.stop_backoff if order.is_stop else book.order_backoff

@@ -121,7 +121,7 @@ class Flattening:
 
 
 @dataclass(frozen=True)
-class Position:
+class VenuePosition:
     symbol: str
     quantity: Decimal
     mark: Decimal | None = None
@@ -129,7 +129,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Account:
+class VenueAccount:
     """Judge risk by `growth` and `drawdown`. Only trading moves them; transfers move `equity` too."""
 
     equity: Decimal | None  # None until a balance has been read
@@ -137,11 +137,11 @@ class Account:
     transfers: Decimal  # the change in equity since the first reading that trading does not explain
     growth: Decimal  # of 1 held since the first reading
     drawdown: Decimal  # a fraction of the highest growth
-    positions: list[Position]
+    positions: list[VenuePosition]
     gaps: list[str]  # what could not be read, and was carried over from the books
 
 
-class Finding(Model):
+class CheckupResult(Model):
     name: str
     symbol: str  # empty for the whole account
     passed: bool
@@ -151,7 +151,7 @@ class Finding(Model):
 class Diagnosis(Model):
     venue: str
     passed: bool
-    checks: list[Finding]
+    checks: list[CheckupResult]
 
 
 def _number(name: str, value: object, above: Decimal) -> Decimal:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from daemon.floor.gateway.book import Order, Trade
-from daemon.floor.gateway.client import Client, RefusedError, Unpicklable
-from daemon.floor.gateway.instrument import Instrument, exact, instrument_of
-from daemon.floor.gateway.records import ZERO, GatewayError, Position
+from daemon.floor.gateway.book import VenueOrder, VenueTrade
+from daemon.floor.gateway.client import Client, Unpicklable, VenueRefusedError
+from daemon.floor.gateway.instrument import VenueInstrument, exact, instrument_of
+from daemon.floor.gateway.records import ZERO, GatewayError, VenuePosition
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.errors import did_you_mean
@@ -25,7 +25,7 @@ _QUOTE_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Progress:
+class OrderProgress:
     """What a venue says of an order. `venue_id` is the id that its trades carry; `filled` is unsigned."""
 
     venue_id: str
@@ -65,7 +65,7 @@ class Venue(Unpicklable):
         self.sub_account: bool | None = None  # whether orders must name the account; None until known
         self.symbols: set[str] = set()  # those that account-wide reads must cover
         self.last_prices: dict[str, Decimal] = {}
-        self.last_positions: dict[str, Position] = {}
+        self.last_positions: dict[str, VenuePosition] = {}
         self.last_balances: dict[str, Decimal] = {}
         self._collateral: Decimal | None = None
         self._quoted: dict[str, Decimal] = {}
@@ -94,7 +94,7 @@ class Venue(Unpicklable):
                 if listed := self.client.call(self._exchange.fetch_markets):
                     self._exchange.set_markets(listed)
 
-    def instrument(self, symbol: str) -> Instrument:
+    def instrument(self, symbol: str) -> VenueInstrument:
         self.watch([symbol])
         if symbol not in (markets := self.markets()):
             hint = did_you_mean(symbol[:40], markets) or " Give a ccxt symbol, such as BTC/USDC:USDC."
@@ -104,7 +104,7 @@ class Venue(Unpicklable):
     def new_client_id(self) -> str:
         return uuid.uuid4().hex
 
-    def place(self, instrument: Instrument, order: Order) -> Progress | None:
+    def place(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress | None:
         """None when the reply does not tell how the order stands."""
         params: dict[str, Any] = {"clientOrderId": order.client_id}
         if order.reduce_only:
@@ -116,17 +116,17 @@ class Venue(Unpicklable):
         amount = float(abs(order.quantity) / instrument.contract_size)
         try:
             reply = self.client.call(lambda: self._create(instrument.symbol, order, amount, params))
-        except RefusedError:
+        except VenueRefusedError:
             self.forget()  # the price may be why
             raise
         if not reply or not reply["id"]:
             return None
-        return Progress(reply["id"], False, ZERO) if order.is_stop else progress_of(reply, instrument)
+        return OrderProgress(reply["id"], False, ZERO) if order.is_stop else progress_of(reply, instrument)
 
-    def look_up(self, instrument: Instrument, order: Order) -> Progress:
+    def look_up(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress:
         return progress_of(self._fetch_order(instrument, order), instrument)
 
-    def cancel(self, instrument: Instrument, order: Order) -> Progress | None:
+    def cancel(self, instrument: VenueInstrument, order: VenueOrder) -> OrderProgress | None:
         """None when the reply does not tell how the order ended."""
         self._cancel(instrument, order)
         return None
@@ -139,10 +139,12 @@ class Venue(Unpicklable):
             lambda: {row["id"] for each in symbols for row in read(each, params={"trigger": True})}
         )
 
-    def trades(self, instrument: Instrument, since: float, venue_id: str | None = None) -> list[Trade]:
+    def trades(
+        self, instrument: VenueInstrument, since: float, venue_id: str | None = None
+    ) -> list[VenueTrade]:
         """Of one order, or of all since a time, oldest first. Each comes once, however often it is listed."""
 
-        def read() -> list[Trade]:
+        def read() -> list[VenueTrade]:
             rows = self._trade_rows(instrument.symbol, since + self.client.clock_offset, venue_id)
             unique = {(row["order"], row["id"]): row for row in rows if venue_id in (None, row["order"])}
             return [self._trade(row, instrument) for row in unique.values()]
@@ -163,7 +165,7 @@ class Venue(Unpicklable):
             raise GatewayError(f"{self.name} quotes no price for {symbol}. Try again.")
         return self._quoted[symbol]
 
-    def positions(self) -> dict[str, Position]:
+    def positions(self) -> dict[str, VenuePosition]:
         """Open contracts, by symbol."""
         markets, found = self.markets(), {}
         for row in self.client.call(self._position_rows):
@@ -173,7 +175,7 @@ class Venue(Unpicklable):
             size = exact(markets.get(symbol, {}).get("contractSize")) or 1
             if quantity := exact(row["contracts"]) * size * (-1 if row["side"] == "short" else 1):
                 prices = (exact(row.get(name)) or None for name in ("markPrice", "liquidationPrice"))
-                found[symbol] = Position(symbol, quantity, *prices)
+                found[symbol] = VenuePosition(symbol, quantity, *prices)
         self.last_positions = found
         return found
 
@@ -216,17 +218,17 @@ class Venue(Unpicklable):
         """None on spot, and where the venue does not tell."""
         return None
 
-    def _create(self, symbol: str, order: Order, amount: float, params: dict[str, Any]) -> Any:
+    def _create(self, symbol: str, order: VenueOrder, amount: float, params: dict[str, Any]) -> Any:
         kind, price = ("limit", float(order.limit)) if order.limit else ("market", None)
         return self._exchange.create_order(symbol, kind, order.side, amount, price, params)
 
-    def _address(self, order: Order) -> tuple[str | None, dict[str, Any]]:
+    def _address(self, order: VenueOrder) -> tuple[str | None, dict[str, Any]]:
         params: dict[str, Any] = {"trigger": True} if order.is_stop else {}
         if order.venue_id:
             return order.venue_id, params
         return None, params | {"clientOrderId": order.client_id}
 
-    def _fetch_order(self, instrument: Instrument, order: Order) -> dict[str, Any]:
+    def _fetch_order(self, instrument: VenueInstrument, order: VenueOrder) -> dict[str, Any]:
         venue_id, params = self._address(order)
         reply: dict[str, Any] = self.client.call(
             lambda: self._exchange.fetch_order(venue_id, instrument.symbol, params)
@@ -235,7 +237,7 @@ class Venue(Unpicklable):
             raise GatewayError(f"{self.name} sent an empty reply about order {order.client_id}.")
         return reply
 
-    def _cancel(self, instrument: Instrument, order: Order) -> Any:
+    def _cancel(self, instrument: VenueInstrument, order: VenueOrder) -> Any:
         def request() -> Any:
             venue_id, params = self._address(order)
             return self._exchange.cancel_order(venue_id, instrument.symbol, params)
@@ -257,9 +259,9 @@ class Venue(Unpicklable):
         book = self._exchange.fetch_order_book(symbol, 5)
         return {symbol: (exact(book["bids"][0][0]) + exact(book["asks"][0][0])) / 2}
 
-    def _trade(self, row: dict[str, Any], instrument: Instrument) -> Trade:
+    def _trade(self, row: dict[str, Any], instrument: VenueInstrument) -> VenueTrade:
         quantity, price = exact(row["amount"]) * instrument.contract_size, exact(row["price"])
-        trade = Trade(row["order"], row["timestamp"] / 1000, quantity, price)
+        trade = VenueTrade(row["order"], row["timestamp"] / 1000, quantity, price)
         trade.id, trade.side = f"{row['order']}/{row['id']}", 1 if row["side"] == "buy" else -1
         fee = row.get("fee") or {}
         if fee.get("currency") == self.account.currency:
@@ -271,6 +273,6 @@ class Venue(Unpicklable):
         return trade
 
 
-def progress_of(reply: dict[str, Any], instrument: Instrument) -> Progress:
+def progress_of(reply: dict[str, Any], instrument: VenueInstrument) -> OrderProgress:
     filled = None if reply["filled"] is None else exact(reply["filled"]) * instrument.contract_size
-    return Progress(reply["id"], reply["status"] in _FINAL, filled, exact(reply["average"]))
+    return OrderProgress(reply["id"], reply["status"] in _FINAL, filled, exact(reply["average"]))

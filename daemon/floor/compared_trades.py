@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from daemon.floor.gateway.records import Entry
 
 
-class Trip(NamedTuple):
+class ComparedTrade(NamedTuple):
     side: int
     entry_time: int  # these two are the opening stamps of bars
     exit_time: int
@@ -24,11 +24,11 @@ class Trip(NamedTuple):
         return self.weight * (move - fee + self.funding) / self.entry_price
 
 
-def simulated(trade: Mapping[str, Any], equity: float, fee_rate: float) -> Trip:
+def simulated(trade: Mapping[str, Any], equity: float, fee_rate: float) -> ComparedTrade:
     """From a backtest's or an agent's trade. Its funding is whatever its prices and fees leave unexplained."""
     weight = trade["quantity"] * trade["entry_price"] / equity
     prices = trade["entry_price"], trade["exit_price"]
-    trip = Trip(_side(trade), trade["entry_time"], trade["exit_time"], weight, *prices, fee_rate, 0)
+    trip = ComparedTrade(_side(trade), trade["entry_time"], trade["exit_time"], weight, *prices, fee_rate, 0)
     return trip._replace(funding=(trade["net_return"] - trip.net_return) / weight * trip.entry_price)
 
 
@@ -50,7 +50,7 @@ class RealTrips:
     def __init__(self, equities: Mapping[int, float], bar_seconds: int, offset: int) -> None:
         self._equities, self._bar_seconds, self._offset = equities, bar_seconds, offset
         self._open: _Open | None = None
-        self.closed: list[Trip] = []
+        self.closed: list[ComparedTrade] = []
 
     def follow(self, entries: Sequence[Entry], rolls: Mapping[int, float]) -> None:
         """`rolls` has the price at each time when a trade ended and the next began on the same side.
@@ -98,7 +98,7 @@ class RealTrips:
             return
         equity = self._equities[min(self._equities, key=lambda time: abs(time - trip.entry_time))]
         self.closed.append(
-            Trip(
+            ComparedTrade(
                 trip.side,
                 trip.entry_time,
                 bar,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from forven_core.strategies.language import parse
+from forven_core.strategies.mistakes import likely_mistakes
 from forven_core.strategies.result import Trades
-from forven_core.strategies.slips import slips
 
 ENTRY = "long_entry = close > open\n"
 
@@ -17,9 +17,9 @@ def entered_at(*prices):
 @pytest.mark.parametrize("side", ["long", "short"])
 def test_an_entry_with_no_way_out_is_offered_a_line_that_gives_it_one(side):
     rule = f"{side}_entry = close > open\n"
-    (slip,) = slips(parse(rule))
-    assert f"Nothing closes a {side} position" in slip
-    assert slips(parse(rule + slip.split("`")[1])) == []
+    (mistake,) = likely_mistakes(parse(rule))
+    assert f"Nothing closes a {side} position" in mistake
+    assert likely_mistakes(parse(rule + mistake.split("`")[1])) == []
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_an_entry_with_no_way_out_is_offered_a_line_that_gives_it_one(side):
     ["short_entry = close < open", "max_bars = 5", "stop_loss = atr(5)", "trailing_stop = 0.01 * close"],
 )
 def test_any_way_out_is_enough(line):
-    assert slips(parse(ENTRY + line), entered_at(50_000)) == []
+    assert likely_mistakes(parse(ENTRY + line), entered_at(50_000)) == []
 
 
 @pytest.mark.parametrize(
@@ -38,10 +38,10 @@ def test_any_way_out_is_enough(line):
     ],
 )
 def test_a_share_written_as_a_distance_is_pointed_out(lines, prices, share, advice):
-    (slip,) = slips(parse(ENTRY + lines), entered_at(*prices))
-    assert (f" {share} of" in slip, slip.split("`")[1]) == (True, advice)
+    (mistake,) = likely_mistakes(parse(ENTRY + lines), entered_at(*prices))
+    assert (f" {share} of" in mistake, mistake.split("`")[1]) == (True, advice)
 
 
 @pytest.mark.parametrize("prices", [(), (0.5,)])
 def test_a_fixed_distance_may_be_meant(prices):
-    assert slips(parse(ENTRY + "stop_loss = 0.05"), entered_at(*prices)) == []
+    assert likely_mistakes(parse(ENTRY + "stop_loss = 0.05"), entered_at(*prices)) == []

@@ -13,7 +13,9 @@ _DISTANCES = ("stop_loss", "take_profit", "trailing_stop")
 _NEAR = 0.01  # of the price
 
 
-def slips(strategy: Strategy, trades: Trades | None = None, market: Market | None = None) -> list[str]:
+def likely_mistakes(
+    strategy: Strategy, trades: Trades | None = None, market: Market | None = None
+) -> list[str]:
     """A sentence or two for each. The trades give the price against which a fixed distance is judged."""
     return [*_endless(strategy), *_near(strategy, trades), *(_unfilled(strategy, market) if market else ())]
 
