@@ -87,7 +87,7 @@ class BacktestRun(Displayed):
             "Searches and the gauntlet go by the lower figures."
         )
         rests_on_fills = total > 0 and self.pessimistic_return < math.sqrt(1 + total) - 1  # half its growth
-        return [unfunded] * bool(missing) + [flattered] * bool(rests_on_fills) + list(self.slips)
+        return [unfunded] * bool(missing) + [flattered] * bool(rests_on_fills) + list(self.likely_mistakes)
 
     @property
     def trades(self) -> "DataFrame":
