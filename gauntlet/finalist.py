@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from forven_core.config import GauntletConfig
 from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.store import Store
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
-from forven_core.strategies.result import Backtest, max_drawdown
+from forven_core.strategies.result import Backtest
 from gauntlet.examination import prepare
 from gauntlet.judge import Case, MarketCache
 from gauntlet.screen import beyond_luck, distinct, quick_screen
@@ -176,16 +174,6 @@ def _tuned(store: Store, case: Case, best: Strategy) -> Case:
         origin="tuning",
         seen_until=seen_until,
         parent_id=old.id,
-        metrics=figures(case.subject.history, best) | kept,
+        metrics=case.subject.history.as_backtest().run(best).figures | kept,
     )
     return case.beside(new.id)
-
-
-def figures(history: History, strategy: Strategy) -> dict[str, Any]:
-    """As a search stores them."""
-    backtest = history.as_backtest().run(strategy)
-    return {
-        **{name: getattr(backtest, name) for name in ("sharpe", "skill_sharpe", "total_return")},
-        "daily_drawdown": max_drawdown(np.cumprod(1 + backtest.daily_returns, dtype=np.float64)),
-        "trades": len(backtest.trades),
-    }

@@ -27,7 +27,7 @@ class Desk:
                 crucibles={
                     status: count for status in CrucibleStatus if (count := context.crucibles.count(status))
                 },
-                markets=[prospect(context, name) for name in store.markets.names()],
+                markets=[prospect(context, name) for name in store.markets.names(members=False)],
                 skills=sorted(context.confidences().values(), key=lambda each: -each.confidence),
                 pending_approvals=store.approvals.count(ApprovalStatus.PENDING),
                 decisions=context.decisions.list(limit=10),

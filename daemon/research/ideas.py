@@ -91,7 +91,7 @@ def _market_for(context: ResearchContext, claim: str, hedge: str | None) -> str:
             tried[name],
         )
 
-    return min(context.store.markets.names(), key=rank)
+    return min(context.store.markets.names(members=False), key=rank)
 
 
 def _proposals(context: ResearchContext, lab: Lab, market: str) -> Iterator[Proposal]:

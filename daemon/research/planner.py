@@ -28,7 +28,9 @@ class Planner:
         if context.mode() is not AutonomyMode.Auto:
             return
         tried = context.crucibles.count_by_market()
-        markets = sorted(store.markets.names(), key=lambda name: (bool(certified(store, name)), tried[name]))
+        markets = sorted(
+            store.markets.names(members=False), key=lambda name: (bool(certified(store, name)), tried[name])
+        )
         for market in markets:
             pool = context.crucibles.count(CrucibleStatus.ACTIVE) + len(context.tasks.open(Kind.PROPOSE))
             if pool >= context.settings.pace.pool or not self._can_prepare():

@@ -93,6 +93,7 @@ class Preflight:
     def _bad_bars(self, market: str) -> str | None:
         from forven_core.strategies.history import History
         from forven_core.strategies.language import parse
+        from forven_core.strategies.loading import open_markets, whole_markets
         from gauntlet.judge import unfunded
         from gauntlet.screen import quick_screen
         from gauntlet.subject import Subject
@@ -100,9 +101,10 @@ class Preflight:
         store, config = self._context.store, self._context.config
         info = store.markets.info(market)
         if market not in self._faults or self._faults[market][0] != info:
-            history = History([store.markets.open_bars(market)], config.costs)
-            quality = quick_screen(Subject(parse("long_entry = False"), history, config.gauntlet))[0]
-            fault = unfunded([store.markets.load(market)], None) if quality.passed else quality
+            idle = parse("long_entry = False")
+            history = History(open_markets(store, [market], idle), config.costs)
+            quality = quick_screen(Subject(idle, history, config.gauntlet))[0]
+            fault = unfunded(whole_markets(store, [market], idle), None) if quality.passed else quality
             self._faults[market] = info, fault.reason if fault else None
         return self._faults[market][1]
 

@@ -54,7 +54,7 @@ def revive_parked(context: ResearchContext) -> None:
 
 
 def announce_needs(context: ResearchContext) -> None:
-    for market in context.store.markets.names():
+    for market in context.store.markets.names(members=False):
         if needs := prospect(context, market).needs:
             announce(context, market, needs)
 

@@ -165,9 +165,9 @@ def _signal(measure: Measure, view: View, window: int, scale: Timescale, overlap
     words = measure.words.format(n=f"{window}-{scale.unit}")
     expression, words = {
         View.OWN: (f"clip({value}, -2, 2)", words),
-        View.ACROSS: (f"4 * cross_rank({value}) - 2", f"the rank among all members of {words}"),
+        View.ACROSS: (f"4 * (cross_rank({value}) - 0.5)", f"the rank among all members of {words}"),
         View.IN_GROUP: (
-            f"4 * cross_rank({value}, by_group=True) - 2",
+            f"4 * (cross_rank({value}, by_group=True) - 0.5)",
             f"the rank within its group of {words}",
         ),
         View.OF_GROUP: (
@@ -213,7 +213,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "place",
         ("breakout", "pullback"),
         ["stochastic", "breakout", "record", "rejection"],
-        "stochastic({n}) / 25 - 2",
+        "(stochastic({n}) - 50) / 25",
         "its place in its {n} range",
         windows[3::2],
     )

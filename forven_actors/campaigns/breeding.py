@@ -12,6 +12,7 @@ from forven_actors.operations.results import ArchiveCell, Member, SearchResult
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
+from forven_core.markets.bars import Market
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import Store
 from forven_core.strategies.history import History
@@ -48,8 +49,7 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     others, asked_for = store.markets.members(others), sorted(set(names))
 
     def cut(seal: int) -> tuple[Problem, int]:
-        members = [store.markets.load(name, seal) for name in store.markets.members(asked_for)]
-        first, *rest = [each for each in members if len(each.bars)] or members
+        first, *rest = members_until(store, asked_for, seal)
         first = store.markets.with_inputs(first, others, series + calendars, seal)
         markets = [first, *(replace(each, others=first.others, series=first.series) for each in rest)]
         return Problem(
@@ -76,6 +76,12 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
             check_hedge(market, market.others[scope.hedge])
     fixed = store.markets.fix_seal(targets)
     return (problem, seal) if fixed == seal else cut(fixed)
+
+
+def members_until(store: Store, names: Sequence[str], seal: int) -> list[Market]:
+    """A universe gives its members, less those that list only after the seal."""
+    members = [store.markets.load(name, seal) for name in store.markets.members(names)]
+    return [each for each in members if len(each.bars)] or members
 
 
 def store_members(

@@ -2,7 +2,6 @@
 
 from forven_actors.operations.results import Candidate
 from forven_core.evidence import Evidence
-from gauntlet.finalist import figures
 from gauntlet.judge import Case
 
 
@@ -13,7 +12,7 @@ def candidate(case: Case, evidence: Evidence) -> Candidate:
         source=stored.source,
         markets=stored.markets,
         generated=any(market.generated for market in case.subject.history.markets),
-        **figures(case.subject.history, case.subject.strategy),
+        **case.subject.history.as_backtest().run(case.subject.strategy).figures,
         complexity=stored.metrics.get("complexity"),
         **evidence.model_dump(include={"verdict", "reason", "robustness", "look"}),
         checks=evidence.checks,

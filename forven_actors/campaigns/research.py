@@ -43,11 +43,14 @@ def research(
         )
     search.run(run, start, report, "Searching")
     found = search.findings(SHORTLIST)
-    front = store_members(store, problem, found.front)
+    history = History(problem.markets, problem.costs)
+    front = store_members(store, problem, found.front, history)
     searched = search_result(problem, seal, search.progress, front, search.seconds())
 
     def nominee(each: Found) -> Nominee:
-        return Nominee(each.source, each.support, lambda: store_members(store, problem, [each])[0].id)
+        return Nominee(
+            each.source, each.support, lambda: store_members(store, problem, [each], history)[0].id
+        )
 
     def annotate(case: Case, check: Check) -> Check:
         record, trials = case.subject.backtest, search.progress.trials
@@ -57,7 +60,7 @@ def research(
 
     selection = Selection(store, config)
     report("Judging", 0, 2, "on open bars")
-    finalist = selection.choose(list(map(nominee, found.shortlist)), History(problem.markets, problem.costs))
+    finalist = selection.choose(list(map(nominee, found.shortlist)), history)
     report("Judging", 1, 2, "on sealed bars" if finalist and look else "no look is taken")
     candidates = [candidate(*each) for each in selection.judge(finalist, look, annotate)]
     candidates += sorted((candidate(*each) for each in selection.fallen), key=_standing)

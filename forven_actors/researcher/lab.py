@@ -6,6 +6,7 @@ from typing import get_args
 from daemon.research.ports import BusyError
 from evolution.problem import Problem
 from evolution.progress import Progress
+from forven_actors.campaigns.breeding import members_until
 from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.searches import Research
@@ -44,7 +45,8 @@ class HiveLab:
 
     def leading_indicators(self, market: str) -> list[Indicator]:
         costs = venue_costs(self._store, [market], self._config.costs)
-        problem = Problem([self._store.markets.open_bars(market)], costs, self._config.evolution)
+        members = members_until(self._store, [market], self._store.markets.open_until([market]))
+        problem = Problem(members, costs, self._config.evolution, asked_for=[market])
         saved = self._store.checkpoints.load(f"population {problem.question}")
         progress = Progress(**saved["progress"]) if saved else None
         if not progress or not progress.elites or progress.seen_until > problem.last_bar:
