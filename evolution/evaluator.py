@@ -38,6 +38,9 @@ class Evaluator(ABC):
         """Those that the islands test between them, every one, before any is bred."""
         return iter(())
 
+    def start_generation(self) -> None:  # noqa: B027
+        """Called before each is bred."""
+
     @abstractmethod
     def fresh(self) -> Genome: ...
 

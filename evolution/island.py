@@ -96,6 +96,7 @@ class Island:
         genomes, programs, repeats = [], [], 0
         if len(tried := self._tried) > _REMEMBERED:
             tried.clear()
+        evaluator.start_generation()
         first = iter(()) if count else evaluator.first_genomes()
         for _ in range(self._evaluator.config.population):
             if not count or draw() < FRESH_SHARE:

@@ -4,6 +4,7 @@ Every simple signal is worked out once, as a table that all islands read. A geno
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from xxhash import xxh3_64_intdigest
 
 from cpp_ext import _kernel
 from evolution.problem import Problem
+from evolution.weights.grammar import delayed
 from evolution.weights.signals import Timescale, regime_condition
 from evolution.weights.wording import TARGET_VOLATILITY
 from forven_core.markets.bars import Floats
 from forven_core.strategies.backtester import Scores
-from forven_core.strategies.code import read_input, table_key
+from forven_core.strategies.code import input_key, read_input, reads, table_key
 from forven_core.strategies.language import compile_expression, parse
 from forven_core.strategies.result import returns_of
 from forven_core.strategies.skill import basket_skill, sharpe
@@ -43,7 +45,7 @@ class Prices(NamedTuple):
 
 
 class TablePart(NamedTuple):
-    tables: dict[str, Table]
+    tables: dict[str, Table]  # each starts with as many rows of 0 as the longest delay
     prices: Prices | None
 
 
@@ -63,7 +65,7 @@ def tabulate(problem: Problem, scale: Timescale, signals: Mapping[str, str], wit
     for first in range(0, len(names), _TOGETHER):
         some = names[first : first + _TOGETHER]
         values = universe.values([compile_expression(wanted[name], named) for name in some])
-        tables.update(zip(some, map(_padded, values), strict=True))
+        tables.update(zip(some, (_padded(each, max(scale.delays)) for each in values), strict=True))
     if not with_prices:
         return TablePart(tables, None)
 
@@ -84,22 +86,26 @@ def tabulate(problem: Problem, scale: Timescale, signals: Mapping[str, str], wit
 
 
 class Account:
-    def __init__(self, members: int, days_per_year: float) -> None:
-        self._members, self._days_per_year = members, days_per_year
-        self._tables: dict[int, Table] = {}
+    def __init__(self, members: int, days_per_year: float, delays: Sequence[int]) -> None:
+        self._members, self._days_per_year, self._delays = members, days_per_year, delays
+        self._tables: dict[float, tuple[int, Table]] = {}  # by input key, each with its table key
 
     def adopt(self, part: TablePart) -> None:
-        self._tables.update((table_key(read_input(name)), table) for name, table in part.tables.items())
+        for (name, table), delay in product(part.tables.items(), (0, *self._delays)):
+            label = delayed(name, delay) if delay else name
+            rows = slice(max(self._delays) - delay, len(table) - delay)
+            self._tables[input_key(label)] = table_key(read_input(label)), table[rows]
         if part.prices:
             self._prices = part.prices
 
     def run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> Days:
         prices = self._prices
         groups = np.zeros(prices.moves[0].shape[1], np.int32)
+        given = dict(self._tables[key] for key in reads(b"".join(programs)))
         portfolio = _kernel.SinglePrecisionPortfolio(
-            programs, list(self._tables), groups, cost_factor * prices.costs, False
+            programs, list(given), groups, cost_factor * prices.costs, False
         )
-        tables = list(self._tables.values())
+        tables = list(given.values())
         marks = Marks(*portfolio.advance(prices.moves, prices.years, prices.day_ends, tables, True)[0])
         written = returns_of(marks.equity)
         scale = self._scale(written)
@@ -156,7 +162,7 @@ class Account:
         return scores
 
 
-def _padded(values: Floats) -> Table:
-    table = np.zeros((len(values), -(-values.shape[1] // LANES) * LANES), np.float32)
-    table[:, : values.shape[1]] = values
+def _padded(values: Floats, first_row: int = 0) -> Table:
+    table = np.zeros((first_row + len(values), -(-values.shape[1] // LANES) * LANES), np.float32)
+    table[first_row:, : values.shape[1]] = values
     return table

@@ -1,5 +1,6 @@
 """Scores weight genomes as one account after costs, and blends the best into the rule to be judged."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -38,7 +39,7 @@ class WeightEvaluator(Evaluator):
         signals = simple_signals(problem, self._scale, max(_FEWEST_SIGNALS, TABLE_BYTES // table_bytes))
         self.grammar = Grammar(signals, self._scale)
         self._days_per_year = panel.days_per_year
-        self._account = Account(len(problem.markets), panel.days_per_year)
+        self._account = Account(len(problem.markets), panel.days_per_year, self._scale.delays)
         self._threads = ThreadPoolExecutor(threads)
 
     def tabulate(self, part: int, parts: int) -> TablePart:
@@ -51,6 +52,9 @@ class WeightEvaluator(Evaluator):
 
     def simple_genomes(self) -> Iterator[Genome]:
         return self.grammar.simple()
+
+    def start_generation(self) -> None:
+        self.grammar.start_generation()
 
     def fresh(self) -> Genome:
         return self.grammar.fresh()
@@ -107,6 +111,9 @@ class WeightEvaluator(Evaluator):
         return Found(text, version_of(text), score, round(sum(map(description_bits, genomes))), support)
 
     def _run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> Days:
-        batches = [programs[first : first + _BATCH] for first in range(0, len(programs) or 1, _BATCH)]
+        """In order, programs that read the same table are run together."""
+        ordered = sorted(programs)
+        batches = [ordered[first : first + _BATCH] for first in range(0, len(ordered) or 1, _BATCH)]
         runs = self._threads.map(partial(self._account.run, cost_factor=cost_factor), batches)
-        return Days(*map(np.concatenate, zip(*runs, strict=True)))
+        rows = [bisect_left(ordered, program) for program in programs]
+        return Days(*(np.concatenate(each)[rows] for each in zip(*runs, strict=True)))

@@ -25,6 +25,7 @@ BUFFER = 0.1  # of a target weight: smaller changes are not traded
 
 _HOLES = {name: read_input(name) for name in ("first", "second")}
 _ENDING = instruction("multiply") + store("weight") + instruction("constant", value=BUFFER) + store("buffer")
+_NEWCOMERS = 8
 _SCANNED_SMOOTHINGS = (1, 5, 20)
 _SMOOTHINGS = (1, 2, 3, 5, 10, 20, 40)
 
@@ -39,7 +40,7 @@ class Gene:
     template: str = ""
     words: str = ""
     args: tuple[int, ...] = ()
-    bars: int = 0  # of a smoothing
+    bars: int = 0  # of a smoothing or a delay
     signal: Signal | None = None
     neighbours: Sequence["Gene"] = ()
     # The instructions before, between and after its children's.
@@ -78,6 +79,7 @@ class Grammar:
         self._operator_odds = list(accumulate(2**-gene.bits for gene in self.operators))
         genes = (self.root, *self.sides, *self.smoothings, *self.leaves, *self.operators)
         self._by_name = {gene.name: gene for gene in genes}
+        self._newcomers = self.leaves
         self._sizes = {side: read_input(side.name).instructions for side in self.sides}
 
     def simple(self) -> Iterator[Genome]:
@@ -89,6 +91,10 @@ class Grammar:
     def decode(self, text: str) -> Genome | None:
         genes = [self._by_name.get(name) for name in text.split()]
         return gp.PrimitiveTree(genes) if all(genes) else None
+
+    def start_generation(self) -> None:
+        """Each generation brings in only a few simple signals, since reading a table costs more than using it."""
+        self._newcomers = random.choices(self.leaves, cum_weights=self._leaf_odds, k=_NEWCOMERS)
 
     def fresh(self) -> Genome:
         head = [self.root, random.choice(self.sides), random.choice(self.smoothings)]
@@ -118,6 +124,13 @@ class Grammar:
             children = [stack.pop() for _ in range(gene.arity)]
             if gene.arity == 1 and children[0][1].family == gene.family:
                 return None
+            if (
+                gene.family == "delay"
+            ):  # of a simple signal alone, whose table is then read from an earlier row
+                if not children[0][1].signal:
+                    return None
+                stack.append((read_input(delayed(children[0][1].name, gene.bars)).instructions, gene))
+                continue
             codes = [code for code, _ in children]
             if gene.arity == 2 and gene.family == "times":
                 codes.sort()
@@ -127,11 +140,15 @@ class Grammar:
         return _filled(genome[2], [stack[0][0]]) + self._sizes[genome[1]] + _ENDING
 
     def _leaf(self) -> Gene:
-        return random.choices(self.leaves, cum_weights=self._leaf_odds)[0]
+        return random.choice(self._newcomers)
 
     def _wrapped(self, signal: list[Gene]) -> list[Gene]:
         (operator,) = random.choices(self.operators, cum_weights=self._operator_odds)
         return [operator, *signal, *(self._leaf() for _ in operator.args[1:])]
+
+
+def delayed(table: str, bars: int) -> str:
+    return f"{table} {bars} bars before"
 
 
 def description_bits(genome: Genome) -> float:
@@ -190,12 +207,17 @@ def _operators(scale: Timescale) -> Iterator[list[Gene]]:
         ],
     )
     yield ladder("times", 3, [("{0} * {1}", "the product of {0} and {1}")])
-    yield ladder(
-        "delay",
-        3,
+    yield _ladder(
         [
-            (f"or_else(lag({{0}}, {n}), 0)", f"{{0}} (as it was {n} {scale.unit}{'s' * (n > 1)} before)")
-            for n in scale.windows
-            if n <= scale.risk
-        ],
+            Gene(
+                f"delay:{n}",
+                SIGNAL,
+                3 + log2(len(scale.delays)),
+                f"or_else(lag({{0}}, {n}), 0)",
+                f"{{0}} (as it was {n} {scale.unit}{'s' * (n > 1)} before)",
+                (SIGNAL,),
+                n,
+            )
+            for n in scale.delays
+        ]
     )

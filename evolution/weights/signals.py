@@ -66,6 +66,10 @@ class Timescale:
         return _UNITS.get(self.bar_seconds, "bar")
 
     @property
+    def delays(self) -> list[int]:
+        return [each for each in self.windows if each <= self.risk]
+
+    @property
     def risk_expression(self) -> str:
         """The floor keeps a price that has stood still from drawing a huge position."""
         return f"max(volatility({self.risk}), 0.3 * average(volatility({self.risk})))"
