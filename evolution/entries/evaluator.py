@@ -22,16 +22,18 @@ from evolution.evaluator import Evaluator
 from evolution.population import Genome, Population
 from evolution.problem import Problem
 from evolution.progress import Found
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Market
 from forven_core.strategies.backtester import Backtester, Scores, Table
 from forven_core.strategies.code import Input, store
 from forven_core.strategies.language import version_of
+from forven_core.strategies.skill import sharpe
 
 MAX_BYTES = 512 << 20  # over all shares and markets; what does not fit is worked out when a genome needs it
 _CACHED_SERIES = 16  # enough, since clauses come in the order of what they measure
 _STORE = store("long_entry")
-_MEANS = [name for name in _kernel.SCORE.names or () if name != "behaviour"]
+_STYLE = ("time_in_market", "mean_bars_held", "long_share", "trend_share")
 
 
 class TablePart(NamedTuple):
@@ -43,7 +45,11 @@ class TablePart(NamedTuple):
 
 
 class Scorer:
-    """Over several markets, each figure is the mean of theirs."""
+    """Several markets are scored as one account, in which those listed on a day have equal shares.
+
+    Each one's own usual exposure is taken off, which is close enough to rank by.
+    The figures shown to people come from a backtest of the account.
+    """
 
     def __init__(
         self, markets: Sequence[Market], costs: Costs, cache_megabytes: int, inputs: Set[Input]
@@ -52,6 +58,11 @@ class Scorer:
         self._backtesters = [Backtester(market, costs, share, pessimistic=True) for market in markets]
         for backtester in self._backtesters:
             backtester.require(inputs)
+        own = [np.unique(market.bars.timestamp // DAY_SECONDS) for market in markets]
+        days = np.unique(np.concatenate(own))
+        self._listed = np.sum([(each[0] <= days) & (days <= each[-1]) for each in own], axis=0)
+        self._columns = [np.searchsorted(days, each) for each in own]
+        self._days_per_year = max(market.days_per_year for market in markets)
 
     def adopt(self, tables: Sequence[Table]) -> None:
         """A table for each market."""
@@ -60,16 +71,35 @@ class Scorer:
 
     def score(self, programs: Sequence[bytes], pessimistic: bool = True) -> Scores:
         """Ranking needs pessimistic fills. The figures shown to people are a backtest's."""
-        pooled, *others = (each.with_fills(pessimistic).score(programs) for each in self._backtesters)
-        if others:
-            for name in _MEANS:
-                pooled[name] = np.mean([scores[name] for scores in (pooled, *others)], axis=0)
-            pooled["behaviour"] += sum(scores["behaviour"] for scores in others)
-        return pooled
+        if len(self._backtesters) == 1 or not programs:
+            return self._backtesters[0].with_fills(pessimistic).score(programs)
+        return self._account(programs, pessimistic)[0]
 
     def skill_returns(self, programs: Sequence[bytes]) -> Floats:
-        """Shaped (programs, days), with each market's days after the last one's."""
-        return np.hstack([backtester.skill_returns(programs) for backtester in self._backtesters])
+        """Shaped (programs, days)."""
+        return self._account(programs, True)[1]
+
+    def _account(self, programs: Sequence[bytes], pessimistic: bool) -> tuple[Scores, Floats]:
+        skill, scores = np.zeros((len(programs), len(self._listed))), np.zeros(len(programs), _kernel.SCORE)
+        for backtester, columns in zip(self._backtesters, self._columns, strict=True) if programs else ():
+            own, days = backtester.with_fills(pessimistic).score_with_days(programs)
+            shares = 1 / self._listed[columns]
+            skill[:, columns] += days * shares
+            scores["cost_sharpe"] += own["cost_sharpe"] * days.std(axis=1) * shares.sum() / len(self._listed)
+            for name in ("trades", "behaviour"):
+                scores[name] += own[name]
+            for name in _STYLE:
+                scores[name] += own[name] * own["trades"]
+        for name in _STYLE:
+            scores[name] /= np.maximum(scores["trades"], 1)
+        equity = np.cumprod(np.maximum(1 + skill, 0), axis=1)
+        scores["sharpe"] = scores["skill_sharpe"] = sharpe(skill, self._days_per_year)
+        scores["cost_sharpe"] /= np.maximum(skill.std(axis=1), 1e-300)
+        scores["total_return"] = equity[:, -1] - 1
+        scores["daily_drawdown"] = 1 - (equity / np.maximum.accumulate(np.maximum(equity, 1), axis=1)).min(
+            axis=1
+        )
+        return scores, skill
 
 
 class EntryEvaluator(Evaluator):

@@ -12,7 +12,7 @@ from forven_core.model import Model
 
 
 class Member(Model):
-    """A stored strategy, with its figures on the open bars. Over several markets, each is their mean."""
+    """A stored strategy, with its figures on the open bars. Several markets make one account."""
 
     id: str
     source: str

@@ -67,8 +67,16 @@ class Backtester:
 
     def skill_returns(self, programs: Sequence[bytes], start: int = 0, stop: int | None = None) -> Floats:
         """Daily skill returns, shaped (programs, days)."""
-        days = self._simulator.score(programs, *self._terms(start, stop, None), True, self.pessimistic)[1]
-        return days.reshape(len(programs), -1 if programs else 0)
+        return self.score_with_days(programs, start, stop)[1]
+
+    def score_with_days(
+        self, programs: Sequence[bytes], start: int = 0, stop: int | None = None
+    ) -> tuple[Scores, Floats]:
+        """`score` and `skill_returns` in one pass."""
+        scores, days = self._simulator.score(
+            programs, *self._terms(start, stop, None), True, self.pessimistic
+        )
+        return scores, days.reshape(len(programs), -1 if programs else 0)
 
     def tabulate(self, programs: Sequence[bytes], max_bytes: int) -> Table:
         """Works out the programs' comparisons, as many as fit, for other backtesters of this market."""
