@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, merge_message_runs
 
 from daemon.deepdive.open_view import description, open_evidence
-from daemon.models.replies import Call
+from daemon.models.replies import ToolCallRequest
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from daemon.models.tool_loop import MAX_TOOL_ROUNDS, tool_message
 from forven_core.store import Store
@@ -63,5 +63,5 @@ def _replayed(transcript: Sequence[Message]) -> Iterator[BaseMessage]:
         if message.role in ("user", "note"):
             yield HumanMessage(message.content)
         elif message.role == "assistant" and (message.content.strip() or message.tool_calls):
-            calls = [Call(**call.model_dump()).as_tool_call() for call in message.tool_calls]
+            calls = [ToolCallRequest(**call.model_dump()).as_tool_call() for call in message.tool_calls]
             yield AIMessage(message.content.strip() + ("" if message.ok else _CUT_OFF), tool_calls=calls)

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from daemon.models.errors import ModelError, OverBudgetError
-from daemon.models.replies import Call, Reply
+from daemon.models.replies import Reply, ToolCallRequest
 from daemon.models.tool_loop import Step
 from forven_core.errors import ForvenError
 from forven_core.store.threads import StoredCall, Thread, Threads
@@ -72,7 +72,7 @@ class Turn:
                     done |= {"text": self._store_reply(step), "truncated": step.truncated}
                     if step.truncated:
                         break  # A person can use the part that came, and is told that it is one.
-                elif isinstance(step, Call):
+                elif isinstance(step, ToolCallRequest):
                     self._tell("tool_call", id=step.id, name=step.name, arguments=step.arguments)
                 else:
                     call = step.call

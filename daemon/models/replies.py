@@ -19,7 +19,7 @@ TRUNCATED = ("length", "context_exceeded", "max_tokens", "model_length")
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCallRequest:
     """`fault` says why the call cannot be run as written; its arguments are then empty."""
 
     id: str
@@ -36,7 +36,7 @@ class Reply:
     """`message` is for the next request. `truncated` means that it ran out of tokens or of context."""
 
     text: str
-    calls: list[Call]
+    calls: list[ToolCallRequest]
     charge: Charge
     truncated: bool
     message: AIMessage
@@ -57,7 +57,7 @@ def finish_reason(chunks: Sequence[AIMessageChunk]) -> str | None:
 
 def read_reply(whole: AIMessageChunk, charge: Charge, truncated: bool) -> Reply:
     text = encodable(whole.text)
-    calls: list[Call] = []
+    calls: list[ToolCallRequest] = []
     for chunk in whole.tool_call_chunks:
         calls.append(_call(chunk, {call.id for call in calls}))
     # Providers want their reasoning blocks back unchanged, but refuse a history that holds a broken call.
@@ -70,12 +70,12 @@ def read_reply(whole: AIMessageChunk, charge: Charge, truncated: bool) -> Reply:
     return Reply(text, calls, charge, truncated, message)
 
 
-def _call(chunk: ToolCallChunk, taken: set[str]) -> Call:
+def _call(chunk: ToolCallChunk, taken: set[str]) -> ToolCallRequest:
     call_id, name, written = chunk["id"] or "", chunk["name"] or "", chunk["args"] or "{}"
     if call_id in taken or not _IDENTIFIER.fullmatch(call_id):
         call_id = f"call_{uuid.uuid4().hex[:24]}"
     if not _IDENTIFIER.fullmatch(name):
-        return Call(call_id, "unnamed", {}, f"{name[:64]!a} is not the name of a tool.")
+        return ToolCallRequest(call_id, "unnamed", {}, f"{name[:64]!a} is not the name of a tool.")
     # Not langchain's own reading, which completes broken JSON: half a strategy would pass for a whole one.
     try:
         arguments = json.loads(written)
@@ -83,10 +83,10 @@ def _call(chunk: ToolCallChunk, taken: set[str]) -> Call:
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict) or _nests_deeply(arguments):
-        return Call(
+        return ToolCallRequest(
             call_id, name, {}, f"The arguments {written[:200]!a} are not a JSON object. Send them again."
         )
-    return Call(call_id, name, arguments)
+    return ToolCallRequest(call_id, name, arguments)
 
 
 def _nests_deeply(value: object, levels: int = 20) -> bool:

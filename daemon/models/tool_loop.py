@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from daemon.models.errors import ModelError
 from daemon.models.language_model import LanguageModel
-from daemon.models.replies import Call, Reply, encodable
+from daemon.models.replies import Reply, ToolCallRequest, encodable
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store.spend import Payer
 
@@ -25,12 +25,12 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Result:
-    call: Call
+    call: ToolCallRequest
     output: str
     ok: bool
 
 
-Step = str | Reply | Call | Result
+Step = str | Reply | ToolCallRequest | Result
 
 
 def tool_loop(
@@ -42,7 +42,7 @@ def tool_loop(
     max_rounds: int = MAX_TOOL_ROUNDS,
     check_budget: Callable[[], object] | None = None,
 ) -> Iterator[Step]:
-    """Each round yields text as it arrives, the Reply, and then each Call followed by its Result.
+    """Each round yields text as it arrives, the Reply, and then each call followed by its Result.
 
     The last step is a Reply with no calls, after at most `max_rounds` + 1 requests. `check_budget` runs before
     each request and raises to stop; by default it is the daily cap. A failed request raises ModelError, and so
@@ -97,7 +97,7 @@ def tool_message(call_id: str, output: str, ok: bool) -> ToolMessage:
     return ToolMessage(output or "(nothing)", tool_call_id=call_id, status="success" if ok else "error")
 
 
-def _run(call: Call, tools: Sequence[BaseTool]) -> Result:
+def _run(call: ToolCallRequest, tools: Sequence[BaseTool]) -> Result:
     try:
         tool = _chosen(call, tools)
         with tracing_context(enabled=False):
@@ -117,7 +117,7 @@ def _run(call: Call, tools: Sequence[BaseTool]) -> Result:
     return Result(call, encodable(output[:MAX_RESULT_CHARACTERS]), ok)
 
 
-def _chosen(call: Call, tools: Sequence[BaseTool]) -> BaseTool:
+def _chosen(call: ToolCallRequest, tools: Sequence[BaseTool]) -> BaseTool:
     if call.fault:
         raise ToolException(call.fault)
     tool = next((tool for tool in tools if tool.name == call.name), None)

@@ -44,18 +44,20 @@ class Prices(NamedTuple):
     trend: Floats  # and of following each one's trend, by which a genome's style is told
 
 
-class TablePart(NamedTuple):
+class SignalTables(NamedTuple):
     tables: dict[str, Table]  # each starts with as many rows of 0 as the longest delay
     prices: Prices | None
 
 
-class Days(NamedTuple):
+class ScoredDays(NamedTuple):
     skill: Floats  # shaped (programs, days), at the target volatility
     volatility: Floats  # of each program's weights as written
     scores: Scores
 
 
-def tabulate(problem: Problem, scale: Timescale, signals: Mapping[str, str], with_prices: bool) -> TablePart:
+def tabulate(
+    problem: Problem, scale: Timescale, signals: Mapping[str, str], with_prices: bool
+) -> SignalTables:
     """`signals` are expressions by name. The prices come with the tables of sizes, "with" and "against"."""
     universe, wanted = UniverseTables(problem.markets), dict(signals)
     if with_prices:
@@ -67,7 +69,7 @@ def tabulate(problem: Problem, scale: Timescale, signals: Mapping[str, str], wit
         values = universe.values([compile_expression(wanted[name], named) for name in some])
         tables.update(zip(some, (_padded(each, max(scale.delays)) for each in values), strict=True))
     if not with_prices:
-        return TablePart(tables, None)
+        return SignalTables(tables, None)
 
     simulator, panel = WeightSimulator(universe, problem.costs), universe.panel
     trend = parse(
@@ -82,7 +84,7 @@ def tabulate(problem: Problem, scale: Timescale, signals: Mapping[str, str], wit
         simulator.basket[1],
         simulator.days([trend], cost_factor=0)[1].returns[0],
     )
-    return TablePart(tables | {"against": -tables["with"]}, prices)
+    return SignalTables(tables | {"against": -tables["with"]}, prices)
 
 
 class Account:
@@ -90,7 +92,7 @@ class Account:
         self._members, self._days_per_year, self._delays = members, days_per_year, delays
         self._tables: dict[float, tuple[int, Table]] = {}  # by input key, each with its table key
 
-    def adopt(self, part: TablePart) -> None:
+    def adopt(self, part: SignalTables) -> None:
         for (name, table), delay in product(part.tables.items(), (0, *self._delays)):
             label = delayed(name, delay) if delay else name
             rows = slice(max(self._delays) - delay, len(table) - delay)
@@ -98,7 +100,7 @@ class Account:
         if part.prices:
             self._prices = part.prices
 
-    def run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> Days:
+    def run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> ScoredDays:
         prices = self._prices
         groups = np.zeros(prices.moves[0].shape[1], np.int32)
         given = dict(self._tables[key] for key in reads(b"".join(programs)))
@@ -112,7 +114,7 @@ class Account:
         returns = written * scale
         skill = self._skill(returns)
         recent = written[:, written.shape[1] // 2 :]
-        return Days(skill, recent.std(axis=1), self._scores(marks, returns, skill, marks.costs * scale))
+        return ScoredDays(skill, recent.std(axis=1), self._scores(marks, returns, skill, marks.costs * scale))
 
     def _scale(self, returns: Floats) -> Floats:
         """What `target_volatility` does, nearly, at far less cost: from the days in the market before each."""

@@ -12,8 +12,8 @@ from evolution.evaluator import Evaluator
 from evolution.population import Genome, Population, encode
 from evolution.problem import Problem
 from evolution.progress import Found
-from evolution.weights.account import LANES, Account, Days, TablePart, tabulate
-from evolution.weights.grammar import MAX_GENES, Grammar, description_bits, niche
+from evolution.weights.account import LANES, Account, ScoredDays, SignalTables, tabulate
+from evolution.weights.grammar import MAX_GENES, WeightGrammar, description_bits, niche
 from evolution.weights.signals import Timescale, simple_signals
 from evolution.weights.wording import source
 from forven_core.markets.bars import Floats
@@ -38,17 +38,17 @@ class WeightEvaluator(Evaluator):
         panel, self._scale = Panel(problem.markets), Timescale.of(problem)
         table_bytes = 4 * len(panel) * -(-len(problem.markets) // LANES) * LANES
         signals = simple_signals(problem, self._scale, max(_FEWEST_SIGNALS, TABLE_BYTES // table_bytes))
-        self.grammar = Grammar(signals, self._scale)
+        self.grammar = WeightGrammar(signals, self._scale)
         self._days_per_year = panel.days_per_year
         self._account = Account(len(problem.markets), panel.days_per_year, self._scale.delays)
         self._threads = ThreadPoolExecutor(threads)
 
-    def tabulate(self, part: int, parts: int) -> TablePart:
+    def tabulate(self, part: int, parts: int) -> SignalTables:
         own = self.grammar.leaves[part::parts]
         signals = {gene.name: gene.signal.expression for gene in own if gene.signal}
         return tabulate(self.problem, self._scale, signals, with_prices=not part)
 
-    def adopt(self, part: TablePart) -> None:
+    def adopt(self, part: SignalTables) -> None:
         self._account.adopt(part)
 
     def simple_genomes(self) -> Iterator[Genome]:
@@ -113,10 +113,10 @@ class WeightEvaluator(Evaluator):
         (score,) = self._account.run(self.programs(genomes[:1])).scores
         return Found(text, version_of(text), score, round(sum(map(description_bits, genomes))), support)
 
-    def _run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> Days:
+    def _run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> ScoredDays:
         """In order, programs that read the same table are run together."""
         ordered = sorted(programs)
         batches = [ordered[first : first + _BATCH] for first in range(0, len(ordered) or 1, _BATCH)]
         runs = self._threads.map(partial(self._account.run, cost_factor=cost_factor), batches)
         rows = [bisect_left(ordered, program) for program in programs]
-        return Days(*(np.concatenate(each)[rows] for each in zip(*runs, strict=True)))
+        return ScoredDays(*(np.concatenate(each)[rows] for each in zip(*runs, strict=True)))

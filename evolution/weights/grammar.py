@@ -31,7 +31,7 @@ _SMOOTHINGS = (1, 2, 3, 5, 10, 20, 40)
 
 
 @dataclass(eq=False, repr=False)
-class Gene:
+class WeightGene:
     """In `template` and `words`, {0} and {1} stand for its children. `bits` is minus the log of its prior chance."""
 
     name: str
@@ -42,7 +42,7 @@ class Gene:
     args: tuple[int, ...] = ()
     bars: int = 0  # of a smoothing or a delay
     signal: Signal | None = None
-    neighbours: Sequence["Gene"] = ()
+    neighbours: Sequence["WeightGene"] = ()
     # The instructions before, between and after its children's.
     pieces: list[bytes] = field(default_factory=list)
 
@@ -56,20 +56,22 @@ class Gene:
             self.pieces = code.replace(second, first).split(first)
 
 
-class Grammar:
+class WeightGrammar:
     """Programs read each simple signal from a table named as its gene is, and a table of sizes named as their side."""
 
     def __init__(self, signals: Sequence[Signal], scale: Timescale) -> None:
-        self.root = Gene("term", TERM, args=(SIDE, SMOOTHING, SIGNAL))
-        self.sides = _ladder([Gene(name, SIDE, 1) for name in ("with", "against")])
+        self.root = WeightGene("term", TERM, args=(SIDE, SMOOTHING, SIGNAL))
+        self.sides = _ladder([WeightGene(name, SIDE, 1) for name in ("with", "against")])
         spans = [each for each in _SMOOTHINGS if each <= scale.risk]
         self.smoothings = _ladder(
             [
-                Gene(f"smooth:{n}", SMOOTHING, log2(3), f"ema({{0}}, {n})" if n > 1 else "{0}", bars=n)
+                WeightGene(f"smooth:{n}", SMOOTHING, log2(3), f"ema({{0}}, {n})" if n > 1 else "{0}", bars=n)
                 for n in spans
             ]
         )
-        leaves = [Gene(f"{each.family}:{each.window}", SIGNAL, each.bits, signal=each) for each in signals]
+        leaves = [
+            WeightGene(f"{each.family}:{each.window}", SIGNAL, each.bits, signal=each) for each in signals
+        ]
         self.leaves = [
             gene for _, family in groupby(leaves, lambda g: g.family) for gene in _ladder(list(family))
         ]
@@ -119,7 +121,7 @@ class Grammar:
 
     def program(self, genome: Genome) -> bytes | None:
         """None where a shorter genome would hold the same weights, or none would be held."""
-        stack: list[tuple[bytes, Gene]] = []
+        stack: list[tuple[bytes, WeightGene]] = []
         for gene in genome[: SIGNAL_AT - 1 : -1]:
             children = [stack.pop() for _ in range(gene.arity)]
             if gene.arity == 1 and children[0][1].family == gene.family:
@@ -139,10 +141,10 @@ class Grammar:
             stack.append((_filled(gene, codes), gene))
         return _filled(genome[2], [stack[0][0]]) + self._sizes[genome[1]] + _ENDING
 
-    def _leaf(self) -> Gene:
+    def _leaf(self) -> WeightGene:
         return random.choice(self._newcomers)
 
-    def _wrapped(self, signal: list[Gene]) -> list[Gene]:
+    def _wrapped(self, signal: list[WeightGene]) -> list[WeightGene]:
         (operator,) = random.choices(self.operators, cum_weights=self._operator_odds)
         return [operator, *signal, *(self._leaf() for _ in operator.args[1:])]
 
@@ -155,9 +157,9 @@ def description_bits(genome: Genome) -> float:
     return float(sum(gene.bits for gene in genome))
 
 
-def lead(genome: Genome) -> Gene:
+def lead(genome: Genome) -> WeightGene:
     """The simple signal that gives a genome its direction. Any others only qualify it."""
-    found: Gene = next(gene for gene in genome if gene.signal)
+    found: WeightGene = next(gene for gene in genome if gene.signal)
     return found
 
 
@@ -165,24 +167,24 @@ def niche(genome: Genome) -> int:
     return zlib.crc32(f"{genome[1].name} {lead(genome).family}".encode())
 
 
-def _filled(gene: Gene, children: Sequence[bytes]) -> bytes:
+def _filled(gene: WeightGene, children: Sequence[bytes]) -> bytes:
     return b"".join(piece + child for piece, child in zip(gene.pieces, [*children, b""], strict=True))
 
 
-def _ladder(genes: list[Gene]) -> list[Gene]:
+def _ladder(genes: list[WeightGene]) -> list[WeightGene]:
     for place, gene in enumerate(genes):
         gene.neighbours = genes[max(place - 1, 0) : place] + genes[place + 1 : place + 2]
     return genes
 
 
-def _operators(scale: Timescale) -> Iterator[list[Gene]]:
+def _operators(scale: Timescale) -> Iterator[list[WeightGene]]:
     """Ladders of them. Each template reads each child once, and in order."""
 
-    def ladder(family: str, bits: float, rungs: Sequence[tuple[str, str]]) -> list[Gene]:
+    def ladder(family: str, bits: float, rungs: Sequence[tuple[str, str]]) -> list[WeightGene]:
         args = (SIGNAL,) * (1 + ("{1}" in rungs[0][0]))
         return _ladder(
             [
-                Gene(f"{family}:{number}", SIGNAL, bits + log2(len(rungs)), template, words, args)
+                WeightGene(f"{family}:{number}", SIGNAL, bits + log2(len(rungs)), template, words, args)
                 for number, (template, words) in enumerate(rungs)
             ]
         )
@@ -209,7 +211,7 @@ def _operators(scale: Timescale) -> Iterator[list[Gene]]:
     yield ladder("times", 3, [("{0} * {1}", "the product of {0} and {1}")])
     yield _ladder(
         [
-            Gene(
+            WeightGene(
                 f"delay:{n}",
                 SIGNAL,
                 3 + log2(len(scale.delays)),

@@ -28,7 +28,7 @@ _MAX_COLUMNS = 8
 _FEWEST_TO_RANK = 4
 
 
-class View(StrEnum):
+class Benchmark(StrEnum):
     """What a member's measure is held against."""
 
     OWN = "own"  # nothing: the measure is already centred, and about 1 in size
@@ -80,7 +80,7 @@ class Timescale:
 
 
 @dataclass(frozen=True)
-class Measure:
+class MemberMeasure:
     """`expression` and `words` have a hole `{n}` for the window, and the expression may read `risk`."""
 
     key: str
@@ -89,7 +89,7 @@ class Measure:
     expression: str
     words: str
     windows: Sequence[int] = (0,)
-    views: Sequence[View] = (View.OWN, View.ACROSS)
+    views: Sequence[Benchmark] = (Benchmark.OWN, Benchmark.ACROSS)
     weight: float = 1  # of each view, in the prior
     reads_others: bool = False
 
@@ -108,9 +108,9 @@ def simple_signals(problem: Problem, scale: Timescale, most: int) -> list[Signal
     """Where there is room for only `most`, the likeliest are kept, and windows are thinned before measures go."""
     markets, thesis = problem.markets, problem.thesis
     groups = Counter(market.terms.group for market in markets)
-    views = {View.OWN, View.ACROSS}
+    views = {Benchmark.OWN, Benchmark.ACROSS}
     if len(groups) > 1 and len(markets) >= _FEWEST_TO_RANK * len(groups):
-        views |= {View.IN_GROUP, View.OF_GROUP}
+        views |= {Benchmark.IN_GROUP, Benchmark.OF_GROUP}
     shortest = timeframe_seconds(thesis.timeframe) / scale.bar_seconds if thesis.timeframe else 0
     # Futures close hours apart, and one's next session may open before another's has closed.
     overlapping = scale.bar_seconds >= DAY_SECONDS and any(
@@ -164,37 +164,41 @@ def _coarse_to_fine(windows: Sequence[int]) -> list[int]:
     return [windows[place] for place in order[2:]]
 
 
-def _signal(measure: Measure, view: View, window: int, scale: Timescale, overlapping: bool) -> Signal:
+def _signal(
+    measure: MemberMeasure, view: Benchmark, window: int, scale: Timescale, overlapping: bool
+) -> Signal:
     value = measure.expression.format(n=window)
     words = measure.words.format(n=f"{window}-{scale.unit}")
     expression, words = {
-        View.OWN: (f"clip({value}, -2, 2)", words),
-        View.ACROSS: (f"4 * (cross_rank({value}) - 0.5)", f"the rank among all members of {words}"),
-        View.IN_GROUP: (
+        Benchmark.OWN: (f"clip({value}, -2, 2)", words),
+        Benchmark.ACROSS: (f"4 * (cross_rank({value}) - 0.5)", f"the rank among all members of {words}"),
+        Benchmark.IN_GROUP: (
             f"4 * (cross_rank({value}, by_group=True) - 0.5)",
             f"the rank within its group of {words}",
         ),
-        View.OF_GROUP: (
+        Benchmark.OF_GROUP: (
             f"clip(1.5 * cross_mean({value}, by_group=True), -2, 2)",
             words.replace("its", "its group's mean", 1),
         ),
     }[view]
-    if overlapping and (view is not View.OWN or measure.reads_others):
+    if overlapping and (view is not Benchmark.OWN or measure.reads_others):
         expression = f"lag({expression}, 1)"
-    high, low = (name if view is View.OWN else f"{view}_{name}" for name in measure.names)
+    high, low = (name if view is Benchmark.OWN else f"{view}_{name}" for name in measure.names)
     return Signal(f"{measure.key}/{view}", window, (high, low), f"or_else({expression}, 0)", words, 0)
 
 
-def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
+def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasure]:
     markets, windows, year, sparse = problem.markets, scale.windows, scale.year, scale.sparse
-    own, across = [View.OWN], [View.ACROSS]
+    own, across = [Benchmark.OWN], [Benchmark.ACROSS]
     move, step = "roc(close, {n}) / (risk * sqrt({n}))", "roc(close, 1)"
     moves: list[Indicator] = ["move", "rsi", "trend", "higher"]
-    returns = Measure("move", ("trend", "reversal"), moves, move, "its {n} risk-adjusted return", windows)
+    returns = MemberMeasure(
+        "move", ("trend", "reversal"), moves, move, "its {n} risk-adjusted return", windows
+    )
     yield replace(returns, weight=6)
-    yield replace(returns, views=[View.IN_GROUP], weight=3)
-    yield replace(returns, views=[View.OF_GROUP], windows=windows[::2], weight=2)
-    yield Measure(
+    yield replace(returns, views=[Benchmark.IN_GROUP], weight=3)
+    yield replace(returns, views=[Benchmark.OF_GROUP], windows=windows[::2], weight=2)
+    yield MemberMeasure(
         "basket",
         ("basket_trend", "basket_reversal"),
         ["leader"],
@@ -205,7 +209,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         1.5,
         reads_others=True,
     )
-    yield Measure(
+    yield MemberMeasure(
         "stretch",
         ("above_average", "below_average"),
         ["zscore"],
@@ -213,7 +217,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "its price against its {n} average",
         sparse(5),
     )
-    yield Measure(
+    yield MemberMeasure(
         "place",
         ("breakout", "pullback"),
         ["stochastic", "breakout", "record", "rejection"],
@@ -221,7 +225,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "its place in its {n} range",
         windows[3::2],
     )
-    yield Measure(
+    yield MemberMeasure(
         "streak",
         ("steady_rise", "steady_fall"),
         ["streak"],
@@ -230,7 +234,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         sparse(3),
         weight=0.5,
     )
-    yield Measure(
+    yield MemberMeasure(
         "skew",
         ("positive_skew", "negative_skew"),
         ["volatility"],
@@ -238,7 +242,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "the {n} skew of its returns",
         [each for each in windows if 14 <= each <= year][::-2],
     )
-    yield Measure(
+    yield MemberMeasure(
         "turbulence",
         ("turbulence", "calm"),
         ["volatility", "range"],
@@ -246,7 +250,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "its {n} volatility against its usual one",
         sparse(1, scale.risk // 3),
     )
-    yield Measure(
+    yield MemberMeasure(
         "volatility",
         ("high_volatility", "low_volatility"),
         ["volatility"],
@@ -255,7 +259,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         sparse(10),
         across,
     )
-    yield Measure(
+    yield MemberMeasure(
         "regime",
         ("rising_volatility", "falling_volatility"),
         ["volatility"],
@@ -263,7 +267,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         "its {n} volatility against that of a longer past",
         sparse(5, min(scale.risk, year // 2)),
     )
-    yield Measure(
+    yield MemberMeasure(
         "efficiency",
         ("straight_path", "choppy_path"),
         ["efficiency"],
@@ -273,7 +277,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         own,
         0.5,
     )
-    yield Measure(
+    yield MemberMeasure(
         "beta",
         ("high_beta", "low_beta"),
         ["leader"],
@@ -284,7 +288,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
     )
     yield from _seasons(scale, max(len(market.bars) for market in markets))
     if 2 * sum(bool((market.bars.high > market.bars.low).any()) for market in markets) > len(markets):
-        yield Measure(
+        yield MemberMeasure(
             "wicks",
             ("strong_closes", "weak_closes"),
             ["wicks"],
@@ -295,7 +299,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         )
     gapped = (not each.closes_only and (each.bars.open[1:] != each.bars.close[:-1]).any() for each in markets)
     if 2 * sum(map(bool, gapped)) > len(markets):
-        yield Measure(
+        yield MemberMeasure(
             "gaps",
             ("gap_trend", "gap_reversal"),
             ["move"],
@@ -306,7 +310,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         )
 
 
-def _seasons(scale: Timescale, bars: int) -> Iterator[Measure]:
+def _seasons(scale: Timescale, bars: int) -> Iterator[MemberMeasure]:
     """What followed this point of the day, the week or the year, on the last few times round."""
     day = DAY_SECONDS / scale.bar_seconds
     year = day * (scale.days_per_year if day >= 1 else 365.25)
@@ -321,7 +325,7 @@ def _seasons(scale: Timescale, bars: int) -> Iterator[Measure]:
             past = " + ".join(
                 f"or_else(lag(roc(close, {span}), {length * turn - span}), 0)" for turn in range(1, times + 1)
             )
-            yield Measure(
+            yield MemberMeasure(
                 f"season_{name}",
                 (f"time_of_{name}", f"against_time_of_{name}"),
                 ["hour", "weekday"],
@@ -331,10 +335,10 @@ def _seasons(scale: Timescale, bars: int) -> Iterator[Measure]:
             )
 
 
-def _data_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
+def _data_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasure]:
     markets, year, sparse = problem.markets, scale.year, scale.sparse
     if 2 * sum(bool(market.bars.volume.any()) for market in markets) > len(markets):
-        yield Measure(
+        yield MemberMeasure(
             "volume",
             ("high_volume", "low_volume"),
             ["volume"],
@@ -342,7 +346,7 @@ def _data_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
             "its {n} traded value against its usual one",
             sparse(1, scale.risk),
         )
-        yield Measure(
+        yield MemberMeasure(
             "surge",
             ("volume_trend", "volume_reversal"),
             ["surge", "flow"],
@@ -350,14 +354,14 @@ def _data_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
             "its {n} net volume on rising bars",
             sparse(),
         )
-        yield Measure(
+        yield MemberMeasure(
             "size",
             ("heavily_traded", "thinly_traded"),
             ["volume"],
             "sma(volume * close, {n})",
             "its {n} traded value",
             [scale.risk],
-            [View.ACROSS],
+            [Benchmark.ACROSS],
             0.5,
         )
     columns = Counter(
@@ -371,25 +375,25 @@ def _data_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
         yield from _of_values(f"series({name!r})", name, name, "series", scale, own=False)
     for name in problem.others:
         price, said, stem = _template(f"other({name!r})"), _template(name), _identifier(name)
-        yield Measure(
+        yield MemberMeasure(
             _key(price),
             (f"follows_{stem}", f"against_{stem}"),
             ["leader"],
             f"roc({price}, {{n}}) / (std(roc({price}, 1), {scale.risk}) * sqrt({{n}}))",
             f"{said}'s {{n}} return",
             scale.windows[::3],
-            [View.OWN],
+            [Benchmark.OWN],
             3,
             reads_others=True,
         )
-        yield Measure(
+        yield MemberMeasure(
             f"spread_{_key(price)}",
             (f"ahead_of_{stem}", f"behind_{stem}"),
             ["spread"],
             f"0.8 * zscore(log(close / {price}), {{n}})",
             f"its ratio to {said} against that ratio's {{n}} average",
             sparse(5),
-            [View.OWN],
+            [Benchmark.OWN],
             3,
             reads_others=True,
         )
@@ -397,29 +401,29 @@ def _data_measures(problem: Problem, scale: Timescale) -> Iterator[Measure]:
 
 def _of_values(
     value: str, name: str, words: str, indicator: Indicator, scale: Timescale, own: bool
-) -> Iterator[Measure]:
+) -> Iterator[MemberMeasure]:
     """Numbers in unknown units. Unless they are each member's `own`, there is nothing to rank."""
     key, stem, value, words = _key(value), _identifier(name), _template(value), _template(words)
-    views = [View.OWN, View.ACROSS] if own else [View.OWN]
-    level = Measure(key, (f"high_{stem}", f"low_{stem}"), [indicator], value, words, weight=3)
+    views = [Benchmark.OWN, Benchmark.ACROSS] if own else [Benchmark.OWN]
+    level = MemberMeasure(key, (f"high_{stem}", f"low_{stem}"), [indicator], value, words, weight=3)
     if own:
         size = f"sqrt(average({value} * {value}))"
         yield replace(
             level,
             expression=f"{value} / {size}",
             words=f"{words} over that number's usual size",
-            views=[View.OWN],
+            views=[Benchmark.OWN],
         )
-        yield replace(level, views=[View.ACROSS], weight=2)
+        yield replace(level, views=[Benchmark.ACROSS], weight=2)
         yield replace(
             level,
             key=f"{key}_for_risk",
             expression=f"{value} / risk",
             words=f"{words} over its volatility",
-            views=[View.ACROSS, View.IN_GROUP],
+            views=[Benchmark.ACROSS, Benchmark.IN_GROUP],
             weight=2,
         )
-    yield Measure(
+    yield MemberMeasure(
         f"{key}_change",
         (f"rising_{stem}", f"falling_{stem}"),
         [indicator],
@@ -431,14 +435,14 @@ def _of_values(
     )
 
 
-def _times(problem: Problem, scale: Timescale) -> Iterator[Measure]:
+def _times(problem: Problem, scale: Timescale) -> Iterator[MemberMeasure]:
     """Conditions that are the same for every member. They are 2 while they hold, and a little under 0 otherwise."""
 
-    def during(key: str, indicator: Indicator, condition: str, words: str, weight: float) -> Measure:
+    def during(key: str, indicator: Indicator, condition: str, words: str, weight: float) -> MemberMeasure:
         expression = f"2.5 * ({condition}) - 0.5"
         words = f"a flag for {words}"
-        return Measure(
-            key, (key, f"not_{key}"), [indicator], expression, words, views=[View.OWN], weight=weight
+        return MemberMeasure(
+            key, (key, f"not_{key}"), [indicator], expression, words, views=[Benchmark.OWN], weight=weight
         )
 
     stamps = max((market.bars.timestamp for market in problem.markets), key=len)

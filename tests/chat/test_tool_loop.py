@@ -15,7 +15,7 @@ from scripted_model import PROVIDERS, Refuse, Say, ScriptedModel, tool_results
 from daemon.models.configured import configured_model
 from daemon.models.endpoint import _PROVIDERS, Endpoint, configured_endpoint, cost_usd
 from daemon.models.errors import ModelError, NoModelError, OverBudgetError
-from daemon.models.replies import Call, Reply
+from daemon.models.replies import Reply, ToolCallRequest
 from daemon.models.tool_loop import Result, answer, tool_loop
 from forven_core.config.models import ModelsConfig
 from forven_core.errors import ForvenError
@@ -54,7 +54,9 @@ def test_a_round_of_tools_and_then_an_answer(server, store, tools):
     server.script(Say("Let me see.", [("double", {"x": 21})]), Say("It is 42."))
     model = model_at(server, store)
     steps = list(tool_loop(model, ASK, tools, WORK))
-    assert [type(step) for step in steps] == [str] * 3 + [Reply, Call, Result] + [str] * 3 + [Reply]
+    assert [type(step) for step in steps] == [str] * 3 + [Reply, ToolCallRequest, Result] + [str] * 3 + [
+        Reply
+    ]
     assert steps[-1].text == "It is 42."
     assert tool_results(server.requests[1]) == [("call_1_0", "42")]
     assert model.spend.of(WORK) == 0.006
