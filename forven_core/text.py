@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -16,6 +17,12 @@ def printable(text: str, keep: str = "") -> str:
 def plain(text: str, limit: int = 2000) -> str:
     """One line, with no control characters."""
     return " ".join(printable(text[: 20 * limit]).split())[:limit]
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return printable(", ".join(names[:most])) + more
 
 
 def words(text: str) -> list[str]:

@@ -66,7 +66,7 @@ def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units:
         "funding": funding,
         "resolution": resolution,
         "terms": _terms(stored, new),
-        "columns": _extend_columns(stored, new, bars.timestamp),
+        "columns": _extend_columns(stored, new, bars.timestamp, note),
     }
     if all(getattr(stored, name) == value for name, value in changes.items()):
         return stored
@@ -105,7 +105,9 @@ def _terms(stored: Market, new: Market) -> MemberTerms:
     return stored.terms if new.terms == MemberTerms() else new.terms
 
 
-def _extend_columns(stored: Market, new: Market, times: Ints) -> dict[str, Series]:
+def _extend_columns(
+    stored: Market, new: Market, times: Ints, note: Callable[[str], None]
+) -> dict[str, Series]:
     """With a value, or NaN, for each of these bars. A blank may be filled, and the last value completed."""
     columns = {}
     for name in sorted({*stored.columns, *new.columns}):
@@ -113,11 +115,9 @@ def _extend_columns(stored: Market, new: Market, times: Ints) -> dict[str, Serie
         old, given = _on_bars(held, times), _on_bars(new.columns.get(name), times)
         is_last = times == stored.bars.timestamp[-1]
         differs = ~np.isnan(old + given) & ~alike(old, given)
-        if (changed := differs & ~is_last & (times != new.bars.timestamp[-1])).any():
-            at = changed.argmax()
-            raise DataError(
-                f"{stored.name} has {name} {old[at]} at {iso(times[at])}, and the new rows say {given[at]}. "
-                f"Stored values are never rewritten unasked. {_REPLACE}"
+        if (differs & ~is_last).any():
+            note(
+                f"Some values of {name!r} differ from the stored ones, which are kept. To change them, pass --replace."
             )
         values = np.where(np.isnan(old) | (differs & is_last), given, old)
         is_same = held and np.array_equal(held.value, values, equal_nan=True)

@@ -30,6 +30,10 @@ _NEAR_A_POWER_OF_TEN = 1.2
 KEEP_ADVICE = "If it is a real move, pass --jumps keep."
 
 
+class JumpInDoubtError(DataError):
+    """It could be a real move or a change of units."""
+
+
 class Jumps(NamedTuple):
     time: Ints
     ratio: Floats  # from the close before: to the open if spliced, else to the further of open and close
@@ -114,7 +118,7 @@ def settled(
             if more
             else ""
         )
-        raise DataError(
+        raise JumpInDoubtError(
             f"{place(int(times[row])) if place else market.name}: {describe_jump(market, row)}. {KEEP_ADVICE} "
             f"If the unit changed, as from pence to pounds or in a split, pass --jumps splice.{others}"
         )

@@ -22,7 +22,7 @@ from forven_core.markets.bars import (
 )
 from forven_core.markets.extension import extend, replacement
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.jumps import JumpChoice, settled, spliced
+from forven_core.markets.jumps import JumpChoice, JumpInDoubtError, settled, spliced
 from forven_core.markets.likeness import Pattern, daily_closes
 from forven_core.markets.schedule import infer_days_per_year
 from forven_core.store.column_files import ColumnFiles, mended_note
@@ -66,10 +66,11 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None, columns: dict[
 
 
 class Choices(NamedTuple):
-    """What a person has said of an import: how to take a jump in doubt, and whether it replaces the stored bars."""
+    """What a person has said of an import: how to take a jump in doubt, whether it replaces, and what it joins."""
 
     jumps: JumpChoice | None
     replace: bool
+    universe: str | None
 
 
 class Draft:
@@ -120,10 +121,23 @@ class Draft:
             elif not keeps_calendar and not market.generated and market.instrument != Instrument.BINARY:
                 days = infer_days_per_year(market.bars.timestamp, market.bar_seconds)
                 market = replace(market, days_per_year=days)
+        elif days := database.value("SELECT days_per_year FROM markets WHERE name = ?", choices.universe):
+            market = replace(market, days_per_year=days)
         if not market.generated:
-            market = settled(market, choices.jumps, known=known)
+            try:
+                market = settled(market, choices.jumps, known=known)
+            except JumpInDoubtError as error:
+                if not choices.universe:
+                    raise
+                note(f"Left out {'the new bars of ' if row else ''}{self.name}. {error}")
+                return
         self.closes, self.stamps = daily_closes(spliced(market)), market.bars.timestamp
         self._columns = _columns(files, market)
+
+    @property
+    def exists(self) -> bool:
+        """Whether the market is stored once this is saved."""
+        return self._basis is not None or self.closes is not None
 
     def is_current(self) -> bool:
         """Whether nothing has changed the stored market since."""

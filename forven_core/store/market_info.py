@@ -55,6 +55,7 @@ class MarketInfo(Model):
     member_count: int = Field(
         0, description="Of a universe, whose rows, gaps and jumps are its members' together."
     )
+    ended_count: int = Field(0, description="The members that end early. None suggests survivors only.")
     member_of: list[str] = Field(default_factory=list, description="The universes that hold it.")
 
     @property

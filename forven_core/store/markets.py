@@ -85,14 +85,13 @@ class Markets:
     ) -> builtins.list[MarketInfo]:
         """All of them or none. `left_out` has each one's counts of dropped and of repeated rows, for its record.
 
-        They join `universe`, if that is given. `note` hears of what a person should know, and
+        They join `universe`, if that is given, less any with a jump in doubt. `note` hears of what a person should know, and
         `alongside` writes in the same transaction.
         """
         from forven_core.markets.validation import check_market
         from forven_core.store.market_drafts import Choices, Draft
 
-        names = [market.name for market in markets]
-        counts = Counter(names)
+        counts = Counter(market.name for market in markets)
         if universe is not None:
             check_name(universe, "universe")
             if not markets or universe in counts:
@@ -105,9 +104,14 @@ class Markets:
         with self._files.drafting():
             while True:
                 drafts = [
-                    Draft(self._database, self._files, market, Choices(jumps, replace), note)
+                    Draft(self._database, self._files, market, Choices(jumps, replace, universe), note)
                     for market in markets
                 ]
+                names = [draft.name for draft in drafts if draft.exists]
+                if universe and not names:
+                    raise DataError(
+                        f"Each member of {universe} has a jump in doubt. Pass --jumps keep or splice."
+                    )
                 closes = {draft.name: draft.closes for draft in drafts if draft.closes is not None}
                 newcomers = Newcomers(self._database, self._seals, closes, universe)
                 stamps = {draft.name: draft.stamps for draft in drafts if draft.stamps is not None}

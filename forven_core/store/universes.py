@@ -7,6 +7,7 @@ treat it as any market. It and its members carry one `ledger` number.
 import json
 from collections.abc import Collection, Sequence
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store.database import Database
@@ -14,6 +15,7 @@ from forven_core.store.market_info import is_universe, market_row
 from forven_core.store.sqlite import sqlite3
 
 MAX_MEMBERS = 5_000
+_BARS_TO_END, _CLOSURE_SECONDS = 5, 4 * DAY_SECONDS
 
 _MEMBERS = "markets JOIN members ON members.market = markets.name WHERE universe = ?1"
 _SUM_UP = f"""
@@ -78,4 +80,15 @@ def sum_up(database: Database, universe: str, own_seal: int | None) -> None:
             f"{universe} would have {count:,} members, and the most is {MAX_MEMBERS:,}. Leave some out."
         )
     database.write(_SUM_UP, universe)
-    database.write("UPDATE markets SET own_seal = coalesce(?, own_seal) WHERE name = ?", own_seal, universe)
+    row = market_row(database, universe)
+    slack = _BARS_TO_END * row["bar_seconds"] + _CLOSURE_SECONDS * (row["days_per_year"] < 365)
+    ended = database.value(
+        f"SELECT count(*) FROM {_MEMBERS} AND last_time <= ?2", universe, row["last_time"] - slack
+    )
+    database.write(
+        "UPDATE markets SET own_seal = coalesce(?, own_seal), quality = json_set(quality, '$.ended_count', ?) "
+        "WHERE name = ?",
+        own_seal,
+        ended,
+        universe,
+    )

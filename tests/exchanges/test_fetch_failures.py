@@ -118,7 +118,7 @@ def test_an_unreachable_exchange_is_one_line(server, command, pauses):
         ("binance BTC/USDT --since 01/02/2020", "'01/02/2020' is not a date."),
         ("binance BTC/USDT --since 2020-02-01 --until 2020-01-01", "is not before until"),
         ("binance BTC/USDT --since 2031-01-01", "It is only 2020-03-03T12:10:00Z at binance."),
-        ("binance BTC/USDT --timeframe 1s", "and the limit is 20,000,000."),
+        ("binance BTC/USDT --timeframe 1s", "and the limit is 30,000,000."),
         ("binance BTC/USDT --name =x", "cannot name"),
         ("binance BTC/USDT --base-url 127.0.0.1", "The base URL"),
         ("binance BTC/USDT --base-url http://me:secret@127.0.0.1", "with no password"),

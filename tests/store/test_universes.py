@@ -151,8 +151,10 @@ def test_columns_and_terms_are_kept_and_extended(store, daily):
     held = store.markets.load("A")
     np.testing.assert_equal(held.columns["carry"].value, [1, 2, 3, np.nan, 5])
     assert (held.terms, held.closes_only, len(list(store.home.glob("bars/*")))) == (first.terms, True, 2)
-    with pytest.raises(DataError, match="never rewritten"):
-        store.markets.add(with_carry(daily("A", 0, 3), [9, 2, 3]))
+    notes = []
+    store.markets.add_many([with_carry(daily("A", 0, 3), [9, 2, 3])], note=notes.append)
+    assert store.markets.load("A").fingerprint() == held.fingerprint()
+    assert "differ from the stored ones" in notes[0]
 
 
 def test_comparing_many_at_once_finds_what_comparing_each_pair_does(daily):

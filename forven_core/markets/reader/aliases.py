@@ -38,6 +38,9 @@ CLOSE = _spellings(
     "cierre último fechamento 收盘 終値 price settle"
 )
 ADJUSTED = _spellings("adjclose adjustedclose closeadj adjusted")
+REAL_PRICE = _spellings(
+    "realprice contractprice unadjustedprice unadjustedclose unadjusted unadjclose rawprice rawclose price settle"
+)
 BASE_VOLUME = _spellings(
     "basevolume volumebase baseassetvolume volumefrom realvolume sharestraded totaltradequantity "
     "totaltradedquantity"
@@ -86,6 +89,7 @@ ROLES = {
     "low": LOW,
     "close": (*CLOSE, *ADJUSTED),
     "adj_close": ADJUSTED,
+    "real_price": REAL_PRICE[:1],
     **dict.fromkeys(VOLUME_ROLES, ANY_VOLUME),
     "price": (*CLOSE, *ADJUSTED, *CHANCE, *FILL_PRICE),
     "funding_rate": FUNDING,

@@ -97,5 +97,6 @@ def _negative_price(rows: Rows, bars: Bars) -> str | None:
     return (
         f"{rows.table.label} row {rows.number(row)} closes at {bars.close[row]:.12g}. Prices at or below zero are "
         "not supported, and dropping the row would hide the loss. Import only the rows before it or after it, "
-        "or import the file with --series."
+        "or import the file with --series. For a back-adjusted future, pass --instrument future, with the "
+        "contract's real price in a column called price."
     )

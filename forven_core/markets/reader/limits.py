@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from forven_core.errors import DataError
 
-MAX_ROWS = 20_000_000  # of a fetch too
+MAX_ROWS = 30_000_000  # of a fetch too
 MAX_BYTES = 4 * 10**9
 MAX_DOCUMENT_BYTES = 500 * 10**6  # JSON and spreadsheets, which are parsed whole
 MAX_FILES = 10_000
-MAX_MARKETS = 2_000
-MAX_LINE_CHARACTERS = 100_000
+MAX_MARKETS = 5_000
+MAX_LINE_CHARACTERS = 200_000
 MAX_RAGGED_ROWS = 10_000
 # Prices pack about fivefold, so this stops a runaway archive long before MAX_BYTES would.
 MAX_UNPACKING = 200

@@ -1,6 +1,6 @@
 """From a source's tables to its markets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,10 @@ from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import spliced
 from forven_core.markets.reader import aliases
+from forven_core.markets.reader.further import with_columns
+from forven_core.markets.reader.members import read_members
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.periods import date_periods, without_fillers
+from forven_core.markets.reader.periods import date_periods, is_period, without_fillers
 from forven_core.markets.reader.pieces import Piece, by_market, read_pieces, share_times
 from forven_core.markets.reader.points import to_bars, usual_bar_seconds
 from forven_core.markets.reader.price_jumps import with_jumps_settled
@@ -21,6 +23,13 @@ from forven_core.markets.reader.rows import KeptRows, Tally, in_order, joined
 from forven_core.markets.reader.series import funding_by_symbol, funding_of
 from forven_core.markets.reader.sources import Source, each_table
 from forven_core.markets.reader.table import parse_columns
+from forven_core.markets.reader.universe import (
+    note_left_out,
+    on_one_calendar,
+    refuse_longer_bars,
+    refuse_many_bad_rows,
+    shared_bar_seconds,
+)
 from forven_core.markets.reader.volumes import Unit
 from forven_core.markets.schedule import (
     EXCHANGE_DAYS,
@@ -43,12 +52,16 @@ class FileMarkets:
     tally: Tally
     tallies: dict[str, Tally]
     """Each market's own share of `tally`."""
+    universe: str | None
+    """Its name, if they are the members of one."""
+    left_out: list[str]
+    """The members that could not be read."""
 
     @property
     def market(self) -> Market:
-        if len(self.markets) > 1:
+        if self.universe:
             raise DataError(
-                f"The source holds {len(self.markets)} markets, such as {self.markets[0].name!r}. "
+                f"The source holds {len(self.markets) + len(self.left_out)} markets, such as {self.markets[0].name!r}. "
                 "Import it with `forven data import`, or choose one with --select."
             )
         return self.markets[0]
@@ -67,13 +80,18 @@ def read_source(
     funding: "Source | None" = None,
     timeframe: str | None = None,
     outcome: float | None = None,
+    members: "Source | None" = None,
+    enrolled: Collection[str] = (),
     now: float | None = None,
     **given: Any,
 ) -> FileMarkets:
-    """Every market in the source. Several are named `name/symbol`. A bad row raises DataError.
+    """Every market in the source. Several are a universe's members, named `name/symbol`.
 
-    `timeframe` is that of the bars to make from single prices, and `outcome` what a binary market paid.
-    A last bar that is still forming at `now` is left out.
+    A single market's bad row raises DataError. A universe leaves out a few such rows, and any member that cannot
+    be read, and names them. `enrolled` are the members that it has already, whose jumps the store settles.
+
+    `timeframe` is that of the bars to make from single prices, `outcome` what a binary market paid, and `members`
+    a members file. A last bar that is still forming at `now` is left out.
     """
     options, tally = Options(**given), Tally()
     instrument = Instrument(instrument) if instrument else None if funding is None else Instrument.PERPETUAL
@@ -103,29 +121,73 @@ def read_source(
     if len(chosen) > 1 and outcome is not None:
         raise DataError(f"{label} holds {len(chosen)} markets. Say which has that outcome with --select.")
     rates = {} if funding is None else _funding_for(list(chosen), funding, options)
-    markets, tallies = [], {}
-    for symbol, own in chosen.items():
-        full_name = name if len(chosen) == 1 else f"{name}/{symbol or 'unnamed'}"
+    is_universe = len(chosen) > 1 or (bool(enrolled) and all(chosen))
+    asks_to_drop, options = (
+        options.drop_bad_rows,
+        replace(options, drop_bad_rows=options.drop_bad_rows or is_universe),
+    )
+    if is_universe and not asked and instrument is not Instrument.BINARY:
+        shared = shared_bar_seconds(chosen.values())
+        asked = usual = usual if from_points and not is_period(shared) else shared
+
+    def read(symbol: str, own: list[Piece], full_name: str, own_tally: Tally) -> Market:
         parts = [piece.part for piece in own if len(piece.part.time)] or [own[0].part]
-        tallies[full_name] = own_tally = _tally(own, options)
         _refuse_mixed_markets(parts, from_points)
         bars, bar_seconds = _bars(label, parts, instrument, asked, usual, options, own_tally)
-        if len(bars) >= 2:
-            outcomes = {each for piece in own for each in piece.outcomes}
-            outcomes |= set() if outcome is None else {outcome}
-            settled = rates.get(symbol) or [each for piece in own for each in piece.funding]
-            paid = funding_of(settled, options, own_tally) if settled else None
-            kind = instrument or (Instrument.PERPETUAL if paid else None)
-            market = _with_unit(_market(full_name, bars, bar_seconds, kind, paid, outcomes), own, own_tally)
-            market = with_jumps_settled(market, parts, options, own_tally)
-            markets.append(market if now is None else _closed(market, now, own_tally))
-        elif len(chosen) > 1:
-            tally.note(f"Left out {full_name}, which has fewer than two bars.")
-        tally.add(own_tally, options)
-    if not markets:
-        count = "only one usable bar" if len(bars) else "no usable bars"
-        raise DataError(f"{label} has {count}. Give at least two, so that their length can be told.")
-    return FileMarkets(markets, tally, tallies)
+        if len(bars) < 2:
+            count = "only one usable bar" if len(bars) else "no usable bars"
+            holder = "It" if is_universe else label
+            raise DataError(f"{holder} has {count}. Give at least two, so that their length can be told.")
+        outcomes = {each for piece in own for each in piece.outcomes}
+        outcomes |= set() if outcome is None else {outcome}
+        settled = rates.get(symbol) or [each for piece in own for each in piece.funding]
+        paid = funding_of(settled, options, own_tally) if settled else None
+        kind = instrument or (Instrument.PERPETUAL if paid else None)
+        market = _market(full_name, bars, bar_seconds, kind, paid, outcomes)
+        market = replace(market, closes_only=from_points and bool((bars.high == bars.low).all()))
+        market = with_columns(
+            market, [(piece.part.time, piece.further) for piece in own if len(piece.part.time)]
+        )
+        if is_universe and market.instrument is not Instrument.BINARY:
+            refuse_longer_bars(market)
+        market = with_jumps_settled(market, parts, options, own_tally, leave_doubts=full_name in enrolled)
+        return market if now is None else _closed(market, now, own_tally)
+
+    found, tallies, refused = {}, {}, {}
+    for symbol, own in chosen.items():
+        full_name = f"{name}/{symbol or 'unnamed'}" if is_universe else name
+        try:
+            own_tally = _tally(own, options)
+            found[symbol], tallies[full_name] = read(symbol, own, full_name, own_tally), own_tally
+        except DataError as error:
+            refused[full_name] = error
+    if not found:
+        raise next(iter(refused.values()))
+    markets = on_one_calendar(list(found.values())) if is_universe else list(found.values())
+    if members is not None:
+        symbols = [symbol or name for symbol in chosen]
+        terms = read_members(members, symbols, tally.note, options.encoding)
+        markets = [
+            replace(each, terms=terms.get(symbol or name, each.terms))
+            for symbol, each in zip(found, markets, strict=True)
+        ]
+    markets = [
+        _with_unit(_with_kind(each, instrument), chosen[symbol], tallies[each.name])
+        for symbol, each in zip(found, markets, strict=True)
+    ]
+    for each in tallies.values():
+        tally.add(each, options)
+    if is_universe:
+        if not asks_to_drop:
+            refuse_many_bad_rows(markets, tally)
+        note_left_out(refused, tallies, tally)
+    return FileMarkets(markets, tally, tallies, name if is_universe else None, list(refused))
+
+
+def _with_kind(market: Market, given: Instrument | None) -> Market:
+    """Where nothing says more, a market that keeps an exchange's holidays is a share."""
+    is_share = not given and market.instrument is Instrument.SPOT and market.days_per_year == EXCHANGE_DAYS
+    return replace(market, instrument=Instrument.EQUITY) if is_share else market
 
 
 def _bars(
@@ -277,14 +339,13 @@ def _market(
         if instrument is Instrument.BINARY
         else infer_days_per_year(bars.timestamp, bar_seconds)
     )
-    instrument = instrument or (Instrument.EQUITY if days == EXCHANGE_DAYS else Instrument.SPOT)
     if len(outcomes) > 1:
         raise DataError(f"{name} is said to have resolved both yes and no. Give it one resolution.")
     # A file says how a market ended but not when, and no earlier time than its last close is safe.
     resolution = (
         Resolution(bar_close(int(bars.timestamp[-1]), bar_seconds), outcomes.pop()) if outcomes else None
     )
-    market = Market(name, bars, bar_seconds, days, False, instrument, funding, resolution)
+    market = Market(name, bars, bar_seconds, days, False, instrument or Instrument.SPOT, funding, resolution)
     if funding or resolution or instrument is Instrument.BINARY:
         check_market(market)
     return market

@@ -47,7 +47,7 @@ def date_periods(
                 part.time = _nearest_days(part.time, phase) + shift
             tally.note("Each daily bar is stamped 00:00 UTC on its local date.")
         return None
-    if seconds != WEEK_SECONDS and not months_in(seconds):
+    if not is_period(seconds):
         return None
     if bar_seconds and np.median(np.diff(days)) < 0.75 * seconds:
         return None
@@ -64,6 +64,11 @@ def date_periods(
             f"Each date is the last day of its {timeframe_label(seconds)} bar, which is stamped with its first."
         )
     return seconds
+
+
+def is_period(seconds: int | None) -> bool:
+    """Whether bars of this length are weeks or months."""
+    return seconds == WEEK_SECONDS or bool(seconds and months_in(seconds))
 
 
 def _usual_time_of_day(times: Ints) -> int | None:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from forven_core.errors import DataError, did_you_mean
+from forven_core.markets.bars import Floats
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.candles import Candles, opening_times, read_candles, read_chances
 from forven_core.markets.reader.columns import market_columns, refuse_unnamed_bars, settled_by_position
+from forven_core.markets.reader.further import REAL_PRICE, further_columns, in_real_prices
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.points import are_chances
 from forven_core.markets.reader.rows import KeptRows, Rows, Tally, time_columns
@@ -36,6 +38,7 @@ class Piece(NamedTuple):
     are_chances: bool
     outcomes: set[float]
     funding: list[tuple[KeptRows, Tally]]
+    further: dict[str, Floats]  # a value for each row of `part`
 
     @property
     def part(self) -> KeptRows:
@@ -50,7 +53,9 @@ def read_pieces(
     symbol, resolution, rate = map(table.find, (aliases.MARKET, aliases.RESOLUTION, aliases.FUNDING))
     numeric = [at for each in markets.values() for at in each.numeric]
     values = [at for each in markets.values() for at in each.values]
-    rows = Rows(table, options, tally, numeric, [symbol, resolution, rate, *values])
+    is_future, (first, *others) = instrument is Instrument.FUTURE, markets.values()
+    spare = {} if others else further_columns(table, first, is_future, tally)
+    rows = Rows(table, options, tally, numeric, [symbol, resolution, rate, *values, *spare.values()])
     markets = {heading: settled_by_position(rows, columns) for heading, columns in markets.items()}
     chances = False
     are_bars = any(len(each.prices) > 1 for each in markets.values())
@@ -64,19 +69,30 @@ def read_pieces(
     alone = len(groups) == len(markets) == 1
     if not alone:
         rows.drop({})
+    rows.remarks()  # These are told by the bars' own columns.
+    filled = {name: rows.figures(at) for name, at in spare.items() if np.isfinite(rows.figures(at)).any()}
     resolution = resolution if len(markets) == 1 and (chances or instrument is Instrument.BINARY) else None
     rate = rate if len(markets) == 1 and instrument in (None, Instrument.PERPETUAL) and not chances else None
     for group, positions in groups.items():
         for heading, columns in markets.items():
             own = rows.take(positions, [*columns.numeric, *columns.values], alone=alone)
-            candles = read_chances(own, columns.prices[0]) if chances else read_candles(own, columns)
+            further = {name: each if positions is None else each[positions] for name, each in filled.items()}
+            priced = in_real_prices(own, columns, further) if is_future and REAL_PRICE in further else columns
+            candles = read_chances(own, columns.prices[0]) if chances else read_candles(own, priced)
+            further = {name: each[candles.part.kept] for name, each in further.items()}
             if len(markets) > 1:
                 own.tally.empty_rows = 0  # Other markets traded then.
             other = rows.take(positions, [resolution, rate], alone=False)
             outcomes = set() if resolution is None else _outcomes(other, resolution, candles.part)
             funding = [] if rate is None else _funding(other, rate, own.tally)
             yield Piece(
-                " ".join(filter(None, (group, heading))), candles, own.tally, chances, outcomes, funding
+                " ".join(filter(None, (group, heading))),
+                candles,
+                own.tally,
+                chances,
+                outcomes,
+                funding,
+                further,
             )
 
 

@@ -25,13 +25,15 @@ def are_chances(rows: Rows, markets: Sequence[Columns]) -> bool:
     if is_wide:
         if len(quoted) and _are_rival_outcomes(rows, columns, prices, 100 if highest > 1 else 1):
             return True
+        if highest > 100 or (highest > 1 and _are_like_shares(rows, columns, prices)):
+            return False
     elif usual <= 100 and table.find((*aliases.CHANCE, *aliases.RESOLUTION)) is not None:
         return True
     elif is_price and highest > (100 if key in ("price", "") else 1):
         return False
     raise table.lacks(
         "open",
-        f"For single prices, pass --instrument spot, equity or binary, and for other data --series or --events. "
+        f"For single prices, pass --instrument spot, equity, future or binary, and for other data --series or --events. "
         f"Are they bars? {NAME_THE_BARS}",
     )
 
@@ -40,10 +42,14 @@ def _are_rival_outcomes(rows: Rows, columns: Sequence[int], prices: Floats, cert
     """They add up to about a certainty. So may shares, but those have tickers or no prices at weekends."""
     counts = (~np.isnan(prices)).sum(0)
     total = np.median(np.nansum(prices, 0)[counts == counts.max()])
-    days = (rows.time[counts > 0] // DAY_SECONDS).astype("datetime64[D]")
+    add_up = counts.max() > 1 and 0.9 <= total / certainty <= 1.15
+    return bool(add_up and not _are_like_shares(rows, columns, prices))
+
+
+def _are_like_shares(rows: Rows, columns: Sequence[int], prices: Floats) -> bool:
+    days = (rows.time[~np.isnan(prices).all(0)] // DAY_SECONDS).astype("datetime64[D]")
     on_working_days = np.is_busday(days).all() and np.ptp(days) >= np.timedelta64(7, "D")
-    like_shares = on_working_days or all(aliases.is_ticker(rows.table.names[at]) for at in columns)
-    return bool(counts.max() > 1 and 0.9 <= total / certainty <= 1.15 and not like_shares)
+    return bool(on_working_days or all(aliases.is_ticker(rows.table.names[at]) for at in columns))
 
 
 def usual_bar_seconds(times: Sequence[Ints]) -> int:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from forven_core.markets.bars import Market
-from forven_core.markets.jumps import KEEP_ADVICE, describe_jump, settled, stray_runs
+from forven_core.markets.jumps import KEEP_ADVICE, JumpInDoubtError, describe_jump, settled, stray_runs
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import KeptRows, Tally
 
@@ -15,7 +15,10 @@ _STRAY_ADVICE = f"If the rows are wrong until then, fix them or pass --drop-bad-
 _FAULTS_LISTED = 10
 
 
-def with_jumps_settled(market: Market, parts: Sequence[KeptRows], options: Options, tally: Tally) -> Market:
+def with_jumps_settled(
+    market: Market, parts: Sequence[KeptRows], options: Options, tally: Tally, *, leave_doubts: bool
+) -> Market:
+    """With `leave_doubts`, a jump in doubt is left to the store, which may have settled it before."""
     place, times = partial(_place, parts), market.bars.timestamp
     if options.jumps is None and (runs := stray_runs(market)):
         faults = [
@@ -26,7 +29,12 @@ def with_jumps_settled(market: Market, parts: Sequence[KeptRows], options: Optio
         strays = [row for run in runs for row in run]
         tally.drop(len(strays), faults, options, _STRAY_ADVICE)
         market = replace(market, bars=market.bars[np.delete(np.arange(len(times)), strays)])
-    return settled(market, options.jumps, place)
+    try:
+        return settled(market, options.jumps, place)
+    except JumpInDoubtError:
+        if leave_doubts:
+            return market
+        raise
 
 
 def _place(parts: Sequence[KeptRows], opened: int) -> str:

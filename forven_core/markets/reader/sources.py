@@ -49,11 +49,11 @@ def each_table(source: Source, options: Options, read: Callable[[Table], T]) -> 
         return read(table)
 
     if not isinstance(source, str | Path | list | tuple):
-        with _explained("The frame"):
+        with explained("The frame"):
             return [assigned(open_frame(cast("pd.DataFrame", source), opener.budget))]
     results = []
     for path in _files([source] if isinstance(source, str | Path) else source):
-        with _explained(path.name), path.open("rb") as file, opener.streams:
+        with explained(path.name), path.open("rb") as file, opener.streams:
             results += [assigned(table) for table in opener.tables(path.name, file, path.stat().st_size)]
     return results
 
@@ -64,7 +64,7 @@ def _files(given: Sequence[object]) -> list[Path]:
         if not isinstance(each, str | Path):
             raise DataError(f"Cannot read a list of {type(each).__name__}. Give paths or a pandas DataFrame.")
         path = Path(os.path.expanduser(each))  # noqa: PTH111 - pathlib's raises for ~$book.xlsx
-        with _explained(path.name[:100]):
+        with explained(path.name[:100]):
             if path.is_dir():
                 files += sorted(child for child in path.iterdir() if _holds_data(child) and child.is_file())
             elif path.is_file():
@@ -87,7 +87,7 @@ def _holds_data(path: PurePath) -> bool:
 
 
 @contextmanager
-def _explained(label: str) -> Iterator[None]:
+def explained(label: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
