@@ -2,6 +2,7 @@
 
 python benchmarks/import_speed.py                    # a million rows in each format
 python benchmarks/import_speed.py --rows 10000000 --format csv
+python benchmarks/import_speed.py --members 500      # a universe of 5,000 days, and then loading it
 """
 
 import argparse
@@ -15,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 
@@ -73,11 +75,48 @@ def write(kind: str, rows: int, folder: Path) -> Path:
     return path
 
 
-def measure(kind: str, rows: int) -> None:
+def write_universe(members: int, days: int, folder: Path) -> Path:
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    rng = np.random.default_rng(0)
+    moves = rng.normal(0, 0.015, (members, days)) + rng.normal(0, 0.01, days)
+    close = (100 * np.exp(moves.cumsum(1))).ravel()
+    open_ = close / np.exp(moves.ravel() / 2)
+    table = {
+        "date": np.tile(np.busday_offset("2000-01-03", np.arange(days)), members),
+        "symbol": pa.array([f"S{each}" for each in range(members)]).take(np.arange(members).repeat(days)),
+        "open": open_,
+        "high": np.maximum(open_, close) * 1.01,
+        "low": np.minimum(open_, close) * 0.99,
+        "close": close,
+        "volume": rng.exponential(1e6, len(close)).round(),
+    }
+    pyarrow.parquet.write_table(pa.table(table), folder / "universe.parquet")
+    return folder / "universe.parquet"
+
+
+def time_loading(home: Path) -> None:
+    import pyarrow.parquet  # noqa: F401 - not part of what is timed
+
+    from forven_core.store import Store
+    from forven_core.strategies.language import parse
+    from forven_core.strategies.loading import open_markets
+
+    with Store(home) as store:
+        rule = parse("long_entry = close > 0")
+        started, cpu = time.perf_counter(), time.process_time()
+        members = len(open_markets(store, ["M"], rule))
+        seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+    print(f"{'loading':9} {members:>8,} members {seconds:6.2f} s {cpu:6.2f} s of CPU")
+
+
+def measure(kind: str, make: Callable[[Path], Path]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # Written by another process, because a child starts with its parent's peak memory.
         with ProcessPoolExecutor(1) as pool:
-            path = pool.submit(write, kind, rows, Path(scratch)).result()
+            path = pool.submit(make, Path(scratch)).result()
         forven = str(Path(sys.executable).with_name("forven"))
         command = [forven, "data", "import", str(path), "--name", "M", "--json"]
         started = time.perf_counter()
@@ -91,6 +130,8 @@ def measure(kind: str, rows: int) -> None:
         megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         cpu = usage.ru_utime + usage.ru_stime
         print(f"{kind:9} {imported:>11,} rows {seconds:6.2f} s {cpu:6.2f} s of CPU {megabytes:6,.0f} MB")
+        if kind == "universe":
+            time_loading(Path(scratch, "home"))
 
 
 if __name__ == "__main__":
@@ -100,6 +141,11 @@ if __name__ == "__main__":
     )
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--format", choices=kinds, action="append", help="european is 31/01/2024;1234,5")
+    parser.add_argument("--members", type=int, help="time a universe of this many instead")
+    parser.add_argument("--days", type=int, default=5_000)
     arguments = parser.parse_args()
-    for each in arguments.format or kinds:
-        measure(each, arguments.rows)
+    if arguments.members:
+        measure("universe", partial(write_universe, arguments.members, arguments.days))
+    else:
+        for each in arguments.format or kinds:
+            measure(each, partial(write, each, arguments.rows))

@@ -1,10 +1,10 @@
 """The hive, as scripts and notebooks use it. Each method runs an operation, here or in the hosted hive."""
 
+import dataclasses
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -93,12 +93,23 @@ class HiveController:
         return self._hive.host
 
     def add_market(self, name: str, source: Any, *, replace: bool = False, **reading: Any) -> MarketInfo:
-        """Store or extend a market from a file, a pandas frame or a Market.
+        """Store or extend a market from a file, a pandas frame or a Market. Several markets make a universe.
 
-        `reading` says how to read it, as for an import: `columns={"close": "PX_LAST"}`, `select="AAPL"`.
-        `replace` puts its bars in place of the stored ones.
+        `reading` says how to read it, as for an import: `columns={"close": "PX_LAST"}`, `members="members.csv"`.
+        `replace` puts its bars in place of the stored ones. A universe's `notes` say what was left out.
         """
-        market, jumps = _read_market(name, source, **reading), reading.get("jumps")
+        from forven_actors.operations.importing import enrolled, store_markets
+        from forven_core.markets.reader import read_source
+
+        jumps = reading.get("jumps")
+        if isinstance(source, Market):
+            market = dataclasses.replace(source, name=name)
+        else:
+            held = self.call(lambda hive: enrolled(hive.store, name))
+            found = read_source(source, name, enrolled=held, now=SystemClock().now(), **reading)
+            if found.universe:
+                return self.call(lambda hive: store_markets(hive.store, found, jumps, replace))
+            market = found.market
         return self.call(lambda hive: hive.store.markets.add(market, jumps=jumps, replace=replace))
 
     def markets(self) -> Listing[MarketInfo]:
@@ -338,12 +349,3 @@ def _release_interrupted() -> None:
         traceback.clear_frames(last)
         for frame, _ in traceback.walk_tb(last):
             _ = frame.f_locals  # before Python 3.13 this is a copy, which reading it brings up to date
-
-
-def _read_market(name: str, source: Any, **reading: Any) -> Market:
-    """A last bar that has not closed yet is left out of a file or a frame."""
-    from forven_core.markets.reader import read_source
-
-    if isinstance(source, Market):
-        return replace(source, name=name)
-    return read_source(source, name, now=SystemClock().now(), **reading).market

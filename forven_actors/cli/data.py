@@ -24,7 +24,7 @@ app.command("import")(data_import.import_data)
 
 @app.command("list")
 def list_data(as_json: Json = False) -> None:
-    """List the markets, with their seals and the looks taken, and the series."""
+    """List the markets and universes, with their seals and the looks taken, and the series."""
     from forven_core.store import Store
 
     with Store() as store:
@@ -34,7 +34,9 @@ def list_data(as_json: Json = False) -> None:
 
 @app.command("check")
 def check(
-    name: Annotated[str | None, typer.Argument(help="A market or a file. By default, every market.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="A market, a universe or a file. By default, all.")
+    ] = None,
     instrument: InstrumentKind = None,
     dated: Dated = None,
     columns: Columns = None,
@@ -44,7 +46,7 @@ def check(
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Report holes, bad rows, jumps, funding, the seal and the looks."""
+    """Report holes, bad rows, jumps, funding, the seal, the looks, and the smallest Sharpe that could be certified."""
     from forven_actors.operations.inspecting import check_file, check_market
     from forven_core.store import Store
 
@@ -62,7 +64,10 @@ def check(
                 encoding=encoding,
             )
             return emit(found, as_json, lambda: data_views.say(data_views.file_report(found)))
-        markets = [check_market(store, each) for each in (names if name is None else [name])]
+        chosen = (
+            [each.name for each in data_views.own_entries(store.markets.list())] if name is None else [name]
+        )
+        markets = [check_market(store, each) for each in chosen]
 
     def show() -> None:
         data_views.say(line for market in markets for line in data_views.stored_report(market))
@@ -72,9 +77,28 @@ def check(
     emit({"markets": markets}, as_json, show)
 
 
+@app.command("group")
+def group(
+    markets: Annotated[list[str], typer.Argument(help="Stored markets or universes.")],
+    name: Annotated[str, typer.Option(help="The universe to create or add to.")],
+    members: data_import.MembersFile = None,
+    as_json: Json = False,
+) -> None:
+    """Make a universe of stored markets. They keep their names, and share its seal and its looks."""
+    from forven_actors.operations.importing import group_markets
+    from forven_core.store import Store
+
+    notes: list[str] = []
+    with Store() as store:
+        info = group_markets(store, name, markets, members, notes.append)
+    details = data_views.indented([*data_views.members(info), *data_views.seal(info)])
+    lines = [f"{data_views.headline(info)}.", *details, *notes]
+    emit(info.model_dump(mode="json") | {"notes": notes}, as_json, lambda: data_views.say(lines))
+
+
 @app.command("reseal")
 def reseal(
-    name: Annotated[str, typer.Argument(help="The market.")],
+    name: Annotated[str, typer.Argument(help="The market or universe.")],
     since: Annotated[
         str | None,
         typer.Option("--from", metavar="DATE", help="Seal from here. Looks that reach it still count."),
@@ -91,7 +115,7 @@ def reseal(
 
 @app.command("remove")
 def remove(
-    name: Annotated[str, typer.Argument(help="The market or series.")],
+    name: Annotated[str, typer.Argument(help="The market, universe or series.")],
     series: Annotated[bool, typer.Option("--series", help="The series, if a market has its name.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -30,8 +30,12 @@ if TYPE_CHECKING:
     from forven_actors.operations.importing import ImportedMarket, ImportedSeries
     from forven_core.store import Store
 
-
-_DESCRIBED = 20
+MembersFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Each symbol's group, cost_bps, rolls_per_year, multiplier and borrow_bps."
+    ),
+]
 
 
 class BinaryOutcome(StrEnum):
@@ -48,11 +52,12 @@ def import_data(
         list[Path],
         typer.Argument(help="CSV, JSON, Parquet, Feather or Excel; a gzip, zip or folder of them."),
     ],
-    name: Annotated[str, typer.Option(help="The market or series to create or extend.")],
+    name: Annotated[str, typer.Option(help="The market, universe or series to create or extend.")],
     instrument: InstrumentKind = None,
     funding: Annotated[
         list[Path] | None, _text("--funding", "FILE", "A perpetual's funding rates. May be repeated.")
     ] = None,
+    members: MembersFile = None,
     outcome: Annotated[BinaryOutcome | None, typer.Option(help="How a binary market resolved.")] = None,
     timeframe: Timeframe = None,
     dated: Dated = None,
@@ -74,7 +79,7 @@ def import_data(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Store bars as a market and seal the last 35% of them, or store a series or a calendar."""
+    """Store bars as a market or a universe and seal the last 35% of them, or store a series or a calendar."""
     from forven_actors.operations.importing import ImportedSeries, import_files
     from forven_core.store import Store
 
@@ -85,6 +90,7 @@ def import_data(
             name,
             instrument=instrument,
             funding=funding,
+            members=members,
             outcome=outcome,
             timeframe=timeframe,
             series=series,
@@ -103,26 +109,25 @@ def import_data(
             jumps=jumps,
             replace=replace,
         )
-        if isinstance(imported, ImportedSeries):
-            lines = [_series_line(imported)]
-        else:
-            markets = imported.markets or [imported]
-            lines = [line for each in markets[:_DESCRIBED] for line in _market_lines(store, each)]
-            if more := len(markets[_DESCRIBED:]):
-                lines.append(f"Also stored {count(more, 'more market')}. `forven data list` shows them all.")
+        lines = (
+            _series_lines(imported)
+            if isinstance(imported, ImportedSeries)
+            else _market_lines(store, imported)
+        )
     emit(imported, as_json, lambda: data_views.say([*lines, *data_views.left_out(imported)]))
 
 
-def _series_line(info: "ImportedSeries") -> str:
-    return (
+def _series_lines(info: "ImportedSeries") -> list[str]:
+    return [
         f"{info.name}: {info.rows:,} {info.kind}{_new(info.added_rows, info.rows)}, "
         f"{date(info.first_time)} to {date(info.last_time)}."
-    )
+    ]
 
 
 def _market_lines(store: "Store", info: "ImportedMarket") -> list[str]:
     gaps = count(info.gaps, "gap")
     details = [
+        *data_views.members(info),
         *(data_views.jumps(info) if info.jumps else ()),
         *data_views.funding(info),
         *data_views.seal(info),

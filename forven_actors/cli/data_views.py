@@ -10,6 +10,7 @@ from forven_actors.report.wording import count, date
 from forven_core.clock import iso
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.text import listed
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 NO_MARKETS = "No markets yet. Add one with `forven data import FILE --name NAME`."
 _LISTED = 3
+_MOST_NOTES = 40
+_MOST_MARKETS = 20
 
 
 def say(lines: Iterable[str]) -> None:
@@ -30,6 +33,27 @@ def say(lines: Iterable[str]) -> None:
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
+
+
+def some(notes: Sequence[str]) -> Iterator[str]:
+    yield from notes[:_MOST_NOTES]
+    if more := len(notes[_MOST_NOTES:]):
+        yield f"--json lists {count(more, 'more note')}."
+
+
+def own_entries(markets: Sequence["MarketInfo"]) -> list["MarketInfo"]:
+    """Without the members that came with a universe, for which it stands."""
+    return [each for each in markets if not any(each.name.startswith(f"{own}/") for own in each.member_of)]
+
+
+def members(info: "MarketInfo") -> Iterator[str]:
+    if info.ended_count:
+        yield f"Members that end early: {info.ended_count:,} of {info.member_count:,}."
+    elif info.member_count > 1:
+        yield (
+            "No member ever ends, so these may be survivors only. That flatters a backtest: "
+            "add the markets that were delisted, if you can."
+        )
 
 
 def span(name: str, rows: int, bar_seconds: int, first: int, last: int) -> str:
@@ -44,11 +68,12 @@ def headline(info: "MarketInfo") -> str:
 def left_out(tally: "LeftOut") -> Iterator[str]:
     if tally.dropped_rows:
         yield f"Dropped {count(tally.dropped_rows, 'bad row')}."
+        yield from indented(tally.faults)
     if tally.repeated_rows:
         yield f"Passed over {count(tally.repeated_rows, 'repeated row')}."
     if tally.empty_rows:
         yield f"Passed over {count(tally.empty_rows, 'row')} with a time and no values."
-    yield from tally.notes
+    yield from some(tally.notes)
 
 
 def holes(quality: "Quality") -> Iterator[str]:
@@ -57,7 +82,7 @@ def holes(quality: "Quality") -> Iterator[str]:
         return
     yield f"{count(quality.gaps, 'gap')}, with {count(quality.missing_bars, 'bar')} missing. The longest:"
     for hole in quality.longest_gaps[:_LISTED]:
-        yield f"  {iso(hole.start)} to {iso(hole.end)}, {count(hole.missing_bars, 'bar')}"
+        yield f"  {_whose(hole.market)}{iso(hole.start)} to {iso(hole.end)}, {count(hole.missing_bars, 'bar')}"
 
 
 def jumps(quality: "Quality") -> Iterator[str]:
@@ -73,7 +98,11 @@ def jumps(quality: "Quality") -> Iterator[str]:
             if jump.spliced
             else "It is kept as a real move. If it is a split or a bad tick, import corrected prices with --replace."
         )
-        yield f"  {iso(jump.time)}, {size}{hole}. {fate}"
+        yield f"  {_whose(jump.market)}{iso(jump.time)}, {size}{hole}. {fate}"
+
+
+def _whose(member: str | None) -> str:
+    return f"{member}: " if member else ""
 
 
 def funding(info: "MarketInfo") -> Iterator[str]:
@@ -86,8 +115,9 @@ def funding(info: "MarketInfo") -> Iterator[str]:
 def seal(info: "MarketInfo") -> Iterator[str]:
     yield f"Sealed from {iso(info.sealed_from)}: searches see the first {info.open_share:.0%} of it."
     if info.shares_ledger_with:
-        others = ", ".join(info.shares_ledger_with)
-        yield f"It moves with {others}, so they share their looks and the seal of {info.seal_set_by}."
+        others = listed(info.shares_ledger_with)
+        how = "goes" if info.member_count or info.member_of else "moves"
+        yield f"It {how} with {others}, so they share their looks and the seal of {info.seal_set_by}."
     yield from way_to_open(info)
     if not info.sealed_years:
         yield "It ends before the seal, so it can be searched but not judged: judge on a market that goes on."
@@ -106,16 +136,32 @@ def stored_report(info: "CheckedMarket") -> list[str]:
     taken = (
         f"{count(info.looks, 'look')} at the bars now sealed, of {len(info.look_history):,} in its ledger."
     )
-    details = [*holes(info), rows, *jumps(info), *funding(info), *seal(info), taken]
-    return [f"{headline(info)}.", *indented(details)]
+    details = [*members(info), *holes(info), rows, *jumps(info), *funding(info), *seal(info), taken]
+    return [f"{headline(info)}.", *indented([*details, *_certifiable(info)])]
+
+
+def _certifiable(info: "CheckedMarket") -> Iterator[str]:
+    from forven_actors.operations.inspecting import smallest_sharpe
+
+    years = info.sealed_years
+    if info.smallest_sharpe is None:
+        yield f"No Sharpe can be certified on {years:.2f} sealed years. A verdict needs one, so import more history."
+        return
+    yield f"The smallest Sharpe that its {years:.1f} sealed years could certify is {info.smallest_sharpe:.2f}."
+    longer, later = smallest_sharpe(2 * years, info.looks), smallest_sharpe(years, info.looks + 10)
+    yield (
+        f"Twice the sealed years would lower that to {longer:.2f}, and ten more looks would raise it to {later:.2f}. "
+        "Shorter bars do not help, but more markets in a universe make it easier to reach."
+    )
 
 
 def file_report(found: "CheckedFile") -> Iterator[str]:
-    for market in found.markets:
+    for market in found.markets[:_MOST_MARKETS]:
         yield span(market.name, market.rows, market.bar_seconds, market.first_time, market.last_time) + "."
         yield from indented([*holes(market), *jumps(market)])
+    if more := len(found.markets[_MOST_MARKETS:]):
+        yield f"--json lists {count(more, 'more market')}."
     yield from left_out(found)
-    yield from indented(found.faults)
 
 
 def show_reseal(resealed: "Resealed") -> None:
@@ -136,7 +182,7 @@ def show_reseal(resealed: "Resealed") -> None:
 
 def show_list(markets: Sequence["MarketInfo"], series: Sequence["SeriesInfo"]) -> None:
     if markets:
-        _show_markets(markets)
+        _show_markets(own_entries(markets))
     else:
         console.print(NO_MARKETS)
     if series:
@@ -155,7 +201,7 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
     table = _table("Market", "Bar", "Rows", "From", "To", "Gaps", "Sealed from", "Looks")
     notes = ["* Fixed: imports no longer move it."] if any(each.seal_fixed for each in markets) else []
     for each in markets:
-        is_plain = each.instrument is Instrument.SPOT and not each.generated
+        is_plain = _kind(each) == Instrument.SPOT
         table.add_row(
             each.name if is_plain else f"{each.name} ({_kind(each)})",
             each.timeframe,
@@ -167,7 +213,7 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
             str(each.looks),
         )
         if each.shares_ledger_with and each.seal_set_by == each.name:
-            notes.append(f"Sharing the seal and looks of {each.name}: {', '.join(each.shares_ledger_with)}.")
+            notes.append(f"Sharing the seal and looks of {each.name}: {listed(each.shares_ledger_with)}.")
         notes += way_to_open(each)
         notes += (f"{each.name}: {line}" for line in funding(each))
         if each.jumps or each.dropped_rows:
@@ -178,7 +224,8 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
 
 
 def _kind(info: "MarketInfo") -> str:
-    return f"generated {info.instrument}" if info.generated else info.instrument
+    kind = f"generated {info.instrument}" if info.generated else info.instrument
+    return count(info.member_count, f"{kind} member") if info.member_count else kind
 
 
 def _table(first: str, *headings: str) -> "Table":

@@ -1,7 +1,7 @@
 """`forven data fetch`: a market's history, from an exchange."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,10 +16,17 @@ if TYPE_CHECKING:
 
 def fetch(
     exchange: Annotated[str, typer.Argument(help="A ccxt id such as binance, or kalshi or polymarket.")],
-    symbol: Annotated[
-        str,
-        typer.Argument(help="BTC/USDT, the perpetual BTC/USDT:USDT, a Kalshi ticker or a Polymarket slug."),
-    ],
+    symbols: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="BTC/USDT, the perpetual BTC/USDT:USDT, a Kalshi ticker or a Polymarket slug. "
+            "Several make a universe."
+        ),
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Make a universe of this many of the most traded.")
+    ] = None,
+    perpetuals: Annotated[bool, typer.Option("--perpetuals", help="With --top: not spot pairs.")] = False,
     timeframe: Annotated[str, typer.Option(metavar="LENGTH", help="The length of a bar.")] = "1h",
     since: Annotated[
         str | None,
@@ -27,7 +34,8 @@ def fetch(
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="Stop before this. Default: now.")] = None,
     name: Annotated[
-        str | None, typer.Option(help="The market to create or extend. Default: EXCHANGE:SYMBOL:TIMEFRAME.")
+        str | None,
+        typer.Option(help="The market or universe to create or extend. Default: EXCHANGE:SYMBOL:TIMEFRAME."),
     ] = None,
     base_url: Annotated[
         str | None,
@@ -42,12 +50,19 @@ def fetch(
     from forven_actors.operations.data import Fetch
     from forven_actors.operations.local import LocalHive
 
-    asked = {"timeframe": timeframe, "since": since, "until": until, "name": name, "jumps": jumps}
+    asked: dict[str, Any] = {
+        "timeframe": timeframe,
+        "since": since,
+        "until": until,
+        "name": name,
+        "jumps": jumps,
+    }
+    asked |= {"top": top, "perpetuals": perpetuals}
     with (
         progress() as report,
         LocalHive(settings(None), report) as hive,
     ):  # with this process's own proxy settings
-        fetched = hive.run(Fetch(exchange=exchange, symbol=symbol, base_url=base_url, **asked))
+        fetched = hive.run(Fetch(exchange=exchange, symbol=symbols or [], base_url=base_url, **asked))
 
     document = fetched.model_dump(mode="json")
     emit(document.pop("market") | document, as_json, lambda: data_views.say(_describe(fetched)))
@@ -66,5 +81,6 @@ def _describe(fetched: "Fetched") -> Iterator[str]:
         yield f"Resolved at {iso(fetched.resolved_at)}."
     if fetched.dropped_rows:
         yield f"Impossible bars left out: {fetched.dropped_rows:,}."
-    yield from fetched.notes
+    yield from data_views.some(fetched.notes)
+    yield from data_views.members(info)
     yield from data_views.seal(info)

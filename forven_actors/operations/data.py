@@ -6,6 +6,7 @@ from pydantic import Field
 
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Operation, Paged, Read
+from forven_core.errors import DataError
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo
 
@@ -36,7 +37,7 @@ class ListMarkets(Paged):
     def run(self, hive: LocalHive) -> MarketPage:
         with hive.store.database.snapshot():
             names = hive.store.markets.names()
-            found = list(map(hive.store.markets.info, names[self.offset :][: self.limit]))
+            found = hive.store.markets.list(names[self.offset :][: self.limit])
             return MarketPage(markets=found, total=len(names), offset=self.offset)
 
 
@@ -76,6 +77,18 @@ class Reseal(Operation):
         return reseal(hive.store, self.name, self.since, self.dry_run)
 
 
+class GroupMarkets(Operation):
+    """Makes a universe of stored markets, or adds them to one."""
+
+    lane = Lane.HEAVY
+
+    name: str
+    markets: list[str]
+
+    def run(self, hive: LocalHive) -> MarketInfo:
+        return hive.store.markets.group(self.name, self.markets)
+
+
 class RemoveMarket(Operation):
     """Undoes the import of a market that nothing has used yet."""
 
@@ -102,16 +115,29 @@ class Fetch(Operation):
     lane = Lane.JOB
 
     exchange: str = Field(description="A ccxt id such as binance, or kalshi or polymarket.")
-    symbol: str
+    symbol: str | list[str] = Field([], description="Several make a universe. None brings one up to date.")
+    top: int | None = Field(None, ge=1, description="Make a universe of this many of the most traded.")
+    perpetuals: bool = Field(False, description="With `top`: perpetuals, instead of spot pairs.")
     timeframe: str = "1h"
     since: str | None = None
     until: str | None = None
-    name: str | None = Field(None, description="The market to create or extend.")
+    name: str | None = Field(None, description="The market or universe to create or extend.")
     jumps: Literal["keep", "splice"] | None = Field(None, description="For a jump in price that is in doubt.")
     base_url: str | None = Field(None, exclude=True)  # a proxy's address may hold a password
 
     def run(self, hive: LocalHive) -> "forven_core.exchanges.fetch.Fetched":
         from forven_core.exchanges.fetch import fetch_market
+        from forven_core.exchanges.universe import fetch_universe
 
-        rest = self.model_dump(exclude={"exchange"})
-        return fetch_market(hive.store, self.exchange, progress=hive.progress, base_url=self.base_url, **rest)
+        symbols = [self.symbol] if isinstance(self.symbol, str) else self.symbol
+        rest = self.model_dump(include={"timeframe", "since", "until", "name", "jumps"})
+        rest |= {"progress": hive.progress, "base_url": self.base_url}
+        if self.perpetuals and not self.top:
+            raise DataError("--perpetuals goes with --top N. To name one, write it as BTC/USDT:USDT.")
+        if len(symbols) == 1 and not self.top and self.name not in hive.store.markets.universes():
+            return fetch_market(hive.store, self.exchange, symbols[0], **rest)
+        if self.name is None:
+            raise DataError("Give one symbol or, for a universe, --name with several symbols or --top N.")
+        return fetch_universe(
+            hive.store, self.exchange, symbols, top=self.top, perpetuals=self.perpetuals, **rest
+        )

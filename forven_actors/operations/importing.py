@@ -1,8 +1,8 @@
 """Files into the workspace, as markets, a series or a calendar, with an account of what changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -14,6 +14,10 @@ from forven_core.store import MarketInfo, SeriesInfo, Store
 from forven_core.store.market_info import Time
 from forven_core.store.names import check_name
 from forven_core.store.quality import Quality
+
+if TYPE_CHECKING:
+    from forven_core.markets.jumps import JumpChoice
+    from forven_core.markets.reader import FileMarkets
 
 
 class LeftOut(Model):
@@ -36,7 +40,7 @@ class ImportedMarket(LeftOut, Quality, MarketInfo):
 
 
 class ImportedMarkets(ImportedMarket):
-    """The first market, with what the whole import left out, and if the files held several, all of them."""
+    """The market or the universe, with what the whole import left out, and a universe's members."""
 
     markets: list[ImportedMarket] = Field(default_factory=list, exclude_if=lambda several: not several)
 
@@ -51,6 +55,7 @@ def import_files(
     *,
     instrument: Instrument | None = None,
     funding: Sequence[Path] | None = None,
+    members: Path | None = None,
     outcome: str | None = None,
     timeframe: str | None = None,
     series: bool = False,
@@ -62,9 +67,12 @@ def import_files(
     **options: Any,
 ) -> Imported:
     """`outcome` is yes or no, spans are written like 1h, and `options` are the reader's."""
+    from forven_core.markets.reader import read_source
+
     of_markets = {
         "--instrument": instrument,
         "--funding": funding,
+        "--members": members,
         "--outcome": outcome,
         "--timeframe": timeframe,
         "--dated": options.get("dated"),
@@ -89,8 +97,22 @@ def import_files(
         seconds = {key: _seconds(span) for key, span in spans.items()}
         return _import_series(store, files, name, events, options | seconds)
     paid = None if outcome is None else float(outcome == "yes")
-    terms = {"instrument": instrument, "funding": funding or None, "timeframe": timeframe, "outcome": paid}
-    return _import_markets(store, files, name, options | terms, replace)
+    terms: dict[str, Any] = {
+        "instrument": instrument,
+        "funding": funding or None,
+        "timeframe": timeframe,
+        "outcome": paid,
+    }
+    reading = read_source(
+        files,
+        name,
+        members=members,
+        enrolled=enrolled(store, name),
+        now=store.clock.now(),
+        **options,
+        **terms,
+    )
+    return store_markets(store, reading, options.get("jumps"), replace)
 
 
 def _refuse(kind: str, flags: dict[str, object]) -> None:
@@ -115,34 +137,55 @@ def _import_series(
     return ImportedSeries(**dict(info), **vars(reading.tally), added_rows=added)
 
 
-def _import_markets(
-    store: Store, files: Sequence[Path], name: str, options: dict[str, Any], replace: bool
-) -> ImportedMarkets:
-    from forven_core.markets.reader import read_source
+def enrolled(store: Store, name: str) -> set[str]:
+    """The members that a universe of this name has already."""
+    return set(store.markets.members([name])) if name in store.markets.universes() else set()
 
-    reading = read_source(files, name, now=store.clock.now(), **options)
-    tally = reading.tally
+
+def store_markets(
+    store: Store, reading: "FileMarkets", jumps: "JumpChoice | None", replace: bool
+) -> ImportedMarkets:
     before = {each.name: each for each in store.markets.list()}
     infos = store.markets.add_many(
         reading.markets,
-        jumps=options.get("jumps"),
+        universe=reading.universe,
+        jumps=jumps,
         replace=replace,
         left_out={name: (own.dropped_rows, own.repeated_rows) for name, own in reading.tallies.items()},
-        note=tally.note,
+        note=reading.tally.note,
     )
     moved = {
         each.name: before[each.name].sealed_from
         for each in store.markets.list()
         if each.name in before and each.sealed_from < before[each.name].sealed_from
     }
+
+    def figures(info: MarketInfo) -> dict[str, Any]:
+        shifted = {name: moved[name] for name in (info.name, *info.shares_ledger_with) if name in moved}
+        return dict(info) | dict(store.markets.quality(info.name)) | {"seals_moved_from": shifted}
+
     markets = [
         ImportedMarket(
-            **dict(info) | dict(store.markets.quality(info.name)) | vars(reading.tallies[info.name]),
+            **figures(info) | vars(reading.tallies[info.name]),
             added_rows=info.rows - (before[info.name].rows if info.name in before and not replace else 0),
-            seals_moved_from={
-                name: moved[name] for name in (info.name, *info.shares_ledger_with) if name in moved
-            },
         )
         for info in infos
     ]
-    return ImportedMarkets(**dict(markets[0]) | vars(tally), markets=markets if len(markets) > 1 else [])
+    whole = figures(store.markets.info(reading.universe)) if reading.universe else dict(markets[0])
+    whole |= vars(reading.tally) | {"added_rows": sum(each.added_rows for each in markets)}
+    return ImportedMarkets(**whole, markets=markets if reading.universe else [])
+
+
+def group_markets(
+    store: Store, name: str, markets: Sequence[str], members: Path | None, note: Callable[[str], None]
+) -> MarketInfo:
+    """A members file gives each market's name, less that of the universe that it was imported in."""
+    from forven_core.markets.reader.members import read_members
+
+    held = [*store.markets.members(markets), *enrolled(store, name)]
+    symbols = {}
+    for each in store.markets.list(held):
+        prefix = next((own for own in each.member_of if each.name.startswith(f"{own}/")), "")
+        symbols[each.name.removeprefix(f"{prefix}/")] = each.name
+    terms = {} if members is None else read_members(members, symbols, note)
+    return store.markets.group(name, held, {symbols[symbol]: own for symbol, own in terms.items()})

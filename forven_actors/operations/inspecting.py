@@ -18,6 +18,9 @@ _SHARPES = (2, 3)
 
 class CheckedMarket(Quality, MarketInfo):
     look_history: list[Look]
+    smallest_sharpe: float | None = Field(
+        description="The least that a strategy must show on the sealed bars at the next look. None under a year."
+    )
 
 
 class FileMarket(Quality):
@@ -58,8 +61,10 @@ def check_market(store: Store, name: str) -> CheckedMarket:
 
 def describe_market(store: Store, name: str) -> CheckedMarket:
     """It reads no bars."""
-    figures = dict(store.markets.info(name)) | dict(store.markets.quality(name))
-    return CheckedMarket(**figures, look_history=store.looks.list(name))
+    info = store.markets.info(name)
+    figures = dict(info) | dict(store.markets.quality(name))
+    smallest = smallest_sharpe(info.sealed_years, info.looks)
+    return CheckedMarket(**figures, look_history=store.looks.list(name), smallest_sharpe=smallest)
 
 
 def check_file(path: Path, **options: Any) -> CheckedFile:
@@ -91,8 +96,8 @@ def reseal(store: Store, name: str, since: str | None = None, dry_run: bool = Fa
     return Resealed(**dict(markets[0]), was_sealed_from=before.sealed_from, dry_run=dry_run, markets=markets)
 
 
-def seal_power(info: MarketInfo) -> dict[str, float]:
-    """The chance that the next look passes the deflated Sharpe gate, by the strategy's true annual Sharpe.
+def smallest_sharpe(sealed_years: float, looks: int) -> float | None:
+    """The annual Sharpe that just passes the deflated Sharpe gate after these looks. None if no verdict can.
 
     An estimate over y years is taken as normal, with a deviation of 1 / sqrt(y).
     """
@@ -100,9 +105,14 @@ def seal_power(info: MarketInfo) -> dict[str, float]:
     from gauntlet.presets import Thresholds
     from gauntlet.statistics import expected_best
 
-    normal, years = NormalDist(), info.sealed_years
-    bar = normal.inv_cdf(1 - Thresholds().max_p_value) + expected_best(info.looks + 1)
+    bar = NormalDist().inv_cdf(1 - Thresholds().max_p_value) + expected_best(looks + 1)
+    return bar / math.sqrt(sealed_years) if sealed_years >= MIN_SEALED_YEARS else None
+
+
+def seal_power(info: MarketInfo) -> dict[str, float]:
+    """The chance that the next look passes that gate, by the strategy's true annual Sharpe."""
+    least, root_years = smallest_sharpe(info.sealed_years, info.looks), math.sqrt(info.sealed_years)
     return {
-        f"sharpe_{sharpe}": normal.cdf(sharpe * math.sqrt(years) - bar) if years >= MIN_SEALED_YEARS else 0.0
+        f"sharpe_{sharpe}": NormalDist().cdf((sharpe - least) * root_years) if least else 0.0
         for sharpe in _SHARPES
     }

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -49,7 +51,7 @@ _NO_TIMES = np.empty(0, np.int64)
 class Fetched(Model):
     market: MarketInfo
     exchange: str
-    symbol: str
+    symbol: str = Field(description="Of a universe, its members', with spaces between.")
     asked_since: Time | None
     asked_until: Time
     received_since: Time = Field(description="The open of the first bar now held in the range asked for.")
@@ -59,6 +61,21 @@ class Fetched(Model):
     added_funding: int
     resolved_at: Time | None = Field(description="The outcome itself is sealed with the last bars.")
     notes: list[str] = Field(description="Where the history falls short of what was asked for.")
+
+
+class Downloaded(NamedTuple):
+    """A market that is ready to be stored, and what was asked and received of it."""
+
+    market: Market
+    listing: ExchangeListing
+    pages: Download
+    since: int | None
+    until: int
+    covered: Span
+    held_rows: int
+    dropped_rows: int
+    added_funding: int
+    notes: list[str]
 
 
 def fetch_market(
@@ -82,34 +99,57 @@ def fetch_market(
     all that there is. The market changes once, at the end; a call that stops early keeps its pages for the
     next. This runs an event loop of its own, so call it from a thread when inside another.
     """
-    start, end = _seconds(since), _seconds(until)
-    if start is not None and end is not None and start >= end:
-        raise DataError(f"since ({since}) is not before until ({until}). Swap them, or leave one out.")
-    if len(symbol) > MAX_SYMBOL_LENGTH:
-        raise DataError(f"{symbol[:40]!r}... is too long for a symbol. Give one such as BTC/USDT.")
+    start, end = read_range(since, until)
     if name is not None:
         check_name(name)
 
-    async def run() -> Fetched:
+    async def run() -> Downloaded:
         async with Connection(exchange_id, base_url, timeout_seconds) as connection:
-            label = offered_timeframe(connection, timeframe)
-            listing = await _FINDERS.get(connection.id, find_pair)(connection, symbol, label)
+            listing = await find_listing(connection, symbol, timeframe)
             now = int(await connection.now(clock or SystemClock()))
-            chosen = name or _default_name(listing, symbol)
-            with _spool_stem(store, listing) as stem:
-                history = Download(listing, stem, progress or (lambda *_: None))
-                return await _fetch(
-                    store, listing, history, chosen, start, min(now, now if end is None else end), now, jumps
-                )
+            return await download(
+                store, listing, name or _default_name(listing, symbol), start, end, now, progress
+            )
 
-    return asyncio.run(run())
+    return save(store, [asyncio.run(run())], jumps)
 
 
-def _seconds(time: int | str | None) -> int | None:
-    return None if time is None else max(0, read_time(time) if isinstance(time, str) else time)
+def read_range(since: int | str | None, until: int | str | None) -> tuple[int | None, int | None]:
+    start, end = (
+        None if time is None else max(0, read_time(time) if isinstance(time, str) else time)
+        for time in (since, until)
+    )
+    if start is not None and end is not None and start >= end:
+        raise DataError(f"since ({since}) is not before until ({until}). Swap them, or leave one out.")
+    return start, end
 
 
-async def _fetch(
+async def find_listing(
+    connection: Connection, symbol: str, timeframe: str, reload: bool = True
+) -> ExchangeListing:
+    if len(symbol) > MAX_SYMBOL_LENGTH:
+        raise DataError(f"{symbol[:40]!r}... is too long for a symbol. Give one such as BTC/USDT.")
+    find = _FINDERS.get(connection.id, partial(find_pair, reload=reload))
+    return await find(connection, symbol, offered_timeframe(connection, timeframe))
+
+
+async def download(
+    store: Store,
+    listing: ExchangeListing,
+    name: str,
+    since: int | None,
+    until: int | None,
+    now: int,
+    progress: Progress | None,
+) -> Downloaded:
+    with _spool_stem(store, listing) as stem:
+        history = Download(listing, stem, progress or (lambda *_: None))
+        return await _download(
+            store, listing, history, name, since, min(now, now if until is None else until), now
+        )
+
+
+async def _download(
     store: Store,
     listing: ExchangeListing,
     history: Download,
@@ -117,8 +157,7 @@ async def _fetch(
     since: int | None,
     until: int,
     now: int,
-    jumps: JumpChoice | None,
-) -> Fetched:
+) -> Downloaded:
     try:
         stored = store.markets.as_written(name) if name in store.markets.names() else None
     except DamagedFileError:  # All that it held is fetched again.
@@ -146,22 +185,43 @@ async def _fetch(
 
     market = _market(listing, name, bars, funding, until)
     notes = [*missing_bars(listing, since, span, received), *funding_notes, *listing.notes]
-    (info,) = store.markets.add_many(
-        [market], jumps=jumps, note=notes.append, alongside=lambda: _follow(store, name, listing)
+    added_funding, held_rows = len(funding.time) if funding else 0, len(stored.bars) if stored else 0
+    return Downloaded(
+        market, listing, history, since, until, covered, held_rows, dropped, added_funding, notes
     )
-    history.discard()
+
+
+def save(
+    store: Store, found: Sequence[Downloaded], jumps: JumpChoice | None, universe: str | None = None
+) -> Fetched:
+    """Stores one market, or a universe's members."""
+    notes = [f"{each.market.name}: {note}" if universe else note for each in found for note in each.notes]
+
+    def follow() -> None:
+        stored = set(store.markets.names())
+        for each in found:
+            if each.market.name in stored:
+                _follow(store, each.market.name, each.listing)
+
+    markets = [each.market for each in found]
+    infos = store.markets.add_many(
+        markets, universe=universe, jumps=jumps, note=notes.append, alongside=follow
+    )
+    for each in found:
+        each.pages.discard()
+    first = found[0]
     return Fetched(
-        market=info,
-        exchange=listing.connection.id,
-        symbol=listing.symbol,
-        asked_since=since,
-        asked_until=until,
-        received_since=covered.start,
-        received_until=covered.end,
-        added_rows=info.rows - (len(stored.bars) if stored else 0),
-        dropped_rows=dropped,
-        added_funding=len(funding.time) if funding else 0,
-        resolved_at=market.resolution.time if market.resolution else None,
+        market=store.markets.info(universe) if universe else infos[0],
+        exchange=first.listing.connection.id,
+        symbol=" ".join(each.listing.symbol for each in found),
+        asked_since=min((each.since for each in found if each.since is not None), default=None),
+        asked_until=first.until,
+        received_since=min(each.covered.start for each in found),
+        received_until=max(each.covered.end for each in found),
+        added_rows=sum(each.rows for each in infos) - sum(each.held_rows for each in found),
+        dropped_rows=sum(each.dropped_rows for each in found),
+        added_funding=sum(each.added_funding for each in found),
+        resolved_at=first.market.resolution.time if first.market.resolution and not universe else None,
         notes=notes,
     )
 

@@ -116,9 +116,7 @@ def _extend_columns(
         is_last = times == stored.bars.timestamp[-1]
         differs = ~np.isnan(old + given) & ~alike(old, given)
         if (differs & ~is_last).any():
-            note(
-                f"Some values of {name!r} differ from the stored ones, which are kept. To change them, pass --replace."
-            )
+            note(f"Some values of {name!r} differ from the stored ones, which are kept unless you --replace.")
         values = np.where(np.isnan(old) | (differs & is_last), given, old)
         is_same = held and np.array_equal(held.value, values, equal_nan=True)
         columns[name] = (

@@ -59,6 +59,9 @@ def _shortlist(ours: Mapping[str, Floats], theirs: Mapping[str, Floats]) -> Iter
         days = all_dates(each[0].astype(np.int64) for each in (own if weeks > their_weeks else other))
         if not weeks and not their_weeks:
             days = days[weekdays(days * DAY_SECONDS) < SATURDAY]
+        first = max(min(each[0, 0] for each in side) for side in (own, other))
+        last = min(max(each[0, -1] for each in side) for side in (own, other))
+        days = days[(days >= first - 1) & (days <= last + _LONGEST_CLOSURE_DAYS)]
         x, nearness = _returns(own, days), np.zeros((len(own), len(other)), np.float32)
         for shift in _SHIFTS:
             y = _returns(other, days + shift)

@@ -30,9 +30,9 @@ def all_dates(stamps: Iterable[Ints]) -> Ints:
     """A universe's calendar: each stamp that any of its members has."""
     dates = np.zeros(0, np.int64)
     for own in stamps:
-        first = np.searchsorted(dates, own[:1]).sum()
-        if not np.array_equal(dates[first : first + len(own)], own):
-            dates = np.union1d(dates, own)
+        places = np.searchsorted(dates, own)
+        is_new = places == np.searchsorted(dates, own, "right")
+        dates = np.insert(dates, places[is_new], own[is_new])
     return dates
 
 

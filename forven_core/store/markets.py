@@ -85,8 +85,8 @@ class Markets:
     ) -> builtins.list[MarketInfo]:
         """All of them or none. `left_out` has each one's counts of dropped and of repeated rows, for its record.
 
-        They join `universe`, if that is given, less any with a jump in doubt. `note` hears of what a person should know, and
-        `alongside` writes in the same transaction.
+        They join `universe`, if that is given, less any with a jump in doubt. `note` hears of what a person
+        should know, and `alongside` writes in the same transaction.
         """
         from forven_core.markets.validation import check_market
         from forven_core.store.market_drafts import Choices, Draft

@@ -27,6 +27,7 @@ class Upload(ReadingBody):
     name: str = Field(description="The market or series to create or extend.")
     instrument: Instrument | None = None
     funding: list[UploadFile] = Field(default_factory=list, description="A perpetual's funding rates.")
+    members: list[UploadFile] = Field(default_factory=list, max_length=1, description="A members file.")
     outcome: Literal["yes", "no"] | None = Field(None, description="How a binary market resolved.")
     timeframe: str | None = Field(None, description="The length of a bar, such as 1h.")
     dated: Literal["start", "end"] | None = Field(None, description="Which day of its period a date is.")
@@ -43,12 +44,15 @@ class Upload(ReadingBody):
 @router.post("/markets")
 async def upload(form: Annotated[Upload, File()], backend: AppBackend) -> importing.Imported:
     """Stores bars as a market and seals the last 35% of them, or stores a series or a calendar."""
-    options = form.model_dump(exclude={"file", "funding"})
-    funding = [each for each in form.funding if each.filename]  # A browser sends an empty field as a file.
+    options = form.model_dump(exclude={"file", "funding", "members"})
+    # A browser sends an empty field as a file.
+    funding, members = ([each for each in field if each.filename] for field in (form.funding, form.members))
 
     def run(store: Store) -> importing.Imported:
-        with saved(form.file) as files, saved(funding) as rates:
-            return importing.import_files(store, files, funding=rates, **options)
+        with saved(form.file) as files, saved(funding) as rates, saved(members) as terms:
+            return importing.import_files(
+                store, files, funding=rates, members=next(iter(terms), None), **options
+            )
 
     return await backend.act(Lane.HEAVY, run)
 

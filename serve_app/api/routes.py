@@ -44,6 +44,7 @@ bind(floor, "GET /parity/{id}", trading.GetParity)
 
 bind(markets, "GET /markets", data.ListMarkets)
 bind(markets, "POST /markets/{name:path}/reseal", data.Reseal)
+bind(markets, "POST /markets/{name:path}/members", data.GroupMarkets)
 bind(markets, "DELETE /markets/{name:path}", data.RemoveMarket)
 bind(markets, "GET /series", data.ListSeries)
 bind(markets, "DELETE /series/{name:path}", data.RemoveSeries)

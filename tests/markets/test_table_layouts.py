@@ -119,16 +119,16 @@ def test_symbols_with_no_day_in_common_are_not_joined_unless_asked(file):
 def test_a_ticker_that_is_also_a_heading_is_a_market(file, tickers):
     closes = pd.DataFrame({name: share(20 + 70 * at).Close for at, name in enumerate(tickers.split())})
     path = file(closes.to_csv())
-    with pytest.raises(DataError, match="--instrument"):
-        found(path)
-    markets = read_source(path, "U", instrument="equity").markets
+    markets = read_source(path, "U").markets
     assert {each.name[2:]: each.bars.close.tolist() for each in markets} == closes.to_dict("list")
 
 
 @pytest.mark.parametrize("names", [["AAA", "BBB"], ["Apple", "Intel"]])
 def test_shares_that_add_up_to_about_a_hundred_are_not_chances(names):
-    with pytest.raises(DataError, match="--instrument"):
-        found(pd.DataFrame(dict(zip(names, [share(60).Close, share(40).Close], strict=True))))
+    frame = pd.DataFrame(dict(zip(names, [share(60).Close, share(40).Close], strict=True)))
+    assert [
+        each.bars.close.tolist() for each in read_source(frame, "U").markets
+    ] == frame.T.to_numpy().tolist()
 
 
 def test_a_bad_row_counts_against_its_own_market_only(file):
@@ -139,9 +139,9 @@ def test_a_bad_row_counts_against_its_own_market_only(file):
     for text, row in [(long.to_csv(index=False), 12), (wide.to_csv(), 6)]:
         path = file(text)
         with pytest.raises(DataError, match=f"row {row}: "):
-            found(path, instrument="equity")
+            found(path, instrument="equity", select="T")
         assert len(read_market(path, "U", instrument="equity", select="AAA").bars) == 8
-        reading = read_source(path, "U", instrument="equity", drop_bad_rows=True)
+        reading = read_source(path, "U", instrument="equity")
         assert [len(each.bars) for each in reading.markets] == [8, 5]
         assert {name: own.dropped_rows for name, own in reading.tallies.items()} == {"U/AAA": 0, "U/T": 1}
 
@@ -349,9 +349,11 @@ def test_collected_fills_and_refusals(shared):
     folder = shared / "cases" / "imports"
     counts = {"binance-nested": 3, "percent-fee": 1, "signed": 2, "bitmex": 1, "bybit": 1}
     assert {case: len(read_fills(folder / f"fills-{case}.csv")) for case in counts} == counts
-    for case, cause in {"two-stocks": "--instrument", "negative-oil": "not supported"}.items():
-        with pytest.raises(DataError, match=cause):
-            found(folder / f"{case}.csv", drop_bad_rows=True)
+    assert [each.instrument != "binary" for each in read_source(folder / "two-stocks.csv", "U").markets] == [
+        True
+    ] * 2
+    with pytest.raises(DataError, match="not supported"):
+        found(folder / "negative-oil.csv", drop_bad_rows=True)
     assert read_market(shared / "files" / "yahoo.csv", "BTC").volume_unit_unknown
 
 

@@ -96,7 +96,7 @@ def test_a_file_of_several_markets_is_stored_whole_or_not_at_all(data):
         data("import wide.csv --name E")
     imported = json.loads(data("import wide.csv --name F --json"))["markets"]
     assert [(each["name"], each["first"]["close"]) for each in imported] == [("F/Up", 0.6), ("F/Down", 0.41)]
-    assert len(json.loads(data("list --json"))["markets"]) == 3
+    assert len(json.loads(data("list --json"))["markets"]) == 4
 
 
 def test_a_download_that_ended_on_an_unfinished_bar_can_be_extended(data, walk):
@@ -196,5 +196,5 @@ def test_one_return_across_years_out_of_an_index_does_not_join_two_shares(data):
     closes = pd.DataFrame(50 * np.exp(steps.cumsum(0)), days, ["AAA", "BBB"]).assign(COPY=lambda all: all.BBB)
     closes.iloc[100:1100, 1] = np.nan
     closes.to_csv("index.csv")
-    markets = json.loads(data("import index.csv --name U --instrument equity --json"))["markets"]
-    assert [each["shares_ledger_with"] for each in markets] == [[], ["U/COPY"], ["U/BBB"]]
+    markets = [json.loads(data(f"import index.csv --name {each} --select {each} --json")) for each in closes]
+    assert [each["shares_ledger_with"] for each in markets] == [[], [], ["BBB"]]

@@ -33,8 +33,8 @@ def are_chances(rows: Rows, markets: Sequence[Columns]) -> bool:
         return False
     raise table.lacks(
         "open",
-        f"For single prices, pass --instrument spot, equity, future or binary, and for other data --series or --events. "
-        f"Are they bars? {NAME_THE_BARS}",
+        f"For single prices, pass --instrument spot, equity, future or binary, and for other data "
+        f"--series or --events. Are they bars? {NAME_THE_BARS}",
     )
 
 
