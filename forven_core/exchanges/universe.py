@@ -10,7 +10,7 @@ from forven_core.errors import DataError, NotFoundError
 from forven_core.exchanges.connection import PREDICTION_EXCHANGES, Connection
 from forven_core.exchanges.download import Progress
 from forven_core.exchanges.fetch import Downloaded, Fetched, download, find_listing, read_range, save
-from forven_core.exchanges.listing import kinds_to_load
+from forven_core.exchanges.listing import ExchangeListing, kinds_to_load
 from forven_core.markets.jumps import JumpChoice
 from forven_core.store import Store
 from forven_core.store.names import check_name
@@ -59,7 +59,7 @@ def fetch_universe(
             # By kind, since a connection holds the markets of one at a time.
             kind = partial(kinds_to_load, connection.id)
             for _, alike in groupby(sorted(asked or held, key=lambda each: kind(each) or []), kind):
-                listings = []
+                listings: list[ExchangeListing] = []
                 for symbol in alike:
                     try:
                         listings.append(

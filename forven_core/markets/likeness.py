@@ -86,7 +86,7 @@ def _returns(markets: list[Floats], days: Ints) -> NDArray[np.float32]:
     """A row for each market, with 0 where it has none."""
     closes = np.array([_last_close(each, days) for each in markets])
     closes[closes == 0] = np.nan
-    return np.nan_to_num(np.diff(np.log(closes))).astype(np.float32)
+    return np.asarray(np.nan_to_num(np.diff(np.log(closes))), np.float32)
 
 
 class Pattern:
