@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from forven_actors.cli.backtest import backtest
 from forven_actors.cli.data import app
+from forven_actors.cli.options import Commands
 from forven_actors.operations.importing import import_files
 from forven_core.clock import SimulatedClock
 from forven_core.errors import DataError
@@ -155,7 +155,9 @@ def test_each_market_of_a_file_records_only_its_own_dropped_rows(data):
     both.droplevel(1).to_csv("both.csv")
     imported = json.loads(data("import both.csv --name U --drop-bad-rows --json"))
     assert imported["dropped_rows"] == 1
-    for markets in (imported["markets"], json.loads(data("list --json"))["markets"]):
+    whole, *members = json.loads(data("list --json"))["markets"]
+    assert whole["dropped_rows"] == 1
+    for markets in (imported["markets"], members):
         assert {each["name"]: each["dropped_rows"] for each in markets} == {"U/A": 0, "U/B": 1}
 
 
@@ -167,7 +169,7 @@ def test_each_command_that_reads_a_file_takes_its_columns(data):
     assert json.loads(data(f"import odd.csv --name M {flags}"))["first"]["close"] == pytest.approx(
         bars.close[0]
     )
-    command = typer.Typer()
+    command = Commands()
     command.command()(backtest)
     plain, named = (
         json.loads(
