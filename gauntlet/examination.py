@@ -10,7 +10,7 @@ from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.screen import quick_screen
-from gauntlet.spread import spread_cost
+from gauntlet.spread import smoothed_prices, spread_cost
 from gauntlet.stress import bearable_size
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.subject import Holdout, Subject
@@ -50,6 +50,7 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         costs := readiness.cost_stress(subject),
         spread_cost(subject, costs.value or 0.0),
         readiness.regime_split(subject),
+        *smoothed_prices(subject, costs.value or 0.0),
         *subject.stress,
         hypothesis(subject),
         capacity(subject),

@@ -7,6 +7,8 @@ each at its lower 95% confidence bound:
   is a copy of the close before it.
 - Roll's (1984), from closes alone, for just that case. It takes any true reversal for spread, and so runs several
   times too high. A rule is therefore charged only what it gained in the bar after its fills, where a bounce would be.
+
+Smoothed prices have the opposite fault: they trail the market, which looks like momentum.
 """
 
 import numpy as np
@@ -16,7 +18,7 @@ from forven_core.config import Costs
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats, Market
 from forven_core.strategies.history import legs
-from gauntlet.checks import decided
+from gauntlet.checks import decided, undecided
 from gauntlet.fills import MemberFills
 from gauntlet.subject import Subject
 
@@ -27,6 +29,7 @@ _DAILY_BIAS = (
     0.15  # of a bar's volatility. EDGE reads a half spread of about 0.1 into the most liquid daily bars.
 )
 _MEMBERS_MEASURED = 40
+_MOST_CARRY_OVER = 0.15  # Averaging a random walk within each bar gives 0.25 (Working 1960).
 
 
 def spread_cost(subject: Subject, break_even_bps: float) -> Check:
@@ -69,6 +72,38 @@ def spread_cost(subject: Subject, break_even_bps: float) -> Check:
     return decided("spread", break_even_bps, least, passed, reason, half_spread_bps=half_bps)
 
 
+def smoothed_prices(subject: Subject, break_even_bps: float) -> list[Check]:
+    """A hold, if the edge rests on the bar after its fills in a market where each bar foretells the next."""
+    markets, fills = subject.history.markets, subject.fills
+    smoothed = [
+        (carried, leg.name, fills.shares[member] * abs(_markout(leg, market, own)))
+        for member, market in enumerate(markets)
+        for leg in legs([market], subject.strategy.hedge)
+        if (carried := carry_over(leg)) > _MOST_CARRY_OVER and len((own := fills.of(member)).bar)
+    ]
+    left_bps = break_even_bps - 1e4 * sum(gain for *_, gain in smoothed)
+    least = subject.thresholds.min_cost_cover * fills.cost_bps
+    if not left_bps <= least < break_even_bps:
+        return []
+    carried, name, _ = max(smoothed)
+    reason = (
+        f"On hold for smoothed prices: each bar of {name} foretells the next with a correlation of at least "
+        f"{carried:.2f}, and the limit is {_MOST_CARRY_OVER}. Without the bar after each fill the rule breaks even at "
+        f"{left_bps:.1f} bps a side, and {least:.1f} bps are needed. Heikin-Ashi bars, averages and stale quotes "
+        "cannot be traded. Import traded prices with --replace."
+    )
+    return [undecided("smoothed_prices", reason, carried, _MOST_CARRY_OVER)]
+
+
+def carry_over(market: Market) -> float:
+    """The lower bound of the correlation between one bar's move from its open and the next one's."""
+    moves = np.log(market.bars.close / market.bars.open)
+    if len(moves) < _FEWEST_BARS:
+        return 0.0
+    blocks = [each - each.mean() for each in np.array_split(moves, _BLOCKS)]
+    return _lower_bound(np.array([each[1:] @ each[:-1] / (each @ each or 1) for each in blocks]))
+
+
 def half_spread(market: Market) -> float:
     """EDGE's lower bound, as a fraction of the price."""
     from bidask import edge
@@ -108,5 +143,8 @@ def _markout(leg: Market, market: Market, fills: MemberFills) -> float:
 
 def _lower_root(squares: Floats) -> float:
     """From an estimate of the square in each block."""
-    bound = squares.mean() - _STANDARD_ERRORS * squares.std(ddof=1) / np.sqrt(len(squares))
-    return float(np.sqrt(max(bound, 0.0)))
+    return float(np.sqrt(max(_lower_bound(squares), 0.0)))
+
+
+def _lower_bound(estimates: Floats) -> float:
+    return float(estimates.mean() - _STANDARD_ERRORS * estimates.std(ddof=1) / np.sqrt(len(estimates)))

@@ -11,12 +11,13 @@ from forven_actors.operations.backtesting import backtest
 from forven_core.config import Costs, GauntletConfig
 from forven_core.markets.generated import noise_market
 from forven_core.markets.generated.flaws import with_bounce, with_wicks
+from forven_core.markets.joins import higher_bars
 from forven_core.markets.reader import read_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from gauntlet.readiness import cost_stress
-from gauntlet.spread import half_bounce, half_spread, spread_cost
+from gauntlet.spread import carry_over, half_bounce, half_spread, smoothed_prices, spread_cost
 from gauntlet.subject import Subject
 
 FREE = Costs(fee_bps=0, slippage_bps=0)
@@ -109,3 +110,38 @@ def test_liquid_markets_are_charged_no_spread(shared):
     slow = "long_entry = close > sma(close, 200)\nlong_exit = close < 0.95 * sma(close, 200)"
     subject = Subject(parse(slow), History([closes], Costs()), GauntletConfig())
     assert spread_cost(subject, break_even_bps=100).passed
+
+
+def smoothed_days(kind):
+    hours = noise_market("NOISE", 5, years=11)
+    days = higher_bars(hours, 86_400)
+    if kind == "averages":
+        close = hours.bars.close.reshape(-1, 24).mean(axis=1)
+        opens = np.append(close[0], close[:-1])
+    else:
+        close = (days.open + days.high + days.low + days.close) / 4
+        opens = pd.Series(np.append(close[0], close[:-1])).ewm(alpha=0.5, adjust=False).mean().to_numpy()
+    high, low = np.maximum(days.high, opens), np.minimum(days.low, opens)
+    return replace(hours, bars=replace(days, open=opens, high=high, low=low, close=close), bar_seconds=86_400)
+
+
+@pytest.mark.parametrize("kind", ["averages", "Heikin-Ashi"])
+def test_momentum_in_smoothed_prices_is_held_at_no_look(store, kind):
+    store.markets.add(smoothed_days(kind))
+    rule = '"""Prices carry on for a while."""\nlong_entry = close > open\nshort_entry = close < open\nsize = 0.2'
+    judged = run_gauntlet(rule, ["NOISE"], store=store)
+    assert judged.sharpe > 2
+    assert (judged.verdict, judged.look) == ("inconclusive", None)
+    assert "smoothed prices: each bar of NOISE" in judged.reason
+
+
+def test_an_edge_that_outlasts_the_smoothing_is_not_held():
+    slow = parse("long_entry = close > sma(close, 100)\nlong_exit = not long_entry")
+    subject = Subject(slow, History([smoothed_days("averages")], Costs()), GauntletConfig())
+    assert smoothed_prices(subject, break_even_bps=300) == []
+    assert smoothed_prices(subject, break_even_bps=15)
+
+
+def test_traded_prices_are_not_taken_for_smoothed(shared):
+    for name in ("SPY-1d", "BTCUSDT-1h", "SOLUSDT-1h"):
+        assert carry_over(read_market(shared / "data" / f"{name}.csv.gz", name)) < 0.02
