@@ -146,6 +146,23 @@ def test_a_daily_bar_belongs_to_its_local_date(tmp_path, zone, form):
     assert (market.days_per_year, market.instrument) == (252, "equity")
 
 
+@pytest.mark.parametrize(("zone", "hour"), [("UTC", 22), ("America/New_York", 17), ("America/New_York", 18)])
+def test_a_currencys_day_cannot_see_the_hours_after_its_close(zone, hour):
+    local = pd.date_range(f"2024-01-07 {hour}:00", periods=24 * 7 * 20, freq="h")
+    date = (local + pd.Timedelta(hours=24 - hour)).normalize()
+    hourly = walk(local[date.day_of_week < 5].tz_localize(zone).tz_convert("UTC"))
+    daily = hourly.reset_index().groupby(date[date.day_of_week < 5]).agg(MERGE | {"date": "first"})
+    days = read_market(daily.set_index("date"), "D")
+    assert joins.other_column(days, read_market(hourly, "H"), "close") == pytest.approx(days.bars.close)
+    assert (days.bar_seconds, days.days_per_year) == (86_400, 260)
+
+
+def test_a_share_whose_midnight_is_a_currencys_rollover_keeps_its_local_date():
+    frame = walk(SESSIONS.tz_localize("Africa/Johannesburg").tz_convert("UTC"))
+    frame["open"] = (frame.open + frame.close) / 2
+    assert dates_of(read_market(frame, "X")).tolist() == SESSIONS.tolist()
+
+
 def test_days_that_fill_their_24_hours_keep_their_opening_times():
     index = pd.date_range("2024-01-01", periods=20, tz="Asia/Hong_Kong")
     assert (read_market(walk(index), "X").bars.timestamp == index.as_unit("s").asi8).all()

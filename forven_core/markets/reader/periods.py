@@ -6,7 +6,9 @@ and one that is stamped earlier lets theirs see ahead in it.
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Ints, bar_opens, months_later
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.options import Options
-from forven_core.markets.reader.rows import KeptRows, Tally
+from forven_core.markets.reader.rows import KeptRows, Tally, joined
 from forven_core.markets.schedule import FRIDAY, MONDAY, SATURDAY, infer_bar_seconds, weekdays
 from forven_core.markets.timeframe import WEEK_SECONDS, months_in, timeframe_label
 
@@ -25,6 +27,7 @@ _HOUR = 3600
 _LONGEST_HOLIDAY_SECONDS = 5 * DAY_SECONDS
 _SHORTEST_CLOSURE_SECONDS = 6 * _HOUR
 _MOST_HOLIDAYS = 0.08  # of weekdays
+_MOST_ROLLOVER_GAP = 0.15  # of a usual day's move. A share's overnight gap is several times this.
 _MIDNIGHT_IN_A_ZONE = re.compile(r"[ T]00:00(:00)?(\.0+)? ?([+-]\d|[A-Z])")
 
 
@@ -42,6 +45,8 @@ def date_periods(
     seconds = bar_seconds or infer_bar_seconds(np.unique(days)) if days[0] < days[-1] else DAY_SECONDS
     if seconds == DAY_SECONDS:
         shift = _shift_to_local_date(days, phase, local)
+        if shift and not local and _open_at_the_rollover(parts, sample):
+            return None
         if shift is not None and (days + shift != sample).any():
             for part in parts:
                 part.time = _nearest_days(part.time, phase) + shift
@@ -97,6 +102,23 @@ def _shift_to_local_date(days: Ints, phase: int, at_local_midnight: bool) -> int
         return 0
     same, later = (int((weekdays(days + shift) >= SATURDAY).sum()) for shift in (0, DAY_SECONDS))
     return DAY_SECONDS * (at_local_midnight or later < same or (later == same and _is_evening(phase)))
+
+
+def _open_at_the_rollover(parts: Sequence[KeptRows], times: Ints) -> bool:
+    """Currencies and futures start a day in New York's evening, where the last one closed.
+
+    Stamped on the next date, such a bar could be bought at its open by a rule that had seen the hours until midnight.
+    """
+    time, values = joined(parts)
+    if len(values) == 2 or (times % DAY_SECONDS < 21 * _HOUR).any():
+        return False
+    opening, _, _, close, _ = (each[np.argsort(time)] for each in values[:5])
+    if np.median(np.abs(opening[1:] - close[:-1])) > _MOST_ROLLOVER_GAP * np.median(np.abs(np.diff(close))):
+        return False
+    return any(
+        len({datetime.fromtimestamp(each, ZoneInfo(zone)).time() for each in times.tolist()}) == 1
+        for zone in ("UTC", "America/New_York")
+    )
 
 
 def _at_local_midnight(part: KeptRows, options: Options) -> bool:
