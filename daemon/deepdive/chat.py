@@ -12,6 +12,7 @@ from forven_core.config.models import MAX_CAP_USD
 from forven_core.errors import ConfigError, ForvenError
 from forven_core.store import Store
 from forven_core.store.edits import Edits
+from forven_core.store.spend import Spend
 from forven_core.store.threads import Thread, Threads
 
 if TYPE_CHECKING:
@@ -88,6 +89,13 @@ class Deepdive:
             raise OverBudgetError(
                 f"Thread {thread.id} has cost ${thread.cost_usd:,.4f}, and the cap is ${cap:,.4f}. "
                 f"Raise it with `forven chat {thread.strategy_id} --cap USD`, or archive the thread."
+            )
+        # Anyone who may chat may also open threads, so their own cap alone bounds nothing.
+        daily_cap = max(self._config.deepdive.daily_cost_cap_usd, cap)
+        if (spent := Spend(self._store).today(chats=True)) >= daily_cap:
+            raise OverBudgetError(
+                f"Chats have cost ${spent:,.2f} today, and the cap is ${daily_cap:,.2f}. "
+                "Wait until midnight UTC, or raise deepdive.daily_cost_cap_usd."
             )
         return thread
 

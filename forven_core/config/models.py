@@ -47,6 +47,9 @@ class DeepdiveConfig(Model):
     cost_cap_usd: float = Field(
         5, ge=0, le=MAX_CAP_USD, description="For a thread, until a cap is set in the workspace."
     )
+    daily_cost_cap_usd: float = Field(
+        50, ge=0, le=MAX_CAP_USD, description="For all threads in a UTC day, unless a thread's cap is higher."
+    )
     history_characters: int = Field(
         60_000, ge=0, le=2_000_000, description="How much of a thread's earlier turns the model is shown."
     )

@@ -50,10 +50,10 @@ class Spend:
     def of(self, account: Payer) -> float:
         return self._total("purpose = ? AND subject = ?", *account)
 
-    def today(self) -> float:
-        """Background work since midnight UTC."""
+    def today(self, chats: bool = False) -> float:
+        """Background work since midnight UTC, or else chats."""
         midnight = self._clock.now() // DAY_SECONDS * DAY_SECONDS
-        return self._total("charged_at >= ? AND purpose != ?", midnight, DEEPDIVE)
+        return self._total("charged_at >= ? AND (purpose = ?) = ?", midnight, DEEPDIVE, chats)
 
     def _total(self, condition: str, *parameters: object) -> float:
         sql = f"SELECT total(cost_usd) FROM model_charges WHERE {condition}"

@@ -148,6 +148,23 @@ def test_endless_calls_end_after_eight_rounds_and_the_thread_goes_on(server, cha
 
 
 @once
+def test_new_threads_do_not_get_round_the_cap(server, store, strategy):
+    models = {"prices": {server.label: {"input_usd": 2, "output_usd": 10}}}
+    caps = {"cost_cap_usd": 0.002, "daily_cost_cap_usd": 0.005}
+    chat = Deepdive(store, HiveConfig(models=models, deepdive=caps), server.environment)
+    server.script(Say("Yes."))
+    for _ in range(2):
+        thread = chat.threads.open(strategy.id).id
+        assert list(chat.send(thread, "Go."))[-1]["type"] == "done"
+        chat.threads.archive(thread)
+    thread = chat.threads.open(strategy.id).id
+    with pytest.raises(OverBudgetError, match="daily_cost_cap_usd"):
+        chat.send(thread, "Go.")
+    chat.set_cost_cap(1)
+    assert list(chat.send(thread, "Go."))[-1]["type"] == "done"
+
+
+@once
 def test_the_cap_is_checked_before_each_round_and_turn(server, store, chat, thread):
     assert chat.cost_cap() == 5
     Deepdive(store, HiveConfig(), {}).set_cost_cap(0.006)
