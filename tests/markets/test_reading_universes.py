@@ -53,7 +53,7 @@ def scaled(frame, symbol, since, factor):
 
 def test_an_import_describes_the_whole_universe_and_says_when_none_ends(data, long, tmp_path):
     long.assign(carry=-long.close / 1000).to_csv("long.csv", index=False)
-    (tmp_path / "members.csv").write_text("Symbol;Group;cost_bps\nA;FX;2.5\nb;Oil;\nZ;FX;1\n")
+    (tmp_path / "members.csv").write_text("Symbol;Group;cost_bps\nA;FX;2,5\nb;Oil;\nZ;FX;1\n")
     found = json.loads(data("import long.csv --name U --members members.csv --json"))
     assert (found["name"], found["rows"], found["timeframe"], found["gaps"]) == ("U", len(long), "1d", 0)
     assert found["sealed_from"][:10] == str(DAYS[int(0.65 * len(DAYS))].date())
@@ -90,6 +90,13 @@ def test_a_jump_in_doubt_leaves_out_one_member_until_it_is_settled(data, long):
     found = json.loads(data("import later.csv --name U --json"))
     assert [each["rows"] for each in found["markets"]] == [len(DAYS), len(DAYS), 600]
     assert "Left out the new bars of U/C" in " ".join(found["notes"])
+
+
+def test_a_further_cell_that_is_no_number_is_unknown_and_named(long):
+    long["carry"] = ["0.5", "high", None, *["0.25"] * (len(long) - 3)]
+    reading = read_source(long, "U")
+    np.testing.assert_equal(reading.markets[0].columns["carry"].value[:4], [0.5, np.nan, np.nan, 0.25])
+    assert "'high' in The frame row 1" in " ".join(reading.tally.notes)
 
 
 def test_many_bad_rows_stop_the_import(long):

@@ -46,6 +46,22 @@ def further_columns(table: Table, columns: Columns, is_future: bool, tally: Tall
     return dict(list(found.items())[:_MOST_COLUMNS])
 
 
+def read_further(rows: Rows, columns: Mapping[str, int]) -> dict[str, Floats]:
+    """Those of these columns that hold any number. A cell that cannot be read costs no bar."""
+    found, is_row = {}, ~rows.remarks()
+    for name, at in columns.items():
+        values = rows.figures(at)
+        if (unread := ~np.isfinite(values) & ~rows.blank(at) & is_row).any():
+            row = int(unread.argmax())
+            rows.tally.note(
+                f"Cells of {name!r} that could not be read as numbers are unknown, such as "
+                f"{(rows.written(at, row) or '')[:40]!r} in {rows.table.label} row {rows.number(row)}."
+            )
+        if np.isfinite(values).any():
+            found[name] = values
+    return found
+
+
 def in_real_prices(rows: Rows, columns: Columns, further: dict[str, Floats]) -> Columns:
     """If the future was adjusted by differences, moves each of its rows to the real price, where it can be checked."""
     adjusted = rows.numbers[columns.prices[-1] if columns.adjusted is None else columns.adjusted]

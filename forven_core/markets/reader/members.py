@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from forven_core.markets.reader.table import Table
 from forven_core.text import listed
 
 _FIELDS = {aliases.key(field): field for field in MemberTerms._fields}
+_DECIMAL_COMMA = re.compile(r"\d+,(?!\d{3}$)\d+")  # 1,000 could be either
 _MOST_BYTES = 10**7
 _LAYOUT = f"Give a CSV file with the heading symbol, and any of {', '.join(MemberTerms._fields)}."
 
@@ -67,7 +69,7 @@ def _terms(place: str, cells: dict[str, str]) -> MemberTerms:
         if cell.casefold() in ("", "nan", "na", "n/a", "null"):
             continue
         try:
-            numbers[field] = float(cell)
+            numbers[field] = float(cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell)
         except ValueError:
             numbers[field] = math.nan
         if not 0 <= numbers[field] < math.inf or (field == "multiplier" and not numbers[field]):

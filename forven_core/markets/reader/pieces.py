@@ -14,7 +14,7 @@ from forven_core.markets.instrument import Instrument
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.candles import Candles, opening_times, read_candles, read_chances
 from forven_core.markets.reader.columns import market_columns, refuse_unnamed_bars, settled_by_position
-from forven_core.markets.reader.further import REAL_PRICE, further_columns, in_real_prices
+from forven_core.markets.reader.further import REAL_PRICE, further_columns, in_real_prices, read_further
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.points import are_chances
 from forven_core.markets.reader.rows import KeptRows, Rows, Tally, time_columns
@@ -69,8 +69,7 @@ def read_pieces(
     alone = len(groups) == len(markets) == 1
     if not alone:
         rows.drop({})
-    rows.remarks()  # These are told by the bars' own columns.
-    filled = {name: rows.figures(at) for name, at in spare.items() if np.isfinite(rows.figures(at)).any()}
+    filled = read_further(rows, spare)
     resolution = resolution if len(markets) == 1 and (chances or instrument is Instrument.BINARY) else None
     rate = rate if len(markets) == 1 and instrument in (None, Instrument.PERPETUAL) and not chances else None
     for group, positions in groups.items():
