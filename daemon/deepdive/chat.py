@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from daemon.models.configured import configured_model
-from daemon.models.errors import NoModelError, OverBudgetError
+from daemon.models.endpoint import NoModelError, OverBudgetError
 from forven_core.config import HiveConfig
 from forven_core.config.models import MAX_CAP_USD
 from forven_core.errors import ConfigError, ForvenError

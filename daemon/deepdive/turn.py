@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
-from daemon.models.errors import ModelError, OverBudgetError
+from daemon.models.endpoint import ModelError, OverBudgetError
 from daemon.models.replies import Reply, ToolCallRequest
 from daemon.models.tool_loop import Step
 from forven_core.errors import ForvenError

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from daemon.models.errors import NoModelError
 from forven_core.addresses import is_loopback
 from forven_core.clock import utc
 from forven_core.config.models import ModelsConfig, is_web_address
-from forven_core.errors import did_you_mean
+from forven_core.errors import ForvenError, did_you_mean
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -19,6 +18,18 @@ _PROVIDERS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
 }
+
+
+class NoModelError(ForvenError):
+    """No usable model is configured."""
+
+
+class ModelError(ForvenError):
+    """The server refused, could not be reached, or broke off."""
+
+
+class OverBudgetError(ForvenError):
+    """A cap on spend has been reached."""
 
 
 @dataclass(frozen=True)

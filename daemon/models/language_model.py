@@ -14,8 +14,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langsmith import tracing_context
 
-from daemon.models.endpoint import Endpoint, cost_usd, is_priced
-from daemon.models.errors import ModelError, OverBudgetError
+from daemon.models.endpoint import Endpoint, ModelError, OverBudgetError, cost_usd, is_priced
 from daemon.models.replies import TRUNCATED, WHOLE, Reply, encodable, finish_reason, read_reply
 from forven_core.config.models import ModelsConfig
 from forven_core.store import Store

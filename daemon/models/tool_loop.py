@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langsmith import tracing_context
 from pydantic import ValidationError
 
-from daemon.models.errors import ModelError
+from daemon.models.endpoint import ModelError
 from daemon.models.language_model import LanguageModel
 from daemon.models.replies import Reply, ToolCallRequest, encodable
 from forven_core.errors import ForvenError, WorkspaceError

@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel, Field
 
-from daemon.models.errors import ModelError, OverBudgetError
+from daemon.models.endpoint import ModelError, OverBudgetError
 from daemon.models.language_model import LanguageModel
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from daemon.models.tool_loop import Result, tool_loop

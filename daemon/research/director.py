@@ -7,7 +7,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field
 
-from daemon.models.errors import ModelError, OverBudgetError
+from daemon.models.endpoint import ModelError, OverBudgetError
 from daemon.models.language_model import LanguageModel
 from daemon.models.tool_loop import answer
 from daemon.research.context import ResearchContext

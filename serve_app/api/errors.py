@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from daemon.models.errors import NoModelError, OverBudgetError
+from daemon.models.endpoint import NoModelError, OverBudgetError
 from forven_actors.hosting.remote import HiveUnavailableError
 from forven_core.errors import ForvenError, NotFoundError, WorkspaceError
 from forven_core.model import Model

@@ -19,8 +19,7 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 from swarm.imprint.conditions import Condition, Flags, learn_condition
 from swarm.imprint.features import Features
-from swarm.imprint.habits import standing_exits
-from swarm.imprint.trips import RoundTrip, positions, round_trips
+from swarm.imprint.trips import RoundTrip, positions, round_trips, standing_exits
 
 MIN_TRIPS = 30
 MAX_BARS = 250_000

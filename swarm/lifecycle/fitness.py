@@ -16,6 +16,7 @@ from swarm.signals.correlation import Numbers, by_day, correlations
 NEUTRAL = 1.0
 _CORRELATION_DAYS = 90
 _FULL_DRAWDOWN = 0.3
+_PRIOR_DAYS, _PRIOR_TRADES = 30, 4  # at which a record counts for half, whichever it is shorter of
 
 
 class Figures(NamedTuple):
@@ -47,23 +48,12 @@ def remembered_days(half_life_days: float) -> int:
 
 
 class FitnessScorer:
-    """Evidence halves in weight every `half_life_days`.
-
-    A record counts for half at `prior_days` days or `prior_trades` recent trades, whichever it is shorter of.
-    An exact copy of a better agent loses `diversity_tax` of its fitness.
-    """
+    """Evidence halves in weight every `half_life_days`. An exact copy of a better agent loses `diversity_tax`."""
 
     def __init__(
-        self,
-        half_life_days: float = 60.0,
-        prior_days: float = 30.0,
-        prior_trades: float = 4.0,
-        diversity_tax_threshold: float = 0.7,
-        diversity_tax: float = 0.3,
+        self, half_life_days: float = 60.0, diversity_tax_threshold: float = 0.7, diversity_tax: float = 0.3
     ) -> None:
         self._half_life = within("half_life_days", half_life_days, 1, 3650)
-        self._prior_days = within("prior_days", prior_days, 1e-9)
-        self._prior_trades = within("prior_trades", prior_trades, 1e-9)
         self._threshold = within("diversity_tax_threshold", diversity_tax_threshold, 0, 1)
         self._tax = within("diversity_tax", diversity_tax, 0, 1)
         self._weights = 0.5 ** (np.arange(remembered_days(self._half_life))[::-1] / self._half_life)
@@ -89,7 +79,7 @@ class FitnessScorer:
         sharing = Counter(track.cell for track in records)
         diversity = np.array([0.0 if track.cell is None else 1 / sharing[track.cell] for track in records])
         days = np.isfinite(returns).sum(axis=1)
-        confidence = np.minimum(days / (days + self._prior_days), trades / (trades + self._prior_trades))
+        confidence = np.minimum(days / (days + _PRIOR_DAYS), trades / (trades + _PRIOR_TRADES))
         merit = 0.65 * np.tanh(ratio / 3) + 0.2 * (factor**2 - 1) / (factor**2 + 1) + 0.1 * diversity
         # A fall is a fact however short the record, so drawdown is not shrunk.
         untaxed = NEUTRAL + confidence * merit - 0.15 * np.minimum(drawdown / _FULL_DRAWDOWN, 1)

@@ -13,6 +13,9 @@ from swarm.signals.lead_lag import LeadLag, aligned_returns, lead_lag_graph
 from swarm.signals.regimes import RegimeChange, RegimeWatch, WatchedRegime
 
 _USUAL_STEPS = 200
+_LIFETIME = 10.0 * DAY_SECONDS  # or until the regime changes again
+_REDRAW_SECONDS = 30 * DAY_SECONDS
+_SCALE = 0.5
 
 
 class Effect(StrEnum):
@@ -57,24 +60,10 @@ def entry_scale(
 
 
 class DirectiveBoard:
-    """Regime directives last `lifetime_days`, or until the next change. The graph is redrawn every `graph_days`.
+    """A leader's move counts when it is more than `move_deviations` times its usual size."""
 
-    A leader's move counts when it is more than `move_deviations` times its usual size.
-    """
-
-    def __init__(
-        self,
-        lifetime_days: float = 10.0,
-        scale: float = 0.5,
-        graph_days: float = 30.0,
-        move_deviations: float = 2.0,
-        regimes: RegimeWatch | None = None,
-    ) -> None:
-        self._lifetime = within("lifetime_days", lifetime_days, 0) * DAY_SECONDS
-        self._scale = within("scale", scale, 0, 1)
-        self._graph_seconds = within("graph_days", graph_days, 0) * DAY_SECONDS
-        self._move_deviations = within("move_deviations", move_deviations, 0)
-        self.regimes = regimes or RegimeWatch()
+    def __init__(self, move_deviations: float = 2.0) -> None:
+        self._move_deviations, self.regimes = move_deviations, RegimeWatch()
         self.leads: list[LeadLag] = []
         self._directives: list[Directive] = []
         self._drawn_at = 0.0
@@ -99,7 +88,7 @@ class DirectiveBoard:
             if changes := self.regimes.update(market, now):
                 self._directives = [d for d in self._directives if (d.market, d.cause) != (name, "regime")]
                 found += self._for_regime(changes[-1])
-        if now - self._drawn_at >= self._graph_seconds or sorted(by_name) != self._drawn_for:
+        if now - self._drawn_at >= _REDRAW_SECONDS or sorted(by_name) != self._drawn_for:
             found += self._redraw(by_name, now)
         for lead in self.leads:
             found += self._for_moves(lead, by_name[lead.leader], now)
@@ -123,12 +112,10 @@ class DirectiveBoard:
 
     def _for_regime(self, change: RegimeChange) -> Iterator[Directive]:
         reason = f"{change.market} went from {change.before} to {change.after}."
-        base = Directive(
-            Effect.Research, change.market, "regime", reason, change.at, change.at + self._lifetime
-        )
+        base = Directive(Effect.Research, change.market, "regime", reason, change.at, change.at + _LIFETIME)
         unsuited, archetype = _RESPONSES[change.after]
         for side, style in unsuited:
-            yield base._replace(effect=Effect.ScaleDown, side=side, style=style, scale=self._scale)
+            yield base._replace(effect=Effect.ScaleDown, side=side, style=style, scale=_SCALE)
         yield base
         yield base._replace(effect=Effect.Spawn, archetype=archetype)
 
@@ -143,7 +130,7 @@ class DirectiveBoard:
                 "lead",
                 f"{lead.leader} leads {lead.follower} by {lead.lag * lead.step_seconds / 3600:g} h.",
                 now,
-                now + self._lifetime,
+                now + _LIFETIME,
             )
             for lead in self.leads
             if (lead.leader, lead.follower) not in known
@@ -169,5 +156,5 @@ class DirectiveBoard:
                     at,
                     at + lead.lag * step,
                     side="short" if move * lead.slope > 0 else "long",
-                    scale=self._scale,
+                    scale=_SCALE,
                 )

@@ -10,10 +10,10 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.likeness import daily_closes
-from forven_core.ranges import within
 from swarm.signals.correlation import by_day, correlations
 
-_MIN_RETURNS = 100
+_MIN_RETURNS, _WINDOW, _MAX_LAG = 100, 2000, 3  # in steps
+_FALSE_RATE = 0.01
 
 
 class LeadLag(NamedTuple):
@@ -27,17 +27,12 @@ class LeadLag(NamedTuple):
     p_value: float  # multiplied by the number of pairs and lags tried
 
 
-def lead_lag_graph(
-    markets: Iterable[Market], now: float, max_lag: int = 3, window: int = 2000, false_rate: float = 0.01
-) -> list[LeadLag]:
-    """The strongest significant lag of each ordered pair, over the last `window` steps, surest first.
+def lead_lag_graph(markets: Iterable[Market], now: float) -> list[LeadLag]:
+    """The strongest significant lag of each ordered pair, over the latest steps, surest first.
 
     A Granger regression: the follower's own past is held fixed, so markets that merely move together and
-    trend do not pass. `false_rate` bounds the chance of any false lead in the graph (Bonferroni).
+    trend do not pass. `_FALSE_RATE` bounds the chance of any false lead in the graph (Bonferroni).
     """
-    within("max_lag", max_lag, 1, 50)
-    within("window", window, _MIN_RETURNS)
-    within("false_rate", false_rate, 0, 1)
     leads, tried = [], 0
     for pair in combinations(markets, 2):
         coarse = max(pair, key=lambda market: market.bar_seconds)
@@ -45,15 +40,15 @@ def lead_lag_graph(
         if not (closed := coarse.bars.count_before(int(now) - step + 1)):
             continue
         end = int(coarse.bars.timestamp[closed - 1]) + step
-        moves = [aligned_returns(market, end, step, window) for market in pair]
+        moves = [aligned_returns(market, end, step, _WINDOW) for market in pair]
         for first, second in ((0, 1), (1, 0)):
-            fits = _regression(moves[first], moves[second], max_lag)
+            fits = _regression(moves[first], moves[second], _MAX_LAG)
             tried += len(fits)
             if fits:
                 p_value, lag, slope = min(fits)
                 leads.append(LeadLag(pair[first].name, pair[second].name, lag, step, slope, p_value))
     leads = [lead._replace(p_value=min(lead.p_value * tried, 1.0)) for lead in leads]
-    return sorted((lead for lead in leads if lead.p_value < false_rate), key=lambda lead: lead.p_value)
+    return sorted((lead for lead in leads if lead.p_value < _FALSE_RATE), key=lambda lead: lead.p_value)
 
 
 def aligned_returns(market: Market, end: int, step: int, count: int) -> Floats:

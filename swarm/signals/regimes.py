@@ -9,11 +9,12 @@ import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
-from forven_core.ranges import within
 from swarm.signals.lead_lag import daily_moves
 
 _USUAL_DAYS, _TREND_DAYS, _STORM_DAYS = 120, 30, 10
 _FEWEST_DAYS = 40
+_CONFIRM_DAYS = 3  # running, on which a new regime must show
+_DWELL_DAYS = 10  # only a storm ends a regime that is younger
 _TREND_ENTER, _TREND_STAY = 2.0, 0.5  # the month's move, in its own standard errors
 _STORM_ENTER, _STORM_STAY = 2.0, 1.3  # recent volatility over the usual
 
@@ -41,11 +42,7 @@ class _Watch(NamedTuple):
 
 
 class RegimeWatch:
-    """A new regime must show `confirm_days` running, and only a storm ends one younger than `dwell_days`."""
-
-    def __init__(self, confirm_days: int = 3, dwell_days: float = 10.0) -> None:
-        self._confirm_days = within("confirm_days", confirm_days, 1)
-        self._dwell = within("dwell_days", dwell_days, 0) * DAY_SECONDS
+    def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
 
     def regime(self, market: str) -> WatchedRegime:
@@ -65,8 +62,8 @@ class RegimeWatch:
             shown = _shown(moves[: day + 1][-_USUAL_DAYS:], held)
             streak = watch.streak + 1 if shown == watch.candidate else 1
             watch = watch._replace(seen=end, candidate=shown, streak=streak)
-            settled = shown is WatchedRegime.Stormy or end - watch.since >= self._dwell
-            if shown is not held and streak >= self._confirm_days and settled:
+            settled = shown is WatchedRegime.Stormy or end - watch.since >= _DWELL_DAYS * DAY_SECONDS
+            if shown is not held and streak >= _CONFIRM_DAYS and settled:
                 changes.append(RegimeChange(market.name, held, shown, end))
                 watch = watch._replace(regime=shown, since=end)
         self._watches[market.name] = watch

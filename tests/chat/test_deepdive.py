@@ -11,7 +11,7 @@ import pytest
 from scripted_model import Refuse, Say, tool_names, tool_results
 
 from daemon.deepdive.chat import Deepdive
-from daemon.models.errors import NoModelError, OverBudgetError
+from daemon.models.endpoint import NoModelError, OverBudgetError
 from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError

@@ -13,8 +13,15 @@ from langsmith.utils import get_env_var
 from scripted_model import PROVIDERS, Refuse, Say, ScriptedModel, tool_results
 
 from daemon.models.configured import configured_model
-from daemon.models.endpoint import _PROVIDERS, Endpoint, configured_endpoint, cost_usd
-from daemon.models.errors import ModelError, NoModelError, OverBudgetError
+from daemon.models.endpoint import (
+    _PROVIDERS,
+    Endpoint,
+    ModelError,
+    NoModelError,
+    OverBudgetError,
+    configured_endpoint,
+    cost_usd,
+)
 from daemon.models.replies import Reply, ToolCallRequest
 from daemon.models.tool_loop import Result, answer, tool_loop
 from forven_core.config.models import ModelsConfig
