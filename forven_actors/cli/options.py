@@ -14,6 +14,8 @@ from forven_core.markets.instrument import Instrument
 if TYPE_CHECKING:
     from forven_core.config import HiveConfig
 
+Command = Callable[..., None]
+
 StrategyText = Annotated[str, typer.Argument(metavar="STRATEGY", help="A file, a stored id, or the text.")]
 StrategyId = Annotated[str, typer.Argument(metavar="ID", help="A stored strategy.")]
 Unseal = Annotated[
@@ -141,12 +143,17 @@ class ScopeOptions(OptionGroup):
 
 
 class Commands(typer.Typer):
-    def command(self, name: str | None = None) -> Any:  # type: ignore[override]
+    def command(self, name: str | None = None) -> Callable[[Command], Command]:  # type: ignore[override]
         add = super().command(name)
-        return lambda function: add(_ungrouped(function)) and function
+
+        def register(function: Command) -> Command:
+            add(_ungrouped(function))
+            return function
+
+        return register
 
 
-def _ungrouped(function: Callable[..., None]) -> Callable[..., None]:
+def _ungrouped(function: Command) -> Command:
     own = dict(inspect.signature(function).parameters)
     kinds = {name: each.annotation for name, each in reversed(own.items())}
     groups = {

@@ -55,9 +55,9 @@ def files(btc, tmp_path_factory):
 @pytest.fixture(scope="module")
 def islands(cluster):
     """Started once, since that would cost each example more than its search does."""
-    from forven_actors.actors.islands import Archipelago
+    from forven_actors.actors.islands import ActorPool
 
-    started = Archipelago(SMALL.islands)
+    started = ActorPool(SMALL.islands)
     yield started
     started.stop()
 
