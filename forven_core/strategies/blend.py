@@ -2,7 +2,8 @@
 
 The best of many terms is its real edge plus luck, and its neighbours share the edge but not the luck. So each term's
 edge is first estimated from all of them together, by the sum of single effects (Wang, Sarkar, Carbonetto and Stephens
-2020): there are a few real effects, each carried by one unknown term. Then terms are added one at a time, with
+2020): there are a few real effects, each carried by one unknown term. Real effects also drift from term to term
+over the years, so each term keeps some credit for its own record. Then terms are added one at a time, with
 non-negative weights, for as long as each raises the Sharpe ratio to be expected after costs.
 """
 
@@ -21,11 +22,13 @@ _EFFECTS, _ROUNDS = 8, 6
 _EDGE_SIZES = np.array(
     [[0.5], [1.0], [2.0]]
 )  # Sharpe ratios: the scales of equally likely half-normal priors
+_OWN_RECORD = 0.3  # the share of a term's expected edge that comes from its own record alone
+_LUCK_PER_BIT = 0.14  # taken off that record's t-statistic
 _SHRINKAGE = (
-    0.1  # of correlations towards 0, so that no two terms are set against each other on a fine difference
+    0.2  # of correlations towards 0, so that no two terms are set against each other on a fine difference
 )
 _MAX_LIKENESS = 0.9
-_LEAST_GAIN = 0.015  # of the expected Sharpe, for one more term
+_LEAST_GAIN = 0.005  # of the expected Sharpe, for one more term
 
 
 class Blend(NamedTuple):
@@ -62,7 +65,10 @@ def fit_blend(
     with threadpool_limits(1, "blas"):  # or the count of cores could settle a tie
         units = (returns[rows] - mean[rows, None]) / (deviation[rows, None] * np.sqrt(days))
         correlation = units @ units.T
-        expected = _expected(net[rows] + cost[rows], correlation, prior[rows], root_years) - cost[rows]
+        gross = net[rows] + cost[rows]
+        own = np.maximum(gross + _LUCK_PER_BIT * prior[rows] / np.log(2), 0)
+        shared = _expected(gross, correlation, prior[rows], root_years)
+        expected = _OWN_RECORD * own + (1 - _OWN_RECORD) * shared - cost[rows]
         weights[rows] = _few_terms(expected, correlation, max_terms)
     return Blend(weights, float(logsumexp(odds)))
 
@@ -93,6 +99,10 @@ def _few_terms(expected: Floats, correlation: Floats, most: int) -> Floats:
     """Forward selection. It holds the most promising term even if that is not expected to pay."""
     shrunk = (1 - _SHRINKAGE) * correlation
     np.fill_diagonal(shrunk, 1)
+
+    def promise(rows: list[int], weights: Floats) -> float:
+        return float(weights @ expected[rows] / np.sqrt(weights @ correlation[np.ix_(rows, rows)] @ weights))
+
     chosen = [int(np.argmax(expected))]
     weights = expected[chosen] if expected.max() > 0 else np.ones(1)
     while len(chosen) < most and expected.max() > 0:
@@ -105,8 +115,7 @@ def _few_terms(expected: Floats, correlation: Floats, most: int) -> Floats:
         wider = [*chosen, int(np.argmax(gain))]
         root = np.linalg.cholesky(shrunk[np.ix_(wider, wider)])
         fitted = nnls(root.T, np.linalg.solve(root, expected[wider]))[0]
-        # At the best weights, this product is the square of the expected t-statistic.
-        if fitted @ expected[wider] < (1 + _LEAST_GAIN) ** 2 * (weights @ expected[chosen]):
+        if promise(wider, fitted) < (1 + _LEAST_GAIN) * promise(chosen, weights):
             break
         chosen, weights = (
             [row for row, weight in zip(wider, fitted, strict=True) if weight],
