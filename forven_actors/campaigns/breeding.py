@@ -67,7 +67,7 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
 
     targets = traded(names, scope.hedge)
     if scope.hedge:
-        store.markets.open_until(targets, each=True)  # refuses if the seal leaves either leg no bars
+        store.markets.open_until(targets)  # refuses if the seal leaves either leg no bars
     problem, seal = cut(earliest_seal(store, targets))
     if shortfall(problem):
         return problem, seal

@@ -25,7 +25,7 @@ def campaign_result(
     if candidates:
         verdict, reason = candidates[0].verdict, candidates[0].reason
     else:
-        markets = [store.markets.load(name) for name in searched.markets]
+        markets = [store.markets.load(name) for name in store.markets.members(searched.markets)]
         short = too_short(markets, int(searched.sealed_from.timestamp()))
         lacking = " ".join(
             filter(None, [_sealed_off(store, searched.markets) or obstacle, short.reason if short else ""])

@@ -15,7 +15,7 @@ from forven_core.markets.timeframe import bar_close_sql
 from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time, market_row, market_rows
-from forven_core.store.seals import Seals
+from forven_core.store.seals import Hedge, Seals
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.strategies import hedges
 
@@ -63,9 +63,9 @@ class Looks:
             find = "SELECT * FROM looks WHERE strategy_id = ? AND data = ? AND markets = ?"
             if earlier := self._database.row(find, *key.values()):
                 return _look(earlier)
-            traded = [*(row["name"] for row in rows), *hedges(self._database, strategy_id)]
+            traded = [*(row["name"] for row in rows), *map(Hedge, hedges(self._database, strategy_id))]
             rows = market_rows(self._database, traded)
-            sealed_from = self._seals.fix(rows)
+            sealed_from = self._seals.fix(traded)
             self._database.insert(
                 "looks",
                 **key,
@@ -85,7 +85,7 @@ class Looks:
         """The looks at the bars now sealed in these markets' ledgers, each once."""
         sql = f"SELECT look_id FROM {_COUNTED} AND entry.last_time >= ?2"
         with self._database.snapshot():
-            seals = self._seals.by_ledger(market_rows(self._database, markets))
+            seals = self._seals.by_ledger(markets)
             return len(
                 {id for each, seal in seals.items() for (id,) in self._database.rows(sql, each, seal.time)}
             )

@@ -19,7 +19,7 @@ from forven_core.store.likenesses import Newcomers, part_ledgers
 from forven_core.store.looks import Looks
 from forven_core.store.market_info import MarketInfo, is_universe, market_row, market_rows
 from forven_core.store.names import check_name
-from forven_core.store.seals import Seal, Seals
+from forven_core.store.seals import Hedge, Seal, Seals
 from forven_core.store.series import StoredSeries, is_read
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.universes import enrol, member_rows, sum_up, universes_of
@@ -293,29 +293,29 @@ class Markets:
     def seal(self, names: Sequence[str]) -> int:
         """The one date from which these markets and universes are sealed, when they are traded together."""
         with self._database.snapshot():
-            return self._seals.together(market_rows(self._database, names)).time
+            return self._seals.together(names).time
 
-    def open_until(self, names: Sequence[str], *, each: bool = False) -> int:
-        """Their `seal`. Refused if it leaves none of them a bar or, with `each`, any of them none.
+    def open_until(self, names: Sequence[str]) -> int:
+        """Their `seal`. Refused if it leaves a `Hedge` no bar, or all of the others none.
 
         It is fixed only if it opens bars that one of them had sealed, which can then never be sealed again.
         """
         with self._database.snapshot():
+            seal, opens = self._seals.together(names), self._seals.would_open(names)
+            hedges = {name for name in names if isinstance(name, Hedge)}
             rows = market_rows(self._database, names)
-            seal, own = self._seals.together(rows), self._seals.by_ledger(rows)
-            shut = [row for row in rows if bar_close(row["first_time"], row["bar_seconds"]) > seal.time]
-            if shut and (each or len(shut) == len(rows)):
-                _refuse_nothing_open(self.info(shut[0]["name"]), seal)
-        if any(earlier.time < seal.time for earlier in own.values()):
-            with self._database.transaction():
-                return self._seals.fix(market_rows(self._database, names))
-        return seal.time
+            shut = {
+                row["name"] for row in rows if bar_close(row["first_time"], row["bar_seconds"]) > seal.time
+            }
+            if shut and (shut & hedges or len(shut) >= len(rows) - len(hedges)):
+                _refuse_nothing_open(self.info(min(shut & hedges or shut)), seal)
+        return self._seals.fix(names) if opens else seal.time
 
-    def fix_seal(self, names: Sequence[str], *, each: bool = False) -> int:
+    def fix_seal(self, names: Sequence[str]) -> int:
         """Fixes their `seal` for a search, and returns it. If `open_until` refuses, nothing is fixed."""
         with self._database.transaction():
-            self.open_until(names, each=each)
-            return self._seals.fix(market_rows(self._database, names))
+            self.open_until(names)
+            return self._seals.fix(names)
 
     def reseal(
         self, name: str, since: int | None = None, *, dry_run: bool = False

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from forven_core.store.column_files import ColumnFiles
 from forven_core.store.database import Database
-from forven_core.store.sqlite import sqlite3
+from forven_core.store.market_info import market_rows
 from forven_core.store.universes import member_rows
 
 if TYPE_CHECKING:
@@ -24,6 +24,10 @@ OPEN_PERCENT = 65
 
 def own_seal(dates: Ints) -> int:
     return int(dates[len(dates) * OPEN_PERCENT // 100])
+
+
+class Hedge(str):
+    """A hedge's name, among those of the markets traded. Its seal holds for them, but it joins no universe."""
 
 
 class Seal(NamedTuple):
@@ -52,18 +56,23 @@ class Seals:
         )
         return Seal(row["seal"], bool(row["fixed"]), row["name"], bool(row["universe"]))
 
-    def by_ledger(self, markets: Sequence[sqlite3.Row]) -> dict[int, Seal]:
-        return {ledger: self.of(ledger) for ledger in {row["ledger"] for row in markets}}
+    def by_ledger(self, names: Sequence[str]) -> dict[int, Seal]:
+        return {each: self.of(each) for each in {row["ledger"] for row in market_rows(self._database, names)}}
 
-    def together(self, markets: Sequence[sqlite3.Row]) -> Seal:
-        """The seal of the unnamed universe that these make: the last 35% of their dates.
+    def together(self, names: Sequence[str]) -> Seal:
+        """The earlier of the seal of the unnamed universe that these make, and that of any `Hedge`."""
+        hedges = [name for name in names if isinstance(name, Hedge)]
+        return min([self._of_members(_members(names)), *(self.by_ledger(hedges).values() if hedges else ())])
 
-        A seal that is fixed, or is a named universe's, holds if it is earlier or if they all have such a one.
-        """
-        seals = self.by_ledger(markets).values()
+    def would_open(self, names: Sequence[str]) -> bool:
+        """Whether one of them has bars sealed that are open in them `together`."""
+        return min(self.by_ledger(names).values()).time < self.together(names).time
+
+    def _of_members(self, names: Sequence[str]) -> Seal:
+        """At the last 35% of their dates. One that is not free holds if it is earlier, or if none is free."""
+        seals = self.by_ledger(names).values()
         if len({seal.time for seal in seals}) == 1 or not any(seal.is_free for seal in seals):
             return min(seals)
-        names = [row["name"] for row in markets]
         theirs = Seal(self.of_dates(names, {}), False, "these markets together")
         return min([theirs, *(seal for seal in seals if not seal.is_free)])
 
@@ -79,18 +88,23 @@ class Seals:
         ]
         return own_seal(all_dates([*held, *new.values()]))
 
-    def fix(self, markets: Sequence[sqlite3.Row]) -> int:
-        """Fixes their seals, the free ones at that of them all `together`, which it returns."""
+    def fix(self, names: Sequence[str]) -> int:
+        """Fixes their seals, the free ones at that of their unnamed universe, and returns that of them `together`."""
         with self._database.transaction():
-            time = self.together(markets).time
+            time, members = self._of_members(_members(names)).time, self.by_ledger(_members(names))
             self._database.write_many(
                 "UPDATE markets SET fixed_seal = ? WHERE ledger = ? AND fixed_seal IS NULL",
                 [
-                    (time if seal.is_free else seal.time, each)
-                    for each, seal in self.by_ledger(markets).items()
+                    (time if seal.is_free and ledger in members else seal.time, ledger)
+                    for ledger, seal in self.by_ledger(names).items()
                 ],
             )
-            return time
+            return self.together(names).time
 
     def move(self, ledger: int, time: int) -> None:
         self._database.write("UPDATE markets SET fixed_seal = ? WHERE ledger = ?", time, ledger)
+
+
+def _members(names: Sequence[str]) -> list[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    return [name for name in names if not isinstance(name, Hedge)] or names

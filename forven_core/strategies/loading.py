@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from forven_core.markets.bars import Market
 from forven_core.store import Store
+from forven_core.store.seals import Hedge
 from forven_core.strategies.language import Strategy
 
 
@@ -35,7 +36,7 @@ def fingerprint(markets: Sequence[Market]) -> str:
 
 def traded(names: Sequence[str], hedge: str | None) -> list[str]:
     """A hedge earns its own market's moves, so that market's seal and ledger hold for the strategy too."""
-    return [*names, hedge] if hedge else list(names)
+    return [*names, Hedge(hedge)] if hedge else list(names)
 
 
 def earliest_seal(store: Store, names: Sequence[str]) -> int:
@@ -44,5 +45,5 @@ def earliest_seal(store: Store, names: Sequence[str]) -> int:
 
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
     """Every input cut at the seal of these markets and the hedge."""
-    seal = store.markets.open_until(traded(names, strategy.hedge), each=bool(strategy.hedge))
+    seal = store.markets.open_until(traded(names, strategy.hedge))
     return whole_markets(store, names, strategy, seal)

@@ -7,7 +7,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import MemberTerms, Series
 from forven_core.markets.likeness import Pattern, daily_closes, likenesses
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import open_markets, whole_markets
+from forven_core.strategies.loading import open_markets, traded, whole_markets
 
 RULE = parse("long_entry = close > 0")
 
@@ -100,7 +100,8 @@ def test_an_unnamed_universe_is_sealed_by_its_dates_and_what_it_opens_stays_open
     assert store.markets.open_until(["a", "late"]) == day(260)
     assert seals(store, "ends", "late") == [day(65), day(365)]
     with pytest.raises(DataError, match="late has no open bars"):
-        store.markets.open_until(names, each=True)
+        store.markets.open_until(traded(["a"], "late"))
+    assert store.markets.open_until(traded(["a"], "ends")) == day(65)
     assert store.markets.open_until(names) == day(260)
     assert seals(store, *names) == [day(260)] * 4
 
