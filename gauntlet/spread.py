@@ -128,16 +128,18 @@ def _half_spread_paid(leg: Market, market: Market, fills: MemberFills) -> float:
     """`leg` is the market of these fills, or its hedge."""
     if len(leg.bars) < _FEWEST_BARS or not len(fills.bar):
         return 0.0
-    # A rule can pick the widest bounces, so it may gain up to twice the usual one.
-    bounce = half_bounce(leg)
-    return max(half_spread(leg), bounce and min(2 * bounce, abs(_markout(leg, market, fills))))
+    if not (bounce := half_bounce(leg)):
+        return half_spread(leg)
+    # A rule can pick the widest bounces, such as stray prints, so it may gain all of the move that it fades.
+    before, after = (_markout(leg, market, fills, bar) for bar in (-1, 0))
+    return max(half_spread(leg), min(abs(after), max(2 * bounce, abs(before) * (before * after < 0))))
 
 
-def _markout(leg: Market, market: Market, fills: MemberFills) -> float:
-    """The mean move of `leg` in the fills' favour, over the first whole bar after each."""
+def _markout(leg: Market, market: Market, fills: MemberFills, later: int = 0) -> float:
+    """The mean move of `leg` in the fills' favour, over the first whole bar after each, or so many bars later."""
     bars, values = leg.bars, fills.units * market.bars.close[fills.bar]
     time = market.bars.timestamp[fills.bar] + ~fills.at_open
-    after = np.minimum(np.searchsorted(bars.timestamp, time), len(bars) - 1)
+    after = np.clip(np.searchsorted(bars.timestamp, time) + later, 0, len(bars) - 1)
     return float(values @ (bars.close[after] / bars.open[after] - 1) / np.abs(values).sum())
 
 

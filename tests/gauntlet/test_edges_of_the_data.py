@@ -83,6 +83,19 @@ def test_a_bounce_is_measured_and_earns_no_certificate(noise, store, half_bps):
     assert (judged.verdict, judged.look) == ("rejected", None)
 
 
+def test_fading_rare_stray_prints_fails_on_the_spread(noise):
+    bars = noise.bars
+    close = bars.close * np.random.default_rng(0).choice([0.96, 1, 1.04], len(bars), p=[0.01, 0.98, 0.01])
+    opens = np.append(close[0], close[:-1])
+    ends = {"open": opens, "high": np.maximum(opens, close), "low": np.minimum(opens, close), "close": close}
+    rule = (
+        "r = roc(close, 1)\nlong_entry = r < -0.03 and lag(r, 1) < 0.02\n"
+        "short_entry = r > 0.03 and lag(r, 1) > -0.02\nmax_bars = 2"
+    )
+    check = spread_check(replace(noise, bars=replace(bars, **ends)), rule)
+    assert check.value > 100 and not check.passed
+
+
 def test_the_slippage_that_a_user_gives_wins(noise):
     market = with_bounce(noise, 50, np.random.default_rng(0))
     assert "Spread failed" in spread_check(market, REVERSAL, Costs(fee_bps=1)).reason
