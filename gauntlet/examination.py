@@ -9,6 +9,7 @@ from gauntlet.bootstrap import run_bootstrap_robustness
 from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
+from gauntlet.misdated_members import misdated_members
 from gauntlet.screen import quick_screen
 from gauntlet.spread import smoothed_prices, spread_cost
 from gauntlet.stress import bearable_size
@@ -51,6 +52,7 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         spread_cost(subject, costs.value or 0.0),
         readiness.regime_split(subject),
         *smoothed_prices(subject, costs.value or 0.0),
+        *misdated_members(subject),
         *subject.stress,
         hypothesis(subject),
         capacity(subject),
