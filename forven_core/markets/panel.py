@@ -13,7 +13,7 @@ from forven_core.markets.bars import Floats, Ints, Market, bar_closes
 UNLISTED, HOLIDAY, TRADING = range(3)  # as in cpp_ext/src/operations.hpp
 MISSES_TO_END = 5
 MAX_CELLS = 100_000_000  # rows times members; a backtest needs some 80 bytes for each
-_LONGEST_CLOSURE_SECONDS = 4.5 * DAY_SECONDS
+LONGEST_CLOSURE_SECONDS = 4.5 * DAY_SECONDS
 
 
 class Panel:
@@ -23,6 +23,7 @@ class Panel:
         self.markets = markets
         self.bar_seconds = min(market.bar_seconds for market in markets)
         self.days_per_year = max(market.days_per_year for market in markets)
+        self.alike = len({(market.bar_seconds, market.days_per_year) for market in markets}) == 1
         stamps = [self._stamps(market) for market in markets]
         self.timestamp = _union(stamps)
         if not len(self.timestamp):
@@ -49,12 +50,11 @@ class Panel:
     def spells(self) -> list[Ints]:
         """For each member, each time that it was listed: its first bar, the bar after its last, and the row at
         whose close it ended, which is the number of rows if it has not."""
-        alike = len({(market.bar_seconds, market.days_per_year) for market in self.markets}) == 1
         found = []
         for market, rows in zip(self.markets, self.rows, strict=True):
             ends = rows + MISSES_TO_END
-            if not alike:  # A market's nights and weekends are not missed bars, whoever else trades then.
-                shut = _LONGEST_CLOSURE_SECONDS * (market.days_per_year < 360)
+            if not self.alike:  # A market's nights and weekends are not missed bars, whoever else trades then.
+                shut = LONGEST_CLOSURE_SECONDS * (market.days_per_year < 360)
                 grace = max(MISSES_TO_END * market.bar_seconds, shut)
                 ends = np.maximum(ends, np.searchsorted(self.timestamp, self.timestamp[rows] + grace))
             last = np.flatnonzero(ends < np.append(rows[1:], np.iinfo(np.int64).max)[: len(rows)])

@@ -24,7 +24,7 @@ from forven_core.strategies.result import Holdings, Trades
 from forven_core.strategies.universe_tables import UniverseTables, costs_in
 from forven_core.strategies.weights import Statement
 
-_SMALL = 2.0**-12
+SMALL = 2.0**-12
 _PAID = ("fees", "slippage", "funding")
 
 
@@ -48,7 +48,7 @@ class SharedAccount:
     @cached_property
     def _backtesters(self) -> dict[int, Backtester]:
         return {
-            member: Backtester(_as_traded(market), cache_megabytes=self._cache_megabytes)
+            member: Backtester(as_traded(market), cache_megabytes=self._cache_megabytes)
             for member, market in enumerate(self._tables.markets)
             if len(market.bars)
         }
@@ -117,7 +117,7 @@ class SharedAccount:
             self._worked_out_together(strategy) if strategy.needs_universe else (dict(strategy.codes), {})
         )
         upkeep = self._tables.member_costs(self._costs, cost_factor)[2:].T
-        programs = {binary: _at_small_size(codes, binary) for binary in (False, True)}
+        programs = {binary: at_small_size(codes, binary) for binary in (False, True)}
         inputs = {each for code in codes.values() for each in code.inputs}
         for member, shared in self._backtesters.items():
             backtester, market, rows = shared.with_fills(pessimistic), shared.market, self._panel.rows[member]
@@ -134,12 +134,8 @@ class SharedAccount:
                         yield self._spell(member, market, slice(first, stop), statement, upkeep[member])
 
     def _worked_out_together(self, strategy: Strategy) -> tuple[dict[str, Code], dict[float, Floats]]:
-        """Codes that only read each slot's value, and those values by key. A member that is not eligible is out."""
-        codes = dict(strategy.codes)
-        if eligible := codes.pop("eligible", None):
-            out = apply("not", apply("or_else", eligible, constant(0.0)))
-            for side in ("long_exit", "short_exit"):
-                codes[side] = apply("or", codes[side], out) if side in codes else out
+        """Codes that only read each slot's value, and those values by key."""
+        codes = member_codes(strategy)
         varying = {slot: code for slot, code in codes.items() if code.constant is None and slot != "hedge"}
         tables = self._tables.values(list(varying.values()))
         names = {slot: f"{slot} of {strategy.version}" for slot in varying}
@@ -159,7 +155,7 @@ class SharedAccount:
         enters[trades["entry_bar"]] = 1
         # Each bar's money, over the member's equity at its latest entry, is for a stake of 1.
         latest = np.searchsorted(trades["entry_bar"], np.arange(len(rows)), "right")
-        unit = 1 / (_SMALL * np.maximum(np.append(1.0, at_entry), 1e-300))[latest]
+        unit = 1 / (SMALL * np.maximum(np.append(1.0, at_entry), 1e-300))[latest]
         last_held, last_close, last_unit = (np.append(0.0, each[:-1]) for each in (held, closes, unit))
         at_open = base + last_held * (opens - last_close)
         at_open[trades["entry_bar"]] = at_entry
@@ -173,13 +169,23 @@ class SharedAccount:
         for name in _PAID:
             trades[name] = np.diff(trades[name], prepend=0.0)
         for name in (*_PAID, "quantity", "hedge_quantity"):
-            trades[name] /= _SMALL * at_entry
-        trades["net_return"] /= _SMALL
+            trades[name] /= SMALL * at_entry
+        trades["net_return"] /= SMALL
         worth = np.where(held < 0, 1 - closes, closes) if market.instrument is Instrument.BINARY else closes
         return _Spell(bars, held * worth * unit, value_traded(trades, len(rows), market), upkeep, trades)
 
 
-def _as_traded(market: Market) -> Market:
+def member_codes(strategy: Strategy) -> dict[str, Code]:
+    """By slot. A member that is not eligible is out."""
+    codes = dict(strategy.codes)
+    if eligible := codes.pop("eligible", None):
+        out = apply("not", apply("or_else", eligible, constant(0.0)))
+        for side in ("long_exit", "short_exit"):
+            codes[side] = apply("or", codes[side], out) if side in codes else out
+    return codes
+
+
+def as_traded(market: Market) -> Market:
     """With closes only, every fill is at a close that came after its signal."""
     close = market.bars.close
     return (
@@ -189,7 +195,7 @@ def _as_traded(market: Market) -> Market:
     )
 
 
-def _at_small_size(codes: dict[str, Code], binary: bool) -> bytes:
+def at_small_size(codes: dict[str, Code], binary: bool) -> bytes:
     size = apply("min", codes.get("size", constant(1.0)), constant(1.0 if binary else _kernel.MAX_SIZE))
-    sized = codes | {"size": apply("multiply", constant(_SMALL), size)}
+    sized = codes | {"size": apply("multiply", constant(SMALL), size)}
     return b"".join(code.instructions + store(slot) for slot, code in sized.items())

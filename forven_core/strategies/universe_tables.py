@@ -57,9 +57,13 @@ class UniverseTables:
         return total / np.maximum(self.panel.listed[start:stop], 1)
 
     def member_costs(self, costs: Costs, factor: float = 1.0) -> Floats:
+        return self.costs_of(self.markets, costs, factor)
+
+    @staticmethod
+    def costs_of(markets: Sequence[Market], costs: Costs, factor: float = 1.0) -> Floats:
         """Shaped (fields of `MemberCosts` in cpp_ext/src/weights.hpp, members), and all times `factor`."""
         rows = []
-        for market in self.markets:
+        for market in markets:
             terms, own = market.terms, costs_in(market, costs)
             rolls = 2 * terms.rolls_per_year * (own.fee_bps + own.slippage_bps)
             rows.append((own.fee_bps, own.slippage_bps, rolls, terms.borrow_bps))

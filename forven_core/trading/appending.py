@@ -54,6 +54,8 @@ def joined(
         resolution=known.resolution or news.resolution,
         others={**known.others, **others},
         series={**known.series, **series},
+        columns={name: _joined_series(known.columns.get(name), each) for name, each in news.columns.items()}
+        or known.columns,
     )
 
 

@@ -96,6 +96,10 @@ class RecentHistory:
                 name: each if name in self._calendars else self._cut_series(Input("series", name), each, time)
                 for name, each in market.series.items()
             },
+            columns={
+                name: rows_of(each, slice(int(each.time.searchsorted(time)), None))
+                for name, each in market.columns.items()
+            },
         )
         self._most_bars = len(market.bars) + max(len(market.bars) // 8, _SPARE_BARS)
         self._buffers, self._pauses = {}, {}

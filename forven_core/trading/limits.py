@@ -24,7 +24,10 @@ class Limits(Model):
 
 def explain(code: int, value: float, limit: float) -> tuple[str, str]:
     """The name of the check that the kernel says failed, and why; both are empty if none did."""
-    check = _kernel.CHECKS[code]
+    return explain_check(_kernel.CHECKS[code], value, limit)
+
+
+def explain_check(check: str, value: float = 0.0, limit: float = 0.0) -> tuple[str, str]:
     match check:
         case "kill_switch":
             reason = "Trading is halted, so only orders that reduce a position pass. Resume it first."

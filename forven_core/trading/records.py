@@ -1,5 +1,6 @@
 """What an Engine and a Trader report. Money is in the account's currency, and times are seconds since 1970 UTC."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -100,3 +101,4 @@ class Activity:
     returns: Floats  # since the close before; these and `pnl` leave out deposits and withdrawals
     pnl: Floats
     exposure: Floats  # the main leg's signed value over equity
+    trade_markets: Sequence[str] = ()  # of each trade, for a portfolio, which lists no fills

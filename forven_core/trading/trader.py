@@ -190,6 +190,11 @@ class Trader:
         return [main._replace(stop=stop, target=target), *hedge]
 
     @property
+    def entry_time(self) -> int:
+        """Of the strategy's open trade."""
+        return int(self._kernel.save()["books"]["trade"]["entry_time"])
+
+    @property
     def quotes(self) -> Quotes:
         *_, bid, ask, quantity = self._kernel.levels()
         return Quotes(_known(bid), _known(ask), quantity)
