@@ -58,7 +58,7 @@ class SwarmContext:
     def _feed(self, agents: Sequence[AgentInfo], fresh: Mapping[str, News]) -> Feed:
         """All that these agents trade and read, up to the clock. `fresh` is not stored yet."""
         rules = [self.rule(agent).strategy for agent in agents]
-        traded = (name for agent in agents for name in agent.markets)
+        traded = (name for agent in agents for name in self.market_data.members(agent.markets))
         names = {*traded, *(name for rule in rules for name in rule.others)}
         series = {name for rule in rules for name in rule.series}
         return self.market_data.feed(sorted(names), sorted(series), int(self.store.clock.now()), fresh)

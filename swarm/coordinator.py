@@ -133,7 +133,7 @@ class SwarmCoordinator:
         """Feeds the field and the directives with all steps since the last call, the floor's included."""
         if moves := self.executor.take_moves():
             markets: dict[str, Market] = {}
-            for name in self._roster.markets():
+            for name in sorted(set(self._roster.markets()).difference(self._store.markets.universes())):
                 with suppress(DamagedFileError):  # Its agents report it.
                     markets |= self._context.market_data.feed(
                         [name], (), int(self._store.clock.now())

@@ -1,5 +1,6 @@
 """Who trades what: the living agents, the markets that must be fed for them, and their live grants."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
@@ -8,6 +9,7 @@ from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import Roster
 from forven_core.store.sources import sources
 from forven_core.strategies.language import Strategy, parse
+from swarm.execution.market_data import MarketData
 
 
 class Watch(NamedTuple):
@@ -20,10 +22,13 @@ class Watchlist(NamedTuple):
     agents: list[AgentInfo]
     markets: dict[str, Watch]
     venues: dict[str, str]  # of each live agent
+    members: Mapping[
+        str, Sequence[str]
+    ] = {}  # of each agent: its markets, with a universe's members in its place
 
     @property
     def live_markets(self) -> set[str]:
-        return {name for agent in self.agents if agent.id in self.venues for name in agent.markets}
+        return {name for agent in self.agents if agent.id in self.venues for name in self.members[agent.id]}
 
 
 class WatchlistReader:
@@ -32,6 +37,7 @@ class WatchlistReader:
     def __init__(self, store: Store, config: FloorConfig) -> None:
         self._store, self._config, self._roster = store, config, Roster(store)
         self._rules: dict[str, Strategy] = {}
+        self._market_data = MarketData(store)
 
     def read(self) -> Watchlist:
         with self._store.database.snapshot():
@@ -42,6 +48,7 @@ class WatchlistReader:
                 for agent in agents
                 if agent.stage is Stage.LIVE_GRADUATED and agent.strategy_id and agent.strategy_id in live
             }
+            members = {agent.id: self._market_data.members(agent.markets) for agent in agents}
         reads: dict[str, set[str]] = {}
         funded = set()
         for agent in agents:
@@ -51,13 +58,13 @@ class WatchlistReader:
             others = followed.keys() & rule.others
             for name in others:
                 reads.setdefault(name, set())
-            for name in followed.keys() & agent.markets:
+            for name in followed.keys() & members[agent.id]:
                 reads.setdefault(name, set()).update(others)
                 if any(each.kind == "funding" for each in rule.inputs):
                     funded.add(name)
         markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
         venues = {name: grant.venue for name, grant in grants.items() if grant}
-        return Watchlist(agents, markets, venues)
+        return Watchlist(agents, markets, venues, members)
 
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:

@@ -14,7 +14,15 @@ class Weights(StrEnum):
 
 
 class SwarmConfig(Model):
-    max_capital_per_agent_pct: float = Field(0.15, gt=0, le=1, description="A fraction of total_capital.")
+    max_capital_per_agent_pct: float = Field(
+        0.15,
+        gt=0,
+        le=1,
+        description="A fraction of total_capital. A portfolio may be given it for each member.",
+    )
+    member_wait_seconds: float = Field(
+        20, ge=0, le=86_400, description="How long after a close a portfolio waits for a member's bar."
+    )
     agents_per_actor: int = Field(
         1, ge=1, le=10_000, description="More saves memory and calls; they then share a process."
     )

@@ -53,7 +53,9 @@ class Panel:
         found = []
         for market, rows in zip(self.markets, self.rows, strict=True):
             ends = rows + MISSES_TO_END
-            if not self.alike:  # A market's nights and weekends are not missed bars, whoever else trades then.
+            if (
+                not self.alike
+            ):  # A market's nights and weekends are not missed bars, whoever else trades then.
                 shut = LONGEST_CLOSURE_SECONDS * (market.days_per_year < 360)
                 grace = max(MISSES_TO_END * market.bar_seconds, shut)
                 ends = np.maximum(ends, np.searchsorted(self.timestamp, self.timestamp[rows] + grace))

@@ -1,6 +1,7 @@
 """What each move needs. Every input is read from the store, so no caller supplies one."""
 
 import math
+import re
 
 from forven_core.config import HiveConfig
 from forven_core.config.promotion import PromotionConfig
@@ -14,6 +15,8 @@ from forven_core.store.strategies import hedges
 
 # The moves that a person decides, by the stage that they leave.
 APPROVAL_TO_LEAVE = {Stage.GAUNTLET: ApprovalKind.PAPER, Stage.SHADOW: ApprovalKind.LIVE}
+_MOST_NAMED = 3
+_SETS_WEIGHT = re.compile(r"(^|;) *weight *=", re.MULTILINE)  # Parsing would load the kernel, for one word.
 
 
 def next_stage(stage: Stage) -> Stage | None:
@@ -31,12 +34,12 @@ def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:
             return [f"It is {strategy.stage}, and there is no stage to promote it to."]
         faults = [store.evidence.certificate_fault(strategy.id)]
         if strategy.stage is Stage.PAPER and not strategy.uncertified:
-            faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config)
+            faults += _for_shadow(store.forward.get(strategy.id, Stage.PAPER), config, _results(strategy))
             faults += unquoted(store, strategy, hive)
         elif strategy.stage is Stage.SHADOW:
             faults += never_live(store, strategy)
             paper, shadow = (store.forward.get(strategy.id, each) for each in (Stage.PAPER, Stage.SHADOW))
-            faults += _for_live(paper, shadow, config)
+            faults += _for_live(paper, shadow, config, _results(strategy))
         return [fault for fault in faults if fault]
 
 
@@ -49,7 +52,8 @@ def unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list
     """An entry needs a quote for each leg."""
     if not has_venues(store, strategy.markets):
         return []
-    unfed = {*strategy.markets, *hedges(store.database, strategy.id)} - sources(store, config.floor).keys()
+    legs = {*store.markets.members(strategy.markets), *hedges(store.database, strategy.id)}
+    unfed = legs - sources(store, config.floor).keys()
     faults = []
     for row in market_rows(store.database, sorted(unfed)) if unfed else ():
         has_no_feed = row["generated"] or row["instrument"] == Instrument.BINARY
@@ -59,29 +63,37 @@ def unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list
         if strategy.stage is Stage.PAPER and not row["generated"]:
             step += " To trade it on paper with no feed, import newer bars and run `forven tick`."
         faults.append(f"Nothing feeds {row['name']}, and shadow enters only at a venue's quotes. {step}")
-    return faults
+    more = len(faults) - _MOST_NAMED
+    return faults[:_MOST_NAMED] + (
+        [f"Nor is anything feeding {more} more of its markets."] if more > 0 else []
+    )
 
 
-def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig) -> list[str | None]:
+def _results(strategy: StrategyRecord) -> str:
+    """What its record counts as `trades`."""
+    return "days in the market" if _SETS_WEIGHT.search(strategy.source) else "closed trades"
+
+
+def _for_shadow(paper: ForwardRecord | None, config: PromotionConfig, results: str) -> list[str | None]:
     paper = paper or _NO_RECORD
     return [
         _at_least("days on paper", paper.days, config.min_days_paper),
-        _at_least("closed trades on paper", paper.trades, config.min_trades_paper),
+        _at_least(f"{results} on paper", paper.trades, config.min_trades_paper),
         _above("Sharpe on paper", _finite(paper.sharpe), config.min_sharpe_paper),
     ]
 
 
 def _for_live(
-    paper: ForwardRecord | None, shadow: ForwardRecord | None, config: PromotionConfig
+    paper: ForwardRecord | None, shadow: ForwardRecord | None, config: PromotionConfig, results: str
 ) -> list[str | None]:
     paper, shadow = paper or _NO_RECORD, shadow or _NO_RECORD
     growth = max(1 + paper.total_return, 0) * max(1 + shadow.total_return, 0)
     return [
         _at_least("days in shadow", shadow.days, config.min_days_shadow),
-        _at_least("closed trades in shadow", shadow.trades, config.min_trades_shadow),
+        _at_least(f"{results} in shadow", shadow.trades, config.min_trades_shadow),
         _at_least("days over paper and shadow", paper.days + shadow.days, config.min_days_forward),
         _at_least(
-            "closed trades over paper and shadow", paper.trades + shadow.trades, config.min_trades_forward
+            f"{results} over paper and shadow", paper.trades + shadow.trades, config.min_trades_forward
         ),
         _above("Sharpe in shadow", _finite(shadow.sharpe), config.min_sharpe_shadow),
         _above("return over paper and shadow", _finite(growth - 1), config.min_return_forward, ".2%"),

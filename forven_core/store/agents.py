@@ -98,6 +98,12 @@ class Summary(Model):
     profit: float = Field(0.0, description="Over its whole life, in money.")
     days: float = 0.0
     trades: int = 0
+    days_held: int | None = Field(None, description="For a weight rule, the days that it gained or lost on.")
+    members: int = Field(0, description="How many markets share its one account. 0 if it is no portfolio.")
+    paid: dict[str, float] = Field(
+        default_factory=dict,
+        description="A weight rule's fees, slippage and funding over its life, as sums of shares of equity.",
+    )
     total_return: float = 0.0
     max_drawdown: float = 0.0
     sharpe: float = 0.0
@@ -110,6 +116,11 @@ class Summary(Model):
     orders: list[AgentOrder] = Field(
         default_factory=list, description="Those placed by hand that are still open."
     )
+
+    @property
+    def results(self) -> int:
+        """How much its record rests on. A weight rule may never close a trade, so its days count instead."""
+        return self.trades if self.days_held is None else self.days_held
 
 
 class SwarmEvent(Model):

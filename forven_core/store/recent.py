@@ -15,6 +15,10 @@ from forven_core.store import Store
 _LAST_BAR = (
     "max(last_time, coalesce((SELECT max(timestamp) FROM recent_bars WHERE market = name), last_time))"
 )
+# The same, where a universe's is that of any member.
+_LAST_OF_ANY = f"""CASE WHEN file NOT NULL THEN {_LAST_BAR} ELSE max(last_time, coalesce((
+    SELECT max((SELECT max(timestamp) FROM recent_bars WHERE recent_bars.market = members.market))
+    FROM members WHERE universe = name), last_time)) END"""
 
 
 class News(NamedTuple):
@@ -132,15 +136,16 @@ class MarketState(NamedTuple):
     days_per_year: float
     generated: bool
     resolved: bool
+    members: int  # 0 for a single market
 
 
 def market_states(store: Store) -> dict[str, MarketState]:
     now = int(store.clock.now())
-    columns = f"name, {bar_close_sql(_LAST_BAR)}, bar_seconds, days_per_year, generated, resolved_at <= ?"
-    rows = store.database.rows(f"SELECT {columns} FROM markets", now)
+    columns = f"name, {bar_close_sql(_LAST_OF_ANY)}, bar_seconds, days_per_year, generated, resolved_at <= ?"
+    rows = store.database.rows(f"SELECT {columns}, member_count FROM markets", now)
     return {
-        name: MarketState(min(closed, now), seconds, year, bool(generated), bool(resolved))
-        for name, closed, seconds, year, generated, resolved in rows
+        name: MarketState(min(closed, now), seconds, year, bool(generated), bool(resolved), members or 0)
+        for name, closed, seconds, year, generated, resolved, members in rows
     }
 
 

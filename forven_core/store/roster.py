@@ -101,8 +101,11 @@ class Roster:
             raise ForvenError(f"Agent {agent_id} has retired. See `forven agents` for those that have not.")
         return agent
 
-    def admit(self, config: HiveConfig, capital: float, **fields: Any) -> AgentInfo:
-        """Clamps the stake to the cap and to what is not staked. Those above their stakes make room."""
+    def admit(self, config: HiveConfig, capital: float, members: int = 1, **fields: Any) -> AgentInfo:
+        """Clamps the stake to the cap and to what is not staked. Those above their stakes make room.
+
+        The cap is for each of the `members` that it trades.
+        """
         asked = within("capital", capital, LEAST_CAPITAL)
         with self._database.transaction():
             others, total = self.agents(), config.total_capital
@@ -116,7 +119,7 @@ class Roster:
                 raise ForvenError(
                     f"All of total_capital, {total:,.0f}, is staked. Retire an agent, or raise total_capital."
                 )
-            cap = total * config.max_capital_per_agent_pct
+            cap = total * min(config.max_capital_per_agent_pct * members, 1)
             stake = min(asked, cap, free)
             self._make_room(others, total - stake)
             funded = self._unspent(total, stake)
@@ -126,7 +129,7 @@ class Roster:
                 capital=funded,
                 stake=stake,
                 part_funded=funded < stake,
-                notice=_notice(config, asked, stake, funded),
+                notice=_notice(total, cap, asked, stake, funded),
                 **fields,
             )
             self._database.insert(
@@ -203,10 +206,10 @@ def trips(store: Store) -> list[dict[str, Any]]:
     return list(store.control.get(KILL_CHAIN, {}).get("trips", ()))
 
 
-def _notice(config: HiveConfig, asked: float, stake: float, funded: float) -> str | None:
-    total, share, lines = config.total_capital, config.max_capital_per_agent_pct, []
+def _notice(total: float, cap: float, asked: float, stake: float, funded: float) -> str | None:
+    lines = []
     if stake < asked:
-        why = f"one agent may hold {share:.0%}" if stake == total * share else "that is all that is left"
+        why = f"one agent may hold {cap / total:.0%}" if stake == cap else "that is all that is left"
         lines.append(f"Capital was clamped from {asked:,.2f} to {stake:,.2f}: {why} of {total:,.0f}.")
     if funded < stake:
         lines.append(f"It gets the rest of its {stake:,.2f} as other agents' open trades end.")

@@ -21,7 +21,7 @@ from forven_core.strategies.shared_account import SMALL, as_traded, at_small_siz
 from forven_core.strategies.universe_tables import UniverseTables, costs_in, too_large
 from forven_core.trading.limits import Limits
 from forven_core.trading.member_history import Rows
-from forven_core.trading.portfolio import Allowance, PortfolioTrader, Quote, signed_value
+from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote, signed_value
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 from forven_core.trading.trader import Trader
 
@@ -62,7 +62,7 @@ class _Stake:
 
 
 class EntryTrader(PortfolioTrader):
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = Allowance()) -> Activity:
+    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
         if self.finished or self.latest > self.time:
             return self._activity()
         hedge, moves = quotes.get(self.strategy.hedge or ""), {}
@@ -289,7 +289,9 @@ class EntryTrader(PortfolioTrader):
             multiples[place] = 0.0 if refusal else whole * scale
             if refusal or scale < 1:
                 noted = Withheld(entry.time, entry.side, entry.quantity * whole, entry.price, scale)
-                self._withheld.append(noted._replace(check=refusal[0], reason=refusal[1]) if refusal else noted)
+                self._withheld.append(
+                    noted._replace(check=refusal[0], reason=refusal[1]) if refusal else noted
+                )
         fits = 1.0
         if quotes and allowance.max_value is not None:
             held = sum(self._worth(place, quotes) * each.multiple for place, each in enumerate(stakes))
@@ -347,7 +349,9 @@ def _cut_short(model: Trader, price: float) -> ClosedTrade:
     """The model's open trade, as if it had ended now."""
     position, time = model.position, model.time or 0
     side = "long" if position.quantity > 0 else "short"
-    return ClosedTrade(side, model.entry_time, position.entry_price, time, price, "", abs(position.quantity), 0, 0)
+    return ClosedTrade(
+        side, model.entry_time, position.entry_price, time, price, "", abs(position.quantity), 0, 0
+    )
 
 
 def _model_rule(strategy: Strategy, codes: dict[str, Code], binary: bool) -> Strategy:

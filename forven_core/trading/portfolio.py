@@ -32,6 +32,9 @@ class Allowance(NamedTuple):
     max_value: float | None = None  # of all positions together, for trades at quotes
 
 
+IN_FULL = Allowance()
+
+
 @dataclass
 class Balance:
     """`growth` and `pnl` leave out deposits and withdrawals. `unpaid` is one that waits: negative for a cut."""
@@ -102,10 +105,10 @@ class PortfolioTrader(ABC):
             time, members = saved["time"], saved["members"]
         self._history = MemberHistory(strategy, markets, time)
         self._warm(members)
-        self.market = markets[0]
+        self.market = max(markets, key=lambda each: each.days_per_year)
 
     def advance(
-        self, markets: Sequence[Market], allowance: Allowance = Allowance(), overdue: int = 2**62
+        self, markets: Sequence[Market], allowance: Allowance = IN_FULL, overdue: int = 2**62
     ) -> Activity:
         """Trades the rows not yet seen. `markets` are the members' whole histories, or only what is new.
 
@@ -163,7 +166,7 @@ class PortfolioTrader(ABC):
         return to_json({"version": STATE_VERSION, **own, "members": self._members()})
 
     @abstractmethod
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = Allowance()) -> Activity:
+    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
         """Does now, in the members that have a quote, what their next opens would; once a bar for each."""
 
     @abstractmethod
@@ -208,7 +211,9 @@ class PortfolioTrader(ABC):
         if self.halted:
             return explain_check("kill_switch")
         drawdown = 1 - self.balance.growth / self.balance.peak
-        return explain_check("drawdown", drawdown, self._max_drawdown) if drawdown > self._max_drawdown else None
+        return (
+            explain_check("drawdown", drawdown, self._max_drawdown) if drawdown > self._max_drawdown else None
+        )
 
     def _mark(self, time: int, net_value: float) -> None:
         balance = self.balance

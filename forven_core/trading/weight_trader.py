@@ -13,7 +13,7 @@ from forven_core.markets.panel import TRADING, UNLISTED
 from forven_core.strategies.universe_tables import UniverseTables, too_large
 from forven_core.trading.engine import side_name
 from forven_core.trading.member_history import Rows
-from forven_core.trading.portfolio import Allowance, PortfolioTrader, Quote
+from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 
 _MAINTENANCE_RATE = 0.025  # as in cpp_ext/src/fills.hpp
@@ -37,7 +37,7 @@ class WeightTrader(PortfolioTrader):
     These books trade to them with the real equity, at the real prices.
     """
 
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = Allowance()) -> Activity:
+    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
         own = self._own
         bids, asks = np.array([quotes.get(name, (np.nan, np.nan)) for name in self.names], float).T
         if not self.finished and self.latest <= self.time and (quoted := bids > 0).any():
@@ -106,7 +106,11 @@ class WeightTrader(PortfolioTrader):
 
     def _follow_split(self, place: int, market: Market, stamp: int | None = None, close: float = 0) -> None:
         bars = market.bars
-        if stamp is not None and (row := bars.count_before(stamp)) < len(bars) and bars.timestamp[row] == stamp:
+        if (
+            stamp is not None
+            and (row := bars.count_before(stamp)) < len(bars)
+            and bars.timestamp[row] == stamp
+        ):
             ratio, own = bars.close[row] / close, self._own[place]
             own["quantity"] /= ratio
             own["mark"] *= ratio

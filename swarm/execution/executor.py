@@ -151,7 +151,11 @@ class Executor:
         self._quotes.update(quotes)
 
         def quoted(agent: AgentInfo) -> bool:
-            return agent.admitted and agent.stage in stages and not quotes.keys().isdisjoint(agent.markets)
+            return (
+                agent.admitted
+                and agent.stage in stages
+                and not quotes.keys().isdisjoint(self._context.market_data.members(agent.markets))
+            )
 
         prices = {market: {"bid": bid, "ask": ask} for market, (bid, ask) in quotes.items()}
         return self._run(quoted, Command(method, prices), barred)
@@ -211,12 +215,14 @@ class Executor:
             )
             allowed = 0.0 if stopped else chain.entry_scale(agent.id)
             scale = 0.0 if agent.id in barred else allowed
-            ceiling = live_ceiling(store, agent, agent.stage)
+            ceiling, strategy = live_ceiling(store, agent, agent.stage), self._context.rule(agent).strategy
+            members = self._context.market_data.members(agent.markets)
             assignments[agent.id] = Assignment(
                 agent.id,
                 str(agent.chapter),
                 agent.capital,
-                {market: scale * steered(agent, market) for market in agent.markets},
+                # A weight has no entry to resize, and a scale that wavered would trade it to and fro.
+                {name: scale * (1 if strategy.holds_weights else steered(agent, name)) for name in members},
                 config.fitness_half_life_days,
                 paused=not allowed,
                 flatten=flatten or stopped,
@@ -224,9 +230,12 @@ class Executor:
                 # Its entries must be ones that a venue offered. Resting quotes make no entry.
                 at_quotes=agent.stage in AT_QUOTES
                 and on_venues(*agent.markets)
-                and not self._context.rule(agent).strategy.rests_quotes,
+                and not strategy.rests_quotes,
                 # Within the ceiling even at the worst price that the gateway would accept.
                 max_value=ceiling and ceiling / (1 + config.floor.entry_slippage_bps / 10_000),
+                markets=agent.markets,
+                now=store.clock.now(),
+                wait_seconds=0 if isinstance(store.clock, SimulatedClock) else config.member_wait_seconds,
             )
         return assignments
 
@@ -245,7 +254,7 @@ class Executor:
 
         def job(agent: AgentInfo) -> StepRequest:
             name, (strategy, costs) = agent.id, self._context.rule(agent)
-            reach = Reach.of(agent.markets, strategy)
+            reach = Reach.of(assignments[name].entry_scales, strategy)
             held, sent[name] = self._held.pop(name, None), ends(reach)
             if held and held[0] == revisions.get(name, 0) and (added := news(reach, held[1])):
                 return StepRequest(assignments[name], held[0], None, added)
@@ -304,6 +313,8 @@ def _has_news(agent: AgentInfo, listed: Mapping[str, MarketState]) -> bool:
     summary = agent.summary
 
     def next_close(name: str) -> int:
+        if summary.members:
+            return (summary.until or agent.born) + 1
         return (
             bar_close(summary.seen[name], listed[name].bar_seconds)
             if name in summary.seen

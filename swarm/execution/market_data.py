@@ -1,6 +1,6 @@
 """Stored bars and series for running agents, read again only when they have changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +38,15 @@ class MarketData:
         self._store, self._recent = store, Recent(store)
         self._live: dict[str, _LiveMarket] = {}
         self._held: dict[tuple[object, str], tuple[object, Any]] = {}
+        self._single: set[str] = set()
+
+    def members(self, names: Sequence[str]) -> list[str]:
+        """As `Markets.members`. A single market is looked up only once."""
+        if self._single.issuperset(names):
+            return list(names)
+        members = self._store.markets.members(names)
+        self._single.update(set(names).intersection(members))
+        return members
 
     def feed(
         self,

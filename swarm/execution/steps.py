@@ -1,6 +1,6 @@
 """What passes between the executor and an agent: bars and commands, and what comes of them. Light to import."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -62,7 +62,9 @@ class Feed:
 
     def after(self, ends: Ends) -> "Feed | None":
         """What has been added since an earlier feed of the same names had these ends. None if its rows changed."""
-        for table, end in zip(self._tables(), ends, strict=True):
+        if len(tables := self._tables()) != len(ends):  # A universe has gained a member.
+            return None
+        for table, end in zip(tables, ends, strict=True):
             if (now := _end(table, end.rows)).rows == end.rows and now != end:
                 return None
         later = (slice(end.rows, None) for end in ends)
@@ -70,7 +72,10 @@ class Feed:
         for name, each in self.markets.items():
             bars, paid = next(later), next(later)
             markets[name] = replace(
-                each, bars=each.bars[bars], funding=each.funding and rows_of(each.funding, paid)
+                each,
+                bars=each.bars[bars],
+                funding=each.funding and rows_of(each.funding, paid),
+                columns={name: rows_of(column, next(later)) for name, column in each.columns.items()},
             )
         return Feed(markets, {name: rows_of(each, next(later)) for name, each in self.series.items()})
 
@@ -88,7 +93,11 @@ class Feed:
         return market
 
     def _tables(self) -> list[Bars | Series | None]:
-        of_markets = (table for each in self.markets.values() for table in (each.bars, each.funding))
+        of_markets = (
+            table
+            for each in self.markets.values()
+            for table in (each.bars, each.funding, *each.columns.values())
+        )
         return [*of_markets, *self.series.values()]
 
 
@@ -119,13 +128,17 @@ class Assignment(NamedTuple):
     agent_id: str
     chapter: str  # its record starts afresh when this changes
     capital: float
-    entry_scales: Mapping[str, float]  # for each of its markets
+    entry_scales: Mapping[str, float]  # for each of its markets, with a universe's members in its place
     half_life_days: float  # of its trades' weight in its fitness
     paused: bool = False
     flatten: bool = False
     command: Command | None = None
     at_quotes: bool = False  # it enters only at a quote, never on a bar that has gone by
     max_value: float | None = None  # of all its entries together
+    markets: Sequence[str] = ()  # as they were named
+    excluded: frozenset[str] = frozenset()  # the members that it holds at 0
+    now: float = 0.0
+    wait_seconds: float = 0.0  # for a member's bar, once another's has closed
 
 
 class StartState(NamedTuple):

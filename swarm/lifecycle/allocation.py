@@ -23,6 +23,7 @@ class Claim(NamedTuple):
     stake: float | None = None  # what the operator gave it, which stands in for the probation stake
     ceiling: float | None = None  # a limit of its own, such as a live approval's
     committed: float = 0.0  # what its open trade keeps, whatever it is given
+    large_stake: float = 0.0  # a portfolio's, which may be above the cap for one agent and then replaces it
 
 
 class Allocator:
@@ -65,24 +66,26 @@ class Allocator:
 
     def hold(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
         """Each keeps its capital. A claim with a stake is topped up to it, from what open trades leave."""
-        cap = total * self._max_share
-        held = np.array([min(each.capital, cap) for each in claims.values()], float)
+        caps = [(each, self._cap(each, total)) for each in claims.values()]
+        held = np.array([min(each.capital, cap) for each, cap in caps], float)
         # Only a change of settings can put fixed amounts over the limits.
         if (spent := sum(held.tolist())) > total:
             held *= total / spent * (1 - _ROUNDING)
         owed = [
-            min(each.stake or 0, cap, cap if each.ceiling is None else each.ceiling)
-            for each in claims.values()
+            min(each.stake or 0, cap, cap if each.ceiling is None else each.ceiling) for each, cap in caps
         ]
         tied = np.maximum(held, [each.committed for each in claims.values()])
         amounts = _affordable(np.maximum(held, owed), tied, total)
         # What a claim's own open trade holds is a rise too, if its capital has been cut since.
         return dict(zip(claims, _affordable(amounts, held, total).tolist(), strict=True))
 
+    def _cap(self, claim: Claim, total: float) -> float:
+        return max(total * self._max_share, min(claim.large_stake, total))
+
     def _terms(self, name: str, claim: Claim, total: float) -> tuple[float, float, float]:
         """What it holds, its cap, and what it has earned before any cap."""
         held = within(f"The capital of {name}", claim.capital, 0)
-        full = cap = total * self._max_share
+        full = cap = self._cap(claim, total)
         if claim.ceiling is not None:
             cap = min(cap, within(f"The ceiling of {name}", claim.ceiling, 0))
         if self._equal_weights:

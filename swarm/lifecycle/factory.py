@@ -17,6 +17,7 @@ from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import traded
 from swarm.execution.market_data import MarketData
@@ -46,7 +47,7 @@ def resolve_markets(store: Store, markets: Sequence[str]) -> list[str]:
 
 
 def main_markets(rule: Strategy, markets: Sequence[str]) -> list[str]:
-    """The markets that each get a Trader: all but the rule's hedge."""
+    """The markets that it trades: all but the rule's hedge."""
     if not (names := [name for name in markets if name != rule.hedge]):
         raise ForvenError(f"{markets[0]} is the strategy's hedge. Name the market that it trades.")
     return names
@@ -154,9 +155,14 @@ class AgentFactory:
         costs = (
             like.costs if like else venue_costs(self._store, traded(names, rule.hedge), self._config.costs)
         )
-        feed = self._market_data.feed([*names, *rule.others], rule.series, int(self._store.clock.now()))
-        for name in names:  # a rule that cannot run here is refused now, not at its first bar
-            Backtester(feed.with_inputs(name, rule.others, rule.series), costs, 1).require(rule.inputs)
+        members = self._market_data.members(names)
+        feed = self._market_data.feed([*members, *rule.others], rule.series, int(self._store.clock.now()))
+        markets = [feed.with_inputs(name, rule.others, rule.series) for name in members]
+        # A rule that cannot run here is refused now, not at its first bar.
+        if rule.needs_universe or len(markets) > 1:
+            History(markets, costs).run(rule)
+        else:
+            Backtester(markets[0], costs, 1).require(rule.inputs)
         return self._store.strategies.add(
             rule.source, rule.version, names, costs, origin=origin, seen_until=None
         )
@@ -215,6 +221,7 @@ class AgentFactory:
         return self._roster.admit(
             self._config,
             self._stake(capital),
+            sum(listed[name].members or 1 for name in markets),
             family=family,
             source=source,
             markets=markets,

@@ -55,9 +55,7 @@ class RulePolicy:
 
     def _backtesting(self, agent: AgentInfo, use: Use) -> tuple[Phase, str]:
         try:
-            skill = sum(use("backtest", market=name)["skill_sharpe"] for name in agent.markets) / len(
-                agent.markets
-            )
+            skill = use("backtest")["skill_sharpe"]
             finding = f"Its skill Sharpe on open bars is {skill:.2f}."
         except ForvenError as error:
             skill, finding = 0.0, str(error)

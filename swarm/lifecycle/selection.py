@@ -70,7 +70,9 @@ class AgentSelection:
             if strategy_id is None or record.chapter != agent.chapter:
                 continue
             figures = record.model_dump(include=set(ForwardRecord.__dataclass_fields__))
-            self._store.forward.put(strategy_id, agent.stage, ForwardRecord(**figures))
+            self._store.forward.put(
+                strategy_id, agent.stage, ForwardRecord(**figures | {"trades": record.results})
+            )
             moved += promotion.advance(self._store, strategy_id, self._config).moved
         return moved
 
@@ -82,10 +84,10 @@ class AgentSelection:
         config, reasons = self._config, {}
         for agent in agents:
             record = agent.summary
-            earned = record.trades >= config.min_trades_paper and record.sharpe > config.min_sharpe_paper
+            earned = record.results >= config.min_trades_paper and record.sharpe > config.min_sharpe_paper
             reason = age_cull_reason(
                 record.days,
-                record.trades,
+                record.results,
                 earned or agent.stage is not Stage.PAPER,
                 min_trades=config.min_trades_paper,
                 age_cull_days=config.age_cull_days,
@@ -103,7 +105,11 @@ class AgentSelection:
             claims = {
                 each.id: self._claim(each, frozen)
                 if each.part_funded
-                else Claim(capital=each.capital, committed=each.summary.committed)
+                else Claim(
+                    capital=each.capital,
+                    committed=each.summary.committed,
+                    large_stake=self._large_stake(each),
+                )
                 for each in agents
             }
             amounts = self._allocator.hold(claims, config.total_capital)
@@ -127,4 +133,13 @@ class AgentSelection:
             agent.stake,
             ceiling,
             agent.summary.committed,
+            self._large_stake(agent),
+        )
+
+    def _large_stake(self, agent: AgentInfo) -> float:
+        cap = self._config.total_capital * self._config.max_capital_per_agent_pct
+        return (
+            min(agent.stake, cap * len(self._store.markets.members(agent.markets)))
+            if agent.stake > cap
+            else 0
         )

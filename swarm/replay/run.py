@@ -69,10 +69,8 @@ def _result(
     capital: Sequence[dict[str, float]],
     fields: Sequence[dict[str, Reading]],
 ) -> Replay:
-    agents, markets = (
-        Roster(scratch).agents(retired=True),
-        [setup.feed.markets[name] for name in setup.markets],
-    )
+    agents = Roster(scratch).agents(retired=True)
+    markets = [setup.feed.markets[name] for name in scratch.markets.members(setup.markets)]
     marks = {agent.id: Books(scratch).marks(agent.id) for agent in agents}
     days = np.array(sorted({mark.day for each in marks.values() for mark in each}), np.int64)
     equity = np.full(len(days), config.total_capital, float)
@@ -81,7 +79,7 @@ def _result(
         equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
     before = np.append(config.total_capital, equity[:-1])[: len(days)]
     figures = forward_figures(equity / before - 1, max(market.days_per_year for market in markets))
-    closes = [market.bars.close[[len(market.before(setup.start).bars) - 1, -1]] for market in markets]
+    closes = [market.bars.close[[max(market.count_closed(setup.start) - 1, 0), -1]] for market in markets]
 
     # Not the scratch store's own stamps, which rise when a later search finds the same rule again.
     founders = zip(agents, setup.founders, strict=False)

@@ -44,13 +44,14 @@ class ReplaySetup:
     end: int
     ticks: list[int]
     crosses_seal: bool
+    universes: dict[str, list[str]]  # the members of each
 
     @classmethod
     def of(cls, store: Store, config: HiveConfig, plan: ReplayPlan) -> "ReplaySetup":
         named = [name for each in plan.founders for name in each.markets]
         if unused := [name for name in plan.markets if named and name not in named]:
             raise ForvenError(f"No agent was given for {unused[0]}. Give it one, or leave the market out.")
-        if not (wanted := named or plan.markets or store.markets.names()):
+        if not (wanted := named or plan.markets or store.markets.names(members=False)):
             raise ForvenError("The workspace has no markets. Import one, or try the sample SAMPLE-SPOT.")
         names = resolve_markets(store, wanted)
         kinds = DEFAULT_ARCHETYPES[: max(config.max_agents // len(names), 1)]
@@ -75,16 +76,23 @@ class ReplaySetup:
                 f"That is {(end - start) // step:,} ticks, and the limit is {MAX_TICKS:,}. "
                 "Give a longer interval or a shorter span."
             )
-        read = {*names, *(name for each in founders for name in each.rule.others)}
+        universes = {
+            name: store.markets.members([name]) for name in store.markets.universes() if name in names
+        }
+        read = {*store.markets.members(names), *(name for each in founders for name in each.rule.others)}
         feed = MarketData(store).feed(
             sorted(read), sorted({name for each in founders for name in each.rule.series}), end
         )
         markets = sorted({name for each in founders for name in each.markets})
-        return cls(founders, markets, feed, start, end, [*range(start + step, end, step), end], end > seal)
+        return cls(
+            founders, markets, feed, start, end, [*range(start + step, end, step), end], end > seal, universes
+        )
 
     def populate(self, scratch: Store, store: Store, config: HiveConfig) -> None:
         """Copies the bars into the scratch store, whose clock is at the start, and spawns the founders there."""
-        scratch.markets.add_many(list(self.feed.markets.values()))
+        scratch.markets.add_many([each for each in self.feed.markets.values() if len(each.bars)])
+        for name, members in self.universes.items():
+            scratch.markets.group(name, [each for each in members if len(self.feed.markets[each].bars)])
         for name, series in self.feed.series.items():
             scratch.series.add(name, series, store.series.info(name).kind)
         factory = AgentFactory(scratch, config)

@@ -24,6 +24,7 @@ class Exposure(NamedTuple):
     returns: Numbers = ()
     elsewhere: Sequence[tuple[str, float]] = ()  # its other positions: a market and a value each
     bar_gains: Sequence[tuple[int, float]] = ()  # since it was last observed: a closing time and a gain each
+    diversified: bool = False  # It is never singled out for a drawdown: only the steps for everyone stop it.
 
 
 class RiskReading(NamedTuple):
@@ -62,10 +63,10 @@ class CriticalityMonitor:
             within(f"The P&L of {name}", holding.pnl)
             within(f"The position of {name}", holding.position_value)
         active = {name: holding for name, holding in holdings.items() if name not in paused}
-        drawdowns = []
+        singles, drawdowns = [name for name, each in active.items() if not each.diversified], []
         for pnl in self._turning_points(holdings, total):
             self._mark(pnl, total)
-            losses = {name: self._pnl_at_peak.get(name, 0.0) - pnl[name] for name in active}
+            losses = {name: self._pnl_at_peak.get(name, 0.0) - pnl[name] for name in singles}
             worst = max((name for name in losses if losses[name] > 0), key=losses.__getitem__, default=None)
             drawdowns.append(RiskReading(1 - self._of_peak, worst))
         self.deepest = max(drawdowns, key=lambda each: each.value)

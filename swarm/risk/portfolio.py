@@ -61,4 +61,14 @@ class Portfolio:
 def _holding(agent: AgentInfo, track: Track | None, gains: Sequence[tuple[int, float]]) -> Exposure:
     (market, value), *others = [(each.market, each.value) for each in agent.summary.positions] or [("", 0.0)]
     days, returns = track[:2] if track else ((), ())
-    return Exposure(market, agent.capital, agent.summary.profit, value, days, returns, others, gains)
+    return Exposure(
+        market,
+        agent.capital,
+        agent.summary.profit,
+        value,
+        days,
+        returns,
+        others,
+        gains,
+        agent.summary.members > 1,
+    )

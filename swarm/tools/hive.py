@@ -7,6 +7,7 @@ from evolution.archive import cells
 from forven_core.errors import ForvenError
 from forven_core.store.agents import Phase, parse_phase
 from forven_core.store.findings import Kind, KnowledgeGraph, check_text
+from forven_core.strategies.backtester import Backtester
 from swarm import memory
 from swarm.context import rule_id
 from swarm.lifecycle.proposals import review
@@ -117,18 +118,25 @@ def _measure(caller: Caller) -> dict[str, Any]:
     """
     strategy = caller.context.rule(caller.agent).strategy
     try:
-        backtester = caller.backtester(None)
+        history = caller.history(caller.agent.markets)
     except ForvenError:
         return {}
-    backtester.require(strategy.inputs)
-    scores = backtester.score([strategy.program])
-    figures = {name: float(scores[name][0]) for name in ("sharpe", "skill_sharpe", "trades", "long_share")}
-    if not figures["trades"]:
+    result = history.run(strategy)
+    figures = {
+        "sharpe": result.sharpe,
+        "skill_sharpe": result.skill_sharpe,
+        "trades": float(len(result.trades)),
+    }
+    if not strategy.needs_universe:  # Its character, which steering reads, is taken from one market.
+        backtester = Backtester(history.markets[0], history.costs)
+        backtester.require(strategy.inputs)
+        scores = backtester.score([strategy.program])
+        figures["long_share"] = float(scores["long_share"][0])
+        figures |= {"cell": int(cells(scores)[0])} if scores["trades"][0] else {}
+    if not result.trades:
         return figures
-    result = backtester.run(strategy)
     days = result.daily_returns
     return figures | {
-        "cell": int(cells(scores)[0]),
         "edge": fmean(trade.net_return for trade in result.trades),
         "kelly_fraction": kelly_sizing(returns=days).size if days.min() < days.max() else None,
     }

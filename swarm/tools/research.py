@@ -31,7 +31,8 @@ def discover_markets(caller: Caller) -> list[dict[str, Any]]:
     """List the stored markets, those that the pheromone field favours for this agent first."""
     readings, (side, style) = caller.context.signals.field.snapshot(), character(caller.agent.cell)
     pull = {
-        name: attraction(readings.get(name, Reading()), style, side) for name in caller.store.markets.names()
+        name: attraction(readings.get(name, Reading()), style, side)
+        for name in caller.store.markets.names(members=False)
     }
     return [{"market": name, "attraction": pull[name]} for name in sorted(pull, key=lambda name: -pull[name])]
 
@@ -109,7 +110,7 @@ def build_signals(caller: Caller, expressions: list[str], market: str | None = N
 
 
 def backtest(caller: Caller, market: str | None = None) -> dict[str, Any]:
-    """Backtest this agent's rule on a market's open bars."""
+    """Backtest this agent's rule on the open bars of a market, or else of its own markets in one account."""
     result = _run(caller, market)
     outcomes = [trade.net_return for trade in result.trades]
     return {
@@ -147,7 +148,7 @@ def tune_parameters(caller: Caller) -> dict[str, Any]:
         raise ForvenError("The mode is observe, so nothing is tuned. Set it to semi or auto.")
     strategy, costs = caller.context.rule(agent)
     caller.context.roster.update(agent.id, tuned=agent.summary.until)
-    markets = [caller.current(name, strategy.others, strategy.series) for name in agent.markets]
+    markets = caller.members(agent.markets)
     if History.years_from(markets, agent.born) * 365 < MIN_TUNING_DAYS:
         raise ForvenError(
             f"Agent {agent.id} has under {MIN_TUNING_DAYS} days of bars of its own. Wait for more."
@@ -180,6 +181,6 @@ def tune_parameters(caller: Caller) -> dict[str, Any]:
 
 
 def _run(caller: Caller, *markets: str | None) -> Backtest:
-    strategy, costs = caller.context.rule(caller.agent)
-    bars = [caller.open(caller.market(name), strategy.others, strategy.series) for name in markets]
-    return History(bars, costs, pessimistic=False).run(strategy)
+    """With no market named, on all of the agent's own."""
+    names = [name for name in markets if name is not None] or caller.agent.markets
+    return caller.history(names).run(caller.context.rule(caller.agent).strategy)

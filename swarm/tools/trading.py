@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from forven_core.errors import ForvenError
+from swarm.execution.agent import NO_ORDERS_BY_HAND
 from swarm.execution.steps import Command
 from swarm.tools.caller import Caller
 
@@ -67,6 +68,10 @@ def _order(caller: Caller, market: str | None, method: str, **arguments: Any) ->
         raise ForvenError(
             f"Agent {agent.id} runs a certified rule, and only that rule places its orders. Use an uncertified agent."
         )
+    if not agent.summary.until:
+        caller.executor.order(agent.id)  # Its first step settles whether it is a portfolio.
+    if caller.agent.summary.members:
+        raise ForvenError(NO_ORDERS_BY_HAND)
     if name not in agent.markets:
         raise ForvenError(
             f"Agent {agent.id} does not trade {name[:100]!r}. Choose from {', '.join(agent.markets)}."

@@ -28,6 +28,7 @@ take_profit = 2 * atr(14)
 max_bars = 9
 """
 HOLD = "long_entry = close > 0"
+WEIGHTS = "weight = 0.3 * clip(zscore(close, 200), -1, 1) / members()\nbuffer = 0.1"
 WINNER = planted_rule("reversal", 1)
 UNSTEERED = {"pheromones": False, "weights": "fixed", "age_cull_days": 3650}
 
