@@ -10,14 +10,20 @@ import pytest
 import ray
 from killed_commands import SETTINGS, Operation, disturbed, edge_workspace, undisturbed
 from killed_services import Server, trading
-from killing import during, stored, until
+from killing import Site, during, stored, until
 
 from forven_actors import ForvenError, HiveConfig
 from forven_actors.cluster.ownership import owning, published
 from forven_actors.hosting.actor import hosted
 from forven_core.markets.generated import planted_rule
+from forven_core.markets.generated.universes import noise_universe
 from forven_core.scratch import scratch_folder
+from forven_core.store import Store
+from forven_core.store.books import Books
 from forven_core.store.folder_lock import locked
+from forven_core.strategies.history import History
+from forven_core.strategies.language import parse
+from swarm.lifecycle.factory import AgentFactory
 
 HOLDER = """
 import pathlib, sys
@@ -48,6 +54,28 @@ def test_a_search_outlives_its_archive_and_says_so_when_ray_is_killed(tmp_path):
     expected = undisturbed(search)
     assert dict(disturbed(search, ["archive"], expected)) == {"archive": "finished with the same result"}
     assert dict(disturbed(search, ["head"], expected))["head"].startswith("Ray stopped (exit code -9).")
+
+
+def test_a_portfolios_equity_is_its_backtests_though_its_ticks_are_killed():
+    rule = parse(
+        "weight = roc(close, 20) / volatility(20) / members()\ntarget_volatility = 0.1\nbuffer = 0.1"
+    )
+    members, config = noise_universe("U", 1, members=6, years=2), HiveConfig(weights="fixed")
+    born, *later = members[0].bars.timestamp[[-40, -30, -29, -10]].tolist()
+    with Site() as site, Store(site.home) as store:
+        (site.home / "hive.yaml").write_text("weights: fixed")
+        store.markets.add_universe("U", [each.before(born) for each in members])
+        agent = AgentFactory(store, config).from_rule(rule, ["U"])
+        for time in later:
+            store.markets.add_universe("U", [each.before(time) for each in members])
+            before = Books(store).revisions()
+            tick = site.start("tick", "--config", "hive.yaml")
+            assert tick.kill("driver", lambda _: Books(store).revisions() != before)  # noqa: B023
+            assert tick.finish() == "Killed."
+        growth = [mark.growth for mark in Books(store).marks(agent.id)]
+    expected = History(members, config.costs, agent.born, pessimistic=False).run(rule).equity
+    assert len(growth) >= 29
+    assert growth == pytest.approx(expected[: len(growth)], rel=1e-10)
 
 
 def test_a_killed_holder_leaves_no_lock_address_or_folder(forven_home, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Markets, a rule and a small hive that the swarm's tests share."""
 
+import json
 from functools import cache
 
 import pytest
@@ -9,11 +10,14 @@ from forven_core.config import HiveConfig
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.generated import noise_market, planted_market, planted_rule
 from forven_core.store import Store
+from forven_core.store.books import Books, Step
 from forven_core.store.certificates import current_engine
 from forven_core.store.roster import Roster
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
+from forven_core.trading import Trader
 from swarm.coordinator import SwarmCoordinator
+from swarm.execution.daily_results import DailyResults
 from swarm.lifecycle.factory import AgentFactory
 from swarm.lifecycle.proposals import GATES
 
@@ -54,6 +58,23 @@ class Bench:
 
     def spawn(self, text, *markets, capital=None):
         return self.factory.from_rule(parse(text), markets, capital).id
+
+    def spawn_in_format_1(self, text, *markets, capital=1000):
+        """Such an agent has a Trader for each market, with an equal part of its capital."""
+        agent, costs = self.spawn(text, *markets, capital=capital), self.config.costs
+        diary = DailyResults(markets, BIRTH).state()
+        own = {
+            "warmed_from": {},
+            "chapter": "uncertified",
+            "trades": [[], []],
+            "diary": diary,
+            "reputation": {},
+        }
+        known = (self.store.markets.load(name, BIRTH) for name in markets)
+        states = (Trader(parse(text), each, costs, capital / len(markets)).state() for each in known)
+        state = b"\n".join([json.dumps(own).encode(), *states])
+        Books(self.store).record(Step(agent, 0, state, "{}", "[]", 0.5, [], [], [], [], []), capital)
+        return agent
 
     def run(self, ticks, seconds=DAY):
         return [self.coordinator.tick(int(self.store.clock.now()) + seconds) for _ in range(ticks)]

@@ -91,10 +91,10 @@ def test_an_agent_takes_up_books_that_another_process_changed(forven_home):
     assert bench.roster.get(agent).summary.total_return == pytest.approx(expected.total_return, abs=1e-3)
 
 
-def test_the_record_pools_markets_by_day_when_one_arrives_months_late(forven_home):
+def test_a_format_1_record_pools_markets_by_day_when_one_arrives_months_late(forven_home):
     end = BIRTH + 120 * DAY
     bench = Bench(forven_home, "A", market("B").before(BIRTH + 5 * DAY + HOUR), costs=FREE, **UNSTEERED)
-    agent = bench.spawn(RULE, "A", "B")
+    agent = bench.spawn_in_format_1(RULE, "A", "B")
     bench.run(4, 30 * DAY)
     bench.store.markets.add(market("B"))
     bench.restart()

@@ -24,9 +24,9 @@ from swarm.signals.directives import Directive, Effect
 CHURN = "long_entry = close > 0\nmax_bars = 1"
 
 
-def test_bar_by_bar_an_agent_makes_its_backtests_trades_in_each_market_across_restarts(forven_home):
+def test_bar_by_bar_a_format_1_agent_makes_its_backtests_trades_in_each_market_across_restarts(forven_home):
     bench = Bench(forven_home, "A", "B", **UNSTEERED)
-    agent = bench.spawn(RULE, "A", "B", capital=2000)
+    agent = bench.spawn_in_format_1(RULE, "A", "B", capital=2000)
     for _ in range(3):
         bench.run(32, HOUR)
         bench.restart()
