@@ -65,7 +65,7 @@ def check(
             )
             return emit(found, as_json, lambda: data_views.say(data_views.file_report(found)))
         chosen = (
-            [each.name for each in data_views.own_entries(store.markets.list())] if name is None else [name]
+            [each.name for each in store.markets.list() if not each.imported_in] if name is None else [name]
         )
         markets = [check_market(store, each) for each in chosen]
 

@@ -41,11 +41,6 @@ def some(notes: Sequence[str]) -> Iterator[str]:
         yield f"--json lists {count(more, 'more note')}."
 
 
-def own_entries(markets: Sequence["MarketInfo"]) -> list["MarketInfo"]:
-    """Without the members that came with a universe, for which it stands."""
-    return [each for each in markets if not any(each.name.startswith(f"{own}/") for own in each.member_of)]
-
-
 def members(info: "MarketInfo") -> Iterator[str]:
     if info.ended_count:
         yield f"Members that end early: {info.ended_count:,} of {info.member_count:,}."
@@ -182,7 +177,7 @@ def show_reseal(resealed: "Resealed") -> None:
 
 def show_list(markets: Sequence["MarketInfo"], series: Sequence["SeriesInfo"]) -> None:
     if markets:
-        _show_markets(own_entries(markets))
+        _show_markets([each for each in markets if not each.imported_in])
     else:
         console.print(NO_MARKETS)
     if series:

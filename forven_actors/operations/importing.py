@@ -183,9 +183,8 @@ def group_markets(
     from forven_core.markets.reader.members import read_members
 
     held = [*store.markets.members(markets), *enrolled(store, name)]
-    symbols = {}
-    for each in store.markets.list(held):
-        prefix = next((own for own in each.member_of if each.name.startswith(f"{own}/")), "")
-        symbols[each.name.removeprefix(f"{prefix}/")] = each.name
+    symbols = {
+        each.name.removeprefix(f"{each.imported_in or ''}/"): each.name for each in store.markets.list(held)
+    }
     terms = {} if members is None else read_members(members, symbols, note)
     return store.markets.group(name, held, {symbols[symbol]: own for symbol, own in terms.items()})

@@ -59,6 +59,11 @@ class MarketInfo(Model):
     member_of: list[str] = Field(default_factory=list, description="The universes that hold it.")
 
     @property
+    def imported_in(self) -> str | None:
+        """The universe that it is named after, which stands for it in listings."""
+        return next((each for each in self.member_of if self.name.startswith(f"{each}/")), None)
+
+    @property
     def last_close(self) -> int:
         return bar_close(self.last_time, self.bar_seconds)
 

@@ -16,7 +16,7 @@ class Labels:
 
     @cached_property
     def markets(self) -> list[MarketInfo]:
-        return self._store.markets.list()
+        return [each for each in self._store.markets.list() if not each.imported_in]
 
     @cached_property
     def generated(self) -> set[str]:

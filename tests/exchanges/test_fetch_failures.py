@@ -174,3 +174,11 @@ def test_binance_gives_a_regional_block_the_class_of_an_outage(server):
     for status in (451, 503):
         with pytest.raises(ccxt.ExchangeNotAvailable):
             exchange.handle_http_status_code(status, "", url, "GET", body)
+
+
+def test_the_command_makes_a_universe_of_several_symbols_only_under_a_name(server, command, store):
+    both = ("binance", "BTC/USDT", "BTC/USDT:USDT", "--since", "2020-03-01")
+    code, _, err = command(*both)
+    assert (code, "--name" in err) == (1, True)
+    code, out, _ = command(*both, "--name", "U")
+    assert (code, out.startswith("U: 120 bars of 1h"), store.markets.info("U").member_count) == (0, True, 2)
