@@ -21,14 +21,8 @@ def scenario(
         return list(markets), costs.times(2)
     if SCENARIOS[number] == "doubled volatility":
         return [scaled_volatility(market, 2) for market in markets], costs
-    # Each market starts from the same seed, so that those over the same dates stay in step.
-    resampled = [
-        block_resampled(
-            market, np.random.default_rng([*seed, number]), max(1, _BLOCK_SECONDS // market.bar_seconds)
-        )
-        for market in markets
-    ]
-    return resampled, costs
+    block = max(1, _BLOCK_SECONDS // min(market.bar_seconds for market in markets))
+    return block_resampled(markets, np.random.default_rng([*seed, number]), block), costs
 
 
 def resampled_days(days: int, rng: np.random.Generator) -> Ints:

@@ -22,11 +22,8 @@ def audit(
     merits: list[float] = []
     for number in range(shuffles + 1):
         report("Auditing", number, shuffles + 1, "shuffled bars" if number else "real bars")
-        # Each starts from the same seed, so that markets over the same dates stay in step.
-        markets = [
-            shuffled(each, np.random.default_rng([run.seed, number])) if number else each
-            for each in problem.markets
-        ]
+        rng = np.random.default_rng([run.seed, number])
+        markets = shuffled(problem.markets, rng) if number else problem.markets
         search = Search(pool, store, replace(problem, markets=markets), "audit")
         search.run(run, search.blank(), silent, "")
         merits.append(search.findings().best_merit)

@@ -1,26 +1,29 @@
 """Other histories that a market might have had. Each keeps the market's stamps and its first price.
 
-A market's `others`, a hedge among them, are remade on the same draws, so they still move with it. A binary
-market's moves are those of its odds, which keeps its price between 0 and 1.
+A universe's members, and their `others` such as a hedge, are remade on the same draws, so they still move together.
+A binary market's moves are those of its odds, which keeps its price between 0 and 1.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
-from forven_core.markets.bars import Bars, Floats, Ints, Market, Series
+from forven_core.markets.bars import Bars, Floats, Ints, Market, Series, bar_closes
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.joins import as_of, close_times
+from forven_core.markets.joins import as_of, close_times, on_stamps
+from forven_core.markets.panel import Panel
 
 # Prices stay within e to this power of the first, which leaves room to square them in a float.
 _MAX_LOG_LEVEL = 300.0
 # A binary market stays within these odds either way, or its own if they are longer.
 _LONGEST_ODDS = 999.0
+_MOST_ERAS = 8  # that listings and delistings make. More would be too short to mix.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,9 @@ class Moves:
         return Bars(timestamp, open_, high, low, close, self.volume)
 
 
-def block_resampled(market: Market, rng: np.random.Generator, mean_block_bars: float) -> Market:
+def block_resampled(
+    markets: Sequence[Market], rng: np.random.Generator, mean_block_bars: float
+) -> list[Market]:
     """The stationary bootstrap (Politis and Romano 1994) over whole UTC days.
 
     A bar is always replaced by one from the same time of day, and a block is at least a day long. A binary
@@ -73,11 +78,12 @@ def block_resampled(market: Market, rng: np.random.Generator, mean_block_bars: f
     """
     if not mean_block_bars > 0:
         raise DataError(f"mean_block_bars is {mean_block_bars}. Give a positive number of bars.")
-    stamps = market.bars.timestamp
+    panel = Panel(markets)
+    stamps = panel.timestamp
     days, first_bar, day = np.unique(stamps // DAY_SECONDS, return_index=True, return_inverse=True)
-    slot = stamps % DAY_SECONDS // market.bar_seconds
+    slot = stamps % DAY_SECONDS // panel.bar_seconds
 
-    order, era = np.arange(len(days)), _eras(market)[first_bar]
+    order, era = np.arange(len(days)), _eras(panel)[first_bar]
     first = np.searchsorted(era, era)
     length = np.searchsorted(era, era, side="right") - first
     starts_block = (rng.random(len(days)) * mean_block_bars * len(days) < len(stamps)) | (order == first)
@@ -90,13 +96,14 @@ def block_resampled(market: Market, rng: np.random.Generator, mean_block_bars: f
     stand_in, kind = np.empty_like(rows), era[day] * DAY_SECONDS + slot
     stand_in[np.argsort(kind, kind="stable")] = np.lexsort((rng.random(len(stamps)), kind))
     rows = np.where(held[rows] == wanted, rows, stand_in)
-    return _resolved_anew(_Draw(market, rows, rng).remade(market), rng.random())
+    return [_resolved_anew(each, rng.random()) for each in _Draw(panel, rows, rng).remade()]
 
 
-def shuffled(market: Market, rng: np.random.Generator) -> Market:
-    """The same bars in a random order: the total return is kept, and no bar says anything of the next."""
-    rows = rng.permutation(len(market.bars))
-    return _Draw(market, rows[np.argsort(_eras(market)[rows], kind="stable")], rng).remade(market)
+def shuffled(markets: Sequence[Market], rng: np.random.Generator) -> list[Market]:
+    """The same bars in a random order, so that none says anything of the next. A lone market keeps its return."""
+    panel = Panel(markets)
+    rows = rng.permutation(len(panel))
+    return _Draw(panel, rows[np.argsort(_eras(panel)[rows], kind="stable")], rng).remade()
 
 
 def random_signs(market: Market, rng: np.random.Generator) -> Market:
@@ -152,20 +159,23 @@ def with_gap(market: Market, bar: int, move: float) -> Market:
 
 
 class _Draw:
-    """Bar i of a market is replaced by bar `rows[i]`, along with all that became known since the close before.
+    """Row i of the calendar is replaced by row `rows[i]`, along with all that became known since the close before.
 
-    Whatever came before the market's first bar or after its last stays where it was.
+    Whatever came before the first row or after the last stays where it was. Where a market has no bar in the row
+    drawn, one of its others stands in.
     """
 
-    def __init__(self, market: Market, rows: Ints, rng: np.random.Generator) -> None:
-        self._edges = np.append(market.bars.timestamp[0], close_times(market))
+    def __init__(self, panel: Panel, rows: Ints, rng: np.random.Generator) -> None:
+        stamps, self._markets = panel.timestamp, panel.markets
+        self._edges = np.append(stamps[0], bar_closes(stamps, panel.bar_seconds))
         # With a row for the time before the bars, and one for the time after.
         self._rows = np.concatenate([[0], rows + 1, [len(rows) + 1]])
-        self._shifts = np.pad(market.bars.timestamp[rows] - market.bars.timestamp, 1)
+        self._shifts = np.pad(stamps[rows] - stamps, 1)
         self._rng = rng
 
-    def remade(self, market: Market) -> Market:
-        return _with_others(market, self._remade_alone)
+    def remade(self) -> list[Market]:
+        once = cache(self._remade_alone)  # Members that read the same other market see the same bars.
+        return [_with_others(market, once) for market in self._markets]
 
     def _source_time(self, time: Ints) -> Ints:
         return time + self._shifts[np.searchsorted(self._edges, time)]
@@ -181,6 +191,10 @@ class _Draw:
             _with_moves(market, _moves(market)[rows]),
             funding=market.funding and self._funding(market.funding),
             series={name: self._series(series) for name, series in market.series.items()},
+            columns={
+                name: Series(market.bars.timestamp, closes, on_stamps(column, market.bars.timestamp)[rows])
+                for name, column in market.columns.items()
+            },
         )
 
     def _funding(self, funding: Series) -> Series:
@@ -205,14 +219,21 @@ class _Draw:
         return Series(time[by_news], known_at[by_news], series.value[rows][by_news])
 
 
-def _eras(market: Market) -> Ints:
-    """For each bar, a number that rises where another market starts or ends.
+def _eras(panel: Panel) -> Ints:
+    """For each row, a number that rises where a member or another market starts or ends.
 
     Bars are drawn from their own era, since in any other a related market would have no move to go with them.
     """
-    others = [each for each in market.others.values() if len(each.bars)]
-    cuts = [time for each in others for time in (each.bars.timestamp[0], close_times(each)[-1])]
-    return np.searchsorted(np.sort(cuts), market.bars.timestamp, side="right")
+
+    def ends(markets: Iterable[Market]) -> Ints:
+        times = [(each.bars.timestamp[0], each.close_time()) for each in markets if len(each.bars)]
+        return np.unique(np.array(times, np.int64))
+
+    listings = ends(panel.markets)[1:-1]
+    if len(listings) >= _MOST_ERAS:
+        listings = listings[np.arange(1, _MOST_ERAS) * len(listings) // _MOST_ERAS]
+    others = ends({other for market in panel.markets for other in market.others.values()})
+    return np.searchsorted(np.union1d(listings, others), panel.timestamp, side="right")
 
 
 def _with_others(market: Market, change: Callable[[Market], Market]) -> Market:

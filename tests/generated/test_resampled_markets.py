@@ -6,7 +6,9 @@ import pytest
 from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Market, Resolution, Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.generated.universes import noise_universe
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.panel import Panel
 from forven_core.markets.resampled import (
     block_resampled,
     random_signs,
@@ -18,8 +20,8 @@ from forven_core.markets.samples import sample_market
 from forven_core.markets.validation import check_market
 
 RESAMPLERS = {
-    "blocks": lambda market, rng: block_resampled(market, rng, 120),
-    "shuffled": shuffled,
+    "blocks": lambda market, rng: block_resampled([market], rng, 120)[0],
+    "shuffled": lambda market, rng: shuffled([market], rng)[0],
     "signs": random_signs,
     "scaled": lambda market, _: scaled_volatility(market, 2),
     "gap": lambda market, _: with_gap(market, 1, -0.2),
@@ -59,7 +61,7 @@ def test_only_the_prices_change_and_bars_stay_well_formed(holed, resample):
 
 
 def test_blocks_are_runs_of_whole_days_of_the_asked_mean_length(whole):
-    market = block_resampled(whole, np.random.default_rng(2), 120)
+    market = block_resampled([whole], np.random.default_rng(2), 120)[0]
     source = market.bars.volume.astype(int)
     breaks = np.flatnonzero(np.diff(source) != 1) + 1
     assert np.all(breaks % 24 == 0)
@@ -68,12 +70,12 @@ def test_blocks_are_runs_of_whole_days_of_the_asked_mean_length(whole):
 
 
 def test_blocks_keep_the_time_of_day_across_holes(holed):
-    bars = block_resampled(holed, np.random.default_rng(2), 120).bars
+    bars = block_resampled([holed], np.random.default_rng(2), 120)[0].bars
     assert np.array_equal(bars.volume % 24, bars.timestamp // 3600 % 24)
 
 
 def test_shuffling_keeps_every_bar_and_the_total_return(holed):
-    market = shuffled(holed, np.random.default_rng(3))
+    market = shuffled([holed], np.random.default_rng(3))[0]
     source = np.searchsorted(holed.bars.volume, market.bars.volume)
     assert sorted(source) == list(range(len(source)))
     assert np.mean(np.diff(source) == 1) < 0.01
@@ -120,7 +122,7 @@ def test_a_gap_moves_one_open_and_nothing_before_it(holed):
         lambda market: with_gap(market, 5, -1),
         lambda market: scaled_volatility(market, 0),
         lambda market: scaled_volatility(market, 1e6),
-        lambda market: block_resampled(market, np.random.default_rng(0), 0),
+        lambda market: block_resampled([market], np.random.default_rng(0), 0)[0],
     ],
 )
 def test_impossible_requests_are_refused(whole, attempt):
@@ -155,7 +157,7 @@ def test_funding_series_events_and_longer_bars_come_with_their_block(whole):
         },
         others={"daily": daily},
     )
-    market = block_resampled(market, np.random.default_rng(1), 120)
+    market = block_resampled([market], np.random.default_rng(1), 120)[0]
     source, (late, early) = market.bars.volume, market.series.values()
     assert np.array_equal(market.funding.value, source[7::8])
     assert np.array_equal(market.others["daily"].bars.volume, source[::24])
@@ -202,3 +204,27 @@ def test_with_random_signs_a_binary_price_is_the_chance_of_yes():
 @pytest.mark.parametrize(("move", "price"), [(-0.2, 0.72), (0.2, 0.92)])
 def test_a_binary_gap_takes_its_share_from_the_losing_side(move, price):
     assert with_gap(binary_of(np.full(4, 0.9)), 2, move).bars.close == pytest.approx([0.9, 0.9, price, price])
+
+
+@pytest.mark.parametrize("resample", [shuffled, lambda markets, rng: block_resampled(markets, rng, 60)])
+def test_members_move_together_keep_their_listings_and_take_their_columns_along(resample):
+    def numbered(market):
+        stamps, days = market.bars.timestamp, market.bars.timestamp / 86_400
+        return replace(
+            market,
+            bars=replace(market.bars, volume=days),
+            columns={"day": Series(stamps, stamps + 86_400, days)},
+        )
+
+    def mean_correlation(markets):
+        return np.mean(
+            np.corrcoef(Panel(markets).on_bars(map(log_returns, markets)).T) - np.eye(len(markets))
+        )
+
+    real = list(map(numbered, noise_universe("U", 1, members=40, years=12)))
+    drawn = resample(real, np.random.default_rng(0))
+    for before, after in zip(real, drawn, strict=True):
+        assert np.array_equal(after.bars.timestamp, before.bars.timestamp)
+        assert np.array_equal(after.columns["day"].value, after.bars.volume)
+        assert np.median(np.abs(after.bars.volume - before.bars.volume)) > 30
+    assert mean_correlation(drawn) > 0.8 * mean_correlation(real) > 0.05
