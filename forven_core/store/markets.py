@@ -211,6 +211,11 @@ class Markets:
         """These markets, each once, with a universe's members in its place in order of name."""
         return [row["name"] for row in member_rows(self._database, names)]
 
+    def columns(self, name: str) -> tuple[str, ...]:
+        """The further columns that the market has, or any member of the universe."""
+        rows = member_rows(self._database, [name])
+        return tuple(sorted({column for row in rows for column in json.loads(row["column_files"])}))
+
     def added_at(self, universe: str) -> dict[str, int]:
         """By the clock, when each member was added that was not in its first import. Empty for a market."""
         sql = "SELECT market, added_at FROM members WHERE universe = ? AND added_at NOT NULL"
@@ -294,6 +299,11 @@ class Markets:
         """The one date from which these markets and universes are sealed, when they are traded together."""
         with self._database.snapshot():
             return self._seals.together(names).time
+
+    def last_seal(self, names: Sequence[str]) -> int:
+        """From when all of them are sealed: their `seal`, or a later one that does not give way to it."""
+        with self._database.snapshot():
+            return self._seals.last(names)
 
     def open_until(self, names: Sequence[str]) -> int:
         """Their `seal`. Refused if it leaves a `Hedge` no bar, or all of the others none.

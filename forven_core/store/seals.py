@@ -64,6 +64,14 @@ class Seals:
         hedges = [name for name in names if isinstance(name, Hedge)]
         return min([self._of_members(_members(names)), *(self.by_ledger(hedges).values() if hedges else ())])
 
+    def last(self, names: Sequence[str]) -> int:
+        """The latest of their seals, as `fix` would leave them."""
+        members = self.by_ledger(_members(names))
+        kept = (
+            seal for each, seal in self.by_ledger(names).items() if not (seal.is_free and each in members)
+        )
+        return max([self._of_members(_members(names)), *kept]).time
+
     def would_open(self, names: Sequence[str]) -> bool:
         """Whether one of them has bars sealed that are open in them `together`."""
         return min(self.by_ledger(names).values()).time < self.together(names).time

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.generated.noise import Noise
+from forven_core.markets.generated.universes import noise_universe, planted_universe
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from forven_core.strategies.archetypes import NAMES, Available, MarketTerms, archetype
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 
 HOUR = 3600
@@ -175,7 +178,7 @@ def test_every_text_compiles_for_every_kind_of_market(bar_seconds, instrument):
     awkward = 'B "2" \\ é'
     markets = {name: MarketTerms(name, bar_seconds, 365, instrument) for name in ("A", awkward)}
     available = Available(markets, ["DVOL", "DGS10", "OI"], [awkward])
-    for name in set(NAMES) - {"copy"}:
+    for name in set(NAMES) - {"copy", "carry", "cross_sectional"}:
         strategy = parse(archetype(name, list(markets), available).source)
         assert strategy.hypothesis
         assert strategy.parameters
@@ -196,7 +199,15 @@ def test_one_that_lacks_its_data_says_how_to_add_it():
         store.markets.add(coin(0.0).before(STAMPS[500]))
         needs = {name: archetype(name, ["COIN"], Available.of(store)).needs for name in NAMES}
         waiting = {name for name, line in needs.items() if line}
-        assert waiting == {"arbitrage", "event_driven", "macro", "copy", "liquidation"}
+        assert waiting == {
+            "arbitrage",
+            "event_driven",
+            "macro",
+            "copy",
+            "liquidation",
+            "carry",
+            "cross_sectional",
+        }
         assert "`forven data import FILE --name YIELD --series`" in needs["macro"]
         assert "--name COIN-LIQUIDATIONS --series --sum 1h`" in needs["liquidation"]
 
@@ -230,3 +241,23 @@ def test_bad_requests_are_refused():
     ]:
         with pytest.raises(ForvenError, match=message):
             archetype(name, markets, available, series=series)
+
+
+@pytest.mark.parametrize(
+    ("name", "family"), [("momentum", "trend"), ("carry", "carry"), ("cross_sectional", "cross_momentum")]
+)
+def test_a_universes_archetype_earns_its_own_effect_and_nothing_without_it(name, family):
+    planted = planted_universe("U", 4, family=family, sharpe=2.5, members=16, years=12)
+    with Store() as store:
+        store.markets.add_universe("U", planted)
+        rule = parse(archetype(name, ["U"], Available.of(store)).source)
+    assert rule.holds_weights
+    assert History(planted, Costs()).run(rule).skill_sharpe > 1
+    assert History(noise_universe("U", 4, members=16, years=12), Costs()).run(rule).skill_sharpe < 0.6
+
+
+@pytest.mark.parametrize(("bar_seconds", "days"), [(60, 365), (HOUR, 365), (604_800, 52), (30 * 86_400, 12)])
+def test_a_universes_texts_compile_at_any_length_of_bar(bar_seconds, days):
+    available = Available({"U": MarketTerms("U", bar_seconds, days, Instrument.PERPETUAL, True, True)})
+    for name in ("momentum", "carry", "cross_sectional"):
+        assert parse(archetype(name, ["U"], available).source).holds_weights

@@ -165,7 +165,7 @@ def test_the_archetypes_found_a_new_population(market):
     assert len({encode(each) for grammar in grammars for each in archetype_genomes(grammar)}) == len(
         ARCHETYPES
     )
-    assert {*ARCHETYPES, "copy"} == set(archetypes.NAMES)
+    assert {*ARCHETYPES, "copy", "carry", "cross_sectional"} == set(archetypes.NAMES)
     evaluator, seen = EntryEvaluator(problem_of("plain", market)), Seen()
     seen.update(Island(evaluator).advance(1, "a", [], NO_SLOTS).slots)
     assert [seen.claim(program(each)) for each in archetype_genomes(evaluator.grammar)] == [None] * 4

@@ -21,6 +21,7 @@ IMPLIED = r"DVOL|IV|IMPLIED( VOL(ATILITY)?)?"
 EQUITY_IMPLIED = rf"{IMPLIED}|VIX|VXN"
 YIELD = r"DGS\d+(MO)?|US\d+Y|TNX|DFF|FEDFUNDS|SOFR|YIELDS?|RATES|CPI|INFLATION"
 LIQUIDATIONS = r"LIQS?|LIQUIDATIONS?"
+CARRY = r"CARRY|YIELD"
 OPEN_INTEREST = r"OI|OPEN ?INTEREST"
 
 
@@ -31,6 +32,8 @@ class MarketTerms:
     days_per_year: float = 365.0
     instrument: Instrument = Instrument.SPOT
     has_funding: bool = False
+    is_universe: bool = False
+    columns: tuple[str, ...] = ()  # a universe's members' further ones
 
     @classmethod
     def of(cls, market: Market) -> Self:
@@ -57,7 +60,13 @@ class Available:
         with store.database.snapshot():
             markets = {
                 each.name: MarketTerms(
-                    each.name, each.bar_seconds, each.days_per_year, each.instrument, each.funding_events > 0
+                    each.name,
+                    each.bar_seconds,
+                    each.days_per_year,
+                    each.instrument,
+                    each.funding_events > 0,
+                    each.member_count > 0,
+                    store.markets.columns(each.name) if each.member_count else (),
                 )
                 for each in store.markets.list()
             }

@@ -12,6 +12,7 @@ from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.strategies.archetypes import texts
 from forven_core.strategies.archetypes.available import (
+    CARRY,
     EQUITY_IMPLIED,
     IMPLIED,
     LIQUIDATIONS,
@@ -33,6 +34,12 @@ class Template:
 
     source: str | None = None
     needs: str | None = None
+
+
+_NO_UNIVERSE = Template(
+    needs="It needs a universe that is not of binary markets. Import a file of several markets with "
+    "`forven data import FILE --name NAME`."
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,32 @@ def _lacks(what: str, name: str, flags: str) -> Template:
     return Template(
         needs=f"It needs {what}. Add it with `forven data import FILE --name {shlex.quote(name)} {flags}`."
     )
+
+
+def _momentum(request: _Request) -> Template:
+    market = request.market
+    return Template(texts.trend(market) if _takes_weights(market) else texts.momentum(market))
+
+
+def _carry(request: _Request) -> Template:
+    market = request.market
+    if not _takes_weights(market):
+        return _NO_UNIVERSE
+    if column := next((each for each in market.columns if measures(each, CARRY)), None):
+        return Template(texts.carry(market, column))
+    if market.has_funding:
+        return Template(texts.funding_carry(market))
+    return Template(
+        needs=f"It needs the members' funding, or a column named carry. Import {market.name} again with one."
+    )
+
+
+def _cross_sectional(request: _Request) -> Template:
+    return Template(texts.cross_sectional(request.market)) if _takes_weights(request.market) else _NO_UNIVERSE
+
+
+def _takes_weights(market: MarketTerms) -> bool:
+    return market.is_universe and not market.binary
 
 
 def _arbitrage(request: _Request) -> Template:
@@ -146,7 +179,7 @@ def _liquidation(request: _Request) -> Template:
 
 
 _BUILDERS: dict[str, Callable[[_Request], Template]] = {
-    "momentum": lambda request: Template(texts.momentum(request.market)),
+    "momentum": _momentum,
     "mean_reversion": lambda request: Template(texts.mean_reversion(request.market)),
     "market_maker": lambda request: Template(texts.market_maker(request.market)),
     "arbitrage": _arbitrage,
@@ -155,6 +188,8 @@ _BUILDERS: dict[str, Callable[[_Request], Template]] = {
     "macro": _macro,
     "copy": _copy,
     "liquidation": _liquidation,
+    "carry": _carry,
+    "cross_sectional": _cross_sectional,
 }
 _IMPORT_FLAGS = {
     "volatility": "--series",

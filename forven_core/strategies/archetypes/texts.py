@@ -211,6 +211,67 @@ def _liquidation(market: MarketTerms, parameter: str, forced: str) -> str:
     )
 
 
+def trend(universe: MarketTerms) -> str:
+    return _weighted(
+        universe,
+        "Prices adjust slowly, so each member's trend carries on.",
+        f"""
+        fast = {_bars_in_months(universe, 3)}
+        slow = {_bars_in_months(universe, 12)}
+        """,
+        "clip(roc(close, fast) / (risk * sqrt(fast)), -2, 2) + clip(roc(close, slow) / (risk * sqrt(slow)), -2, 2)",
+    )
+
+
+def carry(universe: MarketTerms, column: str) -> str:
+    return _weighted(
+        universe,
+        "Carry pays for risk, so members that yield more return more.",
+        f"span = {_bars_in_months(universe, 2)}",
+        f"cross_rank(sma(column({_quoted(column)}), span) / risk) - 0.5",
+    )
+
+
+def funding_carry(universe: MarketTerms) -> str:
+    return _weighted(
+        universe,
+        "The crowded side of a perpetual pays funding to whoever takes the other.",
+        f"span = {_bars(universe, _WEEK, 5)}",
+        "0.5 - cross_rank(sma(funding, span))",
+    )
+
+
+def cross_sectional(universe: MarketTerms) -> str:
+    return _weighted(
+        universe,
+        "The members that have done best go on beating those that have done worst.",
+        f"""
+        lookback = {_bars_in_months(universe, 11)}
+        skip = {_bars_in_months(universe, 1)}  # the latest moves tend to reverse
+        """,
+        "cross_rank(lag(roc(close, lookback), skip)) - 0.5",
+    )
+
+
+def _weighted(universe: MarketTerms, hypothesis: str, parameters: str, signal: str) -> str:
+    lines = [
+        f'"""{hypothesis}"""',
+        dedent(parameters).strip(),
+        f"smoothing = {_bars(universe, _WEEK, 2)}",
+        f"risk = volatility({max(_bars_in_months(universe, 3), 12)})",
+        f"signal = {signal}",
+        "weight = ema(signal, smoothing) / risk / members()",
+        "target_volatility = 0.1",
+        "buffer = 0.1",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _bars_in_months(market: MarketTerms, months: int) -> int:
+    """Of the calendar, so fewer in a market that shuts."""
+    return min(max(round(months / 12 * market.days_per_year * _bars_per_day(market)), 1), _LONGEST_WINDOW)
+
+
 def _sized(market: MarketTerms, text: str, bar_risk: str | None = None) -> str:
     if market.binary:
         size = f"size = {BINARY_STAKE}\n"
