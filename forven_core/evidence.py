@@ -44,3 +44,4 @@ class Evidence(Model):
     data: str = Field(description="Fingerprint of the bars that the checks read.")
     engine: str
     look: int | None = Field(None, description="Which look at the sealed bars this took, if any.")
+    members: list[str] = Field(default_factory=list, description="The markets that its look was taken on.")

@@ -5,6 +5,7 @@ import numpy as np
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
 from gauntlet.checks import decided, gate
+from gauntlet.statistics import block_length
 from gauntlet.subject import Holdout
 
 RESAMPLES = 2000
@@ -12,7 +13,7 @@ RESAMPLES = 2000
 
 def run_bootstrap_robustness(holdout: Holdout) -> Check:
     limits, returns = holdout.thresholds, holdout.backtest.skill_returns
-    block = max(1, round(len(returns) ** (1 / 3)))
+    block = block_length(returns)
     positive = float(np.mean(resampled_means(returns, block, RESAMPLES, np.random.default_rng(0)) > 0))
     beaten = holdout.shifts.share_beaten()
     return gate(

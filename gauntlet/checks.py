@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from forven_core.evidence import Check, Verdict, first_fault
+from forven_core.markets.bars import Floats
+
+FEW_MEMBERS = 0.05
+_LITTLE_PROFIT = 0.1
 
 
 def decided(name: str, value: float, threshold: float, passed: object, reason: str, **metrics: Any) -> Check:
@@ -14,6 +20,12 @@ def decided(name: str, value: float, threshold: float, passed: object, reason: s
 
 def undecided(name: str, reason: str, value: float | None = None, threshold: float | None = None) -> Check:
     return Check(name=name, value=value, threshold=threshold, passed=False, decided=False, reason=reason)
+
+
+def matter(flawed: Sequence[int], among: int, contributions: Floats) -> bool:
+    """Whether these members' flawed data should hold a verdict: they are more than a few, or the profit is theirs."""
+    theirs, total = np.maximum(contributions[list(flawed)], 0).sum(), contributions.sum()
+    return len(flawed) > FEW_MEMBERS * among or bool(theirs > _LITTLE_PROFIT * total > 0)
 
 
 def gate(name: str, parts: Sequence[Check]) -> Check:

@@ -16,6 +16,7 @@ from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
 from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided, gate
+from gauntlet.statistics import block_length
 from gauntlet.subject import Holdout
 
 GROUPS, HELD_OUT, COPIES = 10, 5, 9
@@ -93,7 +94,13 @@ def with_search_pbo(check: Check, open_backtest: Backtest, trial_returns: Floats
 
 
 def _splits_for(backtest: Backtest, days: int) -> tuple[Splits, int]:
-    """Purged by the days that nine trades in ten are held for, since a trade's days are not independent."""
+    """Purged by the days that are not independent: those that nine trades in ten are held for or, under a weight
+    rule, those over which returns resemble each other."""
     held = backtest.trades.exit_time - backtest.trades.entry_time
-    purge = min(math.ceil(np.quantile(held if len(held) else [0], 0.9) / DAY_SECONDS), days // GROUPS // 4)
+    linked = (
+        block_length(backtest.skill_returns)
+        if backtest.holds_weights or not len(held)
+        else math.ceil(np.quantile(held, 0.9) / DAY_SECONDS)
+    )
+    purge = min(linked, days // GROUPS // 4)
     return purged_splits(days, GROUPS, HELD_OUT, purge, math.ceil(EMBARGO_SHARE * days)), purge

@@ -10,14 +10,13 @@ from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
 from gauntlet.misdated_members import misdated_members
-from gauntlet.screen import quick_screen
+from gauntlet.screen import Observations, quick_screen
 from gauntlet.spread import smoothed_prices, spread_cost
 from gauntlet.stress import bearable_size
 from gauntlet.structural import capacity, hypothesis, run_structural_validation
 from gauntlet.subject import Holdout, Subject
 from gauntlet.walk_forward import run_walk_forward
 
-MIN_SEALED_TRADES = 30
 GATES = (
     run_deflated_sharpe,
     run_walk_forward,
@@ -50,6 +49,7 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         readiness.parameter_jitter(subject),
         costs := readiness.cost_stress(subject),
         spread_cost(subject, costs.value or 0.0),
+        *readiness.stale_opens(subject),
         readiness.regime_split(subject),
         *smoothed_prices(subject, costs.value or 0.0),
         *misdated_members(subject),
@@ -61,13 +61,12 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
 
 def run_gates(holdout: Holdout) -> list[Check]:
     """All five gates. They are one look between them, so none is skipped when another fails."""
-    trades, years = len(holdout.backtest.trades), holdout.history.years
-    if trades >= MIN_SEALED_TRADES:
+    found, needed, in_words = Observations.of(holdout.backtest)
+    if found >= needed:
         return [run(holdout) for run in GATES]
-    wait = (
-        f" At that pace it needs {(MIN_SEALED_TRADES / trades - 1) * years * 365:,.0f} more days."
-        if trades
-        else ""
-    )
-    reason = f"It made {trades} trades on sealed bars, and a verdict needs {MIN_SEALED_TRADES}.{wait}"
-    return [undecided("sealed_trades", reason, trades, MIN_SEALED_TRADES).model_copy(update={"sealed": True})]
+    reason = f"It {in_words} on sealed bars, and a verdict needs {needed}."
+    if found:
+        reason += (
+            f" At that pace it needs {(needed / found - 1) * holdout.history.years * 365:,.0f} more days."
+        )
+    return [undecided("sealed_trades", reason, found, needed).model_copy(update={"sealed": True})]

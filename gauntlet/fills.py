@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from cpp_ext import _kernel
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.history import History
-from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest
 from forven_core.strategies.universe_tables import costs_in
 
@@ -24,8 +23,8 @@ class MemberFills(NamedTuple):
 
 
 class Fills:
-    def __init__(self, strategy: Strategy, history: History, backtest: Backtest) -> None:
-        self._by_weight, self._history, self._backtest = strategy.holds_weights, history, backtest
+    def __init__(self, history: History, backtest: Backtest) -> None:
+        self._history, self._backtest = history, backtest
 
     @cached_property
     def shares(self) -> Floats:
@@ -40,7 +39,7 @@ class Fills:
         return round(float(self.shares @ [each.fee_bps + each.slippage_bps for each in own]), 9)
 
     def of(self, member: int) -> MemberFills:
-        fills = self._of_weights(member) if self._by_weight else self._of_trades(member)
+        fills = self._of_weights(member) if self._backtest.holds_weights else self._of_trades(member)
         real = fills.units != 0
         return MemberFills(fills.bar[real], fills.units[real], fills.at_open[real])
 

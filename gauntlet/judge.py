@@ -1,7 +1,8 @@
 """Where verdicts are reached and stored, and the only place where a strategy is judged on sealed bars."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from forven_core.strategies.history import History, legs
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
 from forven_core.strategies.result import Backtest
-from gauntlet.checks import robustness, undecided, verdict_of
+from gauntlet.checks import FEW_MEMBERS, robustness, undecided, verdict_of
 from gauntlet.examination import run_gates
 from gauntlet.look_ahead import look_ahead
 from gauntlet.screen import TERMINAL
@@ -46,16 +47,49 @@ def too_short(markets: Sequence[Market], since: int, moving: bool = False) -> Ch
 
 
 def unfunded(markets: Sequence[Market], hedge: str | None) -> Check | None:
-    """Says so when a perpetual's funding is missing, since a rule would then pay none. It reads only stamps."""
-    pairs = [(leg, market) for market in markets for leg in legs([market], hedge)]
-    share, name = max((float(lacks_funding(leg, market).mean()), leg.name) for leg, market in pairs)
+    """Says so when a perpetual's funding is missing, since a rule would then pay none. It reads only stamps.
+
+    The few members that lack the most are not counted.
+    """
+    shares = sorted(
+        (
+            *max((float(lacks_funding(leg, market).mean()), leg.name) for leg in legs([market], hedge)),
+            len(market.bars),
+        )
+        for market in markets
+    )
+    counted = shares[: len(shares) - int(FEW_MEMBERS * len(shares))]
+    share = sum(lacking * bars for lacking, _, bars in counted) / sum(bars for *_, bars in counted)
     if share <= MAX_UNFUNDED_SHARE:
         return None
+    worst = shares[-1][1]
+    holder = f"{worst} has" if len(markets) == 1 else f"The members, and above all {worst}, have"
     reason = (
-        f"{name} has no funding for {share:.1%} of the bars, and a verdict allows {MAX_UNFUNDED_SHARE:.0%}. "
+        f"{holder} no funding for {share:.1%} of the bars, and a verdict allows {MAX_UNFUNDED_SHARE:.0%}. "
         "Add it with `forven data import --funding`, or `forven data fetch`."
     )
     return undecided("funding_history", reason, share, MAX_UNFUNDED_SHARE)
+
+
+def _newcomers(store: Store, record: StrategyRecord) -> dict[str, int]:
+    """When each member was added that joined one of the strategy's universes after its first look.
+
+    It may have been chosen for its past, so only its later bars are evidence.
+    """
+    judged = next((set(each.members) for each in store.evidence.history(record.id) if each.members), None)
+    added = (each for name in record.markets for each in store.markets.added_at(name).items())
+    return {name: time for name, time in added if judged and name not in judged}
+
+
+def _listed_from(markets: Sequence[Market], times: Mapping[str, int]) -> list[Market]:
+    """Without the bars before these times, by name, or a market that this leaves none."""
+    cut = [
+        replace(each, bars=each.bars[each.bars.count_before(times[each.name]) :])
+        if each.name in times
+        else each
+        for each in markets
+    ]
+    return [each for each in cut if len(each.bars) or each.name not in times]
 
 
 class MarketCache:
@@ -124,22 +158,25 @@ class Case:
     ) -> None:
         self._store, self._config, self._cache = store, config, cache or MarketCache(store)
         self.stored = record = store.strategies.get(strategy_id)
-        strategy = parse(record.source)
-        self._markets = self._cache.markets(record.markets, strategy)
+        strategy, newcomers = parse(record.source), _newcomers(store, record)
+
+        def load(until: int | None = None) -> list[Market]:
+            return _listed_from(self._cache.markets(record.markets, strategy, until), newcomers)
+
+        self._markets = load()
         self._traded, self._data = traded(record.markets, strategy.hedge), fingerprint(self._markets)
         self._earlier = _earlier_look(store, strategy_id, self._traded, self._data)
         if self._earlier and self._earlier.until:
-            self._markets = self._cache.markets(record.markets, strategy, self._earlier.until)
+            self._markets = load(self._earlier.until)
             self._data = fingerprint(self._markets)
         elif cut_short := store.looks.unanswered(strategy_id):
             # It is finished on the bars that it was taken on, so that newer ones do not cost a second look.
-            then = self._cache.markets(record.markets, strategy, store.looks.reach(strategy_id))
+            then = load(store.looks.reach(strategy_id))
             if fingerprint(then) == cut_short.data:
                 self._markets, self._data = then, cut_short.data
         seal = self._earlier.seal if self._earlier else earliest_seal(store, self._traded)
-        self.subject = Subject(
-            strategy, self._cache.history(record.markets, strategy, seal, record.costs), config
-        )
+        history = self._cache.history(record.markets, strategy, seal, record.costs)
+        self.subject = Subject(strategy, History(load(seal), record.costs) if newcomers else history, config)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
 
     def beside(self, strategy_id: str) -> "Case":
@@ -149,7 +186,11 @@ class Case:
     @cached_property
     def leak(self) -> Check | None:
         """The hold on a strategy that reads the future through one of its inputs."""
-        return look_ahead(self._markets, self.subject.strategy, self.subject.history.until)
+        subject = self.subject
+        gains = dict(
+            zip(subject.backtest.holdings.names, subject.backtest.holdings.contributions, strict=True)
+        )
+        return look_ahead(self._markets, subject.strategy, subject.history.until, gains)
 
     def verdict_so_far(self) -> Evidence | None:
         """Evidence that no new examination could change: of a look at these very bars, or of an archived strategy.
@@ -213,18 +254,17 @@ class Case:
 
     def _lacking(self) -> Check | None:
         hedge, since = self.subject.strategy.hedge, self._sealed_from()
-        moving = any(
-            each.sealed_from == since and not each.seal_fixed
-            for each in self._store.markets.list(self._traded)
-        )
-        return too_short(legs(self._markets, hedge), since, moving) or unfunded(self._markets, hedge)
+        fixed = {each.sealed_from for each in self._store.markets.list(self._traded) if each.seal_fixed}
+        moving = since == self._store.markets.last_seal(self._traded) and since not in fixed
+        hedges = legs(self._markets, hedge)[len(self._markets) :]
+        shorts = (too_short(each, since, moving) for each in (self._markets, hedges) if each)
+        return next(filter(None, shorts), None) or unfunded(self._markets, hedge)
 
     def _sealed_from(self) -> int:
         """Only bars after every seal, and after all that this version or an ancestor has seen, are new to it."""
-        seals = [self._store.markets.info(name).sealed_from for name in self._traded]
-        if self._earlier and len(seals) == 1:
-            seals = [self._earlier.seal]
-        return max(*seals, (self.stored.seen_until or 0) + 1)
+        alone = len(self._traded) == 1
+        seal = self._earlier.seal if self._earlier and alone else self._store.markets.last_seal(self._traded)
+        return max(seal, (self.stored.seen_until or 0) + 1)
 
     def _is_unseen(self) -> bool:
         """A search is known to have had open bars only. A person, a model or the maker of a series is not."""
@@ -244,6 +284,7 @@ class Case:
             data=self._data,
             engine=self._engine,
             look=look,
+            members=[market.name for market in self._markets] if look else [],
         )
 
     def _record(self, evidence: Evidence) -> Evidence:

@@ -1,11 +1,13 @@
 """Finds inputs that know the future: a wrong time zone, bars stamped at their close, a model fitted on later data.
 
-Each outside input is read as the strategy reads it, and is correlated with the returns that an order at the next
-open could earn. The rule plays no part, so reading sealed bars here says nothing of how it would do on them.
-`docs/evidence.md` gives the measurements behind the limits.
+Each outside input, and each further column of a member's own, is read as the strategy reads it, and is correlated with
+the returns that an order at the next open could earn. The rule's trades play no part, so reading sealed bars here says
+nothing of how it would do on them. `docs/evidence.md` gives the measurements behind the limits.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,9 +18,9 @@ from forven_core.evidence import Check
 from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.markets.joins import close_times
 from forven_core.strategies.code import Input
-from forven_core.strategies.inputs import Inputs
+from forven_core.strategies.inputs import Inputs, MissingColumnError
 from forven_core.strategies.language import Strategy
-from gauntlet.checks import undecided
+from gauntlet.checks import matter, undecided
 
 # Up to an input's next value, the limit is the correlation that would earn this Sharpe, within these bounds.
 _NEAR_SHARPE, _LOWEST_LIMIT, _HIGHEST_LIMIT = 4.0, 0.15, 0.35
@@ -26,6 +28,7 @@ _FAR_SHARPE = 12.0  # over many of its values, where a small but lasting real le
 _INTRADAY_MARKET_SHARPE = 30.0  # within a day, a thin market can truly trail a deep one
 _ERRORS_FROM_ZERO, _ERRORS_FROM_LIMIT = 5.5, 2.0  # thousands of horizons and stretches are tried
 _BLOCKS, _FEWEST_SAMPLES, _USUAL_GAP_SAMPLES = 12, 12, 50
+_MEMBERS_OF_EACH_KIND = 20
 
 
 class Lead(NamedTuple):
@@ -48,13 +51,34 @@ class _Trial(NamedTuple):
     limit: float
 
 
-def look_ahead(markets: Sequence[Market], strategy: Strategy, sealed_from: int) -> Check | None:
-    """A hold that names the first input to foretell a traded market too well, if any does."""
-    for market in markets:
-        for traded, wanted in _pairs(market, strategy):
-            if (lead := strongest_lead(traded, wanted)) and lead.margin > 0:
-                return _hold(traded, wanted, lead, sealed_from)
+def look_ahead(
+    markets: Sequence[Market],
+    strategy: Strategy,
+    sealed_from: int,
+    contributions: Mapping[str, float] | None = None,
+) -> Check | None:
+    """A hold that names the first input to foretell a traded market too well, unless few of the members show it.
+
+    Of a large universe, it tests those with the largest `contributions` to the profit, and as many of the others.
+    """
+    gains = np.array([(contributions or {}).get(market.name, 0.0) for market in markets])
+    ranked = np.argsort(-gains, kind="stable").tolist()
+    best, rest = ranked[:_MEMBERS_OF_EACH_KIND], ranked[_MEMBERS_OF_EACH_KIND:]
+    tested = best + rest[:: max(1, math.ceil(len(rest) / _MEMBERS_OF_EACH_KIND))]
+    holds = {}
+    for member in tested:
+        if hold := next(_holds(markets[member], strategy, sealed_from), None):
+            holds[member] = hold
+            if matter(list(holds), len(tested), gains):
+                return next(iter(holds.values()))
     return None
+
+
+def _holds(market: Market, strategy: Strategy, sealed_from: int) -> Iterator[Check]:
+    for traded, wanted in _pairs(market, strategy):
+        with suppress(MissingColumnError):  # other members have it
+            if (lead := strongest_lead(traded, wanted)) and lead.margin > 0:
+                yield _hold(traded, wanted, lead, sealed_from)
 
 
 def _pairs(market: Market, strategy: Strategy) -> Iterator[tuple[Market, Input]]:
@@ -97,6 +121,8 @@ def _value_trials(market: Market, wanted: Input, fills: Floats) -> Iterator[_Tri
     column = inputs.column(wanted)
     if wanted.kind == "other":
         known_at = close_times(inputs.other(wanted.name))
+    elif wanted.kind == "column":
+        known_at = close_times(market)
     else:
         series = market.funding if wanted.kind == "funding" else market.series[wanted.name]
         assert series is not None
@@ -237,7 +263,7 @@ def _hold(market: Market, wanted: Input, lead: Lead, sealed_from: int) -> Check:
         if near == far
         else f"{near:,} to {far:,} bars ahead"
     )
-    again = "with --replace" if wanted.kind in ("other", "funding") else "under a new name"
+    again = "with --replace" if wanted.kind in ("other", "funding", "column") else "under a new name"
     reason = (
         f"On hold for look-ahead: {name} foretells {market.name}'s return {bars} with a correlation of "
         f"{lead.correlation:.2f} from {iso(since)[:10]} to {iso(until)[:10]}, and the limit for a real lead is "

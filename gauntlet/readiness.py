@@ -5,23 +5,28 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.evidence import Check
-from forven_core.markets.bars import Market
-from forven_core.markets.joins import higher_bars
+from forven_core.markets.bars import Market, Series
+from forven_core.markets.joins import as_of, close_times, higher_bars
+from forven_core.markets.schedule import ROUND_THE_CLOCK
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.strategies.code import compares_members
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.skill import sharpe
 from gauntlet.checks import decided, undecided
+from gauntlet.statistics import block_length
 from gauntlet.subject import Subject
 from gauntlet.tuning import REFIT_SPAN, refit
 
 JITTER_SPAN = 0.10
 _TIMEFRAMES = (300, 900, 3600, 7200, 14_400, DAY_SECONDS, 7 * DAY_SECONDS)
 _FEWEST_BARS = 500
+_KEPT_A_DAY_LATE = 0.5
 _PATHS = 1000
 _MAX_DRAWS = 4_000_000
 
@@ -29,7 +34,7 @@ _MAX_DRAWS = 4_000_000
 def timeframe_sweep(subject: Subject) -> Check:
     """The same rule on the next two longer bars. An edge need not carry over, but one timeframe must have it."""
     history, own = subject.history, max(market.bar_seconds for market in subject.history.markets)
-    bars = min(len(market.bars) * market.bar_seconds for market in history.markets)
+    bars = max(len(market.bars) * market.bar_seconds for market in history.markets)
     found = {timeframe_label(own): subject.backtest.skill_sharpe}
     for seconds in [
         each for each in _TIMEFRAMES if each > own and not each % own and bars / each >= _FEWEST_BARS
@@ -50,7 +55,13 @@ def _on_longer_bars(market: Market, seconds: int) -> Market:
         name: _on_longer_bars(other, seconds) if other.bar_seconds == market.bar_seconds else other
         for name, other in market.others.items()
     }
-    return replace(market, bars=higher_bars(market, seconds), bar_seconds=seconds, others=others)
+    longer = replace(market, bars=higher_bars(market, seconds), bar_seconds=seconds, others=others)
+    closes = close_times(longer)
+    columns = {
+        name: Series(longer.bars.timestamp, closes, as_of(column.known_at, column.value, closes, seconds))
+        for name, column in market.columns.items()
+    }
+    return replace(longer, columns=columns)
 
 
 def optimise(subject: Subject) -> tuple[Strategy, Check]:
@@ -78,7 +89,9 @@ def confirmation(subject: Subject) -> Check:
     """The stored text, read afresh and stepped through every bar as an agent would, must give the same trades."""
     history, backtest, least = subject.history, subject.backtest, subject.thresholds.min_open_sharpe
     stepped = History(history.markets, history.costs).run(parse(subject.strategy.text), skip=False)
-    same = backtest.trades == stepped.trades
+    same = backtest.trades == stepped.trades and np.allclose(
+        backtest.equity, stepped.equity, rtol=1e-9, atol=0
+    )
     reason = (
         f"Stepped bar by bar it makes the same {len(stepped.trades):,} trades. "
         f"Its skill Sharpe is {stepped.skill_sharpe:.2f}, and over {least:g} is needed."
@@ -89,19 +102,21 @@ def confirmation(subject: Subject) -> Check:
 
 
 def monte_carlo(subject: Subject) -> Check:
-    """Histories of as many trades, drawn with replacement."""
+    """Histories of as many trades, drawn with replacement. Where trades overlap or mean nothing, blocks of days."""
     backtest = subject.backtest
-    gains = backtest.trades.net_return
-    paths = max(100, min(_PATHS, _MAX_DRAWS // len(gains)))
-    draws = np.random.default_rng(0).choice(
-        np.log(np.maximum(1 + gains, 1e-12)).astype(np.float32), (paths, len(gains))
-    )
+    by_days = backtest.holds_weights or len(subject.history.markets) > 1
+    gains = backtest.daily_returns if by_days else backtest.trades.net_return
+    count, block = len(gains), block_length(gains) if by_days else 1
+    paths = max(100, min(_PATHS, _MAX_DRAWS // count))
+    starts = np.random.default_rng(0).integers(count, size=(paths, -(-count // block)))
+    logs = np.log(np.maximum(1 + np.resize(gains, count + block - 1), 1e-12)).astype(np.float32)
+    draws = sliding_window_view(logs, block)[starts].reshape(paths, -1)[:, :count]
     levels = np.cumsum(draws, axis=1)
     falls = 1 - np.exp((levels - np.maximum.accumulate(np.maximum(levels, 0), axis=1)).min(axis=1))
     chance, bad_fall = float(np.mean(levels[:, -1] <= 0)), float(np.quantile(falls, 0.95))
     most = subject.thresholds.max_loss_chance
     reason = (
-        f"With its trades redrawn {paths:,} times, {chance:.1%} of histories lose money, "
+        f"With its {'days' if by_days else 'trades'} redrawn {paths:,} times, {chance:.1%} of histories lose money, "
         f"and the limit is {most:.0%}. One in twenty falls {bad_fall:.0%} or more."
     )
     return decided("monte_carlo", chance, most, chance < most, reason, drawdown_95=bad_fall)
@@ -151,6 +166,35 @@ def cost_stress(subject: Subject) -> Check:
     return decided(
         "cost_stress", break_even, least, break_even > least, reason, stressed_sharpe=dearer.skill_sharpe
     )
+
+
+def stale_opens(subject: Subject) -> list[Check]:
+    """For a rule that reads one member to trade another, where daily opens only repeat the close before.
+
+    Exchanges close hours apart, so such an open is older than another's close, and that looks like a day's lead.
+    """
+    history, own = subject.history, subject.backtest.skill_sharpe
+    stale = set(filter(_has_stale_opens, history.markets))
+    if not stale or len(history.markets) == 1 or not compares_members(subject.strategy.program) or own <= 0:
+        return []
+    late = history.altered(lambda market: replace(market, closes_only=True) if market in stale else market)
+    kept = late.run(subject.strategy).skill_sharpe / own
+    reason = (
+        f"In {len(stale):,} members the opens repeat the close before, when their exchange may have been shut. "
+        f"Traded at the next close, it keeps {kept:.0%} of its skill Sharpe, and {_KEPT_A_DAY_LATE:.0%} is needed."
+    )
+    if kept < _KEPT_A_DAY_LATE:
+        return [
+            undecided("stale_opens", f"{reason} Import true opens, or closes alone.", kept, _KEPT_A_DAY_LATE)
+        ]
+    return [decided("stale_opens", kept, _KEPT_A_DAY_LATE, True, reason)]
+
+
+def _has_stale_opens(market: Market) -> bool:
+    bars = market.bars
+    shuts = market.bar_seconds >= DAY_SECONDS and market.days_per_year < ROUND_THE_CLOCK
+    repeats = np.isclose(bars.open[1:], bars.close[:-1], rtol=1e-9, atol=0).sum()
+    return shuts and not market.closes_only and bool(repeats > len(bars) / 2)
 
 
 def regime_split(subject: Subject) -> Check:

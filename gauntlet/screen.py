@@ -1,6 +1,7 @@
 """The quick screen: cheap reasons to drop a candidate, from one backtest on open bars."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +10,36 @@ from forven_core.markets.bars import Market
 from forven_core.strategies.history import legs
 from forven_core.strategies.result import Backtest
 from forven_core.strategies.skill import sharpe
-from gauntlet.checks import decided, undecided
+from gauntlet.checks import decided, matter, undecided
+from gauntlet.statistics import dependence
 from gauntlet.subject import Subject
 
 TERMINAL = ("enough_trades", "plausible", "not_overfit", "distinct")
 MIN_TRADES = 30
+MIN_DAYS = 60
 MAX_PLAUSIBLE_SHARPE = 15.0
 MAX_LIKENESS = 0.95
-_LUCKY_DAYS_SHARE = 0.005
+_EXTREME_DAYS_SHARE = 0.005
 _MAX_SPIKE_SHARE = 0.002
+
+
+class Observations(NamedTuple):
+    """How much a backtest gives to measure an edge from, and how much is needed."""
+
+    found: int
+    needed: int
+    in_words: str
+
+    @classmethod
+    def of(cls, backtest: Backtest) -> "Observations":
+        if backtest.holds_weights:
+            held = np.count_nonzero(backtest.daily_returns)
+            days = int(held / dependence(backtest.skill_returns))
+            return cls(days, MIN_DAYS, f"held positions on {held:,} days, worth {days:,} independent ones,")
+        if len(backtest.holdings.names) == 1:
+            return cls(len(backtest.trades), MIN_TRADES, f"made {len(backtest.trades):,} trades")
+        entries = len(np.unique(backtest.trades.entry_time))  # Members that enter together are one bet.
+        return cls(entries, MIN_TRADES, f"opened trades at {entries:,} different times")
 
 
 def quick_screen(subject: Subject) -> list[Check]:
@@ -25,7 +47,7 @@ def quick_screen(subject: Subject) -> list[Check]:
     quality = _data_quality(subject)
     if not quality.passed:
         return [quality]
-    trades = _trades(subject.backtest)
+    trades = _enough(subject)
     return [
         quality,
         trades,
@@ -68,25 +90,36 @@ def _correlation(one: Backtest, other: Backtest) -> float:
 
 
 def _data_quality(subject: Subject) -> Check:
-    traded = legs(subject.history.markets, subject.strategy.hedge)
-    for market in traded:
-        if len(market.bars) > 1 and not np.ptp(market.bars.close):
-            reason = (
-                f"{market.name}'s close is {market.bars.close[0]:g} on all {len(market.bars):,} open bars, "
-                "so there is nothing to trade. Check that the right column was imported."
-            )
-            return undecided("data_quality", reason)
-    share, name = max((_spike_share(market), market.name) for market in traded)
-    if share <= _MAX_SPIKE_SHARE:
-        return decided(
-            "data_quality", share, _MAX_SPIKE_SHARE, True, "The open bars show no run of bad prices."
+    markets, hedge = subject.history.markets, subject.strategy.hedge
+    spikes = [max((_spike_share(leg), leg.name) for leg in legs([each], hedge)) for each in markets]
+    flat = [next(filter(_is_flat, legs([each], hedge)), None) for each in markets]
+    flawed = [member for member, (share, _) in enumerate(spikes) if flat[member] or share > _MAX_SPIKE_SHARE]
+    if not flawed or not matter(flawed, len(markets), subject.backtest.holdings.contributions):
+        reason = (
+            f"{len(flawed):,} of {len(markets):,} members have bad prices, such as {markets[flawed[0]].name}, "
+            "but little of the result comes from them."
+            if flawed
+            else "The open bars show no run of bad prices."
         )
+        worst = max(share for share, _ in spikes if share <= _MAX_SPIKE_SHARE)
+        return decided("data_quality", worst, _MAX_SPIKE_SHARE, True, reason)
+    if market := next(filter(None, flat), None):
+        reason = (
+            f"{market.name}'s close is {market.bars.close[0]:g} on all {len(market.bars):,} open bars, "
+            "so there is nothing to trade. Check that the right column was imported."
+        )
+        return undecided("data_quality", reason)
+    share, name = max(spikes)
     reason = (
         f"On {share:.1%} of {name}'s open bars the close leaps and comes straight back, as bad prices do, "
         f"and the limit is {_MAX_SPIKE_SHARE:.1%}. "
         f"See `forven data check {name}`; it is held until the bars change."
     )
     return undecided("data_quality", reason, share, _MAX_SPIKE_SHARE)
+
+
+def _is_flat(market: Market) -> bool:
+    return len(market.bars) > 1 and not np.ptp(market.bars.close)
 
 
 def _spike_share(market: Market) -> float:
@@ -98,14 +131,15 @@ def _spike_share(market: Market) -> float:
     return float(np.mean((out > max(0.05, 25 * np.median(np.abs(moves[moves != 0])))) & (back < out / 10)))
 
 
-def _trades(backtest: Backtest) -> Check:
-    enough = len(backtest.trades) >= MIN_TRADES
-    reason = f"It made {len(backtest.trades):,} trades on open bars" + (
-        "." if enough else f", too few to measure an edge: {MIN_TRADES} are needed."
+def _enough(subject: Subject) -> Check:
+    found, needed, in_words = Observations.of(subject.backtest)
+    reason = f"It {in_words} on open bars" + (
+        "." if found >= needed else f", too few to measure an edge: {needed} are needed."
     )
-    if not len(backtest.trades):
-        reason += " Check that its entry can be true, and that its windows are shorter than the history."
-    return decided("enough_trades", len(backtest.trades), MIN_TRADES, enough, reason)
+    if not found:
+        signal = "weight can be other than 0" if subject.strategy.holds_weights else "entry can be true"
+        reason += f" Check that its {signal}, and that its windows are shorter than the history."
+    return decided("enough_trades", found, needed, found >= needed, reason)
 
 
 def _plausible(backtest: Backtest) -> Check:
@@ -120,17 +154,21 @@ def _plausible(backtest: Backtest) -> Check:
 
 
 def _overfit(backtest: Backtest) -> Check:
-    """A fitted rule's result tends to rest on one stretch of history, or on a handful of days."""
-    first, second = (
-        float(sharpe(half, backtest.days_per_year)) for half in np.array_split(backtest.skill_returns, 2)
+    """A fitted rule's result tends to rest on one stretch of history, or on a handful of days.
+
+    Both tails are trimmed, since a real but modest edge is worth less than the best days of any history.
+    """
+    skill = backtest.skill_returns
+    extreme = max(1, round(_EXTREME_DAYS_SHARE * len(skill)))
+    first, second, trimmed = (
+        float(sharpe(days, backtest.days_per_year))
+        for days in (*np.array_split(skill, 2), np.sort(skill)[extreme:-extreme])
     )
-    lucky = max(1, round(_LUCKY_DAYS_SHARE * len(backtest.skill_returns)))
-    trimmed = float(sharpe(np.sort(backtest.skill_returns)[:-lucky], backtest.days_per_year))
     weakest = min(first, second, trimmed)
     reason = (
         f"Skill Sharpe is {first:.2f} and {second:.2f} in the two halves of the open bars, and {trimmed:.2f} "
-        f"without its best {lucky} days"
+        f"without its {extreme} best and {extreme} worst days"
         + ("." if weakest > 0 else ". Each must be above 0 to show lasting skill.")
     )
-    figures = {"first_half": first, "second_half": second, "without_best_days": trimmed}
+    figures = {"first_half": first, "second_half": second, "without_extreme_days": trimmed}
     return decided("not_overfit", weakest, 0, weakest > 0, reason, **figures)

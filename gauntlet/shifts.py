@@ -13,7 +13,9 @@ from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import returns_of
 
-_NEAREST = 0.05  # of the history; a smaller shift would keep some of the real timing
+# Of the history. A smaller shift would keep some of the real timing. A larger one comes round as a small shift back,
+# which shows a slow rule the very moves that it reacts to.
+_NEAREST, _FURTHEST = 0.05, 0.5
 
 
 class Shifts:
@@ -52,7 +54,7 @@ class Shifts:
 def _shares(count: int) -> Floats:
     """One in each equal part of the range. Even steps could keep in time with a daily or weekly pattern."""
     within = np.random.default_rng(0).random(count)
-    return _NEAREST + (1 - 2 * _NEAREST) * (np.arange(count) + within) / count
+    return _NEAREST + (_FURTHEST - _NEAREST) * (np.arange(count) + within) / count
 
 
 def _t_statistic(returns: Floats) -> float:

@@ -20,20 +20,51 @@ class Sample(NamedTuple):
     periods: int
     skewness: float = 0.0
     kurtosis: float = 3.0
+    dependence: float = 1.0  # how many periods tell as much as one independent period would
 
     @classmethod
     def of(cls, returns: Floats) -> "Sample":
         if len(returns) < 2 or returns.std() <= _ROUNDING:
             return cls(0.0, len(returns))
         standard = (returns - returns.mean()) / returns.std()
-        return cls(
-            float(sharpe(returns)), len(returns), float(np.mean(standard**3)), float(np.mean(standard**4))
-        )
+        moments = float(np.mean(standard**3)), float(np.mean(standard**4))
+        return cls(float(sharpe(returns)), len(returns), *moments, dependence(returns))
+
+    @property
+    def independent_periods(self) -> float:
+        return self.periods / self.dependence
 
     @property
     def spread(self) -> float:
         """The variance of the Sharpe ratio's estimate, times the periods (Mertens 2002)."""
-        return max(1 - self.skewness * self.sharpe + (self.kurtosis - 1) / 4 * self.sharpe**2, 1e-12)
+        moments = 1 - self.skewness * self.sharpe + (self.kurtosis - 1) / 4 * self.sharpe**2
+        return max(moments, 1e-12) * self.dependence
+
+
+def block_length(returns: Floats) -> int:
+    """How many periods in a row must be kept together: the cube root of their count, or more where each resembles
+    the last (Andrews 1991)."""
+    (first,) = _autocorrelations(returns, 1)
+    memory = 2 * max(first, 0) / (1 - first**2)
+    cubed = len(returns) * max(1, 1.5 * memory**2)
+    return max(1, min(round(cubed ** (1 / 3)), len(returns) // 4))
+
+
+def dependence(returns: Floats) -> float:
+    """The variance of their mean, over what it would be if they were independent (Newey and West 1987).
+
+    It is at least 1, so that returns which happen to alternate earn no credit.
+    """
+    lags = block_length(returns)
+    return max(
+        1.0, 1 + 2 * float((1 - np.arange(1, lags + 1) / (lags + 1)) @ _autocorrelations(returns, lags))
+    )
+
+
+def _autocorrelations(returns: Floats, lags: int) -> Floats:
+    centred = returns - returns.mean()
+    products = [centred[lag:] @ centred[:-lag] for lag in range(1, lags + 1)]
+    return np.array(products) / max(float(centred @ centred), _ROUNDING**2)
 
 
 def probabilistic_sharpe(sample: Sample, benchmark: float = 0.0) -> float:
@@ -65,7 +96,7 @@ class Haircut(NamedTuple):
 
 def haircut(sample: Sample, tests: int) -> Haircut:
     """The ratio that one test would need to be as surprising as this best of `tests` (Harvey and Liu 2015)."""
-    root = math.sqrt(max(sample.periods, 1))
+    root = math.sqrt(max(sample.independent_periods, 1))
     p_value = math.erfc(max(sample.sharpe, 0) * root / math.sqrt(2))
     adjusted = 1.0 if p_value == 1 else -math.expm1(max(tests, 1) * math.log1p(-p_value))
     return Haircut(

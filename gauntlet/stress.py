@@ -33,20 +33,24 @@ def stress(strategy: Strategy, history: History, backtest: Backtest, limits: Thr
     doubled = history.altered(partial(scaled_volatility, factor=2)).run(strategy).max_drawdown
     crashed = np.median([each.run(strategy).max_drawdown for each in crashes(history, backtest)])
     basis = f": twice the {normal:.1%} that is normal for its risk, compounded"
+    scale = "target_volatility" if strategy.holds_weights else "size"
+
+    def within(name: str, drawdown: float, limit: float, scenario: str, basis: str = "") -> Check:
+        reason = f"{scenario} its drawdown is {drawdown:.1%}, and the limit is {limit:.1%}{basis}."
+        if drawdown >= limit:
+            reason += f" Give it a smaller `{scale}`, or let `forven gauntlet --tune` choose one."
+        return decided(name, drawdown, limit, drawdown < limit, reason)
+
+    crash = (
+        "its largest positions"
+        if len(history.markets) == 1
+        else "it in a typical member, and in all at once,"
+    )
     return [
-        _within("drawdown", own, bearable, "On open bars"),
-        _within("doubled_volatility", doubled, most, "At twice the volatility", basis),
-        _within(
-            "crash", float(crashed), most, f"With a {CRASH:.0%} gap against its largest positions", basis
-        ),
+        within("drawdown", own, bearable, "On open bars"),
+        within("doubled_volatility", doubled, most, "At twice the volatility", basis),
+        within("crash", float(crashed), most, f"With a {CRASH:.0%} gap against {crash}", basis),
     ]
-
-
-def _within(name: str, drawdown: float, limit: float, scenario: str, basis: str = "") -> Check:
-    reason = f"{scenario} its drawdown is {drawdown:.1%}, and the limit is {limit:.1%}{basis}."
-    if drawdown >= limit:
-        reason += " Give it a smaller `size`, or let `forven gauntlet --tune` choose one."
-    return decided(name, drawdown, limit, drawdown < limit, reason)
 
 
 def normal_drawdown(backtest: Backtest, limits: Thresholds) -> float:

@@ -34,7 +34,7 @@ class Subject:
 
     @cached_property
     def fills(self) -> Fills:
-        return Fills(self.strategy, self.history, self.backtest)
+        return Fills(self.history, self.backtest)
 
     @cached_property
     def parameters(self) -> ParameterSpace:

@@ -1,6 +1,8 @@
 """A strategy's tunable numbers, and copies of it with those numbers moved."""
 
 import ast
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ _MAX_FITTED = 24  # finding a reach takes backtests, so any further numbers keep
 _CALENDAR = {"hour", "weekday"}
 _PLAIN_FUNCTIONS = {"abs", "min", "max", "lag"}
 _MAX_TRADE_RATIO = 5
+_SIZES, _RISK_LIMITS = ("size", "weight"), ("target_volatility", "max_leverage")
 
 
 class Parameter(NamedTuple):
@@ -35,13 +38,13 @@ class ParameterSpace:
     """The numbers that a strategy's trades depend on: the parameters that it reads, and those written inline.
 
     A number such as 0.98 in `0.98 * sma(close, 50)` cannot move by a quarter and leave the same kind of rule,
-    so its reach shrinks until the count of trades stays within a factor of five.
+    so its reach shrinks until its trading stays within a factor of five.
     """
 
     def __init__(self, strategy: Strategy, history: History) -> None:
         self._strategy = strategy
         named, inline = _numbers(strategy)
-        nodes, trades = [*named, *inline], history.activity([strategy])[0]
+        nodes, trades = [*named, *inline], history.turnover([strategy])[0]
         self.all = [self._fitted(node, history, trades) for node in nodes[:_MAX_FITTED]]
         for node in nodes[_MAX_FITTED:]:
             value = ast.literal_eval(node)
@@ -77,7 +80,7 @@ class ParameterSpace:
         parameter = Parameter(node, value, self._must_be_whole(node, value))
         for _ in range(0 if parameter.whole else 6):
             with suppress(StrategyError):
-                ends = history.activity(
+                ends = history.turnover(
                     [self._with({node: parameter.at(shift)}) for shift in (-REFIT_SPAN, REFIT_SPAN)]
                 )
                 if ends.max() <= trades * _MAX_TRADE_RATIO and ends.min() * _MAX_TRADE_RATIO >= trades:
@@ -93,6 +96,23 @@ class ParameterSpace:
         except StrategyError:
             return True
         return False
+
+
+class Refit(NamedTuple):
+    strategy: Strategy
+    returns: Floats  # of skill, on every day of the history
+
+
+def refits(parameters: ParameterSpace, history: History, training_days: Sequence[int]) -> list[Refit]:
+    """For each count of days, the strategy with its numbers chosen from that many of the history's first.
+
+    Each setting is run once over the whole history. No day's return depends on a later day, so this equals refitting
+    as the days arrive.
+    """
+    variants = parameters.variants(32, REFIT_SPAN, every_number=True)
+    returns = history.skill_returns(variants)
+    chosen = (refit(returns[:, :days]) for days in training_days)
+    return [Refit(variants[row], returns[row]) for row in chosen]
 
 
 def refit(returns: Floats) -> int:
@@ -141,23 +161,44 @@ def _numbers(strategy: Strategy) -> tuple[list[ast.expr], list[ast.expr]]:
                 for child in ast.iter_child_nodes(node):
                     visit(child)
 
+    reads = Counter(
+        each.id for line in lines.values() for each in ast.walk(line) if isinstance(each, ast.Name)
+    )
+    factors: set[str] = set()  # names that only multiply a size
+
+    def visit_size(node: ast.expr) -> None:
+        """A constant factor changes the risk and not the Sharpe ratio."""
+        match node:
+            case ast.BinOp(left, ast.Mult() | ast.Div(), right):
+                visit_size(left)
+                visit_size(right)
+            case ast.UnaryOp(ast.USub(), operand):
+                visit_size(operand)
+            case ast.Name(name) if reads[name] == 1 and name in lines and name not in strategy.slots:
+                factors.add(name)
+            case ast.Constant():
+                pass
+            case _:
+                visit(node)
+
     for name, value in lines.items():
         if is_calendar(value):
             calendar.add(name)
-        elif name not in strategy.parameters:
-            visit(_unscaled(value) if name == "size" else value)
+    # Backwards, so that each line comes after all that read it.
+    for name, value in reversed(lines.items()):
+        if (
+            name in calendar
+            or name in strategy.parameters
+            or (name in _RISK_LIMITS and name in strategy.slots)
+        ):
+            continue
+        if name in factors or (name in _SIZES and name in strategy.slots):
+            visit_size(value)
+        elif name in read or name in strategy.slots:
+            visit(value)
+    inline.sort(key=lambda node: (node.lineno, node.col_offset))
     return [lines[name] for name, value in strategy.parameters.items() if value and name in read], inline
 
 
 def _terms(node: ast.expr) -> int:
     return 1 + _terms(node.left) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) else 1
-
-
-def _unscaled(size: ast.expr) -> ast.expr:
-    """Without a constant factor, which changes the risk and not the Sharpe."""
-    match size:
-        case ast.Constant():
-            return ast.Constant(1)
-        case ast.BinOp(ast.Constant(), ast.Mult(), rest) | ast.BinOp(rest, ast.Mult(), ast.Constant()):
-            return rest
-    return size

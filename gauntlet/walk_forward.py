@@ -1,48 +1,52 @@
 """Gate 2: does the rule keep working when its parameters are refitted as time goes by?"""
 
+from statistics import fmean
+
 import numpy as np
 
 from forven_core.clock import iso
 from forven_core.evidence import Check
-from forven_core.strategies.history import History
+from forven_core.markets.bars import Floats
 from forven_core.strategies.skill import sharpe
 from gauntlet.checks import decided, gate
 from gauntlet.subject import Holdout
-from gauntlet.tuning import REFIT_SPAN, refit
+from gauntlet.tuning import refits
 
 WINDOWS = 5
+TRAINING_WINDOWS = 3
 
 
 def run_walk_forward(holdout: Holdout) -> Check:
-    """The sealed bars are cut into test windows, each traded with parameters refitted on all earlier bars.
+    """The sealed bars are cut into test windows, each traded with numbers refitted on all earlier bars.
 
-    Each setting is run once over the whole history, and a window takes its days from the setting chosen for
-    it. No day's return depends on a later day, so this equals refitting as the windows arrive.
+    Real edges fade over decades, so a window is compared with the three windows' length just before it.
     """
-    subject, limits = holdout.subject, holdout.thresholds
-    whole = History(holdout.history.markets, holdout.history.costs)
-    backtest, variants = (
-        whole.run(subject.strategy),
-        subject.parameters.variants(32, REFIT_SPAN, every_number=True),
-    )
-    returns = whole.skill_returns(variants)
+    limits, whole = holdout.thresholds, holdout.history.starting(None)
+    days = whole.basket[0]
+    tests = np.array_split(np.flatnonzero(days >= holdout.history.since), WINDOWS)
+    fits = refits(holdout.subject.parameters, whole, [int(test[0]) for test in tests])
 
-    tested, windows = [], []
-    for days in np.array_split(np.flatnonzero(backtest.days >= holdout.history.since), WINDOWS):
-        chosen = refit(returns[:, : days[0]])
-        tested.append(returns[chosen, days])
-        windows.append(
-            {
-                "from": iso(int(backtest.days[days[0]])),
-                "training_sharpe": float(sharpe(returns[chosen, : days[0]], whole.days_per_year)),
-                "test_sharpe": float(sharpe(tested[-1], whole.days_per_year)),
-                "parameters": dict(variants[chosen].parameters),
-            }
-        )
-    forward = float(sharpe(np.concatenate(tested), whole.days_per_year))
-    trained = float(np.mean([window["training_sharpe"] for window in windows]))  # type: ignore[arg-type]
+    def annual(returns: Floats) -> float:
+        return float(sharpe(returns, whole.days_per_year))
+
+    pairs = list(zip(tests, fits, strict=True))
+    before = [annual(fit.returns[: test[0]][-TRAINING_WINDOWS * len(test) :]) for test, fit in pairs]
+    windows = [
+        {
+            "from": iso(int(days[test[0]])),
+            "training_sharpe": training,
+            "test_sharpe": annual(fit.returns[test]),
+            "parameters": dict(fit.strategy.parameters),
+        }
+        for (test, fit), training in zip(pairs, before, strict=True)
+    ]
+    forward, trained = annual(np.concatenate([fit.returns[test] for test, fit in pairs])), fmean(before)
     ratio = forward / trained if trained > 0 else 0.0
-    how = f"Refitted for each of {WINDOWS} sealed windows" if len(variants) > 1 else "With no number to refit"
+    how = (
+        f"Refitted for each of {WINDOWS} sealed windows"
+        if holdout.subject.parameters.all
+        else "With no number to refit"
+    )
     return gate(
         "walk_forward",
         [

@@ -19,9 +19,8 @@ from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets, traded
 from forven_core.strategies.result import Backtest
-from gauntlet.examination import MIN_SEALED_TRADES
 from gauntlet.judge import MIN_SEALED_YEARS
-from gauntlet.screen import beyond_luck, distinct
+from gauntlet.screen import Observations, beyond_luck, distinct
 from gauntlet.subject import Subject
 
 NEAR_DUPLICATE = 0.8  # correlation of daily returns with a strategy already looked at
@@ -130,8 +129,8 @@ def _too_few_unseen_bars(store: Store, strategy: StrategyRecord, own: Backtest) 
     infos = [store.markets.info(name) for name in traded_by(strategy)]
     since = max(*(info.sealed_from for info in infos), (strategy.seen_until or 0) + 1)
     years = (min(info.last_close for info in infos) - since) / YEAR_SECONDS
-    trades_a_year = max(len(own.trades), 1) * own.days_per_year / len(own.days)
-    needed = max(MIN_SEALED_YEARS, MIN_SEALED_TRADES / trades_a_year)
+    observations = Observations.of(own)
+    needed = max(MIN_SEALED_YEARS, own.years * observations.needed / max(observations.found, 1))
     if years >= needed:
         return None
     return (

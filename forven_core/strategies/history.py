@@ -1,6 +1,7 @@
 """The one way to run a strategy on its markets. However many they are, the result is that of one account."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 
@@ -81,10 +82,21 @@ class History:
         """Each day, those before `since` too, and the return of all listed members in equal weights."""
         return self._engines.basket
 
+    @property
+    def benchmark(self) -> Floats:
+        """By day from `since`, what skill is measured against: the market, or the basket of equal risks."""
+        return self._engines.benchmark[1]
+
     def as_backtest(self) -> "History":
         """The same bars and caches, with the fills that a backtest and an agent use."""
         other = copy(self)
         other.pessimistic = False
+        return other
+
+    def starting(self, since: int | None) -> "History":
+        """The same bars and caches, traded from another date. None is the first bar."""
+        other = History(self.markets, self.costs, since, self.pessimistic, self.name)
+        other._engines.shared_by = self._engines
         return other
 
     def altered(self, change: Callable[[Market], Market]) -> "History":
@@ -135,6 +147,12 @@ class History:
             np.float64,
         )
 
+    def turnover(self, strategies: Sequence[Strategy]) -> Floats:
+        """As `activity`, but for weight rules it is the value that each trades, in equities."""
+        if all(each.holds_weights for each in strategies):
+            return np.asarray(self._engines.weights.marks(strategies)[1].turnover.sum(axis=1))
+        return self.activity(strategies)
+
     def next_weights(self, strategy: Strategy) -> tuple[Floats, Floats]:
         """As `WeightSimulator.next_weights`."""
         return self._engines.weights.next_weights(strategy)
@@ -149,11 +167,10 @@ class History:
         """`before` are the days before `since`, where they are known."""
         engines, count = self._engines, days.returns.shape[-1]
         returns, exposure = (np.hstack(pair) for pair in zip(before, days, strict=True)) if before else days
+        benchmark = np.concatenate(engines.benchmark)[-returns.shape[-1] :]
         if len(self.markets) == 1:
-            market = np.concatenate(engines.market_returns)[-returns.shape[-1] :]
-            return market_skill(returns, market, exposure, self.days_per_year)[..., -count:]
-        basket = np.concatenate(engines.weights.basket)[-returns.shape[-1] :]
-        return basket_skill(returns, basket, self.days_per_year)[..., -count:]
+            return market_skill(returns, benchmark, exposure, self.days_per_year)[..., -count:]
+        return basket_skill(returns, benchmark, self.days_per_year)[..., -count:]
 
     def _result(self, strategy: Strategy, before: Days | None, statement: Statement) -> Backtest:
         panel, start = self.tables.panel, self._engines.start
@@ -192,6 +209,7 @@ class History:
             exposure=statement.exposure,
             holdings=statement.holdings,
             holding_costs_paid=statement.holding_costs,
+            holds_weights=strategy.holds_weights,
         )
 
 
@@ -200,14 +218,19 @@ class _Engines:
 
     def __init__(self, markets: Sequence[Market], costs: Costs, since: int) -> None:
         self._markets, self._costs, self._since = markets, costs, since
+        self.shared_by: _Engines | None = None  # of the same bars, from another start
 
     @cached_property
     def backtester(self) -> Backtester:
-        return Backtester(self._markets[0], self._costs, _CACHE_MEGABYTES)
+        return (
+            self.shared_by.backtester
+            if self.shared_by
+            else Backtester(self._markets[0], self._costs, _CACHE_MEGABYTES)
+        )
 
     @cached_property
     def tables(self) -> UniverseTables:
-        return UniverseTables(self._markets)
+        return self.shared_by.tables if self.shared_by else UniverseTables(self._markets)
 
     @cached_property
     def start(self) -> int:
@@ -228,6 +251,14 @@ class _Engines:
     def market_returns(self) -> tuple[Floats, Floats]:
         """By day: before the start, and from it."""
         return self._by_day(0, self.start), self._by_day(self.start, None)
+
+    @cached_property
+    def benchmark(self) -> tuple[Floats, Floats]:
+        """Likewise. Members that no weight rule can trade, such as binary markets, are held in equal weights."""
+        if len(self._markets) > 1:
+            with suppress(DataError):
+                return self.weights.basket
+        return self.market_returns
 
     @cached_property
     def basket(self) -> tuple[Ints, Floats]:

@@ -89,12 +89,18 @@ class Strategy:
 
     def scaled(self, share: float) -> "Strategy":
         """The same source, trading this share of its size."""
-        size = dict(map(_assignment, statements(self.tree))).get("size")
-        if size is None:
+        if not self.holds_weights and "size" not in self.slots:
             return parse(f"{self.source.rstrip()}\nsize = {number_text(share)}\n")
-        if _is_number(size):
-            return self.with_numbers({size: float(f"{share * ast.literal_eval(size):.3g}")})
-        return self._rewritten({size: ast.unparse(ast.BinOp(ast.Constant(share), ast.Mult(), size))})
+        scale = next(name for name in ("target_volatility", "weight", "size") if name in self.slots)
+        lines = dict(map(_assignment, statements(self.tree)))
+        return self._rewritten(
+            {
+                node: number_text(float(f"{share * ast.literal_eval(node):.3g}"))
+                if _is_number(node)
+                else ast.unparse(ast.BinOp(ast.Constant(share), ast.Mult(), node))
+                for node in (lines[name] for name in (scale, "max_leverage") if name in self.slots)
+            }
+        )
 
     def _rewritten(self, texts: Mapping[ast.expr, str]) -> "Strategy":
         source = self.source.encode()  # the parser counts columns in bytes

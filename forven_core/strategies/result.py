@@ -125,6 +125,7 @@ class Backtest:
     exposure: Floats
     holdings: Holdings
     holding_costs_paid: float = 0.0  # rolls and borrowing, in starting equities
+    holds_weights: bool = False  # Then its trades say little, and evidence is counted in days.
 
     @property
     def figures(self) -> dict[str, float]:

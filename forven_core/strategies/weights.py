@@ -68,6 +68,11 @@ class WeightSimulator:
 
     def days(self, strategies: Sequence[Strategy], cost_factor: float = 1.0) -> tuple[Days, Days]:
         """The days before `start`, and those from it."""
+        before, after = self.marks(strategies, cost_factor)
+        return Days.of(before), Days.of(after)
+
+    def marks(self, strategies: Sequence[Strategy], cost_factor: float = 1.0) -> tuple[Marks, Marks]:
+        """At the end of each of those days."""
         start, before, after = self._start, [], []
         for first in range(0, len(strategies), _BATCH):
             portfolio, given = self._open(strategies[first : first + _BATCH], cost_factor, ledger=False)
@@ -75,7 +80,7 @@ class WeightSimulator:
             after.append(
                 self._advance(portfolio, given, slice(start, None), self._panel.day_ends(start), True)[0]
             )
-        return Days.of(Marks(*np.hstack(before))), Days.of(Marks(*np.hstack(after)))
+        return Marks(*np.hstack(before)), Marks(*np.hstack(after))
 
     def run(
         self, strategy: Strategy, cost_factor: float = 1.0, at_once: bool = True

@@ -122,12 +122,13 @@ def bootstrap_sharpe(
 ) -> SharpeInterval:
     """A percentile interval, by the gauntlet's stationary bootstrap."""
     from gauntlet.bootstrap import RESAMPLES, resampled_means  # brings in the backtester
+    from gauntlet.statistics import block_length
 
     returns = _series("daily returns", daily_returns, 10)
     tail, days = (1 - within("confidence", confidence, 0, 1)) / 2, len(returns)
     # One seed draws the same blocks twice, so these are two moments of the same resamples.
     means, squares = (
-        resampled_means(returns**power, round(days ** (1 / 3)), RESAMPLES, np.random.default_rng(seed))
+        resampled_means(returns**power, block_length(returns), RESAMPLES, np.random.default_rng(seed))
         for power in (1, 2)
     )
     deviations = np.sqrt(np.maximum(squares - means**2, 0) * days / (days - 1))
