@@ -4,6 +4,8 @@ All members move by the same shift, so a copy is as hedged and as spread out as 
 real one's costs, so all of them are compared before costs.
 """
 
+import math
+
 import numpy as np
 
 from forven_core.clock import DAY_SECONDS
@@ -58,4 +60,4 @@ def _shares(count: int) -> Floats:
 
 
 def _t_statistic(returns: Floats) -> float:
-    return float(returns.sum()) / max(float(np.einsum("i,i", returns, returns)), 1e-300) ** 0.5
+    return float(returns.sum()) / math.sqrt(max(float(np.einsum("i,i", returns, returns)), 1e-300))

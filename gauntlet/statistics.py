@@ -64,7 +64,7 @@ def dependence(returns: Floats) -> float:
 def _autocorrelations(returns: Floats, lags: int) -> Floats:
     centred = returns - returns.mean()
     products = [centred[lag:] @ centred[:-lag] for lag in range(1, lags + 1)]
-    return np.array(products) / max(float(centred @ centred), _ROUNDING**2)
+    return np.asarray(np.divide(products, max(float(centred @ centred), _ROUNDING**2)))
 
 
 def probabilistic_sharpe(sample: Sample, benchmark: float = 0.0) -> float:

@@ -113,4 +113,5 @@ def _relative_volatility(history: History) -> Floats:
     variance = np.divide(squares, counts, out=np.full_like(squares, np.inf), where=known)
     middle = np.maximum(known.sum(axis=1, keepdims=True) - 1, 0) // 2
     typical = np.take_along_axis(np.sort(variance, axis=1), middle, axis=1)
-    return np.sqrt(np.divide(variance, typical, out=listed.astype(np.float64), where=known))
+    relative: Floats = np.divide(variance, typical, out=listed.astype(np.float64), where=known)
+    return np.sqrt(relative)
