@@ -112,7 +112,8 @@ def test_one_market_of_a_strategy_that_has_had_its_look_costs_no_other(hive):
 def test_several_markets_all_stop_at_the_seal_that_their_strategy_is_judged_from(hive):
     longer = noise_market("LONG", 5, years=3)
     late = hive.add_market("LONG", replace(longer, bars=longer.bars[:4000])).sealed_from
-    both, seal = hive.gauntlet(RULE, ["X", "LONG"]).id, hive.store.markets.info("X").sealed_from
+    seal = hive.store.markets.fix_seal(["X"])
+    both = hive.gauntlet(RULE, ["X", "LONG"]).id
     assert seal < late
     found = hive.export(both)
     assert (found.run.result.timestamp[-1] + 3600, found.run.sealed_from) == (seal, seal)

@@ -11,6 +11,7 @@ from forven_actors.operations.local import LocalHive
 from forven_core.config import EvolutionConfig
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.generated import planted_market
+from forven_core.markets.generated.universes import planted_universe
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 
@@ -47,6 +48,13 @@ def files(btc, tmp_path_factory):
     }
     for name, table in tables.items():
         table.to_csv(folder / name, index=False)
+    members = planted_universe("", 1, family="trend", sharpe=3, members=12, years=12)
+    closes = [
+        pd.DataFrame({"timestamp": each.bars.timestamp, "symbol": f"F{at}", "close": each.bars.close})
+        for at, each in enumerate(members)
+    ]
+    pd.concat(closes).to_parquet(folder / "futures.parquet", index=False)
+    (folder / "members.csv").write_text("symbol,group,cost_bps\nF0,Metals,2\nF1,Rates,1\n")
     shutil.copy(folder / "fills.csv", folder / "trades.csv")
     (folder / "dip.py").write_text(EXAMPLE, encoding="utf-8")
     return folder

@@ -18,7 +18,7 @@ _KINDS = {
     "yaml": "yaml",
     "text": "output",
 }
-_SETS_AN_ENTRY = re.compile(r"^(long_entry|short_entry|bid|ask) = ", re.MULTILINE)
+_SETS_AN_ENTRY = re.compile(r"^(long_entry|short_entry|bid|ask|weight) = ", re.MULTILINE)
 
 
 class Example(NamedTuple):

@@ -15,7 +15,7 @@ from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import Costs
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
-from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 
 # Their examples reach an exchange, need a cluster of their own, or run for minutes.
@@ -46,10 +46,15 @@ def test_no_page_is_left_out():
 
 
 def test_readme(reader):
-    assert "Stopped at the seal" in follow(reader, "README")
+    assert "From the open after" in follow(reader, "README")
     assert len(list(Path().glob("forven-*/trades.csv"))) == 1
     assert reader.names["result"].verdict == "certified"
-    assert reader.store.looks.count(["BTC"]) == 1
+    assert reader.store.looks.count(["FUT"]) == 1
+
+
+def test_universes(reader):
+    assert "FUTURES" in follow(reader, "universes")
+    assert len(reader.store.markets.members(["FUTURES"])) == 12
 
 
 def test_api(reader):
@@ -141,5 +146,7 @@ def test_a_strategy_parses_and_trades(example):
         "VIX": Series(days, days, np.full(len(days), 20.0)),
         "FOMC": Series(days[::42], days[::42] - 10**7, np.ones(9)),
     }
-    backtester = Backtester(replace(market, others={"ETH": noise_market("ETH", 2, years=1)}, series=series))
-    assert backtester.run(parse(example.text)).trades
+    history = History(
+        [replace(market, others={"ETH": noise_market("ETH", 2, years=1)}, series=series)], Costs()
+    )
+    assert history.run(parse(example.text)).trades
