@@ -134,7 +134,8 @@ def held_out_e(rng: np.random.Generator) -> UniverseEdge:
     lookback, share = draw_bars(rng, 50, 250), draw_level(rng, 0.15, 0.3)
 
     def signal(past: Tables) -> Floats:
-        return -2.0 * (past.cross_rank((past.close / past.sma(past.close, lookback) - 1) / past.risk) < share)
+        rank = past.cross_rank((past.close / past.sma(past.close, lookback) - 1) / past.risk)
+        return np.where(rank < share, -2.0, 0.0)
 
     return UniverseEdge(
         "Bad news is priced in slowly, since few can sell short, so the weakest members go on falling.",
