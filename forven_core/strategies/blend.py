@@ -109,7 +109,8 @@ def _few_terms(expected: Floats, correlation: Floats, most: int) -> Floats:
         links = shrunk[chosen]
         unexplained = 1 - (links * np.linalg.solve(links[:, chosen], links)).sum(axis=0)
         gain = (expected - weights @ links) / np.sqrt(np.maximum(unexplained, 1e-9))
-        gain[correlation[chosen].max(axis=0) > _MAX_LIKENESS] = 0
+        # Each term must be expected to pay by itself, so that none is held only to hedge another.
+        gain[(expected <= 0) | (correlation[chosen].max(axis=0) > _MAX_LIKENESS)] = 0
         if gain.max() <= 0:
             break
         wider = [*chosen, int(np.argmax(gain))]

@@ -37,6 +37,12 @@ def test_unrelated_edges_are_weighed_by_their_sharpe_ratios_and_a_copy_is_left_o
     assert weights[[0, 2]].max() / weights[1] == pytest.approx(2, rel=0.2)
 
 
+def test_no_term_is_held_only_to_hedge_another():
+    edge, other = noise(5, 2)
+    returns = np.array([with_sharpe(edge, 2), with_sharpe(-edge + 0.2 * other, -1.8)])
+    assert fit_blend(returns, YEAR).weights.tolist() == [1, 0]
+
+
 def test_an_edge_that_does_not_pay_its_costs_is_left_out():
     returns, costs = noise(2, 50), np.zeros(50)
     returns[0], returns[1], costs[0] = with_sharpe(returns[0], -0.5), with_sharpe(returns[1], 1.5), 4
