@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Floats
+from forven_core.strategies.blend import fit_blend
 from forven_core.strategies.history import History
-from forven_core.strategies.language import Strategy, statements
+from forven_core.strategies.language import Strategy, parse, statements
 from forven_core.strategies.skill import sharpe
 
 REFIT_SPAN = 0.25
@@ -20,6 +21,7 @@ _MAX_FITTED = 24  # finding a reach takes backtests, so any further numbers keep
 _CALENDAR = {"hour", "weekday"}
 _PLAIN_FUNCTIONS = {"abs", "min", "max", "lag"}
 _MAX_TRADE_RATIO = 5
+_SMALL_WEIGHT = 1e-3  # at which no term ruins the account
 _SIZES, _RISK_LIMITS = ("size", "weight"), ("target_volatility", "max_leverage")
 
 
@@ -42,7 +44,7 @@ class ParameterSpace:
     """
 
     def __init__(self, strategy: Strategy, history: History) -> None:
-        self._strategy = strategy
+        self.strategy = strategy
         named, inline = _numbers(strategy)
         nodes, trades = [*named, *inline], history.turnover([strategy])[0]
         self.all = [self._fitted(node, history, trades) for node in nodes[:_MAX_FITTED]]
@@ -54,8 +56,11 @@ class ParameterSpace:
     def variants(self, count: int, span: float, every_number: bool = False) -> list[Strategy]:
         """The strategy itself, then distinct copies spread evenly within `span` of each number.
 
-        Tuning changes only the named parameters, if there are any. A check moves `every_number`.
+        Tuning changes only the named parameters, if there are any, and leaves a blend's weights as they were
+        fitted. A check moves `every_number`.
         """
+        if is_blend(self.strategy) and not every_number:
+            return [self.strategy]
         moved = self.all if every_number else self._named or self.all
         rng = np.random.default_rng(0)
         # A Latin hypercube: each parameter visits every part of its range.
@@ -64,14 +69,14 @@ class ParameterSpace:
             tuple(each.at(shift) for each, shift in zip(moved, row, strict=True)): None for row in shifts
         }
         points.pop(tuple(each.value for each in moved), None)
-        found = [self._strategy]
+        found = [self.strategy]
         for point in points:
             with suppress(StrategyError):  # such as a window past its limit
                 found.append(self._with({each.node: value for each, value in zip(moved, point, strict=True)}))
         return found
 
     def _with(self, values: dict[ast.expr, float]) -> Strategy:
-        return self._strategy.with_numbers(
+        return self.strategy.with_numbers(
             {node: new for node, new in values.items() if new != ast.literal_eval(node)}
         )
 
@@ -109,10 +114,43 @@ def refits(parameters: ParameterSpace, history: History, training_days: Sequence
     Each setting is run once over the whole history. No day's return depends on a later day, so this equals refitting
     as the days arrive.
     """
+    if is_blend(parameters.strategy):
+        blends = _reweighted(parameters.strategy, history, training_days)
+        return list(map(Refit, blends, history.skill_returns(blends)))
     variants = parameters.variants(32, REFIT_SPAN, every_number=True)
     returns = history.skill_returns(variants)
     chosen = (refit(returns[:, :days]) for days in training_days)
     return [Refit(variants[row], returns[row]) for row in chosen]
+
+
+def is_blend(strategy: Strategy) -> bool:
+    """A weight rule whose parameters, two or more, are all its terms' weights, named as in `trend_weight`."""
+    weights = [name for name, value in strategy.parameters.items() if name.endswith("_weight") and value > 0]
+    return strategy.holds_weights and len(weights) == len(strategy.parameters) > 1
+
+
+def _reweighted(blend: Strategy, history: History, training_days: Sequence[int]) -> list[Strategy]:
+    """Its terms are weighed again as a search weighs them, and the weights keep their sum."""
+    names, total = list(blend.parameters), sum(blend.parameters.values())
+
+    def alone(strategy: Strategy, weight: float) -> list[Strategy]:
+        return [strategy.with_parameters({name: weight * (name == held) for name in names}) for held in names]
+
+    # A target volatility hides how large each term is as written.
+    lines = [line for line in blend.text.splitlines() if not line.startswith("target_volatility =")]
+    terms = [*alone(blend, total), *alone(parse("\n".join(lines)), _SMALL_WEIGHT * total)]
+    returns, written = np.split(history.skill_returns(terms), 2)
+    found = []
+    for days in training_days:
+        shares = fit_blend(returns[:, :days], history.days_per_year).weights
+        weights = shares / np.maximum(written[:, days // 2 : days].std(axis=1), 1e-300)
+        weights *= total / weights.sum()
+        found.append(
+            blend.with_parameters(
+                {name: float(f"{each:.2g}") for name, each in zip(names, weights, strict=True)}
+            )
+        )
+    return found
 
 
 def refit(returns: Floats) -> int:
