@@ -2,9 +2,9 @@
 
 The best of many terms is its real edge plus luck, and its neighbours share the edge but not the luck. So each term's
 edge is first estimated from all of them together, by the sum of single effects (Wang, Sarkar, Carbonetto and Stephens
-2020): there are a few real effects, each carried by one unknown term. Real effects also drift from term to term
-over the years, so each term keeps some credit for its own record. Then terms are added one at a time, with
-non-negative weights, for as long as each raises the Sharpe ratio to be expected after costs.
+2020): there are a few real effects, each carried by one unknown term. Real effects also drift from term to term over
+the years, so each term keeps some credit for its own record, and more where the evidence leaves less room for luck.
+Then terms are added one at a time, with non-negative weights, while each raises the Sharpe ratio expected after costs.
 """
 
 from typing import NamedTuple
@@ -22,13 +22,14 @@ _EFFECTS, _ROUNDS = 8, 6
 _EDGE_SIZES = np.array(
     [[0.5], [1.0], [2.0]]
 )  # Sharpe ratios: the scales of equally likely half-normal priors
-_OWN_RECORD = 0.3  # the share of a term's expected edge that comes from its own record alone
+_BREADTHS, _AT_MERITS = (
+    (0.3, 0.9),
+    (10, 30),
+)  # the share of a term's expected edge that is from its own record
 _LUCK_PER_BIT = 0.14  # taken off that record's t-statistic
-_SHRINKAGE = (
-    0.2  # of correlations towards 0, so that no two terms are set against each other on a fine difference
-)
+_SHRINKAGE = 0.55  # of correlations towards 0, times the breadth
 _MAX_LIKENESS = 0.9
-_LEAST_GAIN = 0.005  # of the expected Sharpe, for one more term
+_LEAST_GAIN = 0.01  # of the expected Sharpe, for one more term
 
 
 class Blend(NamedTuple):
@@ -61,16 +62,17 @@ def fit_blend(
     odds = prior + logsumexp(_single_effect(earned, root_years)[0], axis=0)
     rows = np.argsort(-odds, kind="stable")[:_CANDIDATES]
 
-    weights = np.zeros(count)
+    merit = float(logsumexp(odds))
+    weights, breadth = np.zeros(count), float(np.interp(merit, _AT_MERITS, _BREADTHS))
     with threadpool_limits(1, "blas"):  # or the count of cores could settle a tie
         units = (returns[rows] - mean[rows, None]) / (deviation[rows, None] * np.sqrt(days))
         correlation = units @ units.T
         gross = net[rows] + cost[rows]
         own = np.maximum(gross + _LUCK_PER_BIT * prior[rows] / np.log(2), 0)
         shared = _expected(gross, correlation, prior[rows], root_years)
-        expected = _OWN_RECORD * own + (1 - _OWN_RECORD) * shared - cost[rows]
-        weights[rows] = _few_terms(expected, correlation, max_terms)
-    return Blend(weights, float(logsumexp(odds)))
+        expected = breadth * own + (1 - breadth) * shared - cost[rows]
+        weights[rows] = _few_terms(expected, correlation, _SHRINKAGE * breadth, max_terms)
+    return Blend(weights, merit)
 
 
 def _single_effect(t: Floats, root_years: float) -> tuple[Floats, Floats]:
@@ -95,14 +97,10 @@ def _expected(t: Floats, correlation: Floats, prior: Floats, root_years: float) 
     return np.asarray(explained.sum(axis=0))
 
 
-def _few_terms(expected: Floats, correlation: Floats, most: int) -> Floats:
+def _few_terms(expected: Floats, correlation: Floats, shrinkage: float, most: int) -> Floats:
     """Forward selection. It holds the most promising term even if that is not expected to pay."""
-    shrunk = (1 - _SHRINKAGE) * correlation
+    shrunk = (1 - shrinkage) * correlation
     np.fill_diagonal(shrunk, 1)
-
-    def promise(rows: list[int], weights: Floats) -> float:
-        return float(weights @ expected[rows] / np.sqrt(weights @ correlation[np.ix_(rows, rows)] @ weights))
-
     chosen = [int(np.argmax(expected))]
     weights = expected[chosen] if expected.max() > 0 else np.ones(1)
     while len(chosen) < most and expected.max() > 0:
@@ -116,7 +114,8 @@ def _few_terms(expected: Floats, correlation: Floats, most: int) -> Floats:
         wider = [*chosen, int(np.argmax(gain))]
         root = np.linalg.cholesky(shrunk[np.ix_(wider, wider)])
         fitted = nnls(root.T, np.linalg.solve(root, expected[wider]))[0]
-        if promise(wider, fitted) < (1 + _LEAST_GAIN) * promise(chosen, weights):
+        # At the best weights, this product is the square of the expected t-statistic.
+        if fitted @ expected[wider] < (1 + _LEAST_GAIN) ** 2 * (weights @ expected[chosen]):
             break
         chosen, weights = (
             [row for row, weight in zip(wider, fitted, strict=True) if weight],
