@@ -25,7 +25,7 @@ from forven_core.store.looks import Look
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
-from forven_core.strategies.mistakes import likely_mistakes
+from forven_core.strategies.mistakes import held_through_jumps, likely_mistakes
 from forven_core.strategies.resolving import is_file, register, resolve
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.skill import sharpe
@@ -343,7 +343,10 @@ def run_on(
         result,
         rule.source,
         generated=any(each.generated for each in markets),
-        likely_mistakes=likely_mistakes(rule, result.trades, longest),
+        likely_mistakes=[
+            *likely_mistakes(rule, result.trades, longest),
+            *held_through_jumps(markets, result),
+        ],
         pessimistic_return=worse.total_return,
         pessimistic_sharpe=worse.sharpe,
         holds_weights=rule.holds_weights,

@@ -76,3 +76,19 @@ def test_the_report_does_not_grow_with_the_members(tmp_path):
     )
     assert abs(len(many) - len(few)) < 5000 and len(many) < 8e6
     assert "176 others" in many and "<b>7" not in many
+
+
+def test_a_backtest_names_a_gap_like_a_split_that_it_held_through():
+    close = [100.0] * 5 + [25.0] * 5
+    prices = pd.DataFrame(
+        {
+            "date": pd.bdate_range("2024-01-01", periods=10),
+            "open": close,
+            "high": close,
+            "low": close,
+            "close": close,
+        }
+    )
+    (warning,) = backtest("weight = 0.5", data=prices).warnings
+    assert "4.0-fold" in warning and "2024-01-08" in warning
+    assert backtest("weight = 0.5 * (close < 50)", data=prices).warnings == []
