@@ -1,8 +1,10 @@
 """Agents as Ray actors, which die with the process that made them."""
 
+import itertools
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,7 +16,7 @@ from forven_actors.actors.naming import new_namespace, start_named
 from forven_actors.cluster.connection import fetch, placement
 from forven_core.errors import ForvenError
 from swarm.execution.agent import LocalAgentPool
-from swarm.execution.steps import Feed, StepReply, StepRequest
+from swarm.execution.steps import Assignment, Feed, StepReply, StepRequest
 
 _INLINE_ROWS = 1000
 # A new process asks for the stored state, so a job whose actor died can simply be sent again.
@@ -51,30 +53,36 @@ class AgentActor:
 class _Home:
     actor: Any
     agent_ids: list[str] = field(default_factory=list)
+    at_quotes: bool | None = None  # None until its first job
 
 
 class AgentActors:
-    """An actor is named after its first agent, and stops when its last has gone."""
+    """An actor is named after its first agent, and stops when its last has gone.
+
+    Agents that trade at quotes share no actor with those that do not, so no order waits for a paper agent.
+    """
 
     def __init__(self, agents_per_actor: int) -> None:
         self._room, self._namespace = agents_per_actor, new_namespace()
         self._homes: dict[str, _Home] = {}
+        self._lock, self._moves = threading.Lock(), itertools.count(1)
 
     def keep(self, agent_ids: Collection[str]) -> None:
-        for name in self._homes.keys() - agent_ids:
-            home = self._homes.pop(name)
-            home.agent_ids.remove(name)
-            if not home.agent_ids:
-                ray.kill(home.actor)
-        for name in agent_ids:
-            if name not in self._homes:
-                self._homes[name] = self._home_for(name)
-                self._homes[name].agent_ids.append(name)
+        with self._lock:
+            for name in self._homes.keys() - agent_ids:
+                home = self._homes.pop(name)
+                home.agent_ids.remove(name)
+                if not home.agent_ids:
+                    ray.kill(home.actor)
+            for name in agent_ids:
+                if name not in self._homes:
+                    self._house(name, False, name)
 
     def work(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
         shares: dict[_Home, list[StepRequest]] = {}
-        for job in jobs:
-            shares.setdefault(self._homes[job.assignment.agent_id], []).append(job)
+        with self._lock:
+            for job in jobs:
+                shares.setdefault(self._home_for(job.assignment), []).append(job)
         parcel = cache(_parcel)  # agents that read the same share one
         pending = [_call(home, share, parcel) for home, share in shares.items()]
         outcomes = {
@@ -90,11 +98,26 @@ class AgentActors:
         pids = fetch([home.actor.pid.remote() for home in self._homes.values()])
         return dict(zip(self._homes, pids, strict=True))
 
-    def _home_for(self, agent_id: str) -> _Home:
+    def _home_for(self, assignment: Assignment) -> _Home:
+        """One that has to move asks its new actor for the stored state, as after a crash."""
+        name, at_quotes = assignment.agent_id, assignment.at_quotes
+        home = self._homes[name]
+        if home.at_quotes not in (None, at_quotes) and len(home.agent_ids) > 1:
+            home.agent_ids.remove(name)
+            home = self._house(name, at_quotes, f"{name}-moved-{next(self._moves)}")
+        home.at_quotes = at_quotes
+        return home
+
+    def _house(self, agent_id: str, at_quotes: bool, actor_name: str) -> _Home:
         homes = dict.fromkeys(self._homes.values())
-        if roomy := [home for home in homes if len(home.agent_ids) < self._room]:
-            return roomy[0]
-        return _Home(start_named(AgentActor, agent_id, self._namespace, **placement(len(homes))))
+        roomy = (
+            each for each in homes if len(each.agent_ids) < self._room and bool(each.at_quotes) == at_quotes
+        )
+        home = self._homes[agent_id] = next(roomy, None) or _Home(
+            start_named(AgentActor, actor_name, self._namespace, **placement(len(homes)))
+        )
+        home.agent_ids.append(agent_id)
+        return home
 
 
 def _call(home: _Home, jobs: Sequence[StepRequest], parcel: Callable[[Feed], Any]) -> Any:

@@ -24,7 +24,7 @@ class SwarmConfig(Model):
         20, ge=0, le=86_400, description="How long after a close a portfolio waits for a member's bar."
     )
     agents_per_actor: int = Field(
-        1, ge=1, le=10_000, description="More saves memory and calls; they then share a process."
+        25, ge=1, le=10_000, description="More saves memory and calls; they then share a process."
     )
     weights: Weights = Weights.FITNESS
     age_cull_days: float = Field(30, ge=1, le=36_500)

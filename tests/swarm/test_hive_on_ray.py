@@ -9,9 +9,13 @@ from swarm_cases import BIRTH, DAY, HOLD, HOUR, RULE, UNSTEERED, assert_backtest
 from typer.testing import CliRunner
 
 from forven_actors import HiveConfig, HiveController, PheromoneChannel
+from forven_actors.actors.agent_pool import AgentActors
 from forven_actors.cli.main import app
 from forven_core.clock import iso
+from forven_core.config import Costs
 from forven_core.store import Store
+from forven_core.store.books import Step
+from swarm.execution.steps import Assignment, Feed, StartState, StepRequest
 
 
 def test_no_trade_is_lost_or_doubled_by_killed_actors_or_a_restart(cluster):
@@ -57,6 +61,26 @@ def test_a_replay_on_shared_actors_equals_one_in_this_process(cluster):
         here = hive.replay(report=False, **plan)
         assert here.agents[0].trades > 100
         assert hive.replay(report=False, actors=True, **plan) == here
+
+
+def test_agents_that_trade_at_quotes_share_no_actor_with_the_rest(cluster):
+    pool, feed, revisions = AgentActors(25), Feed({"A": market("A").before(BIRTH)}, {}), {}
+
+    start = StartState(RULE, Costs(), BIRTH, None)
+
+    def step(name, at_quotes, origin=start):
+        assignment = Assignment(name, "shadow", 1000, {"A": 1.0}, 60, at_quotes=at_quotes, markets=["A"])
+        (reply,) = pool.work([StepRequest(assignment, revisions.get(name, 0), origin, feed)])
+        revisions[name] = revisions.get(name, 0) + isinstance(reply, Step)
+        return reply
+
+    pool.keep(["a", "b", "c"])
+    assert all(isinstance(step(name, name == "b"), Step) for name in "abc")
+    assert (pids := pool.pids())["a"] == pids["c"] != pids["b"]
+    assert step("a", True, None) is None  # it has moved, and asks for its state
+    assert (pids := pool.pids())["a"] == pids["b"] != pids["c"]
+    assert isinstance(step("c", False, None), Step)
+    pool.keep([])
 
 
 def test_commands(tmp_path):
