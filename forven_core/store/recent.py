@@ -34,12 +34,12 @@ class News(NamedTuple):
 def with_news(market: Market, news: News) -> Market:
     """The market with whatever is later than its own last bar and last settlement."""
     bars, funding = market.bars, market.funding
-    if len(rows := _after(news.bars, bars.timestamp[-1:])):
+    if len(rows := rows_after(news.bars, bars.timestamp[-1:])):
         columns = [getattr(bars, name) for name in COLUMNS]
         bars = Bars(
             *(np.append(old, new.astype(old.dtype)) for old, new in zip(columns, rows.T, strict=True))
         )
-    if len(rows := _after(news.funding, funding.time[-1:] if funding else bars.timestamp[:0])):
+    if len(rows := rows_after(news.funding, funding.time[-1:] if funding else bars.timestamp[:0])):
         times, rates = rows[:, 0].astype(np.int64), rows[:, 1].copy()
         if funding:
             times, rates = np.append(funding.time, times), np.append(funding.value, rates)
@@ -58,7 +58,7 @@ class Recent:
             step, last = self._database.rows(
                 f"SELECT bar_seconds, {_LAST_BAR} FROM markets WHERE name = ?", market
             )[0]
-            for stamp, *values in _after(news.bars, np.array([last])).tolist():
+            for stamp, *values in rows_after(news.bars, np.array([last])).tolist():
                 if stamp > last + step:
                     self._database.write(
                         "INSERT INTO feed_holes VALUES (?, ?, ?)", market, last + step, stamp
@@ -126,7 +126,7 @@ def finished(market: Market, rows: Floats) -> Market:
     return market if bars is market.bars else replace(market, bars=bars)
 
 
-def _after(rows: Floats, last: Ints) -> Floats:
+def rows_after(rows: Floats, last: Ints) -> Floats:
     return rows[rows[:, 0] > last[0]] if len(last) else rows
 
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forven_core.markets.bars import Market
+from forven_core.markets.bars import Bars, Market
 from forven_core.store import Store
 from forven_core.store.recent import (
     News,
     Recent,
     finished,
     market_revision,
+    rows_after,
     series_revision,
     with_news,
 )
@@ -27,10 +28,11 @@ class _LiveMarket:
 
     def extended(self, market: Market, news: News) -> Market:
         """As `with_news`, for what this last made of the market."""
-        count, tail = len(market.bars), replace(market, bars=market.bars[-1:])
-        if (joined := with_news(tail, news)) is tail:
-            return market
-        return replace(joined, bars=self._buffer.extended(count, joined.bars[len(tail.bars) :]))
+        if len(news.funding):
+            market = with_news(market, News(funding=news.funding))
+        if len(news.bars) and len(rows := rows_after(news.bars, market.bars.timestamp[-1:])):
+            return replace(market, bars=self._buffer.extended(len(market.bars), Bars(*rows.T)))
+        return market
 
 
 class MarketData:
