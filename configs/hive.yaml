@@ -16,7 +16,7 @@ evolution:
   migrate_every: 10       # generations
   migrants: 4
   min_trades_per_year: 20
-  research_generations: 40
+  research_generations: 20
   universe_generations: 6
   cache_megabytes: 192    # per island
 

@@ -9,15 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from deap import gp
+from numpy.typing import NDArray
 
 from cpp_ext import _kernel
 from evolution import stress
-from evolution.entries.consensus import VOTERS, outlook
+from evolution.entries.consensus import VOTERS, Consensus
 from evolution.entries.genes import Pair
-from evolution.entries.genome import MAX_GENES, decode, description_bits, niche, program
+from evolution.entries.genome import MAX_GENES, as_terms, decode, description_bits, niche, program
 from evolution.entries.grammar import Grammar
+from evolution.entries.survey import climb, proposals
 from evolution.entries.variation import archetype_genomes, fresh, vary
-from evolution.entries.wording import source
+from evolution.entries.wording import blend_source, source
 from evolution.evaluator import Evaluator
 from evolution.population import Genome, Population
 from evolution.problem import Problem
@@ -25,9 +28,11 @@ from evolution.progress import Found
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Market
+from forven_core.markets.instrument import Instrument
 from forven_core.strategies.backtester import Backtester, Scores, Table
-from forven_core.strategies.code import Input, store
-from forven_core.strategies.language import version_of
+from forven_core.strategies.code import Code, Input, store
+from forven_core.strategies.history import History
+from forven_core.strategies.language import parse, version_of
 from forven_core.strategies.skill import sharpe
 
 MAX_BYTES = 512 << 20  # over all shares and markets; what does not fit is worked out when a genome needs it
@@ -74,6 +79,10 @@ class Scorer:
         if len(self._backtesters) == 1 or not programs:
             return self._backtesters[0].with_fills(pessimistic).score(programs)
         return self._account(programs, pessimistic)[0]
+
+    def truth(self, condition: bytes) -> NDArray[np.bool_]:
+        """On each of the first market's bars, whether the condition with these instructions holds."""
+        return self._backtesters[0].values(Code(condition, is_condition=True)) > 0
 
     def skill_returns(self, programs: Sequence[bytes]) -> Floats:
         """Shaped (programs, days)."""
@@ -177,9 +186,47 @@ class EntryEvaluator(Evaluator):
         return Found(text, version_of(text), score, description_bits(genome), support)
 
     def shortlist(self, ranked: Population, count: int) -> list[Found]:
-        voters = ranked[np.arange(min(VOTERS, len(ranked.genomes)))]
-        expected, support = outlook(
-            self.skill_returns(voters.genomes), voters.scores, voters.bits, voters.merit
-        )
+        """What was bred competes with a survey of the simple rules. A blend leads where it promises more than any."""
+        (market, *others), problem = self.problem.markets, self.problem
+        plain = not (others or problem.hedge or problem.quotes or market.instrument is Instrument.BINARY)
+        if plain:
+            cost = (problem.costs.fee_bps + problem.costs.slippage_bps) / 1e4
+            ranked = Population.join(
+                ranked, self._tested(proposals(self.grammar, market, cost, self._scorer.truth))
+            )
+        voters = _leaders(climb(self.grammar, ranked, self._tested))
+        if not voters.genomes:
+            return []
+        returns = self.skill_returns(voters.genomes)
+        consensus = Consensus(returns, voters)
+        expected, support = consensus.expected(returns, voters), consensus.support(returns)
         rows = np.argsort(-expected, kind="stable")[:count].tolist()
-        return [self.found(voters.genomes[row], float(support[row])) for row in rows]
+        found = [self.found(voters.genomes[row], float(support[row])) for row in rows]
+        blend = self._blend(consensus, voters, float(expected.max())) if plain else None
+        return [blend, *found][:count] if blend else found
+
+    def _blend(self, consensus: Consensus, voters: Population, to_beat: float) -> Found | None:
+        forms = dict.fromkeys(term for each in voters.genomes for term in as_terms(each, self.grammar))
+        terms = _leaders(self._tested([gp.PrimitiveTree(each) for each in forms]))
+        if not terms.genomes:
+            return None
+        returns = self.skill_returns(terms.genomes)
+        weights = consensus.blend(returns, terms, to_beat)
+        held = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        if len(held) < 2:
+            return None
+        text = blend_source(terms[held].genomes, weights[held].tolist())
+        score = terms.scores[held][0]
+        history = History(self.problem.markets, self.problem.costs).as_backtest()
+        for name, value in history.run(parse(text)).figures.items():
+            score[name] = value
+        return Found(text, version_of(text), score, int(terms.bits[held].sum()), float(voters.merit[0]))
+
+    def _tested(self, genomes: list[Genome]) -> Population:
+        """Those that could trade."""
+        tradable = [(genome, code) for genome in genomes if (code := program(genome))]
+        return self.evaluate([genome for genome, _ in tradable], [code for _, code in tradable])
+
+
+def _leaders(pool: Population) -> Population:
+    return pool[pool.best_rows(pool.scores["behaviour"])[:VOTERS]]

@@ -3,6 +3,8 @@
 Conditions are written for the long side, with a mirror image for the short side.
 """
 
+import math
+import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -67,6 +69,7 @@ class Gene:
     values: Mapping[str, float] = field(default_factory=dict)
     neighbours: Sequence["Gene"] = ()  # one rung away on a ladder
     common: bool = False  # a condition that is true on a large share of bars
+    coarse: bool = True  # on every second rung of its ladder, if that is a long one
     arity = 0
     args = ()  # type: tuple[int, ...]
 
@@ -78,6 +81,11 @@ class Gene:
     @property
     def steers(self) -> bool:
         return self.family.startswith("steer")
+
+    @property
+    def indicator(self) -> str:
+        """The name by which a thesis asks for a clause."""
+        return re.split(r"[^a-z]", self.family)[0].replace("hours", "event")
 
     @cached_property
     def family_number(self) -> int:
@@ -93,6 +101,7 @@ class Clause(Gene):
     joint: str = "and"
     release: "Clause | None" = None  # the measure has crossed back over its centre
     words: tuple[str, str] = ("", "")
+    unit: str = "bar"  # of the lengths in its words
 
     @cached_property
     def pair(self) -> Pair:
@@ -151,6 +160,35 @@ COARSE_WINDOWS = (1, 3, 6, 12, 24, 48, 96, 168, 336)
 LEVELS = (-1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3)
 FILTER_LEVELS = (-0.7, -0.3, 0, 0.3, 0.6, 0.9, 1.2, 1.4, 1.6, 1.8, 2.1)
 
+_LONG_LADDER = 10
+_SHORTEST_BASIS = 14  # bars, for an average that others are measured against
+
+
+class Spans(NamedTuple):
+    """Fits lengths that were chosen for hourly bars to other bars.
+
+    They change by the square root of the bars in an hour. That is halfway between keeping the count of bars, on which
+    an estimate's precision depends, and keeping the time, in which a move must outgrow its costs.
+    """
+
+    stretch: float
+    longest: int  # that the history allows
+
+    @classmethod
+    def of(cls, bar_seconds: int, bars: int) -> "Spans":
+        return cls(math.sqrt(3600 / bar_seconds), max(8, bars // 10))
+
+    def basis(self, hours: int) -> int:
+        return min(max(round(hours * self.stretch), _SHORTEST_BASIS), self.longest)
+
+    def rungs(self, hourly: Sequence[int]) -> list[int]:
+        """A ladder, carried on for shorter bars. Longer bars keep its lower part, to a year or so of days."""
+        top, rungs = hourly[-1] * max(self.stretch, 0.5), list(hourly)
+        while 2 * rungs[-1] <= top:
+            rungs.append(2 * rungs[-1])
+        return [each for each in rungs if each <= min(top, self.longest)]
+
+
 G = TypeVar("G", bound=Gene)
 
 
@@ -161,7 +199,10 @@ def ladder(make: Callable[..., G], *axes: Sequence[float], wraps: bool = False) 
         for point in product(*(range(len(axis)) for axis in axes))
     }
     steps = [step for step in product((-1, 0, 1), repeat=len(axes)) if any(step)]
+    strides = [1 if len(axis) < _LONG_LADDER else 2 for axis in axes]
+    strides[0] = 1 if wraps else strides[0]
     for (first, *rest), gene in grid.items():
+        gene.coarse = not any(map(int.__mod__, (first, *rest), strides))
         near = (
             (
                 (first + step[0]) % len(axes[0]) if wraps else first + step[0],

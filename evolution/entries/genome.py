@@ -1,5 +1,6 @@
 """A genome is a typed tree in prefix order: rule(sides, size, stop, target, exit, entry)."""
 
+from collections.abc import Iterator
 from operator import attrgetter
 
 from deap import gp
@@ -42,6 +43,21 @@ def lead(genome: Genome) -> Clause | None:
     """The first clause of the entry that can unwind, for the `release` exit."""
     clauses: list[Gene] = genome[EXIT_AT + 1 :]
     return next((gene for gene in clauses if isinstance(gene, Clause) and gene.release), None)
+
+
+def as_terms(genome: Genome, grammar: Grammar) -> Iterator[tuple[Gene, ...]]:
+    """The rules nearest to it that can be terms of a blend, whose positions depend on nothing but recent signals.
+
+    They have no stop or target, one size, and hold until some bars after the entry was last true.
+    """
+    root, sides, *_, leave = genome[: EXIT_AT + 1]
+    if lingering := grammar.by_name.get(f"linger:{leave.numbers.get('hold')}"):
+        head, entry = (root, sides, grammar.steady_size, *grammar.plain[1:], lingering), genome[EXIT_AT + 1 :]
+        yield (*head, *entry)
+        if (
+            leave.family == "timed" and entry[0].family != "onset"
+        ):  # a timed hold counts from the first signal
+            yield (*head, grammar.by_name["onset"], *entry)
 
 
 def program(genome: Genome) -> bytes | None:

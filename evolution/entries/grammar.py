@@ -1,6 +1,5 @@
 """The genes that one search may use, in the shape that DEAP's operators expect of a primitive set."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +17,7 @@ from evolution.entries.genes import (
     Gene,
     Operator,
     Phrase,
+    Spans,
     compiled,
     ladder,
     literal,
@@ -34,7 +34,7 @@ from forven_core.strategies.code import Input
 from forven_core.strategies.language import parse
 
 HOLDS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 64, 96, 144, 240)
-DELAYS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48)
+DELAYS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48)
 
 _DRAWS = 600  # places in a draw list for each unit of weight
 
@@ -51,11 +51,11 @@ class Grammar:
         self.by_family: dict[str, list[Gene]] = defaultdict(list)
         self.inputs: set[Input] = set()
         self._problem = problem
-        longest = max(8, min(len(market.bars) for market in problem.markets) // 10)
+        spans = Spans.of(problem.markets[0].bar_seconds, min(len(market.bars) for market in problem.markets))
         hedge = f"hedge = {literal(problem.hedge)}" if problem.hedge else ""
         words = f"the opposite side in {plain(problem.hedge)}" if problem.hedge else ""
         children = (SIDES, SIZE, STOP, TARGET, EXIT, CONDITION)
-        regime = guard(problem.thesis.regime, longest) if problem.thesis.regime else None
+        regime = guard(problem.thesis.regime, spans) if problem.thesis.regime else None
         narrowed = bool(problem.thesis.indicators or problem.thesis.timeframe)
         self.root = Operator(
             "rule", RULE, 0, args=children, lines=hedge, words=words, guard=regime, narrowed=narrowed
@@ -63,13 +63,13 @@ class Grammar:
         self._add([self.root])
         if hedge:
             self.inputs |= parse(f"{hedge.format()}\nlong_entry = False").inputs
-        self._add_clauses(problem, longest)
-        self._add_logic(longest)
+        self._add_clauses(problem, spans)
+        self._add_logic(spans)
         if problem.quotes:
-            self._add_quotes(longest)
+            self._add_quotes(spans)
         else:
-            self._add_exits(longest)
-        self._add_risk(longest, problem.quotes)
+            self._add_exits(spans)
+        self._add_risk(spans, problem.quotes)
 
     @cached_property
     def clauses(self) -> list[Clause]:
@@ -91,10 +91,10 @@ class Grammar:
             draws[genes[0].ret] += list(genes) * max(1, round(weight * places / len(genes)))
             self.by_name.update((gene.name, gene) for gene in genes)
 
-    def _add_clauses(self, problem: Problem, longest: int) -> None:
+    def _add_clauses(self, problem: Problem, spans: Spans) -> None:
         markets = problem.markets
-        outside = list(outside_measures(problem, longest))
-        for measure in measures(longest, all(market.bars.volume.any() for market in markets)) + outside:
+        outside = list(outside_measures(problem, spans))
+        for measure in measures(spans, all(market.bars.volume.any() for market in markets)) + outside:
             for operator in "<>":
                 self._add(measure.clauses(operator), measure.weight)
         for measure in outside:
@@ -103,10 +103,10 @@ class Grammar:
             self._add(clauses, 3)
             self.inputs |= compiled(clauses[0].long[0].left.format()).inputs
         self.steers: list[Gene] = []
-        for clauses in steers(longest):
+        for clauses in steers(spans):
             self._add(clauses, 0.25)
             self.steers += clauses
-        for clauses in breakouts(longest):
+        for clauses in breakouts(spans):
             self._add(clauses, 0.5)
         if all(market.bar_seconds < DAY_SECONDS for market in markets):
             self._add(calendar("hour", 24, (1, 2, 3, 4, 5, 6, 8, 10, 12)), 3)
@@ -118,32 +118,32 @@ class Grammar:
                 "Name other indicators, a shorter timeframe, or the inputs that they need."
             )
 
-    def _add_logic(self, longest: int) -> None:
+    def _add_logic(self, spans: Spans) -> None:
         def add(family: str, bits: int, template: str, words: str, weight: float) -> None:
             def make(*delay: int) -> Operator:
                 values = dict(zip(["span"], delay, strict=False))
                 args = (CONDITION,) * (1 + ("{1}" in template))
                 return Operator(family, CONDITION, bits, values, template=template, words=words, args=args)
 
-            spans = [each for each in DELAYS[family != "lag" :] if each <= longest]
-            self._add(ladder(make, spans) if "{span}" in template else [make()], weight)
+            delays = spans.rungs(DELAYS[family != "lag" :])
+            self._add(ladder(make, delays) if "{span}" in template else [make()], weight)
 
         add("and", 1, "{0} and {1}", "{0} and {1}", 10)
         add("or", 2, "{0} or {1}", "either {0} or {1}", 2)
-        add("onset", 2, "{0} and lag(not {0}, 1)", "it has just become so that {0}", 1)
-        add("within", 3, "within({0}, {span})", "at some time in the last {span} bars {0}", 1)
-        add("throughout", 3, "throughout({0}, {span})", "for {span} bars running {0}", 1)
-        add("lag", 3, "lag({0}, {span})", "{span} bars ago {0}", 1)
+        add("onset", 2, "{0} and lag(not {0}, 1)", "{0} (and was not a bar earlier)", 1)
+        add("within", 3, "within({0}, {span})", "{0} (at any time in the last {span})", 1)
+        add("throughout", 3, "throughout({0}, {span})", "{0} (for {span} running)", 1)
+        add("lag", 3, "lag({0}, {span})", "{0} (as of {span} earlier)", 1)
 
-    def _add_exits(self, longest: int) -> None:
-        holds = [each for each in HOLDS if each <= longest]
+    def _add_exits(self, spans: Spans) -> None:
+        holds = spans.rungs(HOLDS)
         timed = ladder(
             lambda n: Phrase(
-                "timed", EXIT, 2, {"hold": n}, template="{hold}", slot="max_bars", words="for {hold} bars"
+                "timed", EXIT, 2, {"hold": n}, template="{hold}", slot="max_bars", words="for {hold}"
             ),
             holds,
         )
-        words = "until that has not been so for {hold} bars"
+        words = "until {hold} after that ends"
         lingering = ladder(
             lambda n: Phrase("linger", EXIT, 2, {"hold": n}, template="not within({0}, {hold})", words=words),
             holds,
@@ -155,8 +155,8 @@ class Grammar:
         self._add([Phrase("release", EXIT, 2, words="until the move has unwound")], 0.6)
         self._add([Operator("until", EXIT, 1, words="until {0}", args=(CONDITION,))])
 
-    def _add_quotes(self, longest: int) -> None:
-        reach = f"{{quote_atrs}} * atr({min(24, longest)})"
+    def _add_quotes(self, spans: Spans) -> None:
+        reach = f"{{quote_atrs}} * atr({spans.basis(24)})"
         lines = (
             f"bid = close - {reach}\nask = close + {reach}\nlots = {{max_lots}}\nskew = {{lean}} * {reach}"
         )
@@ -168,11 +168,11 @@ class Grammar:
 
         self._add(ladder(make, (0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3), (1, 2, 4, 8), (0, 0.5, 1)))
 
-    def _add_risk(self, longest: int, quoting: bool) -> None:
+    def _add_risk(self, spans: Spans, quoting: bool) -> None:
         def distances(
             kind: int, slot: str, name: str, words: str, multiples: Sequence[float]
         ) -> list[Phrase]:
-            template = f"{{{name}}} * atr({min(24, longest)})"
+            template = f"{{{name}}} * atr({spans.basis(24)})"
             return ladder(
                 lambda k: Phrase(slot, kind, 4, {name: k}, template=template, slot=slot, words=words),
                 multiples,
@@ -192,7 +192,7 @@ class Grammar:
                 slot="size",
                 words="a size that falls as volatility rises",
             ),
-            sorted({min(each, longest) for each in (24, 96)}),
+            sorted({spans.basis(each) for each in (24, 96)}),
         )
         stops = distances(STOP, "stop_loss", "stop_atrs", "a stop", (2, 3, 4, 6, 9))
         stops += distances(STOP, "trailing_stop", "trail_atrs", "a trailing stop", (3, 4, 6, 9, 14))
@@ -215,6 +215,7 @@ class Grammar:
                 gene.neighbours = [*gene.neighbours, bare]
         self.plain[0].neighbours = scaled
         self.sizes = [self.plain[0], scaled[0]]
+        self.steady_size = scaled[-1]  # for a blend, which pays each time that its size changes
 
 
 def admits(problem: Problem, gene: Gene) -> bool:
@@ -227,17 +228,12 @@ def admits(problem: Problem, gene: Gene) -> bool:
         unit = DAY_SECONDS if gene.family.startswith("higher") else problem.markets[0].bar_seconds
         if bars is not None and bars * unit < timeframe_seconds(thesis.timeframe):
             return False
-    return not (thesis.indicators and isinstance(gene, Clause)) or _indicator(gene) in thesis.indicators
+    return not (thesis.indicators and isinstance(gene, Clause)) or gene.indicator in thesis.indicators
 
 
-def _indicator(clause: Gene) -> str:
-    """The name by which a thesis asks for this clause."""
-    return re.split(r"[^a-z]", clause.family)[0].replace("hours", "event")
-
-
-def guard(regime: Regime, longest: int) -> Clause:
+def guard(regime: Regime, spans: Spans) -> Clause:
     """The condition that every entry must meet too."""
-    days, month = min(96, longest // 2), min(720, longest)
+    days, month = min(spans.basis(96), spans.longest // 2), spans.basis(720)
     straightness = f"efficiency(close, {days}) * sqrt({days})"
     volatility = f"volatility({days}) / volatility({month})"
     test = {

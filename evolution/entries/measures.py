@@ -15,6 +15,7 @@ from evolution.entries.genes import (
     WINDOWS,
     Clause,
     Comparison,
+    Spans,
     compiled,
     ladder,
     literal,
@@ -35,12 +36,14 @@ class Measure:
 
     name: str
     expression: str
-    words: str
+    words: str  # with {how} for "far above" and the like
     windows: Sequence[int]
     threshold: Callable[[float, int], float]  # from a level in deviations, and the window
     centre: int | None = 0
     weight: float = 1  # how often it is drawn
     bits: int = 8
+    unit: str = "bar"
+    mirror: tuple[str, str] | None = None  # the expression and words for below the centre, where they differ
 
     def inputs(self) -> set[Input]:
         return {
@@ -55,26 +58,40 @@ class Measure:
 
         def make(window: int, level: float) -> Clause:
             common = level < (0.8 if self.centre is None else 1.2)
-            level = -level if self.centre is None and operator == "<" else level
-            values = {"lookback": window, "threshold": float(f"{self.threshold(level, window):.3g}")}
+            signed = -level if self.centre is None and operator == "<" else level
+            values = {"lookback": window, "threshold": float(f"{self.threshold(signed, window):.3g}")}
             clause = self._clause(operator, values, releases[window])
             clause.common = common
+            clause.words = self._words(clause.long[0], level), self._words(clause.short[0], level)
             return clause
 
         return ladder(make, self.windows, levels)
 
     def _release(self, operator: str, window: int) -> Clause | None:
-        return None if self.centre is None else self._clause(_OPPOSITE[operator], {"lookback": window}, None)
+        return (
+            None
+            if self.centre is None or self.mirror
+            else self._clause(_OPPOSITE[operator], {"lookback": window}, None)
+        )
 
     def _clause(self, operator: str, values: Mapping[str, float], release: Clause | None) -> Clause:
         operators = (operator, operator if self.centre is None else _OPPOSITE[operator])
-        long, short = ([Comparison(self.expression, each, self._bound(each, values))] for each in operators)
-        high, low = f"{self.words} is high", f"{self.words} is low"
-        words = (high if operators[0] == ">" else low, high if operators[1] == ">" else low)
+        long, short = (
+            [Comparison(self._facing(each)[0], each, self._bound(each, values))] for each in operators
+        )
         family = self.name + operator
         return Clause(
-            family, CONDITION, self.bits, values, long=long, short=short, release=release, words=words
+            family, CONDITION, self.bits, values, long=long, short=short, release=release, unit=self.unit
         )
+
+    def _words(self, comparison: Comparison, level: float) -> str:
+        side, other = ("above", "below") if comparison.operator == ">" else ("below", "above")
+        return self._facing(comparison.operator)[1].replace(
+            "{how}", f"not far {other}" if level < 0 else side if level < 1 else f"far {side}"
+        )
+
+    def _facing(self, operator: str) -> tuple[str, str]:
+        return self.mirror if self.mirror and operator == "<" else (self.expression, self.words)
 
     def _bound(self, operator: str, values: Mapping[str, float]) -> str:
         if "threshold" not in values:
@@ -87,16 +104,15 @@ class Measure:
 _OPPOSITE = {"<": ">", ">": "<"}
 
 
-def measures(longest: int, has_volume: bool) -> list[Measure]:
-    """The measures that suit a history in which no window may pass `longest` bars."""
-    week, month = min(168, longest), min(720, longest)
-    windows = [each for each in WINDOWS if each <= longest]
-    coarse = [each for each in COARSE_WINDOWS if each <= month // 2]
+def measures(spans: Spans, has_volume: bool) -> list[Measure]:
+    week, month, windows = spans.basis(168), spans.basis(720), spans.rungs(WINDOWS)
+    coarse = [each for each in spans.rungs(COARSE_WINDOWS) if each <= month // 2]
+    usual = f"average(volatility({week}))"  # so that a threshold is a nearly fixed percentage
     found = [
         Measure(
             "move",
             f"move({{lookback}}, {week})",
-            "the {lookback}-bar return, against recent volatility,",
+            "the price is {how} that of {lookback} ago",
             windows,
             lambda level, _: level,
             weight=4,
@@ -105,16 +121,28 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         Measure(
             "zscore",
             "zscore(close, {lookback})",
-            "the price, against its {lookback}-bar mean,",
+            "the price is {how} its average over {lookback}",
             windows[4:],
             lambda level, _: 1.25 * level,
             weight=2,
             bits=7,
         ),
         Measure(
+            "swing",
+            f"(close / lowest(close, {{lookback}}) - 1) / ({usual} * sqrt({{lookback}}))",
+            "the price is {how} its low of {lookback}",
+            windows[2:-2],
+            lambda level, _: 0.6 + 0.7 * level if level > 0 else 0.6 * math.exp(level),
+            weight=1.5,
+            mirror=(
+                f"(close / highest(close, {{lookback}}) - 1) / ({usual} * sqrt({{lookback}}))",
+                "the price is {how} its high of {lookback}",
+            ),
+        ),
+        Measure(
             "rsi",
             "rsi(close, {lookback})",
-            "the {lookback}-bar RSI",
+            "the RSI of {lookback} is {how} 50",
             windows[1:-4],
             lambda level, window: 50 * math.tanh(0.95 * level / math.sqrt(window)),
             centre=50,
@@ -122,7 +150,7 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         Measure(
             "stochastic",
             "stochastic({lookback})",
-            "the close, within its {lookback}-bar range,",
+            "the close is {how} the middle of its range over {lookback}",
             coarse,
             lambda level, _: 50 * math.tanh(0.75 * level),
             centre=50,
@@ -130,22 +158,22 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         Measure(
             "trend",
             f"macd(close, {{lookback}}, 4 * {{lookback}}) / (atr({week}) * sqrt({{lookback}}))",
-            "the {lookback}-bar average, against a slower one,",
+            "the average price over {lookback} is {how} a slower average",
             coarse[1:-1],
             lambda level, _: 0.35 * level,
         ),
         Measure(
             "streak",
             "sum(sign(change(close, 1)), {lookback}) / sqrt({lookback})",
-            "the count of rising closes in {lookback} bars",
-            [each for each in (3, 4, 5, 6, 8, 12, 24) if each <= longest],
+            "the share of rising closes over {lookback} is {how} half",
+            [each for each in (3, 4, 5, 6, 8, 12, 24) if each <= spans.longest],
             lambda level, _: level - 0.05,
             weight=0.7,
         ),
         Measure(
             "wicks",
             f"sum(min(open, close) + max(open, close) - low - high, {{lookback}}) / (atr({week}) * sqrt({{lookback}}))",
-            "the lower wick of {lookback} bars, against the upper,",
+            "the length of the lower wicks over {lookback} is {how} that of the upper",
             coarse[:5],
             lambda level, _: 0.4 * level,
             weight=0.7,
@@ -153,7 +181,7 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         Measure(
             "volatility",
             f"volatility({{lookback}}) / volatility({month})",
-            "{lookback}-bar volatility",
+            "volatility over {lookback} is {how} normal",
             coarse[4:],
             lambda level, _: 0.93 * math.exp(0.3 * level),
             centre=None,
@@ -161,9 +189,9 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         ),
         Measure(
             "range",
-            f"atr({{lookback}}) / atr({min(240, longest)})",
-            "the {lookback}-bar average range",
-            [each for each in (1, 4, 8, 14, 24, 48) if each <= longest // 2],
+            f"atr({{lookback}}) / atr({spans.basis(240)})",
+            "the bars' range over {lookback} is {how} normal",
+            [each for each in (1, 4, 8, 14, 24, 48) if each <= spans.basis(240) // 2],
             lambda level, window: math.exp(level * (0.12 + 0.4 / math.sqrt(window))),
             centre=None,
             weight=2,
@@ -172,18 +200,56 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
         Measure(
             "efficiency",
             "efficiency(close, {lookback}) * sqrt({lookback})",
-            "the straightness of the last {lookback} bars",
+            "the straightness of the path over {lookback} is {how} normal",
             coarse[3:],
             lambda level, _: 0.9 * math.exp(0.6 * level),
             centre=None,
+        ),
+        Measure(
+            "gaps",
+            f"sum(open - lag(close, 1), {{lookback}}) / (atr({week}) * sqrt({{lookback}}))",
+            "the sum of the opening gaps over {lookback} is {how} zero",
+            coarse[:3],
+            lambda level, _: 0.35 * level,
+            weight=0.3,
+        ),
+        Measure(
+            "skew",
+            f"(highest(roc(close, 1), {{lookback}}) + lowest(roc(close, 1), {{lookback}})) / volatility({week})",
+            "the size of the largest rise over {lookback} is {how} that of the largest fall",
+            coarse[3:7],
+            lambda level, _: 1.1 * level,
+            weight=0.3,
+            bits=9,
+        ),
+        Measure(
+            "width",
+            "(highest(high, {lookback}) - lowest(low, {lookback}))"
+            f" / (atr({spans.basis(240)}) * sqrt({{lookback}}))",
+            "the distance from high to low over {lookback} is {how} normal",
+            coarse[2:6],
+            lambda level, _: math.exp(0.38 * level),
+            centre=None,
+            weight=0.5,
+            bits=6,
+        ),
+        Measure(
+            "persistence",
+            "correlation(roc(close, 1), lag(roc(close, 1), 1), {lookback}) * sqrt({lookback})",
+            "the autocorrelation of returns over {lookback} is {how} zero",
+            coarse[4:7],
+            lambda level, _: level - 0.1,
+            centre=None,
+            weight=0.3,
+            bits=7,
         ),
     ]
     if has_volume:
         found += [
             Measure(
                 "volume",
-                f"sma(volume, {{lookback}}) / sma(volume, {min(100, longest)})",
-                "{lookback}-bar volume",
+                f"sma(volume, {{lookback}}) / sma(volume, {spans.basis(100)})",
+                "volume over {lookback} is {how} normal",
                 coarse[:4],
                 lambda level, window: 0.9 * math.exp(level * (0.3 + 0.4 / math.sqrt(window))),
                 centre=None,
@@ -193,14 +259,14 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
             Measure(
                 "surge",
                 f"sum(sign(change(close, 1)) * volume, {{lookback}}) / (sma(volume, {week}) * sqrt({{lookback}}))",
-                "the volume of {lookback} bars, signed by their direction,",
+                "the volume of rising bars over {lookback} is {how} that of falling ones",
                 coarse[:6],
                 lambda level, _: 1.3 * level,
             ),
             Measure(
                 "flow",
                 "correlation(roc(close, 1), volume, {lookback}) * sqrt({lookback})",
-                "the share of {lookback}-bar volume on rising bars",
+                "the correlation of volume with returns over {lookback} is {how} zero",
                 coarse[3:],
                 lambda level, _: 1.4 * level,
                 bits=9,
@@ -212,16 +278,16 @@ def measures(longest: int, has_volume: bool) -> list[Measure]:
 _EVENT_HOURS = (2, 4, 8, 12, 24, 48, 72, 120, 240)
 
 
-def outside_measures(problem: Problem, longest: int) -> Iterator[Measure]:
+def outside_measures(problem: Problem, spans: Spans) -> Iterator[Measure]:
     markets = problem.markets
     bar_seconds = max(market.bar_seconds for market in markets)
-    windows = [each for each in (*COARSE_WINDOWS, 720) if each <= longest]
+    windows = spans.rungs((*COARSE_WINDOWS, 720))
     # Slow series change less than once a bar, so their windows must span several values.
     slow = [each for each in windows if each * bar_seconds >= 4 * DAY_SECONDS and each > 3]
 
     def standardised(family: str, expression: str, words: str, windows: list[int], weight: int) -> Measure:
         text = f"zscore({expression}, {{lookback}})"
-        words = f"{words}, against its {{lookback}}-bar mean,"
+        words = f"{words} is {{how}} its average over {{lookback}}"
         return Measure(family, text, words, windows, lambda level, _: 1.25 * level, weight=weight, bits=7)
 
     label, seconds, unit = (
@@ -231,11 +297,12 @@ def outside_measures(problem: Problem, longest: int) -> Iterator[Measure]:
         yield Measure(
             "higher",
             f"higher('{label}', zscore(close, {{lookback}}))",
-            f"the last {unit}'s close, against its {{lookback}}-{unit} mean,",
-            [each for each in (10, 25, 60) if each * seconds <= longest * bar_seconds],
+            f"the last {unit}'s close is {{how}} its average over {{lookback}}",
+            [each for each in (10, 25, 60) if each * seconds <= spans.longest * bar_seconds],
             lambda level, _: 1.25 * level,
             weight=0.3,
             bits=9,
+            unit=unit,
         )
     if all(market.funding is not None and len(market.funding.time) for market in markets):
         yield standardised("funding", "funding", "funding", slow, 2)
@@ -246,8 +313,8 @@ def outside_measures(problem: Problem, longest: int) -> Iterator[Measure]:
         )
         yield Measure(
             f"leader{number}",
-            f"roc({price}, {{lookback}}) / (std(roc({price}, 1), {min(168, longest)}) * sqrt({{lookback}}))",
-            f"{said}'s {{lookback}}-bar return, against its volatility,",
+            f"roc({price}, {{lookback}}) / (std(roc({price}, 1), {spans.basis(168)}) * sqrt({{lookback}}))",
+            f"{said} is {{how}} its price of {{lookback}} ago",
             windows[:-2],
             lambda level, _: level,
             weight=3,
@@ -264,10 +331,10 @@ def event_clauses(problem: Problem) -> Iterator[list[Clause]]:
 
 
 def _near_event(family: str, expression: str, words: str) -> list[Clause]:
-    tests, words = [Comparison(expression, "<", "{hours}")], f"{words} {{hours}} hours"
+    tests, words = [Comparison(expression, "<", "{hours}")], f"{words} {{hours}}"
     return ladder(
         lambda hours: Clause(
-            family, CONDITION, 4, {"hours": hours}, long=tests, short=tests, words=(words, words)
+            family, CONDITION, 4, {"hours": hours}, long=tests, short=tests, words=(words, words), unit="hour"
         ),
         _EVENT_HOURS,
     )

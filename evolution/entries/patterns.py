@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from evolution.entries.genes import CONDITION, WINDOWS, Clause, Comparison, ladder
+from evolution.entries.genes import CONDITION, WINDOWS, Clause, Comparison, Spans, ladder
+
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
-def breakouts(longest: int) -> Iterator[list[Clause]]:
+def breakouts(spans: Spans) -> Iterator[list[Clause]]:
     """The close passes a window's highs or its closes, or only the high passes and the close falls back."""
     top, bottom = "lag(highest(high, {lookback}), 1)", "lag(lowest(low, {lookback}), 1)"
-    new = ("the price makes a new {lookback}-bar high", "the price makes a new {lookback}-bar low")
+    new = ("the price is the highest in {lookback}", "the price is the lowest in {lookback}")
     kinds = {
         "breakout": ([Comparison("close", ">", top)], [Comparison("close", "<", bottom)], new),
         "record": (
@@ -20,24 +22,24 @@ def breakouts(longest: int) -> Iterator[list[Clause]]:
         "rejection": (
             [Comparison("high", ">", top), Comparison("close", "<", top)],
             [Comparison("low", "<", bottom), Comparison("close", ">", bottom)],
-            (f"{new[0]} and closes back under it", f"{new[1]} and closes back over it"),
+            (f"{new[0]} but closes back under the old high", f"{new[1]} but closes back over the old low"),
         ),
     }
 
-    windows = [each for each in WINDOWS[3:] if each <= longest]
+    windows = spans.rungs(WINDOWS[3:])
     for name, (up, down, words) in kinds.items():
         yield ladder(partial(_of_window, f"{name}>", 6, up, down, words), windows)
         yield ladder(partial(_of_window, f"{name}<", 6, down, up, words[::-1]), windows)
 
 
-def steers(longest: int) -> Iterator[list[Clause]]:
+def steers(spans: Spans) -> Iterator[list[Clause]]:
     """The bare direction of the last few bars. It gives a side to a filter, such as a surge of volume."""
     words = (
-        "the price is above that of {lookback} bars ago",
-        "the price is below that of {lookback} bars ago",
+        "the price is above that of {lookback} ago",
+        "the price is below that of {lookback} ago",
     )
     up, down = ([Comparison("close", each, "lag(close, {lookback})")] for each in "><")
-    windows = [each for each in (1, 2, 3, 4, 5, 7, 10, 14, 24, 72) if each <= longest]
+    windows = spans.rungs((1, 2, 3, 4, 5, 7, 10, 14, 24, 72))
     yield ladder(partial(_of_window, "steer>", 3, up, down, words), windows)
     yield ladder(partial(_of_window, "steer<", 3, down, up, words[::-1]), windows)
 
@@ -62,7 +64,10 @@ def calendar(name: str, period: int, lengths: Sequence[int]) -> list[Clause]:
         last = (first + length - 1) % period
         after, before = Comparison(name, ">", str(first - 1)), Comparison(name, "<", str(last + 1))
         tests = [before] if first == 0 else [after] if last == period - 1 else [after, before]
-        words = f"the {name} is {first}" + (f" to {last}" if length > 1 else "") + " UTC"
+        if name == "hour":
+            words = f"the bar opened between {first:02}:00 and {last:02}:59 UTC"
+        else:
+            words = f"it is {_DAYS[first]}" + (f" to {_DAYS[last]}" if length > 1 else "")
         joint = "and" if first <= last else "or"
         return Clause(
             f"{name}:{first}-{last}", CONDITION, 6, long=tests, short=tests, joint=joint, words=(words, words)

@@ -57,7 +57,7 @@ class EvolutionConfig(Model):
     migrate_every: int = Field(10, ge=1, le=1000, description="Generations between migrations.")
     migrants: int = Field(4, ge=0, le=1000)
     min_trades_per_year: float = Field(20, ge=0, le=100_000)
-    research_generations: int = Field(40, ge=1, le=1_000_000)
+    research_generations: int = Field(20, ge=1, le=1_000_000)
     universe_generations: int = Field(6, ge=1, le=1_000_000, description="The same, for weight rules.")
     cache_megabytes: int = Field(192, ge=1, le=65_536, description="Indicator cache per island.")
 
@@ -73,7 +73,8 @@ class Regime(StrEnum):
 
 Indicator = Literal[
     "move", "zscore", "rsi", "stochastic", "trend", "streak", "wicks", "breakout", "record", "rejection",
-    "volatility", "range", "efficiency", "volume", "surge", "flow", "hour", "weekday",
+    "swing", "gaps", "skew", "volatility", "range", "width", "efficiency", "persistence",
+    "volume", "surge", "flow", "hour", "weekday",
     "higher", "funding", "spread", "leader", "series", "event",
 ]  # fmt: skip
 

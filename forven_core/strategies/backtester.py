@@ -15,7 +15,7 @@ from forven_core.errors import DataError, StrategyError
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.markets.instrument import Instrument
-from forven_core.strategies.code import Input
+from forven_core.strategies.code import Code, Input
 from forven_core.strategies.inputs import MarketKernel
 from forven_core.strategies.language import Strategy, compile_expression
 from forven_core.strategies.result import Backtest, Holdings, Trades, max_drawdown, returns_of
@@ -138,12 +138,12 @@ class Backtester:
     def providing(self, columns: Mapping[float, Floats]) -> AbstractContextManager[None]:
         return self._evaluator.providing(columns)
 
-    def values(self, expression: str, *, as_bits: bool | None = None) -> Floats:
+    def values(self, expression: str | Code, *, as_bits: bool | None = None) -> Floats:
         """An expression on every bar: NaN until it has warmed up, and 1 or 0 for a condition.
 
         Conditions are worked out as bits, as the simulator does, unless `as_bits` is False.
         """
-        code = compile_expression(expression)
+        code = compile_expression(expression) if isinstance(expression, str) else expression
         return self._evaluator.values(code, code.is_condition if as_bits is None else as_bits)
 
     @cached_property

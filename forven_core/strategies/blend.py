@@ -71,7 +71,7 @@ def fit_blend(
         own = np.maximum(gross + _LUCK_PER_BIT * prior[rows] / np.log(2), 0)
         shared = _expected(gross, correlation, prior[rows], root_years)
         expected = breadth * own + (1 - breadth) * shared - cost[rows]
-        weights[rows] = _few_terms(expected, correlation, _SHRINKAGE * breadth, max_terms)
+        weights[rows] = few_terms(expected, correlation, _SHRINKAGE * breadth, max_terms)
     return Blend(weights, merit)
 
 
@@ -97,7 +97,9 @@ def _expected(t: Floats, correlation: Floats, prior: Floats, root_years: float) 
     return np.asarray(explained.sum(axis=0))
 
 
-def _few_terms(expected: Floats, correlation: Floats, shrinkage: float, most: int) -> Floats:
+def few_terms(
+    expected: Floats, correlation: Floats, shrinkage: float, most: int, least_gain: float = _LEAST_GAIN
+) -> Floats:
     """Forward selection. It holds the most promising term even if that is not expected to pay."""
     shrunk = (1 - shrinkage) * correlation
     np.fill_diagonal(shrunk, 1)
@@ -115,7 +117,7 @@ def _few_terms(expected: Floats, correlation: Floats, shrinkage: float, most: in
         root = np.linalg.cholesky(shrunk[np.ix_(wider, wider)])
         fitted = nnls(root.T, np.linalg.solve(root, expected[wider]))[0]
         # At the best weights, this product is the square of the expected t-statistic.
-        if fitted @ expected[wider] < (1 + _LEAST_GAIN) ** 2 * (weights @ expected[chosen]):
+        if fitted @ expected[wider] < (1 + least_gain) ** 2 * (weights @ expected[chosen]):
             break
         chosen, weights = (
             [row for row, weight in zip(wider, fitted, strict=True) if weight],
