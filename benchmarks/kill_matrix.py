@@ -75,7 +75,11 @@ def audit(folder):
 
 def calibrate(folder):
     arguments = ("calibrate", "--nulls", 0, "--edges", 1, "--sharpe", 4, "--years", 3, *SETTINGS)
-    return Operation(edge_workspace(folder), arguments, SEARCH | {"driver": stored("checkpoints")})
+    return Operation(
+        edge_workspace(folder),
+        arguments,
+        {"worker": during("WorkerActor.run"), "driver": stored("checkpoints")},
+    )
 
 
 def replay(folder):

@@ -74,11 +74,21 @@ def calibrate(
     costs: CostOptions,
     nulls: Annotated[int, typer.Option(metavar="N", help="Markets of each edgeless kind.")] = 20,
     edges: Annotated[int, typer.Option(metavar="N", help="Markets of each edge family, at each Sharpe.")] = 5,
+    universes: Annotated[
+        bool,
+        typer.Option("--universes", help="Generate universes of 40 members, in place of single markets."),
+    ] = False,
     sharpes: Annotated[
-        list[float] | None, typer.Option("--sharpe", metavar="S", help="Of planted edges. Default: 2 and 3.")
+        list[float] | None,
+        typer.Option(
+            "--sharpe", metavar="S", help="Of planted edges. Default: 2 and 3, or 1 and 1.5 in universes."
+        ),
     ] = None,
     campaigns: Annotated[int, typer.Option(metavar="N", help="Campaigns in a row on each market.")] = 1,
-    years: Annotated[float, typer.Option(metavar="N", help="Of hourly bars in each market.")] = 8,
+    years: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Of each history. Default: 8 of hours, or 20 of days in universes."),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="S", help="The number of the first market.")] = 0,
     market: Annotated[
         str | None,
@@ -90,6 +100,13 @@ def calibrate(
     from forven_actors.cli.verdict_views import show_calibration
     from forven_actors.operations.searches import Calibrate
 
-    plan = {"nulls": nulls, "edges": edges, "campaigns": campaigns, "years": years, "first_seed": seed}
-    asked = plan | {"real_market": market} | ({"sharpes": sharpes} if sharpes else {})
+    plan = {
+        "nulls": nulls,
+        "edges": edges,
+        "campaigns": campaigns,
+        "universes": universes,
+        "first_seed": seed,
+    }
+    given = {"sharpes": sharpes or None, "years": years, "real_market": market}
+    asked = plan | {name: value for name, value in given.items() if value is not None}
     call.show(Calibrate(plan=asked, preset=preset, **vars(costs)), show_calibration)

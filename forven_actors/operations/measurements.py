@@ -1,6 +1,8 @@
 """What an audit and a calibration ask for and return."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, model_validator
 
 from forven_core.display import Displayed, Listing
 from forven_core.model import Model
@@ -23,13 +25,23 @@ class CalibrationPlan(Model):
 
     nulls: int = Field(50, ge=0, le=100_000, description="Markets of each edgeless kind.")
     edges: int = Field(20, ge=0, le=100_000, description="Markets of each family, at each Sharpe.")
-    sharpes: list[float] = Field(default_factory=lambda: [2.0, 3.0], max_length=20)
+    universes: bool = Field(False, description="Universes of 40 members on daily bars, in place of markets.")
+    sharpes: list[float] = Field(
+        default_factory=lambda: [2.0, 3.0], max_length=20, description="For universes, 1 and 1.5."
+    )
     campaigns: int = Field(1, ge=1, le=1000, description="Campaigns in a row on each market.")
     first_seed: int = Field(0, ge=0, le=10**9)
-    years: float = Field(8, ge=3, le=50)
+    years: float = Field(8, ge=3, le=50, description="For universes, 20.")
     real_market: str | None = Field(
         None, description="A stored market whose bars, randomly signed, are a null too."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_universes(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("universes") is True:
+            return {"sharpes": [1.0, 1.5], "years": 20} | given
+        return given
 
 
 class Rate(Model):

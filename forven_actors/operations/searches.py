@@ -16,8 +16,8 @@ from forven_actors.operations.measurements import Audit, Calibration, Calibratio
 from forven_actors.operations.operation import Judged, Lane, Names, Priced, StrategyText
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.operations.settings import chosen_costs
-from forven_core.config import Costs, HiveConfig, Scope
-from forven_core.display import Reporter, silent
+from forven_core.config import HiveConfig, Scope
+from forven_core.display import Reporter
 from forven_core.errors import ForvenError
 from forven_core.store import Store
 from forven_core.store.roster import Roster
@@ -156,14 +156,10 @@ class Calibrate(Judged):
 
     def run(self, hive: LocalHive) -> Calibration:
         hive.connect()
+        from forven_actors.actors.workers import run_unordered
         from forven_actors.campaigns.calibrating import calibrate
 
-        def campaign(store: Store, market: str, costs: Costs, seed: int) -> ResearchResult:
-            config = hive.config.model_copy(update={"costs": costs})
-            scope = Scope(inputs=[name for name in store.markets.names() if name != market])
-            return _campaign(hive, store, config, [market], scope, None, seed, silent)
-
-        return calibrate(hive.store, self.plan, hive.config, campaign, hive.progress)
+        return calibrate(hive.store, self.plan, hive.config, run_unordered, hive.progress)
 
 
 def _run(problem: Problem, generations: int | None, seed: int) -> Run:

@@ -186,8 +186,10 @@ def audit_outcome(audit: Audit) -> str:
 
 
 def calibration_method(result: Calibration) -> str:
+    kind = "universe" if result.plan.universes else "market"
     return (
-        f"{count(result.plan.campaigns, 'campaign')} on each generated market, at {result.seconds_per_market:.1f} s a "
-        "market. Under each rate is its 95% interval. The five gates (deflated Sharpe, walk-forward, overfitting, "
-        "bootstrap and structural) were run on every market's best candidate, even where research took no look."
+        f"{count(result.plan.campaigns, 'campaign')} on each generated {kind}, at {result.seconds_per_market:.1f} s of "
+        "one core each. Under each rate is its 95% interval. The five gates (deflated Sharpe, walk-forward, "
+        f"overfitting, bootstrap and structural) were run on every {kind}'s best candidate, even where research "
+        "took no look."
     )

@@ -23,6 +23,7 @@ PATIENCE_SECONDS = 240
 # What each process's command line holds. Ray adds an actor's method to it while that runs.
 TITLES = {
     "island": "ray::IslandActor",
+    "worker": "ray::WorkerActor",
     "archive": "ray::ArchiveActor",
     "store": "ray::StoreActor",
     "field": "ray::FieldActor",

@@ -214,7 +214,7 @@ def test_a_small_calibration_rejects_noise_finds_edges_and_resumes(default, monk
     nulls, edges = (row for row in result.rows if row.kind == "all")
     assert (nulls.certified.passed, nulls.certified.of) == (0, 6)
     assert edges.certified.passed >= 4
-    monkeypatch.setattr("forven_actors.operations.searches._campaign", None)
+    monkeypatch.setattr("forven_actors.actors.workers.WorkerActor", None)
     assert default.calibrate(plan) == result
 
 
