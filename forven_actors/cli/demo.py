@@ -8,16 +8,17 @@ from pathlib import Path
 from forven_actors.cli.options import ResearchGenerations, Seed
 from forven_actors.cli.output import Json, console, emit, progress
 
-PLANTED_SHARPE = 3.0
+PLANTED_SHARPE, UNIVERSE_SHARPE = 3.0, 1.5
 TRUTH = {
     "NOISE": "pure noise, with no edge to find",
     "PLANTED": f"noise with a planted reversal edge of Sharpe {PLANTED_SHARPE:g}",
+    "UNIVERSE": f"40 members with planted trends of Sharpe {UNIVERSE_SHARPE:g}",
 }
 FALSE_CERTIFICATE = (
     "The certificate on NOISE is false: that rule was lucky on the sealed bars. The checks are set to let "
     "this happen on up to one edgeless market in twenty. Another --seed gives other markets."
 )
-MISSED_EDGE = "The edge in PLANTED is real, and this campaign missed it. Another --seed gives other markets."
+MISSED_EDGE = "The edge in {name} is real, and this campaign missed it. Another --seed gives other markets."
 TOUR = {
     "forven show {id}": "every check in full",
     "forven promote {id}": "ask to trade it on paper",
@@ -32,23 +33,26 @@ OWN_PRICES = {
 
 
 def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json = False) -> None:
-    """Research two generated markets: noise, and a planted edge."""
+    """Research generated noise, a planted edge, and a universe."""
     from forven_actors.cli.views import VERDICT_STYLES, new_table, paragraph, show_next, show_research
     from forven_actors.operations.local import LocalHive
     from forven_actors.operations.searches import Research
     from forven_core.config import HiveConfig
     from forven_core.markets.generated import noise_market, planted_market
+    from forven_core.markets.generated.universes import planted_universe
 
     # With one seed the two would share their noise, and so their ledger of looks.
     markets = [
         noise_market("NOISE", 2 * seed),
         planted_market("PLANTED", 2 * seed + 1, family="reversal", sharpe=PLANTED_SHARPE),
     ]
+    members = planted_universe("UNIVERSE", seed, family="trend", sharpe=UNIVERSE_SHARPE)
     home = Path(tempfile.mkdtemp(prefix="forven-demo-"))
     try:
         with progress() as report, LocalHive(HiveConfig(home=home), report) as hive:
             for market in markets:
                 hive.store.markets.add(market)
+            hive.store.markets.add_universe("UNIVERSE", members)
             results = {
                 name: hive.run(Research(markets=[name], seed=seed, generations=generations)) for name in TRUTH
             }
@@ -68,8 +72,9 @@ def demo(seed: Seed = 0, generations: ResearchGenerations = None, as_json: Json 
         console.print(summary)
         if results["NOISE"].certified:
             paragraph(FALSE_CERTIFICATE, "yellow")
-        if not results["PLANTED"].certified:
-            paragraph(MISSED_EDGE, "yellow")
+        for name in ("PLANTED", "UNIVERSE"):
+            if not results[name].certified:
+                paragraph(MISSED_EDGE.format(name=name), "yellow")
         tour = {f"export FORVEN_HOME={shlex.quote(str(home))}": "the demo's scratch workspace"}
         for found in results["PLANTED"].certified[:1]:
             tour |= {command.format(id=found.id): purpose for command, purpose in TOUR.items()}

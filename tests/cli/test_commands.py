@@ -150,7 +150,7 @@ def test_demo_is_labelled_keeps_out_of_the_workspace_and_shows_the_way_to_paper(
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     text = forven("demo", "--generations", 10).out
     reports = [Path(each) for each in re.findall(r"^Report: (.+)$", text, re.MULTILINE)]
-    assert text.count("generated, not real") == len(set(reports)) == 2
+    assert text.count("generated, not real") == len(set(reports)) == 3
     assert all("generated, not real" in each.read_text(encoding="utf-8") for each in reports)
     assert ("certificate on NOISE is false" in text) == ("rule certified on NOISE" in text)
     assert ("missed it" in text, "rule certified on PLANTED" in text) == (False, True)
