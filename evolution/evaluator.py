@@ -71,8 +71,11 @@ class Evaluator(ABC):
         """As a strategy. On one market, its score is a backtest's."""
 
     @abstractmethod
-    def shortlist(self, ranked: Population, count: int) -> list[Found]:
-        """Up to `count` strategies to judge, the most promising first. `ranked` is by falling merit."""
+    def shortlist(self, ranked: Population, count: int, banned: Sequence[int] = ()) -> list[Found]:
+        """Up to `count` strategies to judge, the most promising first. `ranked` is by falling merit.
+
+        `banned` are the behaviours that a dream found fragile.
+        """
 
     def decoded(self, texts: Sequence[str]) -> list[Genome]:
         return [genome for text in texts if (genome := self.decode(text))]
@@ -86,14 +89,12 @@ class Evaluator(ABC):
 
     def findings(self, texts: Sequence[str], banned: Sequence[int], shortlist: int) -> Findings:
         """Of these genomes, the Pareto front, and the `shortlist` that promise most."""
-        ranked = self.scored(texts)
-        ranked.merit[np.isin(ranked.scores["behaviour"], np.array(banned, np.uint64))] = -np.inf
-        ranked = ranked[ranked.best_rows(ranked.scores["behaviour"])]
+        ranked = self.scored(texts).ranked(banned)
         front = survivors(
             objectives(ranked.scores, ranked.bits), self.front_size, first_front_only=True
         ).tolist()
         return Findings(
             [self.found(ranked.genomes[row], float(ranked.merit[row])) for row in front],
-            self.shortlist(ranked, shortlist) if shortlist and ranked.genomes else [],
+            self.shortlist(ranked, shortlist, banned) if shortlist and ranked.genomes else [],
             float(ranked.merit.max(initial=-np.inf)),
         )

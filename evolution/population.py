@@ -1,5 +1,6 @@
 """Scored genomes, and NSGA-II survival among them (Deb et al. 2002) by pymoo's sorting and crowding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -54,6 +55,11 @@ class Population:
         """The feasible row of highest merit for each key, best first."""
         order = np.argsort(-self.merit, kind="stable")[: np.isfinite(self.merit).sum()]
         return order[np.sort(np.unique(keys[order], return_index=True)[1])]
+
+    def ranked(self, banned: Sequence[int]) -> "Population":
+        """The best genome of each behaviour that is not banned, by falling merit."""
+        rows = self.best_rows(self.scores["behaviour"])
+        return self[rows[~np.isin(self.scores["behaviour"][rows], np.array(banned, np.uint64))]]
 
     def elites(self) -> list[Elite]:
         where, scores = cells(self.scores), self.scores

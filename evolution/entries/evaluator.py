@@ -185,7 +185,7 @@ class EntryEvaluator(Evaluator):
         (score,) = self._scorer.score(self.programs([genome]), pessimistic=False)
         return Found(text, version_of(text), score, description_bits(genome), support)
 
-    def shortlist(self, ranked: Population, count: int) -> list[Found]:
+    def shortlist(self, ranked: Population, count: int, banned: Sequence[int] = ()) -> list[Found]:
         """What was bred competes with a survey of the simple rules. A blend leads where it promises more than any."""
         (market, *others), problem = self.problem.markets, self.problem
         plain = not (others or problem.hedge or problem.quotes or market.instrument is Instrument.BINARY)
@@ -194,7 +194,7 @@ class EntryEvaluator(Evaluator):
             ranked = Population.join(
                 ranked, self._tested(proposals(self.grammar, market, cost, self._scorer.truth))
             )
-        voters = _leaders(climb(self.grammar, ranked, self._tested))
+        voters = _leaders(climb(self.grammar, ranked, self._tested), banned)
         if not voters.genomes:
             return []
         returns = self.skill_returns(voters.genomes)
@@ -202,12 +202,14 @@ class EntryEvaluator(Evaluator):
         expected, support = consensus.expected(returns, voters), consensus.support(returns)
         rows = np.argsort(-expected, kind="stable")[:count].tolist()
         found = [self.found(voters.genomes[row], float(support[row])) for row in rows]
-        blend = self._blend(consensus, voters, float(expected.max())) if plain else None
+        blend = self._blend(consensus, voters, float(expected.max()), banned) if plain else None
         return [blend, *found][:count] if blend else found
 
-    def _blend(self, consensus: Consensus, voters: Population, to_beat: float) -> Found | None:
+    def _blend(
+        self, consensus: Consensus, voters: Population, to_beat: float, banned: Sequence[int]
+    ) -> Found | None:
         forms = dict.fromkeys(term for each in voters.genomes for term in as_terms(each, self.grammar))
-        terms = _leaders(self._tested([gp.PrimitiveTree(each) for each in forms]))
+        terms = _leaders(self._tested([gp.PrimitiveTree(each) for each in forms]), banned)
         if not terms.genomes:
             return None
         returns = self.skill_returns(terms.genomes)
@@ -228,5 +230,6 @@ class EntryEvaluator(Evaluator):
         return self.evaluate([genome for genome, _ in tradable], [code for _, code in tradable])
 
 
-def _leaders(pool: Population) -> Population:
-    return pool[pool.best_rows(pool.scores["behaviour"])[:VOTERS]]
+def _leaders(pool: Population, banned: Sequence[int]) -> Population:
+    ranked = pool.ranked(banned)
+    return ranked[np.arange(min(VOTERS, len(ranked.genomes)))]

@@ -1,6 +1,6 @@
 """Covers the simple rules, which breeding only samples: each clause alone, delayed, and paired with each other one.
 
-That is about a million rules, far too many to backtest. So an event study ranks them roughly, by the returns that
+Those are millions of rules, far too many to backtest. So an event study ranks them roughly, by the returns that
 follow the bars on which they hold. The best are then backtested, and so are the rules one step from the best of those.
 """
 

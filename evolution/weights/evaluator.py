@@ -92,11 +92,12 @@ class WeightEvaluator(Evaluator):
     def found(self, genome: Genome, support: float) -> Found:
         return self._blended([genome], [1.0], support)
 
-    def shortlist(self, ranked: Population, count: int) -> list[Found]:
+    def shortlist(self, ranked: Population, count: int, banned: Sequence[int] = ()) -> list[Found]:
         """One blend, chosen from every simple signal and from what was bred."""
         genomes = list({encode(each): each for each in (*self.simple_genomes(), *ranked.genomes)}.values())
         skill, volatility, scores = self._run(self.programs(genomes))
-        rows = np.flatnonzero(self.fitness.feasible(scores) & (volatility > 0))
+        allowed = ~np.isin(scores["behaviour"], np.array(banned, np.uint64))
+        rows = np.flatnonzero(self.fitness.feasible(scores) & (volatility > 0) & allowed)
         if not len(rows):
             return []
         bits = np.array([description_bits(genomes[row]) for row in rows])

@@ -12,6 +12,7 @@ from evolution.problem import Problem
 from forven_core.config import Costs, EvolutionConfig, Thesis
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.markets.generated.noise import Noise
+from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from gauntlet.tuning import is_blend
@@ -78,6 +79,18 @@ def test_a_hypothesis_is_plain_english(evaluator):
         "Buys when the price is far below its average over about 24 bars and it is Monday to Tuesday, "
         "and holds for about 12 bars. Uses a size that falls as volatility rises."
     )
+
+
+def test_the_survey_does_not_bring_back_what_a_dream_banned(evaluator):
+    def behaviours(banned):
+        found = evaluator.shortlist(evaluator.scored([]), 5, banned)
+        plain = [parse(each.source) for each in found if "A blend" not in each.source]
+        backtester = Backtester(evaluator.problem.markets[0], pessimistic=True)
+        backtester.require(each for rule in plain for each in rule.inputs)
+        return backtester.score([rule.program for rule in plain])["behaviour"].tolist()
+
+    first = behaviours([])
+    assert first and set(first).isdisjoint(behaviours(first))
 
 
 def test_quotes_are_never_blended(noise):
