@@ -1,6 +1,6 @@
 """Runs the gateway through seeded fault schedules against the local exchange, and times its order path.
 
-python benchmarks/fault_schedules.py [--schedules 1000] [--first 0] [--crash-steps] [--latency 300]
+python benchmarks/fault_schedules.py [--schedules 1000] [--first 0] [--portfolios 30] [--crash-steps] [--latency 300]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "floor"))
-from fault_schedule import crash_at, run_schedule
+from fault_schedule import crash_at, run_portfolio_schedule, run_schedule
 from gateway_rig import Rig
 from local_exchange import ACCOUNTS
 
@@ -31,11 +31,11 @@ def fresh_homes(folder):
         yield shutil.copytree(folder / "empty", folder / "home")
 
 
-def schedules(seeds, homes):
+def schedules(seeds, homes, run=run_schedule):
     counts, failures = Counter(), {}
     for seed in seeds:
         try:
-            counts.update(run_schedule(seed, next(homes)))
+            counts.update(run(seed, next(homes)))
         except AssertionError as error:
             failures[seed] = str(error)
             print(f"seed {seed}: {error}", file=sys.stderr)
@@ -74,11 +74,15 @@ def main():
     parser.add_argument(
         "--crash-steps", action="store_true", help="also crash at every step, on each account"
     )
+    parser.add_argument("--portfolios", type=int, default=0, help="also run so many schedules of 50 symbols")
     parser.add_argument("--latency", type=int, default=0, metavar="ROUNDS", help="also time the order path")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         homes = fresh_homes(Path(folder))
         result = schedules(range(options.first, options.first + options.schedules), homes)
+        if options.portfolios:
+            seeds = range(options.first, options.first + options.portfolios)
+            result["portfolios"] = schedules(seeds, homes, run_portfolio_schedule)
         if options.crash_steps:
             result["crash_steps"] = {account: crash_steps(account, homes) for account in ACCOUNTS}
         if options.latency:
@@ -86,7 +90,7 @@ def main():
                 account: latency(account, options.latency, next(homes)) for account in ACCOUNTS
             }
     print(json.dumps(result | {"cpu_seconds": round(time.process_time(), 1)}, indent=2))
-    return bool(result["failures"])
+    return bool(result["failures"] or result.get("portfolios", {}).get("failures"))
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ class AccountWorker:
             self._active |= held  # positions are watched even if the agents cannot be read
             watchlist = self._watchlists.read()
         mine = [agent for agent in watchlist.agents if watchlist.venues.get(agent.id) == self._name]
-        self._markets = {name for agent in mine for name in agent.markets}
+        self._markets = {name for agent in mine for name in watchlist.members[agent.id]}
         self._active = bool(mine) or held
         return Plan(self._name, self._config, watchlist, books, self._feed.prices, self._store.clock.now())
 

@@ -64,7 +64,9 @@ def set_ceiling(
 ) -> StrategyChange:
     """A lower ceiling cuts live positions that are worth more. A higher one takes the words GO LIVE."""
     with store.database.transaction():
-        raised = promotion.set_ceiling(store, strategy_id, ceiling, confirmation).ceiling < ceiling
+        raised = (
+            promotion.set_ceiling(store, strategy_id, ceiling, confirmation, config.floor).ceiling < ceiling
+        )
         for agent in _agents(store, strategy_id):
             if raised and agent.stage is Stage.LIVE_GRADUATED:  # so that fixed weights restore its stake too
                 Roster(store).update(agent.id, part_funded=True)

@@ -1,12 +1,15 @@
 """Why an agent's forward trades did better or worse than its rule's backtest over the same bars.
 
 Each figure is a sum of closed trades' returns, so that moves of capital drop out. The backtest is turned into
-the forward record one cause at a time, and each step's change is that cause's share.
+the forward record one cause at a time, and each step's change is that cause's share. A weight rule may never close
+a trade, so its figures are sums of daily returns.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +18,7 @@ from pydantic import Field
 from daemon.floor.compared_trades import ComparedTrade, RealTrips, simulated
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import Entry
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import Costs
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError, NotFoundError
@@ -30,6 +34,8 @@ from forven_core.store.roster import Roster
 from forven_core.store.sources import sources
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.universe_tables import costs_in
+from forven_core.trading import Activity, EntryTrader, PortfolioTrader, WeightTrader
 from swarm.execution.market_data import MarketData
 
 _CACHE_MEGABYTES = 32
@@ -66,30 +72,25 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
         raise ForvenError(f"Agent {agent.id} has not traded a bar yet. Ask again when it has.")
     record = store.strategies.get(agent.strategy_id)
     rule = parse(record.source)
-    feed = MarketData(store).feed([*agent.markets, *rule.others], rule.series, agent.summary.until)
+    members, config = store.markets.members(agent.markets), config or FloorConfig()
+    feed = MarketData(store).feed([*members, *rule.others], rule.series, agent.summary.until)
+    markets = [feed.with_inputs(name, rule.others, rule.series) for name in members]
+    markets = [each.before(agent.summary.seen.get(each.name, agent.summary.until)) for each in markets]
     entries = [
         each for journal in Journal.of_all(store).values() for each in journal.entries(0, agent=agent.id)
     ]
-    sums: dict[str, float] = defaultdict(float)
-    counts: Counter[str] = Counter()
-    for name in agent.markets:
-        until = agent.summary.seen.get(name, agent.born)
-        market = feed.with_inputs(name, rule.others, rule.series).before(until)
-        whole = _backtest(rule, market, record.costs, agent.born)
-        as_seen = _backtest(rule, _as_seen(store, agent, market), record.costs, agent.born)
-        made = _forward(store, config or FloorConfig(), agent, market, record.costs, entries)
-        made = [trip for trip in made if trip.exit_time < until]
-        shares, matched = _shares(as_seen, made)
-        shares |= {
-            "data": _total(as_seen) - _total(whole),
-            "backtest_return": _total(whole),
-            "forward_return": _total(made),
-        }
-        for cause, share in shares.items():
-            sums[cause] += share / len(agent.markets)
-        counts.update(backtest_trades=len(whole), forward_trades=len(made), matched_trades=matched)
+    if rule.holds_weights:
+        sums, counts = _by_day(store, agent, rule, record.costs, markets)
+    else:
+        sums, counts = _by_trade(store, config, agent, rule, record.costs, markets, entries)
+    if rule.holds_weights or rule.hedge:
+        for cause, share in _at_the_venue(store, config, agent, entries).items():
+            sums[cause] += share
+            sums["forward_return"] += share
     notes = []
-    if rule.hedge or rule.rests_quotes or feed.markets[agent.markets[0]].instrument is Instrument.BINARY:
+    if rule.holds_weights:
+        notes.append("It holds weights, so the figures are sums of the account's daily returns.")
+    if rule.hedge or rule.rests_quotes or markets[0].instrument is Instrument.BINARY:
         sums["fill"] += sums["fee"] + sums["funding"]
         sums["fee"] = sums["funding"] = 0.0
         notes.append(
@@ -107,6 +108,139 @@ def parity(store: Store, id: str, config: FloorConfig | None = None) -> Parity:
         **sums,
         **counts,
     )
+
+
+def _by_trade(
+    store: Store,
+    config: FloorConfig,
+    agent: AgentInfo,
+    rule: Strategy,
+    costs: Costs,
+    markets: Sequence[Market],
+    entries: Sequence[Entry],
+) -> tuple[dict[str, float], Counter[str]]:
+    sums: dict[str, float] = defaultdict(float)
+    counts: Counter[str] = Counter()
+    backtests = [
+        _backtests(rule, each, costs, agent)
+        for each in (markets, [_as_seen(store, agent, market) for market in markets])
+    ]
+    trades, followed = Books(store).trades(agent.id), sources(store, config)
+    for market, whole, as_seen in zip(markets, *backtests, strict=True):
+        if not len(market.bars):
+            continue
+        own = [each for each in trades if each["market"] == market.name]
+        symbol = followed[market.name].symbol if market.name in followed else None
+        real = [each for each in entries if len(markets) == 1 or each.symbol == symbol]
+        made = _forward(agent, market, costs_in(market, costs), own, None if rule.hedge else real)
+        made = [trip for trip in made if trip.exit_time < agent.summary.seen.get(market.name, math.inf)]
+        shares, matched = _shares(as_seen, made)
+        shares |= {
+            "data": _total(as_seen) - _total(whole),
+            "backtest_return": _total(whole),
+            "forward_return": _total(made),
+        }
+        for cause, share in shares.items():  # A portfolio's returns are already those of its one account.
+            sums[cause] += share / (1 if agent.summary.members else len(markets))
+        counts.update(backtest_trades=len(whole), forward_trades=len(made), matched_trades=matched)
+    return sums, counts
+
+
+def _by_day(
+    store: Store, agent: AgentInfo, rule: Strategy, costs: Costs, markets: Sequence[Market]
+) -> tuple[dict[str, float], Counter[str]]:
+    """What the payments and the data leave unexplained came from holding other weights."""
+    (_, whole), (model, as_seen) = (
+        _unhindered(rule, each, costs, agent.born)
+        for each in (markets, [_as_seen(store, agent, market) for market in markets])
+    )
+    paid, books, seconds = agent.summary.paid, Books(store), markets[0].bar_seconds
+    sums = {
+        "backtest_return": _sum_of_days(whole, seconds),
+        "forward_return": _sum_of_returns([mark.growth for mark in books.marks(agent.id)])
+        + agent.summary.return_since_close,
+        "data": _sum_of_days(as_seen, seconds) - _sum_of_days(whole, seconds),
+        "fill": model.balance.slippage - paid["fill"],
+        "fee": model.balance.fees - paid["fee"],
+        "funding": model.balance.funding - paid["funding"],
+    }
+    sums["signal"] = 2 * sums["forward_return"] - sum(sums.values())
+    made = [
+        (each["market"], each["side"], each["entry_time"], each["exit_time"])
+        for each in books.trades(agent.id)
+    ]
+    expected = {
+        (name, trade.side, trade.entry_time, trade.exit_time)
+        for name, trade in zip(as_seen.trade_markets, as_seen.trades, strict=True)
+    }
+    matched = len(expected.intersection(made))
+    return sums, Counter(backtest_trades=len(whole.trades), forward_trades=len(made), matched_trades=matched)
+
+
+def _at_the_venue(
+    store: Store, config: FloorConfig, agent: AgentInfo, entries: Sequence[Entry]
+) -> dict[str, float]:
+    """How much better the venue's books did than the agent's own since it went live, over its equity."""
+    summary, before = agent.summary, agent.summary.before_stage
+    if summary.chapter != Stage.LIVE_GRADUATED or summary.equity <= 0:
+        return {}
+    followed = sources(store, config)
+    since = (summary.until or 0) - summary.days * DAY_SECONDS
+    entries = [each for each in entries if each.at >= since]
+    marks = {each.symbol: float(each.price) for each in entries if each.quantity}
+    marks |= {
+        followed[each.market].symbol: each.value / each.quantity
+        for each in summary.positions
+        if each.market in followed
+    }
+    profit = sum(float(each.cash) + float(each.quantity) * marks.get(each.symbol, 0) for each in entries)
+    real = {
+        "fee": sum(float(each.fee) for each in entries),
+        "funding": -sum(float(each.cash) for each in entries if each.kind == "funding"),
+    }
+    shares = {
+        cause: summary.paid.get(cause, 0) - before.get(cause, 0) - amount / summary.equity
+        for cause, amount in real.items()
+    }
+    lead = (profit - summary.profit + before.get("profit", 0)) / summary.equity
+    return shares | {"fill": lead - sum(shares.values())}
+
+
+def _unhindered(
+    rule: Strategy, markets: Sequence[Market], costs: Costs, born: int
+) -> tuple[PortfolioTrader, Activity]:
+    """It has its backtest's equity and trades, but does not close its positions at the end."""
+    trader = (WeightTrader if rule.holds_weights else EntryTrader)(rule, markets, costs, 1.0, born)
+    return trader, trader.advance(markets)
+
+
+def _sum_of_days(activity: Activity, bar_seconds: int) -> float:
+    days = ((activity.times - bar_seconds) // DAY_SECONDS).tolist()
+    return _sum_of_returns(list(dict(zip(days, activity.equity.tolist(), strict=True)).values()))
+
+
+def _sum_of_returns(growth: Sequence[float]) -> float:
+    return sum(after / before - 1 for before, after in pairwise([1.0, *growth]) if before)
+
+
+def _backtests(
+    rule: Strategy, markets: Sequence[Market], costs: Costs, agent: AgentInfo
+) -> list[list[ComparedTrade]]:
+    """The closed trades in each market."""
+    if not agent.summary.members:
+        return [_backtest(rule, market, costs, agent.born) for market in markets]
+    activity, trades = _unhindered(rule, markets, costs, agent.born)[1], defaultdict(list)
+    for name, trade in zip(activity.trade_markets, activity.trades, strict=True):
+        trades[name].append(trade._asdict())
+    return [
+        [simulated(each, _equity(each, 1), costs_in(market, costs).rates[0]) for each in trades[market.name]]
+        for market in markets
+    ]
+
+
+def _equity(trade: Mapping[str, Any], otherwise: float) -> float:
+    """At its entry."""
+    return float(trade["pnl"] / trade["net_return"]) if trade["net_return"] else otherwise
 
 
 def _shares(expected: Sequence[ComparedTrade], made: Sequence[ComparedTrade]) -> tuple[dict[str, float], int]:
@@ -152,27 +286,19 @@ def _as_seen(store: Store, agent: AgentInfo, market: Market) -> Market:
 
 
 def _forward(
-    store: Store,
-    config: FloorConfig,
     agent: AgentInfo,
     market: Market,
     costs: Costs,
-    entries: Sequence[Entry],
+    trades: Sequence[dict[str, Any]],
+    entries: Sequence[Entry] | None,
 ) -> list[ComparedTrade]:
-    def equity(trade: dict[str, Any]) -> float:
-        return float(
-            trade["pnl"] / trade["net_return"] if trade["net_return"] else agent.stake / len(agent.markets)
-        )
-
-    trades = [each for each in Books(store).trades(agent.id) if each["market"] == market.name]
+    """Live trades are the venue's `entries`, if those are given."""
+    equity = partial(_equity, otherwise=agent.stake / (1 if agent.summary.members else len(agent.markets)))
+    on_paper = [each for each in trades if entries is None or each["chapter"] != Stage.LIVE_GRADUATED]
+    trips = [simulated(each, equity(each), costs.fee_bps / 10_000) for each in on_paper]
+    if entries is None:
+        return trips
     live = [each for each in trades if each["chapter"] == Stage.LIVE_GRADUATED]
-    fee_rate = costs.fee_bps / 10_000
-    trips = [
-        simulated(each, equity(each), fee_rate) for each in trades if each["chapter"] != Stage.LIVE_GRADUATED
-    ]
-    if len(agent.markets) > 1:
-        source = sources(store, config).get(market.name)
-        entries = [each for each in entries if source and each.symbol == source.symbol]
     real = RealTrips(
         {each["entry_time"]: equity(each) for each in live},
         market.bar_seconds,

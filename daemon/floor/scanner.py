@@ -8,6 +8,7 @@ from daemon.floor.loops import Timer
 from daemon.floor.records import Price
 from daemon.floor.watchlist import Watchlist, WatchlistReader
 from forven_core.config.floor import FloorConfig
+from forven_core.markets.panel import MISSES_TO_END
 from forven_core.store import Stage, Store
 from forven_core.store.agents import AgentPosition
 from forven_core.store.recent import News, Recent
@@ -46,6 +47,8 @@ class Scanner:
         self._fresh: dict[str, News] = {}  # released, and not yet stored
         # For each stage and market, the last close that its agents acted on.
         self._acted: dict[Stage, dict[str, int]] = {stage: {} for stage in AT_QUOTES}
+        # For each portfolio in a stage, the same, and how many of its members had a quote then.
+        self._portfolios_acted: dict[tuple[str, Stage], tuple[int, int]] = {}
         self._marked: dict[str, Price] = {}
 
     @property
@@ -65,7 +68,11 @@ class Scanner:
             if not self._act(Stage.LIVE_GRADUATED, prices, now):
                 break
             self._moved()
-        if not self._fresh and not self._due(Stage.SHADOW, prices, now):
+        if not (
+            self._fresh
+            or self._due(Stage.SHADOW, prices, now)
+            or self._portfolios(Stage.SHADOW, prices, now)[0]
+        ):
             return
         live = self.watchlist.live_markets
         if near_a_close(
@@ -114,14 +121,43 @@ class Scanner:
 
     def _act(self, stage: Stage, prices: Mapping[str, Price], now: float) -> bool:
         """Whether any agent of this stage had a new bar to act on."""
-        if not (due := self._due(stage, prices, now)):
+        due, (ready, waiting) = self._due(stage, prices, now), self._portfolios(stage, prices, now)
+        if not (due or ready):
             return False
+        names = due.union(*(self.watchlist.members[name] for name in ready))
         # A hedged strategy needs the quote of its second leg too.
-        names = due.union(*map(self._waits_for, due)) & prices.keys()
+        names = names.union(*map(self._waits_for, names)) & prices.keys()
         quotes = {name: quote for name in names if (quote := self._quote(name, prices[name], now))}
-        stepped = self._executor.act(quotes, [stage], self._barred(quotes, prices, now), self._fresh)
+        stepped = self._executor.act(quotes, [stage], self._barred(quotes, prices, now), self._fresh, waiting)
+        self._portfolios_acted |= {(name, stage): acted for name, acted in ready.items()}
         self._acted[stage] |= {name: prices[name].closed_at for name in due}
         return bool(stepped)
+
+    def _portfolios(
+        self, stage: Stage, prices: Mapping[str, Price], now: float
+    ) -> tuple[dict[str, tuple[int, int]], set[str]]:
+        """Those that have something to act on, and the rest. Each acts when all its members' bars are in.
+
+        If some are overdue it acts without them, and again as each of those comes.
+        """
+        ready, waiting = {}, set()
+        for agent in self.watchlist.agents:
+            if agent.stage is not stage or agent.summary.members < 2:
+                continue
+            fed = {name: prices[name] for name in self.watchlist.members[agent.id] if name in prices}
+            latest = max((each.closed_at for each in fed.values()), default=0)
+            quoted = {name for name, each in fed.items() if self._quote(name, each, now)}
+            awaited = any(
+                name in self._held
+                or each.bar_seconds <= latest - each.closed_at <= MISSES_TO_END * each.bar_seconds
+                for name, each in fed.items()
+            )
+            is_new = quoted and self._portfolios_acted.get((agent.id, stage)) != (latest, len(quoted))
+            if is_new and (not awaited or now >= latest + self._config.member_wait_seconds):
+                ready[agent.id] = latest, len(quoted)
+            else:
+                waiting.add(agent.id)
+        return ready, waiting
 
     def _due(self, stage: Stage, prices: Mapping[str, Price], now: float) -> set[str]:
         acted = self._acted[stage]
@@ -163,7 +199,9 @@ class Scanner:
             or not self._inputs_are_in(name, prices)
         }
         blocked = {name for name, venue in self.watchlist.venues.items() if self._owner.blocked(venue)}
-        return blocked | {agent.id for agent in self.watchlist.agents if late.intersection(agent.markets)}
+        return blocked | {
+            agent.id for agent in self.watchlist.agents if late.intersection(self.watchlist.members[agent.id])
+        }
 
     def _moved(self) -> None:
         self._owner.send()

@@ -64,6 +64,11 @@ class Plan:
         book = self._books.get(symbol)
         ledger = book.ledgers.get(agent.id, Ledger()) if book else Ledger()
         wanted, stop = exact(position.quantity), _stop(position)
+        mark, weighted = abs(position.value / position.quantity), agent.summary.days_held is not None
+        if weighted:  # Its latest change was made at its mark.
+            position = position.model_copy(update={"entry_price": mark})
+        if stop is None and (agent.summary.members or agent.id in self._watchlist.hedged):
+            stop = self._protective_stop(ledger.stops.get(side(wanted)), mark, side(wanted))
         held = ledger.position if side(ledger.position) == side(wanted) else ZERO
         if abs(wanted - held) <= _ROUNDING * abs(wanted):
             wanted = held
@@ -80,15 +85,28 @@ class Plan:
             self._undo(agent, position, float(held), position.entry_price, ledger.refusal)
             self._kept.add((agent.id, symbol))
             return
-        if not held and wanted != ledger.stated:
-            if reason := self._too_late(position):
-                self._undo(agent, position, 0, position.entry_price, reason)
+        if weighted and book and wanted != ledger.stated and _too_small(book, ledger, wanted, stop):
+            if not held:
                 return
-            self.entries[agent.id, symbol] = _trim(agent, position, 0, position.entry_price, "")
+            wanted = ledger.stated or held
+        if (not held or (weighted and abs(wanted) > abs(held))) and wanted != ledger.stated:
+            if reason := self._too_late(position):
+                self._undo(agent, position, float(held), position.entry_price, reason)
+                if held:
+                    self._kept.add((agent.id, symbol))
+                return
+            self.entries[agent.id, symbol] = _trim(agent, position, float(held), position.entry_price, "")
         self._kept.add((agent.id, symbol))
         if (wanted, stop) != (ledger.stated, ledger.stops.get(side(wanted))):
             price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
             self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
+
+    def _protective_stop(self, resting: Decimal | None, mark: float, way: int) -> Decimal:
+        """For a rule that has none. It is moved once the price has gone half as far again, or half of the way."""
+        distance = self._config.protective_stop_pct
+        if resting and 0.5 < way * (1 - float(resting) / mark) / distance < 1.5:
+            return resting
+        return Decimal(f"{mark * (1 - way * distance):.4g}")
 
     def _too_late(self, position: AgentPosition) -> str:
         """As after a restart between an agent's decision and its order."""
@@ -104,6 +122,15 @@ class Plan:
     ) -> None:
         price = price or abs(position.value / position.quantity)
         self.trims.append(_trim(agent, position, kept, price, why))
+
+
+def _too_small(book: Book, ledger: Ledger, wanted: Decimal, stop: Decimal | None) -> bool:
+    """Whether the venue would take no order for the change. It is left to add up, since targets are whole positions."""
+    instrument, held = book.instrument, ledger.position
+    if not instrument.tradable(wanted, min(stop or book.price, book.price)):
+        return abs(wanted) > abs(held) or wanted * held < 0  # It could not be closed at its stop.
+    settled = wanted * held > 0 and ledger.goal == held and not ledger.refusal
+    return settled and not instrument.tradable(instrument.floor(wanted) - held, book.price)
 
 
 def _stop(position: AgentPosition) -> Decimal | None:

@@ -1,6 +1,6 @@
 """Who trades what: the living agents, the markets that must be fed for them, and their live grants."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from forven_core.config.floor import FloorConfig, Source
@@ -22,6 +22,7 @@ class Watchlist(NamedTuple):
     agents: list[AgentInfo]
     markets: dict[str, Watch]
     venues: dict[str, str]  # of each live agent
+    hedged: Collection[str] = ()  # the agents whose trades have two legs
     members: Mapping[
         str, Sequence[str]
     ] = {}  # of each agent: its markets, with a universe's members in its place
@@ -50,11 +51,13 @@ class WatchlistReader:
             }
             members = {agent.id: self._market_data.members(agent.markets) for agent in agents}
         reads: dict[str, set[str]] = {}
-        funded = set()
+        funded, hedged = set(), set()
         for agent in agents:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
+            if rule.hedge:
+                hedged.add(agent.id)
             others = followed.keys() & rule.others
             for name in others:
                 reads.setdefault(name, set())
@@ -64,7 +67,7 @@ class WatchlistReader:
                     funded.add(name)
         markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
         venues = {name: grant.venue for name, grant in grants.items() if grant}
-        return Watchlist(agents, markets, venues, members)
+        return Watchlist(agents, markets, venues, hedged, members)
 
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:

@@ -66,7 +66,7 @@ def show_resumption(outcome: "Resumption") -> None:
 
 def show_parity(parity: "Parity") -> None:
     say(
-        f"{parity.agent} ({parity.stage}), {iso(parity.since)} to {iso(parity.until)}. Sums of trades' returns:"
+        f"{parity.agent} ({parity.stage}), {iso(parity.since)} to {iso(parity.until)}. Sums of returns:"
     )
     rows = [
         ("Backtest", parity.backtest_return, f"{parity.backtest_trades:,} closed trades"),

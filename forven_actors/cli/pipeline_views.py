@@ -121,6 +121,7 @@ def show_stakes(request: Approval, strategy: StrategyRecord, ceiling: float, ven
     lines = [
         f"Approval {request.id}: strategy {strategy.id} on {', '.join(strategy.markets)}, {strategy.timeframe} bars.",
         *(f"    {line}" for line in strategy.source.splitlines()),
+        request.reason,
         f"It will trade real money on {venue}, up to {ceiling:,.2f}.",
     ]
     errors.print("\n".join(map(printable, lines)), soft_wrap=True)

@@ -50,6 +50,12 @@ class FloorConfig(Model):
     entry_seconds: float = Field(
         60, ge=1, le=3600, description="How long a target's price is good for entries."
     )
+    protective_stop_pct: float = Field(
+        0.3,
+        ge=0.02,
+        le=0.33,
+        description="How far off a stop rests for a portfolio or a hedge that has none.",
+    )
     unknown_order_seconds: float = Field(
         20,
         ge=15,
@@ -65,6 +71,9 @@ class FloorConfig(Model):
         15, ge=1, le=3600, description="Between requests while a websocket is silent."
     )
     stale_seconds: float = Field(60, ge=1, le=3600, description="An older quote or bar allows no entry.")
+    member_wait_seconds: float = Field(
+        20, ge=1, le=3600, description="How long after a close a portfolio waits for a member's bar."
+    )
     max_drawdown_pct: float = Field(0.10, gt=0, lt=1, description="A fraction of an account's highest worth.")
     max_daily_loss_pct: float = Field(0.05, gt=0, lt=1, description="A fraction of its worth at 00:00 UTC.")
     liquidation_warning_pct: float = Field(0.15, gt=0, lt=1, description="A fraction of the mark price.")

@@ -20,9 +20,6 @@ class SwarmConfig(Model):
         le=1,
         description="A fraction of total_capital. A portfolio may be given it for each member.",
     )
-    member_wait_seconds: float = Field(
-        20, ge=0, le=86_400, description="How long after a close a portfolio waits for a member's bar."
-    )
     agents_per_actor: int = Field(
         25, ge=1, le=10_000, description="More saves memory and calls; they then share a process."
     )

@@ -3,10 +3,11 @@
 from pydantic import Field
 
 from forven_core.config import HiveConfig
+from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, unmet
-from forven_core.promotion.venues import unexecutable
+from forven_core.promotion.venues import unexecutable, universe_symbols
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Grant, Stage, Store
 from forven_core.store.approvals import GO_LIVE, ceiling_fault, missing_terms
 
@@ -53,6 +54,10 @@ def approve(
         approval = store.approvals.record_approval(
             request.id, confirmation=confirmation, ceiling=ceiling, venue=venue
         )
+        if venue and request.kind is ApprovalKind.LIVE:
+            if (symbols := universe_symbols(store, request.subject_id, config.floor, venue)) is not None:
+                store.approvals.record_symbols(request.subject_id, symbols)
+            approval = store.approvals.get(approval.id)
         if (stage := _stage(store, approval)) and (target := next_stage(stage)):
             store.strategies.move(approval.subject_id, target, f"A person gave approval {approval.id}.")
         return Decision(approval=approval, stage=_stage(store, approval))
@@ -74,19 +79,37 @@ def revoke(store: Store, strategy_id: str, reason: str = "") -> None:
             store.strategies.move(strategy_id, Stage.SHADOW, f"A person revoked its grant. {reason}".rstrip())
 
 
-def set_ceiling(store: Store, strategy_id: str, ceiling: float, confirmation: str | None = None) -> Grant:
-    """Gives the grant as it was. A rise needs the words GO LIVE, a certificate and no halt."""
+def set_ceiling(
+    store: Store,
+    strategy_id: str,
+    ceiling: float,
+    confirmation: str | None = None,
+    floor: FloorConfig | None = None,
+) -> Grant:
+    """Gives the grant as it was. A rise needs the words GO LIVE, a certificate and no halt.
+
+    So does taking in a universe's new members, which any call but a cut does.
+    """
     with store.database.transaction():
         grant = _grant(store, strategy_id)
         if fault := ceiling_fault(ceiling):
             raise ForvenError(fault)
         terms = f"on {grant.venue}, with at most {ceiling:,.2f} instead of {grant.ceiling:,.2f}."
-        if ceiling > grant.ceiling:
+        symbols = universe_symbols(store, strategy_id, floor or FloorConfig(), grant.venue) or {}
+        granted = store.approvals.granted_symbols(strategy_id) or {}
+        added = sorted(
+            name for name in symbols if ceiling >= grant.ceiling and symbols[name] != granted.get(name)
+        )
+        if added:
+            terms += f" It would also trade {', '.join(added)}."
+        if ceiling > grant.ceiling or added:
             faults = (store.evidence.certificate_fault(strategy_id), halt_in_the_way(store))
             if lacking := [each for each in faults if each]:
                 raise RefusedError(f"The ceiling cannot be raised. {' '.join(lacking)}", lacking)
             require_go_live(confirmation, f"Strategy {strategy_id} would trade real money {terms}")
-        if ceiling != grant.ceiling:
+        if added:
+            store.approvals.record_symbols(strategy_id, granted | symbols)
+        if ceiling != grant.ceiling or added:
             store.approvals.record_ceiling(strategy_id, ceiling, f"Live {terms}")
         return grant
 

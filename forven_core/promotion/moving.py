@@ -7,6 +7,7 @@ from pydantic import Field
 
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.model import Model
+from forven_core.promotion.kill_switch_odds import kill_switch_odds
 from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, unmet
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Stage, Store, StrategyRecord
 from forven_core.store.approvals import REFUSED
@@ -56,8 +57,18 @@ def advance(
             store.strategies.move(strategy.id, target, _REASONS[target])
             return Outcome(strategy_id=strategy.id, action="moved", stage=target)
         if allowed and kind and (request is None or denied):
-            details = _details(store, strategy)
-            request = store.approvals.request(kind, strategy.id, _REASONS[target], details, again=True)
+            reason, details, limit = (
+                _REASONS[target],
+                _details(store, strategy),
+                config.floor.max_drawdown_pct,
+            )
+            if kind is ApprovalKind.LIVE and (odds := kill_switch_odds(store, strategy, limit)) is not None:
+                details["kill_switch"] = {"max_drawdown": limit, "chance_in_a_year": odds}
+                reason += (
+                    f" With a whole account to itself, its ordinary drawdowns have a {odds:.0%} chance "
+                    f"of reaching the kill switch at {limit:.0%} within a year."
+                )
+            request = store.approvals.request(kind, strategy.id, reason, details, again=True)
             waiting = waiting.model_copy(update={"action": "queued"})
         wait = OBSERVING if request is None else awaited(request)
         return waiting.model_copy(update={"approval": request, "waiting_for": [wait]})

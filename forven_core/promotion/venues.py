@@ -18,40 +18,59 @@ def misfit(source: Source, account: AccountConfig) -> str | None:
 def unexecutable(store: Store, strategy: StrategyRecord, config: FloorConfig, venue: str | None) -> list[str]:
     """A sentence for each obstacle. With no `venue`, only those that hold on any."""
     from forven_core.strategies.language import parse
+    from forven_core.strategies.signs import can_be_negative
 
     rule, faults = parse(strategy.source), []
     if rule.rests_quotes:
         faults.append("It rests quotes, and a gateway only trades toward a position, so it cannot go live.")
-    if rule.hedge:
-        faults.append("It has a hedge, and one leg could fill without the other, so it cannot go live.")
+    members = store.markets.members(strategy.markets)
+    if rule.hedge and (members != strategy.markets[:1] or rule.needs_universe):
+        faults.append("It is a portfolio with a hedge, which cannot go live. Certify the rule on one market.")
     if venue is None:
         return faults
     try:
         account = config.account(venue)
     except NotFoundError as error:
         return [*faults, f"The venue is unknown. {error}"]
-    followed = sources(store, config)
-    for name in dict.fromkeys([*strategy.markets, *rule.others]):
+    followed, legs = sources(store, config), [*members, *filter(None, [rule.hedge])]
+    for name in dict.fromkeys([*members, *rule.others]):
         if name not in followed:
             faults.append(
                 f"Nothing feeds the market {name}. Fetch it with `forven data fetch`, or set floor.feeds."
             )
-        elif name in strategy.markets and (reason := misfit(followed[name], account)):
+        elif name in legs and (reason := misfit(followed[name], account)):
             faults.append(f"The market {name} {reason}. Choose another venue, or set floor.feeds.")
-    if fee_fault := _dearer(strategy, venue, account, followed):
+    if fee_fault := _dearer(strategy, venue, account, [followed[name] for name in legs if name in followed]):
         faults.append(fee_fault)
-    symbols = [followed[name].symbol for name in strategy.markets if name in followed]
+    symbols = [followed[name].symbol for name in legs if name in followed]
     if len(set(symbols)) < len(symbols):
         faults.append("Two of its markets follow one symbol, in which an agent can hold only one position.")
-    if account.instruments == "spot" and "short_entry" in rule.slots:
+    if account.instruments == "spot" and ("short_entry" in rule.slots or rule.hedge):
         faults.append(f"It sells short, which {venue} cannot. Choose an account that trades perpetuals.")
+    if account.instruments == "spot" and rule.holds_weights and can_be_negative(rule.codes["weight"]):
+        faults.append(
+            f"Its weight can be negative, and {venue} cannot sell short. Choose an account that trades "
+            "perpetuals, or certify the rule with max(weight, 0)."
+        )
     return faults
 
 
-def _dearer(
-    strategy: StrategyRecord, venue: str, account: AccountConfig, followed: dict[str, Source]
-) -> str | None:
-    traded = [followed[name] for name in strategy.markets if name in followed]
+def universe_symbols(
+    store: Store, strategy_id: str, config: FloorConfig, venue: str
+) -> dict[str, str] | None:
+    """By member, the symbols that the venue could trade today. None unless the strategy names a universe."""
+    names = store.strategies.get(strategy_id).markets
+    if set(names).isdisjoint(store.markets.universes()):
+        return None
+    followed, account = sources(store, config), config.account(venue)
+    return {
+        name: followed[name].symbol
+        for name in store.markets.members(names)
+        if name in followed and not misfit(followed[name], account)
+    }
+
+
+def _dearer(strategy: StrategyRecord, venue: str, account: AccountConfig, traded: list[Source]) -> str | None:
     listed = max((taker_bps(each) or 0 for each in traded if not misfit(each, account)), default=0)
     charged, assumed = listed if account.fee_bps is None else account.fee_bps, strategy.costs.fee_bps
     if charged <= assumed:

@@ -104,6 +104,10 @@ class Summary(Model):
         default_factory=dict,
         description="A weight rule's fees, slippage and funding over its life, as sums of shares of equity.",
     )
+    return_since_close: float = Field(0.0, description="A portfolio's, from trading at quotes since `until`.")
+    before_stage: dict[str, float] = Field(
+        default_factory=dict, description="What `paid` and `profit` were when its present stage began."
+    )
     total_return: float = 0.0
     max_drawdown: float = 0.0
     sharpe: float = 0.0

@@ -152,6 +152,20 @@ class Approvals:
             return Grant(last.venue, last.ceiling)
         return None
 
+    def granted_symbols(self, strategy_id: str) -> dict[str, str] | None:
+        """By market, all that the grant of a strategy on a universe covers. None for any other strategy."""
+        sql = "SELECT details ->> 'symbols' FROM approvals WHERE kind = 'live' AND subject_id = ? ORDER BY id DESC"
+        symbols: dict[str, str] | None = json.loads(self._database.value(sql, strategy_id) or "null")
+        return symbols
+
+    def record_symbols(self, strategy_id: str, symbols: Mapping[str, str]) -> None:
+        self._database.write(
+            "UPDATE approvals SET details = json_set(details, '$.symbols', json(?)) "
+            "WHERE subject_id = ? AND kind = 'live' AND status = 'approved'",
+            json.dumps(dict(symbols)),
+            strategy_id,
+        )
+
     def record_approval(
         self,
         id: int | str,

@@ -49,6 +49,15 @@ class EvidenceLog:
         """Why it holds no certificate today; None when it holds one."""
         return certificate_fault(self._database, strategy_id)
 
+    def certified_sharpe(self, strategy_id: str) -> float | None:
+        """Its skill Sharpe on sealed bars, from the newest verdict that certified it."""
+        evidence = next(
+            (each for each in reversed(self.history(strategy_id)) if each.verdict == "certified"), None
+        )
+        checks = (each for each in (evidence.checks if evidence else ()) if each.name == "deflated_sharpe")
+        found = next((each.metrics.get("skill_sharpe") for each in checks), None)
+        return found if isinstance(found, int | float) else None
+
     def reduce_only(self, strategy_id: str) -> str | None:
         """Why a live strategy may add no risk: it holds no certificate today. None for any other."""
         sql = "SELECT 1 FROM strategies WHERE id = ? AND stage = ?"

@@ -49,6 +49,11 @@ def instruction(operation: str, window: int = 0, value: float = 0.0) -> bytes:
     return _INSTRUCTION.pack(_OPERATIONS[operation], window, value)
 
 
+def operations(program: bytes) -> Iterable[tuple[int, int, float]]:
+    """Each instruction's place in the kernel's OPERATIONS, its window and its value."""
+    return _INSTRUCTION.iter_unpack(program)
+
+
 def longest_window(operation: str) -> int:
     """0 for an operation that takes no window."""
     return _kernel.OPERATIONS[_OPERATIONS[operation]][2]

@@ -22,11 +22,12 @@ from forven_core.strategies.universe_tables import UniverseTables, costs_in, too
 from forven_core.trading.limits import Limits
 from forven_core.trading.member_history import Rows
 from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote, signed_value
-from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
+from forven_core.trading.records import Activity, ClosedTrade, Fill, Position, Withheld
 from forven_core.trading.trader import Trader
 
 _NO_LIMITS = Limits(price_band=1e9, max_drawdown=1, orders_per_minute=1e12, duplicate_seconds=0)
 _SHORT_OF_A_LIMIT = 1 - 1e-12  # so that rounding cannot pass it
+_FARTHEST_STOP = 10  # times the entry price. Beyond it lies only the price that would ruin a model's short.
 _UNKNOWN = 1e-300  # stands for NaN in a weight, which the kernel would turn into 0
 
 
@@ -109,6 +110,8 @@ class EntryTrader(PortfolioTrader):
             for leg in model.legs if stake.multiple else ():
                 sizes = ("quantity", "notional", "unrealized_pnl")
                 real = leg._replace(**{name: getattr(leg, name) * stake.multiple for name in sizes})
+                if (real.stop or 0) > _FARTHEST_STOP * real.entry_price:
+                    real = real._replace(stop=None)
                 if other := found.get(leg.market):
                     real = real._replace(
                         quantity=real.quantity + other.quantity,
@@ -134,7 +137,7 @@ class EntryTrader(PortfolioTrader):
             self._signals.advance(rows, self._history.inputs(rows, self._signals.programs), slice(None))
             self._note_signals(rows, rows.tables.values(list(shared.values())))
         elif shared:
-            empty = Series(*np.empty((2, 0), np.int64), np.empty(0))
+            empty = Series(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
             self._columns = [dict.fromkeys(shared, empty) for _ in self.names]
         self._upkeep = UniverseTables.costs_of(self.markets, self.costs)[2:].T.tolist()
         self._models: list[Trader] = []
@@ -231,9 +234,11 @@ class EntryTrader(PortfolioTrader):
             value, (after, exposure) = held * mark, next(marks, (equity, 0.0))
             upkeep = (abs(value) * rolls + max(-value, 0) * borrowing) * (stamp - last_stamp) / YEAR_SECONDS
             at_open = equity + held * (opened - mark)
-            held, flat, at_entry, *done = _followed(market.name, held, flat, fills[stamp], trades)
+            held, flat, at_entry, entry, ended, made = _followed(
+                market.name, held, flat, fills[stamp], trades
+            )
             at_open = at_open if at_entry is None else at_entry
-            yield _Move(at_open - equity, after - at_open, *done, exposure * after, upkeep)
+            yield _Move(at_open - equity, after - at_open, entry, ended, made, exposure * after, upkeep)
             equity, mark, last_stamp = after, closed, stamp
         self._stakes[place].flat_equity = flat
 
@@ -243,9 +248,11 @@ class EntryTrader(PortfolioTrader):
         equity, held = model.equity, model.position.quantity
         activity: Activity = getattr(model, method)(*arguments, **named)
         flat = self._stakes[place].flat_equity
-        _, _, at_entry, *done = _followed(name, held, flat, activity.fills, iter(activity.trades))
+        _, _, at_entry, entry, ended, made = _followed(
+            name, held, flat, activity.fills, iter(activity.trades)
+        )
         middle = model.equity if at_entry is None else at_entry
-        return _Move(middle - equity, model.equity - middle, *done, signed_value(model.position))
+        return _Move(middle - equity, model.equity - middle, entry, ended, made, signed_value(model.position))
 
     def _book(
         self,
@@ -323,7 +330,7 @@ class EntryTrader(PortfolioTrader):
 
 
 def _followed(
-    market: str, held: float, flat_equity: float, fills: Sequence[Any], trades: Iterator[ClosedTrade]
+    market: str, held: float, flat_equity: float, fills: Sequence[Fill], trades: Iterator[ClosedTrade]
 ) -> tuple[float, float, float | None, _Entry | None, list[ClosedTrade], list[ClosedTrade]]:
     """Follows a model through these fills, taking from `trades` those that they close.
 

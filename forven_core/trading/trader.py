@@ -120,6 +120,15 @@ class Trader:
                     self._kernel.flatten(self._now(None), (price, price), None)
         return self._activity()
 
+    def unwind(self) -> Activity:
+        """Closes every leg at its last price, as when a venue did not fill one. The strategy sits out that trade."""
+        before, activity = self._kernel.save(), self.flatten()
+        after = self._kernel.save()
+        after["model"] = before["model"]
+        after["books"] |= {name: before["books"][name] for name in ("model_held", "model_equity")}
+        self._kernel.load(after)
+        return activity
+
     def touch(self, bid: float, ask: float, *, time: float | None = None) -> Activity:
         """Fires the stops, targets, resting quotes and manual orders that this quote reaches."""
         with kernel_errors("use the quote", bid, ask):
@@ -292,7 +301,10 @@ class Trader:
             [each for each in withheld if each.check],
             [each for each in withheld if not each.check],
             marks["time"].astype(np.int64),
-            *(marks[name].copy() for name in _MARK_FIELDS),
+            equity=marks["equity"].copy(),
+            returns=marks["net_return"].copy(),
+            pnl=marks["pnl"].copy(),
+            exposure=marks["exposure"].copy(),
         )
 
 

@@ -25,7 +25,7 @@ Mask = NDArray[np.bool_]
 _MEMBER = np.dtype(
     [
         *((name, float) for name in ("quantity", "mark", "entry_time", "entry_price", "entry_equity", "pnl")),
-        ("acted", bool),  # It has been traded at a quote since its last bar.
+        ("acted", bool),  # It has been traded at a quote since the last row closed.
         ("settled_until", float),  # Funding up to this time has been charged.
     ]
 )
@@ -164,7 +164,7 @@ class WeightTrader(PortfolioTrader):
                 self._trade(np.where(ended, 0, wanted), self._slippage, stamp, ended=ended)
                 self._move(np.where(trading, closes[row], own["mark"]), late[row])
                 self._check_margin(at_open, stamp)
-            own["acted"] &= ~trading
+            own["acted"] = False
             self._step_model(rows, given, slice(row, row + 1))
             self._mark(int(rows.closes[row]), float(own["quantity"] @ own["mark"]))
         for place, market in enumerate(markets):

@@ -90,6 +90,9 @@ class Agent:
             (TradeStats(*each) for each in saved["trades"]),
         )
         self._closed: int = saved.get("closed", round(self._trades.trades))
+        self._before: dict[str, float] = saved.get(
+            "before", {}
+        )  # its profit and payments as its chapter began
         self._daily.restore(saved["diary"])
         self._reputation.restore(saved["reputation"])
 
@@ -98,6 +101,7 @@ class Agent:
         own: dict[str, Any] = {
             "warmed_from": self._warmed_from,
             "chapter": self._chapter,
+            "before": self._before,
             "trades": [self._trades, self._recent],
             "diary": self._daily.state(),
             "reputation": self._reputation.state(),
@@ -114,6 +118,19 @@ class Agent:
     def _begin(self, chapter: str, since: int) -> None:
         self._chapter, self._trades, self._recent, self._closed = chapter, TradeStats(), TradeStats(), 0
         self._daily.begin(since)
+        self._before = self._paid() | {"profit": self._profit()}
+
+    def _profit(self) -> float:
+        if self._portfolio:
+            return self._portfolio.balance.pnl
+        return sum(trader.engine.pnl for trader in self._traders.values())
+
+    def _paid(self) -> dict[str, float]:
+        """Over its life. Only a weight rule's is kept, since other rules are compared trade by trade."""
+        if not (self._portfolio and self._strategy.holds_weights):
+            return {}
+        balance = self._portfolio.balance
+        return {"fee": balance.fees, "fill": balance.slippage, "funding": balance.funding}
 
     def _market(self, feed: Feed, name: str) -> Market:
         return feed.with_inputs(name, self._strategy.others, self._strategy.series)
@@ -150,7 +167,9 @@ class Agent:
                 )
             if assignment.flatten:
                 self._note(step, name, trader.flatten())
-            if assignment.command and name in assignment.command.arguments:
+            if assignment.command and assignment.command.name == "trim" and self._strategy.hedge:
+                self._unwind(step, name, assignment.command)
+            elif assignment.command and name in assignment.command.arguments:
                 answer = self._obey(step, name, assignment.command, scale, assignment.max_value)
         return self._finished(step, assignment, answer)
 
@@ -223,6 +242,15 @@ class Agent:
             return getattr(trader.engine, command.name)(**arguments)
         return None
 
+    def _unwind(self, step: Step, name: str, trims: Command) -> None:
+        """A venue that falls short in one leg ends the trade in both."""
+        for leg in self._traders[name].legs:
+            if (trim := trims.arguments.get(leg.market)) and leg.quantity == trim["wanted"]:
+                self._note(step, name, self._traders[name].unwind())
+                text = f"{step.agent_id} closed both legs, since its venue fell short in {leg.market}. {trim['reason']}"
+                step.notes.append(("position_trimmed", text, self._until()))
+                return
+
     def _note_trim(self, step: Step, name: str, trim: Mapping[str, Any]) -> None:
         text = f"{step.agent_id} holds {trim['kept']:g} in {name}, as its venue does. {trim['reason']}"
         step.notes.append(("position_trimmed", text, self._until()))
@@ -263,17 +291,20 @@ class Agent:
         return max(each.time or 0 for each in self._all().values())
 
     def _finished(self, step: Step, assignment: Assignment, answer: Any) -> Step:
-        until = self._until()
+        until, profit = self._until(), self._profit()
         if self._portfolio:
             books, running = _portfolio_books(self._portfolio, assignment.markets), [_ACCOUNT]
         else:
             books = _traders_books(self._traders)
             running = [name for name, each in self._traders.items() if each.market.resolution is None]
-        entries, record = self._daily.settle(books["profit"], running)
+        entries, record = self._daily.settle(profit, running)
         reputation = self._reputation.score(step.agent_id, until)
         summary = books | {  # A Summary's fields. The roster checks them as it reads them.
             "chapter": self._chapter,
             "until": until,
+            "profit": profit,
+            "paid": self._paid(),
+            "before_stage": self._before,
             "warmed_from": self._warmed_from,
             "days": max(until - self._daily.since, 0) / DAY_SECONDS,
             "trades": self._closed,
@@ -297,14 +328,12 @@ class Agent:
 
 def _portfolio_books(portfolio: PortfolioTrader, names: Sequence[str]) -> dict[str, Any]:
     balance = portfolio.balance
-    paid = {"fee": balance.fees, "fill": balance.slippage, "funding": balance.funding}
     return {
         "seen": dict.fromkeys(names, portfolio.time),
         "members": len(portfolio.names),
         "equity": balance.equity,
+        "return_since_close": balance.growth / balance.marked_growth - 1 if balance.marked_growth else 0.0,
         "committed": balance.capital - balance.unpaid if balance.unpaid else 0.0,
-        "profit": balance.pnl,
-        "paid": paid if portfolio.strategy.holds_weights else {},
         "positions": list(map(_position, portfolio.positions)),
     }
 
@@ -315,7 +344,6 @@ def _traders_books(traders: Mapping[str, Trader]) -> dict[str, Any]:
         "seen": {name: time for name, trader in traders.items() if (time := trader.time)},
         "equity": sum(trader.equity for trader in traders.values()),
         "committed": len(traders) * max((trader.engine.capital for trader, _ in held), default=0.0),
-        "profit": sum(trader.engine.pnl for trader in traders.values()),
         "positions": [_position(leg) for _, leg in held],
         "orders": [
             {"market": name, "id": each.id, "side": each.side, "quantity": each.quantity, "price": each.price}

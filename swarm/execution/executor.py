@@ -19,7 +19,7 @@ from forven_core.store.books import Step
 from forven_core.store.recent import MarketState, News, market_states
 from forven_core.store.sources import has_venues
 from swarm import memory
-from swarm.context import SwarmContext
+from swarm.context import SwarmContext, rule_id
 from swarm.execution.agent import AgentPool, LocalAgentPool
 from swarm.execution.steps import Assignment, Command, Ends, Reach, StartState, StepReply, StepRequest, Trim
 from swarm.lifecycle.fitness import Track
@@ -61,14 +61,16 @@ class Executor:
         stages: Collection[Stage] = AT_QUOTES,
         barred: Collection[str] = (),
         fresh: Mapping[str, News] = {},
+        skipped: Collection[str] = (),
     ) -> list[str]:
         """Agents in these stages do now, at the quotes, what the next open would. Names those that stepped.
 
-        The `barred` may exit but not enter. `fresh` has closed bars that are not stored yet.
+        The `barred` may exit but not enter, and the `skipped` do nothing.
+        `fresh` has closed bars that are not stored yet.
         """
         with self._lock:
             self._fresh.update(fresh)
-            return self._at_quotes("act", quotes, stages, barred)
+            return self._at_quotes("act", quotes, stages, barred, skipped)
 
     def touch(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[str]:
         """As `act`, but only stops and targets that the quotes have reached are filled."""
@@ -78,8 +80,9 @@ class Executor:
     def trim(self, trims: Sequence[Trim]) -> None:
         """Brings live agents down to what their venues hold."""
         with self._lock:
-            for trim in trims:
-                self._run(_named(trim.agent_id), Command("trim", {trim.market: trim._asdict()}))
+            for name in dict.fromkeys(trim.agent_id for trim in trims):
+                own = {trim.market: trim._asdict() for trim in trims if trim.agent_id == name}
+                self._run(_named(name), Command("trim", own))
 
     def advance(self) -> list[str]:
         """Hands each agent the stored bars that it has not seen, runs the kill chain, and names those that stepped."""
@@ -144,7 +147,12 @@ class Executor:
         self._store.clock.time = at
 
     def _at_quotes(
-        self, method: str, quotes: Quotes, stages: Collection[Stage], barred: Collection[str] = ()
+        self,
+        method: str,
+        quotes: Quotes,
+        stages: Collection[Stage],
+        barred: Collection[str] = (),
+        skipped: Collection[str] = (),
     ) -> list[str]:
         for market, (bid, ask) in quotes.items():
             within(f"The ask of {market}", ask, within(f"The bid of {market}", bid, 1e-12))
@@ -154,6 +162,7 @@ class Executor:
             return (
                 agent.admitted
                 and agent.stage in stages
+                and agent.id not in skipped
                 and not quotes.keys().isdisjoint(self._context.market_data.members(agent.markets))
             )
 
@@ -217,6 +226,7 @@ class Executor:
             scale = 0.0 if agent.id in barred else allowed
             ceiling, strategy = live_ceiling(store, agent, agent.stage), self._context.rule(agent).strategy
             members = self._context.market_data.members(agent.markets)
+            granted = store.approvals.granted_symbols(rule_id(agent)) if ceiling else None
             assignments[agent.id] = Assignment(
                 agent.id,
                 str(agent.chapter),
@@ -234,8 +244,11 @@ class Executor:
                 # Within the ceiling even at the worst price that the gateway would accept.
                 max_value=ceiling and ceiling / (1 + config.floor.entry_slippage_bps / 10_000),
                 markets=agent.markets,
+                excluded=frozenset() if granted is None else frozenset(members).difference(granted),
                 now=store.clock.now(),
-                wait_seconds=0 if isinstance(store.clock, SimulatedClock) else config.member_wait_seconds,
+                wait_seconds=0
+                if isinstance(store.clock, SimulatedClock)
+                else config.floor.member_wait_seconds,
             )
         return assignments
 

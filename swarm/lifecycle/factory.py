@@ -157,12 +157,12 @@ class AgentFactory:
         )
         members = self._market_data.members(names)
         feed = self._market_data.feed([*members, *rule.others], rule.series, int(self._store.clock.now()))
-        markets = [feed.with_inputs(name, rule.others, rule.series) for name in members]
+        bars = [feed.with_inputs(name, rule.others, rule.series) for name in members]
         # A rule that cannot run here is refused now, not at its first bar.
-        if rule.needs_universe or len(markets) > 1:
-            History(markets, costs).run(rule)
+        if rule.needs_universe or len(bars) > 1:
+            History(bars, costs).run(rule)
         else:
-            Backtester(markets[0], costs, 1).require(rule.inputs)
+            Backtester(bars[0], costs, 1).require(rule.inputs)
         return self._store.strategies.add(
             rule.source, rule.version, names, costs, origin=origin, seen_until=None
         )

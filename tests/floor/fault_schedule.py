@@ -153,6 +153,52 @@ def run_schedule(seed, home):
         return {**exchange.injected, **rules, **counts, "stops_fired": fired}
 
 
+def run_portfolio_schedule(seed, home, symbols=50):
+    """One agent rebalances many symbols, at its ceiling, through the same faults and crashes."""
+    chance, ceiling = random.Random(seed), 50_000
+    with Rig(ACCOUNTS[seed % len(ACCOUNTS)], home, direct=True) as rig:
+        books, exchange, fuse, watch = rig.books, rig.exchange, Fuse(rig), CancelWatch(rig)
+        coins = [f"C{number}" for number in range(symbols)]
+        books.listings |= {coin: Listing() for coin in coins}
+        exchange.random, faultiness = random.Random(f"faults {seed}"), chance.choice([0.05, 0.15, 0.3])
+        for _ in range(2):
+            exchange.chance, targets = faultiness, portfolio_targets(rig, coins, chance)
+            books.partials += [Partial(D(chance.randint(0, 9)) / 10) for _ in range(5)]
+            fuse.steps_left = chance.randrange(10 * symbols)
+            fuse.run(lambda targets=targets: rig.gateway.trade(targets))
+            for _ in range(2):
+                exchange.wait(chance.choice([1, 4, 12]))
+                fuse.run(lambda: rig.gateway.work())
+                assert sum(abs(books.coins(coin)) for coin in coins) * 100 <= ceiling, (
+                    "the ceiling was passed"
+                )
+        exchange.chance, fuse.steps_left = 0, None
+        books.partials.clear()
+        rig.settle(step_seconds=10)
+        assert rig.gateway.reconcile().agreed, "reconciliation failed"
+        rig.check_books()
+        rig.gateway.trade(targets)
+        status = rig.settle(step_seconds=10)
+        for coin, target in zip(coins, targets, strict=True):
+            held = status.position("a", target.symbol)
+            assert abs(held - target.quantity) <= _UNSENDABLE, "a target was missed"
+            _check_stops(books, coin, [(held, target.stop)])
+        assert rig.gateway.flatten_all().flat, "it did not flatten"
+        rig.check_books()
+        assert not watch.uncovered, "a position was left without its stop"
+        return {**exchange.injected, "crashes": fuse.crashes, "orders": len(books.received)}
+
+
+def portfolio_targets(rig, coins, chance):
+    """Worth 99% of the rig's ceiling together, each with a stop 30% away."""
+    sizes = [chance.choice([0, 1, 2, 3, 5]) * chance.choice([1, 1 if rig.books.spot else -1]) for _ in coins]
+    unit = D(495) / sum(map(abs, sizes))
+    return [
+        rig.target("a", round(size * unit, 2), 70 if size > 0 else 130, coin)
+        for coin, size in zip(coins, sizes, strict=True)
+    ]
+
+
 def _set_up_account(rig, chance, rules):
     books = rig.books
     books.listings["SOL"], books.positions["SOL"] = Listing(), D(7)

@@ -84,7 +84,7 @@ def promote(store, config, strategy_id, venue=None, ceiling=50_000):
 class FloorRig:
     def __init__(self, account, home, coins=("BTC",), **settings):
         self.account, self.config = account, HiveConfig(**UNSTEERED | UNCHAINED | settings)
-        self.exchange = FedExchange(account)
+        self.exchange = FedExchange(account, coins=coins)
         self.books, self.coins = self.exchange.books, coins
         self.books.time = (
             1_700_035_200.0  # in the past, since ccxt asks Hyperliquid for bars up to the real time
@@ -114,8 +114,8 @@ class FloorRig:
         url = self.exchange.server.url
         fetch_market(self.store, account.exchange, symbol, since=since, name=coin, base_url=url)
 
-    def spawn(self, text=RULE, stage="paper", capital=10_000, ceiling=50_000):
-        strategy_id = certified(self.store, self.config, text)
+    def spawn(self, text=RULE, stage="paper", capital=10_000, ceiling=50_000, markets=("BTC",)):
+        strategy_id = certified(self.store, self.config, text, markets)
         agent = AgentFactory(self.store, self.config).from_stored(strategy_id, capital=capital)
         if stage != "paper":
             promote(self.store, self.config, strategy_id, self.account if stage == "live" else None, ceiling)

@@ -162,7 +162,7 @@ SPOT = {"exchange": "binance", "symbol": "BTC/USDT"}
     ("rule", "venue", "feeds", "words"),
     [
         ("bid = close - 1\nask = close + 1", "hyperliquid", {}, "rests quotes"),
-        ('long_entry = close > 0\nhedge = "REAL"', "hyperliquid", {}, "has a hedge"),
+        ('long_entry = close > 0\nhedge = "REAL"', "hyperliquid", {}, "follow one symbol"),
         ("long_entry = close > 0", "hyperliqud", {}, "Did you mean 'hyperliquid'"),
         ("long_entry = close > 0", "binance", {}, "follows BTC/USDC:USDC on hyperliquid"),
         ("long_entry = close > 0", "binance", {"REAL": SPOT}, "not a /USDT:USDT market"),

@@ -18,6 +18,7 @@ from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import Stage, Store
 from forven_core.store.sources import sources
+from forven_core.store.strategies import hedges
 
 _LARGEST_CLOCK_ERROR_SECONDS = 5
 _REFRESH_SECONDS, _RETRY_SECONDS, _PRICE_SECONDS = 3600, 30, 10
@@ -136,7 +137,10 @@ class Checkup:
         return [
             LiveMarket(strategy.id, followed[name].symbol, exact(grant.ceiling))
             for strategy, grant in grants
-            for name in strategy.markets
+            for name in (
+                *self._store.markets.members(strategy.markets),
+                *hedges(self._store.database, strategy.id),
+            )
             if name in followed
         ]
 

@@ -91,6 +91,8 @@ class Convergence:
         self._check_price(book)
         self._keep_clear_of_stops(book)
         self._guard.screen(book, books)
+        if not book.exiting and self._guard.awaits_room(book, books):
+            return None
         netting.cross(book, self._clock.now())
         order = netting.net_order(book, self._entry_slippage, self._clock.now())
         return self.orders.send(book, order) if order else None

@@ -1,9 +1,13 @@
 """The last check before real money moves. It looks only at goals that add risk, so reductions always go."""
 
+from decimal import Decimal
+
+from daemon.floor.gateway import netting
 from daemon.floor.gateway.book import Book, Ledger, side, total
 from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.instrument import exact
 from daemon.floor.gateway.journal import Journal
+from daemon.floor.gateway.records import HOUSE
 from daemon.floor.gateway.venue import Venue
 from forven_core.clock import DAY_SECONDS
 from forven_core.store import Store
@@ -41,10 +45,18 @@ class Guard:
             adding.sort(key=lambda item: item[1].stated_at)
             # Newest first, so that the latecomer is the one refused when several share a ceiling.
             for agent, ledger in reversed(adding):
-                reason = barred or self._unapproved(ledger, books) or self._unsound(ledger, book)
+                reason = barred or self._unapproved(ledger, book, books) or self._unsound(ledger, book)
                 if reason := reason or self._checkup.objection(ledger, book, books):
                     ledger.refuse(reason)
                     book.new_events.append(("refused", f"{agent}'s entry was refused. {reason}"))
+
+    def awaits_room(self, book: Book, books: dict[str, Book]) -> bool:
+        """Whether an entry fits under its ceiling only once reductions in other symbols have filled."""
+        for ledger in book.ledgers.values():
+            grant = self._store.approvals.live_grant(ledger.strategy_id) if ledger.adds_risk else None
+            if grant and _value(ledger, books) > exact(grant.ceiling):
+                return True
+        return False
 
     def _barred(self) -> str | None:
         if self._store.control.halted():
@@ -55,18 +67,18 @@ class Guard:
             return "The books have not been checked against the venue yet. Try again."
         return None
 
-    def _unapproved(self, ledger: Ledger, books: dict[str, Book]) -> str | None:
+    def _unapproved(self, ledger: Ledger, book: Book, books: dict[str, Book]) -> str | None:
         grant = self._store.approvals.live_grant(ledger.strategy_id)
         if grant is None or grant[0] != self._name:
             return f"Strategy {ledger.strategy_id} is not approved for {self._name}. See `forven approvals`."
         if uncertified := self._store.evidence.reduce_only(ledger.strategy_id):
             return uncertified
-        value = total(
-            book.price * (abs(each.goal) if each is ledger else max(abs(each.goal), abs(each.position)))
-            for book in books.values()
-            for each in book.ledgers.values()
-            if each.strategy_id == ledger.strategy_id
-        )
+        symbols = self._store.approvals.granted_symbols(ledger.strategy_id)
+        if symbols is not None and book.symbol not in symbols.values():
+            return f"The grant of strategy {ledger.strategy_id} does not cover {book.symbol}. See `forven ceiling`."
+        # Reductions in other symbols are waited for, unless another agent's order here would wait with it.
+        alone = len(netting.wants(book).keys() - {HOUSE}) == 1
+        value = _value(ledger, books, once_reduced=alone and netting.exits_apart(book))
         if value > (ceiling := exact(grant[1])):
             return (
                 f"Strategy {ledger.strategy_id} would hold {value:,.2f}, past its ceiling of {ceiling:,.2f}."
@@ -90,3 +102,14 @@ class Guard:
         if not instrument.tradable(held, worst := min(stop or book.price, book.price)):
             return f"A position of {ledger.goal:f} could not be closed at {worst:f}: it is below the venue's minimum."
         return None
+
+
+def _value(ledger: Ledger, books: dict[str, Book], once_reduced: bool = False) -> Decimal:
+    """Of all that its strategy could hold with this entry made: now, or once its reductions have filled."""
+    return total(
+        book.price
+        * abs(each.goal if each is ledger or once_reduced else max(each.goal, each.position, key=abs))
+        for book in books.values()
+        for each in book.ledgers.values()
+        if each.strategy_id == ledger.strategy_id
+    )

@@ -60,6 +60,12 @@ def net_order(book: Book, entry_slippage: Decimal, now: float) -> VenueOrder | N
     return order
 
 
+def exits_apart(book: Book) -> bool:
+    """Whether any exit that is due is large enough for an order of its own."""
+    closing = total(each.closing for each in book.ledgers.values())
+    return not book.exiting or _sendable(book, _next_quantity(book, closing))
+
+
 def protective_stops(book: Book) -> list[VenueOrder]:
     """One at each stop price on the net's side, nearest first, for as far as the net goes."""
     net, instrument = book.net, book.instrument
