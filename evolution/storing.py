@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evolution.problem import Problem
 from evolution.progress import Found
 from forven_core.errors import DataError
+from forven_core.markets.bars import MemberTerms
 from forven_core.store import NewStrategy, Store, StrategyRecord
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
@@ -25,14 +26,14 @@ def shortfall(problem: Problem) -> DataError | None:
 def store_found(
     store: Store, problem: Problem, found: Sequence[Found], history: History | None = None
 ) -> list[StrategyRecord]:
-    """On several markets a search's scores only rank, so each rule is backtested again, on `history` if given."""
-    several = len(problem.markets) > 1
+    """On a universe's members a search's scores only rank, so each rule is backtested again, on any `history`."""
+    members = len(problem.markets) > 1 or problem.markets[0].terms != MemberTerms()
     account = (history or History(problem.markets, problem.costs)).as_backtest()
 
     def new(each: Found) -> NewStrategy:
         figures = (
             account.run(parse(each.source)).figures
-            if several
+            if members
             else {name: each.score[name].item() for name in FIGURES}
         )
         return NewStrategy(

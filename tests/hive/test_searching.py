@@ -12,6 +12,7 @@ from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveControll
 from forven_actors.actors.islands import turns
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
+from forven_core.markets.generated.universes import planted_universe
 from forven_core.store import Store
 
 SMALL = {"islands": 3, "population": 30, "migrate_every": 2}
@@ -139,11 +140,31 @@ def test_a_dream_keeps_finding_new_genomes_and_evicts_the_fragile(anew):
     assert all(member.skill_sharpe > 0 for member in result.front)
 
 
-def test_several_markets_are_cut_at_the_earliest_seal(anew):
+def test_a_universe_is_searched_as_one_account_and_judged_as_one_blend(anew):
+    members = planted_universe("U", 3, family="group_reversal", sharpe=3, members=16, years=6)
+    hive = anew()
+    hive.store.markets.add_universe("U", members)
+    result = hive.research(["U"], generations=2, report=False)
+    (blend,) = result.candidates
+    assert (blend.verdict, blend.markets, result.looks) == ("certified", ["U"], 1)
+    assert "reversal" in blend.source and "target_volatility" in blend.source
+    for member in (blend, *result.front[:2]):
+        run = backtest(member.id, store=hive.store).result
+        assert (run.sharpe, run.skill_sharpe, len(run.trades)) == (
+            member.sharpe,
+            member.skill_sharpe,
+            member.trades,
+        )
+    again = hive.research(["U"], generations=2, report=False)
+    assert (outcome(again), again.looks) == (outcome(result), 1)
+    assert hive.audit("U", shuffles=1, generations=1).rank == 1
+
+
+def test_several_markets_are_cut_at_one_seal(anew):
     hive = anew(noise_market("LONG", 1, years=2), noise_market("SHORT", 2, years=1))
-    result, seal = hive.evolve(2), hive.store.markets.info("SHORT").sealed_from
+    result, seal = hive.evolve(2), hive.store.markets.seal(["LONG", "SHORT"])
     assert (result.markets, result.sealed_from.timestamp()) == (["LONG", "SHORT"], seal)
-    assert result.search_bars == 2 * len(hive.store.markets.open_bars("SHORT").bars)
+    assert result.search_bars == sum(len(hive.store.markets.load(name, seal).bars) for name in result.markets)
     assert hive.store.strategies.get(result.front[0].id).seen_until < seal
 
 
