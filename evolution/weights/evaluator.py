@@ -23,7 +23,6 @@ from forven_core.strategies.language import version_of
 
 TABLE_BYTES = 640 << 20  # for all islands together. A larger universe gets fewer simple signals
 _FEWEST_SIGNALS = 8
-_LUCK = 0.5  # off a blend's merit, so that the usual one in noise falls short of what a look needs
 _BATCH = 50  # genomes that pass through the rows together, and so share the processor's cache
 
 
@@ -104,9 +103,7 @@ class WeightEvaluator(Evaluator):
         shares, merit = fit_blend(skill[rows], self._days_per_year, bits, scores["cost_sharpe"][rows])
         held = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         weights = shares[held] / volatility[rows[held]]
-        return [
-            self._blended([genomes[row] for row in rows[held]], list(weights / weights.sum()), merit - _LUCK)
-        ]
+        return [self._blended([genomes[row] for row in rows[held]], list(weights / weights.sum()), merit)]
 
     def _blended(self, genomes: Sequence[Genome], weights: Sequence[float], support: float) -> Found:
         """Its score is the search's own, of its first term."""
