@@ -8,7 +8,7 @@ from forven_core.config import Preset
 @dataclass(frozen=True)
 class Thresholds:
     # The quick screen and the readiness steps, on open bars.
-    min_merit: float = -2.5
+    min_merit: float = -1.0
     min_open_sharpe: float = 0.5
     max_loss_chance: float = 0.05
     min_jitter_retention: float = 0.6
@@ -27,7 +27,7 @@ class Thresholds:
 
 PRESETS = {
     Preset.RELAXED: Thresholds(
-        min_merit=-4.5,
+        min_merit=-3.5,
         min_open_sharpe=0.3,
         max_loss_chance=0.15,
         min_jitter_retention=0.4,

@@ -17,6 +17,7 @@ _TEMPERATURE = 2.0  # in merit; a rule this far behind has 1/e of the vote
 _LUCK_DISCOUNT = 0.85
 _SHARPE_PER_BIT = 0.004  # settles near ties in favour of the plainer rule
 _KINSHIP = 0.7
+_SHARED_MERIT = 1.5  # many rules carry one edge, so the odds that it is real are above those of the best of them
 _SHRINKAGE = 0.1  # of the correlations between terms, towards 0
 _TERM_GAIN, _BLEND_GAIN = (
     0.008,
@@ -28,7 +29,8 @@ class Consensus:
     """`returns` are daily skill returns shaped (rules, days), and every voter's merit is finite."""
 
     def __init__(self, returns: Floats, voters: Population) -> None:
-        self._units, self._merit = _units(returns), voters.merit
+        self._units, self._merit = _units(returns), voters.merit + _SHARED_MERIT
+        self.merit = float(self._merit.max())
         votes = np.exp((voters.merit - voters.merit.max()) / _TEMPERATURE)
         average = np.einsum("i,ij->j", votes, self._units)
         gross = np.sum(votes * (voters.scores["skill_sharpe"] + voters.scores["cost_sharpe"]))
@@ -41,7 +43,7 @@ class Consensus:
         return gross - rules.scores["cost_sharpe"] - _SHARPE_PER_BIT * rules.bits
 
     def support(self, returns: Floats) -> Floats:
-        """For each, the highest merit among the voters that trade much as it does."""
+        """For each, the merit of its edge, from the best of the voters that trade much as it does."""
         akin = _correlation(_units(returns), self._units) >= _KINSHIP
         return np.asarray(np.where(akin, self._merit, self._merit.min()).max(axis=1))
 

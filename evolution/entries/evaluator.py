@@ -222,7 +222,7 @@ class EntryEvaluator(Evaluator):
         history = History(self.problem.markets, self.problem.costs).as_backtest()
         for name, value in history.run(parse(text)).figures.items():
             score[name] = value
-        return Found(text, version_of(text), score, int(terms.bits[held].sum()), float(voters.merit[0]))
+        return Found(text, version_of(text), score, int(terms.bits[held].sum()), consensus.merit)
 
     def _tested(self, genomes: list[Genome]) -> Population:
         """Those that could trade."""
