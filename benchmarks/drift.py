@@ -31,7 +31,7 @@ YEARS, MEMBERS = 12, 12
 BASKET_SHARPES = (-2, -1, 1, 2)
 COSTS = Costs(fee_bps=0.5, slippage_bps=0)  # so low that they hide nothing
 # A member's mean log return in a year, for each unit of Sharpe.
-DRIFT = {"market": 0.45, "universe": 0.1}
+DRIFT = {"market": 0.57, "universe": 0.135}
 RULES = {
     "slow trend": "weight = 0.002 * clip(roc(close, 250) / (16 * risk), -2, 2) / risk / members()",
     "slow, one side": "weight = {sign} * 0.3 * ({sign} * roc(close, 120) > 0) / members()",
