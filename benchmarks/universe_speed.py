@@ -30,8 +30,8 @@ from evolution.population import Population
 from evolution.problem import Problem
 from evolution.progress import Run
 from evolution.search import Search
+from evolution.storing import open_problem
 from forven_actors import HiveConfig, HiveController
-from forven_actors.campaigns.breeding import open_problem
 from forven_core.config import Scope
 from forven_core.display import silent
 from forven_core.markets.bars import Market

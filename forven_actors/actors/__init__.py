@@ -1,1 +1,1 @@
-"""The Ray actors of the search and the swarm: thin shells around plain classes."""
+"""The Ray actors of the search, the swarm and the floor: thin shells around plain classes."""

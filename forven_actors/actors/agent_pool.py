@@ -12,8 +12,7 @@ from typing import Any
 
 import ray
 
-from forven_actors.actors.naming import new_namespace, start_named
-from forven_actors.cluster.connection import fetch, placement
+from forven_actors.cluster.connection import fetch, new_namespace, placement, start_named
 from forven_core.errors import ForvenError
 from swarm.execution.agent import LocalAgentPool
 from swarm.execution.steps import Assignment, Feed, StepReply, StepRequest

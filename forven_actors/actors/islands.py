@@ -3,7 +3,6 @@
 import gc
 import math
 import os
-import secrets
 from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +13,7 @@ from evolution.archive import Archive
 from evolution.pool import make_evaluator
 from evolution.problem import Problem
 from evolution.progress import Epoch
-from forven_actors.cluster.connection import fetch, node_cores, placement
+from forven_actors.cluster.connection import fetch, new_namespace, node_cores, placement, start_named
 
 if TYPE_CHECKING:
     from evolution.evaluator import Evaluator
@@ -155,10 +154,9 @@ class ActorPool:
         return pending
 
     def _start(self) -> None:
-        namespace = f"forven-{secrets.token_hex(4)}"  # those just killed may still hold their names
-
-        def start(actor: Any, name: str, number: int) -> Any:
-            return actor.options(name=name, namespace=namespace, **placement(number)).remote()
-
-        self.islands = [start(IslandActor, f"Island-{number + 1}", number) for number in range(self._count)]
-        self.archive = start(ArchiveActor, "Archive", self._count)
+        namespace = new_namespace()
+        self.islands = [
+            start_named(IslandActor, f"Island-{number + 1}", namespace, **placement(number))
+            for number in range(self._count)
+        ]
+        self.archive = start_named(ArchiveActor, "Archive", namespace, **placement(self._count))

@@ -9,8 +9,7 @@ from typing import Any
 import ray
 
 from forven_actors.actors.agent_pool import AgentActors
-from forven_actors.actors.naming import new_namespace, start_named
-from forven_actors.cluster.connection import ON_HEAD, fetch
+from forven_actors.cluster.connection import ON_HEAD, fetch, new_namespace, start_named
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError

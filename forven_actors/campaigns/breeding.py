@@ -1,87 +1,15 @@
-"""What goes into a search from the store, and what is stored and returned when it ends."""
+"""What is stored and returned when a search ends."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from evolution.archive import AXES, CELLS, labels
 from evolution.problem import Problem
 from evolution.progress import Found, Progress
-from evolution.storing import shortfall, store_found
+from evolution.storing import store_found
 from forven_actors.operations.results import ArchiveCell, Member, SearchResult
-from forven_core.config import HiveConfig, Scope
-from forven_core.errors import ForvenError, NotFoundError, did_you_mean
-from forven_core.exchanges.fees import venue_costs
-from forven_core.markets.bars import Market
-from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import Store
 from forven_core.strategies.history import History
-from forven_core.strategies.loading import earliest_seal, traded
-from forven_core.strategies.terms import check_hedge
-
-
-def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: Scope) -> tuple[Problem, int]:
-    """The markets and their inputs cut at the earliest seal, a hedge's included, and that seal.
-
-    It is fixed only if there are enough open bars to search, so that a market too short keeps a seal that moves.
-    """
-    if scope.hedge and scope.quotes:
-        raise ForvenError("Both a hedge and quotes were asked for. A strategy has one or the other.")
-    if scope.hedge in names:
-        raise ForvenError(f"{scope.hedge} cannot hedge itself. Give another market.")
-    if scope.thesis.timeframe:
-        timeframe_seconds(scope.thesis.timeframe)  # refused now, before the seal is fixed
-    wanted = sorted({*scope.inputs, *filter(None, [scope.hedge])})
-    kinds = dict.fromkeys(store.series.names("values"), "series") | dict.fromkeys(
-        store.series.names("events"), "calendars"
-    )
-    kinds |= dict.fromkeys(store.markets.names(), "others")
-    for name in wanted:
-        if name not in kinds:
-            raise NotFoundError(
-                f"There is no market or series {name!r}.{did_you_mean(name, kinds) or ' See `forven data list`.'}"
-            )
-    if scope.hedge and kinds[scope.hedge] != "others":
-        raise ForvenError(f"{scope.hedge} is a series, which cannot be traded. Give a market as the hedge.")
-    others, series, calendars = (
-        [name for name in wanted if kinds[name] == kind] for kind in ("others", "series", "calendars")
-    )
-    others, asked_for = store.markets.members(others), sorted(set(names))
-
-    def cut(seal: int) -> tuple[Problem, int]:
-        first, *rest = members_until(store, asked_for, seal)
-        first = store.markets.with_inputs(first, others, series + calendars, seal)
-        markets = [first, *(replace(each, others=first.others, series=first.series) for each in rest)]
-        return Problem(
-            markets,
-            venue_costs(store, traded(names, scope.hedge), config.costs),
-            config.evolution,
-            others,
-            series,
-            calendars,
-            scope.hedge,
-            scope.quotes,
-            scope.thesis,
-            asked_for,
-        ), seal
-
-    targets = traded(names, scope.hedge)
-    if scope.hedge:
-        store.markets.open_until(targets)  # refuses if the seal leaves either leg no bars
-    problem, seal = cut(earliest_seal(store, targets))
-    if shortfall(problem):
-        return problem, seal
-    if scope.hedge:
-        for market in problem.markets:
-            check_hedge(market, market.others[scope.hedge])
-    fixed = store.markets.fix_seal(targets)
-    return (problem, seal) if fixed == seal else cut(fixed)
-
-
-def members_until(store: Store, names: Sequence[str], seal: int) -> list[Market]:
-    """A universe gives its members, less those that list only after the seal."""
-    members = [store.markets.load(name, seal) for name in store.markets.members(names)]
-    return [each for each in members if len(each.bars)] or members
 
 
 def store_members(

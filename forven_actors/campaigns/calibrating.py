@@ -14,7 +14,7 @@ import numpy as np
 from evolution.pool import LocalPool
 from evolution.progress import Run
 from evolution.search import Search
-from forven_actors.campaigns.breeding import open_problem
+from evolution.storing import open_problem
 from forven_actors.campaigns.research import research
 from forven_actors.operations.measurements import Calibration, CalibrationPlan, CalibrationRow, Rate
 from forven_core.config import Costs, HiveConfig, Scope

@@ -43,14 +43,13 @@ def floor(
 ) -> None:
     """Feed prices, run the agents on them and enforce the risk limits, without the web server."""
     from forven_actors.cli.floor_views import event_line, show_status
-    from forven_actors.floor import Floor
     from forven_actors.hosting.finding import open_hive
+    from forven_actors.hosting.floor import running_floor
     from forven_actors.operations.trading import GetRisk
 
     with closing(open_hive(settings(call.config), silent, lambda: local_hive(call.config))) as hive:
-        running, seen = Floor(hive), hive.store.events.last_id()
-        running.start()
-        try:
+        seen = hive.local.store.events.last_id()
+        with running_floor(hive.local):
             print(
                 "The floor is running. Ctrl-C stops it, and leaves positions open.",
                 file=sys.stderr,
@@ -63,8 +62,6 @@ def floor(
                     for event in hive.store.events.list(after=seen, newest_first=False):
                         print(event_line(event), file=sys.stderr, flush=True)
                         seen = event.id
-        finally:
-            running.stop()
         last = hive.run(GetRisk())
     emit(last, call.as_json, lambda: show_status(last))
 

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
@@ -20,6 +21,7 @@ from forven_core.errors import ForvenError
 
 if TYPE_CHECKING:
     from ray import ObjectRef
+
 
 T = TypeVar("T")
 
@@ -225,3 +227,12 @@ def _leave_to_parent() -> None:
 
 
 os.register_at_fork(after_in_child=_leave_to_parent)
+
+
+def new_namespace() -> str:
+    """So that actors' names stay readable, and never meet those of another hive or of one that is still dying."""
+    return f"forven-{secrets.token_hex(4)}"
+
+
+def start_named(actor: Any, name: str, namespace: str, *arguments: Any, **options: Any) -> Any:
+    return actor.options(name=name, namespace=namespace, **options).remote(*arguments)

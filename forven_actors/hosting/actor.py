@@ -1,5 +1,6 @@
-"""The host as a named actor on the head node."""
+"""The host as a named actor on the head node, and its figures for Ray's Prometheus endpoint."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -8,19 +9,36 @@ from functools import partial
 from typing import Any
 
 import ray
+from ray.util.metrics import Gauge
 
+from daemon.floor.status import status
 from forven_actors.cluster import connection
 from forven_actors.cluster.ownership import publish
 from forven_actors.hosting.host import Host
-from forven_actors.hosting.metrics import export
 from forven_actors.hosting.remote import NAME, NAMESPACE, RemoteHost
 from forven_actors.operations.settings import recalled
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store import Store
+from forven_core.store.roster import Roster
 
 _RETRY_SECONDS = 2
 _LAST_WORD_SECONDS = 1  # for those who follow a job to hear that it was interrupted
+REFRESH_SECONDS = 3
+REFUSALS = ("entry_refused", "gateway.refused")
+
+_GAUGES = {
+    "genomes_per_second": ("Backtested by the search under way.", ()),
+    "best_skill_sharpe": ("In the archive of the search under way.", ()),
+    "agents": ("Living agents.", ()),
+    "agent_fitness": ("Of each living agent.", ("agent",)),
+    "agent_capital": ("Of each living agent.", ("agent",)),
+    "refusals": ("Events that record a refusal, in the workspace's life.", ("kind",)),
+    "feed_age_seconds": ("Since a fed market's last quote, or failing that its last bar.", ("market",)),
+    "halted": ("1 during a halt.", ()),
+}
+
+_log = logging.getLogger(__name__)
 
 
 # Calls may wait on the coordinator or a search, so health and jobs have threads of their own.
@@ -78,7 +96,7 @@ def hosted(config: HiveConfig, daemons: bool = True) -> Iterator[RemoteHost]:
         raise ForvenError("This Ray cluster already hosts a hive. Stop that one, or use another cluster.")
     with ExitStack() as running:
         if daemons:
-            from forven_actors.floor.gateways import Gateways
+            from forven_actors.actors.gateways import Gateways
 
             # From here, since exchange keys are kept out of the environment of the host's process.
             # And first, or its floor would find no gateway and undo the entries that are due.
@@ -113,3 +131,31 @@ def _settled(config: HiveConfig) -> HiveConfig:
         if config.model_fields_set <= {"home"}:
             return recalled(store)
         return config.model_copy(update={"home": store.home})
+
+
+def export(host: Host, stopping: threading.Event) -> None:
+    gauges = {name: Gauge(f"forven_{name}", text, tags) for name, (text, tags) in _GAUGES.items()}
+    while not stopping.is_set():
+        try:
+            for name, value, tags in readings(host):
+                gauges[name].set(value, tags)
+        except Exception:
+            _log.exception("The metrics could not be read")
+        stopping.wait(REFRESH_SECONDS)
+
+
+def readings(host: Host) -> Iterator[tuple[str, float, dict[str, str]]]:
+    live, agents, floor = host.live(), Roster(host.store).agents(), status(host.store, host.config)
+    yield "genomes_per_second", live.genomes_per_second if live else 0, {}
+    if live and live.archive:
+        yield "best_skill_sharpe", max(cell.skill_sharpe for cell in live.archive), {}
+    yield "agents", len(agents), {}
+    for agent in agents:
+        yield "agent_fitness", agent.fitness, {"agent": agent.id}
+        yield "agent_capital", agent.capital, {"agent": agent.id}
+    for kind in REFUSALS:
+        yield "refusals", host.store.events.count(kind), {"kind": kind}
+    for feed in floor.feeds:
+        age = feed.bar_age_seconds if feed.quote_age_seconds is None else feed.quote_age_seconds
+        yield "feed_age_seconds", age, {"market": feed.market}
+    yield "halted", int(floor.halted), {}

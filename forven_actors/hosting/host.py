@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from daemon.floor.loops import one_line
 from daemon.floor.status import status
+from evolution.archive import AXES, CELLS, labels
+from evolution.progress import Found
 from forven_actors.hosting.jobs import Jobs
-from forven_actors.hosting.live import picture
-from forven_actors.hosting.records import Health, Job, Live
+from forven_actors.hosting.records import Health, IslandState, Job, Live, LiveRule
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Operation, Priced
+from forven_actors.operations.results import ArchiveCell
 from forven_actors.operations.settings import Given, chosen, merged
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
@@ -23,6 +25,7 @@ from forven_core.store.roster import Roster
 
 if TYPE_CHECKING:
     from evolution.search import Search
+
 
 TICK_SECONDS = 15
 LIVE_SECONDS = 2
@@ -122,25 +125,25 @@ class Host:
         run = search.progress.run
         last = run is not None and search.progress.done == run.generations
         if last or not self._latest or time.monotonic() - self._latest[0] > LIVE_SECONDS:
-            live = picture(search)
+            live = _picture(search)
             self._latest = (time.monotonic(), live)
             self._jobs.show(live)
 
     def _start_daemons(self, teardown: ExitStack) -> None:
-        from forven_actors.floor import Floor
+        from forven_actors.hosting.floor import running_floor
         from forven_actors.researcher import Researcher
 
         self.hive.connect()
-        researcher, floor = self.hive.shared(Researcher), Floor(self.hive)
-        for daemon in (floor, researcher):
-            daemon.start()
-            teardown.callback(daemon.stop)
+        researcher = self.hive.shared(Researcher)
+        teardown.enter_context(running_floor(self.hive))
+        researcher.start()
+        teardown.callback(researcher.stop)
         ticker = threading.Thread(target=self._keep_ticking, name="ticker", daemon=True)
         ticker.start()
         teardown.callback(ticker.join)
         self._alive = {
             "researcher": lambda: researcher.running,
-            "floor": lambda: floor.running,
+            "floor": lambda: not self._closing.is_set(),
             "coordinator": ticker.is_alive,
         }
 
@@ -156,3 +159,32 @@ class Host:
                     _log.exception("The coordinator's tick failed")
                 self._faults["coordinator"] = one_line(error)
             self._closing.wait(TICK_SECONDS)
+
+
+def _picture(search: "Search") -> Live:
+    """It only scores genomes again, so watching a search does not change what it finds."""
+    progress = search.progress
+    islands = enumerate(zip(progress.populations, search.leaders(), strict=True), start=1)
+    return Live(
+        markets=search.problem.names,
+        generation=progress.done,
+        evaluated=progress.evaluated,
+        genomes_per_second=progress.evaluated / progress.seconds,
+        islands=[
+            IslandState(name=f"Island-{number}", population=len(genomes), best=best and _rule(best))
+            for number, (genomes, best) in islands
+        ],
+        front=sorted(map(_rule, search.findings().front), key=lambda each: -each.skill_sharpe),
+        archive=[
+            ArchiveCell(**labels(each.cell), skill_sharpe=each.skill_sharpe) for each in progress.elites
+        ],
+        archive_axes={name: list(axis.labels) for name, axis in AXES.items()},
+        archive_coverage=len(progress.elites) / CELLS,
+    )
+
+
+def _rule(found: Found) -> LiveRule:
+    figures = {
+        name: found.score[name].item() for name in LiveRule.model_fields.keys() - {"source", "complexity"}
+    }
+    return LiveRule(source=found.source, complexity=found.bits, **figures)

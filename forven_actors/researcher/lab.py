@@ -6,7 +6,7 @@ from typing import get_args
 from daemon.research.ports import BusyError
 from evolution.problem import Problem
 from evolution.progress import Progress
-from forven_actors.campaigns.breeding import members_until
+from evolution.storing import members_until
 from forven_actors.campaigns.judging import run_gauntlet
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.searches import Research

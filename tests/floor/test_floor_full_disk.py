@@ -17,7 +17,7 @@ from daemon.floor import halting
 from daemon.floor.gateway.records import GatewayError
 from daemon.floor.records import Snapshot
 from daemon.floor.reserve import keep_reserve
-from forven_actors.floor.gateways import GatewayActor
+from forven_actors.actors.gateways import GatewayActor
 from forven_core.errors import WorkspaceError
 
 

@@ -239,7 +239,7 @@ def test_a_fault_stands_between_tries_and_is_told_again_when_it_returns(store):
 
 
 def test_an_account_dropped_from_the_settings_still_gets_a_gateway(store, monkeypatch):
-    from forven_actors.floor.gateways import Gateways
+    from forven_actors.actors.gateways import Gateways
 
     journal = Journal(store, "mine", CONFIG.floor.account("binance"))
     journal.save_state(journal.state())

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evolution.storing import open_problem
 from forven_actors import ForvenError, HiveConfig, HiveController, backtest
-from forven_actors.campaigns.breeding import open_problem
 from forven_actors.campaigns.summing_up import with_report
 from forven_actors.operations.results import ResearchResult
 from forven_core.config import Costs, GauntletConfig, Scope

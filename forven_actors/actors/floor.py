@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import ray
 
+from forven_actors.actors.gateways import RemoteGateway
 from forven_actors.actors.swarm import COORDINATOR, EXECUTOR, RESTARTING, named
 from forven_actors.cluster.connection import ON_HEAD, fetch
-from forven_actors.floor.gateways import RemoteGateway
 from forven_core.config.floor import FloorConfig
 from forven_core.store import Store
 
@@ -35,7 +35,7 @@ class FloorActor:
 
 
 @contextmanager
-def running_floor(namespace: str, home: Path, config: FloorConfig) -> Iterator[None]:
+def floor_actor(namespace: str, home: Path, config: FloorConfig) -> Iterator[None]:
     actor = cast(Any, FloorActor).remote(namespace, home, config)
     try:
         fetch(actor.ready.remote())
