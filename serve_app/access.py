@@ -17,7 +17,7 @@ from forven_core.addresses import is_loopback
 from forven_core.clock import DAY_SECONDS, Clock
 from forven_core.errors import ForvenError
 from forven_core.store import Store
-from forven_core.store.failures import explained
+from forven_core.store.database import explained
 
 API_KEY, OPERATOR_KEY = "FORVEN_API_KEY", "FORVEN_OPERATOR_KEY"
 API_HEADER, OPERATOR_HEADER = "x-api-key", "x-operator-key"

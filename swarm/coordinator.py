@@ -16,7 +16,7 @@ from swarm.context import SwarmContext
 from swarm.execution.executor import AT_QUOTES, Executor, Quotes
 from swarm.execution.steps import Feed
 from swarm.lifecycle.factory import AgentFactory
-from swarm.lifecycle.policy import Policy, RulePolicy, Use
+from swarm.lifecycle.policy import RulePolicy, Use
 from swarm.lifecycle.retirement import retire
 from swarm.lifecycle.selection import AgentSelection
 from swarm.lifecycle.spawning import Spawner
@@ -35,9 +35,8 @@ class SwarmCoordinator:
         config: HiveConfig,
         executor: Executor | None = None,
         field: memory.StoredField | None = None,
-        policy: Policy | None = None,
     ) -> None:
-        self._store, self._policy = store, policy or RulePolicy()
+        self._store, self._policy = store, RulePolicy()
         self._context = context = SwarmContext(store, config, field or memory.StoredField.of(store))
         self.executor = executor or Executor(store, config, field=context.signals.field)
         self._roster, self._selection = context.roster, AgentSelection(store, config)

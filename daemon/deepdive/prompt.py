@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, merge_message_runs
 
-from daemon.deepdive.open_view import description, open_evidence
+from daemon.deepdive.tools import description, open_evidence
 from daemon.models.replies import ToolCallRequest
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from daemon.models.tool_loop import MAX_TOOL_ROUNDS, tool_message

@@ -1,15 +1,99 @@
-"""The four tools. None takes an id, a market or a date, so none can reach beyond its thread's strategy."""
+"""All that a model may learn of a strategy. Nothing here depends on a sealed bar, except the verdict.
+
+Left out on purpose, because they can quote sealed figures: the evidence's reason and robustness, the reasons
+for stage moves, and stored metrics.
+
+None of its four tools takes an id, a market or a date, so none can reach beyond its thread's strategy.
+"""
 
 import json
-from typing import Annotated
+import math
+from typing import Annotated, Any
 
 from langchain_core.tools import BaseTool, tool
 from pydantic import StrictFloat
 
-from daemon.deepdive.open_view import description, open_history, split_backtest
-from forven_core.store import Store
+from forven_core.clock import iso
+from forven_core.errors import DataError
+from forven_core.store import Store, StrategyRecord
 from forven_core.store.edits import Edits, Kind
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
+from forven_core.strategies.loading import earliest_seal, open_markets, traded
+
+IN_SAMPLE_SHARE = 0.7
+
+
+def description(store: Store, record: StrategyRecord) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        "markets": record.markets,
+        "timeframe": record.timeframe,
+        **record.costs.model_dump(),
+        "parameters": dict(parse(record.source).parameters),
+        "source": record.source,
+        "evidence": open_evidence(store, record),
+    }
+
+
+def open_evidence(store: Store, record: StrategyRecord) -> dict[str, Any] | None:
+    evidence = store.evidence.latest(record.id)
+    if evidence is None:
+        return None
+    # A seal can move back, over bars that were open when the checks read them.
+    seal = earliest_seal(store, traded(record.markets, parse(record.source).hedge))
+    overtaken = (record.seen_until or 0) >= seal
+    checks = [
+        {"name": check.name, "passed": check.passed if check.decided else None, "reason": check.reason}
+        for check in evidence.checks
+        if not check.sealed and not overtaken
+    ]
+    return {"verdict": evidence.verdict, "open_checks": checks}
+
+
+def open_history(store: Store, record: StrategyRecord, strategy: Strategy) -> History:
+    """The record's markets, with what `strategy` reads. Like a search, this fixes their seals."""
+    store.markets.fix_seal(traded(record.markets, strategy.hedge))
+    return History(open_markets(store, record.markets, strategy), record.costs)
+
+
+def split_backtest(store: Store, record: StrategyRecord) -> dict[str, Any]:
+    strategy = parse(record.source)
+    whole = open_history(store, record, strategy)
+    listed = [market for market in whole.markets if len(market.bars)]
+    first = min(market.close_time(0) for market in listed)
+    last = max(int(market.bars.timestamp[-1]) for market in listed)
+    if first > last:
+        raise DataError(f"{', '.join(record.markets)}: too few open bars to split. Import more history.")
+    split = first + int(IN_SAMPLE_SHARE * (last - first))
+    parts = {
+        "open_bars": whole,
+        "in_sample": whole.altered(lambda market: market.before(split)),
+        "out_of_sample": History(whole.markets, record.costs, split),
+    }
+    return {
+        "id": record.id,
+        **{name: _figures(history, strategy) for name, history in parts.items()},
+        "note": "Both parts are open bars. A search or an edit that saw the later part flatters it.",
+    }
+
+
+def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
+    run = history.as_backtest().run(strategy)
+    ratios = {
+        "total_return": run.total_return,
+        "buy_and_hold_return": run.buy_and_hold_return,
+        "sharpe": run.sharpe,
+        "skill_sharpe": run.skill_sharpe,
+        "max_drawdown": run.max_drawdown,
+        "win_rate": float((run.trades.net_return > 0).sum()) / max(len(run.trades), 1),
+    }
+    return {
+        "from": iso(history.since),
+        "until": iso(history.until),
+        "trades": len(run.trades),
+        **{name: round(value, 4) if math.isfinite(value) else None for name, value in ratios.items()},
+    }
 
 
 def deepdive_tools(store: Store, edits: Edits, thread_id: str) -> list[BaseTool]:

@@ -1,15 +1,17 @@
 """Stopping real trading, and letting it start again. Neither needs Ray or a running floor."""
 
 import errno
+import os
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from pydantic import Field
 
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.records import DAILY_LOSS, Risk, Snapshot
-from daemon.floor.reserve import keep_reserve, probe_room, release_reserve
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.model import Model
@@ -19,6 +21,9 @@ from forven_core.store import Halt, Store
 _TRIES, _PAUSE_SECONDS = 5, 1.0
 _FULL = {errno.ENOSPC, errno.EDQUOT}
 _UNWRITABLE = {errno.EROFS, errno.EACCES, errno.EPERM, errno.EIO, errno.ENOENT, errno.ESTALE, errno.EFBIG}
+_RESERVE_FILE = "halt.reserve"
+RESERVE_BYTES = 16 << 20
+_PROBE_BYTES = 1 << 20
 
 
 class Halting(Model):
@@ -153,3 +158,24 @@ def _flatten(store: Store, config: HiveConfig, name: str, journal: Journal) -> l
             break
         time.sleep(_PAUSE_SECONDS)
     return remaining
+
+
+def keep_reserve(home: Path) -> None:
+    """Keeps room on the disk for a halt, and raises OSError unless all of it is there.
+
+    No order goes out before it is stored, so on a full disk no position could be closed, even by the kill switch.
+    """
+    with (home / _RESERVE_FILE).open("ab") as reserve:
+        if (missing := RESERVE_BYTES - reserve.tell()) > 0:
+            reserve.write(os.urandom(missing))  # zeros take no room where the disk compresses
+
+
+def probe_room(home: Path) -> None:
+    """Raises OSError unless a new file fits. It is tried and not asked for, since free space hides a quota."""
+    with tempfile.TemporaryFile(dir=home) as probe:
+        probe.write(bytes(_PROBE_BYTES))
+
+
+def release_reserve(home: Path) -> None:
+    with suppress(OSError):
+        (home / _RESERVE_FILE).unlink()

@@ -16,10 +16,9 @@ from daemon.floor.watchlist import Watch
 from forven_core.clock import iso
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import ForvenError
-from forven_core.exchanges.download import GRACE_SECONDS, as_bars, closed_before
+from forven_core.exchanges.download import GRACE_SECONDS, Span, as_bars, closed_before, missing_pages
 from forven_core.exchanges.fetch import offered_timeframe, refuse_another_market
 from forven_core.exchanges.listing import SHORTEST_FUNDING_SECONDS, ExchangeListing, candle_rows
-from forven_core.exchanges.paging import Span, missing_pages
 from forven_core.markets.bars import COLUMNS, Floats, Market
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument

@@ -14,8 +14,7 @@ from daemon.research.results import (
     Overview,
     Queued,
 )
-from forven_actors.cli.output import errors
-from forven_actors.cli.text import columns, footer, say
+from forven_actors.cli.output import columns, errors, footer, say
 from forven_core.clock import iso
 from forven_core.config import AutonomyMode
 from forven_core.store.crucibles import Crucible, CrucibleStatus

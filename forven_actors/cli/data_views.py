@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from forven_actors.cli import text
+from forven_actors.cli import output
 from forven_actors.cli.output import console
 from forven_actors.report.wording import count, date
 from forven_core.clock import iso
@@ -28,7 +28,7 @@ _MOST_MARKETS = 20
 
 def say(lines: Iterable[str]) -> None:
     for line in lines:
-        text.say(line)
+        output.say(line)
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from forven_actors.cli.text import columns, say
+from forven_actors.cli.output import columns, say
 from forven_core.clock import iso
 from forven_core.text import printable
 
@@ -65,9 +65,7 @@ def show_resumption(outcome: "Resumption") -> None:
 
 
 def show_parity(parity: "Parity") -> None:
-    say(
-        f"{parity.agent} ({parity.stage}), {iso(parity.since)} to {iso(parity.until)}. Sums of returns:"
-    )
+    say(f"{parity.agent} ({parity.stage}), {iso(parity.since)} to {iso(parity.until)}. Sums of returns:")
     rows = [
         ("Backtest", parity.backtest_return, f"{parity.backtest_trades:,} closed trades"),
         ("  data", parity.data, "bars that the agent never saw"),

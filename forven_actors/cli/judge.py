@@ -33,7 +33,7 @@ def gauntlet(
     capital: Capital = None,
 ) -> None:
     """Judge one strategy. If it passes on open bars, this takes a look."""
-    from forven_actors.cli.verdict_views import show_candidate
+    from forven_actors.cli.views import show_candidate
     from forven_actors.operations.searches import RunGauntlet
 
     request = RunGauntlet(
@@ -47,7 +47,7 @@ def gauntlet(
 
 def show(call: Call, strategy_id: StrategyId) -> None:
     """Show a stored strategy, and each check of its verdict."""
-    from forven_actors.cli.verdict_views import show_strategy
+    from forven_actors.cli.views import show_strategy
     from forven_actors.operations.strategy_detail import GetStrategy
 
     call.show(GetStrategy(strategy_id=strategy_id), show_strategy)
@@ -62,7 +62,7 @@ def audit(
     seed: Seed = 0,
 ) -> None:
     """Rank a search among reruns of it on shuffled bars. It takes no look."""
-    from forven_actors.cli.verdict_views import show_audit
+    from forven_actors.cli.views import show_audit
     from forven_actors.operations.searches import RunAudit
 
     request = RunAudit(market=market, shuffles=shuffles, seed=seed, generations=generations, **vars(costs))
@@ -97,7 +97,7 @@ def calibrate(
     preset: PresetName = None,
 ) -> None:
     """Measure how often research certifies noise, and real edges."""
-    from forven_actors.cli.verdict_views import show_calibration
+    from forven_actors.cli.views import show_calibration
     from forven_actors.operations.searches import Calibrate
 
     plan = {

@@ -1,12 +1,14 @@
 """Where commands write: results on stdout, as text or as one JSON document, and progress on stderr."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 from rich.console import Console
+
+from forven_core.text import printable
 
 _PIECE_BYTES = 1 << 16  # Printed whole, a large document would be copied twice.
 
@@ -69,3 +71,24 @@ def progress() -> Iterator[Callable[[str, int, int, str], None]]:
 
     with bars:
         yield draw
+
+
+def columns(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A line a row: rich's tables are too slow for a long page, and fold ids that people copy."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if cells:
+        widths = [min(40, max(map(len, column))) for column in zip(headers, *cells, strict=True)]
+        for row in [headers, *cells]:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def footer(shown: int, offset: int, total: int, nothing: str) -> None:
+    if not total:
+        say(nothing)
+    elif shown < total:
+        more = f" For the next page, pass --offset {offset + shown}." if offset + shown < total else ""
+        say(f"{shown:,} of {total:,}.{more}")
+
+
+def say(text: str) -> None:
+    console.print(printable(text), soft_wrap=True)

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forven_actors.cli.confirming import GoLive, ask_go_live, confirmed
 from forven_actors.cli.options import StrategyId
 from forven_actors.cli.output import emit
-from forven_actors.cli.workspace import Call, local_hive, run
+from forven_actors.cli.workspace import Call, GoLive, ask_go_live, confirmed, local_hive, run
 from forven_core.errors import ForvenError, NotFoundError
 
 if TYPE_CHECKING:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from forven_actors.cli.output import errors
-from forven_actors.cli.text import columns, footer, say
+from forven_actors.cli.output import columns, errors, footer, say
 from forven_actors.operations.pipeline import ApprovalPage, EventPage, ModeResult, StrategyPage
 from forven_actors.report.wording import ratio
 from forven_core.clock import iso

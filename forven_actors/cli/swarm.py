@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from forven_actors.cli.confirming import GoLive, confirmed
 from forven_actors.cli.options import CostOptions, Seed
 from forven_actors.cli.output import console, emit
-from forven_actors.cli.workspace import Call, hive_for, run
+from forven_actors.cli.workspace import Call, GoLive, confirmed, hive_for, run
 
 Markets = Annotated[list[str] | None, typer.Option("--market", metavar="NAME", help="May be repeated.")]
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from forven_actors.cli.output import console
-from forven_actors.cli.text import columns, say
+from forven_actors.cli.output import columns, console, say
 from forven_actors.report.wording import percent, ratio
 from forven_core.store.agents import AgentInfo
 from forven_core.text import printable

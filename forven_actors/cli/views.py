@@ -1,4 +1,4 @@
-"""Results as text for a terminal."""
+"""Backtests, searches, verdicts, audits and calibrations as text for a terminal."""
 
 from __future__ import annotations
 
@@ -20,8 +20,11 @@ from forven_core.text import printable
 if TYPE_CHECKING:
     from forven_actors.operations.backtesting import BacktestRun
     from forven_actors.operations.exporting import Export
+    from forven_actors.operations.measurements import Audit, Calibration
     from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
+    from forven_actors.operations.strategy_detail import StrategyDetail
     from forven_core.evidence import Check
+
 
 VERDICT_STYLES = {"certified": "green", "rejected": "red", "inconclusive": "yellow"}
 OUTCOME_STYLES = {"passed": "green", "failed": "red", "undecided": "yellow"}
@@ -191,3 +194,52 @@ def _show_others(others: Sequence[Candidate]) -> None:
         ids, sharpes = zip(*((each.id, ratio(each.skill_sharpe)) for each in group), strict=True)
         table.add_row("\n".join(ids), Text(verdict, VERDICT_STYLES[verdict]), "\n".join(sharpes), reason)
     console.print(table)
+
+
+def show_candidate(candidate: Candidate) -> None:
+    from forven_core.strategies.language import parse
+    from forven_core.strategies.mistakes import likely_mistakes
+
+    heading(f"{candidate.id} on {', '.join(candidate.markets)}", candidate.generated)
+    paragraph(wording.open_figures(candidate), "dim", gap=False)
+    show_rule(candidate.source)
+    _show_verdict(candidate)
+    for mistake in likely_mistakes(parse(candidate.source)):
+        paragraph(mistake, "yellow")
+    if candidate.verdict == "certified":
+        show_next({f"forven why {candidate.id}": "its way to paper trading"})
+
+
+def show_strategy(found: StrategyDetail) -> None:
+    heading(f"{found.id} on {', '.join(found.markets)} ({found.timeframe})", found.generated)
+    parent = f" of {found.parent_id}" if found.parent_id else ""
+    paragraph(
+        f"Stage: {found.stage}. From {found.origin}{parent}. Pays {wording.costs(found.costs)}.",
+        "dim",
+        gap=False,
+    )
+    show_rule(found.source)
+    _show_verdict(found)
+
+
+def _show_verdict(judged: Candidate | StrategyDetail) -> None:
+    if judged.checks:
+        paragraph("Checks", "bold")
+        show_checks(judged.checks)
+    paragraph(wording.label(judged.verdict), f"bold {VERDICT_STYLES[judged.verdict]}")
+    paragraph(judged.reason, gap=False)
+    if judged.checks:
+        paragraph(wording.standing(judged), "dim", gap=False)
+
+
+def show_audit(audit: Audit) -> None:
+    heading(wording.audit_headline(audit), audit.generated)
+    show_table(tables.places(audit))
+    paragraph(wording.audit_outcome(audit), "bold")
+    paragraph(wording.AUDIT_MEANING, gap=False)
+
+
+def show_calibration(result: Calibration) -> None:
+    for table in tables.rates(result):
+        show_table(table)
+    paragraph(wording.calibration_method(result), "dim")

@@ -1,9 +1,12 @@
-"""The hive that a command works with, and the running of an operation on it."""
+"""The hive that a command works with, the running of an operation on it, and asking for the words GO LIVE."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+
+import typer
 
 from forven_actors.cli.options import ConfigFile, OptionGroup, settings
 from forven_actors.cli.output import Json, emit, progress
@@ -13,7 +16,12 @@ if TYPE_CHECKING:
     from forven_actors.operations.local import LocalHive, OperationOf
     from forven_actors.operations.operation import Hive, Operation
 
+
 T = TypeVar("T")
+GoLive = Annotated[
+    str | None,
+    typer.Option("--confirm", metavar="WORDS", help="For real money: 'GO LIVE'. Asked for if left out."),
+]
 
 
 class Call(OptionGroup):
@@ -64,3 +72,22 @@ def local_hive(file: Path | None, report: Reporter = silent, *, on_actors: bool 
     if file is None:
         hive.config = recalled(hive.store)
     return hive
+
+
+def ask_go_live() -> str | None:
+    # Not typer's prompt, which writes to stdout, where only the JSON may go.
+    print("Type GO LIVE to confirm: ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline(100).rstrip("\r\n") or None
+
+
+def confirmed(operation: Callable[[str | None], T], confirmation: str | None) -> T:
+    """If the operation wants the words and none were given, shows what is at stake, asks, and runs it again."""
+    from forven_core.promotion import UnconfirmedError
+
+    try:
+        return operation(confirmation)
+    except UnconfirmedError as stakes:
+        if confirmation is not None:
+            raise
+        print(stakes, file=sys.stderr)
+    return operation(ask_go_live())

@@ -12,8 +12,8 @@ from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo, Store
 from forven_core.store.market_info import Time
-from forven_core.store.names import check_name
 from forven_core.store.quality import Quality
+from forven_core.store.rows import check_name
 
 if TYPE_CHECKING:
     from forven_core.markets.jumps import JumpChoice

@@ -15,13 +15,19 @@ from pydantic import Field
 
 from forven_core.clock import Clock, SystemClock, iso
 from forven_core.config.floor import Source
+from forven_core.display import Reporter
 from forven_core.errors import DamagedFileError, DataError, ForvenError, NotFoundError
 from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
-from forven_core.exchanges.download import Download, Progress, as_bars, closed_before
+from forven_core.exchanges.download import (
+    Download,
+    Span,
+    as_bars,
+    closed_before,
+    missing_bars,
+    missing_funding,
+)
 from forven_core.exchanges.listing import ExchangeListing, find_pair
-from forven_core.exchanges.paging import Span
 from forven_core.exchanges.predictions import find_kalshi, find_polymarket
-from forven_core.exchanges.shortfalls import missing_bars, missing_funding
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
@@ -33,9 +39,9 @@ from forven_core.markets.timeframe import timeframe_label, timeframe_seconds
 from forven_core.markets.validation import in_order
 from forven_core.model import Model
 from forven_core.store import MarketInfo, Store
-from forven_core.store.failures import unusable
+from forven_core.store.database import unusable
 from forven_core.store.market_info import Time
-from forven_core.store.names import MAX_NAME_LENGTH, check_name
+from forven_core.store.rows import MAX_NAME_LENGTH, check_name
 from forven_core.store.sources import remember_source
 
 MAX_SYMBOL_LENGTH = 300
@@ -87,7 +93,7 @@ def fetch_market(
     until: int | str | None = None,
     name: str | None = None,
     clock: Clock | None = None,
-    progress: Progress | None = None,
+    progress: Reporter | None = None,
     *,
     base_url: str | None = None,
     timeout_seconds: float = TIMEOUT_SECONDS,
@@ -140,7 +146,7 @@ async def download(
     since: int | None,
     until: int | None,
     now: int,
-    progress: Progress | None,
+    progress: Reporter | None,
 ) -> Downloaded:
     with _spool_stem(store, listing) as stem:
         history = Download(listing, stem, progress or (lambda *_: None))

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
+from forven_core.display import Reporter
 from forven_core.errors import DataError, NotFoundError
 from forven_core.exchanges.connection import PREDICTION_EXCHANGES, Connection
-from forven_core.exchanges.download import Progress
 from forven_core.exchanges.fetch import Downloaded, Fetched, download, find_listing, read_range, save
 from forven_core.exchanges.listing import ExchangeListing, kinds_to_load
 from forven_core.markets.jumps import JumpChoice
 from forven_core.store import Store
-from forven_core.store.names import check_name
+from forven_core.store.rows import check_name
 from forven_core.store.sources import fetched_from
 from forven_core.store.universes import MAX_MEMBERS
 
@@ -33,7 +33,7 @@ def fetch_universe(
     *,
     top: int | None = None,
     perpetuals: bool = False,
-    progress: Progress | None = None,
+    progress: Reporter | None = None,
     base_url: str | None = None,
     jumps: JumpChoice | None = None,
 ) -> Fetched:

@@ -19,9 +19,7 @@ from weakref import WeakValueDictionary
 
 from forven_core.clock import iso
 from forven_core.errors import DamagedFileError, WorkspaceError
-from forven_core.store.database import Database
-from forven_core.store.failures import explained
-from forven_core.store.folder_lock import locked
+from forven_core.store.database import Database, explained, locked
 from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:

@@ -1,9 +1,13 @@
-"""The connection, and its transactions.
+"""The connection, its transactions, and what a failure of the disk or of SQLite means to a person.
 
 Queries use sqlite3 directly. sqlite-utils imports pandas, which alone takes longer than a listing may,
 so it is loaded only to create or upgrade the schema.
 """
 
+import errno
+import fcntl
+import os
+import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -11,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from forven_core.errors import WorkspaceError
-from forven_core.store.failures import sqlite_code, unusable
-from forven_core.store.folder_lock import locked
 from forven_core.store.migrations import MIGRATIONS, migrate
 from forven_core.store.sqlite import sqlite3
 
 _WAIT_SECONDS = 60
+_INDEX_BYTES = 32_768  # by which the index of SQLite's log grows
 
 
 class Database:
@@ -165,3 +168,52 @@ class Database:
             raise
         connection.row_factory = sqlite3.Row
         return connection
+
+
+@contextmanager
+def locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[int]:
+    """A lock that takes no room on the disk, and ends with its process. Gives the open folder.
+
+    Raises BlockingIOError if it is taken and not waited for.
+    """
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sqlite_code(error: Exception) -> int | None:
+    return getattr(error, "sqlite_errorcode", None)
+
+
+def unusable(home: Path, error: OSError | sqlite3.Error) -> WorkspaceError:
+    code = sqlite_code(error)
+    if _is_full(home, error):
+        return WorkspaceError(f"The disk that holds {home} is full. Free some space, and try again.")
+    if code == sqlite3.SQLITE_BUSY:
+        return WorkspaceError(f"Another process keeps the workspace {home} locked. Try again, or end it.")
+    damaged = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    step = "Restore it from a backup" if damaged else "Check the disk and its permissions"
+    return WorkspaceError(
+        f"The workspace {home} cannot be used: {getattr(error, 'strerror', None) or error}. "
+        f"{step}, or set FORVEN_HOME to another folder."
+    )
+
+
+def _is_full(home: Path, error: OSError | sqlite3.Error) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if sqlite_code(error) == sqlite3.SQLITE_IOERR:  # which is all that it says with no room for that index
+        return home.is_dir() and shutil.disk_usage(home).free < _INDEX_BYTES
+    return sqlite_code(error) == sqlite3.SQLITE_FULL
+
+
+@contextmanager
+def explained(home: Path) -> Iterator[None]:
+    """For code that writes files in the workspace."""
+    try:
+        yield
+    except OSError as error:
+        raise unusable(home, error) from error

@@ -18,7 +18,7 @@ from forven_core.store.database import Database
 from forven_core.store.likenesses import Newcomers, part_ledgers
 from forven_core.store.looks import Looks
 from forven_core.store.market_info import MarketInfo, is_universe, market_row, market_rows
-from forven_core.store.names import check_name
+from forven_core.store.rows import check_name
 from forven_core.store.seals import Hedge, Seal, Seals
 from forven_core.store.series import StoredSeries, is_read
 from forven_core.store.sqlite import sqlite3

@@ -2,12 +2,13 @@
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from forven_core.errors import ForvenError
+from forven_core.errors import DataError, ForvenError
 
 MAX_PAGE = 10_000
 MAX_INTEGER = 2**63 - 1
 MAX_TEXT_CHARACTERS = 10_000
 MAX_DOCUMENT_BYTES = 1_000_000
+MAX_NAME_LENGTH = 100
 
 
 def check_page(things: str, limit: int, offset: int) -> None:
@@ -37,3 +38,13 @@ def document(what: str, value: object) -> str:
     if len(encoded) > MAX_DOCUMENT_BYTES:
         raise ForvenError(f"{what} takes {len(encoded):,} bytes. Keep it within {MAX_DOCUMENT_BYTES:,}.")
     return encoded.decode()
+
+
+def check_name(name: str, of: str = "market") -> None:
+    """Of a market or a series. Only its letters and digits go into a file's name."""
+    starts_well = name[:1].isalnum() or name[:1] == "^"
+    if not (starts_well and name.isprintable() and name == name.strip() and len(name) <= MAX_NAME_LENGTH):
+        raise DataError(
+            f"{name[:MAX_NAME_LENGTH]!r} cannot name a {of}. Use up to {MAX_NAME_LENGTH} printable "
+            "characters that start with a letter or a digit."
+        )

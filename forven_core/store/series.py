@@ -14,7 +14,7 @@ from forven_core.model import Model
 from forven_core.store.column_files import ColumnFiles, mended_note, read_current
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time
-from forven_core.store.names import check_name
+from forven_core.store.rows import check_name
 from forven_core.store.sqlite import sqlite3
 
 if TYPE_CHECKING:

@@ -1,12 +1,14 @@
-"""One strategy over one stored market."""
+"""One strategy over stored markets: its backtest as JSON, or its files as downloads."""
 
-from typing import Any
+import re
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
 from forven_actors.operations.agents import TradeRow
 from forven_actors.operations.backtesting import RunBacktest
+from forven_actors.operations.exporting import FILES, ExportStrategy
 from forven_actors.operations.operation import Lane
 from forven_core.config import Costs
 from forven_core.model import Model
@@ -15,7 +17,7 @@ from serve_app.api.backend import AppBackend
 from serve_app.api.binding import fields_model, vetted
 from serve_app.api.inputs import MAX_PAGE
 
-router = APIRouter(prefix="/backtests", tags=["Backtests"])
+router = APIRouter()
 
 
 _Body = fields_model(
@@ -23,6 +25,8 @@ _Body = fields_model(
     limit=(int, Field(MAX_PAGE, ge=0, le=MAX_PAGE, description="Of trades. The figures cover all of them.")),
     offset=(int, Field(0, ge=0)),
 )
+_FileName = Annotated[str, Path(pattern=f"^({'|'.join(map(re.escape, FILES))})$")]
+_OneMarket = Annotated[str | None, Query(description="One of its markets. By default, all.")]
 
 
 class BacktestTrade(TradeRow):
@@ -67,7 +71,7 @@ class BacktestResult(Model):
     offset: int
 
 
-@router.post("", description=RunBacktest.__doc__)
+@router.post("/backtests", tags=["Backtests"], description=RunBacktest.__doc__)
 async def run_backtest(body: _Body, http: Request, backend: AppBackend) -> BacktestResult:  # type: ignore[valid-type]
     given: dict[str, Any] = dict(body)
     limit, offset = given.pop("limit"), given.pop("offset")
@@ -79,3 +83,31 @@ async def run_backtest(body: _Body, http: Request, backend: AppBackend) -> Backt
         return BacktestResult(**done.document(slice(offset, offset + limit)), offset=offset)
 
     return await backend.run(Lane.HEAVY, run)
+
+
+@router.get("/strategies/{strategy_id}/export/{file}", tags=["Strategies"], response_class=Response)
+async def export_strategy(
+    strategy_id: str, file: _FileName, backend: AppBackend, market: _OneMarket = None
+) -> Response:
+    """Its rule, or all its trades or equity on open bars, as a download."""
+    return await backend.run(Lane.HEAVY, _download, backend, strategy_id, file, market, unseal=False)
+
+
+@router.post("/strategies/{strategy_id}/export/{file}", tags=["Strategies"], response_class=Response)
+async def export_unsealed(
+    strategy_id: str, file: _FileName, backend: AppBackend, market: _OneMarket = None
+) -> Response:
+    """The same through the sealed bars, which costs a look. Its other files, of the same bars, cost no more."""
+    return await backend.run(Lane.HEAVY, _download, backend, strategy_id, file, market, unseal=True)
+
+
+def _download(backend: AppBackend, strategy_id: str, file: str, market: str | None, unseal: bool) -> Response:
+    record = backend.store.strategies.get(strategy_id)
+    if file == "rule.txt":  # which holds no figure, and so needs no bars and no look
+        content = record.source.encode()
+    else:
+        content = backend.with_store(
+            ExportStrategy(strategy_id=record.id, market=market, unseal=unseal)
+        ).file(file)
+    headers = {"Content-Disposition": f'attachment; filename="{record.id}-{file}"'}
+    return Response(content, headers=headers, media_type=FILES[file])

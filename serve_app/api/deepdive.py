@@ -17,8 +17,8 @@ from forven_core.store.threads import Message, Thread
 from serve_app.access import require
 from serve_app.api.backend import AppBackend, Backend
 from serve_app.api.errors import Failure
+from serve_app.api.events import frame, stream
 from serve_app.api.inputs import MAX_PAGE, Body, Limit, Offset
-from serve_app.api.streams import frame, stream
 
 router = APIRouter(prefix="/deepdive", tags=["Deep-dive"])
 

@@ -1,23 +1,33 @@
-"""The activity log, as it happens."""
+"""Server-sent events, each one JSON object with a `type`, and the activity log as a stream of them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 from fastapi import APIRouter, Header, Query
+from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 
 from forven_actors.operations.pipeline import ListEvents
 from forven_core.store.rows import MAX_INTEGER
 from serve_app.api.backend import AppBackend
-from serve_app.api.streams import frame, stream
 
+_STALLED_SECONDS = 60
 router = APIRouter(prefix="/events", tags=["Events"])
 
 _POLL_SECONDS = 0.25  # Any process may add an event, and SQLite tells no one.
 _BATCH = 200
 _After = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="An event's id.")]
+
+
+def frame(document: Mapping[str, Any], id: int | None = None) -> bytes:
+    data = to_json(document, inf_nan_mode="null", ensure_ascii=True)
+    return (b"" if id is None else b"id: %d\n" % id) + b"data: %s\n\n" % data
+
+
+def stream(frames: AsyncIterator[bytes]) -> EventSourceResponse:
+    return EventSourceResponse(frames, sep="\n", send_timeout=_STALLED_SECONDS)
 
 
 @router.get("/stream", response_class=EventSourceResponse)

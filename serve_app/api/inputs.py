@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,8 +14,6 @@ from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
 from forven_core.strategies.language import parse
-
-T = TypeVar("T")
 
 MAX_PAGE = 1000
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
@@ -38,13 +36,6 @@ class ReadingBody(Body):
     decimal: Literal["point", "comma"] | None = None
     encoding: str = Field("utf-8-sig", pattern=r"^[A-Za-z0-9_-]{1,40}$")
     drop_bad_rows: bool = False
-
-    def reading(self) -> dict[str, Any]:
-        return self.model_dump(include=set(ReadingBody.model_fields))
-
-
-def page(name: str, items: Sequence[T], limit: int, offset: int) -> dict[str, Any]:
-    return {name: items[offset : offset + limit], "total": len(items), "offset": offset}
 
 
 def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:

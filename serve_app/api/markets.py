@@ -1,19 +1,25 @@
-"""Uploads of markets and series, and checks. A name may hold slashes."""
+"""Uploads of markets, series and fills, and checks. A name may hold slashes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, File, UploadFile
 from pydantic import Field
 
 from forven_actors.operations import importing, inspecting
+from forven_actors.operations.agents import LearnImprint
 from forven_actors.operations.data import CheckMarket
 from forven_actors.operations.operation import Lane
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from serve_app.api.backend import AppBackend
+from serve_app.api.binding import fields_model
 from serve_app.api.inputs import MAX_PAGE, ReadingBody, saved
+from swarm.imprint import StoredImprint
 
-router = APIRouter(tags=["Markets"])
+router = APIRouter()
+_Fills = fields_model(
+    LearnImprint, ReadingBody, file=(UploadFile, Field(description="An exchange's export of your fills."))
+)
 
 
 class FileToCheck(ReadingBody):
@@ -41,7 +47,7 @@ class Upload(ReadingBody):
     select: str | None = Field(None, description="One market, or a series' column.")
 
 
-@router.post("/markets")
+@router.post("/markets", tags=["Markets"])
 async def upload(form: Annotated[Upload, File()], backend: AppBackend) -> importing.Imported:
     """Stores bars as a market and seals the last 35% of them, or stores a series or a calendar."""
     options = form.model_dump(exclude={"file", "funding", "members"})
@@ -57,7 +63,7 @@ async def upload(form: Annotated[Upload, File()], backend: AppBackend) -> import
     return await backend.act(Lane.HEAVY, run)
 
 
-@router.post("/markets/check")
+@router.post("/markets/check", tags=["Markets"])
 async def check_upload(form: Annotated[FileToCheck, File()], backend: AppBackend) -> inspecting.CheckedFile:
     """Reports a file's holes, bad rows and jumps, and stores nothing."""
 
@@ -68,8 +74,20 @@ async def check_upload(form: Annotated[FileToCheck, File()], backend: AppBackend
     return await backend.run(Lane.HEAVY, run)
 
 
-@router.get("/markets/{name:path}")
+@router.get("/markets/{name:path}", tags=["Markets"])
 async def check_market(name: str, backend: AppBackend) -> inspecting.CheckedMarket:
     """Its holes, jumps, funding, seal and latest looks, after verifying its files."""
     checked = await backend.perform(CheckMarket(name=name))
     return checked.model_copy(update={"look_history": checked.look_history[-MAX_PAGE:]})
+
+
+@router.post("/imprints", tags=["Swarm"], description=LearnImprint.__doc__)
+async def learn_imprint(form: Annotated[_Fills, File()], backend: AppBackend) -> StoredImprint:  # type: ignore[valid-type]
+    given: dict[str, Any] = dict(form)
+    file, reading = given.pop("file"), {name: given.pop(name) for name in ReadingBody.model_fields}
+
+    def run() -> StoredImprint:
+        with saved([file]) as (path,):
+            return backend.with_store(LearnImprint(fills=path, reading=reading, **given))
+
+    return await backend.run(Lane.HEAVY, run)

@@ -6,7 +6,9 @@ import math
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,13 +25,13 @@ from forven_actors.report.page import environment
 from forven_core.clock import Clock
 from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
-from forven_core.store import ApprovalStatus
+from forven_core.store import ApprovalStatus, MarketInfo, Store, StrategyRecord
 from forven_core.store.books import Books
+from forven_core.store.crucibles import Crucibles
 from forven_core.store.roster import Roster
 from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
-from serve_app.console.labels import Labels
 
 PAGE = 50
 _HEALTH_SECONDS = 1.5
@@ -42,6 +44,44 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+
+class Labels:
+    """What must be said beside a market or a strategy, and where a name leads. For one rendering of one page."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @cached_property
+    def markets(self) -> list[MarketInfo]:
+        return [each for each in self._store.markets.list() if not each.imported_in]
+
+    @cached_property
+    def generated(self) -> set[str]:
+        return self._store.markets.generated()
+
+    @cached_property
+    def _market_names(self) -> set[str]:
+        return set(self._store.markets.names())
+
+    def record(self, strategy_id: str) -> StrategyRecord:
+        return self._store.strategies.get(strategy_id)
+
+    def on_generated(self, strategy_id: str) -> bool:
+        return not self.generated.isdisjoint(self.record(strategy_id).markets)
+
+    def uncertified(self, strategy_id: str) -> bool:
+        return self._store.evidence.certificate_fault(strategy_id) is not None
+
+    def page_of(self, name: str) -> str:
+        """The page of the strategy, crucible, agent or market of that name; empty if there is none."""
+        if name in self._store.strategies:
+            return f"/strategies/{name}"
+        if name in Crucibles(self._store):
+            return f"/crucibles/{name}"
+        if name in Roster(self._store):
+            return f"/swarm?{urlencode({'agent': name})}"
+        return f"/markets?{urlencode({'name': name})}" if name in self._market_names else ""
 
 
 class Console:

@@ -1,6 +1,5 @@
 """Learns a readable rule from an operator's fills."""
 
-from swarm.imprint.learning import Fit, Imprint, learn_rule
-from swarm.imprint.storing import StoredImprint, imprint
+from swarm.imprint.learning import Fit, Imprint, StoredImprint, imprint, learn_rule
 
 __all__ = ["Fit", "Imprint", "StoredImprint", "imprint", "learn_rule"]

@@ -12,6 +12,8 @@ from swarm.lifecycle.fitness import NEUTRAL
 
 LOSING_FITNESS = 0.7
 FULL_FITNESS = 1.6
+_PROBATION_SHARE = 0.02  # of the total
+_DEAD_BAND = 0.2  # a change smaller than this share of the amount is not made
 _TOKEN = 0.25  # of the probation stake: a loser keeps this much, so that its record goes on
 _ROUNDING = 1e-12  # kept back, so that no order of adding the amounts up passes the total
 
@@ -27,23 +29,15 @@ class Claim(NamedTuple):
 
 
 class Allocator:
-    """Shares are fractions of the total. A change smaller than `dead_band` of the amount is not made."""
+    """`max_share` is a fraction of the total."""
 
-    def __init__(
-        self,
-        max_share: float = 0.15,
-        probation_share: float = 0.02,
-        dead_band: float = 0.2,
-        equal_weights: bool = False,
-    ) -> None:
+    def __init__(self, max_share: float = 0.15, equal_weights: bool = False) -> None:
         self._max_share = within("max_share", max_share, 0, 1)
-        self._probation_share = min(within("probation_share", probation_share, 0, 1), self._max_share)
-        self._dead_band = within("dead_band", dead_band, 0, 1)
         self._equal_weights = equal_weights
 
     def probation(self, total: float) -> float:
         """The stake of an agent with no record."""
-        return total * self._probation_share
+        return total * min(_PROBATION_SHARE, self._max_share)
 
     def allocate(self, claims: Mapping[str, Claim], total: float) -> dict[str, float]:
         """Each agent's capital: never more than its cap, and together never more than `total`.
@@ -55,7 +49,7 @@ class Allocator:
             return {}
         held, caps, wanted = np.array([self._terms(name, claim, total) for name, claim in claims.items()]).T
         targets = _fitted(wanted, caps, total * (1 - _ROUNDING))
-        stays = (np.abs(targets - held) <= self._dead_band * np.maximum(targets, held)) & (held <= caps)
+        stays = (np.abs(targets - held) <= _DEAD_BAND * np.maximum(targets, held)) & (held <= caps)
         amounts = np.where(stays, held, targets)
         if amounts.sum() > total * (1 - _ROUNDING / 2) and not (stays.all() and sum(held.tolist()) <= total):
             amounts = targets

@@ -15,11 +15,6 @@ class Use(Protocol):
     def __call__(self, tool: str, /, **arguments: Any) -> Any: ...
 
 
-class Policy(Protocol):
-    def drive(self, agent: AgentInfo, use: Use) -> None:
-        """Called at each tick for an agent that has a rule; once a market day while it is monitoring."""
-
-
 class RulePolicy:
     """Takes a new agent all the way to trading in one turn.
 
@@ -28,6 +23,7 @@ class RulePolicy:
     """
 
     def drive(self, agent: AgentInfo, use: Use) -> None:
+        """Called at each tick for an agent that has a rule; once a market day while it is monitoring."""
         phase = agent.phase
         if phase is Phase.MONITORING and (reason := self._unease(agent, use)):
             phase = use("transition_phase", new_phase=Phase.EVOLVING, reason=reason)["phase"]

@@ -49,18 +49,14 @@ class KillChain:
     """Drawdown climbs every step. Correlation and concentration pause one agent a check until they are cured."""
 
     def __init__(
-        self,
-        max_drawdown: float = 0.25,
-        max_correlation: float = 0.8,
-        max_concentration: float = 0.75,
-        min_agents: int = 5,
+        self, max_drawdown: float = 0.25, max_correlation: float = 0.8, max_concentration: float = 0.75
     ) -> None:
         self._max_drawdown = within("max_drawdown", max_drawdown, 1e-9, 1)
         self._limits = {
             "correlation": within("max_correlation", max_correlation, 0, 1),
             "concentration": within("max_concentration", max_concentration, 0),
         }
-        self._monitor = CriticalityMonitor(min_agents)
+        self._monitor = CriticalityMonitor()
         self.trips: list[Trip] = []
         self.criticality = Criticality(RiskReading(), RiskReading(), RiskReading())  # as of the last check
 

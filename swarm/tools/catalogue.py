@@ -10,7 +10,7 @@ from pydantic import BaseModel, create_model
 from forven_core.config_file import validated
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.model import Model
-from swarm.tools import gates, hive, research, trading
+from swarm.tools import hive, research, trading
 from swarm.tools.caller import Caller
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TOOLS: dict[str, Callable[..., Any]] = {
     name: function
-    for module in (research, gates, trading, hive)
+    for module in (research, trading, hive)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and not name.startswith("_")
 }

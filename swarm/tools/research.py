@@ -1,4 +1,4 @@
-"""Tools for researching, analysing and backtesting. History is read on open bars only."""
+"""Tools for researching, analysing and backtesting, and the five gates. History is read on open bars only."""
 
 from dataclasses import replace
 from functools import reduce
@@ -16,6 +16,8 @@ from forven_core.strategies.skill import sharpe
 from gauntlet.tuning import REFIT_SPAN, ParameterSpace, refit
 from pheromone.channels import Reading
 from pheromone.steering import attraction
+from swarm.context import rule_id
+from swarm.lifecycle.proposals import gate_results
 from swarm.signals.steering import character
 from swarm.tools import analytics
 from swarm.tools.caller import Caller
@@ -184,3 +186,36 @@ def _run(caller: Caller, *markets: str | None) -> Backtest:
     """With no market named, on all of the agent's own."""
     names = [name for name in markets if name is not None] or caller.agent.markets
     return caller.history(names).run(caller.context.rule(caller.agent).strategy)
+
+
+def run_deflated_sharpe(caller: Caller) -> dict[str, Any]:
+    """Say whether this agent's rule kept a significant Sharpe ratio after allowing for every look taken."""
+    return _stored_gate(caller, "deflated_sharpe")
+
+
+def run_walk_forward(caller: Caller) -> dict[str, Any]:
+    """Say whether this agent's rule held up when refitted and then traded on later bars."""
+    return _stored_gate(caller, "walk_forward")
+
+
+def run_cpcv_pbo(caller: Caller) -> dict[str, Any]:
+    """Say whether this agent's rule was unlikely to be overfitted, by purged cross-validation."""
+    return _stored_gate(caller, "cpcv_pbo")
+
+
+def run_bootstrap_robustness(caller: Caller) -> dict[str, Any]:
+    """Say whether this agent's rule survived resampling, mistiming and stress."""
+    return _stored_gate(caller, "bootstrap_robustness")
+
+
+def run_structural_validation(caller: Caller) -> dict[str, Any]:
+    """Say whether this agent's rule has a hypothesis, profits in several regimes, and has room for its capital."""
+    return _stored_gate(caller, "structural_validation")
+
+
+def _stored_gate(caller: Caller, gate: str) -> dict[str, Any]:
+    """What the gauntlet stored. It never spends a look."""
+    strategy_id = rule_id(caller.agent)
+    result = gate_results(caller.store, strategy_id)[gate]
+    advice = f"A person can run `forven gauntlet {strategy_id}`." if result.status == "missing" else None
+    return result.model_dump() | {"next": advice}

@@ -10,7 +10,7 @@ from loopback import Reply
 from venues import DAY, HOUR, Binance, Hyperliquid, at, candles, rates
 
 from forven_core.errors import DataError, ForvenError, NotFoundError
-from forven_core.exchanges import spool
+from forven_core.exchanges import download
 from forven_core.exchanges.connection import ExchangeError
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.instrument import Instrument
@@ -243,7 +243,7 @@ def test_bars_are_not_stored_without_their_funding(serve, fetch, store):
 
 def test_saving_reads_and_stores_the_history_no_more_often_for_more_pages(serve, fetch, store, monkeypatch):
     calls = []
-    for owner, name in [(spool.np, "fromfile"), (store.markets, "add")]:
+    for owner, name in [(download.np, "fromfile"), (store.markets, "add")]:
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, real=real: calls.append(real) or real(*given))
     serve(hours(6000))

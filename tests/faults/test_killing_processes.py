@@ -20,7 +20,7 @@ from forven_core.markets.generated.universes import noise_universe
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.books import Books
-from forven_core.store.folder_lock import locked
+from forven_core.store.database import locked
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from swarm.lifecycle.factory import AgentFactory

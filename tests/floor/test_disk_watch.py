@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from daemon.floor import halting
-from daemon.floor.reserve import RESERVE_BYTES
+from daemon.floor.halting import RESERVE_BYTES
 from forven_core.errors import WorkspaceError
 from forven_core.store import Store
 

@@ -15,8 +15,8 @@ from small_disk import fill, mounted
 
 from daemon.floor import halting
 from daemon.floor.gateway.records import GatewayError
+from daemon.floor.halting import keep_reserve
 from daemon.floor.records import Snapshot
-from daemon.floor.reserve import keep_reserve
 from forven_actors.actors.gateways import GatewayActor
 from forven_core.errors import WorkspaceError
 
