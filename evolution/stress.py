@@ -1,6 +1,7 @@
 """The other histories that a dream tries its elites on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,12 @@ def scenario(
     number: int, markets: Sequence[Market], costs: Costs, seed: Sequence[int]
 ) -> tuple[list[Market], Costs]:
     if SCENARIOS[number] == "doubled costs":
-        return list(markets), costs.times(2)
+        dearer = [
+            each.terms._replace(cost_bps=each.terms.cost_bps and 2 * each.terms.cost_bps) for each in markets
+        ]
+        return [replace(each, terms=terms) for each, terms in zip(markets, dearer, strict=True)], costs.times(
+            2
+        )
     if SCENARIOS[number] == "doubled volatility":
         return [scaled_volatility(market, 2) for market in markets], costs
     block = max(1, _BLOCK_SECONDS // min(market.bar_seconds for market in markets))

@@ -34,6 +34,7 @@ from forven_core.strategies.code import Code, Input, store
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse, version_of
 from forven_core.strategies.skill import sharpe
+from forven_core.strategies.universe_tables import costs_in
 
 MAX_BYTES = 512 << 20  # over all shares and markets; what does not fit is worked out when a genome needs it
 _CACHED_SERIES = 16  # enough, since clauses come in the order of what they measure
@@ -60,7 +61,9 @@ class Scorer:
         self, markets: Sequence[Market], costs: Costs, cache_megabytes: int, inputs: Set[Input]
     ) -> None:
         share = max(1, cache_megabytes // len(markets))
-        self._backtesters = [Backtester(market, costs, share, pessimistic=True) for market in markets]
+        self._backtesters = [
+            Backtester(market, costs_in(market, costs), share, pessimistic=True) for market in markets
+        ]
         for backtester in self._backtesters:
             backtester.require(inputs)
         own = [np.unique(market.bars.timestamp // DAY_SECONDS) for market in markets]

@@ -220,7 +220,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
     yield MemberMeasure(
         "place",
         ("breakout", "pullback"),
-        ["stochastic", "breakout", "record", "rejection"],
+        ["stochastic", "breakout", "record", "rejection", "swing"],
         "(stochastic({n}) - 50) / 25",
         "its place in its {n} range",
         windows[3::2],
@@ -237,7 +237,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
     yield MemberMeasure(
         "skew",
         ("positive_skew", "negative_skew"),
-        ["volatility"],
+        ["skew"],
         f"sma(zscore({step}, {scale.risk}) ** 3, {{n}}) * sqrt({{n}}) / 8",
         "the {n} skew of its returns",
         [each for each in windows if 14 <= each <= year][::-2],
@@ -245,7 +245,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
     yield MemberMeasure(
         "turbulence",
         ("turbulence", "calm"),
-        ["volatility", "range"],
+        ["volatility", "range", "width"],
         f"zscore(log(sma(abs({step}), {{n}}) / risk + 0.1), {year})",
         "its {n} volatility against its usual one",
         sparse(1, scale.risk // 3),
@@ -270,7 +270,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
     yield MemberMeasure(
         "efficiency",
         ("straight_path", "choppy_path"),
-        ["efficiency"],
+        ["efficiency", "persistence"],
         "1.3 * (efficiency(close, {n}) * sqrt({n}) - 1)",
         "the straightness of its {n} path",
         sparse(10),
@@ -302,7 +302,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
         yield MemberMeasure(
             "gaps",
             ("gap_trend", "gap_reversal"),
-            ["move"],
+            ["gaps"],
             "2 * sum(open / lag(close, 1) - 1, {n}) / (risk * sqrt({n}))",
             "its {n} return from closes to the next opens",
             sparse(),

@@ -1,5 +1,6 @@
 """The search's actors: thin shells around plain classes."""
 
+import ctypes
 import gc
 import math
 import os
@@ -52,6 +53,8 @@ class IslandActor:
     def build(self, population: Sequence[str], seen: bytes, *parts: Any) -> None:
         for part in parts if self._lacks_tables else ():
             self._evaluator.adopt(part)
+        if self._lacks_tables and (trim := getattr(ctypes.pythonapi, "malloc_trim", None)):
+            trim(0)  # Making a universe's tables leaves some 200 MB free but held.
         self._lacks_tables = False
         self._island = self._make_island(self._evaluator, population, seen)
 
