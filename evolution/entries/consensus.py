@@ -17,7 +17,9 @@ _TEMPERATURE = 2.0  # in merit; a rule this far behind has 1/e of the vote
 _LUCK_DISCOUNT = 0.85
 _SHARPE_PER_BIT = 0.004  # settles near ties in favour of the plainer rule
 _KINSHIP = 0.7
-_SHARED_MERIT = 1.5  # many rules carry one edge, so the odds that it is real are above those of the best of them
+_SHARED_MERIT = (
+    1.5  # many rules carry one edge, so the odds that it is real are above those of the best of them
+)
 _SHRINKAGE = 0.1  # of the correlations between terms, towards 0
 _TERM_GAIN, _BLEND_GAIN = (
     0.008,
@@ -39,8 +41,8 @@ class Consensus:
 
     def expected(self, returns: Floats, rules: Population) -> Floats:
         """Each one's skill Sharpe after costs."""
-        gross: Floats = np.einsum("ij,j->i", _units(returns), self._edge)
-        return gross - rules.scores["cost_sharpe"] - _SHARPE_PER_BIT * rules.bits
+        gross = np.einsum("ij,j->i", _units(returns), self._edge)
+        return np.asarray(gross - rules.scores["cost_sharpe"] - _SHARPE_PER_BIT * rules.bits)
 
     def support(self, returns: Floats) -> Floats:
         """For each, the merit of its edge, from the best of the voters that trade much as it does."""

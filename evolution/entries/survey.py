@@ -41,7 +41,7 @@ def proposals(grammar: Grammar, market: Market, cost: float, truth: Truth) -> li
     """The most promising few of each kind of rule. `cost` is of one side of a trade, as a fraction."""
     if not grammar.by_family["timed"]:  # the thesis asks for longer holds than the history allows
         return []
-    kinds, genomes = Counter[tuple[object, ...]](), []
+    kinds, genomes = Counter[tuple[object, ...]](), list[Genome]()
     with threadpool_limits(1, "blas"):  # or the count of cores could settle a tie
         for sides, leave, entry in _EventStudy(grammar, market, cost, truth).best():
             kinds[kind := (sides, *(gene.family_number for gene in entry))] += 1

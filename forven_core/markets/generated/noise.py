@@ -62,10 +62,8 @@ class Noise:
     def mix(shares: Sequence[tuple["Noise", float]], volatility: float) -> "Noise":
         """Daily noises, each with its share of the variance, at this volatility a day. Volume is the first's."""
         scale = volatility**2 * DAYS_PER_YEAR / _ANNUAL_VOLATILITY**2
-        clustered, variance = (
-            scale * np.sum([share * part(each) for each, share in shares], axis=0)
-            for part in (lambda each: each.volatility**2, lambda each: each.variance)
-        )
+        clustered = scale * np.sum([share * each.volatility**2 for each, share in shares], axis=0)
+        variance = scale * np.sum([share * each.variance for each, share in shares], axis=0)
         shocks = sum(np.sqrt(scale * share) * (each.steps + each.variance / 2) for each, share in shares)
         first = shares[0][0]
         return replace(

@@ -88,7 +88,8 @@ class _Members:
         rng, days = np.random.default_rng(seed), round(years * _WEEKDAYS_PER_YEAR)
         dates = np.busday_offset(_LAST_DAY, np.arange(1 - days, 1))
         groups = np.arange(members) % max(members // _GROUP_SIZE, 1)
-        volatility = np.exp(rng.uniform(*np.log(_VOLATILITIES), members))
+        lowest, highest = np.log(_VOLATILITIES)
+        volatility = np.exp(rng.uniform(lowest, highest, members))
 
         def source() -> Noise:
             return Noise.draw(int(rng.integers(2**62)), days / DAYS_PER_YEAR, DAY_SECONDS)
