@@ -99,7 +99,8 @@ class Search:
             each for island in islands for each in island
         ]
         texts, banned = list(dict.fromkeys(genomes)), progress.banned
-        return self._evaluate([lambda evaluator: evaluator.findings(texts, banned, shortlist)])[0]
+        found: list[Findings] = self._evaluate([lambda each: each.findings(texts, banned, shortlist)])
+        return found[0]
 
     def leaders(self) -> list[Found | None]:
         """Each island's best genome by merit; None while none of its genomes trades enough."""
@@ -112,7 +113,8 @@ class Search:
     def trial_returns(self) -> Floats:
         """Daily skill returns of a sample of the genomes backtested, and of the archive's elites."""
         texts = list(dict.fromkeys(self.progress.sample + [elite.genome for elite in self.progress.elites]))
-        return self._evaluate([lambda evaluator: evaluator.skill_returns(evaluator.decoded(texts))])[0]
+        returns: list[Floats] = self._evaluate([lambda each: each.skill_returns(each.decoded(texts))])
+        return returns[0]
 
     def save(self) -> None:
         progress, slots = self._state

@@ -63,7 +63,8 @@ def tabulate(
     if with_prices:
         regime = regime_condition(problem.thesis.regime, scale) if problem.thesis.regime else "1"
         wanted["with"] = f"or_else({_RISK_SHARE} * ({regime}) / risk / members(), 0)"
-    named, names, tables = {"risk": compile_expression(scale.risk_expression)}, list(wanted), {}
+    named, names = {"risk": compile_expression(scale.risk_expression)}, list(wanted)
+    tables: dict[str, Table] = {}
     for first in range(0, len(names), _TOGETHER):
         some = names[first : first + _TOGETHER]
         values = universe.values([compile_expression(wanted[name], named) for name in some])
