@@ -62,9 +62,8 @@ class Deepdive:
         self._ready(thread_id)
         model = self.model
         _check_text(text)
-        from daemon.deepdive.prompt import prompt
         from daemon.deepdive.tools import deepdive_tools
-        from daemon.deepdive.turn import Turn
+        from daemon.deepdive.turn import Turn, prompt
         from daemon.models.tool_loop import tool_loop
 
         tools = deepdive_tools(self._store, self.edits, thread_id)

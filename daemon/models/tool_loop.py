@@ -10,8 +10,7 @@ from langsmith import tracing_context
 from pydantic import ValidationError
 
 from daemon.models.endpoint import ModelError
-from daemon.models.language_model import LanguageModel
-from daemon.models.replies import Reply, ToolCallRequest, encodable
+from daemon.models.language_model import LanguageModel, Reply, ToolCallRequest, encodable
 from forven_core.errors import ForvenError, WorkspaceError
 from forven_core.store.spend import Payer
 

@@ -2,9 +2,8 @@
 
 from evolution.progress import Found, Progress, Run
 from evolution.search import Search
-from forven_actors.campaigns.breeding import search_result, store_members
 from forven_actors.campaigns.candidates import candidate
-from forven_actors.campaigns.summing_up import campaign_result
+from forven_actors.campaigns.summing_up import campaign_result, search_result, store_members
 from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult
 from forven_core.config import GauntletConfig
 from forven_core.display import Reporter

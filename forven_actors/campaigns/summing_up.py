@@ -1,8 +1,20 @@
-"""Sums up a research campaign, and writes its report."""
+"""Sums up a search or a research campaign, and writes a campaign's report."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
-from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
+from evolution.archive import AXES, CELLS, labels
+from evolution.problem import Problem
+from evolution.progress import Found, Progress
+from evolution.storing import store_found
+from forven_actors.operations.results import (
+    ArchiveCell,
+    Candidate,
+    FunnelStep,
+    Member,
+    ResearchResult,
+    SearchResult,
+)
 from forven_core.errors import DataError
 from forven_core.evidence import Verdict
 from forven_core.store import Store
@@ -12,6 +24,39 @@ from forven_core.strategies.loading import traded, whole_markets
 from forven_core.strategies.result import Backtest
 from gauntlet.judge import too_short
 from gauntlet.presets import Thresholds
+
+
+def store_members(
+    store: Store, problem: Problem, found: Sequence[Found], history: History | None = None
+) -> list[Member]:
+    records = store_found(store, problem, found, history)
+    return [Member(id=record.id, source=record.source, **record.metrics) for record in records]
+
+
+def search_result(
+    problem: Problem, seal: int, progress: Progress, front: Sequence[Member], seconds: float
+) -> SearchResult:
+    assert progress.run is not None
+    return SearchResult(
+        markets=problem.names,
+        generated=any(market.generated for market in problem.markets),
+        costs=problem.costs,
+        seed=progress.run.seed,
+        sealed_from=datetime.fromtimestamp(seal, UTC),
+        generations=progress.done,
+        total_generations=progress.generation,
+        evaluated=progress.evaluated,
+        cache_hits=progress.cache_hits,
+        search_seconds=seconds,
+        search_bars=sum(len(market.bars) for market in problem.markets),
+        archive_coverage=len(progress.elites) / CELLS,
+        archive_axes={name: list(axis.labels) for name, axis in AXES.items()},
+        archive=[
+            ArchiveCell(**labels(each.cell), skill_sharpe=each.skill_sharpe) for each in progress.elites
+        ],
+        evicted=progress.evicted,
+        front=sorted(front, key=lambda member: -member.skill_sharpe),
+    )
 
 
 def campaign_result(

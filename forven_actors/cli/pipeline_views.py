@@ -10,7 +10,7 @@ from forven_core.clock import iso
 from forven_core.promotion import Decision, Outcome, Standing
 from forven_core.promotion.standing import approve_command
 from forven_core.store import Approval, ApprovalStatus, Stage, StrategyRecord
-from forven_core.store.rulings import Ruling
+from forven_core.store.evidence import Ruling
 from forven_core.text import printable
 
 if TYPE_CHECKING:

@@ -121,10 +121,10 @@ def placement(number: int) -> dict[str, Any]:
     """
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    seats = sorted((core / count, node) for node, count in node_cores().items() for core in range(count))
-    if not seats:
+    cores = sorted((core / count, node) for node, count in node_cores().items() for core in range(count))
+    if not cores:
         return {}
-    _, node = seats[number % len(seats)]
+    _, node = cores[number % len(cores)]
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True), "memory": 1}
 
 

@@ -8,8 +8,7 @@ from pydantic import Field
 from evolution.problem import Problem
 from evolution.progress import Progress, Run
 from evolution.storing import open_problem, shortfall
-from forven_actors.campaigns.breeding import search_result, store_members
-from forven_actors.campaigns.summing_up import campaign_result, with_report
+from forven_actors.campaigns.summing_up import campaign_result, search_result, store_members, with_report
 from forven_actors.operations.limits import MAX_GENERATIONS, MAX_SEED
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan

@@ -134,16 +134,16 @@ class Approvals:
         return None if row is None else _approval(row)
 
     def list(
-        self, status: str | None = None, *, kind: str | None = None, limit: int = 100, offset: int = 0
+        self, status: str | None = None, *, limit: int = 100, offset: int = 0
     ) -> builtins.list[Approval]:
         """Newest first."""
         check_page("approvals", limit, offset)
-        condition, parameters = _filter(status, kind)
+        condition, parameters = _filter(status)
         sql = f"SELECT * FROM approvals WHERE {condition} ORDER BY id DESC LIMIT ? OFFSET ?"
         return [_approval(row) for row in self._database.rows(sql, *parameters, limit, offset)]
 
-    def count(self, status: str | None = None, *, kind: str | None = None) -> int:
-        condition, parameters = _filter(status, kind)
+    def count(self, status: str | None = None) -> int:
+        condition, parameters = _filter(status)
         return self._database.value(f"SELECT count(*) FROM approvals WHERE {condition}", *parameters) or 0
 
     def live_grant(self, strategy_id: str) -> Grant | None:
@@ -238,11 +238,8 @@ def _choice(choices: type[Choice], name: str, what: str) -> Choice:
         ) from None
 
 
-def _filter(status: str | None, kind: str | None) -> tuple[str, list[str]]:
-    return matching(
-        status=None if status is None else _choice(ApprovalStatus, status, "status"),
-        kind=None if kind is None else _choice(ApprovalKind, kind, "kind"),
-    )
+def _filter(status: str | None) -> tuple[str, list[str]]:
+    return matching(status=None if status is None else _choice(ApprovalStatus, status, "status"))
 
 
 def _approval(row: sqlite3.Row) -> Approval:

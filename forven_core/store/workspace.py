@@ -12,11 +12,10 @@ from forven_core.store.column_files import ColumnFiles
 from forven_core.store.control import Control
 from forven_core.store.database import Database
 from forven_core.store.events import Events
-from forven_core.store.evidence import EvidenceLog
+from forven_core.store.evidence import EvidenceLog, Rulings
 from forven_core.store.forward import ForwardRecords
 from forven_core.store.looks import Looks
 from forven_core.store.markets import FILES_IN_USE, Markets
-from forven_core.store.rulings import Rulings
 from forven_core.store.seals import Seals
 from forven_core.store.series import StoredSeries
 from forven_core.store.strategies import Strategies

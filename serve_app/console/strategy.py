@@ -1,9 +1,10 @@
-"""One strategy: its evidence, its charts and its versions."""
+"""One strategy: its evidence, its charts, its versions and the chat about it."""
 
 from typing import NamedTuple
 
 from fastapi import Response
 
+from daemon.deepdive.chat import Deepdive
 from daemon.floor.controls import live_positions
 from daemon.research.look_budget import traded_by
 from forven_actors.operations.backtesting import run_on
@@ -11,13 +12,14 @@ from forven_actors.operations.exporting import FILES
 from forven_actors.operations.operation import Lane
 from forven_actors.operations.pipeline import standing
 from forven_actors.operations.strategy_detail import strategy_detail
+from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
 from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import earliest_seal, whole_markets
-from serve_app.console.pages import PAGE, Visiting, page_router
+from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 
 router = page_router()
 
@@ -85,3 +87,39 @@ def _charted_bars(store: Store, record: StrategyRecord) -> ChartedBars:
         closed, sealed_from = look
         return ChartedBars(max(seal, closed), max(sealed_from, (record.seen_until or 0) + 1))
     return ChartedBars(seal, seal)
+
+
+@router.get("/strategies/{id}/deepdive")
+def deepdive(id: str, visit: Visiting, thread: str | None = None, offset: int = 0) -> Response:
+    """Reading it opens no thread: the first message does."""
+    chat = Deepdive(visit.store, visit.config)
+    shown = chat.threads.get(thread) if thread else chat.threads.active(id)
+    if shown and shown.strategy_id != id:
+        raise NotFoundError(f"Thread {shown.id} is about {shown.strategy_id}. Open it from that strategy.")
+    # A result is named by its call, which may be on the page before.
+    messages = chat.threads.latest(shown.id, 2 * PAGE, offset) if shown else []
+    names: dict[str | None, str] = {}
+    tools = {}
+    for message in messages:  # in order, since some models give the same call id again in a later round
+        names.update({call.id: call.name for call in message.tool_calls})
+        tools[message.id] = names.get(message.call_id, "tool").removeprefix("deepdive_")
+    return visit.page(
+        "deepdive.html",
+        record=visit.store.strategies.get(id),
+        thread=shown,
+        messages=visit.redact.transcript(messages[-PAGE:]),
+        pages=(offset, PAGE, chat.threads.length(shown.id) if shown else 0),
+        tools=tools,
+        change=chat.edits.diff(shown.id) if shown else "",
+        cap=chat.cost_cap(),
+        archived=[each for each in chat.threads.list(id, PAGE) if each.archived_at is not None],
+        no_model=visit.redact(_why_no_model(visit)),
+    )
+
+
+def _why_no_model(visit: Visit) -> str:
+    try:
+        _ = visit.backend.deepdive.model
+    except ForvenError as error:
+        return str(error)
+    return ""

@@ -164,10 +164,12 @@ class Breeder:
         problem = Problem([recent], venue_costs(self._store, [name], self._costs), self._config)
         if shortfall(problem):
             return
-        evaluator, elders = EntryEvaluator(problem), self._elites.get(name, [])
-        epoch = Island(evaluator, elders).advance(self._generations, f"{self._seed} {name} {now}", [], None)
-        # The elders are scored afresh, so that an edge that has died leaves the archive.
-        elites = [each.genome for each in Archive(evaluator.scored(elders).elites()).offer(epoch.elites)]
+        evaluator, incumbents = EntryEvaluator(problem), self._elites.get(name, [])
+        epoch = Island(evaluator, incumbents).advance(
+            self._generations, f"{self._seed} {name} {now}", [], None
+        )
+        # The incumbents are scored afresh, so that an edge that has died leaves the archive.
+        elites = [each.genome for each in Archive(evaluator.scored(incumbents).elites()).offer(epoch.elites)]
         front = evaluator.findings(list(dict.fromkeys(elites + epoch.population)), [], 0).front
         store_found(self._store, problem, front)
         self._elites[name], self._bred_at[name] = elites, now

@@ -22,7 +22,7 @@ from daemon.models.endpoint import (
     configured_endpoint,
     cost_usd,
 )
-from daemon.models.replies import Reply, ToolCallRequest
+from daemon.models.language_model import Reply, ToolCallRequest
 from daemon.models.tool_loop import Result, answer, tool_loop
 from forven_core.config.models import ModelsConfig
 from forven_core.errors import ForvenError

@@ -11,12 +11,12 @@ from loopback import Loopback, Reply
 from typer.testing import CliRunner
 
 from daemon.floor import halting
+from daemon.floor.account import judge
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.records import VenueAccount, VenuePosition
 from daemon.floor.loops import Loop
 from daemon.floor.monitoring import WEBHOOK_VARIABLE, Alerts, Watchdog
 from daemon.floor.records import Snapshot
-from daemon.floor.risk import judge
 from daemon.floor.status import status
 from forven_actors.cli.main import app
 from forven_core.clock import SimulatedClock
