@@ -12,10 +12,10 @@ from forven_core.config.floor import Source
 from forven_core.exchanges.connection import Connection, T
 from forven_core.exchanges.listing import ExchangeListing, find_pair, kinds_to_load
 
-# Weights a minute. Hyperliquid allows an address 1,200, and the gateway needs its part of them.
-MOST_WEIGHT = 300  # for bars and quotes that the websocket did not bring
-STARTING_WEIGHT = 240  # a market starts only while less is spent, which leaves room for those that run
-FUNDING_WEIGHT = 160  # and funding is asked for only below this
+# Weights a minute. Hyperliquid allows an address 1,200. The hive keeps to half, and 400 are the gateway's.
+MOST_WEIGHT = 200  # for bars and quotes that the websocket did not bring
+STARTING_WEIGHT = 170  # a market starts only while less is spent, which leaves room for those that run
+FUNDING_WEIGHT = 130  # and funding is asked for only below this
 
 # From Hyperliquid's "Rate limits and user limits". ccxt's own limiter takes 4 for a candle request's 20.
 _WEIGHT, _LIGHT_WEIGHTS = 20, {"l2Book": 2, "exchangeStatus": 2}
@@ -78,7 +78,8 @@ class SharedConnection(Connection):
         return await find_pair(self, symbol, timeframe, reload=symbol not in (self.exchange.markets or ()))
 
     def has_room_for_funding(self) -> bool:
-        return not self._reading.locked() and self.budget.spent() < FUNDING_WEIGHT
+        busy = self._reading.locked() or self.budget.starting.locked()
+        return not busy and self.budget.spent() < FUNDING_WEIGHT
 
 
 class Connections:

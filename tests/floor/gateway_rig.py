@@ -38,10 +38,10 @@ class Rig:
     With `direct`, ccxt's requests reach the exchange by a call and not a socket, which costs far less.
     """
 
-    def __init__(self, account, home, config=None, direct=False):
+    def __init__(self, account, home, config=None, direct=False, exchange=None):
         self.direct = direct
         self.account, self.config = account, config or FloorConfig()
-        self.exchange = LocalExchange(account)
+        self.exchange = exchange or LocalExchange(account)
         self.books = self.exchange.books
         self.clock = HostClock(self.books)
         self.store = Store(home, clock=self.clock)

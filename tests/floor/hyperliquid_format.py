@@ -19,7 +19,6 @@ ERRORS = {
     "unknown": "Order was never placed, already canceled, or filled.",
     "finished": "Order was never placed, already canceled, or filled.",
     "unmatched": "Order could not immediately match against any resting orders.",
-    "expired": "Action expired.",
     "cap": "Cannot increase position when open interest is at cap. asset=0",
     "stops": "Too many open orders.",
 }
@@ -116,6 +115,8 @@ class HyperliquidFormat:
         return _TOPICS[request.params.get("action", request.params)["type"]]
 
     def rejection(self, topic, word):
+        if word == "expired":  # the whole action fails, and no order in it has a status
+            return 200, {"status": "err", "response": "Action already expired"}
         return 200, {"status": "unknownOid"} if topic == "look_up" else _statuses({"error": ERRORS[word]})
 
     def tokens(self, _):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from fed_exchange import FedExchange
 from floor_rig import BUY, HOUR, RULE, until
+from gateway_rig import Rig
 
 from daemon.floor.feed import PriceFeed
 from daemon.floor.watchlist import Watch
 from forven_core.config.floor import FloorConfig, Source
 from forven_core.markets.bars import Bars, Market, Series
 from forven_core.markets.instrument import Instrument
-from forven_core.store import Store
 from forven_core.store.agents import Phase
 from forven_core.store.books import Books
 from swarm import tools
@@ -95,7 +95,8 @@ def fifty(new_home):
     exchange.books.time = 1_700_035_200.0 + 600
     stamps = 1_700_035_200 - HOUR * np.arange(40)[::-1]
     old, url, watches = stamps[:-3], exchange.server.url, {}
-    with Store(new_home(), clock=exchange.books, durable=False) as store:
+    with Rig("hyperliquid", new_home(), direct=True, exchange=exchange) as rig:
+        store = rig.store
         for coin in COINS:
             exchange.history[coin].bars = dict.fromkeys(stamps.tolist(), FLAT)
             exchange.history[coin].funding = dict.fromkeys(stamps.tolist(), 0.0)
@@ -108,57 +109,79 @@ def fifty(new_home):
             watches[coin] = Watch(source, frozenset(), reads_funding=False)
         feed = PriceFeed(store, FloorConfig(), lambda: None)
         feed.follow(watches)
-        yield exchange, feed, int(stamps[-1])
+        yield rig, feed, int(stamps[-1])
         feed.stop()
-    exchange.server.stop()
 
 
-def test_fifty_markets_share_one_websocket_and_a_sixth_of_hyperliquids_weight(fifty):
-    exchange, feed, forming = fifty
+def test_the_feed_and_the_gateway_trade_fifty_markets_within_half_of_hyperliquids_weight(fifty):
+    rig, feed, forming = fifty
+    exchange = rig.exchange
 
     def run_until(condition):
-        """Ten seconds pass, with a quote for each market, whenever the feed has nothing more to ask."""
-        asked, idle, deadline = 0, 0, exchange.now + 1200
+        """Whenever the feed has nothing more to ask, ten seconds pass as the floor would spend them."""
+        asked, idle, deadline = 0, 0, exchange.now + 1500
 
         def glance():
             nonlocal asked, idle
             asked, idle = len(exchange.weights), idle + 1 if asked == len(exchange.weights) else 0
             if idle > 3:
-                idle = 0
-                exchange.wait(10)
-                assert exchange.now < deadline
                 for coin in COINS:
                     exchange.quote(100, coin)
+                for _ in range(10):
+                    exchange.wait(1)
+                    rig.gateway.work()
+                assert not rig.gateway.account().gaps and exchange.now < deadline
+                asked, idle = len(exchange.weights), 0
             return condition()
 
-        until(glance, 120)
+        until(glance, 300)
+
+    def run(seconds):
+        run_until(lambda end=exchange.now + seconds: exchange.now > end)
 
     def all_have(field, value):
         return all(getattr(price, field) == value for price in feed.prices.values())
 
-    def funded():
-        return {each["coin"] for each in exchange.server.asked("fundingHistory")} == set(COINS)
+    def asked_of_all(kind):
+        return {each["coin"] for each in exchange.server.asked(kind)} == set(COINS)
 
-    run_until(lambda: all_have("closed_at", forming) and len(exchange.subscriptions) == 100 and funded())
-    assert exchange.heaviest_minute() <= 300
-    assert len(exchange.server.asked("candleSnapshot")) == len(COINS)
+    def all_trade(quantity, stop):
+        status = rig.gateway.trade([rig.target("a", quantity, stop, coin) for coin in COINS])
+        assert not status.waiting and not status.refused
+        assert all(rig.resting(coin) == ([(-quantity, stop)] if quantity else []) for coin in COINS)
+        run(60)
+
+    all_trade(0, None)
+    run_until(lambda: all_have("closed_at", forming) and len(exchange.subscriptions) == 100)
+    run_until(lambda: asked_of_all("fundingHistory") and asked_of_all("activeAssetData"))
 
     for coin in COINS:
         exchange.candle(forming, FLAT, coin)
         exchange.quote(101, coin)
     until(lambda: all_have("bid", 100.99))
     with exchange._turn:  # the hour passes in one moment, quotes included
-        exchange.books.time = steady = forming + HOUR + 1.0
+        exchange.books.time = forming + HOUR + 1.0
         for coin in COINS:
             exchange.quote(100, coin)
             exchange.history[coin].funding[forming + HOUR] = 0.0001
             exchange.candle(forming + HOUR, FLAT, coin)
     until(lambda: all_have("closed_at", forming + HOUR))
+    run(60)
+    # While the feed asks for the hour's funding, all fifty enter, move their stops, reverse and exit.
+    all_trade(1, 90)
+    for coin in COINS:
+        rig.books.pay_funding(coin, "0.0001")
+    assert rig.gateway.reconcile().agreed
+    all_trade(1, 92)
+    all_trade(-1, 110)
+    all_trade(0, None)
+    assert not all_have("funding_rate", 0.0001)
     run_until(lambda: all_have("funding_rate", 0.0001))
-    assert exchange.heaviest_minute(steady) <= 200
     assert (len(exchange.server.asked("candleSnapshot")), exchange.sockets) == (len(COINS), 1)
 
     exchange.drop_sockets()
-    exchange.wait(20)
-    run_until(lambda start=exchange.now: exchange.now > start + 120)
-    assert exchange.heaviest_minute(steady) <= 300
+    run(80)
+    all_trade(1, 90)
+    all_trade(0, None)
+    assert exchange.heaviest_minute() <= 600
+    rig.check_books()

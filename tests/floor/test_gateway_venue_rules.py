@@ -140,41 +140,13 @@ def test_a_builder_deployed_market_is_traded_on_its_own_dex(hyperliquid):
     rig.check_books()
 
 
-@pytest.mark.parametrize("idle_seconds", [0, 660], ids=["just started", "running"])
-def test_50_symbols_with_stops_use_under_half_of_hyperliquids_rate_limit(hyperliquid, idle_seconds):
+def test_an_entry_with_a_stop_waits_until_its_leverage_is_read(hyperliquid):
     rig, coins = hyperliquid, [f"C{number}" for number in range(50)]
-    rig.books.listings |= {coin: Listing() for coin in coins}
-    requests = rig.exchange.server.requests
-
-    def run(seconds):
-        """As the floor drives it, with its default settings."""
-        for second in range(seconds):
-            rig.exchange.wait(1)
-            rig.gateway.work()
-            if second % 10 == 0:
-                assert not rig.gateway.account().gaps
-
-    def bar(quantity, stop):
-        """Returns the topic of the bar's first request."""
-        first = len(requests)
-        status = rig.gateway.trade([rig.target("a", quantity, stop, coin) for coin in coins])
-        assert not status.waiting and not status.refused
-        assert all(rig.resting(coin) == ([(-quantity, stop)] if quantity else []) for coin in coins)
-        return rig.exchange.format.topic(requests[first])
-
-    rig.gateway.set_targets([rig.target("a", 0, None, coin) for coin in coins])
-    run(idle_seconds)
-    assert bar(1, 90) == "place" or not idle_seconds
-    run(61)
-    for coin in coins:
-        rig.books.pay_funding(coin, "0.0001")
-    assert rig.gateway.reconcile().agreed
-    assert bar(1, 92) == "place"
-    run(61)
-    assert bar(0, None) == "place"
-    run(20)
-    assert rig.exchange.heaviest_minute() <= 600
-    rig.check_books()
+    rig.books.listings |= {coin: Listing(isolated=True, leverage=20) for coin in coins}
+    status = rig.gateway.trade([rig.target("a", 1, 90, coin) for coin in coins])
+    assert any("leverage" in reason for reason in status.waiting.values())
+    assert len(rig.settle().refused) == 50 and rig.sent() == []
+    assert rig.exchange.heaviest_minute() <= 420
 
 
 def test_a_book_with_the_single_stop_of_format_1_keeps_it(rig):

@@ -22,7 +22,7 @@ from forven_core.store.strategies import hedges
 
 _LARGEST_CLOCK_ERROR_SECONDS = 5
 _REFRESH_SECONDS, _RETRY_SECONDS, _PRICE_SECONDS = 3600, 30, 10
-_SPARE_SHARE = 0.25  # of the rate limit, above which nothing is read that can wait. The feed needs as much
+_HEADROOM = 0.02  # less than routine reads need, so that they give way
 _PACE_MILLISECONDS = 4000
 _BPS = 10_000
 
@@ -57,7 +57,7 @@ class Checkup:
         symbols = [*dict.fromkeys(each.symbol for each in live)] or [example]
         self._venue.watch(symbols)
         for symbol in symbols:
-            if not self._venue.client.has_room(_SPARE_SHARE):  # a running floor shares the limit
+            if not self._venue.may_read(_HEADROOM):  # a running floor shares the limit
                 self._venue.client.exchange.sleep(_PACE_MILLISECONDS)
             users = [each for each in live if each.symbol == symbol]
             findings.append(_finding("minimum size", symbol, partial(self._check_size, symbol, users)))
@@ -68,22 +68,23 @@ class Checkup:
             venue=self._venue.name, passed=all(each.passed for each in findings), checks=findings
         )
 
-    def prepare(self, symbol: str) -> None:
+    def prepare(self, symbol: str, with_stop: bool) -> None:
         """Reads what an entry in the symbol is judged by, if it is not known yet."""
         for name in self._account_checks:
             if name not in self._findings:
                 self._check_account(name)
         if symbol not in self._fees:
             self._fees[symbol] = self._venue.taker_fee(symbol)
-        # Many first entries at once would use up the rate limit. Each is checked again as soon as it fills.
-        if symbol not in self._margins and self._venue.client.has_room(_SPARE_SHARE):
+        if with_stop and symbol not in self._margins:
+            if not self._venue.may_read():
+                raise GatewayError(f"The leverage of {symbol} is read when the rate limit allows.")
             self._margins[symbol] = self._venue.margin(symbol)
 
     def refresh(self) -> None:
         """For an idle moment. Reads the first thing that is due, if the rate limit has room."""
         now = self._clock.now()
         for name, seconds, read in self._readings():
-            if now >= self._due.get(name, -math.inf) and self._venue.client.has_room(_SPARE_SHARE):
+            if now >= self._due.get(name, -math.inf) and self._venue.may_read(_HEADROOM):
                 self._due[name] = now + min(seconds, _RETRY_SECONDS)
                 with suppress(ForvenError):
                     if read() is not False:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import partial
 
 from daemon.floor.gateway import netting
-from daemon.floor.gateway.book import Backoff, Book, VenueOrder, total
+from daemon.floor.gateway.book import Backoff, Book, VenueOrder, side, total
 from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.guard import Guard
 from daemon.floor.gateway.instrument import exact
@@ -116,11 +116,11 @@ class Convergence:
 
     def _prepare_entries(self, book: Book, books: dict[str, Book]) -> None:
         """An entry waits for the account's checks and for the rate limit, unless an exit would wait with it."""
-        if not any(each.adds_risk for each in book.ledgers.values()):
+        if not (adding := [each for each in book.ledgers.values() if each.adds_risk]):
             return
         try:
             self._venue.client.check_not_paused()
-            self._checkup.prepare(book.symbol)
+            self._checkup.prepare(book.symbol, any(each.stops.get(side(each.goal)) for each in adding))
         except GatewayError as error:
             self._guard.screen(book, books)
             adding = [each for each in book.ledgers.values() if each.adds_risk]

@@ -23,7 +23,9 @@ _EXIT_SLIPPAGE, _STOP_SLIPPAGE = "0.05", "0.1"
 _FILL_PAGE_ROWS = 2000
 _ROWS_A_WEIGHT = 20
 _FEE_SECONDS, _RETRY_SECONDS = 600, 5
-# Of the 1,200 allowed a minute. ccxt counts the other reads as 10, and they are 20.
+# Weights a minute. Reads leave enough for each symbol to close, enter again and replace its stop.
+_LIMIT, _GATEWAY_WEIGHT, _SYMBOL_WEIGHT, _LEAST_FOR_READS = 1200, 400, 6, 150
+# ccxt counts the other reads as 10, and they are 20.
 _WEIGHTS = {"userRole": 60} | dict.fromkeys(
     ("l2Book", "allMids", "clearinghouseState", "orderStatus", "spotClearinghouseState", "exchangeStatus"), 2
 )
@@ -31,6 +33,7 @@ _WEIGHTS = {"userRole": 60} | dict.fromkeys(
 
 class Hyperliquid(Venue):
     funding_page_rows = 500
+    cancels_stops_when_flat = True
 
     def __init__(
         self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
@@ -38,6 +41,7 @@ class Hyperliquid(Venue):
         super().__init__(name, account, clock, environment)
         self._exchange.calculate_rate_limiter_cost = _weight
         self._dexes = [""]
+        self._margin_read: set[str] = set()  # the symbols in which an entry can go at once
         self._sought: set[str] = set()
         self._seek_at = -math.inf
         self._dex_balances: dict[str, Decimal] = {}
@@ -155,9 +159,14 @@ class Hyperliquid(Venue):
             isolated = leverage["type"] == "isolated" or bool(market["info"].get("onlyIsolated"))
             # Maintenance margin is half the initial margin at the coin's highest leverage.
             rate = 1 / (2 * exact(market["limits"]["leverage"]["max"]))
+            self._margin_read.add(symbol)
             return Margin(isolated, Decimal(leverage["value"]), [(ZERO, rate)])
 
         return None if self.spot else self.client.call(read)
+
+    def _read_allowance(self) -> float:
+        symbols = len(self._margin_read | self.last_positions.keys())
+        return max(_GATEWAY_WEIGHT - _SYMBOL_WEIGHT * symbols, _LEAST_FOR_READS) / _LIMIT
 
     def _ask(self, kind: str, dex: str = "", **fields: Any) -> Any:
         query = {"type": kind, "user": self._exchange.walletAddress, **fields}

@@ -77,6 +77,10 @@ class Orders:
         # can be stored, a stop that could not be replaced thus stays in place.
         order.cancelled_at = self._clock.now()
         self._journal.save(book)
+        if order.is_stop and not book.net and self._venue.cancels_stops_when_flat:
+            with suppress(GatewayError):  # a cancel would fail, and the look-up be needed all the same
+                if (found := self._look_up(book, order)).done:
+                    return found
         try:
             progress = self._venue.cancel(book.instrument, order)
         except GatewayError as error:

@@ -20,9 +20,9 @@ _HOUR_SECONDS = 3600
 _STOP_LIFE_SECONDS = 30 * DAY_SECONDS  # Binance cannot look up one that is 90 days old
 _LISTING_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 30
-# A read is put off while this share of the rate limit is spent, but for no longer than these seconds.
-_POSITIONS_SHARE, _POSITIONS_LATEST = 0.42, 5
-_LISTING_SHARE, _LISTING_LATEST = 0.35, 90
+# A read is put off while it lacks this headroom, but for no longer than these seconds.
+_POSITIONS_HEADROOM, _POSITIONS_LATEST = 0.04, 5
+_LISTING_HEADROOM, _LISTING_LATEST = 0.03, 90
 
 
 class Reconciler:
@@ -42,14 +42,14 @@ class Reconciler:
 
     def poll(self, books: dict[str, Book]) -> None:
         """What `work` reads when the orders are out. A read that fails is left for the next call."""
-        now, client = self._clock.now(), self._venue.client
-        if client.paused:
+        now, venue = self._clock.now(), self._venue
+        if venue.client.paused:
             return
-        if client.has_room(_POSITIONS_SHARE) or abs(now - self._polled_at) >= _POSITIONS_LATEST:
+        if venue.may_read(_POSITIONS_HEADROOM) or abs(now - self._polled_at) >= _POSITIONS_LATEST:
             self._polled_at = now
             self.observe(books, patient=True)
         waited = abs(now - self._listed_at)
-        if waited >= (_LISTING_SECONDS if client.has_room(_LISTING_SHARE) else _LISTING_LATEST):
+        if waited >= (_LISTING_SECONDS if venue.may_read(_LISTING_HEADROOM) else _LISTING_LATEST):
             with suppress(GatewayError):
                 self._check_stops(books)
         self._journal.save(*books.values())
@@ -135,7 +135,7 @@ class Reconciler:
             self._journal.save(*books)
             if len(page) < self._venue.funding_page_rows or page[-1].at <= since:
                 return
-            if not self._venue.client.has_room(_POSITIONS_SHARE):
+            if not self._venue.may_read(_LISTING_HEADROOM):
                 raise GatewayError("More of it is read when the rate limit allows.")
             since = page[-1].at  # a page may end amid the payments of one instant
 

@@ -55,6 +55,7 @@ class Margin:
 
 class Venue(Unpicklable):
     funding_page_rows: float = math.inf
+    cancels_stops_when_flat = False
 
     def __init__(
         self, name: str, account: AccountConfig, clock: Clock, environment: Mapping[str, str]
@@ -77,6 +78,10 @@ class Venue(Unpicklable):
     def forget(self) -> None:
         """Drops the replies that several symbols share, so that the next question goes to the venue."""
         self._quoted = {}
+
+    def may_read(self, headroom: float = 0) -> bool:
+        """Whether the last minute's requests leave `headroom`, a share of the rate limit, of the reads' allowance."""
+        return self.client.has_room(self._read_allowance() - headroom)
 
     def markets(self) -> dict[str, Any]:
         if not self._exchange.markets:  # an empty listing is not kept
@@ -217,6 +222,10 @@ class Venue(Unpicklable):
     def margin(self, symbol: str) -> Margin | None:
         """None on spot, and where the venue does not tell."""
         return None
+
+    def _read_allowance(self) -> float:
+        """As a share of the venue's rate limit."""
+        return 0.5
 
     def _create(self, symbol: str, order: VenueOrder, amount: float, params: dict[str, Any]) -> Any:
         kind, price = ("limit", float(order.limit)) if order.limit else ("market", None)
