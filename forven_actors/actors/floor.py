@@ -10,7 +10,7 @@ import ray
 
 from forven_actors.actors.gateways import RemoteGateway
 from forven_actors.actors.swarm import COORDINATOR, EXECUTOR, RESTARTING, named
-from forven_actors.cluster.connection import ON_HEAD, fetch
+from forven_actors.cluster.connection import ON_HEAD, favour_short_calls, fetch
 from forven_core.config.floor import FloorConfig
 from forven_core.store import Store
 
@@ -22,6 +22,7 @@ class FloorActor:
     def __init__(self, namespace: str, home: Path, config: FloorConfig) -> None:
         from daemon.floor.process import ProcessDaemon
 
+        favour_short_calls()
         executor, coordinator = named(EXECUTOR, namespace), named(COORDINATOR, namespace)
         gateway = cast(Any, partial(RemoteGateway, home))
         self._daemon = ProcessDaemon(Store(home), config, executor, coordinator, gateway)

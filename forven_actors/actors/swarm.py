@@ -9,7 +9,7 @@ from typing import Any
 import ray
 
 from forven_actors.actors.agent_pool import AgentActors
-from forven_actors.cluster.connection import ON_HEAD, fetch, new_namespace, start_named
+from forven_actors.cluster.connection import ON_HEAD, favour_short_calls, fetch, new_namespace, start_named
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
@@ -79,6 +79,7 @@ class ExecutorActor(Executor, _Process):
     """A process apart from the coordinator's, so that research does not hold the interpreter lock against orders."""
 
     def __init__(self, namespace: str, home: Path, config: HiveConfig, start: int | None) -> None:
+        favour_short_calls()
         self._actors = AgentActors(config.agents_per_actor)
         super().__init__(_store(home, start), config, self._actors, named(FIELD_ACTOR, namespace))
 
