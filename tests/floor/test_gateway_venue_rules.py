@@ -143,7 +143,7 @@ def test_a_builder_deployed_market_is_traded_on_its_own_dex(hyperliquid):
 def test_an_entry_with_a_stop_waits_until_its_leverage_is_read(hyperliquid):
     rig, coins = hyperliquid, [f"C{number}" for number in range(50)]
     rig.books.listings |= {coin: Listing(isolated=True, leverage=20) for coin in coins}
-    status = rig.gateway.trade([rig.target("a", 1, 90, coin) for coin in coins])
+    status = rig.gateway.trade([rig.target(coin, 1, 90, coin) for coin in coins])
     assert any("leverage" in reason for reason in status.waiting.values())
     assert len(rig.settle().refused) == 50 and rig.sent() == []
     assert rig.exchange.heaviest_minute() <= 420

@@ -68,17 +68,18 @@ class Checkup:
             venue=self._venue.name, passed=all(each.passed for each in findings), checks=findings
         )
 
-    def prepare(self, symbol: str, with_stop: bool) -> None:
+    def prepare(self, symbol: str, needs_margin: bool) -> None:
         """Reads what an entry in the symbol is judged by, if it is not known yet."""
         for name in self._account_checks:
             if name not in self._findings:
                 self._check_account(name)
         if symbol not in self._fees:
             self._fees[symbol] = self._venue.taker_fee(symbol)
-        if with_stop and symbol not in self._margins:
-            if not self._venue.may_read():
+        if symbol not in self._margins:
+            if self._venue.may_read():
+                self._margins[symbol] = self._venue.margin(symbol)
+            elif needs_margin:
                 raise GatewayError(f"The leverage of {symbol} is read when the rate limit allows.")
-            self._margins[symbol] = self._venue.margin(symbol)
 
     def refresh(self) -> None:
         """For an idle moment. Reads the first thing that is due, if the rate limit has room."""

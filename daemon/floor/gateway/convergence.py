@@ -116,11 +116,11 @@ class Convergence:
 
     def _prepare_entries(self, book: Book, books: dict[str, Book]) -> None:
         """An entry waits for the account's checks and for the rate limit, unless an exit would wait with it."""
-        if not (adding := [each for each in book.ledgers.values() if each.adds_risk]):
+        if not any(each.adds_risk for each in book.ledgers.values()):
             return
         try:
             self._venue.client.check_not_paused()
-            self._checkup.prepare(book.symbol, any(each.stops.get(side(each.goal)) for each in adding))
+            self._checkup.prepare(book.symbol, _needs_margin(book, books))
         except GatewayError as error:
             self._guard.screen(book, books)
             adding = [each for each in book.ledgers.values() if each.adds_risk]
@@ -203,6 +203,19 @@ def unfinished(book: Book) -> str:
     if any(netting.compare_stops(book)) or not all(each.venue_id for each in book.stops):
         return f"A stop is not in place. {book.stop_backoff.reason}".strip()
     return ""
+
+
+def _needs_margin(book: Book, books: dict[str, Book]) -> bool:
+    """Whether an entry's stop must be compared with the liquidation price before it goes.
+
+    One of an agent's several positions is checked after its fill instead, since waiting would unbalance the rest.
+    """
+    return any(
+        ledger.adds_risk
+        and ledger.stops.get(side(ledger.goal))
+        and sum(bool(each.ledgers[agent].goal) for each in books.values() if agent in each.ledgers) == 1
+        for agent, ledger in book.ledgers.items()
+    )
 
 
 def _attempt(step: Callable[[], None]) -> str:
