@@ -1,13 +1,16 @@
 """Times a bar's close to its order under `forven serve`, while agents tune, against the local exchange.
 
-python benchmarks/order_latency.py [--venue hyperliquid] [--markets 50] [--closes 100] [--traders 1] [--tuners 2]
+python benchmarks/order_latency.py [--venue binance] [--markets 50] [--closes 50] [--traders 2] [--tuners 2]
 
 Each market has a live agent, and all their bars close at once. At each close `--traders` of the agents enter or
 exit. The clock starts before the exchange sends the first market's candle, and stops when it receives an order.
 Meanwhile `--tuners` paper agents tune without pause, and the host ticks as usual.
 
-Bars are the venue's shortest: a minute on Hyperliquid, whose weights and websockets are counted, and a second on
-Binance, where only every `--every`th close has a signal.
+Bars last a second on the local Binance, where only every `--every`th close has a signal. That gives 100 orders in
+100 seconds, once the markets have started. Every agent steps at every close, so the host has less rest between
+closes than real bars would leave it. Orders of one close go out in turn, and each is timed from the same start.
+
+On Hyperliquid bars last a minute, and 50 markets take about 8 minutes to start. Its weights are counted too.
 """
 
 import argparse
@@ -33,6 +36,7 @@ from real_time_rig import SHORTEST_BARS, RealTimeRig
 from daemon.floor.status import status
 from forven_actors import HiveController
 from forven_core.clock import DAY_SECONDS, SimulatedClock
+from forven_core.config import HiveConfig
 from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from forven_core.store.roster import Roster
@@ -40,7 +44,7 @@ from forven_core.strategies.language import parse
 from swarm.lifecycle.factory import AgentFactory
 
 TUNED = "long_entry = zscore(close, {}) < -1\nlong_exit = rsi(close, 14) > 60\nstop_loss = 3 * atr(20)"
-STARTING_SECONDS = 900  # Hyperliquid's markets start a dozen a minute
+STARTING_SECONDS = 900  # Hyperliquid's markets start about eight a minute
 
 
 def measure(home, venue, markets, closes, traders, tuners, every, history, agents_per_actor):
@@ -129,9 +133,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--venue", choices=SHORTEST_BARS, default="hyperliquid")
-    counts = {"markets": 50, "closes": 100, "traders": 1, "tuners": 2, "every": 2, "history": 50_400}
-    for name, default in (counts | {"agents-per-actor": 1}).items():
+    parser.add_argument("--venue", choices=SHORTEST_BARS, default="binance")
+    counts = {"markets": 50, "closes": 50, "traders": 2, "tuners": 2, "every": 2, "history": 50_400}
+    for name, default in (counts | {"agents-per-actor": HiveConfig().agents_per_actor}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as folder:
