@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from daemon.research.context import ResearchContext
+from daemon.research.lab import BusyError, Lab
 from daemon.research.look_budget import choose_looks
-from daemon.research.ports import BusyError, Lab
 from daemon.research.preflight import Preflight
 from daemon.research.specialists import QuantResearcher, RiskManager, SimulationAgent, StrategyDeveloper
 from daemon.research.verdicts import JUDGED, close_attempt, count_fruitless, record_state, standing

@@ -11,7 +11,7 @@ from daemon.models.endpoint import ModelError, OverBudgetError
 from daemon.models.language_model import LanguageModel
 from daemon.models.tool_loop import answer
 from daemon.research.context import ResearchContext
-from daemon.research.ports import SwarmPort
+from daemon.research.swarm_link import SwarmLink
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
 from forven_core.store.research import Task
@@ -49,7 +49,7 @@ class _DriveForm(BaseModel):
 
 
 class Director:
-    def __init__(self, context: ResearchContext, swarm: SwarmPort, model: LanguageModel) -> None:
+    def __init__(self, context: ResearchContext, swarm: SwarmLink, model: LanguageModel) -> None:
         self._context, self._swarm, self._model = context, swarm, model
         self._directives = self._drives = 0
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from daemon.research.context import ResearchContext
-from daemon.research.ports import Lab
+from daemon.research.lab import Lab
 from daemon.research.skills import OPEN_SEARCH, SKILLS
 from forven_core.config import Regime, Scope, Thesis
 from forven_core.markets.timeframe import timeframe_label

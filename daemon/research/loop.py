@@ -8,10 +8,11 @@ from daemon.research import graduation, upkeep
 from daemon.research.brain import Brain
 from daemon.research.desk import FROZEN, Desk
 from daemon.research.jobs import JOBS, check_job, job_lock, release_freed_memory
+from daemon.research.lab import Lab
 from daemon.research.planner import Planner
-from daemon.research.ports import Lab, SwarmPort
 from daemon.research.preflight import Preflight
 from daemon.research.results import DaemonRun, JobRun
+from daemon.research.swarm_link import SwarmLink
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.store import Store
@@ -32,7 +33,7 @@ class ResearchLoop:
         store: Store,
         config: HiveConfig,
         lab: Lab,
-        swarm: SwarmPort | None = None,
+        swarm: SwarmLink | None = None,
         model: "LanguageModel | None" = None,
     ) -> None:
         self.desk = Desk(store, config)

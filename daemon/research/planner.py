@@ -4,7 +4,7 @@ from statistics import fmean
 
 from daemon.research.context import ResearchContext
 from daemon.research.ideas import next_proposal
-from daemon.research.ports import Lab
+from daemon.research.lab import Lab
 from daemon.research.preflight import Preflight, certified
 from daemon.research.skills import skills_of
 from daemon.research.upkeep import announce

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from daemon.research.context import ResearchContext
 from daemon.research.ideas import Proposal, detailed, next_proposal
 from daemon.research.jobs import load_the_gauntlets_libraries
+from daemon.research.lab import Lab
 from daemon.research.look_budget import MAX_LOOKS_BEGUN, has_looks, looks_begun, open_record, traded_by
-from daemon.research.ports import Lab
 from daemon.research.skills import OPEN_SEARCH
 from forven_core.errors import ForvenError, StrategyError, WorkspaceError
 from forven_core.exchanges.fees import venue_costs

@@ -37,10 +37,7 @@ class Signals:
     @property
     def board(self) -> directives.DirectiveBoard:
         """As stored now, since the coordinator writes it and the executor reads it."""
-        board = directives.DirectiveBoard()
-        if state := self._store.control.get(memory.DIRECTIVES):
-            board.restore(state)
-        return board
+        return stored_board(self._store)
 
     def readings(self) -> dict[str, Reading]:
         """Those that steer: none with pheromones off."""
@@ -88,6 +85,13 @@ class Signals:
             self._store.control.set(memory.DIRECTIVES, board.state())
             for reason, market in dict.fromkeys((each.reason, each.market) for each in issued):
                 self._store.events.add("directive", reason, subject=market)
+
+
+def stored_board(store: Store) -> directives.DirectiveBoard:
+    board = directives.DirectiveBoard()
+    if state := store.control.get(memory.DIRECTIVES):
+        board.restore(state)
+    return board
 
 
 def _deposits(moves: Sequence[WeightedTrace], feed: Feed) -> list[memory.Deposit]:

@@ -1,9 +1,10 @@
 """Labs for the research loop's tests, whose searches find what they are told to."""
 
-from types import SimpleNamespace
+from functools import partial
 
+from daemon.research.lab import Lab
 from daemon.research.loop import ResearchLoop
-from forven_actors.researcher.lab import HiveLab
+from forven_actors.campaigns.judging import run_gauntlet
 from forven_core.config import HiveConfig
 from forven_core.evidence import Check, Evidence
 from forven_core.markets.generated import planted_rule
@@ -26,14 +27,16 @@ def thesis(*indicators, claim="An edge.", market="BTC", **more):
     return Idea(claim=claim, markets=[market], scope={"thesis": {"indicators": indicators}}, **more)
 
 
-class RealChecks(HiveLab):
+class RealChecks(Lab):
     """The real gauntlet, with searches that find nothing."""
 
     def __init__(self, store, config):
-        super().__init__(SimpleNamespace(store=store, config=config))
-
-    def search(self, markets, scope, seed):
-        return None
+        super().__init__(
+            store,
+            config,
+            lambda markets, scope, seed: None,
+            partial(run_gauntlet, config=config.gauntlet, store=store),
+        )
 
 
 class Staged:

@@ -10,9 +10,9 @@ import pytest
 from research_bench import PLANTED, hourly, thesis
 from scripted_model import Say, ScriptedModel, tool_names, tool_results
 
+from daemon.research.swarm_link import MODEL_TOOLS
 from forven_actors import HiveConfig, HiveController
 from forven_actors.researcher import Researcher
-from forven_actors.researcher.swarm_link import MODEL_TOOLS
 from forven_core import promotion
 
 FORVEN = Path(sys.executable).with_name("forven")
@@ -64,7 +64,7 @@ def test_listings_import_nothing_heavy():
 def test_an_approved_strategy_gets_one_agent(store, monkeypatch):
     store.control.set_mode("semi")
     with HiveController() as hive:
-        monkeypatch.setattr("forven_actors.researcher.lab.HiveLab.search", lambda *_: None)
+        monkeypatch.setattr("forven_actors.researcher._search", lambda *_: None)
         researcher = Researcher(hive)
         researcher.desk.add(thesis("zscore", rule=PLANTED))
         researcher.run(1)

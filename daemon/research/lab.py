@@ -1,37 +1,41 @@
 """Searches and the gauntlet, as the research loop asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import get_args
 
-from daemon.research.ports import BusyError
 from evolution.problem import Problem
 from evolution.progress import Progress
 from evolution.storing import members_until
-from forven_actors.campaigns.judging import run_gauntlet
-from forven_actors.operations.local import LocalHive
-from forven_actors.operations.searches import Research
-from forven_core.config import Indicator, Scope
+from forven_core.config import HiveConfig, Indicator, Scope
 from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
-from forven_core.store import Stage
+from forven_core.store import Stage, Store
 from gauntlet.finalist import examine
 from gauntlet.judge import Case
 
 
-class HiveLab:
-    def __init__(self, hive: LocalHive) -> None:
-        self._hive, self._store, self._config = hive, hive.store, hive.config
+class BusyError(ForvenError):
+    """The hive cannot work just now, through no fault of the task, which stays open."""
 
-    def search(self, markets: Sequence[str], scope: Scope, seed: int) -> str | None:
-        try:
-            self._hive.connect()
-        except ForvenError as error:
-            raise BusyError(str(error)) from error
-        return self._hive.run(
-            Research(markets=markets, seed=seed, scope=scope, look=False, report=False)
-        ).finalist
+
+class Lab:
+    """It stores evidence and returns only ids, so no figure of a look passes through it.
+
+    `search` takes markets, a scope and a seed, and gives the finalist on open bars, if there is one.
+    `judge` takes a strategy's look, unless a check on open bars now fails.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        config: HiveConfig,
+        search: Callable[[Sequence[str], Scope, int], str | None],
+        judge: Callable[[str], object],
+    ) -> None:
+        self._store, self._config, self.search, self.judge = store, config, search, judge
 
     def screen(self, strategy_id: str) -> str:
+        """Runs every check on open bars. Returns the version that was checked: tuning may have made a new one."""
         case = Case(self._store, strategy_id, self._config.gauntlet)
         if self._is_untried(case):
             contender = examine(self._store, case, tune=True)
@@ -39,11 +43,8 @@ class HiveLab:
                 case.close(contender.checks)
         return case.stored.id
 
-    def judge(self, strategy_id: str) -> None:
-        # Not the RunGauntlet operation, which would judge it at today's costs, and so as another strategy.
-        run_gauntlet(strategy_id, config=self._config.gauntlet, store=self._store)
-
     def leading_indicators(self, market: str) -> list[Indicator]:
+        """Those of the best rule in the market's archive; none if it has no archive."""
         costs = venue_costs(self._store, [market], self._config.costs)
         members = members_until(self._store, [market], self._store.markets.open_until([market]))
         problem = Problem(members, costs, self._config.evolution, asked_for=[market])

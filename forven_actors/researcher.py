@@ -1,14 +1,20 @@
 """The research loop of one hive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from daemon.models.configured import configured_model
+from daemon.research.lab import BusyError, Lab
 from daemon.research.loop import ResearchLoop
 from daemon.research.results import DaemonRun, JobRun
 from daemon.research.schedule import Schedule
+from daemon.research.swarm_link import SwarmLink
+from forven_actors.campaigns.judging import run_gauntlet
+from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Hive
-from forven_actors.researcher.lab import HiveLab
-from forven_actors.researcher.swarm_link import SwarmLink
+from forven_actors.operations.searches import Research
+from forven_core.config import Scope
+from forven_core.errors import ForvenError
 
 
 class Researcher:
@@ -18,9 +24,13 @@ class Researcher:
     """
 
     def __init__(self, hive: Hive, heard: Callable[[JobRun], None] = lambda run: None) -> None:
-        hive = hive.local
-        model = configured_model(hive.store, hive.config.models)
-        self._loop = ResearchLoop(hive.store, hive.config, HiveLab(hive), SwarmLink(hive), model)
+        local = hive.local
+        store, config = local.store, local.config
+        # Not the RunGauntlet operation, which would judge it at today's costs, and so as another strategy.
+        judge = partial(run_gauntlet, config=config.gauntlet, store=store)
+        lab = Lab(store, config, partial(_search, local), judge)
+        swarm = SwarmLink(store, lambda: local.coordinator)
+        self._loop = ResearchLoop(store, config, lab, swarm, configured_model(store, config.models))
         self._schedule = Schedule(self._loop, heard)
         self.desk = self._loop.desk
 
@@ -42,3 +52,11 @@ class Researcher:
     def stop(self) -> None:
         """Waits for the tasks in hand. The rest stay queued."""
         self._schedule.stop()
+
+
+def _search(hive: LocalHive, markets: Sequence[str], scope: Scope, seed: int) -> str | None:
+    try:
+        hive.connect()
+    except ForvenError as error:
+        raise BusyError(str(error)) from error
+    return hive.run(Research(markets=markets, seed=seed, scope=scope, look=False, report=False)).finalist

@@ -1,18 +1,20 @@
 """The swarm, as the research loop and its model may use it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from forven_actors.operations.local import LocalHive
 from forven_core.errors import ForvenError
+from forven_core.store import Store
 from forven_core.store.agents import Phase, parse_phase
 from forven_core.store.roster import Roster
-from swarm import memory
-from swarm.signals.directives import Directive, DirectiveBoard
+from swarm.signals.directives import Directive
+from swarm.signals.steering import stored_board
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
+
+    from swarm.coordinator import SwarmCoordinator
 
 
 # Named one by one, so that a new tool is not handed to a model unawares. None trades or reads a price past the seal.
@@ -26,15 +28,16 @@ _SHOWN = {"id", "family", "markets", "stage", "phase", "certified", "fitness", "
 
 
 class SwarmLink:
-    def __init__(self, hive: LocalHive) -> None:
-        self._hive, self._store = hive, hive.store
+    """`coordinator` is called only to act on agents, since it may start their actors."""
+
+    def __init__(self, store: Store, coordinator: Callable[[], "SwarmCoordinator"]) -> None:
+        self._store, self._coordinator = store, coordinator
 
     def overview(self) -> dict[str, Any] | None:
+        """Agents, regimes, leading markets and directives, as JSON values; None with no agents."""
         if not (agents := Roster(self._store).agents()):
             return None
-        board = DirectiveBoard()
-        if state := self._store.control.get(memory.DIRECTIVES):
-            board.restore(state)
+        board = stored_board(self._store)
         markets = sorted({name for agent in agents for name in agent.markets})
         return {
             "agents": [agent.model_dump(mode="json", include=_SHOWN) for agent in agents],
@@ -48,7 +51,7 @@ class SwarmLink:
         }
 
     def direct(self, directive: Directive) -> None:
-        self._hive.coordinator.direct(directive)
+        self._coordinator().direct(directive)
 
     def agent_tools(self, agent_id: str) -> Sequence["BaseTool"]:
         from swarm.tools import langchain_tools
@@ -61,7 +64,7 @@ class SwarmLink:
             raise ForvenError(
                 "Retiring closes positions, so a model may not ask for it. Use report_status to say why."
             )
-        result = self._hive.coordinator.use_tool(agent_id, name, arguments)
+        result = self._coordinator().use_tool(agent_id, name, arguments)
         tells_gates = name.startswith("run_") or name == "submit_proposal"
         if tells_gates and not Roster(self._store).get(agent_id).certified:
             # Which gates failed on sealed bars is for people; a model learns only the verdict.
