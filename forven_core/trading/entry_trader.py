@@ -20,7 +20,7 @@ from forven_core.strategies.language import Strategy
 from forven_core.strategies.shared_account import SMALL, as_traded, at_small_size, member_codes
 from forven_core.strategies.universe_tables import UniverseTables, costs_in, too_large
 from forven_core.trading.limits import Limits
-from forven_core.trading.member_history import Rows
+from forven_core.trading.member_history import MemberRows
 from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote, signed_value
 from forven_core.trading.records import Activity, ClosedTrade, Fill, Position, Withheld
 from forven_core.trading.trader import Trader
@@ -165,7 +165,7 @@ class EntryTrader(PortfolioTrader):
             market = replace(market, resolution=resolution)
         return replace(market, columns=self._columns[place]) if self._signals else market
 
-    def _note_signals(self, rows: Rows, tables: Sequence[Floats]) -> None:
+    def _note_signals(self, rows: MemberRows, tables: Sequence[Floats]) -> None:
         """The models read them as columns. `tables` are of the new rows."""
         assert self._signals
         for place, (market, own) in enumerate(zip(rows.tables.markets, rows.panel.rows, strict=True)):
@@ -188,7 +188,7 @@ class EntryTrader(PortfolioTrader):
                 if not self._history.listed[place]:
                     self._book({place: self._now(place, "flatten")})
 
-    def _trade_rows(self, rows: Rows, allowance: Allowance) -> None:
+    def _trade_rows(self, rows: MemberRows, allowance: Allowance) -> None:
         if self._signals:
             given = self._history.inputs(rows, self._signals.programs)
             values = [self._signals.advance(rows, given, slice(row, row + 1)) for row in rows.new]
@@ -203,7 +203,7 @@ class EntryTrader(PortfolioTrader):
         if self.balance.equity <= 0:
             self._book({place: self._now(place, "flatten") for place in range(len(self.names))})
 
-    def _member_moves(self, rows: Rows, place: int) -> Iterator[tuple[int, _Move]]:
+    def _member_moves(self, rows: MemberRows, place: int) -> Iterator[tuple[int, _Move]]:
         market, own, model = rows.tables.markets[place], rows.panel.rows[place], self._models[place]
         first_new, flat = int(own.searchsorted(rows.first)), self._stakes[place].flat_equity
         for first, stop, end in rows.panel.spells[place].tolist():
@@ -378,7 +378,7 @@ class _SharedSignals:
         ]
         self._accounts: list[_kernel.Portfolio] = []
 
-    def advance(self, rows: Rows, given: Mapping[int, Floats], span: slice) -> Floats:
+    def advance(self, rows: MemberRows, given: Mapping[int, Floats], span: slice) -> Floats:
         """Shaped (slots, members), at the last of these rows."""
         status, years = rows.tables.status[span], rows.panel.years[span]
         if not self._accounts:

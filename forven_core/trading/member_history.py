@@ -16,7 +16,7 @@ from forven_core.trading.appending import BarBuffer, joined
 from forven_core.trading.running_inputs import RunningInputs
 
 
-class Rows(NamedTuple):
+class MemberRows(NamedTuple):
     """The rows of `tables` from `first` on are new. `closes` has every row's closing time."""
 
     tables: UniverseTables
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     closes: Ints
 
     @classmethod
-    def of(cls, markets: Sequence[Market], after: int) -> "Rows":
+    def of(cls, markets: Sequence[Market], after: int) -> "MemberRows":
         tables = UniverseTables(markets)
         closes = bar_closes(tables.panel.timestamp, tables.panel.bar_seconds)
         return cls(tables, int(closes.searchsorted(after, "right")), closes)
@@ -50,10 +50,12 @@ class MemberHistory:
         self._running = [RunningInputs(self._longer, {}) for _ in markets] if self._longer else []
         self._needed_from = 0  # Older bars cannot change whether a member is listed.
 
-    def past(self) -> Rows | None:
+    def past(self) -> MemberRows | None:
         """Every row up to `time`, all counted as new. None if no member had a bar by then."""
         markets = [each.before(self.time) for each in self.markets]
-        return self._taken(Rows.of(markets, -(2**62))) if any(len(each.bars) for each in markets) else None
+        return (
+            self._taken(MemberRows.of(markets, -(2**62))) if any(len(each.bars) for each in markets) else None
+        )
 
     def add(self, news: Sequence[Market]) -> bool:
         """Gives whether some of it should have been read by a row that has been taken."""
@@ -75,7 +77,7 @@ class MemberHistory:
         """When the last bar of any member closed."""
         return max((each.close_time() for each in self.markets if len(each.bars)), default=self.time)
 
-    def take(self, until: int) -> Rows | None:
+    def take(self, until: int) -> MemberRows | None:
         """The rows that closed after `time` and by `until`, behind a few old ones. None if there are none."""
         stops = [each.count_closed(until) for each in self.markets]
         if all(stop <= each.count_closed(self.time) for each, stop in zip(self.markets, stops, strict=True)):
@@ -84,9 +86,9 @@ class MemberHistory:
             replace(each, bars=each.bars[max(each.count_closed(self._needed_from) - 1, 0) : stop])
             for each, stop in zip(self.markets, stops, strict=True)
         ]
-        return self._taken(Rows.of(ends, self.time))
+        return self._taken(MemberRows.of(ends, self.time))
 
-    def inputs(self, rows: Rows, programs: Sequence[bytes]) -> dict[int, Floats]:
+    def inputs(self, rows: MemberRows, programs: Sequence[bytes]) -> dict[int, Floats]:
         """As `UniverseTables.given`. Call it for all rows taken, since indicators on longer bars remember them."""
         given = rows.tables.given(programs, self._strategy.inputs.difference(self._longer))
         columns = []
@@ -103,7 +105,7 @@ class MemberHistory:
             )
         return given
 
-    def _taken(self, rows: Rows) -> Rows:
+    def _taken(self, rows: MemberRows) -> MemberRows:
         panel, self.time = rows.panel, max(self.time, int(rows.closes[-1]))
         self.listed = panel.status[-1] > 0
         self._needed_from = int(rows.closes[max(len(panel) - MISSES_TO_END - 1, 0)])

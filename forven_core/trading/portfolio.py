@@ -16,7 +16,7 @@ from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Floats, Market
 from forven_core.strategies.language import Strategy
 from forven_core.trading.limits import Limits, explain_check
-from forven_core.trading.member_history import MemberHistory, Rows
+from forven_core.trading.member_history import MemberHistory, MemberRows
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 
 STATE_VERSION = 1
@@ -198,7 +198,7 @@ class PortfolioTrader(ABC):
         """Books what has become known of the rows already traded."""
 
     @abstractmethod
-    def _trade_rows(self, rows: Rows, allowance: Allowance) -> None:
+    def _trade_rows(self, rows: MemberRows, allowance: Allowance) -> None:
         """Calls `_mark` at the close of each."""
 
     def _scales(self, allowance: Allowance) -> tuple[Floats, NDArray[np.bool_]]:
@@ -245,7 +245,7 @@ def signed_value(position: Position) -> float:
     return math.copysign(position.notional, position.quantity)
 
 
-def _index(rows: Rows) -> Market:
+def _index(rows: MemberRows) -> Market:
     panel, first = rows.panel, max(rows.first - 1, 0)
     level = np.cumprod(1 + rows.tables.returns[first:].sum(axis=1) / np.maximum(panel.listed[first:], 1))
     bars = Bars(panel.timestamp[first:], level, level, level, level, np.zeros(len(level)))

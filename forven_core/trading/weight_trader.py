@@ -12,7 +12,7 @@ from forven_core.markets.bars import Floats, Market
 from forven_core.markets.panel import TRADING, UNLISTED
 from forven_core.strategies.universe_tables import UniverseTables, too_large
 from forven_core.trading.engine import side_name
-from forven_core.trading.member_history import Rows
+from forven_core.trading.member_history import MemberRows
 from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 
@@ -116,10 +116,10 @@ class WeightTrader(PortfolioTrader):
             own["mark"] *= ratio
             own["entry_price"] *= ratio
 
-    def _inputs(self, rows: Rows) -> dict[int, Floats]:
+    def _inputs(self, rows: MemberRows) -> dict[int, Floats]:
         return self._history.inputs(rows, [self.strategy.program])
 
-    def _step_model(self, rows: Rows, given: Mapping[int, Floats], span: slice) -> _kernel.Portfolio:
+    def _step_model(self, rows: MemberRows, given: Mapping[int, Floats], span: slice) -> _kernel.Portfolio:
         if self._model is None:
             with too_large():
                 self._model = _kernel.Portfolio(
@@ -145,7 +145,7 @@ class WeightTrader(PortfolioTrader):
         if owed.any():
             self._move(own["mark"].copy(), owed)
 
-    def _trade_rows(self, rows: Rows, allowance: Allowance) -> None:
+    def _trade_rows(self, rows: MemberRows, allowance: Allowance) -> None:
         own, panel, markets, given = self._own, rows.panel, rows.tables.markets, self._inputs(rows)
         opens = panel.on_bars(each.bars.close if each.closes_only else each.bars.open for each in markets)
         closes = panel.on_bars(each.bars.close for each in markets)
