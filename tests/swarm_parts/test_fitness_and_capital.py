@@ -171,7 +171,15 @@ def test_rises_share_what_open_trades_leave():
 
 
 money = st.floats(0, 1e6, allow_subnormal=False)
-claims = st.builds(Claim, st.floats(0, 2), st.floats(0, 1), money, st.none() | money, st.none() | money)
+claims = st.builds(
+    Claim,
+    st.floats(0, 2),
+    st.floats(0, 1),
+    money,
+    st.none() | money,
+    st.none() | money,
+    large_stake=st.just(0.0) | money,
+)
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -184,7 +192,7 @@ def test_limits_hold_and_a_second_pass_moves_nothing(drawn, total, share, equal)
     amounts = allocator.allocate(named, total)
     assert sum(amounts.values()) <= total
     for name, amount in amounts.items():
-        assert 0 <= amount <= total * share
+        assert 0 <= amount <= max(total * share, named[name].large_stake)
         assert named[name].ceiling is None or amount <= named[name].ceiling
     settled = {name: claim._replace(capital=amounts[name]) for name, claim in named.items()}
     assert allocator.allocate(settled, total) == amounts
