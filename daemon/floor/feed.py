@@ -15,8 +15,7 @@ from forven_core.store import Store
 from forven_core.store.recent import News, Recent
 
 if TYPE_CHECKING:
-    from daemon.floor.connections import Connections
-    from daemon.floor.stream import Stream
+    from daemon.floor.stream import Connections, Stream
 
 _BARS_KEPT = 20  # enough to tell whether the exchange has the same market
 _QUIET_SECONDS = 2.0
@@ -67,8 +66,7 @@ class PriceFeed:
             self._running = self._connections = None
 
     def _begin(self, name: str, watch: Watch) -> None:
-        from daemon.floor.connections import Connections
-        from daemon.floor.stream import Stream
+        from daemon.floor.stream import Connections, Stream
 
         connections = self._connections = self._connections or Connections(self._store.clock)
         market = Recent(self._store).load(name)

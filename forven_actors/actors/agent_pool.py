@@ -49,7 +49,7 @@ class AgentActor:
 
 
 @dataclass(eq=False)
-class _Home:
+class _AgentGroup:
     actor: Any
     agent_ids: list[str] = field(default_factory=list)
     at_quotes: bool | None = None  # None until its first job
@@ -63,27 +63,27 @@ class AgentActors:
 
     def __init__(self, agents_per_actor: int) -> None:
         self._room, self._namespace = agents_per_actor, new_namespace()
-        self._homes: dict[str, _Home] = {}
+        self._groups: dict[str, _AgentGroup] = {}
         self._lock, self._moves = threading.Lock(), itertools.count(1)
 
     def keep(self, agent_ids: Collection[str]) -> None:
         with self._lock:
-            for name in self._homes.keys() - agent_ids:
-                home = self._homes.pop(name)
-                home.agent_ids.remove(name)
-                if not home.agent_ids:
-                    ray.kill(home.actor)
+            for name in self._groups.keys() - agent_ids:
+                group = self._groups.pop(name)
+                group.agent_ids.remove(name)
+                if not group.agent_ids:
+                    ray.kill(group.actor)
             for name in agent_ids:
-                if name not in self._homes:
-                    self._house(name, False, name)
+                if name not in self._groups:
+                    self._assign(name, False, name)
 
     def work(self, jobs: Sequence[StepRequest]) -> list[StepReply]:
-        shares: dict[_Home, list[StepRequest]] = {}
+        shares: dict[_AgentGroup, list[StepRequest]] = {}
         with self._lock:
             for job in jobs:
-                shares.setdefault(self._home_for(job.assignment), []).append(job)
-        parcel = cache(_parcel)  # agents that read the same share one
-        pending = [_call(home, share, parcel) for home, share in shares.items()]
+                shares.setdefault(self._group_for(job.assignment), []).append(job)
+        payload = cache(_payload)  # agents that read the same share one
+        pending = [_call(group, share, payload) for group, share in shares.items()]
         outcomes = {
             job.assignment.agent_id: outcome
             for share, answer in zip(shares.values(), _answers(pending), strict=True)
@@ -94,42 +94,42 @@ class AgentActors:
         return [outcomes[job.assignment.agent_id] for job in jobs]
 
     def pids(self) -> dict[str, int]:
-        pids = fetch([home.actor.pid.remote() for home in self._homes.values()])
-        return dict(zip(self._homes, pids, strict=True))
+        pids = fetch([group.actor.pid.remote() for group in self._groups.values()])
+        return dict(zip(self._groups, pids, strict=True))
 
-    def _home_for(self, assignment: Assignment) -> _Home:
+    def _group_for(self, assignment: Assignment) -> _AgentGroup:
         """One that has to move asks its new actor for the stored state, as after a crash."""
         name, at_quotes = assignment.agent_id, assignment.at_quotes
-        home = self._homes[name]
-        if home.at_quotes not in (None, at_quotes) and len(home.agent_ids) > 1:
-            home.agent_ids.remove(name)
-            home = self._house(name, at_quotes, f"{name}-moved-{next(self._moves)}")
-        home.at_quotes = at_quotes
-        return home
+        group = self._groups[name]
+        if group.at_quotes not in (None, at_quotes) and len(group.agent_ids) > 1:
+            group.agent_ids.remove(name)
+            group = self._assign(name, at_quotes, f"{name}-moved-{next(self._moves)}")
+        group.at_quotes = at_quotes
+        return group
 
-    def _house(self, agent_id: str, at_quotes: bool, actor_name: str) -> _Home:
-        homes = dict.fromkeys(self._homes.values())
-        roomy = (
-            each for each in homes if len(each.agent_ids) < self._room and bool(each.at_quotes) == at_quotes
+    def _assign(self, agent_id: str, at_quotes: bool, actor_name: str) -> _AgentGroup:
+        groups = dict.fromkeys(self._groups.values())
+        with_room = (
+            each for each in groups if len(each.agent_ids) < self._room and bool(each.at_quotes) == at_quotes
         )
-        home = self._homes[agent_id] = next(roomy, None) or _Home(
-            start_named(AgentActor, actor_name, self._namespace, **placement(len(homes)))
+        group = self._groups[agent_id] = next(with_room, None) or _AgentGroup(
+            start_named(AgentActor, actor_name, self._namespace, **placement(len(groups)))
         )
-        home.agent_ids.append(agent_id)
-        return home
+        group.agent_ids.append(agent_id)
+        return group
 
 
-def _call(home: _Home, jobs: Sequence[StepRequest], parcel: Callable[[Feed], Any]) -> Any:
+def _call(group: _AgentGroup, jobs: Sequence[StepRequest], payload: Callable[[Feed], Any]) -> Any:
     """Ray charges for each argument, so only a history is one of its own."""
     feeds = sorted(
-        dict.fromkeys(job.feed for job in jobs), key=lambda feed: not isinstance(parcel(feed), bytes)
+        dict.fromkeys(job.feed for job in jobs), key=lambda feed: not isinstance(payload(feed), bytes)
     )
-    inline = [each for each in map(parcel, feeds) if isinstance(each, bytes)]
-    call = home.agent_ids, [(*job[:-1], feeds.index(job.feed)) for job in jobs], inline
-    return home.actor.work.remote(pickle.dumps(call), *map(parcel, feeds[len(inline) :]))
+    inline = [each for each in map(payload, feeds) if isinstance(each, bytes)]
+    call = group.agent_ids, [(*job[:-1], feeds.index(job.feed)) for job in jobs], inline
+    return group.actor.work.remote(pickle.dumps(call), *map(payload, feeds[len(inline) :]))
 
 
-def _parcel(feed: Feed) -> Any:
+def _payload(feed: Feed) -> Any:
     """A few rows go with the call. A history goes by the object store, where each node holds it once."""
     rows = [len(each.bars) for each in feed.markets.values()] + [
         len(each.time) for each in feed.series.values()
