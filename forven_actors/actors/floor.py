@@ -1,5 +1,7 @@
 """The process daemon as an actor. Ray restarts it if it dies, and it carries on from the store."""
 
+import gc
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,6 +15,7 @@ from forven_actors.actors.swarm import COORDINATOR, EXECUTOR, RESTARTING, named
 from forven_actors.cluster.connection import ON_HEAD, favour_short_calls, fetch
 from forven_core.config.floor import FloorConfig
 from forven_core.store import Store
+from forven_core.store.sources import sources
 
 _STOP_SECONDS = 60
 
@@ -23,9 +26,13 @@ class FloorActor:
         from daemon.floor.process import ProcessDaemon
 
         favour_short_calls()
+        store = Store(home)
         executor, coordinator = named(EXECUTOR, namespace), named(COORDINATOR, namespace)
         gateway = cast(Any, partial(RemoteGateway, home))
-        self._daemon = ProcessDaemon(Store(home), config, executor, coordinator, gateway)
+        self._daemon = ProcessDaemon(store, config, executor, coordinator, gateway)
+        if sources(store, config):
+            importlib.import_module("daemon.floor.stream")  # and with it ccxt, so that it is frozen too
+        gc.freeze()  # a full collection would otherwise walk all that is loaded, while an order waits
         self._daemon.start()
 
     def ready(self) -> None:

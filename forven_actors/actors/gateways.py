@@ -4,6 +4,7 @@ Ray stores an actor's environment and its constructor's arguments, so keys go in
 by a method call, which goes straight from this process to the actor, and again whenever the actor restarts.
 """
 
+import gc
 import os
 import threading
 from collections.abc import Mapping
@@ -44,6 +45,7 @@ class GatewayActor:
 
         try:
             self._gateway = Gateway(self._store, self._config, self._name, keys)
+            gc.freeze()  # a full collection would otherwise walk all that is loaded, while an order waits
         except ForvenError as error:
             self._fault = error.with_traceback(None)  # whose frames hold the keys
 

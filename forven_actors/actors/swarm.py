@@ -1,5 +1,6 @@
 """The store, the field, the executor and the coordinator as actors: thin shells around plain classes."""
 
+import gc
 import os
 from collections.abc import Callable
 from functools import partial
@@ -82,6 +83,7 @@ class ExecutorActor(Executor, _Process):
         favour_short_calls()
         self._actors = AgentActors(config.agents_per_actor)
         super().__init__(_store(home, start), config, self._actors, named(FIELD_ACTOR, namespace))
+        gc.freeze()  # a full collection would otherwise walk all that is loaded, while an order waits
 
     def agent_pids(self) -> dict[str, int]:
         """Waits until every agent's process is up."""
