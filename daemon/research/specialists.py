@@ -10,7 +10,7 @@ from daemon.research.look_budget import MAX_LOOKS_BEGUN, has_looks, looks_begun,
 from daemon.research.skills import OPEN_SEARCH
 from forven_core.errors import ForvenError, StrategyError, WorkspaceError
 from forven_core.exchanges.fees import venue_costs
-from forven_core.promotion.retirement import decay_reason
+from forven_core.promotion.retirement import drawdown_reason
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.crucibles import Crucible, Idea, Origin
 from forven_core.store.research import State, Task
@@ -142,7 +142,7 @@ class RiskManager:
         if forward is None:
             return None
         past = open_record(store, strategy)
-        return decay_reason(forward, past.skill_sharpe, past.max_drawdown, self._context.settings)
+        return drawdown_reason(forward, past.max_drawdown, self._context.settings)
 
 
 def _bars_read(store: Store, strategy: StrategyRecord) -> str:

@@ -29,6 +29,9 @@ class SwarmConfig(Model):
     fitness_half_life_days: float = Field(60, ge=1, le=3650)
     pheromones: bool = True
     directives: bool | None = Field(None, description="Whether they are issued; by default, as `pheromones`.")
+    steer_certified: bool = Field(
+        False, description="Let pheromones and directives resize certified strategies' entries too."
+    )
     paper_trials: bool = Field(False, description="Let auto mode replace the culled with uncertified rules.")
     max_portfolio_drawdown: float = Field(0.25, gt=0, le=1)
     max_portfolio_correlation: float = Field(0.8, ge=0, le=1)

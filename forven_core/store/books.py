@@ -176,6 +176,10 @@ class Books:
         sql = "SELECT day, growth, profit, capital FROM agent_days WHERE agent_id = ? ORDER BY day"
         return [Mark(*row) for row in self._database.rows(sql, agent_id)]
 
+    def skill_returns(self, agent_id: str) -> Floats:
+        """Of each day of its life."""
+        return self._read_days(agent_id, -1)[:, 2]
+
     def _read_days(self, agent_id: str, latest: int) -> Floats:
         sql = "SELECT day, net_return, skill_return FROM agent_days WHERE agent_id = ? ORDER BY day DESC LIMIT ?"
         rows = [tuple(row) for row in reversed(self._database.rows(sql, agent_id, latest))]

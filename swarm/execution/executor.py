@@ -226,13 +226,14 @@ class Executor:
             scale = 0.0 if agent.id in barred else allowed
             ceiling, strategy = live_ceiling(store, agent, agent.stage), self._context.rule(agent).strategy
             members = self._context.market_data.members(agent.markets)
+            # A weight has no entry to resize, and a scale that wavered would trade it to and fro.
+            as_tested = strategy.holds_weights or (agent.certified and not config.steer_certified)
             granted = store.approvals.granted_symbols(rule_id(agent)) if ceiling else None
             assignments[agent.id] = Assignment(
                 agent.id,
                 str(agent.chapter),
                 agent.capital,
-                # A weight has no entry to resize, and a scale that wavered would trade it to and fro.
-                {name: scale * (1 if strategy.holds_weights else steered(agent, name)) for name in members},
+                {name: scale * (1 if as_tested else steered(agent, name)) for name in members},
                 config.fitness_half_life_days,
                 paused=not allowed,
                 flatten=flatten or stopped,

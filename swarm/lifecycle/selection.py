@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from forven_core import promotion
+from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.config.swarm import Weights
-from forven_core.promotion.retirement import age_cull_reason
+from forven_core.promotion.retirement import age_cull_reason, decay_reason
 from forven_core.store import ForwardRecord, Stage, Store
 from forven_core.store.agents import AgentInfo
+from forven_core.store.books import Books
+from forven_core.store.recent import market_states
 from forven_core.store.roster import LEAST_CAPITAL, Roster
 from forven_core.store.stages import TRADING_STAGES
 from swarm.execution.executor import live_ceiling
@@ -15,12 +18,15 @@ from swarm.lifecycle.allocation import Allocator, Claim
 from swarm.lifecycle.factory import is_certified
 from swarm.lifecycle.fitness import FitnessScorer, Track
 
+_USUAL_SHARPE = 1.0  # for a certificate that states none
+
 
 class AgentSelection:
     """Call each method in a transaction, with the agents read in it."""
 
     def __init__(self, store: Store, config: HiveConfig) -> None:
         self._store, self._config, self._roster = store, config, Roster(store)
+        self._sound_on: dict[str, int] = {}  # the day on which each certified agent last passed its test
         self._scorer = FitnessScorer(
             config.fitness_half_life_days, diversity_tax_threshold=config.diversity_tax_threshold
         )
@@ -77,9 +83,9 @@ class AgentSelection:
         return moved
 
     def doomed(self, agents: Sequence[AgentInfo]) -> dict[str, str]:
-        """Why each agent that is out of time must go.
+        """Why each agent must go: a certified one that has lost its edge, or any other that is out of time.
 
-        A paper record good enough for shadow spares an agent that only the mode or a certificate holds back.
+        A paper record good enough for shadow spares an agent that only the lack of a certificate holds back.
         """
         config, reasons = self._config, {}
         for agent in agents:
@@ -88,15 +94,30 @@ class AgentSelection:
             reason = age_cull_reason(
                 record.days,
                 record.results,
-                earned or agent.stage is not Stage.PAPER,
+                earned,
                 min_trades=config.min_trades_paper,
                 age_cull_days=config.age_cull_days,
+                results="trades" if record.days_held is None else "days in the market",
             )
+            if agent.certified:
+                reason = self._decay(agent)
             if record.finished:
                 reason = "It can never trade again: its market has resolved, or its account is ruined."
             if reason:
                 reasons[agent.id] = reason
         return reasons
+
+    def _decay(self, agent: AgentInfo) -> str | None:
+        """Tested once a day."""
+        day = (agent.summary.until or 0) // DAY_SECONDS
+        if agent.strategy_id is None or self._sound_on.get(agent.id) == day:
+            return None
+        sharpe, listed = self._store.evidence.certified_sharpe(agent.strategy_id), market_states(self._store)
+        year = max(listed[name].days_per_year for name in agent.markets)
+        reason = decay_reason(Books(self._store).skill_returns(agent.id), sharpe or _USUAL_SHARPE, year)
+        if reason is None:
+            self._sound_on[agent.id] = day
+        return reason
 
     def rebalance(self, agents: Sequence[AgentInfo], frozen: bool) -> int:
         """Gives how many agents' capital changed. While `frozen`, nobody's grows."""

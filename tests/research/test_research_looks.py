@@ -1,13 +1,12 @@
 """How looks are budgeted, and what follows a verdict."""
 
-import numpy as np
 import pytest
 from research_bench import PLANTED, SECRET, hourly, in_turn, real, staged, thesis
 
 from forven_core import promotion
 from forven_core.config import HiveConfig
 from forven_core.config.research import ResearchConfig
-from forven_core.promotion.retirement import decay_reason
+from forven_core.promotion.retirement import drawdown_reason
 from forven_core.store import ForwardRecord
 
 
@@ -113,37 +112,22 @@ def test_auto_approval_stops_short_of_live(store):
     assert store.approvals.live_grant(id) is None
 
 
-def test_a_bad_month_is_borne_but_lasting_decay_retires_it_and_costs_its_skill(store):
+def test_a_bad_month_is_borne_but_a_deep_drawdown_retires_it_and_costs_its_skill(store):
     loop, id = on_paper(store)
     store.forward.put(id, "paper", ForwardRecord(35, 25, -0.05, 0.08, -2.0, 0.8))
     before = loop.run(3).skills[0]
     assert store.strategies.get(id).stage == "paper"
-    assert [task.kind for task in loop.desk.context.tasks.list(id)].count("review_strategy") == 1
+    assert [task.kind for task in loop.desk.context.tasks.list(id)].count("review_strategy") == 0
 
-    store.forward.put(id, "paper", ForwardRecord(400, 300, -0.1, 0.14, -1.0, 0.9))
+    store.forward.put(id, "paper", ForwardRecord(400, 300, -0.7, 0.8, -1.0, 0.9))
     after = loop.run(1).skills[-1]
-    assert "forward Sharpe is -1.00 over 400 days" in promotion.why(store, id, HiveConfig()).summary
+    assert "forward drawdown of 80% is over its ceiling" in promotion.why(store, id, HiveConfig()).summary
     assert (before.skill, after.skill) == ("mean_reversion", "mean_reversion")
     assert before.confidence > 0.5 > after.confidence
-
-
-@pytest.mark.parametrize(("sharpe", "least", "most"), [(1.8, 0, 0.05), (-0.5, 0.85, 1)])
-def test_weekly_reviews_over_three_years_seldom_retire_a_sound_strategy(sharpe, least, most):
-    returns = np.random.default_rng(0).normal(sharpe / 365**0.5, 1, (200, 1095))
-    days, settings = np.arange(7, 1095, 7), ResearchConfig()
-    ratios = returns.cumsum(axis=1)[:, days - 1] / days * 365**0.5
-    retired = [
-        any(
-            decay_reason(ForwardRecord(day, day, 0, 0, ratio, 1), 3.0, 0.1, settings)
-            for day, ratio in zip(days, row, strict=True)
-        )
-        for row in ratios
-    ]
-    assert least <= np.mean(retired) <= most
 
 
 @pytest.mark.parametrize(
     ("depth", "past", "retires"), [(0.24, 0.1, False), (0.26, 0.1, True), (0.4, 0.3, False)]
 )
 def test_the_drawdown_ceiling_allows_for_the_strategys_own_past(depth, past, retires):
-    assert bool(decay_reason(ForwardRecord(5, 2, -depth, depth, -3, 0), 2, past, ResearchConfig())) == retires
+    assert bool(drawdown_reason(ForwardRecord(5, 2, -depth, depth, -3, 0), past, ResearchConfig())) == retires

@@ -85,14 +85,22 @@ class Bench:
     def messages(self, kind):
         return [each.message for each in self.store.events.list(kind=kind, newest_first=False, limit=1000)]
 
-    def judged(self, text, name, gates=GATES):
+    def judged(self, text, name, gates=GATES, sharpe=None):
         """A stored strategy with a certified verdict that lists these gates. 0.123456 is its sealed figure."""
         rule = parse(text)
         stored = self.store.strategies.add(
             rule.source, rule.version, [name], self.config.costs, origin="user", seen_until=None
         )
         checks = [
-            Check(name=each, value=0.123456, threshold=0, passed=True, reason="0.123456", sealed=True)
+            Check(
+                name=each,
+                value=0.123456,
+                threshold=0,
+                passed=True,
+                reason="0.123456",
+                sealed=True,
+                metrics={"skill_sharpe": sharpe} if sharpe else {},
+            )
             for each in gates
         ]
         stamps = {"data": "", "engine": current_engine(), "look": 1}
