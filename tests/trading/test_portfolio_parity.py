@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from forven_core.config import Costs
-from forven_core.markets.bars import MemberTerms, Series
+from forven_core.markets.bars import MemberTerms, Resolution, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.generated.universes import noise_universe
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.joins import higher_bars
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.trading import Allowance, EntryTrader, WeightTrader
@@ -141,3 +142,33 @@ def test_a_halt_lets_weights_only_shrink_and_a_cut_of_capital_waits_for_a_rebala
     assert held(121, Allowance({"A": 0.5}, {"B"})) == pytest.approx([2], rel=0.1)
     trader.halt()
     assert len(held(131)) == 1 and held(131)[0] < 2.5
+
+
+def kinds():
+    a, b, c = (noise_market(name, seed, years=0.03) for seed, name in enumerate("ABC"))
+    hedged = [replace(each, others={"C": c}) for each in (a, b)]
+    slow = replace(b, bars=higher_bars(b, 4 * 3600)[:-1], bar_seconds=4 * 3600)
+    yield pytest.param(ENTRIES + "hedge = 'C'", hedged, id="hedged")
+    yield pytest.param("bid = close - atr(5) / 3\nask = close + atr(5) / 3\nsize = 0.5", [a, b], id="quoting")
+    yield pytest.param(ENTRIES, [a, slow], id="unlike bars")
+    odds = []
+    for each, end in ((a, 200), (b, 240)):
+        bars = each.bars[:end]
+        prices = {name: getattr(bars, name) / bars.close[0] / 2 for name in ("open", "high", "low", "close")}
+        resolution = Resolution(each.close_time(end - 1), 1.0)
+        odds.append(
+            replace(each, bars=replace(bars, **prices), instrument=Instrument.BINARY, resolution=resolution)
+        )
+    yield pytest.param(
+        "long_entry = zscore(close, 8) < 0\nshort_entry = zscore(close, 8) > 2\nsize = 0.2", odds, id="binary"
+    )
+
+
+@pytest.mark.parametrize("step", [1, 40])
+@pytest.mark.parametrize(("text", "markets"), list(kinds()))
+def test_other_kinds_of_rule_and_market_share_the_account_too(text, markets, step):
+    born = closes(markets)[119]
+    expected = History(markets, COSTS, born, pessimistic=False).run(parse(text)).equity
+    equity = fed(text, markets, born, step)[0]
+    assert np.ptp(equity) > 0.002
+    assert equity[:-5] == pytest.approx(expected[:-5], rel=1e-9)
