@@ -153,8 +153,10 @@ class Breeder:
         self._bred_at: dict[str, int] = {}
 
     def breed(self, name: str) -> None:
-        """Stores the front of a search of this market, unless it was searched lately."""
+        """Stores the front of a search of this market, unless it was searched lately or is a universe."""
         now = int(self._store.clock.now())
+        if name in self._store.markets.universes():
+            return
         if now - self._bred_at.get(name, 0) < REST_DAYS * DAY_SECONDS:
             return
         market = self._supply.feed([name], [], now).markets[name]

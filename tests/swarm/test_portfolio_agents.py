@@ -121,6 +121,13 @@ def test_the_cap_is_for_each_member_and_tools_work_on_the_account(forven_home):
     assert not bench.roster.get(agent).by_hand
 
 
+def test_a_replay_outlives_the_culling_of_its_portfolio(forven_home):
+    bench = with_universe(forven_home, age_cull_days=10)
+    bench.store.clock.time = BIRTH + 400 * DAY
+    churn = Founder(strategy="weight = 0.1 * sign(roc(close, 1))", markets=["U"])
+    assert replay(bench.store, bench.config, ReplayPlan(founders=[churn], interval_hours=960)).deaths == 1
+
+
 def test_a_replay_of_a_universe(forven_home):
     bench = with_universe(forven_home)
     bench.store.clock.time = BIRTH + 400 * DAY
