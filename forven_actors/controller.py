@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from daemon.floor.controls import StrategyChange
 from forven_actors.hosting.finding import open_hive
-from forven_actors.operations import agents, pipeline, searches, trading
+from forven_actors.operations import agents, pipeline, searches, trading, trials
 from forven_actors.operations.backtesting import BacktestRun, RunBacktest
 from forven_actors.operations.exporting import Export, ExportStrategy
 from forven_actors.operations.local import LocalHive, OperationOf
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
     from forven_actors.hosting.remote import RemoteHost
+    from gauntlet.trials import TrialReport
     from swarm.coordinator import SwarmCoordinator
     from swarm.imprint import StoredImprint
 
@@ -220,6 +221,14 @@ class HiveController:
     ) -> Candidate:
         """Judge one strategy: a file, a stored id or its text."""
         return self.run(searches.RunGauntlet(strategy=strategy, markets=markets, tune=tune))
+
+    def trial(self, strategy: str | Path, markets: str | Sequence[str] | None = None) -> "TrialReport":
+        """Start a forward trial of a strategy: a file, a stored id or its text."""
+        return self.run(trials.StartTrial(strategy=strategy, markets=markets))
+
+    def trials(self, strategy_id: str | None = None) -> "Listing[TrialReport]":
+        """Record the forward trials' new days, and give their evidence so far."""
+        return self.run(trials.UpdateTrials(strategy_id=strategy_id)).trials
 
     def audit(
         self, market: str, *, shuffles: int = 19, seed: int = 0, generations: int | None = None

@@ -9,6 +9,7 @@ from forven_core.store.research import Action, Kind
 from forven_core.store.roster import Roster
 from forven_core.store.rows import MAX_PAGE
 from forven_core.store.stages import TRADING_STAGES
+from forven_core.store.trials import TrialLog
 from swarm.lifecycle.factory import AgentFactory
 
 _LAST_STAGES = (Stage.LIVE_GRADUATED, Stage.ARCHIVED)
@@ -26,9 +27,9 @@ def queue_reviews(context: ResearchContext) -> None:
 
 
 def promote(context: ResearchContext) -> int:
-    """How many moves were made or queued. Only a strategy that has had a look can have a certificate."""
+    """How many moves were made or queued. Only a strategy that has had a look, or a trial, can have a certificate."""
     store, auto_paper, count = context.store, context.settings.auto_approve_promotions, 0
-    for id in store.looks.strategy_ids():
+    for id in (*store.looks.strategy_ids(), *TrialLog(store).ids()):
         if id not in store.strategies or store.strategies.get(id).stage in _LAST_STAGES:
             continue
         with context.transaction():

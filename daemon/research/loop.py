@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from daemon.research import graduation, upkeep
+from daemon.research import forward_trials, graduation, upkeep
 from daemon.research.brain import Brain
 from daemon.research.desk import FROZEN, Desk
 from daemon.research.jobs import JOBS, check_job, job_lock, release_freed_memory
@@ -147,9 +147,12 @@ class ResearchLoop:
     def _graduation(self, errors: list[str]) -> str:
         graduation.queue_reviews(self._context)
         reviewed = self._work(Kind.REVIEW, errors)
+        trials = forward_trials.start_trials(self._context, errors)
+        forward_trials.update_trials(self._context)
         promoted = graduation.promote(self._context)
         refusals = graduation.staff(self._context) if self._swarm else []
-        return " ".join([self._told(reviewed=reviewed, promoted_or_queued=promoted), *refusals])
+        told = self._told(reviewed=reviewed, promoted_or_queued=promoted, trials_started=trials)
+        return " ".join([told, *refusals])
 
     def _learning(self, errors: list[str]) -> str:
         return self._told(outcomes_recorded=upkeep.learn(self._context))

@@ -10,6 +10,7 @@ from forven_core.config import Costs, GauntletConfig
 from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
+from forven_core.store.strategies import TRIAL
 from forven_core.strategies.loading import traded
 from forven_core.strategies.resolving import register, resolve
 from gauntlet.finalist import judge
@@ -31,6 +32,10 @@ def run_gauntlet(
     """
     with nullcontext(store) if store else Store() as workspace:
         rule, known = resolve(strategy, workspace)
+        if known and known.origin == TRIAL:
+            raise ForvenError(
+                f"{known.id} is a forward trial, so only its own days judge it. Run `forven trials {known.id}`."
+            )
         names = [markets] if isinstance(markets, str) else list(markets or (known.markets if known else ()))
         if not names:
             raise ForvenError("No market was given. Give --market NAME.")

@@ -26,6 +26,7 @@ from forven_actors.cli import (
     search,
     serve,
     swarm,
+    trials,
 )
 from forven_actors.cli.contents import Contents
 from forven_actors.cli.options import Commands
@@ -45,6 +46,8 @@ _COMMANDS: list[Callable[..., None]] = [
     search.research,
     backtest.backtest,
     judge.gauntlet,
+    trials.trial,
+    trials.trials,
     judge.show,
     export.export,
     positions.positions,

@@ -15,6 +15,7 @@ from forven_core.store.research import Entrants, State
 from forven_core.store.roster import Roster
 from forven_core.store.rows import MAX_INTEGER
 from forven_core.store.stages import parse_stage
+from forven_core.store.strategies import TRIAL
 
 _IN_HAND = {
     State.NEW: "has yet to check it on open bars",
@@ -172,9 +173,29 @@ def standing(store: Store, strategy_id: str, config: HiveConfig) -> promotion.St
     elif entrant and entrant.state in _IN_HAND and found.next_command.startswith("forven gauntlet"):
         wait = f"The research daemon {_IN_HAND[entrant.state]}. {entrant.note}".rstrip()
         command = f"forven crucibles show {entrant.crucible_id}"
+    elif trial := _trial_advice(store, found):
+        wait, command = trial
     else:
         return found
     return found.model_copy(update={"waiting_for": [*found.waiting_for, wait], "next_command": command})
+
+
+def _trial_advice(store: Store, found: promotion.Standing) -> tuple[str, str] | None:
+    """For a strategy that holds no certificate, and that the sealed bars cannot give one."""
+    from forven_core.store.trials import TrialLog
+
+    id = found.id
+    if not store.evidence.certificate_fault(id):
+        return None
+    if store.strategies.get(id).origin == TRIAL:
+        wait = "It is a forward trial, and is judged on the days since it was registered."
+        return None if found.stage is Stage.ARCHIVED else (wait, f"forven trials {id}")
+    if found.stage is not Stage.LIVE_GRADUATED and (trial := TrialLog(store).of(id)):
+        return f"Its forward trial is strategy {trial}.", f"forven trials {trial}"
+    if found.next_command == f"forven show {id}" and store.evidence.latest(id):
+        wait = "A forward trial can still certify this rule, as a new strategy. It often takes years."
+        return wait, f"forven trial {id}"
+    return None
 
 
 def _agents(store: Store, strategy_id: str) -> list[AgentInfo]:

@@ -11,6 +11,7 @@ from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.model import Model
 from forven_core.store import Move, Stage, Store
 from forven_core.store.market_info import Time
+from forven_core.store.strategies import TRIAL
 
 
 class StrategyDetail(Model):
@@ -63,9 +64,10 @@ class ListEvidence(Paged):
 def strategy_detail(store: Store, strategy_id: str) -> StrategyDetail:
     """With its newest verdict, which is the one that promotion goes by."""
     record, evidence = store.strategies.get(strategy_id), store.evidence.latest(strategy_id)
+    command = "trials" if record.origin == TRIAL else "gauntlet"
     unjudged = {
         "verdict": Verdict.INCONCLUSIVE,
-        "reason": f"It has not been judged. Run `forven gauntlet {record.id}`.",
+        "reason": f"It has not been judged. Run `forven {command} {record.id}`.",
     }
     found = dict(record) | (dict(evidence) if evidence else unjudged)
     return StrategyDetail(

@@ -136,6 +136,8 @@ def open_figures(member: Member) -> str:
 
 
 def standing(judged: Candidate | StrategyDetail) -> str:
+    if not judged.look and any(check.sealed for check in judged.checks):
+        return f"Robustness {judged.robustness:.0f} of 100. It was judged in a forward trial."
     look = f"look {judged.look}" if judged.look else "no look"
     return f"Robustness {judged.robustness:.0f} of 100. It took {look} at the sealed bars."
 
@@ -165,13 +167,17 @@ def looks(result: ResearchResult) -> str:
 def next_steps(result: ResearchResult) -> dict[str, str]:
     """Commands, and what each is for."""
     if not result.candidates:
-        return {}
+        return {"forven data import --help": "add a longer history, or other markets"}
     best = result.candidates[0].id
     steps = {
         f"forven show {best}": "every check in full",
         f"forven export {best}": "its rule, trades and equity",
     }
-    return steps | ({f"forven why {best}": "its way to paper trading"} if result.certified else {})
+    if result.certified:
+        return steps | {f"forven why {best}": "its way to paper trading"}
+    if result.candidates[0].look or result.verdict == "inconclusive":
+        return steps | {f"forven trial {best}": "judge it on the bars to come, which often takes years"}
+    return steps | {"forven data import --help": "search other markets, or a universe of many"}
 
 
 def audit_headline(audit: Audit) -> str:

@@ -46,6 +46,9 @@ class ResearchConfig(Model):
     daily_budget: int | None = Field(None, ge=0, le=1_000_000, description="In place of the preset's.")
     seed: int = Field(0, ge=0, le=2**32 - 1)
     looks_per_seal: int = Field(MAX_LOOKS_A_SEAL, ge=0, le=MAX_LOOKS_A_SEAL)
+    trials_per_ledger: int = Field(
+        1, ge=0, le=100, description="The loop starts a forward trial only while a ledger has had fewer."
+    )
     auto_approve_promotions: bool = Field(False, description="For paper only.")
     retire_below_sharpe: float = Field(0.5, ge=-10, le=10)
     retire_drawdown: float = Field(0.25, gt=0, le=1)

@@ -21,13 +21,14 @@ from forven_core.store.strategies import hedges
 
 _ENTRIES = "look_markets AS entry JOIN markets ON markets.name = entry.market"
 # Those that count in a ledger: at its markets, at any other that is like one, and at the universes of that.
-_COUNTED = f"""
-    {_ENTRIES} WHERE (ledger = ?1 OR name IN (
+IN_LEDGER = """
+    (ledger = ?1 OR name IN (
         WITH alike(name) AS (
             SELECT second FROM likenesses JOIN markets ON name = first WHERE NOT shared AND ledger = ?1
             UNION SELECT first FROM likenesses JOIN markets ON name = second WHERE NOT shared AND ledger = ?1)
         SELECT name FROM alike UNION SELECT universe FROM members WHERE market IN alike))
 """
+_COUNTED = f"{_ENTRIES} WHERE {IN_LEDGER}"
 _LAST_CLOSE = bar_close_sql("entry.last_time")
 
 

@@ -23,6 +23,7 @@ from forven_core.store.rows import check_page, matching, storable
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.stages import Move, Stage, check_move, parse_stage
 
+TRIAL = "trial"  # the origin of a forward trial, and of nothing else
 _ID_LENGTH = 12
 _RECORDS = """
     SELECT strategies.*, source, seen_until, id IN (SELECT strategy_id FROM uncertified) AS uncertified
@@ -46,6 +47,7 @@ class NewStrategy:
     seen_until: int | None
     parent_id: str | None = None
     metrics: dict[str, Any] | None = None
+    trial: int | None = None  # a forward trial's number, which gives it an id of its own
 
 
 class StrategyRecord(Model):
@@ -218,7 +220,7 @@ class Strategies:
         timeframe = ",".join(map(timeframe_label, sorted({row["bar_seconds"] for row in rows})))
         # Adding zero gives 0, 0.0 and -0.0 one spelling.
         costs = {name: bps + 0.0 for name, bps in new.costs.model_dump().items()}
-        identity = json.dumps([new.version, markets, timeframe, costs])
+        identity = json.dumps([new.version, markets, timeframe, costs, *filter(None, [new.trial])])
         strategy_id = hashlib.sha256(identity.encode()).hexdigest()[:_ID_LENGTH]
 
         self._add_version(new)
@@ -232,7 +234,7 @@ class Strategies:
                 timeframe=timeframe,
                 **costs,
                 stage=Stage.QUICK_SCREEN,
-                origin=new.origin,
+                origin="user" if new.origin == TRIAL and not new.trial else new.origin,
                 parent_id=new.parent_id,
                 metrics=metrics,
                 created_at=self._clock.now(),

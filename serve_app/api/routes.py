@@ -15,6 +15,7 @@ from forven_actors.operations import (
     searches,
     strategy_detail,
     trading,
+    trials,
 )
 from serve_app.api.binding import bind
 
@@ -60,6 +61,9 @@ bind(jobs, "POST /jobs/cycles", research_loop.RunCycles)
 bind(jobs, "POST /jobs/fetch", data.Fetch)
 
 bind(strategies, "POST /positions", positions.GetPositions)
+bind(strategies, "GET /trials", trials.ListTrials)
+bind(strategies, "POST /trials", trials.StartTrial)
+bind(strategies, "POST /trials/update", trials.UpdateTrials)
 bind(strategies, "GET /strategies", pipeline.ListStrategies)
 bind(strategies, "GET /strategies/{strategy_id}", strategy_detail.GetStrategy)
 bind(strategies, "GET /strategies/{strategy_id}/evidence", strategy_detail.ListEvidence)

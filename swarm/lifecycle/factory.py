@@ -15,6 +15,7 @@ from forven_core.store.agents import AgentInfo, AgentSource
 from forven_core.store.recent import market_states
 from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
+from forven_core.store.strategies import TRIAL
 from forven_core.strategies.archetypes import Available, archetype
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.history import History
@@ -146,6 +147,8 @@ class AgentFactory:
         names = resolve_markets(self._store, markets or strategy.markets)
         with self._store.database.transaction():
             own = self._register(parse(strategy.source), names, strategy.origin, strategy)
+            if strategy.origin == TRIAL and own.markets == strategy.markets:
+                own = strategy  # Its rule, markets and costs alone name its parent.
             return self._start(own, family, source, capital, **fields)
 
     def _register(

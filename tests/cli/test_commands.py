@@ -109,10 +109,10 @@ def test_research_names_every_check_and_its_next_steps_run(
 ):
     monkeypatch.chdir(tmp_path)
     text = forven("research", *small).out
-    show, export = (line.split() for line in re.findall(r"^  forven (.+?) +#", text, re.MULTILINE))
+    show, export, onward = (line.split() for line in re.findall(r"^  forven (.+?) +#", text, re.MULTILINE))
     words = " ".join(text.lower().split())
     assert all(check["name"].replace("_", " ") in words for check in document(*show)["checks"])
-    assert forven(*export).code == 0
+    assert forven(*export).code == forven(*onward).code == 0
 
 
 def test_research_can_be_narrowed_and_kept_from_the_seal(cluster, forven, document, market, small):

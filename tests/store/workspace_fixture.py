@@ -30,7 +30,9 @@ from forven_core.store.research import Action, JobLog, Lesson, State
 from forven_core.store.sources import remember_source
 from forven_core.store.spend import Charge, Spend
 from forven_core.store.threads import Threads
+from forven_core.store.trials import TrialLog
 from forven_core.strategies.language import parse
+from gauntlet.trials import start_trial
 from swarm.coordinator import SwarmCoordinator
 from swarm.lifecycle.factory import AgentFactory
 
@@ -148,6 +150,15 @@ def add_research(store, strategy_id):
     JobLog(store).end("discovery", "One note.", False)
 
 
+def add_trial(store):
+    rule = parse('long_entry = series("VIX") > 0')
+    parent = store.strategies.add(
+        rule.source, rule.version, ["PERP"], CONFIG.costs, origin="user", seen_until=None
+    )
+    trial = start_trial(store, parent.id, CONFIG.gauntlet).report()
+    TrialLog(store).append(trial.id, [(trial.since, 0.01, 0.02)])
+
+
 def add_orders(home, strategy_id):
     sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("floor", "exchanges")]
     from gateway_rig import Rig
@@ -169,6 +180,7 @@ def generate(home):
         store.control.set_mode("semi")
     with HiveController(CONFIG.model_copy(update={"home": home})) as hive:
         hive.evolve(2, markets=["COIN"], seed=1)
+        add_trial(hive.store)
     add_orders(home, live)
 
 

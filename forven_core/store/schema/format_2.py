@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from forven_core.store.schema.triggers import append_only
+
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
@@ -9,6 +11,7 @@ if TYPE_CHECKING:
 def upgrade_to_format_2(database: "Database") -> None:
     database.execute("ALTER TABLE strategies ADD COLUMN binary_fee_bps REAL NOT NULL DEFAULT 0")
     _add_universes(database)
+    _add_trials(database)
 
 
 def _add_universes(database: "Database") -> None:
@@ -26,3 +29,26 @@ def _add_universes(database: "Database") -> None:
         "PRIMARY KEY (universe, market))"
     )
     database.table("members").create_index(["market"])
+
+
+def _add_trials(database: "Database") -> None:
+    of_trial = ("strategy_id", "trials", "strategy_id")
+    database.table("trials").create(
+        {"strategy_id": str, "registered_at": int, "since": int, "terms": str},
+        pk="strategy_id",
+        foreign_keys=[("strategy_id", "strategies", "id")],
+    )
+    database.table("trial_markets").create(
+        {"market": str, "strategy_id": str},
+        pk=("strategy_id", "market"),
+        foreign_keys=[("market", "markets", "name"), of_trial],
+    )
+    database.table("trial_days").create(
+        {"strategy_id": str, "day": int, "skill_return": float, "benchmark": float},
+        pk=("strategy_id", "day"),
+        foreign_keys=[of_trial],
+    )
+    database.table("trial_series").create(
+        {"strategy_id": str, "name": str, "rows": bytes}, foreign_keys=[of_trial]
+    ).create_index(["strategy_id", "name"])
+    append_only(database, "trials", "trial_markets", "trial_days", "trial_series")
