@@ -46,6 +46,7 @@ def show_replay(replay: "Replay") -> None:
     figures.add_row("Total return", percent(replay.total_return), percent(replay.buy_and_hold_return))
     figures.add_row("Sharpe (annual)", ratio(replay.sharpe))
     figures.add_row("Max drawdown", percent(replay.max_drawdown, signed=False))
+    figures.add_row("Capital at work", percent(replay.capital_at_work, signed=False))
     figures.add_row("Founders", f"{len(replay.agents) - replay.births:,}")
     figures.add_row("Births", f"{replay.births:,}")
     figures.add_row("Deaths", f"{replay.deaths:,}")
@@ -71,6 +72,13 @@ def show_replay(replay: "Replay") -> None:
             f"{count(slow, 'agent')} died for trading too seldom. Slow rules need a longer --age-cull-days.",
             "yellow",
         )
+    if replay.skipped:
+        paragraph("What it skipped", "bold")
+    for each in replay.skipped[:LIVES_SHOWN]:
+        span = f"{count(each.ticks, 'tick')} from {date(each.since)} to {date(each.until)}"
+        paragraph(f"{each.agent}, in {span}: {each.cause}", "yellow", gap=False)
+    if (more := len(replay.skipped) - LIVES_SHOWN) > 0:
+        paragraph(f"And {more:,} more, which the report lists.", "dim", gap=False)
     for event in replay.events:
         if event.kind in ("trip", "agent_fault"):
             paragraph(f"{date(event.time)}: {event.message}", "red", gap=False)

@@ -55,6 +55,16 @@ class ReplayAgent(Model):
     capital: list[float]
 
 
+class Skipped(Model):
+    """Trading that an agent's backtest would have done, and that it left out or did at a smaller size."""
+
+    agent: str
+    since: Time
+    until: Time
+    ticks: int = Field(description="In which it happened.")
+    cause: str
+
+
 class Replay(Displayed, Model):
     """`capital` and `field` have a value for each of `times`, the coordinator's ticks."""
 
@@ -71,6 +81,9 @@ class Replay(Displayed, Model):
     sharpe: float
     max_drawdown: float
     buy_and_hold_return: float = Field(description="Of the markets, at equal weights.")
+    capital_at_work: float = Field(
+        description="The mean share of the total that agents held. The rest was idle."
+    )
     births: int = Field(description="Founders apart.")
     deaths: int
     days: list[Time]
@@ -80,4 +93,5 @@ class Replay(Displayed, Model):
     field: dict[str, dict[str, list[float]]] = Field(description="By market, then channel.")
     agents: Listing[ReplayAgent]
     events: Listing[SwarmEvent] = Field(description="Births, deaths, trips and faults.")
+    skipped: Listing[Skipped]
     report: Path | None = None

@@ -1,5 +1,6 @@
 """The whole swarm over history, on a simulated clock and in a scratch store, and the breeding of replacements."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -25,13 +26,14 @@ from swarm import memory
 from swarm.coordinator import SwarmCoordinator
 from swarm.execution.market_data import MarketData
 from swarm.lifecycle.fitness import forward_figures
-from swarm.replay.records import Replay, ReplayAgent, ReplayPlan
+from swarm.replay.records import Replay, ReplayAgent, ReplayPlan, Skipped
 from swarm.replay.setup import ReplaySetup
 
 Start = Callable[[Store, HiveConfig], AbstractContextManager[SwarmCoordinator]]
 HISTORY_DAYS = 730
 REST_DAYS = 30
 _CACHE_MEGABYTES = 64
+_SCALED = "Entries were shrunk or skipped, by steering or by a trip of the kill chain."
 
 
 def replay(
@@ -68,6 +70,25 @@ def _by_market(agents: Sequence[AgentInfo]) -> dict[str, float]:
         for market in agent.markets:
             held[market] = held.get(market, 0.0) + agent.capital / len(agent.markets)
     return held
+
+
+def _skipped(scratch: Store, agents: Sequence[AgentInfo], ticks: Sequence[int]) -> list[Skipped]:
+    """One entry for each agent and cause, the most frequent first. A cause quotes its first case's figures."""
+    cases: dict[tuple[str, str], list[tuple[int, str]]] = {}
+    for at, kind, name, text in scratch.events.of_kinds(("entry_refused", "entry_scaled"), 0):
+        cause = f"Entries were refused. {text.partition('. ')[2]}" if kind == "entry_refused" else _SCALED
+        cases.setdefault((name, re.sub(r"[\d,.]+", "", cause)), []).append((int(at), cause))
+    found = [
+        Skipped(agent=name, since=each[0][0], until=each[-1][0], ticks=len(each), cause=each[0][1])
+        for (name, _), each in cases.items()
+    ]
+    for agent in agents:
+        if agent.retired is not None and (left := sum(time > agent.retired for time in ticks)):
+            cause = f"It was retired. {agent.reason}"
+            found.append(
+                Skipped(agent=agent.id, since=agent.retired, until=ticks[-1], ticks=left, cause=cause)
+            )
+    return sorted(found, key=lambda each: -each.ticks)
 
 
 def _result(
@@ -124,6 +145,7 @@ def _result(
         sharpe=figures.sharpe,
         max_drawdown=figures.max_drawdown,
         buy_and_hold_return=float(np.mean([last / first - 1 for first, last in closes])),
+        capital_at_work=float(np.mean([sum(each.values()) for each in capital])) / config.total_capital,
         births=len(agents) - len(setup.founders),
         deaths=sum(agent.retired is not None for agent in agents),
         days=days.tolist(),
@@ -139,6 +161,7 @@ def _result(
         },
         agents=[life(agent) for agent in agents],
         events=memory.news(scratch),
+        skipped=_skipped(scratch, agents, setup.ticks),
     )
 
 

@@ -116,3 +116,28 @@ def test_every_founders_hedge_brings_its_seal_and_its_ledger():
             run(store, end=day(90), **plan)
         assert run(store, end=day(90), unseal=True, **plan).look == 1
         assert [store.looks.count([name]) for name in "AB"] == [1, 1]
+
+
+def test_it_lists_what_it_skipped_and_why():
+    with Store() as store:
+        store.markets.add(market("A"))
+        founders = [{"strategy": text, "markets": ["A"]} for text in (f"{HOLD}\nsize = 9", HOLD)]
+        result = run(store, founders=founders, end=day(45), replace=False)
+        page = with_page(store, result).report.read_text()
+    refused, *_ = (
+        each for each in result.skipped if each.cause.startswith("Entries were refused. The order")
+    )
+    assert refused.agent == result.agents[0].id
+    retired = {
+        each.agent for each in result.skipped if each.cause.startswith("It was retired. Too few trades")
+    }
+    assert retired == {each.id for each in result.agents}
+    assert refused.cause in page
+    assert 0 < result.capital_at_work < 0.3
+
+
+def test_a_founder_may_trade_a_universe():
+    with Store() as store:
+        store.markets.add_universe("U", [market("A"), market("B")])
+        result = run(store, founders=[{"strategy": RULE, "markets": ["U"]}], end=day(10))
+    assert (result.markets, result.agents[0].trades > 0) == (["U"], True)
