@@ -1,5 +1,6 @@
 """How the hive's capital is shared out. What nobody has earned stays idle."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ LOSING_FITNESS = 0.7
 FULL_FITNESS = 1.6
 _PROBATION_SHARE = 0.02  # of the total
 _DEAD_BAND = 0.2  # a change smaller than this share of the amount is not made
+PRIOR_DAYS = 365  # at which a record moves capital half as far as its fitness would
 _TOKEN = 0.25  # of the probation stake: a loser keeps this much, so that its record goes on
 _ROUNDING = 1e-12  # kept back, so that no order of adding the amounts up passes the total
 
@@ -26,6 +28,7 @@ class Claim(NamedTuple):
     ceiling: float | None = None  # a limit of its own, such as a live approval's
     committed: float = 0.0  # what its open trade keeps, whatever it is given
     large_stake: float = 0.0  # a portfolio's, which may be above the cap for one agent and then replaces it
+    days: float = math.inf  # of its record
 
 
 class Allocator:
@@ -94,7 +97,10 @@ class Allocator:
         else:
             earned = stake * (fitness - LOSING_FITNESS) / (NEUTRAL - LOSING_FITNESS)
         trust = within(f"The reputation of {name}", claim.reputation, 0, 1) / UNKNOWN
-        return held, cap, max(earned * trust, token)
+        # A month's Sharpe ratio has a standard error of 3.5, so a short record stays near its stake.
+        doubt = PRIOR_DAYS / (claim.days + PRIOR_DAYS)
+        earned = min(max(earned * trust, token), full)
+        return held, cap, earned + doubt * (stake - earned)
 
 
 def _affordable(amounts: Floats, tied: Floats, total: float) -> Floats:

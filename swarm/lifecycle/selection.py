@@ -155,6 +155,7 @@ class AgentSelection:
             ceiling,
             agent.summary.committed,
             self._large_stake(agent),
+            max(agent.summary.until - agent.born, 0) / DAY_SECONDS if agent.summary.until else 0,
         )
 
     def _large_stake(self, agent: AgentInfo) -> float:

@@ -48,11 +48,11 @@ def test_the_forward_record_is_the_backtests_while_capital_moves(forven_home):
     assert ended.summary.sharpe == pytest.approx(expected.sharpe, abs=0.05)
 
 
-def test_a_loser_is_starved_and_culled_and_its_post_mortem_is_read(forven_home):
+def test_a_young_loser_keeps_its_stake_is_culled_and_its_post_mortem_is_read(forven_home):
     bench = Bench(forven_home, "A")
     loser = bench.spawn(CHURN, "A", capital=5000)
     bench.run(4, 5 * DAY)
-    assert bench.roster.get(loser).capital < 2500
+    assert (bench.roster.get(loser).fitness < 0.8, bench.roster.get(loser).capital) == (True, 5000)
     assert bench.coordinator.field()["A"].toxicity > 0
     assert bench.messages("entry_scaled")
     (last,) = [tick for tick in bench.run(3, 5 * DAY) if tick["culled"]]

@@ -179,6 +179,7 @@ claims = st.builds(
     st.none() | money,
     st.none() | money,
     large_stake=st.just(0.0) | money,
+    days=st.floats(0, 1e4),
 )
 
 
@@ -208,3 +209,13 @@ def test_the_fitter_never_gets_less(fitnesses):
 def test_an_open_trade_does_not_top_a_newcomer_up_past_a_total_that_was_lowered():
     claims = {"old": Claim(capital=150), "new": Claim(capital=100, stake=400, committed=100)}
     assert Allocator(1).hold(claims, 200) == pytest.approx({"old": 120, "new": 80})
+
+
+@pytest.mark.parametrize(("fitness", "reputation", "in_the_end"), [(2, 0.9, 150), (0.2, 0.1, 5)])
+def test_a_short_record_cannot_swing_capital(fitness, reputation, in_the_end):
+    def capital(days):
+        return Allocator().allocate({"a": Claim(fitness, reputation, stake=50, days=days)}, 1000)["a"]
+
+    assert capital(0) == pytest.approx(50)
+    assert abs(capital(30) - 50) <= abs(in_the_end - 50) / 13 + 1e-9
+    assert capital(365) == pytest.approx((50 + in_the_end) / 2)
