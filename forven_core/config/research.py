@@ -50,7 +50,6 @@ class ResearchConfig(Model):
         1, ge=0, le=100, description="The loop starts a forward trial only while a ledger has had fewer."
     )
     auto_approve_promotions: bool = Field(False, description="For paper only.")
-    retire_below_sharpe: float = Field(0.5, ge=-10, le=10)
     retire_drawdown: float = Field(0.25, gt=0, le=1)
     model_trained_until: date | None = Field(None, description="The last day that the model may know of.")
     autonomous_discovery: DiscoveryConfig = Field(default_factory=DiscoveryConfig)
