@@ -34,7 +34,7 @@ from forven_core.markets.generated import noise_market
 from forven_core.store import Store
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, open_markets, whole_markets
+from forven_core.strategies.loading import open_markets, whole_markets
 from gauntlet.examination import prepare, run_gates
 from gauntlet.subject import Holdout, Subject
 
@@ -165,7 +165,7 @@ def checks(home: Path, works: list[Work]) -> None:
             )
             prepare(subject, tune=True)
             sealed = History(
-                whole_markets(store, work.markets, rule), Costs(), earliest_seal(store, work.markets)
+                whole_markets(store, work.markets, rule), Costs(), store.markets.seal(work.markets)
             )
             run_gates(Holdout(subject, sealed, looks=1))
             row(work.label, time.perf_counter() - started)

@@ -13,7 +13,7 @@ from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import NewStrategy, Store, StrategyRecord
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, traded
+from forven_core.strategies.loading import traded
 from forven_core.strategies.result import FIGURES
 from forven_core.strategies.terms import check_hedge
 
@@ -68,7 +68,7 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     targets = traded(names, scope.hedge)
     if scope.hedge:
         store.markets.open_until(targets)  # refuses if the seal leaves either leg no bars
-    problem, seal = cut(earliest_seal(store, targets))
+    problem, seal = cut(store.markets.seal(targets))
     if shortfall(problem):
         return problem, seal
     if scope.hedge:

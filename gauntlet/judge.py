@@ -16,7 +16,7 @@ from forven_core.store.certificates import current_engine, is_current
 from forven_core.store.seals import OPEN_PERCENT
 from forven_core.strategies.history import History, legs
 from forven_core.strategies.language import Strategy, parse
-from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from forven_core.strategies.loading import fingerprint, traded, whole_markets
 from forven_core.strategies.result import Backtest
 from gauntlet.checks import FEW_MEMBERS, robustness, undecided, verdict_of
 from gauntlet.examination import run_gates
@@ -143,7 +143,7 @@ def _earlier_look(
     if not bounds or (last.data != data and is_current(history[-1].engine)):
         return None
     seal, until = bounds
-    if len(traded_markets) > 1 and seal != earliest_seal(store, traded_markets):
+    if len(traded_markets) > 1 and seal != store.markets.seal(traded_markets):
         return None  # A look records only its earliest seal, so the others cannot be put back.
     counts = (check.metrics.get("looks") for check in last.checks if check.name == "deflated_sharpe")
     looks = next((count for count in counts if isinstance(count, int)), last.look)
@@ -174,7 +174,7 @@ class Case:
             then = load(store.looks.reach(strategy_id))
             if fingerprint(then) == cut_short.data:
                 self._markets, self._data = then, cut_short.data
-        seal = self._earlier.seal if self._earlier else earliest_seal(store, self._traded)
+        seal = self._earlier.seal if self._earlier else store.markets.seal(self._traded)
         history = self._cache.history(record.markets, strategy, seal, record.costs)
         self.subject = Subject(strategy, History(load(seal), record.costs) if newcomers else history, config)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
@@ -241,7 +241,7 @@ class Case:
         """Its number, and the count of looks to deflate by."""
         record = self.stored
         look = self._store.looks.take(record.markets, record.id, self._data, "gauntlet")
-        if look.sealed_from != (seal := earliest_seal(self._store, self._traded)):
+        if look.sealed_from != (seal := self._store.markets.seal(self._traded)):
             # The seal has moved since, perhaps to where that look showed the rule at its best.
             look = self._store.looks.take(record.markets, record.id, f"{self._data} from {seal}", "gauntlet")
         # Not its number: a rule first seen through `backtest --unseal` may have been picked from later looks.

@@ -19,7 +19,7 @@ from forven_core.store import Store, StrategyRecord
 from forven_core.store.edits import Edits, Kind
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
-from forven_core.strategies.loading import earliest_seal, open_markets, traded
+from forven_core.strategies.loading import open_markets, traded
 
 IN_SAMPLE_SHARE = 0.7
 
@@ -41,7 +41,7 @@ def open_evidence(store: Store, record: StrategyRecord) -> dict[str, Any] | None
     if evidence is None:
         return None
     # A seal can move back, over bars that were open when the checks read them.
-    seal = earliest_seal(store, traded(record.markets, parse(record.source).hedge))
+    seal = store.markets.seal(traded(record.markets, parse(record.source).hedge))
     overtaken = (record.seen_until or 0) >= seal
     checks = [
         {"name": check.name, "passed": check.passed if check.decided else None, "reason": check.reason}

@@ -24,7 +24,7 @@ from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
-from forven_core.strategies.loading import earliest_seal, fingerprint, traded, whole_markets
+from forven_core.strategies.loading import fingerprint, traded, whole_markets
 from forven_core.strategies.mistakes import held_through_jumps, likely_mistakes
 from forven_core.strategies.resolving import is_file, register, resolve
 from forven_core.strategies.result import Backtest, Trade
@@ -306,7 +306,7 @@ def stored_run(
             look = store.looks.take(
                 names, register(store, rule, names, costs, known).id, fingerprint(markets), "backtest"
             )
-    return replace(run, sealed_from=earliest_seal(store, sealing), look=look.number)
+    return replace(run, sealed_from=store.markets.seal(sealing), look=look.number)
 
 
 def _sealing(rule: Strategy, markets: list[str], known: StrategyRecord | None) -> list[str]:

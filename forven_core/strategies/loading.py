@@ -39,10 +39,6 @@ def traded(names: Sequence[str], hedge: str | None) -> list[str]:
     return [*names, Hedge(hedge)] if hedge else list(names)
 
 
-def earliest_seal(store: Store, names: Sequence[str]) -> int:
-    return store.markets.seal(names)
-
-
 def open_markets(store: Store, names: Sequence[str], strategy: Strategy) -> list[Market]:
     """Every input cut at the seal of these markets and the hedge."""
     seal = store.markets.open_until(traded(names, strategy.hedge))

@@ -18,7 +18,7 @@ from forven_core.store.edits import rule_diff
 from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import earliest_seal, whole_markets
+from forven_core.strategies.loading import whole_markets
 from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 
 router = page_router()
@@ -82,7 +82,7 @@ def forward_records(store: Store, id: str) -> dict[str, ForwardRecord]:
 
 def _charted_bars(store: Store, record: StrategyRecord) -> ChartedBars:
     """A chart is no look, so it shows only those sealed bars that a look at this strategy has paid for."""
-    seal = earliest_seal(store, traded_by(record))
+    seal = store.markets.seal(traded_by(record))
     if look := store.looks.last_sight(record.id):
         closed, sealed_from = look
         return ChartedBars(max(seal, closed), max(sealed_from, (record.seen_until or 0) + 1))

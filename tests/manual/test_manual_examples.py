@@ -146,7 +146,7 @@ def test_a_strategy_parses_and_trades(example):
         "VIX": Series(days, days, np.full(len(days), 20.0)),
         "FOMC": Series(days[::42], days[::42] - 10**7, np.ones(9)),
     }
-    history = History(
-        [replace(market, others={"ETH": noise_market("ETH", 2, years=1)}, series=series)], Costs()
-    )
+    stamps, others = market.bars.timestamp, {"ETH": noise_market("ETH", 2, years=1)}
+    columns = {"carry": Series(stamps, stamps + 3600, np.full(len(stamps), 0.01))}
+    history = History([replace(market, others=others, series=series, columns=columns)], Costs())
     assert history.run(parse(example.text)).trades
