@@ -25,6 +25,7 @@ SETTINGS = {
     "evolution": {"islands": 3, "population": 20},
     "pheromones": False,
     "weights": "fixed",
+    "agents_per_actor": 1,
     "floor": {"feeds": {"FED": DEAD_FEED}},
 }
 
