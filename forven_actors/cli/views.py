@@ -197,14 +197,11 @@ def _show_others(others: Sequence[Candidate]) -> None:
 
 
 def show_candidate(candidate: Candidate) -> None:
-    from forven_core.strategies.language import parse
-    from forven_core.strategies.mistakes import likely_mistakes
-
     heading(f"{candidate.id} on {', '.join(candidate.markets)}", candidate.generated)
     paragraph(wording.open_figures(candidate), "dim", gap=False)
     show_rule(candidate.source)
     _show_verdict(candidate)
-    for mistake in likely_mistakes(parse(candidate.source)):
+    for mistake in candidate.warnings:
         paragraph(mistake, "yellow")
     if candidate.verdict == "certified":
         show_next({f"forven why {candidate.id}": "its way to paper trading"})

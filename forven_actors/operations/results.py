@@ -61,6 +61,7 @@ class Candidate(Displayed, Member):
     robustness: float = Field(description="From 0 to 100, for ranking.")
     look: int | None = Field(description="Which look at the sealed bars it took, if any.")
     checks: Listing[Check]
+    warnings: list[str] = Field(default_factory=list, description="Likely mistakes in its rule.")
 
 
 class FunnelStep(Model):

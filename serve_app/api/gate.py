@@ -1,5 +1,7 @@
 """What every request passes before a byte of its body is read: access, then the limit on its size."""
 
+from urllib.parse import quote, urlencode
+
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -54,13 +56,14 @@ class Gate:
             declared = request.headers.get("content-length", "")
             _check_size(int(declared[:20]) if declared.isdecimal() else 0, limit)
         except (ForvenError, HTTPException) as error:
-            return await self._refusal(error, method, path)(scope, receive, with_headers)
+            return await self._refusal(error, method, path, request.url.query)(scope, receive, with_headers)
         await self._app(scope, counted, with_headers)
 
-    def _refusal(self, error: Exception, method: str, path: str) -> Response:
+    def _refusal(self, error: Exception, method: str, path: str, query: str) -> Response:
         is_page = method in READING and not path.startswith("/api/") and path != SIGN_IN_PAGE
         if isinstance(error, UnauthorizedError) and is_page:
-            return RedirectResponse(SIGN_IN_PAGE, 303)
+            wanted = quote(path) + f"?{query}" * bool(query)
+            return RedirectResponse(SIGN_IN_PAGE + f"?{urlencode({'next': wanted})}" * (wanted != "/"), 303)
         return answer(error, self._redact)
 
 

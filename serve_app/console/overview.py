@@ -1,5 +1,7 @@
 """The first page, the box that finds a thing by name, and signing in."""
 
+import re
+
 import numpy as np
 from fastapi import Response
 from fastapi.responses import RedirectResponse
@@ -50,11 +52,13 @@ def find(visit: Visiting, name: str = "") -> Response:
 
 
 @router.get(SIGN_IN_PAGE)
-async def sign_in(visit: Visiting, token: str = "") -> Response:
+async def sign_in(visit: Visiting, token: str = "", next: str = "/") -> Response:
     """Anyone may fetch it, so it shows nothing of the workspace. `token` comes with a sign-in link."""
+    # Browsers read // and /\ as another site, and drop tabs and line breaks first. A form fills in {braces}.
+    next = next if re.fullmatch(r"/(?![/\\])[!-z|~]*", next) else "/"
     if (session := visit.request.app.state.access.follow_link(token)) is None:
-        return visit.part("sign_in.html", link_refused=bool(token))
-    set_cookie(visit.request, response := RedirectResponse("/", 303), session)
+        return visit.part("sign_in.html", link_refused=bool(token), next=next)
+    set_cookie(visit.request, response := RedirectResponse(next, 303), session)
     return response
 
 

@@ -32,8 +32,10 @@ from forven_core.store.roster import Roster
 from serve_app.api.backend import Backend
 from serve_app.api.errors import explained
 from serve_app.console import assets
+from serve_app.console.calls import allows, consequence
 
 PAGE = 50
+NAVIGATION = ("overview", "markets", "evolution", "pipeline", "crucibles", "approvals", "swarm")
 _HEALTH_SECONDS = 1.5
 _HEADERS = {
     # Styles may be inline because plotly.js writes its own. None can fetch anything from elsewhere.
@@ -129,7 +131,12 @@ class Visit:
         )
 
     def part(self, template: str, code: int = 200, /, **values: Any) -> Response:
-        shared = {"url": self.request.url, "labels": self.labels, "config": self.config}
+        shared = {
+            "url": self.request.url,
+            "level": self.request.state.level,
+            "labels": self.labels,
+            "config": self.config,
+        }
         text = self.console.templates.get_template(template).render(shared | values, static=assets.folder())
         body = text.encode(errors="replace")
         tag = f'"{hashlib.sha256(body).hexdigest()[:24]}"'
@@ -165,7 +172,8 @@ def page_router() -> APIRouter:
 
 def _templates(clock: Clock) -> Environment:
     templates = environment("serve_app.console")
-    templates.globals.update(PAGE=PAGE, loads=json.loads, now=clock.now)
+    templates.globals.update(PAGE=PAGE, NAVIGATION=NAVIGATION, loads=json.loads, now=clock.now)
+    templates.globals.update(allows=allows, consequence=consequence)
     templates.filters.update(
         whole=lambda value: f"{value:,.0f}",
         money=lambda value, sign="": f"{value:{sign},.2f}",

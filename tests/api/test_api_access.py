@@ -43,7 +43,9 @@ def test_every_route_asks_for_its_keys_and_documents_them(make_app, connect, hos
             for count, headers in enumerate([{}, USER, OPERATOR][: keys + 1]):
                 # An unfit query or body stops an admitted request before it does anything lasting.
                 answer = client.request(method, path, headers=headers, params={"after": "x"}, json=[])
-                refused = answer.status_code == 401 or answer.headers.get("location") == "/sign-in"
+                refused = answer.status_code == 401 or answer.headers.get("location", "").startswith(
+                    "/sign-in"
+                )
                 assert refused == (count < keys), (name, count, answer.text)
             if operation := documented.get(route.path_format, {}).get(method.lower()):
                 assert sum(map(len, operation["security"])) == keys, name

@@ -222,9 +222,9 @@ def test_signing_in_and_out(page, store):
     sign_in("wrong", "")
     expect(page.locator("output")).to_contain_text("The API key is wrong")
     sign_in(KEYS["FORVEN_API_KEY"], "")
-    press(page, "Auto")
-    expect(page.locator(".modes output")).to_contain_text("FORVEN_OPERATOR_KEY")
-    assert store.control.mode() == "observe"
+    page.wait_for_url("**/swarm")
+    for name in ("Auto", "Halt", "Spawn"):
+        expect(page.get_by_role("button", name=name, exact=True)).to_be_disabled()
 
     page.get_by_role("link", name="Sign in with the operator key").click()
     sign_in(*KEYS.values())

@@ -1,6 +1,7 @@
 // A form with `data-call` sends its fields to the HTTP API, and shows the answer beside its control.
 
 import { refresh } from "./live.js";
+import { inPageWords, reword } from "./words.js";
 
 export async function call(route, body) {
   const [method, path] = route.split(" ");
@@ -18,16 +19,22 @@ export async function call(route, body) {
   throw new Error(failure.detail ?? `The server answered ${response.status}.`);
 }
 
-// Runs one thing at a time for a form. What `work` returns or throws is shown as text.
+function show(output, tone, message, scope) {
+  output.className = tone;
+  output.replaceChildren(...(message ? inPageWords(message, scope) : []));
+}
+
+// Runs one thing at a time for a form. `work` returns or throws what to say, or returns a tone and that.
 export async function attempt(form, work) {
   if (form.ariaBusy) return;
-  const show = (className, textContent) => Object.assign(form.querySelector("output"), { className, textContent });
+  const output = form.querySelector("output");
   form.ariaBusy = "true";
-  show("", "");
+  show(output, "", "");
   try {
-    show("ok", (await work()) ?? "");
+    const said = await work();
+    show(output, ...(Array.isArray(said) ? said : ["ok", said]), form);
   } catch (error) {
-    show("bad", error.message);
+    show(output, "bad", error.message, form);
   } finally {
     form.ariaBusy = null;
   }
@@ -41,8 +48,9 @@ function filled(form) {
 function asJson(form, button) {
   const body = JSON.parse(button?.dataset.send ?? "{}");
   for (const field of filled(form)) {
-    if ("list" in field.dataset) (body[field.name] ??= []).push(field.value);
-    else body[field.name] = field.type === "number" ? field.valueAsNumber : field.value;
+    const { list } = field.dataset;
+    if (list === undefined) body[field.name] = field.type === "number" ? field.valueAsNumber : field.value;
+    else (body[field.name] ??= []).push(...(list === "words" ? field.value.match(/[^\s,]+/g) ?? [] : [field.value]));
   }
   return body;
 }
@@ -57,20 +65,58 @@ function quote(template, answer, spell) {
   return template.replace(/\{([\w.]+)\}/g, (_, path) => spell(path.split(".").reduce((at, name) => at?.[name], answer) ?? ""));
 }
 
-const inWords = (value) => (Array.isArray(value) ? value.join(" ") : value.toLocaleString("en"));
+const inWords = (joint) => (value) => (Array.isArray(value) ? value.join(joint) : value.toLocaleString("en"));
+
+// The console's own rendering of what the call would do. It resolves to whether the person goes on.
+async function previewed(route, body) {
+  const dialog = document.getElementById("preview");
+  const page = new DOMParser().parseFromString(await (await call(route, body)).text(), "text/html");
+  dialog.replaceChildren(...reword(page).body.childNodes);
+  dialog.returnValue = "";
+  dialog.showModal();
+  await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
+  return dialog.returnValue === "yes";
+}
+
+// What is typed in a box outlives the page, until its call has succeeded. A job can still fail after that.
+const draftOf = (box) => `draft ${location.pathname} ${box.form.dataset.call} ${box.name}`;
+const boxes = (within) => [...within.querySelectorAll("[data-call] textarea")];
 
 async function submit(form, button) {
-  const { ask, then, done } = form.dataset;
-  if (ask && !confirm(ask)) return;
+  const { call: route, ask, preview, then, done } = { ...form.dataset, ...button?.dataset };
+  const unticked = form.querySelector("fieldset[data-required]:not(:has(:checked)) > legend");
+  if (unticked) throw new Error(`Tick at least one under “${unticked.textContent}”.`);
   const body = form.querySelector("[type=file]") ? asUpload(form) : asJson(form, button);
-  const answer = await (await call(button?.dataset.call ?? form.dataset.call, body)).json();
-  if (then) return location.assign(quote(then, answer, encodeURIComponent));
+  if (ask && !confirm(quote(ask, body, inWords(", ")))) return;
+  if (preview && !(await previewed(preview, body))) return;
+  const response = await call(route.replace(/\{(\w+)\}/, (_, name) => taken(body, name)), body);
+  const answer = await response.json();
+  if (response.status !== 202) for (const box of boxes(form)) sessionStorage.removeItem(draftOf(box));
+  const warnings = answer.warnings ?? [];
+  const said = [warnings.length ? "warn" : "ok", [quote(done ?? "", answer, inWords(" ")), ...warnings].join(" ").trim()];
+  if (then) {
+    sessionStorage.setItem("said", JSON.stringify(said));
+    return leave(quote(then, answer, encodeURIComponent));
+  }
   form.reset();
   await refresh();
   // A halt or a lower ceiling holds even when it cannot close everything, and that must not look like success.
   if (answer.remaining?.length) throw new Error(`Done, but not all is closed. ${answer.remaining.join(" ")}`);
   form.closest(":popover-open")?.hidePopover();
-  return done && quote(done, answer, inWords).trim();
+  return said;
+}
+
+// A field that a route names in its path is not also in its body.
+function taken(body, name) {
+  const value = body[name];
+  delete body[name];
+  return encodeURIComponent(value);
+}
+
+// The form stays busy until this page has gone, so that a second press starts nothing.
+function leave(address) {
+  location.assign(address);
+  return new Promise((back) => addEventListener("pageshow", () => back(""), { once: true }));
 }
 
 export function bindActions() {
@@ -79,4 +125,18 @@ export function bindActions() {
     event.preventDefault();
     attempt(event.target, () => submit(event.target, event.submitter));
   });
+  // A quick call has ended before the second click of a double click, or the repeat of a held key.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter" && event.target.matches("form :is(button, input)")) event.preventDefault();
+  });
+  document.addEventListener("input", ({ target }) => {
+    if (boxes(document).includes(target)) sessionStorage.setItem(draftOf(target), target.value);
+  });
+  for (const box of boxes(document)) box.value = sessionStorage.getItem(draftOf(box)) ?? box.value;
+  const said = JSON.parse(sessionStorage.getItem("said")), output = document.getElementById("said");
+  sessionStorage.removeItem("said");
+  if (said && output) show(output, ...said, document);
 }

@@ -2,6 +2,7 @@
 // selections and typed text stay where they are. An element with `data-keep` owns its children.
 
 import { drawCharts } from "./charts.js";
+import { reword } from "./words.js";
 
 const OURS = new Set(["open", "aria-busy"]);
 let asked = 0, shown = 0, etag = "";
@@ -48,7 +49,7 @@ async function fetchPage(url, headers = {}) {
   const response = await fetch(url, { headers, cache: "no-store", signal: AbortSignal.timeout(30_000) });
   if (response.redirected) location.assign(response.url); // the sign-in has ended
   const text = await response.text();
-  return [response, new DOMParser().parseFromString(text, "text/html")];
+  return [response, reword(new DOMParser().parseFromString(text, "text/html"))];
 }
 
 export async function refresh() {
@@ -94,6 +95,7 @@ export function goLive() {
     if (!document.hidden) await refresh();
     again();
   }, 1000 * document.body.dataset.every);
+  reword(document);
   settle();
   if (!document.body.dataset.every) return;
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
