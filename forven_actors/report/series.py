@@ -32,7 +32,7 @@ def drawdown(equity: Floats, start: float = 1.0) -> Floats:
 def buy_and_hold(backtest: Backtest) -> tuple[Ints, Floats]:
     """Times and the market's growth from 1, at each day's last bar."""
     last_bars = np.searchsorted(backtest.timestamp, backtest.days + DAY_SECONDS) - 1
-    return backtest.timestamp[last_bars], np.cumprod(1 + backtest.market_returns, dtype=np.float64)
+    return backtest.timestamp[last_bars], backtest.buy_and_hold[last_bars]
 
 
 def contributions(backtest: Backtest, by_group: bool = False, each_end: int = 12) -> dict[str, float]:
@@ -61,26 +61,33 @@ class Period:
     trades: int
 
 
-def periods(backtest: Backtest, sealed_from: int | None) -> list[Period]:
-    """The open bars, then the sealed ones if the backtest reached them. A trade counts where it opened."""
+def periods(
+    backtest: Backtest, sealed_from: int | None, judged: tuple[int, int] | None = None
+) -> list[Period]:
+    """The open bars, then the sealed ones if the backtest reached them. A trade counts where it opened.
+
+    `judged` bounds the bars that a look counted. They get a row of their own unless they are the sealed ones.
+    """
     bars = len(backtest.timestamp)
     seal = bars if sealed_from is None else int(np.searchsorted(backtest.timestamp, sealed_from))
     unsealed = "All bars" if sealed_from is None else "Open bars"
-    times, growth = buy_and_hold(backtest)
-    found, entries = [], backtest.trades.entry_time
-    for name, begin, end in ((unsealed, 0, seal), ("Sealed bars", seal, bars)):
-        if begin == end:
+    names = {(0, seal): unsealed, (seal, bars): "Sealed bars"}
+    if judged:
+        begin, end = np.searchsorted(backtest.timestamp, judged).tolist()
+        names.setdefault((begin, end), "Judged at its look")
+    found, entries, held = [], backtest.trades.entry_time, backtest.buy_and_hold
+    for (begin, end), name in names.items():
+        if begin >= end:
             continue
         first, last = int(backtest.timestamp[begin]), int(backtest.timestamp[end - 1])
         start = float(backtest.equity[begin - 1]) if begin else 1.0
-        held = np.concatenate([[1.0], growth])[np.searchsorted(times, [first, last + 1])]
         found.append(
             Period(
                 name=name,
                 first=first,
                 last=last,
                 total_return=float(backtest.equity[end - 1]) / start - 1 if start else 0.0,
-                buy_and_hold_return=float(held[1] / held[0] - 1),
+                buy_and_hold_return=float(held[end - 1] / (held[begin - 1] if begin else 1) - 1),
                 max_drawdown=float(drawdown(backtest.equity[begin:end], start).max()),
                 trades=int(np.count_nonzero((first <= entries) & (entries <= last))),
             )

@@ -104,12 +104,13 @@ class Backtester:
         statement = self.statement(strategy.program, start, stop, costs, skip)
         score, equity, bars = statement["score"][0], statement["equity"], self.market.bars[start:stop]
         exposure = self._exposure(statement["held"], bars.close, equity)
+        held = self._buy_and_hold(start, start + len(bars))
         return Backtest(
             market=self.market.name,
             costs=costs or self.costs,
             days_per_year=self.market.days_per_year,
             total_return=float(score["total_return"]),
-            buy_and_hold_return=self._buy_and_hold(start, start + len(bars) - 1),
+            buy_and_hold_return=float(held[-1] - 1),
             sharpe=float(score["sharpe"]),
             skill_sharpe=float(score["skill_sharpe"]),
             max_drawdown=max_drawdown(equity),
@@ -119,6 +120,7 @@ class Backtester:
             trades=self._trades(statement["trades"]),
             timestamp=bars.timestamp,
             equity=equity,
+            buy_and_hold=held,
             days=statement["days"] * DAY_SECONDS,
             daily_returns=statement["returns"],
             skill_returns=statement["skill"],
@@ -150,11 +152,15 @@ class Backtester:
     def _funding(self) -> Floats:
         return funding_totals(self.market)
 
-    def _buy_and_hold(self, first: int, last: int) -> float:
+    def _buy_and_hold(self, start: int, stop: int) -> Floats:
         bars, resolution = self.market.bars, self.market.resolution
-        end = resolution.outcome if resolution and last == len(bars) - 1 else bars.close[last]
-        paid = self._funding[last, 2] - self._funding[first, 0] if len(self._funding) else 0
-        return float((end - paid) / bars.open[first] - 1)
+        worth = bars.close[start:stop].copy()
+        if resolution and stop == len(bars):
+            worth[-1] = resolution.outcome
+        if len(self._funding):
+            worth -= self._funding[start:stop, 2] - self._funding[start, 0]
+        worth /= bars.open[start]
+        return worth
 
     def _unfunded(self, hedge: str | None) -> NDArray[np.bool_]:
         if hedge not in self._lacks_funding:

@@ -188,7 +188,7 @@ class History:
             costs=self.costs,
             days_per_year=self.days_per_year,
             total_return=float(equity[-1] - 1),
-            buy_and_hold_return=float(np.prod(1 + market) - 1),
+            buy_and_hold_return=float(self._engines.buy_and_hold[-1] - 1),
             sharpe=float(sharpe(returns, self.days_per_year)),
             skill_sharpe=float(sharpe(skill, self.days_per_year)),
             max_drawdown=max_drawdown(equity),
@@ -200,6 +200,7 @@ class History:
             trades=statement.trades,
             timestamp=panel.timestamp[start:],
             equity=equity,
+            buy_and_hold=self._engines.buy_and_hold,
             days=panel.timestamp[start:][ends] // DAY_SECONDS * DAY_SECONDS,
             daily_returns=returns,
             skill_returns=skill,
@@ -248,9 +249,16 @@ class _Engines:
         return SharedAccount(self.tables, self._costs, self.start, _CACHE_MEGABYTES)
 
     @cached_property
+    def buy_and_hold(self) -> Floats:
+        """At each close from the start."""
+        return self._growth(self.start, None)
+
+    @cached_property
     def market_returns(self) -> tuple[Floats, Floats]:
         """By day: before the start, and from it."""
-        return self._by_day(0, self.start), self._by_day(self.start, None)
+        return self._by_day(0, self.start), returns_of(
+            self.buy_and_hold[self.tables.panel.day_ends(self.start)]
+        )
 
     @cached_property
     def benchmark(self) -> tuple[Floats, Floats]:
@@ -265,6 +273,8 @@ class _Engines:
         panel = self.tables.panel
         return panel.timestamp[panel.day_ends()] // DAY_SECONDS * DAY_SECONDS, self._by_day(0, None)
 
+    def _growth(self, start: int, stop: int | None) -> Floats:
+        return np.cumprod(1 + self.tables.basket_returns(start, stop), dtype=np.float64)
+
     def _by_day(self, start: int, stop: int | None) -> Floats:
-        growth = np.cumprod(1 + self.tables.basket_returns(start, stop), dtype=np.float64)
-        return returns_of(growth[self.tables.panel.day_ends(start, stop)])
+        return returns_of(self._growth(start, stop)[self.tables.panel.day_ends(start, stop)])

@@ -114,6 +114,7 @@ class Backtest:
     trades: Trades
     timestamp: Ints  # a bar
     equity: Floats  # a bar, at its close
+    buy_and_hold: Floats  # the same, of holding the market
     days: Ints  # the opening stamp of each UTC day that has bars
     daily_returns: Floats
     skill_returns: Floats

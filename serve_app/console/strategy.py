@@ -25,10 +25,11 @@ router = page_router()
 
 
 class ChartedBars(NamedTuple):
-    """How far a strategy's charts go, and where their shading starts."""
+    """How far a strategy's charts go, the present seal, and the bounds of the bars that its look counted."""
 
     until: int
     sealed_from: int
+    judged: tuple[int, int] | None = None
 
 
 @router.get("/strategies/{id}")
@@ -85,7 +86,7 @@ def _charted_bars(store: Store, record: StrategyRecord) -> ChartedBars:
     seal = store.markets.seal(traded_by(record))
     if look := store.looks.last_sight(record.id):
         closed, sealed_from = look
-        return ChartedBars(max(seal, closed), max(sealed_from, (record.seen_until or 0) + 1))
+        return ChartedBars(max(seal, closed), seal, (max(sealed_from, (record.seen_until or 0) + 1), closed))
     return ChartedBars(seal, seal)
 
 

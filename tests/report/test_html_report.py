@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,10 @@ from report_rig import HOUR, MARKUP, SEAL, Page, make_backtest, make_check, make
 from forven_actors.report import figures
 from forven_actors.report.page import Gauge, gauge, template, write_page
 from forven_actors.report.series import drawdown, periods, thin
+from forven_core.markets.bars import Series
+from forven_core.markets.generated import noise_market
+from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.language import parse
 
 
 @pytest.fixture
@@ -95,6 +100,15 @@ def test_open_and_sealed_periods_compound_to_the_whole():
     assert (1 + opened.total_return) * (1 + sealed.total_return) == pytest.approx(1 + whole.total_return)
     assert sealed.buy_and_hold_return == pytest.approx(np.prod(1 + whole.market_returns[260:]) - 1)
     assert (opened.trades, sealed.trades) == (37, 20)  # the Mondays
+
+
+def test_open_bars_have_one_buy_and_hold_wherever_in_a_day_the_seal_falls():
+    market = noise_market("X", 1, years=0.1, bar_seconds=HOUR)
+    times = market.bars.timestamp
+    backtester = Backtester(replace(market, funding=Series(times, times, np.full(len(times), 1e-4))))
+    rule = parse("long_entry = hour == 3\nmax_bars = 2")
+    opened = periods(backtester.run(rule), int(times[400]))[0]
+    assert opened.buy_and_hold_return == backtester.run(rule, 0, 400).buy_and_hold_return
 
 
 @pytest.mark.parametrize(
