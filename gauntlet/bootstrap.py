@@ -41,6 +41,16 @@ def run_bootstrap_robustness(holdout: Holdout) -> Check:
     )
 
 
+def resampled_sharpes(returns: Floats, seed: int = 0) -> Floats:
+    """Per period. One seed draws the same blocks twice, which gives two moments of the same resamples."""
+    means, squares = (
+        resampled_means(returns**power, block_length(returns), RESAMPLES, np.random.default_rng(seed))
+        for power in (1, 2)
+    )
+    deviations = np.sqrt(np.maximum(squares - means**2, 0) * len(returns) / (len(returns) - 1))
+    return np.asarray(np.divide(means, deviations, out=np.zeros_like(means), where=deviations > 1e-8))
+
+
 def resampled_means(returns: Floats, mean_block: float, count: int, rng: np.random.Generator) -> Floats:
     """The stationary bootstrap (Politis and Romano 1994), adding up whole blocks from running sums."""
     rows = len(returns)

@@ -9,6 +9,7 @@ import numpy as np
 from forven_core.markets.bars import Floats
 from forven_core.strategies.skill import sharpe
 
+CONFIDENCE = 0.95
 _NORMAL = NormalDist()
 _ROUNDING = 1e-13  # returns are ratios of equities near 1, so equal ones differ by about 1e-16
 
@@ -86,6 +87,16 @@ def deflated_sharpe(sample: Sample, trials: int, variance: float) -> float:
     Bailey and López de Prado 2014.
     """
     return probabilistic_sharpe(sample, math.sqrt(variance) * expected_best(trials))
+
+
+def minimum_track_record(sample: Sample, benchmark: float = 0.0, trials: int = 1) -> float:
+    """The periods after which this ratio, as the best of `trials`, would be above `benchmark` with CONFIDENCE.
+
+    For one trial it is that of Bailey and López de Prado 2012. It is infinite for a ratio that is no higher.
+    """
+    luck = expected_best(trials) * math.sqrt(sample.dependence)
+    margin = _NORMAL.inv_cdf(CONFIDENCE) * math.sqrt(sample.spread) + luck
+    return 1 + (margin / (sample.sharpe - benchmark)) ** 2 if sample.sharpe > benchmark else math.inf
 
 
 class Haircut(NamedTuple):

@@ -121,18 +121,10 @@ def bootstrap_sharpe(
     daily_returns: Numbers, days_per_year: float = 365.0, confidence: float = 0.95, seed: int = 0
 ) -> SharpeInterval:
     """A percentile interval, by the gauntlet's stationary bootstrap."""
-    from gauntlet.bootstrap import RESAMPLES, resampled_means  # brings in the backtester
-    from gauntlet.statistics import block_length
+    from gauntlet.bootstrap import resampled_sharpes  # brings in the backtester
 
     returns = _series("daily returns", daily_returns, 10)
-    tail, days = (1 - within("confidence", confidence, 0, 1)) / 2, len(returns)
-    # One seed draws the same blocks twice, so these are two moments of the same resamples.
-    means, squares = (
-        resampled_means(returns**power, block_length(returns), RESAMPLES, np.random.default_rng(seed))
-        for power in (1, 2)
-    )
-    deviations = np.sqrt(np.maximum(squares - means**2, 0) * days / (days - 1))
-    ratios = np.divide(means, deviations, out=np.zeros_like(means), where=deviations > 1e-8)
+    tail, ratios = (1 - within("confidence", confidence, 0, 1)) / 2, resampled_sharpes(returns, seed)
     low, high = np.quantile(ratios, [tail, 1 - tail]) * math.sqrt(within("days_per_year", days_per_year, 1))
     observed = forward_figures(returns, days_per_year).sharpe
     return SharpeInterval(observed, float(low), float(high), float(np.mean(ratios > 0)))
