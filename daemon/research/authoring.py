@@ -32,7 +32,8 @@ _PROPOSE = (
 )
 _REFINE = (
     "You are a quant researcher. Work out which indicators, regime and timeframe a genetic search should try "
-    f"in order to test the claim. Hand them in with submit_thesis. {_DATA}"
+    "in order to test the claim. Hand them in with submit_thesis. If none of them measures what the "
+    f"claim speaks of, hand in no indicators. {_DATA}"
 )
 _WRITE = (
     "You are a strategy developer. Write one short, plain strategy that tests the thesis, and hand it in with "
@@ -42,7 +43,7 @@ _WRITE = (
 
 class _ThesisForm(BaseModel):
     claim: str = Field(max_length=MAX_CLAIM_CHARACTERS, description="The edge, and why it should exist.")
-    indicators: list[Indicator] = Field(min_length=1, max_length=8)
+    indicators: list[Indicator] = Field(max_length=8)
     regime: Regime | None = Field(None, description="The only regime in which to enter, if any.")
     timeframe: str | None = Field(None, description="The shortest window or holding time, such as 4h.")
     inputs: list[str] = Field(
@@ -78,8 +79,8 @@ class Author:
         }
 
         def accept(form: _ThesisForm) -> Idea:
-            if not words(form.claim):
-                raise ForvenError("The claim is empty. Say why the edge should exist.")
+            if not (words(form.claim) and form.indicators):
+                raise ForvenError("The thesis is empty. Say why the edge should exist, and name indicators.")
             thesis = Thesis(indicators=form.indicators, regime=form.regime, timeframe=form.timeframe)
             idea = Idea(
                 claim=plain(form.claim), markets=[market], scope=Scope(inputs=form.inputs, thesis=thesis)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from daemon.research.context import ResearchContext
+from daemon.research.ideas import UNTESTABLE, reading
 from daemon.research.lab import BusyError, Lab
 from daemon.research.look_budget import choose_looks
 from daemon.research.preflight import Preflight
@@ -15,7 +16,7 @@ from forven_core.store import Stage
 from forven_core.store.crucibles import Crucible, CrucibleStatus, Origin
 from forven_core.store.research import Action, Entrant, Kind, State, Task
 from forven_core.store.stages import TRADING_STAGES
-from forven_core.text import plain
+from forven_core.text import listed, plain
 
 if TYPE_CHECKING:
     from daemon.research.authoring import Author
@@ -104,11 +105,12 @@ class Brain:
             return
         idea = self._researcher.refine(task, crucible)
         with context.transaction():
-            crucible = context.crucibles.refine(task.subject, idea)
-            indicators = ", ".join(crucible.scope.thesis.indicators) or "every indicator"
-            context.tasks.finish(
-                task, crucible.note or f"It will search {', '.join(idea.markets)} with {indicators}."
-            )
+            if idea.narrows or idea.rule:
+                crucible = context.crucibles.refine(task.subject, idea)
+                context.tasks.finish(task, crucible.note or reading(crucible))
+            else:
+                context.crucibles.move(task.subject, CrucibleStatus.UNTESTABLE, UNTESTABLE)
+                context.tasks.finish(task, UNTESTABLE)
 
     def _develop(self, task: Task) -> None:
         context, crucible = self._context, self._context.crucibles.get(task.subject)
@@ -120,10 +122,16 @@ class Brain:
             context.crucibles.move(crucible.id, CrucibleStatus.TESTING)
             if finalist and context.entrants.add(finalist, crucible.id, State.NEW):
                 self._take_standing(finalist)
-                context.tasks.finish(task, f"Its finalist is {finalist}.")
+                found = f"Its finalist is {finalist}."
             else:
                 close_attempt(context, crucible.id)
-                context.tasks.finish(task, "The search found no new rule that passes on open bars.")
+                found = "No new rule passed on open bars."
+            done = (
+                f"searched {listed(crucible.markets)}. {found}"
+                if crucible.searchable
+                else "had no search to run."
+            )
+            context.tasks.finish(task, f"Attempt {crucible.attempts + 1} {done}")
 
     def _screen(self, task: Task) -> None:
         context, checked = self._context, self._simulation.screen(task)

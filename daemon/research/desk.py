@@ -45,11 +45,17 @@ class Desk:
         )
 
     def crucible(self, id: str) -> CrucibleDetail:
+        from daemon.research.ideas import understood
+
         context = self.context
+        crucible, candidates = context.crucibles.get(id), context.entrants.of(id)[-100:]
+        subjects = [id, *(each.strategy_id for each in candidates)]
+        tasks = (task for subject in subjects for task in context.tasks.list(subject))
         return CrucibleDetail(
-            crucible=context.crucibles.get(id),
-            candidates=context.entrants.of(id)[-100:],
-            tasks=context.tasks.list(id),
+            crucible=crucible,
+            understood=understood(context, crucible),
+            candidates=candidates,
+            tasks=sorted(tasks, key=lambda task: -task.id)[:100],
             decisions=context.decisions.list(id),
         )
 
@@ -65,7 +71,7 @@ class Desk:
         idea = idea.model_copy(update={"claim": plain(idea.claim)})
         refined = bool(idea.markets and (idea.scope.thesis.indicators or idea.scope.quotes))
         crucible, created = self.context.crucibles.add(idea, Origin.OPERATOR, "operator", refined=refined)
-        return Added(created=created, crucible=crucible)
+        return Added(created=created, crucible=crucible, understood=self.crucible(crucible.id).understood)
 
     def research_again(self, id: str) -> Queued:
         """Queues the crucible's next task whatever the budget, and gives it three fresh attempts."""

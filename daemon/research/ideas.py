@@ -11,11 +11,15 @@ from daemon.research.lab import Lab
 from daemon.research.skills import OPEN_SEARCH, SKILLS
 from forven_core.config import Regime, Scope, Thesis
 from forven_core.markets.timeframe import timeframe_label
-from forven_core.store.crucibles import Idea
+from forven_core.store.crucibles import Crucible, CrucibleStatus, Idea
 from forven_core.strategies import archetypes
 from forven_core.strategies.language import parse
-from forven_core.text import words
+from forven_core.text import listed, words
 
+UNTESTABLE = (
+    "It cannot be tested: its words name nothing that a search can measure in this workspace's data. Add it "
+    "again with a rule, or with a word such as dips, momentum, breakouts, weekdays, volume or volatility."
+)
 _SLOWER = (4, 24)  # bars
 _ASSETS = {"bitcoin": "btc", "ethereum": "eth", "ether": "eth", "solana": "sol"}
 _REGIME_CUES = {
@@ -72,6 +76,37 @@ def detailed(context: ResearchContext, idea: Idea) -> Idea:
             thesis=thesis,
         )
     return Idea(claim=idea.claim, markets=markets, scope=scope, rule=idea.rule)
+
+
+def understood(context: ResearchContext, crucible: Crucible) -> str:
+    """What will be tested for it, or has been, and so all that a certificate would show."""
+    if crucible.refined or crucible.status in (CrucibleStatus.UNTESTABLE, CrucibleStatus.DUPLICATE):
+        return reading(crucible)
+    if not context.store.markets.names():
+        return "It will be read once the workspace holds a market."
+    as_worded = reading(crucible.model_copy(update=dict(detailed(context, crucible))))
+    return f"{as_worded} A language model, if one is set, may read it otherwise."
+
+
+def reading(crucible: Crucible) -> str:
+    """Its scope in words, or why it has none."""
+    scope, thesis, markets = crucible.scope, crucible.scope.thesis, listed(crucible.markets)
+    if not crucible.searchable:
+        if crucible.rule:
+            return f"Only its rule is tested, on {markets}: its words name nothing that a search can measure."
+        return UNTESTABLE
+    limits = [
+        f"read {' or '.join(thesis.indicators)}" if thesis.indicators else "read any indicator",
+        scope.quotes and "rest quotes on both sides",
+        scope.hedge and f"hedge in {scope.hedge}",
+        scope.inputs and f"may use {listed(scope.inputs)}",
+        thesis.regime and f"enter only while the market is {thesis.regime}",
+        thesis.timeframe and f"span {thesis.timeframe} or more",
+    ]
+    return (
+        f"Search {markets} for rules that {'; '.join(each for each in limits if isinstance(each, str))}."
+        f"{' Test its own rule too.' * bool(crucible.rule)} Nothing else in the claim is tested."
+    )
 
 
 def _market_for(context: ResearchContext, claim: str, hedge: str | None) -> str:

@@ -69,8 +69,8 @@ class Planner:
                     context.crucibles.get(crucible.id) == crucible
                     and context.tasks.queue(Kind.DEVELOP, crucible.id)[1]
                 ):
-                    first = "the operator's" if crucible.origin is Origin.OPERATOR else "the most promising"
-                    reason = f"It is {first}, with a promise of {promise(crucible):.2f}."
+                    why = f"It is the most promising thesis, with a confidence of {promise(crucible):.2f}."
+                    reason = "Your own theses go first." if crucible.origin is Origin.OPERATOR else why
                     context.decisions.record(Action.DEVELOP, crucible.id, reason)
                     queued += 1
         return queued

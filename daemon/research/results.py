@@ -1,6 +1,6 @@
 """What the research loop's actions return."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from forven_core.config import AutonomyMode
 from forven_core.model import Model
 from forven_core.store.crucibles import Crucible
 from forven_core.store.research import Confidence, Entrant, JobInfo, ResearchDecision, Task
+
+Understood = Annotated[str, Field(description="What is tested for the claim, in words.")]
 
 
 class CruciblePage(Model):
@@ -21,14 +23,16 @@ class CrucibleDetail(Model):
     """With the latest 100 of each."""
 
     crucible: Crucible
+    understood: Understood
     candidates: list[Entrant]
-    tasks: list[Task]
+    tasks: list[Task] = Field(description="Its own, and its candidates'.")
     decisions: list[ResearchDecision]
 
 
 class Added(Model):
     created: bool = Field(description="False if it repeats the crucible given here.")
     crucible: Crucible
+    understood: Understood
 
 
 class Queued(Model):

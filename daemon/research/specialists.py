@@ -55,6 +55,8 @@ class StrategyDeveloper:
         load_the_gauntlets_libraries()
         if task.progress != _WRITTEN:
             self._write(task, crucible)
+        if not crucible.searchable:
+            return None
         seed = int(digest(self._context.settings.seed, crucible.id, crucible.attempts), 16) % 2**32
         return self._lab.search(crucible.markets, crucible.scope, seed)
 
@@ -71,7 +73,7 @@ class StrategyDeveloper:
                 self._context.store.events.add(
                     "crucible", f"Its rule was not entered. {error}", subject=crucible.id
                 )
-        elif self._author:
+        elif self._author and crucible.searchable:
             store, entrants = self._context.store, self._context.entrants.of(crucible.id)
             # It is shown the crucible's earlier rules, and told how they fared on the open bars.
             known = max(

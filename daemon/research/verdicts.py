@@ -35,16 +35,17 @@ def record_state(context: ResearchContext, entrant: Entrant, state: State, note:
         context.entrants.move(entrant.strategy_id, state, note, context.hold_stamp())
         if state in _LESSONS:
             context.learn(entrant.crucible_id, _LESSONS[state], entrant.strategy_id)
+        if state is State.CERTIFIED and entrant.state is not State.CERTIFIED:
+            context.decisions.settle(Action.DEVELOP, entrant.crucible_id, "certified")
+            if _is_proven(context, entrant.crucible_id):
+                context.crucibles.move(entrant.crucible_id, CrucibleStatus.PROVEN)
         close_attempt(context, entrant.crucible_id)
 
 
 def close_attempt(context: ResearchContext, crucible_id: str) -> None:
-    """An attempt ends when a strategy is certified, or else when none is left to test: then it was fruitless."""
+    """An attempt that has certified nothing, and has nothing left to test, was fruitless."""
     states = {each.state for each in context.entrants.of(crucible_id)}
-    if State.CERTIFIED in states:
-        context.crucibles.move(crucible_id, CrucibleStatus.PROVEN)
-        context.decisions.settle(Action.DEVELOP, crucible_id, "certified")
-    elif context.crucibles.get(crucible_id).status is CrucibleStatus.TESTING and not states & {
+    if context.crucibles.get(crucible_id).status is CrucibleStatus.TESTING and not states & {
         State.NEW,
         State.WAITING,
     }:
@@ -55,13 +56,26 @@ def close_attempt(context: ResearchContext, crucible_id: str) -> None:
 
 
 def count_fruitless(context: ResearchContext, crucible_id: str, status: CrucibleStatus, note: str) -> None:
-    """The crucible takes `status`, unless it is now to be parked."""
+    """The crucible takes `status`, unless an earlier attempt has proven it, or it is now to be parked."""
     context.decisions.settle(Action.DEVELOP, crucible_id, "fruitless")
     crucible, stamp = context.crucibles.tally(crucible_id, fruitless=1), context.hold_stamp()
-    if crucible.fruitless >= MAX_FRUITLESS:
-        status, note = CrucibleStatus.PARKED, f"{MAX_FRUITLESS} attempts were fruitless. {note}".rstrip()
+    only_rule = crucible.attempts and not crucible.searchable
+    if _is_proven(context, crucible_id):
+        status, note = (
+            CrucibleStatus.PROVEN,
+            "An earlier attempt proved it, and the latest found nothing new.",
+        )
+    elif only_rule or crucible.fruitless >= MAX_FRUITLESS:
+        why = "Its rule was not certified." if only_rule else f"{MAX_FRUITLESS} attempts were fruitless."
+        status, note = CrucibleStatus.PARKED, f"{why} {note}".rstrip()
         stamp = str(
             max((context.store.markets.info(name).sealed_from for name in crucible.markets), default=0)
         )
         context.decisions.record(Action.PARK, crucible_id, note, "parked")
     context.crucibles.move(crucible_id, status, note, stamp)
+
+
+def _is_proven(context: ResearchContext, crucible_id: str) -> bool:
+    """One that is not refined has had no search of its own, whatever it has put forward."""
+    states = (each.state for each in context.entrants.of(crucible_id))
+    return context.crucibles.get(crucible_id).refined and State.CERTIFIED in states

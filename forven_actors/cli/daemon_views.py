@@ -100,17 +100,11 @@ def show_crucible(detail: CrucibleDetail) -> None:
     crucible = detail.crucible
     say(f"Crucible {crucible.id} is {crucible.status}. {crucible.note}".rstrip())
     say(f"Claim: {crucible.claim}")
+    if detail.understood != crucible.note:
+        say(f"Understood: {detail.understood}")
     say(
         f"From: {crucible.origin} ({crucible.source}). Attempts: {crucible.attempts}, {crucible.fruitless} fruitless."
     )
-    limits = {
-        "markets": crucible.markets,
-        **crucible.scope.model_dump(exclude={"thesis"}),
-        **dict(crucible.scope.thesis),
-    }
-    for name, value in limits.items():
-        if value:
-            say(f"{name.capitalize()}: {', '.join(value) if isinstance(value, list) else value}")
     for line in (crucible.rule or "").splitlines():
         say(f"    {line}")
     if detail.candidates:
@@ -129,6 +123,7 @@ def show_added(added: Added, mode: AutonomyMode) -> None:
         if added.created
         else f"It repeats crucible {crucible.id}, which is {crucible.status}."
     )
+    say(f"Understood: {added.understood}")
     if added.created:
         say(
             FROZEN

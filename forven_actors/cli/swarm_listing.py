@@ -6,6 +6,7 @@ from typing import Any
 from forven_actors.cli.output import columns, console, say
 from forven_actors.report.wording import percent, ratio
 from forven_core.store.agents import AgentInfo
+from forven_core.store.roster import activity
 from forven_core.text import printable
 
 _HEADERS = ("Agent", "Markets", "Stage", "Phase", "Holds", "Capital", "Fitness", "Trades", " Return")
@@ -29,7 +30,7 @@ def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequen
     if not agents:
         say("The hive has no agents. Try `forven spawn ID`, or `forven spawn momentum --market NAME`.")
     else:
-        columns(_HEADERS, map(_row, agents))
+        columns(_HEADERS, (_row(each, activity(each, trips)) for each in agents))
         _note(f"\n{sum(each.capital for each in agents):,.0f} of {total_capital:,.0f} is allocated.", "dim")
     for name, (mark, meaning) in _MARKS.items():
         if any(name in each.marks for each in agents):
@@ -44,13 +45,13 @@ def show_agents(agents: Sequence[AgentInfo], total_capital: float, trips: Sequen
         _note(f"The kill chain has tripped on {trip['cause']}: {step}. See `forven reset`.", "red")
 
 
-def _row(agent: AgentInfo) -> list[str]:
+def _row(agent: AgentInfo, doing: str) -> list[str]:
     record = agent.summary
     return [
         agent.id,
         " ".join(agent.markets),
         agent.stage + "".join(_MARKS[each][0] for each in agent.marks),
-        "retired" if agent.retired else agent.phase,
+        doing,
         " ".join(sorted({"long" if each.quantity > 0 else "short" for each in record.positions})),
         f"{agent.capital:>7,.0f}",
         f"{ratio(agent.fitness):>7}",

@@ -1,6 +1,6 @@
 """Operations on the swarm and its agents. Listing them loads no NumPy."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -122,7 +122,7 @@ class SpawnAgent(Operation):
         None, description="GO LIVE, typed by a person, if it would trade real money."
     )
 
-    def reserved_names(self, store: Store) -> Container[str]:
+    def reserved_names(self, store: Store) -> Collection[str]:
         from forven_core.strategies.archetypes import NAMES
 
         return [self.strategy] if self.strategy in Roster(store) else NAMES

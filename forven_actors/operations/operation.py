@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, IntEnum, auto
 from pathlib import Path
 from pkgutil import resolve_name
@@ -103,7 +103,7 @@ class Operation(Model):
     def named_markets(self) -> Sequence[str]:
         return getattr(self, "markets", ())
 
-    def reserved_names(self, store: Store) -> Container[str]:
+    def reserved_names(self, store: Store) -> Collection[str]:
         """What its strategy may be, besides an id, a text or a file."""
         return ()
 

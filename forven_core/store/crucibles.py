@@ -33,6 +33,7 @@ class CrucibleStatus(StrEnum):
     TESTING = "testing"  # its finalist waits for a look
     PROVEN = "proven"
     PARKED = "parked"
+    UNTESTABLE = "untestable"  # no search or rule would test it
     DUPLICATE = "duplicate"
     DENIED = "denied"
 
@@ -45,6 +46,11 @@ class Idea(Model):
     scope: Scope = Field(default_factory=Scope)
     rule: str | None = Field(None, max_length=20_000, description="Strategy text that came with it.")
 
+    @property
+    def narrows(self) -> bool:
+        """Whether its scope says what a rule must do. If not, whatever a search finds is no test of the claim."""
+        return bool(self.scope.thesis.indicators or self.scope.quotes or self.scope.hedge)
+
 
 class Crucible(Idea):
     id: str
@@ -56,6 +62,11 @@ class Crucible(Idea):
     attempts: int
     fruitless: int
     created_at: Time
+
+    @property
+    def searchable(self) -> bool:
+        """The loop's own open search claims no more than that some pattern exists."""
+        return self.narrows or self.origin is Origin.AGENT
 
 
 class Crucibles:
@@ -105,7 +116,7 @@ class Crucibles:
             if twin := self._database.value(
                 "SELECT id FROM crucibles WHERE search = ? AND id != ?", search, id
             ):
-                self.move(id, CrucibleStatus.DUPLICATE, f"It asks for the same search as {twin}.")
+                self.move(id, CrucibleStatus.DUPLICATE, f"It was read as the same search as {twin}.")
             sql = "UPDATE crucibles SET idea = ?, search = ? WHERE id = ?"
             self._database.write(sql, idea.model_dump_json(), None if twin else search, id)
             return self.get(id)

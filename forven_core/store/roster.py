@@ -2,20 +2,22 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.ranges import within
-from forven_core.store import Store
+from forven_core.store import Stage, Store
 from forven_core.store.agents import AgentInfo, Phase, check_transition, parse_phase
+from forven_core.store.events import NewEvent
 from forven_core.store.rows import check_page
 from forven_core.store.sqlite import sqlite3
 
 LEAST_CAPITAL = 0.01
 KILL_CHAIN = "swarm.kill_chain"
+CAPITAL_EVENT = "capital"
 _AGENTS = "SELECT document, summary FROM agents LEFT JOIN agent_books ON agent_id = id"
 _NEVER_RUN = "NOT EXISTS (SELECT 1 FROM agents WHERE document ->> 'strategy_id' = +strategies.id)"
 _APPROVED = f"""
@@ -164,6 +166,20 @@ class Roster:
                 changes,
             )
 
+    def move_capital(self, changes: Sequence[tuple[AgentInfo, float, str]]) -> None:
+        """Gives each agent its new capital, and logs the reason given."""
+        self.set_each("capital", {agent.id: capital for agent, capital, _ in changes})
+        self._store.events.add_many(
+            NewEvent(
+                CAPITAL_EVENT,
+                f"The capital of {agent.id} went from {agent.capital:,.2f} to {capital:,.2f}. {reason}",
+                agent.id,
+                {"from": agent.capital, "to": capital, "reason": reason},
+            )
+            for agent, capital, reason in changes
+            if abs(capital - agent.capital) >= LEAST_CAPITAL
+        )
+
     def transition_phase(self, agent_id: str, new_phase: str, reason: str) -> Phase:
         """The only way that a phase changes. Moving to the present phase does nothing."""
         phase = parse_phase(new_phase)
@@ -188,8 +204,9 @@ class Roster:
         grown = [each for each in agents if each.capital > each.stake]
         if excess > 0 and grown:
             kept = max(0.0, 1 - excess / math.fsum(each.capital - each.stake for each in grown))
-            self.set_each(
-                "capital", {each.id: each.stake + kept * (each.capital - each.stake) for each in grown}
+            reason = "It gave back some of what it held above its stake, to make room for a new agent."
+            self.move_capital(
+                [(each, each.stake + kept * (each.capital - each.stake), reason) for each in grown]
             )
 
     def _unspent(self, total: float, stake: float) -> float:
@@ -204,6 +221,17 @@ class Roster:
 def trips(store: Store) -> list[dict[str, Any]]:
     """The kill chain's, as stored, for listings that cannot wait for NumPy to load."""
     return list(store.control.get(KILL_CHAIN, {}).get("trips", ()))
+
+
+def activity(agent: AgentInfo, tripped: Sequence[Mapping[str, Any]], halted: bool = False) -> str:
+    """Its phase, unless something keeps it from opening trades. `tripped` are the `trips`."""
+    if agent.retired:
+        return "retired"
+    if halted and agent.stage is Stage.LIVE_GRADUATED:
+        return "halted"
+    if any(each["agent"] == agent.id or each["step"] in ("pause_all", "flatten_all") for each in tripped):
+        return "paused"
+    return "waiting" if agent.needs else agent.phase
 
 
 def _notice(total: float, cap: float, asked: float, stake: float, funded: float) -> str | None:

@@ -4,6 +4,7 @@ import builtins
 import json
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -19,6 +20,7 @@ from forven_core.store.sqlite import sqlite3
 
 Role = Literal["user", "assistant", "tool", "note", "error"]
 _BATCH = 100
+CUT_OFF = "The hive stopped during this turn, so no reply will come. Send the message again."
 
 
 class ArchivedError(ForvenError):
@@ -122,6 +124,18 @@ class Threads:
             ) from None
         return lock
 
+    def close_cut_off_turn(self, thread_id: str) -> None:
+        """If the last turn has no end and nothing is running it, the transcript is made to say so."""
+        if not self._awaits_reply(thread_id):
+            return
+        with suppress(ThreadBusyError, ArchivedError):
+            lock = self.hold(thread_id)
+            try:
+                if self._awaits_reply(thread_id):  # or else it has only just ended
+                    self.add_message(thread_id, "error", CUT_OFF, ok=False)
+            finally:
+                lock.release()
+
     def archive(self, thread_id: str) -> Thread:
         """Archiving again changes nothing."""
         lock = self.hold(thread_id)
@@ -172,6 +186,10 @@ class Threads:
 
     def length(self, thread_id: str) -> int:
         return self._database.value("SELECT count(*) FROM chat_messages WHERE thread_id = ?", thread_id) or 0
+
+    def _awaits_reply(self, thread_id: str) -> bool:
+        last = self.latest(thread_id, 1)
+        return any(each.role in ("user", "tool") or (each.tool_calls and each.ok) for each in last)
 
     def _messages(self, thread_id: str, order: str, limit: int, offset: int) -> builtins.list[Message]:
         check_page("messages", limit, offset)

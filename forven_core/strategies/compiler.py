@@ -144,6 +144,8 @@ class Compiler:
         raise self._refuse(node, "uses 'in' or 'is'. Compare with <, <=, >, >=, == or !=.")
 
     def _call_function(self, node: ast.Call, name: str) -> Code:
+        if name.lower() in ("and", "or", "not"):
+            raise refusal(node, f"'{name}' needs lower case. Write 'and', 'or' or 'not'.")
         if name not in _FUNCTIONS:
             raise refusal(node, f"there is no function '{name}'.{did_you_mean(name, _CALLABLE)}")
         signature, formula = _definition(name)

@@ -87,6 +87,7 @@ def list_messages(
     thread_id: str, backend: AppBackend, limit: Limit = MAX_PAGE, offset: Offset = 0
 ) -> Transcript:
     threads = _reader(backend).threads
+    backend.deepdive.threads.close_cut_off_turn(thread_id)
     found = backend.redact.transcript(threads.messages(thread_id, limit, offset))
     return Transcript(
         thread=threads.get(thread_id), messages=found, total=threads.length(thread_id), offset=offset

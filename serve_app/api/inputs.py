@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from fastapi import Query, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
+from forven_core.errors import NotFoundError, did_you_mean
 from forven_core.scratch import scratch_folder
 from forven_core.store import Store
 from forven_core.store.rows import MAX_INTEGER
@@ -38,12 +39,14 @@ class ReadingBody(Body):
     drop_bad_rows: bool = False
 
 
-def no_file(store: Store, strategy: str, names: Container[str] = ()) -> str:
+def no_file(store: Store, strategy: str, names: Collection[str] = ()) -> str:
     """One of `names`, a stored id, or text, in a form that `resolve` never takes for a file."""
     if strategy in names:
         return strategy
-    if "=" not in strategy and "\n" not in strategy:
-        return store.strategies.get(strategy).id
+    if not re.search(r"[=<>(\n]", strategy):
+        if hint := did_you_mean(strategy[:100], names):
+            raise NotFoundError(f"{strategy[:100]!r} is no archetype, agent or stored strategy.{hint}")
+        return store.strategies.get(strategy.strip()).id
     parse(strategy)  # so that a mistake is refused now, and not by a job
     return strategy if "\n" in strategy else f"{strategy}\n"
 

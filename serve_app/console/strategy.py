@@ -97,6 +97,8 @@ def deepdive(id: str, visit: Visiting, thread: str | None = None, offset: int = 
     shown = chat.threads.get(thread) if thread else chat.threads.active(id)
     if shown and shown.strategy_id != id:
         raise NotFoundError(f"Thread {shown.id} is about {shown.strategy_id}. Open it from that strategy.")
+    if shown:
+        visit.backend.deepdive.threads.close_cut_off_turn(shown.id)
     # A result is named by its call, which may be on the page before.
     messages = chat.threads.latest(shown.id, 2 * PAGE, offset) if shown else []
     names: dict[str | None, str] = {}

@@ -14,11 +14,13 @@ from forven_core.store.recent import market_states
 from forven_core.store.roster import LEAST_CAPITAL, Roster
 from forven_core.store.stages import TRADING_STAGES
 from swarm.execution.executor import live_ceiling
+from swarm.execution.running_stats import UNKNOWN
 from swarm.lifecycle.allocation import Allocator, Claim
 from swarm.lifecycle.factory import is_certified
-from swarm.lifecycle.fitness import FitnessScorer, Track
+from swarm.lifecycle.fitness import NEUTRAL, FitnessScorer, Track
 
 _USUAL_SHARPE = 1.0  # for a certificate that states none
+_AT_CEILING = "That is the ceiling of its live grant."
 
 
 class AgentSelection:
@@ -52,8 +54,10 @@ class AgentSelection:
                 stage = Stage.PAPER if strategy.id in led else strategy.stage
                 led.add(strategy.id)
                 capital = min(agent.capital, live_ceiling(self._store, agent, stage) or agent.capital)
-                if (stage, True, capital) != (agent.stage, agent.certified, agent.capital):
-                    self._roster.update(agent.id, stage=stage, certified=True, capital=capital)
+                if (stage, True) != (agent.stage, agent.certified):
+                    self._roster.update(agent.id, stage=stage, certified=True)
+                if capital != agent.capital:
+                    self._roster.move_capital([(agent, capital, _AT_CEILING)])
         return archived
 
     def score(self, agents: Sequence[AgentInfo], tracks: Mapping[str, Track], now: int) -> int:
@@ -137,12 +141,34 @@ class AgentSelection:
         else:
             claims = {each.id: self._claim(each, frozen) for each in agents}
             amounts = self._allocator.allocate(claims, config.total_capital)
-        changed = {each.id: amounts[each.id] for each in agents if amounts[each.id] != each.capital}
-        self._roster.set_each("capital", changed)
+        changed = [each for each in agents if amounts[each.id] != each.capital]
+        spent = sum(amounts.values()) > config.total_capital - LEAST_CAPITAL
+        self._roster.move_capital(
+            [
+                (each, amounts[each.id], self._reason(claims[each.id], amounts[each.id], spent))
+                for each in changed
+            ]
+        )
         for agent in agents:
             if agent.part_funded and amounts[agent.id] >= agent.stake - LEAST_CAPITAL:
                 self._roster.update(agent.id, part_funded=False)
         return len(changed)
+
+    def _reason(self, claim: Claim, amount: float, spent: bool) -> str:
+        """Why it gets this amount. `spent` is whether all of the total is allocated."""
+        if amount == claim.ceiling:
+            return _AT_CEILING
+        if self._config.weights is Weights.FIXED:
+            if amount > claim.capital:
+                return "More of its stake has become free."
+            return "total_capital or max_capital_per_agent_pct no longer allows what it had."
+        basis = (
+            "Agents get equal shares, up to the cap for one."
+            if self._config.weights is Weights.EQUAL
+            else f"Its fitness is {claim.fitness:.2f} and its reputation {claim.reputation:.2f}, after "
+            f"{claim.days:,.0f} days. At {NEUTRAL:g} and {UNKNOWN:g} it would have its stake of {claim.stake:,.0f}."
+        )
+        return basis + " All of total_capital is in use, so the agents share it." * spent
 
     def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:
         limits = [live_ceiling(self._store, agent, agent.stage), agent.capital if frozen else None]

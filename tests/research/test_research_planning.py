@@ -1,14 +1,16 @@
 """Crucibles, modes, the budget, holds and skills."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from research_bench import hourly, in_turn, staged, thesis
 
 from forven_core.errors import ForvenError
 from forven_core.markets.generated import noise_market
-from forven_core.store.crucibles import Idea
+from forven_core.store.crucibles import CrucibleStatus, Idea, Origin
 from forven_core.store.research import Kind, Lesson
+from forven_core.store.schema.format_2 import _reopen_untested_theses
 from forven_core.store.sqlite import sqlite3
 
 
@@ -137,3 +139,53 @@ def test_only_a_run_that_did_something_reaches_the_activity_log(store):
         "Refined: 0. Proposed: 0. Searches queued: 1.",
         "Searched: 1. Screened: 0. Judged: 0.",
     ]
+
+
+def test_a_claim_that_was_not_understood_is_neither_searched_nor_proven_nor_a_duplicate(store):
+    store.control.set_mode("semi")
+    loop, lab = staged(store, in_turn(hourly(3), hourly(9)), "certified")
+    claims = ("Prices rise when my cat sleeps.", "Gold likes a quiet full moon.")
+    added = [loop.desk.add(Idea(claim=claim)) for claim in claims]
+    assert all(each.understood.startswith("It cannot be tested") for each in added)
+    assert (loop.run(3).crucibles, lab.searches) == ({"untestable": 2}, [])
+    loop.desk.research_again(added[0].crucible.id)
+    assert (loop.run(2).crucibles, lab.searches) == ({"untestable": 2}, [])
+
+
+def test_a_rule_under_words_that_were_not_understood_is_all_that_is_tested(store):
+    store.control.set_mode("semi")
+    loop, lab = staged(store, in_turn(hourly(3)), "certified")
+    id = loop.desk.add(Idea(claim="My cat knows.", rule=hourly(9))).crucible.id
+    assert (loop.run(3).crucibles, lab.searches) == ({"parked": 1}, [])
+    detail = loop.desk.crucible(id)
+    assert detail.understood.startswith("Only its rule is tested, on BTC")
+    assert [each.kind for each in detail.tasks] == [Kind.SCREEN, Kind.DEVELOP, Kind.REFINE]
+
+
+def test_what_was_understood_is_said_before_any_search(store):
+    said = staged(store)[0].desk.add(Idea(claim="Breakouts in bitcoin run on in an uptrend")).understood
+    assert said.startswith(
+        "Search BTC for rules that read breakout or record or rejection; enter only while the market is rising."
+    )
+
+
+def test_a_fruitless_attempt_at_a_proven_thesis_is_logged_as_fruitless(store):
+    store.control.set_mode("semi")
+    loop, _ = staged(store, in_turn(hourly(3)), "certified")
+    id = loop.desk.add(thesis("hour")).crucible.id
+    assert loop.run(3).crucibles == {"proven": 1}
+    for _ in range(3):
+        loop.desk.research_again(id)
+        assert loop.run(1).crucibles == {"proven": 1}
+    outcomes = [each.outcome for each in loop.desk.crucible(id).decisions]
+    assert outcomes[:3] == ["fruitless"] * 3 and outcomes.count("certified") == 1
+
+
+def test_an_upgrade_takes_back_the_proof_of_a_claim_that_was_never_tested(store):
+    store.control.set_mode("semi")
+    loop, _ = staged(store)
+    crucibles = loop.desk.context.crucibles
+    for idea in (thesis(claim="My cat knows."), thesis("rsi")):
+        crucibles.add(idea, Origin.OPERATOR, "operator", refined=True, status=CrucibleStatus.PROVEN)
+    _reopen_untested_theses(SimpleNamespace(execute=store.database.write))
+    assert loop.run(1).crucibles == {"proven": 1, "untestable": 1}

@@ -255,3 +255,33 @@ def test_threads_can_parse_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("long_exit = close > open AND hour == 3", "'AND' needs lower case"),
+        ("long_exit = NOT (close > open)", "'NOT' needs lower case"),
+        ("long_exit = close > open && hour != 3", "'&&' is not an operator"),
+        ("stop_loss = 2%", "'2%' is a percentage. For 2%, write 0.02"),
+        ("stop_loss = 1.5 % * close  # OR less", "'1.5 %' is a percentage"),
+        ("long_exit = close => open", "'=>' is not a comparison"),
+        ("max_bars := 5", "':=' does not set a name"),
+        ("// A comment", "'//' does not start a comment"),
+        ("stop_loss = $100", "'$100' has a currency sign"),
+        ("max_bars = 48h", "'48h' has a unit"),
+        ("long_exit = close crosses below open", "'crosses below' is a function"),
+        ("size = hour == 3 ? 1 : 0.5", "'?' is not an operator"),
+        ("```", "'```' is a code fence"),
+        ("max_bars = 7 % 2 +", "invalid syntax"),
+    ],
+)
+def test_a_habit_of_another_language_is_told_what_to_write(line, said):
+    with pytest.raises(StrategyError, match=re.escape(f"line 2: {said}")):
+        parse(f"long_entry = close < open\n{line}\n")
+
+
+def test_a_rule_pasted_in_its_code_fence_is_the_same_rule_with_the_same_line_numbers():
+    assert parse(f"```python\r\n{DIPS}```\n").version == parse(DIPS).version
+    with pytest.raises(StrategyError, match="line 2: 'clos'"):
+        parse("```\nlong_entry = clos > 1\n```")

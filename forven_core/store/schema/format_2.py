@@ -12,6 +12,17 @@ def upgrade_to_format_2(database: "Database") -> None:
     database.execute("ALTER TABLE strategies ADD COLUMN binary_fee_bps REAL NOT NULL DEFAULT 0")
     _add_universes(database)
     _add_trials(database)
+    _reopen_untested_theses(database)
+
+
+def _reopen_untested_theses(database: "Database") -> None:
+    """A claim with no recognised word was given an unrestricted search, which says nothing of it."""
+    database.execute(
+        "UPDATE crucibles SET status = 'active', note = '', search = NULL "
+        "WHERE origin != 'agent' AND status IN ('active', 'held', 'testing', 'proven', 'parked', 'duplicate') "
+        "AND idea ->> '$.rule' IS NULL AND idea ->> '$.scope.hedge' IS NULL AND NOT idea ->> '$.scope.quotes' "
+        "AND json_array_length(idea, '$.scope.thesis.indicators') = 0"
+    )
 
 
 def _add_universes(database: "Database") -> None:

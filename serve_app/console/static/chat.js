@@ -38,7 +38,7 @@ async function send(form, draft) {
   } finally {
     arriving.replaceChildren();
   }
-  throw new Error("The connection broke. The turn goes on, and its reply will appear here.");
+  throw new Error("The connection broke. The transcript will show the reply, or say that the turn was cut off.");
 }
 
 export function bindChat() {
