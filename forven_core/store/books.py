@@ -149,13 +149,13 @@ class Books:
         sql = "SELECT document FROM agent_trades WHERE agent_id = ? ORDER BY id DESC LIMIT ?"
         return [json.loads(row[0]) for row in reversed(self._database.rows(sql, agent_id, latest or -1))]
 
-    def trade_page(self, agent_id: str, limit: int, offset: int) -> tuple[list[dict[str, Any]], int]:
+    def trade_page(self, agent_id: str, limit: int, offset: int, newest_first: bool = False) -> tuple[list[dict[str, Any]], int]:
         """A part of `trades`, and how many there are in all."""
         check_page("trades", limit, offset)
-        own = "FROM agent_trades WHERE agent_id = ?"
+        own, order = "FROM agent_trades WHERE agent_id = ?", "DESC" if newest_first else "ASC"
         with self._database.snapshot():
             rows = self._database.rows(
-                f"SELECT document {own} ORDER BY id LIMIT ? OFFSET ?", agent_id, limit, offset
+                f"SELECT document {own} ORDER BY id {order} LIMIT ? OFFSET ?", agent_id, limit, offset
             )
             return [json.loads(row[0]) for row in rows], self._database.value(
                 f"SELECT count(*) {own}", agent_id

@@ -83,10 +83,10 @@ class Tasks:
             raise NotFoundError(f"There is no task {id}.")
         return Task(**dict(row))
 
-    def list(self, subject: str | None = None, limit: int = 100, offset: int = 0) -> builtins.list[Task]:
+    def list(self, subject: str | None = None, limit: int = 100, offset: int = 0, kind: Kind | None = None) -> builtins.list[Task]:
         """Newest first."""
         check_page("tasks", limit, offset)
-        condition, parameters = matching(subject=subject)
+        condition, parameters = matching(subject=subject, kind=kind)
         sql = f"SELECT * FROM research_tasks WHERE {condition} ORDER BY id DESC LIMIT ? OFFSET ?"
         return [Task(**dict(row)) for row in self._database.rows(sql, *parameters, limit, offset)]
 
