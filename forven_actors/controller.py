@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
     from forven_actors.hosting.remote import RemoteHost
+    from forven_core.strategies.tear_sheet import TearSheet
     from gauntlet.trials import TrialReport
     from swarm.coordinator import SwarmCoordinator
     from swarm.imprint import StoredImprint
@@ -293,6 +294,10 @@ class HiveController:
     def agents(self, retired: bool = False) -> Listing[AgentInfo]:
         """The living, eldest first, each with its stage and its positions, stops and targets."""
         return Listing(self.run(agents.ListAgents(retired=retired)).agents)
+
+    def tear_sheet(self, agent_id: str) -> "TearSheet":
+        """Of an agent's whole life. Its `returns` are a Series."""
+        return self.run(agents.GetTearSheet(agent_id=agent_id))
 
     def trades(self, agent_id: str) -> Listing[dict[str, Any]]:
         return Listing(self.call(lambda hive: Books(hive.store).trades(Roster(hive.store).get(agent_id).id)))

@@ -18,12 +18,21 @@ def register(app: typer.Typer) -> None:
 
 
 def agents(
-    call: Call, everyone: Annotated[bool, typer.Option("--all", help="The retired too.")] = False
+    call: Call,
+    agent_id: Annotated[
+        str | None, typer.Argument(metavar="[AGENT]", help="Show this one's tear sheet.")
+    ] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="The retired too.")] = False,
 ) -> None:
     """List the hive's agents, with their capital and forward records."""
     from forven_actors.cli.swarm_listing import show_agents
-    from forven_actors.operations.agents import ListAgents
+    from forven_actors.operations.agents import GetTearSheet, ListAgents
 
+    if agent_id is not None:
+        from forven_actors.cli.views import show_tear_sheet
+
+        call.show(GetTearSheet(agent_id=agent_id), show_tear_sheet)
+        return
     page = run(ListAgents(retired=everyone), call.config)
     document = {"agents": page.agents, "total_capital": page.total_capital, "trips": page.trips}
     emit(document, call.as_json, lambda: show_agents(page.agents, page.total_capital, page.trips))

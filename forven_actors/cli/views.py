@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from forven_actors.operations.results import Candidate, FunnelStep, ResearchResult, SearchResult
     from forven_actors.operations.strategy_detail import StrategyDetail
     from forven_core.evidence import Check
+    from forven_core.strategies.tear_sheet import TearSheet
 
 
 VERDICT_STYLES = {"certified": "green", "rejected": "red", "inconclusive": "yellow"}
@@ -59,14 +60,26 @@ def show_table(shown: tables.TextTable) -> None:
 
 
 def show_backtest(run: BacktestRun, report: Path | None = None) -> None:
+    from forven_actors.report.tear_sheets import performance
+
     heading(wording.span(run.result), run.generated)
     paragraph(f"After {wording.costs(run.result.costs)}.", "dim", gap=False)
     show_rule(run.source)
-    show_table(tables.performance(run))
+    show_tear_sheet(run.tear_sheet, performance(run))
     if run.result.trades:
         show_table(tables.latest_trades(run.result))
     _show_caveats(run)
     _show_report(report)
+
+
+def show_tear_sheet(sheet: TearSheet, figures: tables.TextTable | None = None) -> None:
+    from forven_actors.report import tear_sheets
+
+    show_table(figures or tear_sheets.summary(sheet))
+    paragraph("Returns by year", "bold")
+    console.print("\n".join(f" {line}" for line in tear_sheets.years(sheet)))
+    if sheet.drawdowns:
+        show_table(tear_sheets.drawdowns(sheet))
 
 
 def show_export(found: Export, paths: Sequence[Path]) -> None:

@@ -17,6 +17,7 @@ from forven_core.store.agents import AgentInfo
 from forven_core.store.roster import Roster, trips
 
 if TYPE_CHECKING:
+    import forven_core.strategies.tear_sheet
     import swarm.imprint
 
 
@@ -84,6 +85,19 @@ class GetAgent(Read):
 
     def run(self, hive: LocalHive) -> AgentInfo:
         return Roster(hive.store).get(self.agent_id)
+
+
+class GetTearSheet(Read):
+    """An agent's figures over its whole life, with its worst drawdowns and its returns by month."""
+
+    agent_id: str
+
+    def run(self, hive: LocalHive) -> "forven_core.strategies.tear_sheet.TearSheet":
+        from forven_actors.operations.forward_records import agent_tear_sheet
+
+        if (sheet := agent_tear_sheet(hive.store, self.agent_id)) is None:
+            raise ForvenError(f"Agent {self.agent_id} has no record yet. Ask again once it has traded a bar.")
+        return sheet
 
 
 class ListTrades(Paged):

@@ -29,9 +29,10 @@ from forven_core.strategies.mistakes import held_through_jumps, likely_mistakes
 from forven_core.strategies.resolving import is_file, register, resolve
 from forven_core.strategies.result import Backtest, Trade
 from forven_core.strategies.skill import sharpe
+from forven_core.strategies.tear_sheet import TearSheet, drawdown
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 _FIGURES = (
     "total_return",
@@ -102,11 +103,18 @@ class BacktestRun(Displayed):
         """At each bar's close, indexed by that bar's opening time."""
         from pandas import DataFrame, to_datetime
 
-        from forven_actors.report.series import drawdown
-
         result = self.result
         columns = {"equity": result.equity, "drawdown": drawdown(result.equity), "exposure": result.exposure}
         return DataFrame(columns, to_datetime(result.timestamp, unit="s", utc=True).rename("time"))
+
+    @property
+    def tear_sheet(self) -> TearSheet:
+        return self.result.tear_sheet
+
+    @property
+    def returns(self) -> "Series[float]":
+        """Of each day, after costs."""
+        return self.tear_sheet.returns
 
     @property
     def weights(self) -> "DataFrame":
@@ -149,6 +157,7 @@ class BacktestRun(Displayed):
             "look": self.look,
             "costs": result.costs.model_dump(),
             **{name: getattr(result, name) for name in _FIGURES},
+            "tear_sheet": self.tear_sheet.model_dump(),
             "pessimistic_return": self.pessimistic_return,
             "pessimistic_sharpe": self.pessimistic_sharpe,
             "warnings": self.warnings,

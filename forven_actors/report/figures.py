@@ -17,37 +17,38 @@ import numpy as np
 from forven_actors.operations.results import Member, SearchResult
 from forven_actors.report.drawing import AMBER, BLUE, GREY, INK, RED, axis, dates, frame, line
 from forven_actors.report.drawing import Figure as Figure
-from forven_actors.report.series import buy_and_hold, contributions, drawdown
-from forven_actors.report.wording import benchmark, percent
+from forven_actors.report.series import buy_and_hold, contributions
+from forven_actors.report.wording import benchmark, label
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
+from forven_core.strategies.tear_sheet import TearSheet, drawdown
 
 if TYPE_CHECKING:
     from forven_actors.hosting.records import Live, LiveRule
+
+_MULTIPLE = "%{y:,.3~f}x"
 
 
 def equity_figure(backtest: Backtest, sealed_from: int | None) -> Figure:
     """Equity against buy-and-hold on a log axis, over the drawdown, with any sealed bars shaded."""
     times, growth = buy_and_hold(backtest)
-    multiple = "%{y:,.3~f}x"
     traces = [
-        line(benchmark(backtest), times, growth, GREY, multiple),
-        line("Strategy", backtest.timestamp, backtest.equity, BLUE, multiple),
+        line(benchmark(backtest), times, growth, GREY, _MULTIPLE),
+        line("Strategy", backtest.timestamp, backtest.equity, BLUE, _MULTIPLE),
         _drawdown_line(backtest.timestamp, drawdown(backtest.equity)),
     ]
-    layout = frame(
-        440,
-        hovermode="x unified",
-        hoversubplots="axis",
-        xaxis=axis(type="date", anchor="y2", hoverformat="%Y-%m-%d %H:%M"),
-        yaxis=axis("Growth of 1 (log scale)", type="log", domain=[0.29, 1])
-        | _log_ticks(np.concatenate([growth, backtest.equity])),
-        yaxis2=axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
-    )
+    layout = _growth_layout(np.concatenate([growth, backtest.equity]))
     if sealed_from is not None and backtest.timestamp[-1] >= sealed_from:
         begin, end = dates(np.array([sealed_from, backtest.timestamp[-1]]))
         layout |= _sealed(begin, end, "Sealed")
     return {"data": traces, "layout": layout}
+
+
+def growth_figure(sheet: TearSheet) -> Figure:
+    """A track record on a log axis, over its drawdown."""
+    times, equity = np.array(sheet.times), np.cumprod(1 + np.array(sheet.period_returns), dtype=np.float64)
+    traces = [line("Growth", times, equity, BLUE, _MULTIPLE), _drawdown_line(times, drawdown(equity))]
+    return {"data": traces, "layout": _growth_layout(equity) | {"showlegend": False}}
 
 
 def capital_figure(days: Ints, equity: Floats) -> Figure:
@@ -82,19 +83,17 @@ def price_figure(times: Ints, closes: Floats, last_time: int) -> Figure:
 
 
 def costs_figure(backtest: Backtest) -> Figure:
-    """From the trades' gains, through what they cost, to the net return."""
-    paid = {"Fees": backtest.fees_paid, "Slippage": backtest.slippage_paid}
-    paid |= {"Funding": backtest.funding_paid} if backtest.funding_paid else {}
-    paid |= {"Rolls and borrowing": backtest.holding_costs_paid} if backtest.holding_costs_paid else {}
-    net = backtest.total_return
-    amounts = [net + sum(paid.values()), *(-each for each in paid.values()), net]
+    """From the mean return of a year before costs, through what each takes, to what is left."""
+    paid = {label(name): drag for name, drag in backtest.cost_drag.items()}
+    net = float(backtest.daily_returns.sum()) / backtest.years
+    amounts = [net + sum(paid.values()), *(0 - each for each in paid.values()), net]
     trace = {
         "type": "waterfall",
         "orientation": "h",
-        "y": ["Gross gains", *paid, "Net return"],
+        "y": ["Before costs", *paid, "After costs"],
         "x": amounts,
         "measure": ["relative"] * (1 + len(paid)) + ["total"],
-        "text": [percent(amount) for amount in amounts],
+        "text": [f"{amount:+,.2%}" for amount in amounts],
         "textposition": "auto",
         "cliponaxis": False,
         "hoverinfo": "skip",
@@ -105,7 +104,7 @@ def costs_figure(backtest: Backtest) -> Figure:
     }
     layout = frame(
         190,
-        xaxis=axis("Share of starting equity", tickformat=",.0%"),
+        xaxis=axis("Mean return of a year, not compounded", tickformat=",.1~%"),
         yaxis=axis(autorange="reversed", showgrid=False),
     )
     return {"data": [trace], "layout": layout}
@@ -201,6 +200,17 @@ def archive_figure(result: SearchResult | Live) -> Figure:
         yaxis=axis("Style, within direction", autorange="reversed", **plain),
     )
     return {"data": [trace], "layout": layout}
+
+
+def _growth_layout(values: Floats) -> dict[str, Any]:
+    return frame(
+        440,
+        hovermode="x unified",
+        hoversubplots="axis",
+        xaxis=axis(type="date", anchor="y2", hoverformat="%Y-%m-%d %H:%M"),
+        yaxis=axis("Growth of 1 (log scale)", type="log", domain=[0.29, 1]) | _log_ticks(values),
+        yaxis2=axis("Drawdown", domain=[0, 0.22], tickformat=".0%", nticks=4),
+    )
 
 
 def _drawdown_line(times: Ints, falls: Floats) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import Export
 from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
-from forven_actors.report import evidence_figures, figures, replay_page, wording
+from forven_actors.report import evidence_figures, figures, replay_page, tear_sheets, wording
 from forven_actors.report.drawing import Figure
 from forven_actors.report.listing import listing_table, table_lines
 from forven_actors.report.page import cell
@@ -18,6 +18,7 @@ from forven_actors.report.tables import edge
 from forven_actors.report.wording import count, percent, ratio
 from forven_core.display import Listing
 from forven_core.errors import NotFoundError
+from forven_core.strategies.tear_sheet import TearSheet
 from forven_core.text import printable
 from swarm.replay.records import Replay
 
@@ -71,6 +72,9 @@ def view_of(result: object) -> View:
         case BacktestRun():
             lines = [*_run_lines(result), *filter(None, [wording.seal(result)])]
             return View("backtest", (result,), lines, lambda: _run_charts(result), result.generated)
+        case TearSheet():
+            lines = table_lines(tear_sheets.summary(result))
+            return View("tear_sheet", (result,), lines, lambda: _sheet_charts(result))
         case Export():
             return _export(result)
         case ResearchResult():
@@ -118,7 +122,15 @@ def _run_charts(run: BacktestRun) -> dict[str, Figure]:
             "exposure": figures.exposure_figure(result),
             "members": figures.contribution_figure(result),
         }
-    return charts
+    return charts | _rolling(result.tear_sheet)
+
+
+def _sheet_charts(sheet: TearSheet) -> dict[str, Figure]:
+    return {"equity": figures.growth_figure(sheet)} | _rolling(sheet)
+
+
+def _rolling(sheet: TearSheet) -> dict[str, Figure]:
+    return {"rolling_sharpe": tear_sheets.rolling_figure(sheet)} if sheet.rolling_sharpe else {}
 
 
 def _export(found: Export) -> View:

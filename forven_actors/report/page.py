@@ -13,7 +13,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from forven_actors.report import figures, tables, wording
+from forven_actors.report import figures, tables, tear_sheets, wording
 from forven_actors.report.series import periods
 from forven_core.evidence import Check
 
@@ -46,7 +46,13 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        say=wording, figures=figures, tables=tables, gauge=gauge, periods=periods, log10=math.log10
+        say=wording,
+        figures=figures,
+        tables=tables,
+        sheets=tear_sheets,
+        gauge=gauge,
+        periods=periods,
+        log10=math.log10,
     )
     templates.filters.update(json=_json, attribute_json=_attribute_json)
     return templates

@@ -8,6 +8,7 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Ints
 from forven_core.strategies.result import Backtest
+from forven_core.strategies.tear_sheet import drawdown
 
 BUCKETS = 800  # about one for each pixel of a chart's width
 
@@ -21,12 +22,6 @@ def thin(values: Floats, buckets: int = BUCKETS) -> Ints:
     starts = size * np.arange(len(rows))
     ends = np.array([0, len(values) - 1])
     return np.unique(np.concatenate([ends, starts + rows.argmin(axis=1), starts + rows.argmax(axis=1)]))
-
-
-def drawdown(equity: Floats, start: float = 1.0) -> Floats:
-    """The fall from the highest equity so far, `start` included, as a fraction from 0 to 1."""
-    peak = np.maximum(np.maximum.accumulate(equity), start)
-    return 1 - np.divide(equity, peak, out=np.ones_like(equity), where=peak > 0)
 
 
 def buy_and_hold(backtest: Backtest) -> tuple[Ints, Floats]:

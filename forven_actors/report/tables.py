@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from forven_actors.report.wording import benchmark, count, date, label, number, percent, price, ratio
+from forven_actors.report.wording import count, date, label, number, percent, price, ratio
 
 if TYPE_CHECKING:
-    from forven_actors.operations.backtesting import BacktestRun
     from forven_actors.operations.measurements import Audit, Calibration, Rate
     from forven_actors.operations.results import Member
     from forven_core.strategies.result import Backtest
@@ -25,41 +24,6 @@ class TextTable(NamedTuple):
     rows: Sequence[Sequence[str]]
     left: int = 1
     bold: int | None = None
-
-
-def performance(run: "BacktestRun") -> TextTable:
-    from forven_actors.report.series import buy_and_hold, drawdown
-
-    result = run.result
-    held = {
-        "Total return": percent(result.buy_and_hold_return),
-        "Sharpe (annual)": ratio(run.buy_and_hold_sharpe),
-        "Max drawdown": f"daily {percent(float(drawdown(buy_and_hold(result)[1]).max()), signed=False)}",
-    }
-    rows = {
-        "Total return": percent(result.total_return),
-        "Yearly return (CAGR)": percent(result.cagr),
-        "Volatility (annual)": percent(result.volatility, signed=False),
-        "Sharpe (annual)": ratio(result.sharpe),
-        "Skill Sharpe (market drift removed)": ratio(result.skill_sharpe),
-        "Max drawdown": percent(result.max_drawdown, signed=False),
-        "Sortino": ratio(result.sortino),
-        "Calmar": ratio(result.calmar),
-        "Turnover (times equity, a year)": f"{result.turnover:,.1f}",
-        "Time in market": percent(result.time_in_market, signed=False),
-        "Trades": f"{len(result.trades):,}",
-    }
-    if result.trades:
-        won = float((result.trades.net_return > 0).mean())
-        rows["Trades that made money"] = percent(won, signed=False)
-    paid = {"Fees": result.fees_paid, "Slippage": result.slippage_paid}
-    if result.funding_paid:
-        paid[f"Funding {'paid' if result.funding_paid > 0 else 'received'}"] = abs(result.funding_paid)
-    if result.holding_costs_paid:
-        paid["Rolls and borrowing"] = result.holding_costs_paid
-    rows |= {f"{name} (of starting equity)": percent(amount, signed=False) for name, amount in paid.items()}
-    cells = [(name, figure, held.get(name, "")) for name, figure in rows.items()]
-    return TextTable("", ("", "Strategy", benchmark(result)), cells)
 
 
 def latest_trades(result: "Backtest") -> TextTable:

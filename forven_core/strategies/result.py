@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cpp_ext import _kernel
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints
+from forven_core.strategies.tear_sheet import TearSheet, cagr, calmar, sortino, volatility
 
 # Those that are stored with a bred or tuned strategy.
 FIGURES = ("sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades")
@@ -131,8 +132,8 @@ class Backtest:
     @property
     def figures(self) -> dict[str, float]:
         """The `FIGURES`."""
-        drawdown = max_drawdown(np.cumprod(1 + self.daily_returns, dtype=np.float64))
-        values = (self.sharpe, self.skill_sharpe, self.total_return, drawdown, len(self.trades))
+        deepest = max_drawdown(np.cumprod(1 + self.daily_returns, dtype=np.float64))
+        values = (self.sharpe, self.skill_sharpe, self.total_return, deepest, len(self.trades))
         return dict(zip(FIGURES, values, strict=True))
 
     @property
@@ -141,33 +142,52 @@ class Backtest:
 
     @property
     def cagr(self) -> float:
-        """The yearly rate that compounds to the total return."""
-        with np.errstate(over="ignore"):
-            return float(np.float64(1 + self.total_return) ** (1 / self.years) - 1)
+        return cagr(self.total_return, self.years)
 
     @property
     def volatility(self) -> float:
-        return (
-            float(np.std(self.daily_returns, ddof=1) * np.sqrt(self.days_per_year))
-            if len(self.days) > 1
-            else 0.0
-        )
+        return volatility(self.daily_returns, self.days_per_year)
 
     @property
     def sortino(self) -> float:
-        """As the Sharpe ratio, with the root mean square of the losses in place of the deviation. 0 with no loss."""
-        downside = np.sqrt(np.mean(np.minimum(self.daily_returns, 0) ** 2))
-        return float(self.daily_returns.mean() / downside * np.sqrt(self.days_per_year)) if downside else 0.0
+        return sortino(self.daily_returns, self.days_per_year)
 
     @property
     def calmar(self) -> float:
-        """0 with no drawdown."""
-        return self.cagr / self.max_drawdown if self.max_drawdown else 0.0
+        return calmar(self.cagr, self.max_drawdown)
 
     @property
     def turnover(self) -> float:
         """The value bought and sold in a year, over equity."""
         return float(self.holdings.traded.sum(dtype=np.float64)) / self.years
+
+    @property
+    def cost_drag(self) -> dict[str, float]:
+        """What each cost takes from a year's return: its mean rate, times the shares of equity that it was paid on."""
+        opening = np.append(1.0, self.equity[:-1])
+        traded, held = self.holdings.traded.sum(axis=1, dtype=np.float64), self.holdings.gross
+
+        def yearly(paid: float, shares: Floats) -> float:
+            amount = float(shares @ opening)
+            return paid * (float(shares.sum()) / amount if amount else 1.0) / self.years
+
+        drag = {"fees": yearly(self.fees_paid, traded), "slippage": yearly(self.slippage_paid, traded)}
+        holding = {"funding": self.funding_paid, "rolls_and_borrowing": self.holding_costs_paid}
+        return drag | {name: yearly(paid, held) for name, paid in holding.items() if paid}
+
+    @cached_property
+    def tear_sheet(self) -> TearSheet:
+        return TearSheet.of(
+            self.days,
+            self.daily_returns,
+            self.days_per_year,
+            marks=(self.timestamp, self.equity),
+            trade_returns=self.trades.net_return,
+            time_in_market=self.time_in_market,
+            exposure=self.holdings.gross.mean(),
+            turnover=self.turnover,
+            cost_drag=self.cost_drag,
+        )
 
 
 def max_drawdown(equity: Floats) -> float:

@@ -12,6 +12,7 @@ from forven_actors.operations.exporting import FILES, ExportStrategy
 from forven_actors.operations.operation import Lane
 from forven_core.config import Costs
 from forven_core.model import Model
+from forven_core.strategies.tear_sheet import TearSheet
 from serve_app.access import require
 from serve_app.api.backend import AppBackend
 from serve_app.api.binding import fields_model, vetted
@@ -61,6 +62,7 @@ class BacktestResult(Model):
     funding_paid: float
     holding_costs_paid: float
     bars_missing_funding: int
+    tear_sheet: TearSheet
     pessimistic_return: float = Field(description="The total, with the fills that the gauntlet uses.")
     pessimistic_sharpe: float
     warnings: list[str]

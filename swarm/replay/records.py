@@ -10,6 +10,7 @@ from forven_core.display import Displayed, Listing
 from forven_core.model import Model
 from forven_core.store.agents import AgentSource, SwarmEvent
 from forven_core.store.market_info import Time
+from forven_core.strategies.tear_sheet import TearSheet
 
 
 class Founder(Model):
@@ -94,4 +95,5 @@ class Replay(Displayed, Model):
     agents: Listing[ReplayAgent]
     events: Listing[SwarmEvent] = Field(description="Births, deaths, trips and faults.")
     skipped: Listing[Skipped]
+    tear_sheet: TearSheet | None = Field(None, description="Of the whole swarm, idle capital included.")
     report: Path | None = None

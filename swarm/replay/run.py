@@ -21,6 +21,7 @@ from forven_core.store import Store
 from forven_core.store.agents import AgentInfo
 from forven_core.store.books import Books
 from forven_core.store.roster import Roster
+from forven_core.strategies.tear_sheet import TearSheet
 from pheromone.channels import Reading
 from swarm import memory
 from swarm.coordinator import SwarmCoordinator
@@ -109,7 +110,8 @@ def _result(
         profits = np.array([0.0, *(mark.profit for mark in each)])
         equity += profits[np.searchsorted([mark.day for mark in each], days, side="right")]
     before = np.append(config.total_capital, equity[:-1])[: len(days)]
-    figures = forward_figures(equity / before - 1, max(market.days_per_year for market in markets))
+    returns, days_per_year = equity / before - 1, max(market.days_per_year for market in markets)
+    figures = forward_figures(returns, days_per_year)
     closes = [market.bars.close[[max(market.count_closed(setup.start) - 1, 0), -1]] for market in markets]
 
     # Not the scratch store's own stamps, which rise when a later search finds the same rule again.
@@ -159,6 +161,7 @@ def _result(
             }
             for name in setup.markets
         },
+        tear_sheet=TearSheet.of(days, returns, days_per_year) if len(days) else None,
         agents=[life(agent) for agent in agents],
         events=memory.news(scratch),
         skipped=_skipped(scratch, agents, setup.ticks),

@@ -12,11 +12,12 @@ from report_rig import HOUR, MARKUP, SEAL, Page, make_backtest, make_check, make
 
 from forven_actors.report import figures
 from forven_actors.report.page import Gauge, gauge, template, write_page
-from forven_actors.report.series import drawdown, periods, thin
+from forven_actors.report.series import periods, thin
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
+from forven_core.strategies.tear_sheet import drawdown
 
 
 @pytest.fixture
