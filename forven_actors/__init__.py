@@ -7,6 +7,7 @@ from forven_core import display as _display
 
 if TYPE_CHECKING:
     from forven_actors.controller import HiveController as HiveController
+    from forven_actors.operations.assessing import assess as assess
     from forven_actors.operations.backtesting import backtest as backtest
     from forven_actors.operations.measurements import CalibrationPlan as CalibrationPlan
     from forven_core.config import AutonomyMode as AutonomyMode
@@ -25,6 +26,7 @@ _MODULES = {
     "HiveController": "forven_actors.controller",
     "PheromoneChannel": "pheromone.channels",
     "Scope": "forven_core.config",
+    "assess": "forven_actors.operations.assessing",
     "backtest": "forven_actors.operations.backtesting",
 }
 __all__ = list(_MODULES)

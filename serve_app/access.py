@@ -44,12 +44,13 @@ class ForbiddenError(ForvenError):
 
 
 def needed(method: str, path: str) -> Level:
-    """Reading, chat and backtests take the API key. Every other change takes the operator's too."""
+    """Reading, chat, backtests and assessments take the API key. Every other change takes the operator's too."""
     if path == "/api/session":
         return Level.OPEN
     if method in READING:
         return Level.OPEN if path in _OPEN_PAGES or path.startswith(_OPEN_FOLDERS) else Level.USER
-    return Level.USER if path.startswith("/api/deepdive/") or path == "/api/backtests" else Level.OPERATOR
+    stores_nothing = path in ("/api/backtests", "/api/assessments")
+    return Level.USER if path.startswith("/api/deepdive/") or stores_nothing else Level.OPERATOR
 
 
 def check_binding(address: str, environment: Mapping[str, str] = os.environ) -> None:

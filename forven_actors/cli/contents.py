@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperGroup
 
 SECTIONS = {
-    "Start here": "demo data backtest research serve sign-in",
+    "Start here": "demo data backtest assess research serve sign-in",
     "Search and judge": "evolve dream gauntlet trial trials show export chat imprint audit calibrate",
     "From a certificate to real money": "strategies why promote approvals approve deny mode events",
     "Agents": "spawn agents tick retire reset replay",

@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from forven_actors.cli import (
+    assess,
     backtest,
     chat,
     daemon,
@@ -45,6 +46,7 @@ _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     search.research,
     backtest.backtest,
+    assess.assess,
     judge.gauntlet,
     trials.trial,
     trials.trials,
@@ -76,7 +78,7 @@ def _root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
-    if context.invoked_subcommand in ("backtest", "export", "gauntlet"):
+    if context.invoked_subcommand in ("assess", "backtest", "export", "gauntlet"):
         gc.set_threshold(100_000)  # they are brief, and make many trades but hardly any garbage
 
 

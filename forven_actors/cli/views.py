@@ -69,7 +69,7 @@ def show_backtest(run: BacktestRun, report: Path | None = None) -> None:
     if run.result.trades:
         show_table(tables.latest_trades(run.result))
     _show_caveats(run)
-    _show_report(report)
+    show_report(report)
 
 
 def show_tear_sheet(sheet: TearSheet, figures: tables.TextTable | None = None) -> None:
@@ -99,7 +99,7 @@ def _show_caveats(run: BacktestRun) -> None:
         paragraph(note, "yellow" if run.look else "")
 
 
-def _show_report(path: Path | None) -> None:
+def show_report(path: Path | None) -> None:
     if path:
         console.print(f"\nReport: {printable(str(path))}", soft_wrap=True)
 
@@ -133,7 +133,7 @@ def show_research(result: ResearchResult, brief: bool = False) -> None:
     paragraph(wording.headline(result), f"bold {VERDICT_STYLES[result.verdict]}")
     paragraph(result.reason, gap=False)
     paragraph(wording.looks(result), "dim", gap=False)
-    _show_report(result.report)
+    show_report(result.report)
     if not brief:
         show_next(wording.next_steps(result))
 

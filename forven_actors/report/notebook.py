@@ -9,7 +9,7 @@ from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import Export
 from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
-from forven_actors.report import evidence_figures, figures, replay_page, tear_sheets, wording
+from forven_actors.report import assessments, evidence_figures, figures, replay_page, tear_sheets, wording
 from forven_actors.report.drawing import Figure
 from forven_actors.report.listing import listing_table, table_lines
 from forven_actors.report.page import cell
@@ -20,6 +20,7 @@ from forven_core.display import Listing
 from forven_core.errors import NotFoundError
 from forven_core.strategies.tear_sheet import TearSheet
 from forven_core.text import printable
+from gauntlet.assessment import Assessment
 from swarm.replay.records import Replay
 
 if TYPE_CHECKING:
@@ -72,6 +73,11 @@ def view_of(result: object) -> View:
         case BacktestRun():
             lines = [*_run_lines(result), *filter(None, [wording.seal(result)])]
             return View("backtest", (result,), lines, lambda: _run_charts(result), result.generated)
+        case Assessment():
+            lines = [f"{assessments.subject(result)}.", f"{assessments.headline(result)}. {result.reason}"]
+            lines += [*result.warnings, assessments.NO_CERTIFICATE]
+            spread = {"variants": assessments.variants_figure(result)} if result.variants > 1 else {}
+            return View("assessment", (result,), lines, lambda: _sheet_charts(result.tear_sheet) | spread)
         case TearSheet():
             lines = table_lines(tear_sheets.summary(result))
             return View("tear_sheet", (result,), lines, lambda: _sheet_charts(result))

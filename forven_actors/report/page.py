@@ -13,7 +13,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from forven_actors.report import figures, tables, tear_sheets, wording
+from forven_actors.report import assessments, figures, tables, tear_sheets, wording
 from forven_actors.report.series import periods
 from forven_core.evidence import Check
 
@@ -50,6 +50,7 @@ def environment(*packages: str) -> Environment:
         figures=figures,
         tables=tables,
         sheets=tear_sheets,
+        assessments=assessments,
         gauge=gauge,
         periods=periods,
         log10=math.log10,

@@ -149,7 +149,9 @@ class Books:
         sql = "SELECT document FROM agent_trades WHERE agent_id = ? ORDER BY id DESC LIMIT ?"
         return [json.loads(row[0]) for row in reversed(self._database.rows(sql, agent_id, latest or -1))]
 
-    def trade_page(self, agent_id: str, limit: int, offset: int, newest_first: bool = False) -> tuple[list[dict[str, Any]], int]:
+    def trade_page(
+        self, agent_id: str, limit: int, offset: int, newest_first: bool = False
+    ) -> tuple[list[dict[str, Any]], int]:
         """A part of `trades`, and how many there are in all."""
         check_page("trades", limit, offset)
         own, order = "FROM agent_trades WHERE agent_id = ?", "DESC" if newest_first else "ASC"

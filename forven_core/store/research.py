@@ -83,7 +83,9 @@ class Tasks:
             raise NotFoundError(f"There is no task {id}.")
         return Task(**dict(row))
 
-    def list(self, subject: str | None = None, limit: int = 100, offset: int = 0, kind: Kind | None = None) -> builtins.list[Task]:
+    def list(
+        self, subject: str | None = None, limit: int = 100, offset: int = 0, kind: Kind | None = None
+    ) -> builtins.list[Task]:
         """Newest first."""
         check_page("tasks", limit, offset)
         condition, parameters = matching(subject=subject, kind=kind)

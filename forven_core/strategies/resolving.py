@@ -10,6 +10,8 @@ from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.archetypes import NAMES
 from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
 
+_TABLES = (".csv", ".tsv", ".gz", ".parquet", ".feather", ".xlsx", ".xls")
+
 
 def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy, StrategyRecord | None]:
     """The strategy that a file, an id or a text names, with its record if it was an id.
@@ -23,6 +25,10 @@ def resolve(strategy: str | Path, store: Store | None = None) -> tuple[Strategy,
         with nullcontext(store) if store else Store() as workspace:
             record = workspace.strategies.get(name)
         return parse(record.source), record
+    if name.lower().endswith(_TABLES) and is_file(name):
+        raise StrategyError(
+            f"{name} is a table, and no strategy. To judge returns or equity, run `forven assess {name}`."
+        )
     try:
         with Path(name).open(encoding="utf-8") as file:
             return parse(file.read(MAX_CHARACTERS + 1)), None

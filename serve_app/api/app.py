@@ -15,7 +15,18 @@ from forven_actors.operations.operation import Level
 from forven_core.config import HiveConfig
 from serve_app import console
 from serve_app.access import API_HEADER, OPERATOR_HEADER, Access, needed
-from serve_app.api import backtests, control, deepdive, errors, events, jobs, markets, routes, session
+from serve_app.api import (
+    assessments,
+    backtests,
+    control,
+    deepdive,
+    errors,
+    events,
+    jobs,
+    markets,
+    routes,
+    session,
+)
 from serve_app.api.backend import Backend
 from serve_app.api.gate import Gate
 
@@ -24,7 +35,7 @@ if TYPE_CHECKING:
     from forven_actors.hosting.remote import RemoteHost
 
 
-_TOPICS = (control, session, markets, backtests, jobs, deepdive, events)
+_TOPICS = (control, session, markets, backtests, assessments, jobs, deepdive, events)
 _HEADERS = {Level.OPEN: [], Level.USER: [API_HEADER], Level.OPERATOR: [API_HEADER, OPERATOR_HEADER]}
 
 

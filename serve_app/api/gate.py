@@ -15,7 +15,7 @@ from serve_app.api.redaction import Redactor
 
 MAX_BODY_BYTES = 1_000_000
 MAX_UPLOAD_BYTES = 500_000_000
-UPLOADS = ("/api/markets", "/api/markets/check", "/api/imprints")
+UPLOADS = ("/api/markets", "/api/markets/check", "/api/imprints", "/api/assessments")
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
 

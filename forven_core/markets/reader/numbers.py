@@ -12,7 +12,7 @@ from forven_core.markets.arrow import as_text, matches, nulls, to_floats
 from forven_core.markets.bars import Floats
 from forven_core.markets.validation import Mask
 
-_BLANK = r"(?i)^\s*(|-+|—|\.|null|none|nan|n/?a|#n/a)\s*$"
+BLANK = r"(?i)^\s*(|-+|—|\.|null|none|nan|n/?a|#n/a)\s*$"
 _POWERS = {"K": 3, "k": 3, "M": 6, "B": 9, "T": 12, "%": -2, "¢": -2}
 _MARKS = {"point": ".", "comma": ","}
 _CELLS_TO_TELL_A_MARK = 5000
@@ -46,7 +46,7 @@ def blanks(column: pa.Array, numbers: Floats) -> Mask:
     if not _is_text(column):
         return np.isnan(numbers)
     empty = nulls(column)
-    return empty | matches(column, _BLANK) if (np.isnan(numbers) & ~empty).any() else empty
+    return empty | matches(column, BLANK) if (np.isnan(numbers) & ~empty).any() else empty
 
 
 def _is_text(column: pa.Array) -> bool:

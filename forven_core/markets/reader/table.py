@@ -161,7 +161,9 @@ def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
     headers = [
         at
         for at, count in enumerate(known)
-        if count >= (3 if has_values[at] else 1) or _heads_codes(rows[at])
+        if count >= (3 if has_values[at] else 1)
+        or _heads_codes(rows[at])
+        or (at == 0 and _heads_numbers(rows))
     ]
     labels = {
         at: sum(aliases.key(cell) in (*aliases.MARKET, *aliases.SIDE) for cell in rows[at]) for at in headers
@@ -210,6 +212,15 @@ def _with_symbols(header: Sequence[str], beside: Sequence[Sequence[str]]) -> lis
 def _heads_codes(row: Sequence[str]) -> bool:
     """Asian shares have numbers for tickers."""
     return len(row) > 2 and aliases.key(row[0]) in aliases.TIMES and all(cell.isdecimal() for cell in row[1:])
+
+
+def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    """As pandas saves a frame whose columns are numbered, or named by their parameters."""
+    if len(rows) < 2 or not len(rows[0]) == len(rows[1]) > 1 or not dates.starts_with_date(rows[1][0]):
+        return False
+    first, *others = rows[0]
+    are_names = len(set(others)) == len(others) and not any(map(dates.starts_with_date, others))
+    return are_names and aliases.key(first) in ("", *aliases.TIMES)
 
 
 def _with_damaged_rows(rows: Sequence[Sequence[str]], start: int, width: int) -> int:
