@@ -46,7 +46,11 @@ def open_delimited(label: str, blocks: Iterator[str], budget: limits.Budget) -> 
             budget.spend(label, rows=block.count("\n"))
             waiting.append(block)
         parser = _Parser(label, separator, len(layout.names), columns, layout.start, skipped)
-        tables = [parser.parse(waiting.popleft()) for _ in range(len(waiting))]
+        together, tables = 1 + min(len(columns) // 100, 7), []  # Each column costs a little in every call.
+        while waiting:
+            tables.append(
+                parser.parse("".join(waiting.popleft() for _ in range(min(together, len(waiting)))))
+            )
         chunked = deque(pa.concat_tables(tables).columns)
         tables.clear()
         return [chunked.popleft().combine_chunks() for _ in columns]

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +39,7 @@ _BESIDES = {
     *(*_PRICES, *_ROW_NUMBERS, "open", "high", "low", "volume", "position", "positions", "signal", "weight"),
     *("exposure", "leverage", "cash", "drawdown", "turnover", "fee", "fees", "cost", "costs", "trades"),
 }
+_IS_BLANK, _IS_NUMBER = re.compile(BLANK).match, re.compile(r"\W{0,5}(\d|inf)").match
 _FURTHEST_EAST_SECONDS = 13 * 3600
 _MOST_VOLATILE = 2.0  # a year. Above it, fractions are likelier to be percent.
 _SAY_WHICH = "Pass --kind returns (0.01 is 1%), percent, log or equity."
@@ -145,8 +148,8 @@ def _holds_numbers(table: Table, at: int) -> bool:
     """A column with no heading, in a table that has some, only numbers the rows."""
     if (not table.names[at] and any(table.names)) or table.keys[at] in aliases.TIMES:
         return False
-    cells = [cell for row in table.sample[:20] if not re.match(BLANK, cell := row[at])]
-    return 2 * sum(bool(re.match(r"\W{0,3}(\d|inf)", cell.strip())) for cell in cells) >= len(cells)
+    cells = list(islice((row[at] for row in table.sample if row[at] and not _IS_BLANK(row[at])), 7))
+    return 2 * sum(bool(_IS_NUMBER(cell)) for cell in cells) >= len(cells)
 
 
 def _values(table: Table, columns: list[int], options: Options, tally: Tally) -> tuple[Ints, Floats]:
@@ -182,9 +185,10 @@ def _simple(
     """As simple returns, compounded over each UTC day. A benchmark `beside` the variants may be of another kind."""
     names = [table.names[at] or f"column {at + 1}" for at in columns]
     label = f"the benchmark {names[0][:40]!r}" if beside else table.label
-    with_signs = any("%" in row[at] for row in table.sample for at in columns)  # which are read as fractions
     if beside and kind and (kind == "equity") != bool(np.nanmin(values, initial=1) >= 0):
         kind = None
+    pick = itemgetter(*columns)
+    with_signs = any("%" in "".join(pick(row)) for row in table.sample)  # which are read as fractions
     kind = kind or _kind(label, names, times, values, with_signs)
     kind = "returns" if kind == "percent" and with_signs else kind
     tally.note(f"Read {label} as {KINDS[kind]}.")

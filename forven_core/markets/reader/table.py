@@ -13,6 +13,7 @@ from forven_core.markets.reader import aliases, dates
 from forven_core.markets.reader.options import ColumnRoles
 
 SAMPLE_ROWS = 200
+_WHOLE_ROWS, _TELLING_CELLS = 5, 100  # Below those rows, this many cells of a wide one tell what it is.
 _NUMBER = re.compile(r"\W{0,3}\d[\d\s.,'eE+\-KMB%]*\W?")
 _FIELD = r"(?i:open|high|low|adj[._ ]?close|adjusted|close|last|volume)"
 # AAPL.Close, Close_AAPL, and ('Close', 'AAPL') as pandas saves two levels.
@@ -155,8 +156,9 @@ class Layout(NamedTuple):
 
 def find_layout(label: str, rows: Sequence[Sequence[str]]) -> Layout:
     """Passes over titles above the header, and rows of tickers or units below it."""
-    has_values = [0 if row and row[0] == "Ticker" else _count_values(row) for row in rows]
-    known = [sum(aliases.key(cell) in aliases.HEADINGS for cell in row) for row in rows]
+    telling = [*rows[:_WHOLE_ROWS], *(row[:_TELLING_CELLS] for row in rows[_WHOLE_ROWS:])]
+    has_values = [0 if row and row[0] == "Ticker" else _count_values(row) for row in telling]
+    known = [sum(aliases.key(cell) in aliases.HEADINGS for cell in row) for row in telling]
     # A line such as "Date,2024-01-31" above the table is no header, but bars may have a column called "200".
     headers = [
         at

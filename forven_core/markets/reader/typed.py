@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -52,7 +53,7 @@ def open_frame(frame: "pd.DataFrame | pd.Series[Any]", budget: limits.Budget) ->
     headings = list(map(_heading, frame.columns))
     if isinstance(frame.columns, pd.MultiIndex) and len(set(headings)) < len(headings):
         headings = [" ".join(map(str, levels)).strip() for levels in frame.columns]
-    named = [(heading, frame.iloc[:, at]) for at, heading in enumerate(headings)]
+    named = [(heading, column) for heading, (_, column) in zip(headings, frame.items(), strict=True)]
     if not isinstance(frame.index, pd.RangeIndex):
         taken = {aliases.key(name) for name, _ in named}
         levels = frame.index.to_frame(index=False).items()
@@ -61,10 +62,20 @@ def open_frame(frame: "pd.DataFrame | pd.Series[Any]", budget: limits.Budget) ->
     def convert(column: "pd.Series[Any]") -> pa.Array:
         if isinstance(column.dtype, pd.PeriodDtype):
             return pa.array(column.dt.start_time)
+        if column.dtype == "float64":  # Arrow is slow to look into a Series.
+            return pa.array(column.to_numpy(), from_pandas=True)
         return pa.array(column.astype("string") if column.dtype == object else column)
 
-    head = pa.table([convert(column.iloc[:SAMPLE_ROWS]) for _, column in named], names=[""] * len(named))
-    table = _table(label, [name for name, _ in named], head, lambda at: convert(named[at][1]))
+    @cache
+    def whole(at: int) -> pa.Array:
+        return convert(named[at][1])
+
+    def top(at: int) -> pa.Array:
+        column = named[at][1]
+        return whole(at)[:SAMPLE_ROWS] if column.dtype == "float64" else convert(column.iloc[:SAMPLE_ROWS])
+
+    head = pa.table(list(map(top, range(len(named)))), names=[""] * len(named))
+    table = _table(label, [name for name, _ in named], head, whole)
     table.first_row = 0
     return table
 
