@@ -1,17 +1,21 @@
 """Gate 4: does the result survive resampling, beat its own positions mistimed, and bear a storm?"""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats
 from gauntlet.checks import decided, gate
 from gauntlet.statistics import block_length
-from gauntlet.subject import Holdout
+
+if TYPE_CHECKING:  # It brings in SciPy, which `assess` has no use for.
+    from gauntlet.subject import Holdout
 
 RESAMPLES = 2000
 
 
-def run_bootstrap_robustness(holdout: Holdout) -> Check:
+def run_bootstrap_robustness(holdout: "Holdout") -> Check:
     limits, returns = holdout.thresholds, holdout.backtest.skill_returns
     block = block_length(returns)
     positive = float(np.mean(resampled_means(returns, block, RESAMPLES, np.random.default_rng(0)) > 0))

@@ -6,7 +6,7 @@ López de Prado 2018, chapters 7 and 12; Bailey, Borwein, López de Prado and Zh
 import math
 from collections.abc import Callable
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ from forven_core.markets.bars import Floats
 from forven_core.strategies.result import Backtest
 from gauntlet.checks import decided, gate
 from gauntlet.statistics import block_length
-from gauntlet.subject import Holdout
+
+if TYPE_CHECKING:  # It brings in SciPy, which `assess` has no use for.
+    from gauntlet.subject import Holdout
 
 GROUPS, HELD_OUT, COPIES = 10, 5, 9
 EMBARGO_SHARE = 0.005
@@ -64,7 +66,7 @@ def overfit_probability(
     return float(np.mean(ranks / (len(returns) + 1) <= 0.5))
 
 
-def run_cpcv_pbo(holdout: Holdout) -> Check:
+def run_cpcv_pbo(holdout: "Holdout") -> Check:
     """The strategy competes with time-shifted copies of itself, where the textbook has it face its own variants.
 
     Variants of a real edge are all about as good, so the textbook form rejects it as often as noise. One lucky

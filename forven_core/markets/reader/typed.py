@@ -55,9 +55,11 @@ def open_frame(frame: "pd.DataFrame | pd.Series[Any]", budget: limits.Budget) ->
         headings = [" ".join(map(str, levels)).strip() for levels in frame.columns]
     named = [(heading, column) for heading, (_, column) in zip(headings, frame.items(), strict=True)]
     if not isinstance(frame.index, pd.RangeIndex):
-        taken = {aliases.key(name) for name, _ in named}
+        taken = {aliases.key(name) for name, _ in named} - {""}
         levels = frame.index.to_frame(index=False).items()
-        named += [(_heading(name), level) for name, level in levels if aliases.key(str(name)) not in taken]
+        named += [
+            (_heading(name), level) for name, level in levels if aliases.key(_heading(name)) not in taken
+        ]
 
     def convert(column: "pd.Series[Any]") -> pa.Array:
         if isinstance(column.dtype, pd.PeriodDtype):
