@@ -4,25 +4,27 @@ import dataclasses
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from daemon.floor.controls import StrategyChange
 from forven_actors.hosting.finding import open_hive
 from forven_actors.operations import agents, pipeline, searches, trading, trials
-from forven_actors.operations.backtesting import BacktestRun, RunBacktest
+from forven_actors.operations.backtesting import BacktestRun, Date, RunBacktest
 from forven_actors.operations.exporting import Export, ExportStrategy
 from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.measurements import Audit, Calibration, CalibrationPlan
-from forven_actors.operations.operation import Hive
+from forven_actors.operations.operation import Hive, Operation
 from forven_actors.operations.positions import GetPositions, NextPositions
 from forven_actors.operations.replays import RunReplay
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
 from forven_actors.report.progress import usual_progress
+from forven_core.arguments import Markets, checked, checked_as
 from forven_core.clock import SystemClock
 from forven_core.config import Costs, HiveConfig, Scope
 from forven_core.display import Listing, Reporter
+from forven_core.errors import ForvenError
 from forven_core.markets.bars import Market
 from forven_core.store import MarketInfo, Store, StrategyRecord
 from forven_core.store.agents import AgentInfo
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+@checked
 class HiveController:
     """Starts Ray when it is first needed, and stops it on `close`, or when the process ends.
 
@@ -66,8 +69,10 @@ class HiveController:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, request: OperationOf[T]) -> T:
+    def run(self, request: "OperationOf[T]") -> T:
         """Any operation of `forven_actors.operations`."""
+        if not isinstance(request, Operation):
+            raise ForvenError(f"In run(): request is of type {type(request).__name__}. Give an operation.")
         return self._hive.run(request)
 
     def call(self, function: Callable[[LocalHive], T], *, on_agents: bool = False) -> T:
@@ -102,8 +107,9 @@ class HiveController:
         """
         from forven_actors.operations.importing import enrolled, store_markets
         from forven_core.markets.reader import read_source
+        from forven_core.markets.reader.options import Options
 
-        jumps = reading.get("jumps")
+        jumps = Options(jumps=reading.get("jumps")).jumps
         if isinstance(source, Market):
             market = dataclasses.replace(source, name=name)
         else:
@@ -126,13 +132,13 @@ class HiveController:
     def backtest(
         self,
         strategy: str | Path,
-        market: str | Sequence[str] | None = None,
+        market: Markets = None,
         *,
         data: Any = None,
         costs: Costs | None = None,
         unseal: bool = False,
-        start: str | None = None,
-        end: str | None = None,
+        start: Date = None,
+        end: Date = None,
         parameters: dict[str, float] | None = None,
         **reading: Any,
     ) -> BacktestRun:
@@ -158,7 +164,7 @@ class HiveController:
     def positions(
         self,
         strategy: str | Path,
-        markets: str | Sequence[str] | None = None,
+        markets: Markets = None,
         *,
         capital: float,
         holdings: dict[str, float] | None = None,
@@ -174,7 +180,7 @@ class HiveController:
         self,
         generations: int = 100,
         *,
-        markets: Sequence[str] | None = None,
+        markets: Markets = None,
         seed: int = 0,
         scope: Scope | None = None,
     ) -> SearchResult:
@@ -187,7 +193,7 @@ class HiveController:
         self,
         generations: int = 10_000,
         *,
-        markets: Sequence[str] | None = None,
+        markets: Markets = None,
         seed: int = 0,
         scope: Scope | None = None,
     ) -> SearchResult:
@@ -198,7 +204,7 @@ class HiveController:
 
     def research(
         self,
-        markets: Sequence[str] | None = None,
+        markets: Markets = None,
         *,
         seed: int = 0,
         generations: int | None = None,
@@ -217,13 +223,11 @@ class HiveController:
             )
         )
 
-    def gauntlet(
-        self, strategy: str | Path, markets: Sequence[str] | None = None, *, tune: bool = False
-    ) -> Candidate:
+    def gauntlet(self, strategy: str | Path, markets: Markets = None, *, tune: bool = False) -> Candidate:
         """Judge one strategy: a file, a stored id or its text."""
         return self.run(searches.RunGauntlet(strategy=strategy, markets=markets, tune=tune))
 
-    def trial(self, strategy: str | Path, markets: str | Sequence[str] | None = None) -> "TrialReport":
+    def trial(self, strategy: str | Path, markets: Markets = None) -> "TrialReport":
         """Start a forward trial of a strategy: a file, a stored id or its text."""
         return self.run(trials.StartTrial(strategy=strategy, markets=markets))
 
@@ -261,20 +265,22 @@ class HiveController:
 
     @property
     def coordinator(self) -> "SwarmCoordinator":
-        return self.call(lambda hive: hive.coordinator, on_agents=True)
+        from swarm.coordinator import SwarmCoordinator
+
+        return checked_as(SwarmCoordinator, self.call(lambda hive: hive.coordinator, on_agents=True))
 
     @property
     def pheromone(self) -> memory.StoredField:
-        return cast(memory.StoredField, self.call(lambda hive: hive.swarm.field))
+        return checked_as(memory.StoredField, self.call(lambda hive: hive.swarm.field))
 
     @property
-    def knowledge(self) -> "Knowledge":
-        return Knowledge(self._hive)
+    def knowledge(self) -> KnowledgeGraph:
+        return checked_as(KnowledgeGraph, Knowledge(self._hive))
 
     def spawn_agent(
         self,
         strategy: str | Path,
-        markets: Sequence[str] | None = None,
+        markets: Markets = None,
         capital: float | None = None,
         *,
         confirmation: str | None = None,
@@ -335,7 +341,7 @@ class HiveController:
         """Learn a rule from a file or frame of your fills. Its id, or the archetype `copy`, spawns it."""
         return self.run(agents.LearnImprint(fills=fills, market=market, symbol=symbol, reading=reading))
 
-    def replay(self, markets: Sequence[str] | None = None, *, report: bool = True, **plan: Any) -> Replay:
+    def replay(self, markets: Markets = None, *, report: bool = True, **plan: Any) -> Replay:
         """Run a whole swarm over history, apart from this hive's agents. `plan` takes the fields of ReplayPlan."""
         return self.run(RunReplay(markets=markets, report=report, **plan))
 

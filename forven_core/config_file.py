@@ -1,15 +1,15 @@
 """Settings from a YAML file, or from any mapping, with each mistake explained in one line."""
 
-import reprlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from forven_core.arguments import refusal
 from forven_core.config import HiveConfig
-from forven_core.errors import ConfigError, did_you_mean
+from forven_core.errors import ConfigError
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -59,35 +59,3 @@ def validated(model: type[M], settings: object, origin: str) -> M:
         return model.model_validate(settings)
     except ValidationError as error:
         raise refusal(model, error, origin) from None
-
-
-def refusal(model: type[BaseModel], error: ValidationError, origin: str) -> ConfigError:
-    first = error.errors()[0]
-    keys = [str(key) for key in first["loc"]]
-    name, value = ".".join(keys), reprlib.repr(first["input"])
-    if first["type"] in ("extra_forbidden", "invalid_key"):
-        problem = f"there is no setting '{name}'.{_nearest_setting(model, keys)}"
-    elif first["type"] == "model_type":
-        problem = f"{name or 'the top level'} is {value}. Write it as lines of 'setting: value'."
-    else:
-        problem = f"{name} is {value}. {first['msg'].replace('Input', 'It', 1)}."
-    return ConfigError(f"{origin}: {problem}")
-
-
-def _nearest_setting(model: type[BaseModel], keys: Sequence[str]) -> str:
-    known = _setting_names(model)
-    misplaced = [name for name in known if name.rpartition(".")[2] == keys[-1]]
-    if misplaced:
-        return f" Did you mean '{misplaced[0]}'?"
-    section = ".".join(keys[:-1])
-    siblings = [name.rpartition(".")[2] for name in known if name.rpartition(".")[0] == section]
-    return did_you_mean(keys[-1], siblings) or f" Choose from {', '.join(siblings)}."
-
-
-def _setting_names(model: type[BaseModel]) -> list[str]:
-    names = []
-    for name, field in model.model_fields.items():
-        names.append(name)
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            names += [f"{name}.{inner}" for inner in _setting_names(field.annotation)]
-    return names

@@ -41,8 +41,10 @@ class Displayed:
 
     def plot(self, chart: str | None = None) -> "Figure":
         """One of its charts by name, and by default the first."""
+        from forven_core.arguments import checked  # not at the top, since `forven --help` loads this module
+
         assert _viewer, "Import forven_actors, which draws results."
-        return _viewer(self).plot(chart)
+        return checked(_viewer(self).plot)(chart)
 
     def __repr__(self) -> str:
         return _viewer(self).text() if _viewer else super().__repr__()

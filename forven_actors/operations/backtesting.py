@@ -4,20 +4,21 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Level, Priced, StrategyText
 from forven_actors.operations.settings import chosen_costs
+from forven_core.arguments import Markets, checked
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.config import Costs, HiveConfig
 from forven_core.display import Displayed
-from forven_core.errors import ForvenError, NotFoundError
+from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market
 from forven_core.store import Store, StrategyRecord
@@ -53,6 +54,12 @@ _FIGURES = (
     "bars_missing_funding",
 )
 MAX_WEIGHT_TRADES = 10_000  # listed in a document; a weight rule can have a million, which say little
+
+Date = str | date | None
+DateText = Annotated[
+    Annotated[str, Field(max_length=40)] | None,
+    BeforeValidator(lambda given: given.isoformat() if isinstance(given, date) else given),
+]
 
 
 @dataclass(frozen=True, repr=False)
@@ -184,9 +191,9 @@ class RunBacktest(Priced):
     strategy: StrategyText
     market: str | list[str] | None = Field(None, description="By default, a stored strategy's own.")
     unseal: bool = Field(False, description="Go past the seal. It costs a look, and takes the operator key.")
-    start: str | None = Field(None, max_length=40, description="The first date to trade, such as 2020-01-31.")
-    end: str | None = Field(None, max_length=40, description="The last.")
-    parameters: dict[str, float] = Field(
+    start: DateText = Field(None, description="The first date to trade, such as 2020-01-31.")
+    end: DateText = Field(None, description="The last.")
+    parameters: dict[str, FiniteFloat] = Field(
         default_factory=dict, max_length=1000, description="Other values for these."
     )
     costs: Costs | None = Field(None, exclude=True)
@@ -217,16 +224,17 @@ class RunBacktest(Priced):
         )
 
 
+@checked
 def backtest(
     strategy: str | Path,
     *,
-    market: str | Sequence[str] | None = None,
+    market: Markets = None,
     data: Any = None,
     costs: Costs | None = None,
     unseal: bool = False,
-    start: str | None = None,
-    end: str | None = None,
-    parameters: Mapping[str, float] | None = None,
+    start: Date = None,
+    end: Date = None,
+    parameters: Mapping[str, FiniteFloat] | None = None,
     store: Store | None = None,
     **reading: Any,
 ) -> BacktestRun:
@@ -242,27 +250,38 @@ def backtest(
     if unseal and data is not None:
         raise ForvenError("A file of bars has no seal. Leave out --unseal, or give --market.")
     if data is None and (given := [name for name, value in reading.items() if value]):
+        if hint := did_you_mean(given[0], ("market", "costs", "unseal", "start", "end", "parameters")):
+            raise ForvenError(f"A backtest has no argument {given[0]!r}.{hint}")
         raise ForvenError(
             f"--{given[0].replace('_', '-')} says how to read a file. Leave it out, or give --data."
         )
     rule, record = resolve(strategy, store)
     rule, span = rule.with_parameters(parameters) if parameters else rule, DateRange.of(start, end)
-    costs = costs or (record.costs if record else None)
     if data is not None:
         bars = read_bars(data, **reading)
         if rule.others or rule.series:
             with nullcontext(store) if store else Store() as workspace:
                 bars = workspace.markets.with_inputs(bars, rule.others, rule.series)
-        return run_on([bars], rule, costs or Costs(), bars.name, span)
-    if not (names := names or (record.markets if record else [])):
+        return run_on([bars], rule, costs or (record.costs if record else Costs()), bars.name, span)
+    if not names and not record:
         raise ForvenError("No bars were given. Give --market NAME or --data FILE.")
 
     with nullcontext(store) if store else Store() as workspace:
         for name in names:
             if is_file(name) and name not in workspace.markets.names():
                 raise NotFoundError(f"{name} is a file, and no imported market. Give it as --data {name}.")
-        costs = venue_costs(workspace, traded(names, rule.hedge), costs)
-        return stored_run(workspace, rule, sorted(set(names)), costs, record, unseal, span)
+        names, costs = markets_and_costs(workspace, rule, record, names, costs)
+        return stored_run(workspace, rule, names, costs, record, unseal, span)
+
+
+def markets_and_costs(
+    store: Store, rule: Strategy, known: StrategyRecord | None, names: Sequence[str], costs: Costs | None
+) -> tuple[list[str], Costs]:
+    """Those given, and else a stored strategy's own."""
+    if not (names := names or (known.markets if known else [])):
+        raise ForvenError("No market was given. Give --market NAME.")
+    costs = costs or (known.costs if known else None)
+    return sorted(set(names)), venue_costs(store, traded(names, rule.hedge), costs)
 
 
 class DateRange(NamedTuple):
@@ -272,8 +291,8 @@ class DateRange(NamedTuple):
     until: int | None = None
 
     @classmethod
-    def of(cls, start: str | None, end: str | None) -> "DateRange":
-        def read(flag: str, text: str) -> int:
+    def of(cls, start: Date, end: Date) -> "DateRange":
+        def read(flag: str, text: Date) -> int:
             try:
                 time = datetime.fromisoformat(str(text))
             except ValueError:
@@ -281,7 +300,10 @@ class DateRange(NamedTuple):
             return int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
 
         until = read("--to", end) + DAY_SECONDS * (len(str(end)) <= len("2020-01-31")) if end else None
-        return cls(read("--from", start) if start else None, until)
+        since = read("--from", start) if start else None
+        if since is not None and until is not None and since >= until:
+            raise ForvenError(f"--from is {start}, which is not before --to, {end}. Swap them.")
+        return cls(since, until)
 
 
 def stored_run(
@@ -298,15 +320,11 @@ def stored_run(
     That is one look for all the markets. If the gauntlet has taken it at these very bars, it is that same one.
     """
     sealing, name = _sealing(rule, names, known), ", ".join(names)
-    if not unseal:
-        seal = store.markets.open_until(sealing)
-        if span and span.since is not None and span.since >= seal:
-            raise ForvenError(
-                f"Bars from {iso(seal)[:10]} are sealed. Give an earlier --from, or --unseal, which is a look."
-            )
-        return replace(
-            run_on(whole_markets(store, names, rule, seal), rule, costs, name, span), sealed_from=seal
-        )
+    ends_on_open_bars = span and span.until is not None and span.until <= store.markets.seal(sealing)
+    if not unseal or ends_on_open_bars:
+        advice = "Give an earlier --from, or --unseal, which is a look."
+        history, seal = open_history(store, rule, names, costs, known, span, advice)
+        return run_over(history, rule, seal)
     markets = whole_markets(store, names, rule)
     run = run_on(markets, rule, costs, name, span)  # No look is spent on a strategy that cannot run.
     look = _wider_look(store, rule, names, costs, known)
@@ -316,6 +334,22 @@ def stored_run(
                 names, register(store, rule, names, costs, known).id, fingerprint(markets), "backtest"
             )
     return replace(run, sealed_from=store.markets.seal(sealing), look=look.number)
+
+
+def open_history(
+    store: Store,
+    rule: Strategy,
+    names: list[str],
+    costs: Costs,
+    known: StrategyRecord | None,
+    span: DateRange | None,
+    advice: str,
+) -> tuple[History, int]:
+    """The bars before the seal, and the seal. `advice` is for a span that starts after it."""
+    seal = store.markets.open_until(_sealing(rule, names, known))
+    if span and span.since is not None and span.since >= seal:
+        raise ForvenError(f"Bars from {iso(seal)[:10]} are sealed. {advice}")
+    return _history(whole_markets(store, names, rule, seal), costs, ", ".join(names), span), seal
 
 
 def _sealing(rule: Strategy, markets: list[str], known: StrategyRecord | None) -> list[str]:
@@ -338,20 +372,32 @@ def _wider_look(
 def run_on(
     markets: Sequence[Market], rule: Strategy, costs: Costs, name: str, span: DateRange | None = None
 ) -> BacktestRun:
+    return run_over(_history(markets, costs, name, span), rule)
+
+
+def _history(markets: Sequence[Market], costs: Costs, name: str, span: DateRange | None) -> History:
     since, until = span or DateRange()
     if until is not None:
         markets = [each.before(until) for each in markets]
     if (since, until) != DateRange() and not History.years_from(markets, since or np.iinfo(np.int64).min):
         raise ForvenError(f"{name} has no bars between those dates. Give others as --from and --to.")
-    history = History(markets, costs, since, name=name)
-    result = history.as_backtest().run(rule)
-    at_levels = rule.rests_quotes or rule.slots.keys() & {"stop_loss", "take_profit", "trailing_stop"}
-    worse = history.run(rule) if at_levels else result
+    return History(markets, costs, since, name=name)
+
+
+def fills_at_levels(rule: Strategy) -> bool:
+    """Whether pessimistic fills can change its result."""
+    return rule.rests_quotes or bool(rule.slots.keys() & {"stop_loss", "take_profit", "trailing_stop"})
+
+
+def run_over(history: History, rule: Strategy, sealed_from: int | None = None) -> BacktestRun:
+    result, markets = history.as_backtest().run(rule), history.markets
+    worse = history.run(rule) if fills_at_levels(rule) else result
     longest = max(markets, key=lambda each: len(each.bars))
     return BacktestRun(
         result,
         rule.source,
         generated=any(each.generated for each in markets),
+        sealed_from=sealed_from,
         likely_mistakes=[
             *likely_mistakes(rule, result.trades, longest),
             *held_through_jumps(markets, result),

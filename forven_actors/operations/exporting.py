@@ -16,6 +16,7 @@ from forven_actors.operations.backtesting import BacktestRun, iso_times, stored_
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Read
 from forven_actors.operations.strategy_detail import StrategyDetail, strategy_detail
+from forven_core.arguments import checked
 from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.bars import Ints
@@ -68,6 +69,7 @@ class Export(Displayed):
         """To be written out once."""
         return self._document(self.run.lazy_document())
 
+    @checked
     def file(self, name: str) -> bytes:
         """The content of one of FILES."""
         result = self.run.result
@@ -85,6 +87,7 @@ class Export(Displayed):
                 return to_json(self.lazy_document(), inf_nan_mode="null")
         raise NotFoundError(f"An export has no file {name[:100]!r}. Choose from {', '.join(FILES)}.")
 
+    @checked
     def save(self, folder: str | Path, *, force: bool = False) -> list[Path]:
         """Writes FILES there. None takes its name until all are whole, and only `force` replaces a file."""
         folder = Path(folder).expanduser().absolute()

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from forven_core.arguments import Settings
 from forven_core.display import Displayed, Listing
 from forven_core.model import Model
 
@@ -20,7 +21,7 @@ class Audit(Displayed, Model):
     p_value: float
 
 
-class CalibrationPlan(Model):
+class CalibrationPlan(Settings):
     """Markets are numbered from `first_seed`, so a longer plan carries on from a shorter one."""
 
     nulls: int = Field(50, ge=0, le=100_000, description="Markets of each edgeless kind.")

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from forven_core.arguments import checked
+
 # "close=PX_LAST,volume=6", several such texts, or a dict of the same
 ColumnRoles = str | Sequence[str] | Mapping[str, str | int]
 
 
+@checked
 @dataclass(frozen=True)
 class Options:
     drop_bad_rows: bool = False
