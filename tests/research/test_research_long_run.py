@@ -67,11 +67,11 @@ def test_a_feed_neither_releases_a_hold_nor_fills_the_log(store):
 
 
 def test_a_weak_record_is_reviewed_daily_and_not_at_every_bar(store):
-    loop, _ = staged(store, in_turn(PLANTED), "certified", auto_approve_promotions=True)
+    loop, _ = staged(store, in_turn(PLANTED), "certified", auto_approve_promotions=True, retire_drawdown=0.01)
     loop.desk.add(thesis("zscore"))
     (id,) = loop.run(1).markets[0].certified
     for hour in range(0, 48, 6):
-        store.forward.put(id, "paper", ForwardRecord(35 + hour / 24, 25, 0.01, 0.08, hour / 200, 1))
+        store.forward.put(id, "paper", ForwardRecord(35 + hour / 24, 25, 0.01, 0.02, hour / 200, 1))
         loop.run_job("graduation")
     assert [task.kind for task in loop.desk.context.tasks.list(id)].count("review_strategy") == 2
 
