@@ -1,5 +1,6 @@
 """The research loop of one hive."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -18,20 +19,33 @@ from forven_core.errors import ForvenError
 
 
 class Researcher:
-    """Uses the model that the environment names, if any. Ray starts when a search or the model first needs it.
+    """Uses the model that is configured, if any. Ray starts when a search or the model first needs it.
 
     `desk` has the operator's actions. `heard` is told of each scheduled run that ends unlike the last.
     """
 
     def __init__(self, hive: Hive, heard: Callable[[JobRun], None] = lambda run: None) -> None:
-        local = hive.local
+        self._hive, self._heard, self._turn = hive.local, heard, threading.RLock()
+        self._build()
+
+    def renew(self) -> None:
+        """Takes up the settings and the model that are now saved, once the tasks in hand have ended."""
+        with self._turn:
+            was_running = self.running
+            self.stop()
+            self._build()
+            if was_running:
+                self.start()
+
+    def _build(self) -> None:
+        local = self._hive.under(None)
         store, config = local.store, local.config
         # Not the RunGauntlet operation, which would judge it at today's costs, and so as another strategy.
         judge = partial(run_gauntlet, config=config.gauntlet, store=store)
         lab = Lab(store, config, partial(_search, local), judge)
         swarm = SwarmLink(store, lambda: local.coordinator)
         self._loop = ResearchLoop(store, config, lab, swarm, configured_model(store, config.models))
-        self._schedule = Schedule(self._loop, heard)
+        self._schedule = Schedule(self._loop, self._heard)
         self.desk = self._loop.desk
 
     def run(self, cycles: int = 1, progress: Callable[[int], None] = lambda done: None) -> DaemonRun:
@@ -51,7 +65,8 @@ class Researcher:
 
     def stop(self) -> None:
         """Waits for the tasks in hand. The rest stay queued."""
-        self._schedule.stop()
+        with self._turn:
+            self._schedule.stop()
 
 
 def _search(hive: LocalHive, markets: Sequence[str], scope: Scope, seed: int) -> str | None:

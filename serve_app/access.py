@@ -49,7 +49,7 @@ def needed(method: str, path: str) -> Level:
         return Level.OPEN
     if method in READING:
         return Level.OPEN if path in _OPEN_PAGES or path.startswith(_OPEN_FOLDERS) else Level.USER
-    stores_nothing = path in ("/api/backtests", "/api/assessments")
+    stores_nothing = path in ("/api/backtests", "/api/assessments", "/assess")
     return Level.USER if path.startswith("/api/deepdive/") or stores_nothing else Level.OPERATOR
 
 

@@ -27,14 +27,18 @@ class Deepdive:
     """Safe to share between threads. Only `send` needs a model, or loads the libraries for one."""
 
     def __init__(self, store: Store, config: HiveConfig, environment: Mapping[str, str] = os.environ) -> None:
-        self._store, self._config, self._environment = store, config, environment
+        self._store, self._config, self.environment = store, config, environment
         self.threads = Threads(store)
         self.edits = Edits(store, self.threads, config.research.hindsight_until)
+
+    def under(self, config: HiveConfig) -> "Deepdive":
+        """With these settings, and the model that is configured now."""
+        return Deepdive(self._store, config, self.environment)
 
     @cached_property
     def model(self) -> "LanguageModel":
         """Raises NoModelError if there is none."""
-        model = configured_model(self._store, self._config.models, self._environment)
+        model = configured_model(self._store, self._config.models, self.environment)
         if model is None:
             raise NoModelError(
                 "Chat needs a language model, and none is set. Set FORVEN_LLM_MODEL to openai:NAME or "

@@ -14,6 +14,7 @@ from forven_core.errors import ForvenError, did_you_mean
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
+MODEL, BASE_URL = "FORVEN_LLM_MODEL", "FORVEN_LLM_BASE_URL"
 _PROVIDERS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
@@ -84,9 +85,13 @@ class Endpoint:
         return ChatOpenAI.model_validate(options | {"use_responses_api": False})
 
 
+def key_variable(provider: str) -> str:
+    return _PROVIDERS[provider][1]
+
+
 def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint | None:
     """None when no model is named. One that is named wrongly raises NoModelError."""
-    label = environment.get("FORVEN_LLM_MODEL", "").strip()
+    label = environment.get(MODEL, "").strip()
     if not label:
         return None
     provider, _, name = label.partition(":")
@@ -95,12 +100,12 @@ def configured_endpoint(environment: Mapping[str, str] = os.environ) -> Endpoint
             f"FORVEN_LLM_MODEL is {label[:100]!r}.{did_you_mean(provider, _PROVIDERS) if name else ''} "
             "Write openai:NAME or anthropic:NAME; for a local server, openai:NAME with FORVEN_LLM_BASE_URL."
         )
-    base_url = environment.get("FORVEN_LLM_BASE_URL", "").strip() or None
+    base_url = environment.get(BASE_URL, "").strip() or None
     if base_url and not is_web_address(base_url):
         raise NoModelError(
             f"FORVEN_LLM_BASE_URL is {base_url[:100]!r}. Give an address such as http://127.0.0.1:8080/v1."
         )
-    variable = _PROVIDERS[provider][1]
+    variable = key_variable(provider)
     key = environment.get(variable, "").strip()
     if not key and not base_url:
         raise NoModelError(f"{label} needs a key. Set {variable}, or FORVEN_LLM_BASE_URL for a local server.")

@@ -1,10 +1,11 @@
 """`forven data`: bring histories into the workspace, and see what it holds."""
 
 import shlex
+import sys
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -22,11 +23,10 @@ from forven_actors.cli.options import (
 )
 from forven_actors.cli.output import Json, console, emit
 from forven_actors.cli.workspace import local_hive, run
-from forven_actors.report.wording import count, date
 from forven_core.clock import iso
 
 if TYPE_CHECKING:
-    from forven_actors.operations.importing import ImportedMarket, ImportedSeries
+    from forven_actors.operations.importing import ImportedMarket, ImportedMarkets
     from forven_core.store import Store
 
 
@@ -36,6 +36,7 @@ MembersFile = Annotated[
         metavar="FILE", help="Each symbol's group, cost_bps, rolls_per_year, multiplier and borrow_bps."
     ),
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the result, and change nothing.")]
 app = Commands(help="Import, list and check markets and series.", no_args_is_help=True)
 
 
@@ -69,54 +70,39 @@ def import_data(
     replace: Annotated[
         bool, typer.Option("--replace", help="Put these bars in place of the stored ones.")
     ] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Store bars as a market or a universe and seal the last 35% of them, or store a series or a calendar."""
     from forven_actors.operations.importing import ImportedSeries, import_files
     from forven_core.store import Store
 
+    options: dict[str, Any] = {
+        "funding": funding,
+        "members": members,
+        "outcome": outcome,
+        "replace": replace,
+        **vars(reading),
+    }
+    options |= {"series": series, "events": events, "lag": lag, "notice": notice, "sum_by": sum_by}
     with Store() as store:
-        imported = import_files(
-            store,
-            files,
-            name,
-            funding=funding,
-            members=members,
-            outcome=outcome,
-            series=series,
-            events=events,
-            lag=lag,
-            notice=notice,
-            sum_by=sum_by,
-            replace=replace,
-            **vars(reading),
-        )
-        lines = (
-            _series_lines(imported)
-            if isinstance(imported, ImportedSeries)
-            else _market_lines(store, imported)
-        )
-    emit(imported, as_json, lambda: data_views.say([*lines, *data_views.left_out(imported)]))
-
-
-def _series_lines(info: "ImportedSeries") -> list[str]:
-    return [
-        f"{info.name}: {info.rows:,} {info.kind}{_new(info.added_rows, info.rows)}, "
-        f"{date(info.first_time)} to {date(info.last_time)}."
-    ]
-
-
-def _market_lines(store: "Store", info: "ImportedMarket") -> list[str]:
-    gaps = count(info.gaps, "gap")
-    details = [
-        *data_views.members(info),
-        *(data_views.jumps(info) if info.jumps else ()),
-        *data_views.funding(info),
-        *data_views.seal(info),
-        *_ledger_advice(store, info),
-    ]
-    headline = f"{data_views.headline(info)}{_new(info.added_rows, info.rows)}, with {gaps}."
-    return [headline, *data_views.indented(details)]
+        can_ask = sys.stdin.isatty() and not as_json
+        imported = import_files(store, files, name, dry_run=dry_run, spare_seals=can_ask, **options)
+        if isinstance(imported, ImportedSeries):
+            lines = data_views.series_lines(imported)
+        elif dry_run:
+            lines = [*data_views.market_lines(imported), *imported.warnings]
+        else:
+            if imported.first_rows:
+                data_views.say(imported.warnings)
+                typer.confirm("Import it all the same?", abort=True)
+                imported = cast("ImportedMarkets", import_files(store, files, name, **options))
+            lines = [
+                *data_views.market_lines(imported),
+                *data_views.indented(_ledger_advice(store, imported)),
+            ]
+    lines += [*data_views.left_out(imported), *data_views.dry_run_lines(imported)]
+    emit(imported, as_json, lambda: data_views.say(lines))
 
 
 def _ledger_advice(store: "Store", info: "ImportedMarket") -> Iterator[str]:
@@ -127,10 +113,6 @@ def _ledger_advice(store: "Store", info: "ImportedMarket") -> Iterator[str]:
         yield f"To undo that, run `forven data remove {shlex.quote(info.name)}` before any search or look."
     for each in store.markets.list([name for name in moved if name != info.name]):
         yield from data_views.way_to_open(each)
-
-
-def _new(added: int, rows: int) -> str:
-    return "" if added == rows else f" ({added:,} new)"
 
 
 @app.command("list")
@@ -202,8 +184,7 @@ def group(
     notes: list[str] = []
     with Store() as store:
         info = group_markets(store, name, markets, members, notes.append)
-    details = data_views.indented([*data_views.members(info), *data_views.seal(info)])
-    lines = [f"{data_views.headline(info)}.", *details, *notes]
+    lines = [*data_views.group_lines(info), *notes]
     emit(info.model_dump(mode="json") | {"notes": notes}, as_json, lambda: data_views.say(lines))
 
 
@@ -214,7 +195,7 @@ def reseal(
         str | None,
         typer.Option("--from", metavar="DATE", help="Seal from here. Looks that reach it still count."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the result, and change nothing.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Move a seal later, past the bars that have been looked at. It cannot be moved back."""

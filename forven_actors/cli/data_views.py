@@ -15,7 +15,7 @@ from forven_core.text import listed
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from forven_actors.operations.importing import LeftOut
+    from forven_actors.operations.importing import DryRun, ImportedMarket, ImportedSeries, LeftOut
     from forven_actors.operations.inspecting import CheckedFile, CheckedMarket, Resealed
     from forven_core.store import MarketInfo, SeriesInfo
     from forven_core.store.quality import Quality
@@ -58,6 +58,34 @@ def span(name: str, rows: int, bar_seconds: int, first: int, last: int) -> str:
 def headline(info: "MarketInfo") -> str:
     name = f"{info.name} ({_kind(info)})"
     return span(name, info.rows, info.bar_seconds, info.first.timestamp, info.last_time)
+
+
+def series_lines(info: "ImportedSeries") -> list[str]:
+    return [
+        f"{info.name}: {info.rows:,} {info.kind}{_new(info)}, {date(info.first_time)} to {date(info.last_time)}."
+    ]
+
+
+def market_lines(info: "ImportedMarket") -> list[str]:
+    details = [*members(info), *(jumps(info) if info.jumps else ()), *funding(info), *seal(info)]
+    return [f"{headline(info)}{_new(info)}, with {count(info.gaps, 'gap')}.", *indented(details)]
+
+
+def _new(info: "ImportedMarket | ImportedSeries") -> str:
+    return "" if info.added_rows == info.rows else f" ({info.added_rows:,} new)"
+
+
+def group_lines(info: "MarketInfo") -> list[str]:
+    return [f"{headline(info)}.", *indented([*members(info), *seal(info)])]
+
+
+def dry_run_lines(found: "DryRun") -> Iterator[str]:
+    if found.first_rows:
+        yield "Nothing was stored. The first rows were read as:"
+    for row in found.first_rows:
+        yield "  " + ", ".join(
+            f"{name} {iso(each) if isinstance(each, int) else each}" for name, each in row.items()
+        )
 
 
 def left_out(tally: "LeftOut") -> Iterator[str]:
@@ -159,11 +187,15 @@ def file_report(found: "CheckedFile") -> Iterator[str]:
     yield from left_out(found)
 
 
-def show_reseal(resealed: "Resealed") -> None:
+def reseal_line(resealed: "Resealed") -> str:
     was, now = iso(resealed.was_sealed_from), iso(resealed.sealed_from)
     verb = "would move" if resealed.dry_run else "moved"
     moved = f"{verb} from {was} to {now}" if now != was else f"stays at {was}"
-    say([f"The seal of {resealed.name} {moved}. Earlier verdicts are kept."])
+    return f"The seal of {resealed.name} {moved}. Earlier verdicts are kept."
+
+
+def show_reseal(resealed: "Resealed") -> None:
+    say([reseal_line(resealed)])
     powers = (name.replace("sharpe_", "Power at Sharpe ") for name in resealed.power)
     table = _table("Market", "Open", "Sealed years", "Looks", *powers)
     for each in resealed.markets:

@@ -25,6 +25,12 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but loopback needs both keys to be set.")
     ] = "127.0.0.1",
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Run Ray's dashboard too, on loopback.")
+    ] = False,
+    dashboard_port: Annotated[
+        int, typer.Option(min=1, max=65_535, metavar="N", help="Of that dashboard.")
+    ] = 8265,
     config: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
@@ -36,7 +42,9 @@ def serve(
     chosen, host = settings(config), host.removeprefix("[").removesuffix("]")
     access = import_module("serve_app.access")
     access.check_binding(host)
-    _require_free(host, port)
+    _require_free(host, port, "--port or --host")
+    if dashboard:
+        _require_free("127.0.0.1", dashboard_port, "--dashboard-port")
     with Store(chosen.home) as store, owning(store.home):  # so that a held workspace is refused at once
         chosen = chosen.model_copy(update={"home": store.home})
         generated = access.Keys.of(os.environ, store.home).generated
@@ -55,9 +63,15 @@ def serve(
         line = f"The console is at {url}, and the API's reference at {url}/docs. Ctrl-C stops the hive."
         if link:
             line += f"\n{_invitation(link, keys_file)}"
+        dashboard_url = f"http://127.0.0.1:{dashboard_port}" if dashboard else None
+        if dashboard:
+            from forven_actors.cluster.dashboard import dashboard as running_dashboard
+
+            token_file = running.enter_context(running_dashboard(dashboard_port, store.home))
+            line += f"\nRay's dashboard is at {dashboard_url}. It asks for the token in {token_file}."
         with suppress(KeyboardInterrupt):
             ready = {"url": url, "host": host, "port": port, "workspace": store.home, "pid": os.getpid()}
-            ready |= {"sign_in_url": link, "keys_file": keys_file}
+            ready |= {"sign_in_url": link, "keys_file": keys_file, "dashboard_url": dashboard_url}
             emit(ready, as_json, lambda: console.print(line, soft_wrap=True))
             sys.stdout.flush()
             threading.Event().wait()
@@ -92,13 +106,11 @@ def _invitation(link: str, keys_file: object) -> str:
     )
 
 
-def _require_free(host: str, port: int) -> None:
+def _require_free(host: str, port: int, flags: str) -> None:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         socket.create_server((host, port), family=family).close()
     except (OSError, TypeError) as error:
         code = getattr(error, "errno", None) or 0  # below 0 for a name that does not resolve
         cause = os.strerror(code) if code > 0 else "No such address"
-        raise ForvenError(
-            f"Cannot listen on {host[:100]}:{port}: {cause}. Give another --port or --host."
-        ) from None
+        raise ForvenError(f"Cannot listen on {host[:100]}:{port}: {cause}. Give another {flags}.") from None

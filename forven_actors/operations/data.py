@@ -1,5 +1,6 @@
 """Operations on markets and series."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo
 
 if TYPE_CHECKING:
+    import forven_actors.operations.importing
     import forven_actors.operations.inspecting
     import forven_core.exchanges.fetch
 
@@ -84,9 +86,16 @@ class GroupMarkets(Operation):
 
     name: str
     markets: list[str]
+    dry_run: bool = False
 
-    def run(self, hive: LocalHive) -> MarketInfo:
-        return hive.store.markets.group(self.name, self.markets)
+    def run(self, hive: LocalHive) -> "forven_actors.operations.importing.Grouped":
+        from forven_actors.operations.importing import Grouped, by_name, seal_warnings
+
+        store = hive.store
+        before = by_name(store)
+        with store.database.rehearsal() if self.dry_run else nullcontext():
+            info = store.markets.group(self.name, self.markets)
+            return Grouped(**dict(info), warnings=seal_warnings(before, by_name(store), [self.name]))
 
 
 class RemoveMarket(Operation):
@@ -126,6 +135,13 @@ class Fetch(Operation):
     base_url: str | None = Field(None, exclude=True)  # a proxy's address may hold a password
 
     def run(self, hive: LocalHive) -> "forven_core.exchanges.fetch.Fetched":
+        from forven_actors.operations.importing import by_name, seal_warnings
+
+        before, fetched = by_name(hive.store), self._fetch(hive)
+        moves = seal_warnings(before, by_name(hive.store), [fetched.market.name])
+        return fetched.model_copy(update={"notes": [*moves, *fetched.notes]})
+
+    def _fetch(self, hive: LocalHive) -> "forven_core.exchanges.fetch.Fetched":
         from forven_core.exchanges.fetch import fetch_market
         from forven_core.exchanges.universe import fetch_universe
 

@@ -1,11 +1,13 @@
 """Files into the workspace, as markets, a series or a calendar, with an account of what changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.timeframe import timeframe_seconds
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from forven_core.markets.jumps import JumpChoice
     from forven_core.markets.reader import FileMarkets
 
+_FIRST_ROWS = 5
+
 
 class LeftOut(Model):
     """What one reading left out or assumed."""
@@ -30,7 +34,15 @@ class LeftOut(Model):
     notes: list[str]
 
 
-class ImportedSeries(LeftOut, SeriesInfo):
+class DryRun(Model):
+    first_rows: list[dict[str, float | Time]] = Field(
+        default_factory=list,
+        exclude_if=lambda rows: not rows,
+        description="Only if nothing was stored: the first rows as they were read, of a universe's first member.",
+    )
+
+
+class ImportedSeries(DryRun, LeftOut, SeriesInfo):
     added_rows: int
 
 
@@ -39,10 +51,19 @@ class ImportedMarket(LeftOut, Quality, MarketInfo):
     seals_moved_from: dict[str, Time] = Field(description="Markets whose seals this moved earlier.")
 
 
-class ImportedMarkets(ImportedMarket):
+class ImportedMarkets(DryRun, ImportedMarket):
     """The market or the universe, with what the whole import left out, and a universe's members."""
 
     markets: list[ImportedMarket] = Field(default_factory=list, exclude_if=lambda several: not several)
+    warnings: list[str] = Field(default_factory=list, description="What it does to other markets' seals.")
+
+
+class Grouped(MarketInfo):
+    warnings: list[str] = Field(description="What it does to its members' seals.")
+
+
+class _UndoneError(Exception):
+    """Ends an import's transaction once its result is known."""
 
 
 Imported = ImportedMarkets | ImportedSeries
@@ -64,9 +85,14 @@ def import_files(
     notice: str | None = None,
     sum_by: str | None = None,
     replace: bool = False,
+    dry_run: bool = False,
+    spare_seals: bool = False,
     **options: Any,
 ) -> Imported:
-    """`outcome` is yes or no, spans are written like 1h, and `options` are the reader's."""
+    """`outcome` is yes or no, spans are written like 1h, and `options` are the reader's.
+
+    With `spare_seals`, an import that would move another market's seal is only a dry run.
+    """
     from forven_core.markets.reader import read_source
 
     of_markets = {
@@ -95,7 +121,7 @@ def import_files(
     if series or events:
         spans = {"lag_seconds": lag, **({"notice_seconds": notice} if events else {"sum_seconds": sum_by})}
         seconds = {key: _seconds(span) for key, span in spans.items()}
-        return _import_series(store, files, name, events, options | seconds)
+        return _import_series(store, files, name, events, dry_run, options | seconds)
     paid = None if outcome is None else float(outcome == "yes")
     terms: dict[str, Any] = {
         "instrument": instrument,
@@ -112,7 +138,7 @@ def import_files(
         **options,
         **terms,
     )
-    return store_markets(store, reading, options.get("jumps"), replace)
+    return store_markets(store, reading, options.get("jumps"), replace, dry_run, spare_seals)
 
 
 def _refuse(kind: str, flags: dict[str, object]) -> None:
@@ -126,15 +152,22 @@ def _seconds(span: str | None) -> int | None:
 
 
 def _import_series(
-    store: Store, files: Sequence[Path], name: str, events: bool, options: dict[str, Any]
+    store: Store, files: Sequence[Path], name: str, events: bool, dry_run: bool, options: dict[str, Any]
 ) -> ImportedSeries:
     from forven_core.markets.reader import read_events, read_series
 
     earlier = store.series.load(name).time if name in store.series.names() else None
     reading = read_events(files, **options) if events else read_series(files, earlier=earlier, **options)
-    info = store.series.add(name, reading.series, "events" if events else "values", reading.tally.note)
+    with store.database.rehearsal() if dry_run else nullcontext():
+        info = store.series.add(name, reading.series, "events" if events else "values", reading.tally.note)
     added = info.rows - (0 if earlier is None else len(earlier))
-    return ImportedSeries(**dict(info), **vars(reading.tally), added_rows=added)
+    first = _first_rows(reading.series) if dry_run else []
+    return ImportedSeries(**dict(info), **vars(reading.tally), added_rows=added, first_rows=first)
+
+
+def _first_rows(columns: object) -> list[dict[str, Any]]:
+    heads = {name: values[:_FIRST_ROWS].tolist() for name, values in vars(columns).items()}
+    return [dict(zip(heads, row, strict=True)) for row in zip(*heads.values(), strict=True)]
 
 
 def enrolled(store: Store, name: str) -> set[str]:
@@ -143,20 +176,61 @@ def enrolled(store: Store, name: str) -> set[str]:
 
 
 def store_markets(
-    store: Store, reading: "FileMarkets", jumps: "JumpChoice | None", replace: bool
+    store: Store,
+    reading: "FileMarkets",
+    jumps: "JumpChoice | None",
+    replace: bool,
+    dry_run: bool = False,
+    spare_seals: bool = False,
 ) -> ImportedMarkets:
-    before = {each.name: each for each in store.markets.list()}
-    infos = store.markets.add_many(
-        reading.markets,
-        universe=reading.universe,
-        jumps=jumps,
-        replace=replace,
-        left_out={name: (own.dropped_rows, own.repeated_rows) for name, own in reading.tallies.items()},
-        note=reading.tally.note,
-    )
+    before, undone = by_name(store), list[ImportedMarkets]()
+    names = [reading.universe, *(each.name for each in reading.markets)]
+
+    def undo_if_asked() -> None:
+        if dry_run or (spare_seals and seal_warnings(before, by_name(store), names)):
+            undone.append(_account(store, reading, before, replace))
+            raise _UndoneError
+
+    with suppress(_UndoneError):
+        store.markets.add_many(
+            reading.markets,
+            universe=reading.universe,
+            jumps=jumps,
+            replace=replace,
+            left_out={name: (own.dropped_rows, own.repeated_rows) for name, own in reading.tallies.items()},
+            note=reading.tally.note,
+            alongside=undo_if_asked,
+        )
+        return _account(store, reading, before, replace)
+    return undone[0].model_copy(update={"first_rows": _first_rows(reading.markets[0].bars)})
+
+
+def by_name(store: Store) -> dict[str, MarketInfo]:
+    return {each.name: each for each in store.markets.list()}
+
+
+def seal_warnings(
+    before: dict[str, MarketInfo], after: dict[str, MarketInfo], own: Container[str | None] = ()
+) -> list[str]:
+    """Of each seal that is earlier than it was, but for those of the markets that were asked to change."""
+    return [
+        f"This moves the seal of {name} back from {iso(was.sealed_from)[:10]} to {iso(now.sealed_from)[:10]}, "
+        f"since they now share it. Searches then see {now.open_share:.0%} of {name}, and not {was.open_share:.0%}."
+        for name, was in before.items()
+        if (now := after.get(name, was)).sealed_from < was.sealed_from
+        and name not in own
+        and not now.imported_in
+    ]
+
+
+def _account(
+    store: Store, reading: "FileMarkets", before: dict[str, MarketInfo], replace: bool
+) -> ImportedMarkets:
+    after = by_name(store)
+    infos = [after[each.name] for each in reading.markets if each.name in after]
     moved = {
         each.name: before[each.name].sealed_from
-        for each in store.markets.list()
+        for each in after.values()
         if each.name in before and each.sealed_from < before[each.name].sealed_from
     }
 
@@ -173,7 +247,8 @@ def store_markets(
     ]
     whole = figures(store.markets.info(reading.universe)) if reading.universe else dict(markets[0])
     whole |= vars(reading.tally) | {"added_rows": sum(each.added_rows for each in markets)}
-    return ImportedMarkets(**whole, markets=markets if reading.universe else [])
+    warnings = seal_warnings(before, after, [reading.universe, *(each.name for each in infos)])
+    return ImportedMarkets(**whole, markets=markets if reading.universe else [], warnings=warnings)
 
 
 def group_markets(

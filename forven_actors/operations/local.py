@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast
 
 from forven_actors.cluster.forks import own_teardown
-from forven_actors.operations.settings import Given, overlaid, remember
+from forven_actors.operations.settings import Given, overlaid, remember, with_saved
 from forven_core.config import HiveConfig
 from forven_core.display import Reporter, silent
 from forven_core.errors import ForvenError
@@ -50,6 +50,7 @@ class LocalHive:
         watch: Callable[["Search"], None] = lambda search: None,
     ) -> None:
         self.config, self.progress, self.on_actors, self.watch = config, progress, on_actors, watch
+        self._given: HiveConfig | None = None  # a view's settings, without the saved ones, which can change
         self.store = Store(config.home)
         self.searching = threading.Lock()  # one search runs at a time, and a second caller waits its turn
         self._held = _Held(self.store)
@@ -74,10 +75,11 @@ class LocalHive:
         self.close()
 
     def under(self, settings: Given) -> Self:
-        """The same workspace and actors, for one request with settings of its own."""
+        """The same workspace and actors, for one request with settings of its own, over the saved ones."""
         view = copy.copy(self)
-        if settings:
-            view.config = overlaid(self.config, settings)
+        given = self._given or self.config
+        view._given = overlaid(given, settings) if settings else given
+        view.config = with_saved(self.store, view._given)
         return view
 
     def own(self) -> None:

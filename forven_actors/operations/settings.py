@@ -1,13 +1,18 @@
-"""The settings that a request runs under: its caller's, the hive's, and those that the agents last ran under."""
+"""The settings that a request runs under: its caller's, the hive's, the saved ones, and the agents' last."""
 
+import json
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any
+
+from pydantic import Field
 
 from forven_core.config import Costs, HiveConfig
 from forven_core.config.promotion import PromotionConfig
 from forven_core.config.swarm import SwarmConfig
 from forven_core.config_file import validated
 from forven_core.errors import ConfigError
+from forven_core.model import Model
 from forven_core.store import Store
 
 Given = HiveConfig | Mapping[str, Any] | None
@@ -22,6 +27,61 @@ _KEPT = {
     "costs",
     "floor",
 }
+_SAVED = "saved.settings"
+# None of these bears on capital or risk, which only a file on the server can set.
+_CHANGEABLE = (
+    "gauntlet.preset",
+    "research.throughput",
+    "research.auto_approve_promotions",
+    "research.model_trained_until",
+    "research.autonomous_discovery.enabled",
+    "research.autonomous_discovery.mode",
+    "models.agent_daily_cost_cap_usd",
+)
+
+
+class Setting(Model):
+    value: Any
+    from_file: bool = Field(description="The hive was started with it, so it cannot be changed here.")
+
+
+def with_saved(store: Store, config: HiveConfig) -> HiveConfig:
+    """What was saved in the workspace holds wherever `config` sets nothing."""
+    saved = store.control.get(_SAVED)
+    return validated(HiveConfig, merged(saved, chosen(config)), "In the saved settings") if saved else config
+
+
+def changeable(store: Store, config: HiveConfig) -> dict[str, Setting]:
+    values, given = flattened(with_saved(store, config).model_dump(mode="json")), flattened(chosen(config))
+    return {name: Setting(value=values[name], from_file=name in given) for name in _CHANGEABLE}
+
+
+def save_settings(store: Store, config: HiveConfig, values: Mapping[str, Any]) -> None:
+    """In place of all that were saved. Their names are dotted."""
+    before, nested = changeable(store, config), dict[str, Any]()
+    for name, value in values.items():
+        if name not in before or before[name].from_file:
+            open_ones = ", ".join(each for each, setting in before.items() if not setting.from_file)
+            raise ConfigError(
+                f"{name[:100]!r} can be set only in the settings file. Choose from {open_ones}."
+            )
+        nested = merged(nested, reduce(lambda inner, key: {key: inner}, reversed(name.split(".")), value))
+    saved = validated(HiveConfig, nested, "In the settings").model_dump(mode="json", exclude_unset=True)
+    with store.database.transaction():
+        store.control.set(_SAVED, saved)
+        for name, setting in changeable(store, config).items():
+            if setting != before[name]:
+                store.events.add("settings", f"{name} is now {json.dumps(setting.value)}.")
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted name."""
+    found: dict[str, Any] = {}
+    for name, value in settings.items():
+        found |= (
+            flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+        )
+    return found
 
 
 def remember(store: Store, config: HiveConfig) -> None:

@@ -21,6 +21,7 @@ from forven_core.markets.bars import (
 )
 from forven_core.markets.instrument import Instrument
 from forven_core.markets.jumps import DOUBTFUL_RATIO_ACROSS_A_HALT
+from forven_core.markets.misdated import moved_bar, swaps_day_and_month
 from forven_core.markets.restating import alike, in_stored_units
 from forven_core.markets.timeframe import MONTH_SECONDS, timeframe_label
 from forven_core.markets.validation import check_market
@@ -37,6 +38,11 @@ def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units:
     If `new` restates the bars that they share, later bars stay in its units, unless `keep_units` is set.
     """
     _refuse_mixing(stored, new)
+    if moved := moved_bar(stored.bars, new.bars):
+        raise DataError(
+            f"{stored.name} already holds these bars, on other dates: the one at {iso(moved[1])} is stored at "
+            f"{iso(moved[0])}. Check the date order and the time zone. If the stored dates are wrong, pass --replace."
+        )
     if new.bar_seconds != stored.bar_seconds:
         held, given = timeframe_label(stored.bar_seconds), timeframe_label(new.bar_seconds)
         raise DataError(f"{stored.name} holds {held} bars, and these are {given}. {_REPLACE}")
@@ -85,7 +91,8 @@ def replacement(stored: Market, new: Market) -> Market:
     _refuse_mixing(stored, new)
     slack = max(stored.bar_seconds, new.bar_seconds) + _LONG_WEEKEND_SECONDS
     (first, last), times = stored.bars.timestamp[[0, -1]], new.bars.timestamp
-    if times[0] > first + slack or times[-1] < last - slack:
+    is_redated = len(new.bars) >= len(stored.bars) and moved_bar(stored.bars, new.bars)
+    if (times[0] > first + slack or times[-1] < last - slack) and not is_redated:
         raise DataError(
             f"{stored.name} runs from {iso(first)} to {iso(last)}, and these bars only from {iso(times[0])} to "
             f"{iso(times[-1])}. Give the whole history, so that none is lost, or use another name."
@@ -189,6 +196,11 @@ def _without(series: Series, rows: Ints) -> Series:
 
 def extend_series(label: str, stored: Series, new: Series) -> Series:
     """The rows of both, or `stored` itself when `new` adds none."""
+    if swaps_day_and_month(stored, new):
+        raise DataError(
+            f"{label} already holds these rows, with the day and the month exchanged. "
+            "If the stored dates are wrong, remove it first with `forven data remove`."
+        )
     times, ours, theirs = np.intersect1d(stored.time, new.time, assume_unique=True, return_indices=True)
     if len(changed := np.flatnonzero(~alike(stored.value[ours], new.value[theirs]))):
         at = changed[0]

@@ -216,6 +216,13 @@ class Markets:
         rows = member_rows(self._database, [name])
         return tuple(sorted({column for row in rows for column in json.loads(row["column_files"])}))
 
+    def terms(self, names: Sequence[str]) -> dict[str, MemberTerms]:
+        """What a members file said of each of these markets."""
+        from forven_core.markets.bars import MemberTerms
+
+        rows = member_rows(self._database, names)
+        return {row["name"]: MemberTerms(**json.loads(row["terms"])) for row in rows}
+
     def added_at(self, universe: str) -> dict[str, int]:
         """By the clock, when each member was added that was not in its first import. Empty for a market."""
         sql = "SELECT market, added_at FROM members WHERE universe = ? AND added_at NOT NULL"

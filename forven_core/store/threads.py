@@ -21,6 +21,7 @@ from forven_core.store.sqlite import sqlite3
 Role = Literal["user", "assistant", "tool", "note", "error"]
 _BATCH = 100
 CUT_OFF = "The hive stopped during this turn, so no reply will come. Send the message again."
+_READERS = "deepdive.readers."
 
 
 class ArchivedError(ForvenError):
@@ -68,7 +69,7 @@ class Threads:
         self._store, self._database = store, store.database
         self._spend = Spend(store)
 
-    def open(self, strategy_id: str) -> Thread:
+    def open(self, strategy_id: str, by_reader: bool = False) -> Thread:
         """The strategy's active thread, made if there is none."""
         with self._database.transaction():
             if found := self.active(strategy_id):
@@ -81,7 +82,17 @@ class Threads:
                 current_id=strategy_id,
                 created_at=self._store.clock.now(),
             )
+            if by_reader:
+                self._store.control.set(_READERS + thread_id, True)
             return self.get(thread_id)
+
+    def is_readers(self, thread_id: str) -> bool:
+        """Whether it was opened without the operator key, and the operator has not taken it over."""
+        return bool(self._store.control.get(_READERS + self.get(thread_id).id))
+
+    def take_over(self, thread_id: str) -> None:
+        if self.is_readers(thread_id):
+            self._store.control.take(_READERS + thread_id)
 
     def active(self, strategy_id: str) -> Thread | None:
         sql = "SELECT * FROM chat_threads WHERE strategy_id = ? AND archived_at IS NULL"

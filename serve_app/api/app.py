@@ -26,6 +26,7 @@ from serve_app.api import (
     markets,
     routes,
     session,
+    settings,
 )
 from serve_app.api.backend import Backend
 from serve_app.api.gate import Gate
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from forven_actors.hosting.remote import RemoteHost
 
 
-_TOPICS = (control, session, markets, backtests, assessments, jobs, deepdive, events)
+_TOPICS = (control, session, markets, backtests, assessments, jobs, deepdive, events, settings)
 _HEADERS = {Level.OPEN: [], Level.USER: [API_HEADER], Level.OPERATOR: [API_HEADER, OPERATOR_HEADER]}
 
 
@@ -52,6 +53,7 @@ def build_app(
         generate_unique_id_function=lambda route: route.name,
     )
     backend = Backend(host, config, environment)
+    settings.renew_chat(backend)
     access = Access(backend.keys, backend.store.clock)
     app.state.backend, app.state.access = backend, access
     app.state.store, app.state.config, app.state.host = backend.store, config, host

@@ -58,9 +58,10 @@ class Changes(Model):
 
 
 @router.post("/threads")
-async def open_thread(body: NewThread, backend: AppBackend) -> Thread:
+async def open_thread(body: NewThread, request: Request, backend: AppBackend) -> Thread:
     """The strategy's active thread, made if there is none."""
-    return await backend.run(Lane.QUICK, backend.deepdive.threads.open, body.strategy_id)
+    by_reader = request.state.level < Level.OPERATOR
+    return await backend.run(Lane.QUICK, backend.deepdive.threads.open, body.strategy_id, by_reader)
 
 
 @router.get("/threads")
@@ -76,8 +77,12 @@ def list_threads(strategy_id: str, backend: AppBackend, limit: Limit = 100, offs
     response_class=EventSourceResponse,
     responses={503: {"description": "No model is set.", "model": Failure}},
 )
-async def send_message(thread_id: str, body: NewMessage, backend: AppBackend) -> EventSourceResponse:
+async def send_message(
+    thread_id: str, body: NewMessage, request: Request, backend: AppBackend
+) -> EventSourceResponse:
     """Streams the turn, which runs to its end and is stored even if the caller leaves."""
+    if request.state.level is Level.OPERATOR:
+        await backend.run(Lane.QUICK, backend.deepdive.threads.take_over, thread_id)
     turn = await backend.run(Lane.QUICK, backend.deepdive.send, thread_id, body.user_text)
     return stream(_frames(backend, turn))
 
@@ -95,8 +100,9 @@ def list_messages(
 
 
 @router.post("/threads/{thread_id}/archive")
-async def archive_thread(thread_id: str, backend: AppBackend) -> Thread:
-    """Makes the thread read-only."""
+async def archive_thread(thread_id: str, request: Request, backend: AppBackend) -> Thread:
+    """Makes the thread read-only. If the operator opened it or wrote in it, this takes the operator key."""
+    await backend.run(Lane.READ, _require_owner, request, backend, thread_id)
     return await backend.run(Lane.QUICK, backend.deepdive.threads.archive, thread_id)
 
 
@@ -108,8 +114,9 @@ def list_edits(thread_id: str, backend: AppBackend, limit: Limit = 100, offset: 
 
 
 @router.post("/threads/{thread_id}/undo")
-async def undo_edit(thread_id: str, backend: AppBackend) -> Edit:
-    """Takes back the thread's last edit."""
+async def undo_edit(thread_id: str, request: Request, backend: AppBackend) -> Edit:
+    """Takes back the thread's last edit. In the operator's thread, this takes the operator key."""
+    await backend.run(Lane.READ, _require_owner, request, backend, thread_id)
     return await backend.run(Lane.QUICK, backend.deepdive.edits.undo, thread_id)
 
 
@@ -124,6 +131,11 @@ async def set_cost_cap(body: CostCap, request: Request, backend: AppBackend) -> 
     if body.cap_usd > backend.config.deepdive.cost_cap_usd:
         require(request.state.level, Level.OPERATOR)
     return CostCap(cap_usd=await backend.run(Lane.QUICK, backend.deepdive.set_cost_cap, body.cap_usd))
+
+
+def _require_owner(request: Request, backend: Backend, thread_id: str) -> None:
+    if not _reader(backend).threads.is_readers(thread_id):
+        require(request.state.level, Level.OPERATOR)
 
 
 def _reader(backend: Backend) -> Deepdive:

@@ -15,7 +15,14 @@ from serve_app.api.redaction import Redactor
 
 MAX_BODY_BYTES = 1_000_000
 MAX_UPLOAD_BYTES = 500_000_000
-UPLOADS = ("/api/markets", "/api/markets/check", "/api/imprints", "/api/assessments")
+UPLOADS = (
+    "/api/markets",
+    "/api/markets/check",
+    "/api/imprints",
+    "/api/assessments",
+    "/previews/upload",
+    "/assess",
+)
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
 

@@ -11,7 +11,7 @@ from forven_actors.operations.data import CheckMarket
 from forven_actors.operations.operation import Lane
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
-from serve_app.api.backend import AppBackend
+from serve_app.api.backend import AppBackend, Backend
 from serve_app.api.binding import fields_model
 from serve_app.api.inputs import MAX_PAGE, ReadingBody, saved
 from swarm.imprint import StoredImprint
@@ -45,11 +45,16 @@ class Upload(ReadingBody):
     notice: str | None = Field(None, description="How long before, an event was known.")
     sum_by: str | None = Field(None, description="Add up a series' rows by this period.")
     select: str | None = Field(None, description="One market, or a series' column.")
+    dry_run: bool = Field(False, description="Store nothing, and give the first rows too.")
 
 
 @router.post("/markets", tags=["Markets"])
 async def upload(form: Annotated[Upload, File()], backend: AppBackend) -> importing.Imported:
     """Stores bars as a market and seals the last 35% of them, or stores a series or a calendar."""
+    return await imported(form, backend)
+
+
+async def imported(form: Upload, backend: Backend) -> importing.Imported:
     options = form.model_dump(exclude={"file", "funding", "members"})
     # A browser sends an empty field as a file.
     funding, members = ([each for each in field if each.filename] for field in (form.funding, form.members))

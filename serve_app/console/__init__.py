@@ -2,12 +2,15 @@
 
 from fastapi import FastAPI
 
-from serve_app.console import assets, listings, overview, strategy
-from serve_app.console.pages import Console
+from serve_app.console import assessing, assets, listings, markets, overview, settings, strategy
+from serve_app.console.pages import Console, unknown_address
 
 
 def install(app: FastAPI) -> None:
     """Adds the pages and their files to an app whose state holds the API's `backend` and `access`."""
     app.state.console = Console(app.state.backend)
-    for part in (assets, overview, listings, strategy):
+    for part in (assets, overview, markets, listings, strategy, assessing, settings):
         app.include_router(part.router)
+    for router in (markets.forms, assessing.forms):
+        app.include_router(router)
+    app.router.default = unknown_address(app.router.default)

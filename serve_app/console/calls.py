@@ -15,6 +15,10 @@ _CONSEQUENCES = {
     "POST /api/jobs/(evolve|dream|audit)": f"This search {_FIXES}. It spends no look.",
     "POST /api/jobs/gauntlet": f"If the rule passes on open bars, this spends a look and fixes the seal. {_LOOK}.",
     "POST /api/jobs/replay": f"A replay past the seal spends a look and fixes the seal. {_LOOK}.",
+    "POST /api/jobs/fetch": (
+        "If this history moves with a stored market's and is older, their shared seal moves back, unless it is fixed. "
+        "The result says so, and removing the new market undoes it."
+    ),
     "POST /api/trials": "A trial cannot be taken back, and each raises the bar for all others on its markets.",
     "POST /api/(jobs/cycles|crucibles|hypotheses/.+/research|scheduler/.+/run)": f"{_LOOP}.",
     "PUT /api/mode": f"Semi and Auto let research run by itself. {_LOOP}.",

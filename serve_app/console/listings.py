@@ -1,4 +1,4 @@
-"""The pipeline, crucibles, approvals, markets, the swarm, and jobs with any search as it runs."""
+"""The pipeline, crucibles, approvals, the swarm, and jobs with any search as it runs."""
 
 from pathlib import Path
 from typing import Any
@@ -6,15 +6,11 @@ from typing import Any
 from fastapi import Response
 
 from daemon.research.desk import Desk
-from forven_actors.cli.data_views import stored_report
 from forven_actors.hosting.records import JobState
-from forven_actors.operations.inspecting import describe_market, seal_power
-from forven_actors.operations.operation import Lane
 from forven_actors.operations.pipeline import ListApprovals, ListStrategies, StrategyPage
 from forven_actors.operations.results import ArchiveCell, Member, SearchResult
-from forven_actors.report.figures import price_figure
 from forven_core.promotion.decisions import obstacles
-from forven_core.store import Approval, ApprovalKind, Stage, Store
+from forven_core.store import Approval, ApprovalKind, Stage
 from forven_core.store.approvals import GO_LIVE
 from forven_core.store.crucibles import Crucibles
 from forven_core.store.roster import Roster
@@ -71,26 +67,6 @@ def approvals(visit: Visiting, status: str = "pending", offset: int = 0) -> Resp
     # Oldest first, so that a new request does not slide under a pointer that is about to approve another.
     pending = [(each, _stakes(visit, each)) for each in reversed(page.approvals) if status == "pending"]
     return visit.page("approvals.html", page=page, status=status, pending=pending, GO_LIVE=GO_LIVE)
-
-
-@router.get("/markets")
-def markets(visit: Visiting, name: str | None = None) -> Response:
-    store = visit.store
-    name = name or next(iter(store.markets.names()), None)
-    details: dict[str, Any] = {"market": None}
-    if name:
-        market = describe_market(store, name)
-        details = {"market": market, "report": stored_report(market), "power": seal_power(market)}
-    return visit.page("markets.html", series=store.series.list(), **details)
-
-
-@router.get("/markets/prices")
-async def prices(name: str, visit: Visiting) -> Response:
-    def draw(store: Store) -> Response:
-        bars, last_time = store.markets.open_bars(name).bars, store.markets.info(name).last_time
-        return visit.part("prices.html", figure=price_figure(bars.timestamp, bars.close, last_time))
-
-    return await visit.backend.act(Lane.HEAVY, draw)
 
 
 @router.get("/swarm")

@@ -16,13 +16,16 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment
 from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from forven_actors.hosting.records import Health
 from forven_actors.operations.operation import Level
 from forven_actors.operations.pipeline import GetMode
+from forven_actors.operations.settings import with_saved
 from forven_actors.report import wording
 from forven_actors.report.page import environment
 from forven_core.clock import Clock
+from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.store import ApprovalStatus, MarketInfo, Store, StrategyRecord
@@ -35,7 +38,17 @@ from serve_app.console import assets
 from serve_app.console.calls import allows, consequence
 
 PAGE = 50
-NAVIGATION = ("overview", "markets", "evolution", "pipeline", "crucibles", "approvals", "swarm")
+NAVIGATION = (
+    "overview",
+    "markets",
+    "evolution",
+    "pipeline",
+    "crucibles",
+    "approvals",
+    "swarm",
+    "assess",
+    "settings",
+)
 _HEALTH_SECONDS = 1.5
 _HEADERS = {
     # Styles may be inline because plotly.js writes its own. None can fetch anything from elsewhere.
@@ -56,7 +69,15 @@ class Labels:
 
     @cached_property
     def markets(self) -> list[MarketInfo]:
-        return [each for each in self._store.markets.list() if not each.imported_in]
+        """Without those that were imported as a universe's members."""
+        markets = self._store.markets
+        hidden = {
+            each
+            for name in markets.universes()
+            for each in markets.members([name])
+            if each.startswith(f"{name}/")
+        }
+        return markets.list([name for name in markets.names() if name not in hidden])
 
     @cached_property
     def generated(self) -> set[str]:
@@ -114,8 +135,12 @@ class Visit:
         self.request = request
         self.console: Console = request.app.state.console
         self.backend: Backend = self.console.backend
-        self.store, self.config, self.redact = self.backend.store, self.backend.config, self.backend.redact
+        self.store, self.redact = self.backend.store, self.backend.redact
         self.labels = Labels(self.store)
+
+    @cached_property
+    def config(self) -> HiveConfig:
+        return with_saved(self.store, self.backend.config)
 
     def page(self, template: str, code: int = 200, /, **values: Any) -> Response:
         """With the control strip. A page that asks again, and has not changed, is answered with a 304."""
@@ -166,8 +191,30 @@ class _PageRoute(APIRoute):
         return handle_refusals
 
 
+def unknown_address(otherwise: ASGIApp) -> ASGIApp:
+    """For a request that no route takes: a page if it is a person's, and `otherwise` if it is a program's."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        if (
+            scope["method"] != "GET"
+            or scope["path"].startswith("/api/")
+            or scope["state"]["level"] < Level.USER
+        ):
+            return await otherwise(scope, receive, send)
+        cause = f"There is no page at {scope['path'][:100]!r}. Choose one above."
+        page = await run_in_threadpool(Visit(Request(scope)).page, "refusal.html", 404, cause=cause)
+        await page(scope, receive, send)
+
+    return answer
+
+
 def page_router() -> APIRouter:
     return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+def form_router() -> APIRouter:
+    """For what a form calls to have a result drawn. Like the API, it refuses in JSON."""
+    return APIRouter(include_in_schema=False)
 
 
 def _templates(clock: Clock) -> Environment:

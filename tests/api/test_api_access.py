@@ -21,6 +21,7 @@ OPEN = {
 }
 CHANGES_FOR_USERS = {
     "POST /api/backtests",
+    "POST /assess",
     "POST /api/deepdive/threads",
     "POST /api/deepdive/threads/x/send",
     "POST /api/deepdive/threads/x/archive",

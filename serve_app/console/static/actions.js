@@ -1,5 +1,6 @@
 // A form with `data-call` sends its fields to the HTTP API, and shows the answer beside its control.
 
+import { drawCharts } from "./charts.js";
 import { refresh } from "./live.js";
 import { inPageWords, reword } from "./words.js";
 
@@ -67,20 +68,26 @@ function quote(template, answer, spell) {
 
 const inWords = (joint) => (value) => (Array.isArray(value) ? value.join(joint) : value.toLocaleString("en"));
 
+async function draw(response, place, form) {
+  place.replaceChildren(...new DOMParser().parseFromString(await response.text(), "text/html").body.childNodes);
+  reword(place, form);
+  drawCharts();
+}
+
 // The console's own rendering of what the call would do. It resolves to whether the person goes on.
-async function previewed(route, body) {
+async function previewed(route, body, form) {
   const dialog = document.getElementById("preview");
-  const page = new DOMParser().parseFromString(await (await call(route, body)).text(), "text/html");
-  dialog.replaceChildren(...reword(page).body.childNodes);
+  await draw(await call(route, body), dialog, form);
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
   return dialog.returnValue === "yes";
 }
 
-// What is typed in a box outlives the page, until its call has succeeded. A job can still fail after that.
-const draftOf = (box) => `draft ${location.pathname} ${box.form.dataset.call} ${box.name}`;
-const boxes = (within) => [...within.querySelectorAll("[data-call] textarea")];
+// A box's text outlives the page until its call has succeeded. So do all the fields of a job, which can still fail.
+const draftOf = (field) => `draft ${location.pathname} ${field.form.dataset.call} ${field.name}`;
+const keep = (field) => sessionStorage.setItem(draftOf(field), field.value);
+const typed = (within) => within.querySelectorAll("[data-call] :is(textarea, input:is(:not([type]), [type=text], [type=number], [type=date]))");
 
 async function submit(form, button) {
   const { call: route, ask, preview, then, done } = { ...form.dataset, ...button?.dataset };
@@ -88,10 +95,16 @@ async function submit(form, button) {
   if (unticked) throw new Error(`Tick at least one under “${unticked.textContent}”.`);
   const body = form.querySelector("[type=file]") ? asUpload(form) : asJson(form, button);
   if (ask && !confirm(quote(ask, body, inWords(", ")))) return;
-  if (preview && !(await previewed(preview, body))) return;
+  if (preview && !(await previewed(preview, body, form))) return;
+  const result = route.includes(" /api/") ? null : document.getElementById("result");
+  result?.replaceChildren(); // An earlier file's verdict must not stand under this one's refusal.
   const response = await call(route.replace(/\{(\w+)\}/, (_, name) => taken(body, name)), body);
+  if (result) return draw(response, result, form);
   const answer = await response.json();
-  if (response.status !== 202) for (const box of boxes(form)) sessionStorage.removeItem(draftOf(box));
+  for (const field of typed(form)) {
+    if (response.status === 202) keep(field);
+    else sessionStorage.removeItem(draftOf(field));
+  }
   const warnings = answer.warnings ?? [];
   const said = [warnings.length ? "warn" : "ok", [quote(done ?? "", answer, inWords(" ")), ...warnings].join(" ").trim()];
   if (then) {
@@ -133,9 +146,12 @@ export function bindActions() {
     if (event.repeat && event.key === "Enter" && event.target.matches("form :is(button, input)")) event.preventDefault();
   });
   document.addEventListener("input", ({ target }) => {
-    if (boxes(document).includes(target)) sessionStorage.setItem(draftOf(target), target.value);
+    if (target.matches("[data-call] textarea")) keep(target);
   });
-  for (const box of boxes(document)) box.value = sessionStorage.getItem(draftOf(box)) ?? box.value;
+  for (const field of typed(document)) {
+    const draft = sessionStorage.getItem(draftOf(field));
+    if (draft) field.value = draft;
+  }
   const said = JSON.parse(sessionStorage.getItem("said")), output = document.getElementById("said");
   sessionStorage.removeItem("said");
   if (said && output) show(output, ...said, document);

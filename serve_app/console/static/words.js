@@ -16,7 +16,7 @@ const PAGES = [
   [/^mode/, "the mode buttons at the top", "#"],
   [/^resume/, "Resume, at the top", "#"],
 ];
-const FIELDS = { market: "markets", sum: "sum_by", month_first: "day_first", from: "since", to: "until" };
+const FIELDS = { market: "markets", sum: "sum_by", from: "since", to: "until" };
 const FLAG = /(?<![\w-])(?:([Pp])ass )?--([a-z][a-z-]*)(?: [A-Z]+\b(?![=/]))?/g;
 
 const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent, ...more });
@@ -25,13 +25,13 @@ function labelOf(name, scope) {
   const field = scope.querySelector(`[name="${CSS.escape(name)}"]:not([type=hidden])`);
   const label = field?.closest("fieldset:has(> legend)")?.firstElementChild ?? field?.closest("label");
   if (!label) return null;
-  if (scope.tagName === "FORM") field.closest("details")?.setAttribute("open", "");
+  if (scope.ariaBusy) field.closest("details")?.setAttribute("open", "");
   const text = [...label.childNodes].find((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
   return `“${text.data.trim().split(/[:;]/)[0]}”`;
 }
 
 function renamed(text, scope) {
-  return text.replace(FLAG, (_, pass, flag) => {
+  return text.replace("--day-first or --month-first", "--day-first").replace(FLAG, (_, pass, flag) => {
     const name = flag.replaceAll("-", "_"), verb = { P: "Use ", p: "use " }[pass] ?? "";
     return verb + (labelOf(name, scope) ?? labelOf(FIELDS[name] ?? name, scope) ?? `“${flag.replaceAll("-", " ")}”`);
   });
@@ -53,11 +53,12 @@ export function inPageWords(message, scope) {
   });
 }
 
-// For what the server marked with the `prose` macro.
-export function reword(page) {
+// For what the server marked with the `prose` macro. `data-about` selects the controls that it speaks of.
+export function reword(page, scope = page) {
   for (const said of page.querySelectorAll("[data-prose]")) {
     const text = [...said.childNodes].map((node) => (node.tagName ? `\`${node.textContent}\`` : node.data)).join("");
-    said.replaceChildren(...inPageWords(text, page));
+    const about = said.closest("[data-about]")?.dataset.about;
+    said.replaceChildren(...inPageWords(text, about ? page.querySelector(about) : scope));
   }
   return page;
 }
