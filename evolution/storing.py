@@ -8,7 +8,7 @@ from evolution.progress import Found
 from forven_core.config import HiveConfig, Scope
 from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
-from forven_core.markets.bars import Market, MemberTerms
+from forven_core.markets.bars import Market
 from forven_core.markets.timeframe import timeframe_seconds
 from forven_core.store import NewStrategy, Store, StrategyRecord
 from forven_core.strategies.history import History
@@ -97,7 +97,7 @@ def store_found(
     store: Store, problem: Problem, found: Sequence[Found], history: History | None = None
 ) -> list[StrategyRecord]:
     """On a universe's members a search's scores only rank, so each rule is backtested again, on any `history`."""
-    members = len(problem.markets) > 1 or problem.markets[0].terms != MemberTerms()
+    members = len(problem.markets) > 1 or problem.markets[0].has_own_terms
     account = (history or History(problem.markets, problem.costs)).as_backtest()
 
     def new(each: Found) -> NewStrategy:

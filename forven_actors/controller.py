@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from daemon.floor.controls import StrategyChange
 from forven_actors.hosting.finding import open_hive
-from forven_actors.operations import agents, pipeline, searches, trading, trials
+from forven_actors.operations import agents, options, pipeline, searches, trading, trials
 from forven_actors.operations.backtesting import BacktestRun, Date, RunBacktest
 from forven_actors.operations.exporting import Export, ExportStrategy
 from forven_actors.operations.local import LocalHive, OperationOf
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
     from forven_actors.hosting.remote import RemoteHost
+    from forven_core.options.surface import Surface
     from forven_core.strategies.tear_sheet import TearSheet
     from gauntlet.trials import TrialReport
     from swarm.coordinator import SwarmCoordinator
@@ -119,6 +120,20 @@ class HiveController:
                 return self.call(lambda hive: store_markets(hive.store, found, jumps, replace))
             market = found.market
         return self.call(lambda hive: hive.store.markets.add(market, jumps=jumps, replace=replace))
+
+    def add_chain(
+        self, name: str, source: Any, *, select: str | None = None, **reading: Any
+    ) -> options.ImportedChain:
+        """Store or extend an option chain from files or a frame, with the series of its surface."""
+        return self.run(options.ImportChain(name=name, source=source, select=select, reading=reading))
+
+    def surface(self, chain: str, at: str | None = None) -> "Surface":
+        """A chain's implied volatility on a date, and by default at its latest snapshot."""
+        return self.run(options.GetSurface(name=chain, at=at))
+
+    def add_straddles(self, name: str, source: str, **terms: Any) -> MarketInfo:
+        """Store a rolling straddle as a market. `terms` are those of `DeriveStraddles`, such as `tenors=[30, 90]`."""
+        return self.run(options.DeriveStraddles(name=name, source=source, **terms))
 
     def markets(self) -> Listing[MarketInfo]:
         return Listing(self.call(lambda hive: hive.store.markets.list()))

@@ -11,6 +11,7 @@ from forven_core.config import Costs, GauntletConfig, Preset
 from forven_core.evidence import Check, Evidence, Verdict, first_fault
 from forven_core.markets.bars import Market
 from forven_core.markets.funding import lacks_funding
+from forven_core.markets.instrument import MODELLED, Instrument
 from forven_core.store import Stage, Store, StrategyRecord
 from forven_core.store.certificates import current_engine, is_current
 from forven_core.store.seals import OPEN_PERCENT
@@ -253,6 +254,8 @@ class Case:
         return self._evidence(found, None)
 
     def _lacking(self) -> Check | None:
+        if any(each.instrument is Instrument.MODELLED_STRADDLE for each in self._markets):
+            return undecided("modelled_prices", MODELLED)
         hedge, since = self.subject.strategy.hedge, self._sealed_from()
         fixed = {each.sealed_from for each in self._store.markets.list(self._traded) if each.seal_fixed}
         moving = since == self._store.markets.last_seal(self._traded) and since not in fixed

@@ -14,9 +14,10 @@ from forven_core.display import Listing
 from forven_core.errors import DataError, StrategyError
 from forven_core.evidence import Check, Evidence, Verdict
 from forven_core.markets.bars import Market
+from forven_core.markets.instrument import MODELLED
 from forven_core.model import Model
 from forven_core.store import Stage, Store
-from forven_core.store.certificates import current_engine, is_current
+from forven_core.store.certificates import current_engine, is_current, straddle_markets
 from forven_core.store.market_info import Time
 from forven_core.store.strategies import TRIAL
 from forven_core.store.trials import TrialDays, TrialLog, TrialTerms
@@ -86,6 +87,8 @@ def start_trial(store: Store, strategy_id: str, config: GauntletConfig) -> "Forw
     parent, trials = store.strategies.get(strategy_id), TrialLog(store)
     if parent.origin == TRIAL and parent.parent_id:
         parent = store.strategies.get(parent.parent_id)
+    if straddle_markets(store.database, parent.id, modelled=True):
+        raise DataError(f"{MODELLED} Derive the market from a chain instead.")
     strategy = parse(parent.source)
     seal = store.markets.open_until(traded(parent.markets, strategy.hedge))
     markets = whole_markets(store, parent.markets, strategy)

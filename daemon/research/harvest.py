@@ -4,10 +4,11 @@ It fetches only what is listed. The text is only ever matched against cues, stor
 """
 
 import asyncio
+import calendar
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +22,10 @@ from daemon.research.context import ResearchContext
 from daemon.research.ideas import cued_skills
 from daemon.research.jobs import job_lock
 from daemon.research.results import Discovery
+from forven_core.clock import DAY_SECONDS
 from forven_core.config.research import DiscoveryConfig
 from forven_core.errors import ForvenError, StrategyError
+from forven_core.markets.reader.headlines import Headline
 from forven_core.store import ApprovalKind
 from forven_core.store.crucibles import MAX_CLAIM_CHARACTERS, CrucibleStatus, Idea, Origin
 from forven_core.store.research import Kind
@@ -96,16 +99,50 @@ def _note(path: Path, config: DiscoveryConfig) -> list[Item]:
 
 
 def _web(url: str, config: DiscoveryConfig) -> list[Item]:
-    # Only cancellation bounds the whole exchange: httpx's timeouts start again with each byte.
-    content, kind = asyncio.run(asyncio.wait_for(_download(url, config), config.timeout_seconds))
-    source = _label(url)
-    # Given bytes or text, it would try them as a path. Only the entries' text is kept, so they need no cleaning.
-    feed = feedparser.parse(io.BytesIO(content), sanitize_html=False, resolve_relative_uris=False)
+    (content, kind, feed), source = _read_feed(url, config), _label(url)
     if feed.get("version"):
         return [_html(source, _entry(entry)) for entry in feed.entries[:MAX_ENTRIES]]
     if "html" not in kind and not kind.startswith("text/"):
         raise ForvenError(f"it is {kind or 'of no stated type'}, and not a feed, a page or text")
     return [_html(source, content) if "html" in kind else _text(source, content)]
+
+
+def _read_feed(url: str, config: DiscoveryConfig) -> tuple[bytes, str, Any]:
+    # Only cancellation bounds the whole exchange: httpx's timeouts start again with each byte.
+    content, kind = asyncio.run(asyncio.wait_for(_download(url, config), config.timeout_seconds))
+    # Given bytes or text, it would try them as a path. Only the entries' text is kept, so they need no cleaning.
+    return (
+        content,
+        kind,
+        feedparser.parse(io.BytesIO(content), sanitize_html=False, resolve_relative_uris=False),
+    )
+
+
+def feed_headlines(
+    url: str, config: DiscoveryConfig, now: int, note: Callable[[str], None]
+) -> list[Headline]:
+    """A feed's titles, with their times of publication. Those with none, or one still to come, are left out."""
+    try:
+        with ThreadPoolExecutor(1) as pool:  # the caller may be inside an event loop, as in a notebook
+            entries = pool.submit(_read_feed, url, config).result()[2].entries
+    except (ForvenError, OSError, ValueError, httpx.HTTPError, httpx.InvalidURL) as error:
+        cause = plain(str(error).rstrip(".") or type(error).__name__, 300)
+        raise ForvenError(f"The feed {_label(url)} cannot be read: {cause}. Check its address.") from None
+    found = []
+    for entry in entries:
+        if stamp := entry.get("published_parsed") or dict(entry).get("updated_parsed"):
+            time = calendar.timegm(stamp)
+            # A date alone does not say when in the day.
+            has_clock = re.search(r"\d:\d", entry.get("published") or entry["updated"])
+            if (time := time if has_clock else time + DAY_SECONDS) <= now:
+                found.append(Headline(time, entry.get("title", "")))
+    if not found:
+        raise ForvenError(f"{_label(url)} has no dated entries. Give the address of an RSS or Atom feed.")
+    if len(found) < len(entries):
+        note(
+            f"Left out {len(entries) - len(found):,} entries of {_label(url)} with no time, or one still to come."
+        )
+    return found
 
 
 def _entry(entry: dict[str, Any]) -> bytes:

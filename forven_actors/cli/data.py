@@ -19,10 +19,11 @@ from forven_actors.cli.options import (
     DecimalMark,
     Encoding,
     InstrumentKind,
+    ReadingOptions,
     Timezone,
 )
 from forven_actors.cli.output import Json, console, emit
-from forven_actors.cli.workspace import local_hive, run
+from forven_actors.cli.workspace import Call, local_hive, run
 from forven_core.clock import iso
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ MembersFile = Annotated[
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the result, and change nothing.")]
+ByMember = Annotated[
+    bool, typer.Option("--by-member", help="Each event counts only for the market in its symbol column.")
+]
 app = Commands(help="Import, list and check markets and series.", no_args_is_help=True)
 
 
@@ -67,6 +71,7 @@ def import_data(
     lag: Annotated[str | None, _text("--lag", "SPAN", "How long after its stamp a row was known.")] = None,
     notice: Annotated[str | None, _text("--notice", "SPAN", "How long before, an event was known.")] = None,
     sum_by: Annotated[str | None, _text("--sum", "SPAN", "Add up a series' rows by period.")] = None,
+    by_member: ByMember = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Put these bars in place of the stored ones.")
     ] = False,
@@ -82,6 +87,7 @@ def import_data(
         "members": members,
         "outcome": outcome,
         "replace": replace,
+        "by_member": by_member,
         **vars(reading),
     }
     options |= {"series": series, "events": events, "lag": lag, "notice": notice, "sum_by": sum_by}
@@ -103,6 +109,42 @@ def import_data(
             ]
     lines += [*data_views.left_out(imported), *data_views.dry_run_lines(imported)]
     emit(imported, as_json, lambda: data_views.say(lines))
+
+
+@app.command("news")
+def news(
+    reading: ReadingOptions,
+    call: Call,
+    name: Annotated[str, typer.Option(help="The calendar or series to create or extend.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Tables of headlines. Default: the feeds.")
+    ] = None,
+    keywords: Annotated[
+        list[str] | None, _text("--keyword", "TEXT", "A word or phrase. May be repeated.")
+    ] = None,
+    feeds: Annotated[
+        list[str] | None, _text("--feed", "URL", "RSS or Atom. Default: the setting research.news_feeds.")
+    ] = None,
+    period: Annotated[
+        str | None, _text("--count", "SPAN", "Make a series of how many there were in each.")
+    ] = None,
+    by_member: ByMember = False,
+) -> None:
+    """Store the headlines that hold a keyword as a calendar, or as a count, each known from its publication."""
+    from forven_actors.operations.news import ImportNews
+
+    request = ImportNews(
+        name=name,
+        keywords=keywords or [],
+        count=period,
+        by_member=by_member,
+        source=files or None,
+        feeds=feeds or [],
+        reading=vars(reading),
+    )
+    call.show(
+        request, lambda info: data_views.say([*data_views.series_lines(info), *data_views.left_out(info)])
+    )
 
 
 def _ledger_advice(store: "Store", info: "ImportedMarket") -> Iterator[str]:

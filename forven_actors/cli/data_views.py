@@ -251,7 +251,8 @@ def _show_markets(markets: Sequence["MarketInfo"]) -> None:
 
 
 def _kind(info: "MarketInfo") -> str:
-    kind = f"generated {info.instrument}" if info.generated else info.instrument
+    is_named = info.instrument is Instrument.MODELLED_STRADDLE or not info.generated
+    kind = info.instrument.replace("_", " ") if is_named else f"generated {info.instrument}"
     return count(info.member_count, f"{kind} member") if info.member_count else kind
 
 

@@ -21,6 +21,7 @@ from forven_core.display import Displayed
 from forven_core.errors import ForvenError, NotFoundError, did_you_mean
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Ints, Market
+from forven_core.markets.instrument import MODELLED, Instrument
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.looks import Look
 from forven_core.strategies.history import History
@@ -399,6 +400,7 @@ def run_over(history: History, rule: Strategy, sealed_from: int | None = None) -
         generated=any(each.generated for each in markets),
         sealed_from=sealed_from,
         likely_mistakes=[
+            *[MODELLED] * any(each.instrument is Instrument.MODELLED_STRADDLE for each in markets),
             *likely_mistakes(rule, result.trades, longest),
             *held_through_jumps(markets, result),
         ],

@@ -84,6 +84,7 @@ def import_files(
     lag: str | None = None,
     notice: str | None = None,
     sum_by: str | None = None,
+    by_member: bool = False,
     replace: bool = False,
     dry_run: bool = False,
     spare_seals: bool = False,
@@ -105,6 +106,8 @@ def import_files(
         "--jumps": options.get("jumps"),
         "--replace": replace,
     }
+    if by_member and not events:
+        raise DataError("--by-member is for a calendar. Pass --events too.")
     if events:
         _refuse(
             "a calendar",
@@ -120,6 +123,7 @@ def import_files(
     check_name(name, "series" if series or events else "market")
     if series or events:
         spans = {"lag_seconds": lag, **({"notice_seconds": notice} if events else {"sum_seconds": sum_by})}
+        options |= {"by_member": by_member} if events else {}
         seconds = {key: _seconds(span) for key, span in spans.items()}
         return _import_series(store, files, name, events, dry_run, options | seconds)
     paid = None if outcome is None else float(outcome == "yes")
@@ -154,11 +158,14 @@ def _seconds(span: str | None) -> int | None:
 def _import_series(
     store: Store, files: Sequence[Path], name: str, events: bool, dry_run: bool, options: dict[str, Any]
 ) -> ImportedSeries:
+    from forven_core.markets.calendars import note_unmatched
     from forven_core.markets.reader import read_events, read_series
 
     earlier = store.series.load(name).time if name in store.series.names() else None
     reading = read_events(files, **options) if events else read_series(files, earlier=earlier, **options)
     with store.database.rehearsal() if dry_run else nullcontext():
+        if options.get("by_member"):
+            note_unmatched(store.markets.names(), reading.symbols, reading.tally.note)
         info = store.series.add(name, reading.series, "events" if events else "values", reading.tally.note)
     added = info.rows - (0 if earlier is None else len(earlier))
     first = _first_rows(reading.series) if dry_run else []

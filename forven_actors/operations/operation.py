@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from forven_actors.operations.local import LocalHive, OperationOf
 from forven_core.config import HiveConfig, Preset
 from forven_core.config_file import refusal
+from forven_core.errors import ForvenError
 from forven_core.model import Model
 from forven_core.store import Store
 
@@ -116,6 +117,18 @@ class Operation(Model):
         from forven_core.strategies.resolving import without_file
 
         return self.with_strategies(without_file)
+
+
+def portable_source(source: Any, beside_workspace: bool) -> Any:
+    """A frame as it is, and files by paths that a hive in another process on this machine can read."""
+    if not isinstance(source, str | Path | list | tuple):
+        return source
+    if not beside_workspace:
+        raise ForvenError(f"The hive cannot read {source} from where it runs. Give it as a frame.")
+    return [
+        Path(each).expanduser().absolute()
+        for each in ([source] if isinstance(source, str | Path) else source)
+    ]
 
 
 class Read(Operation):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forven_actors.operations.strategy_detail import StrategyDetail
     from forven_core.config import Costs
     from forven_core.evidence import Check
+    from forven_core.options.surface import Surface
     from forven_core.strategies.result import Backtest
 
 MISSING = "n/a"
@@ -104,6 +105,17 @@ def seal(run: BacktestRun) -> str:
     return (
         f"Stopped at the seal: bars from {date(run.sealed_from)} are kept for judging. "
         "--unseal (in Python, unseal=True) goes on, and counts as a look."
+    )
+
+
+def volatility(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:.1%}"
+
+
+def surface_summary(surface: Surface) -> str:
+    return (
+        f"The underlying is at {surface.underlying:,.6g}. For 30 days the level is {volatility(surface.level)} and "
+        f"the skew {volatility(surface.skew)}. The term slope, to 90 days, is {volatility(surface.term_slope)}."
     )
 
 

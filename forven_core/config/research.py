@@ -28,14 +28,15 @@ def _web_address(text: str) -> str:
     return text
 
 
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+
+
 class DiscoveryConfig(Model):
     enabled: bool = Field(False, description="Harvest on a schedule, and not only when asked.")
     mode: Literal["operator_approves", "autonomous"] = "operator_approves"
     max_open_discovery_tasks: int = Field(1, ge=1, le=10)
     notes: Path = Field(Path("notes"), description="A folder of notes; if relative, inside the workspace.")
-    sources: list[Annotated[str, AfterValidator(_web_address)]] = Field(
-        default_factory=list, max_length=100, description="Feeds and pages."
-    )
+    sources: list[WebAddress] = Field(default_factory=list, max_length=100, description="Feeds and pages.")
     max_bytes: int = Field(1_000_000, ge=1000, le=20_000_000, description="Of one note, feed or page.")
     timeout_seconds: float = Field(20, gt=0, le=300, description="For the whole of one feed or page.")
     max_crucibles: int = Field(10, ge=1, le=1000, description="From one harvest.")
@@ -52,6 +53,9 @@ class ResearchConfig(Model):
     auto_approve_promotions: bool = Field(False, description="For paper only.")
     retire_drawdown: float = Field(0.25, gt=0, le=1)
     model_trained_until: date | None = Field(None, description="The last day that the model may know of.")
+    news_feeds: list[WebAddress] = Field(
+        default_factory=list, max_length=100, description="RSS or Atom, for `forven data news`."
+    )
     autonomous_discovery: DiscoveryConfig = Field(default_factory=DiscoveryConfig)
 
     @property

@@ -125,6 +125,11 @@ class Market:
     # Further columns of its file. Each value has its bar's stamp as `time`, and its close as `known_at`.
     columns: Mapping[str, Series] = field(default_factory=dict)
 
+    @property
+    def has_own_terms(self) -> bool:
+        """Whether it must be traded as a universe's member is, even alone."""
+        return self.terms != MemberTerms() or self.instrument.is_straddle
+
     def close_time(self, row: int = -1) -> int:
         """When that bar closes: by default, the last."""
         return bar_close(int(self.bars.timestamp[row]), self.bar_seconds)

@@ -2,6 +2,11 @@
 
 from enum import StrEnum
 
+MODELLED = (
+    "These straddles are modelled from an implied-volatility index, which overstates what a seller gets. "
+    "No rule that trades them is ever certified."
+)
+
 
 class Instrument(StrEnum):
     SPOT = "spot"
@@ -9,3 +14,10 @@ class Instrument(StrEnum):
     EQUITY = "equity"
     FUTURE = "future"
     BINARY = "binary"
+    # These two are derived from stored data, and never imported.
+    STRADDLE = "straddle"
+    MODELLED_STRADDLE = "modelled_straddle"
+
+    @property
+    def is_straddle(self) -> bool:
+        return self in (Instrument.STRADDLE, Instrument.MODELLED_STRADDLE)

@@ -54,6 +54,10 @@ def check_market(market: Market) -> None:
             f"{market.name} has high {bars.high[at]:.12g} at {iso(bars.timestamp[at])}, and a binary market "
             "trades between 0 and 1. Give prices as fractions, and leave out the settlement."
         )
+    if market.instrument.is_straddle and "roll_cost" not in market.columns:
+        raise DataError(
+            f"{market.name} has no quotes to charge. Make straddles with `forven options straddle`."
+        )
     if market.funding and len(market.funding.time):
         _check_funding(market, market.funding)
     if market.resolution:
@@ -71,7 +75,11 @@ def check_series(name: str, series: Series, *, foreseen: bool = False) -> None:
     """Only a calendar is `foreseen`: known before the time that it is about."""
     if not 0 < len(series.time) == len(series.known_at) == len(series.value):
         raise DataError(f"{name} needs at least one row, each with a time, a known_at and a value.")
-    if (np.diff(series.known_at) < 0).any() or (np.diff(np.sort(series.time)) == 0).any():
+    order = np.lexsort((series.value, series.time)) if foreseen else series.time.argsort(kind="stable")
+    repeats = np.diff(series.time[order]) == 0
+    if foreseen:  # Its values tell members apart.
+        repeats &= np.diff(series.value[order]) == 0
+    if (np.diff(series.known_at) < 0).any() or repeats.any():
         raise DataError(f"{name} needs its rows in the order that they became known, and each time once.")
     for faulty, complaint in [
         (~np.isfinite(series.value), "is not a finite number"),

@@ -8,6 +8,7 @@ from forven_core.config.promotion import PromotionConfig
 from forven_core.config_file import validated
 from forven_core.markets.instrument import Instrument
 from forven_core.store import ApprovalKind, ForwardRecord, Stage, Store, StrategyRecord
+from forven_core.store.certificates import straddle_markets
 from forven_core.store.market_info import market_rows
 from forven_core.store.sources import has_venues, sources
 from forven_core.store.stages import LEGAL_MOVES
@@ -45,7 +46,10 @@ def unmet(store: Store, strategy_id: str, hive: HiveConfig) -> list[str]:
 
 def never_live(store: Store, strategy: StrategyRecord) -> list[str]:
     generated = sorted(store.markets.generated().intersection(strategy.markets))
-    return [f"The market {name} is generated, and can never be traded live." for name in generated]
+    return [f"The market {name} is generated, and can never be traded live." for name in generated] + [
+        f"The market {name} is derived from options, and no venue lists it, so it can never be traded live."
+        for name in straddle_markets(store.database, strategy.id)[:1]
+    ]
 
 
 def unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list[str]:
@@ -56,7 +60,7 @@ def unquoted(store: Store, strategy: StrategyRecord, config: HiveConfig) -> list
     unfed = legs - sources(store, config.floor).keys()
     faults = []
     for row in market_rows(store.database, sorted(unfed)) if unfed else ():
-        has_no_feed = row["generated"] or row["instrument"] == Instrument.BINARY
+        has_no_feed = row["generated"] or row["instrument"] in (Instrument.BINARY, Instrument.STRADDLE)
         step = (
             "No such market is fed, so it stays on paper." if has_no_feed else "Fetch it, or set floor.feeds."
         )

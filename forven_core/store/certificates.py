@@ -3,6 +3,7 @@
 import json
 
 from forven_core.evidence import Verdict
+from forven_core.markets.instrument import MODELLED, Instrument
 from forven_core.store.database import Database
 
 # Stamped on evidence. Raise it whenever a check could give the same strategy and bars another result.
@@ -21,6 +22,17 @@ def is_current(engine: str) -> bool:
     return engine.partition(" ")[0] == current_engine()
 
 
+def straddle_markets(database: Database, strategy_id: str, *, modelled: bool = False) -> list[str]:
+    """Those that the strategy trades, by name or as a universe's members."""
+    sql = (
+        "WITH named AS (SELECT value FROM strategies, json_each(markets) WHERE strategies.id = ?) "
+        "SELECT name FROM markets WHERE instrument IN (?, ?) AND name IN "
+        "(SELECT value FROM named UNION SELECT market FROM members WHERE universe IN named)"
+    )
+    kinds = Instrument.MODELLED_STRADDLE, Instrument.MODELLED_STRADDLE if modelled else Instrument.STRADDLE
+    return [name for (name,) in database.rows(sql, strategy_id, *kinds)]
+
+
 def certificate_fault(database: Database, strategy_id: str) -> str | None:
     """Why it holds no certificate, in words that give away no sealed figure; None when it holds one.
 
@@ -28,6 +40,8 @@ def certificate_fault(database: Database, strategy_id: str) -> str | None:
     """
     if database.row("SELECT 1 FROM uncertified WHERE strategy_id = ?", strategy_id):
         return "It was put on paper uncertified, so it can never pass paper."
+    if straddle_markets(database, strategy_id, modelled=True):
+        return MODELLED
     # Not SQLite's JSON functions, which refuse the infinite figures that a document may hold.
     row = database.row(
         "SELECT engine, document FROM evidence WHERE strategy_id = ? ORDER BY id DESC LIMIT 1", strategy_id

@@ -19,8 +19,10 @@ def fetched_from(store: Store) -> dict[str, Source]:
 
 
 def sources(store: Store, config: FloorConfig) -> dict[str, Source]:
-    """By market: its last fetch's, unless `floor.feeds` says otherwise. A generated market follows nothing."""
-    rows = store.database.rows("SELECT name, instrument FROM markets WHERE NOT generated")
+    """By market: its last fetch's, unless `floor.feeds` says otherwise. A generated market follows nothing,
+    and nor does a straddle."""
+    sql = "SELECT name, instrument FROM markets WHERE NOT generated AND instrument != ?"
+    rows = store.database.rows(sql, Instrument.STRADDLE)
     fetched = fetched_from(store)
     known = {
         name: config.feeds.get(name, None if instrument == Instrument.BINARY else fetched.get(name))

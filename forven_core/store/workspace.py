@@ -7,6 +7,7 @@ from typing import Self
 from forven_core.clock import Clock, SystemClock
 from forven_core.errors import WorkspaceError
 from forven_core.store.approvals import Approvals
+from forven_core.store.chains import Chains
 from forven_core.store.checkpoints import Checkpoints
 from forven_core.store.column_files import ColumnFiles
 from forven_core.store.control import Control
@@ -44,6 +45,7 @@ class Store:
         seals = Seals(self.database, bars)
         self.looks = Looks(self.database, seals, clock)
         self.series = StoredSeries(self.database, self.home / "series")
+        self.chains = Chains(self.database, self.series, self.home / "chains")
         self.markets = Markets(self.database, seals, self.looks, self.series, bars, clock)
         self.events = Events(self.database, clock)
         self.control = Control(self.database, self.events, clock)
@@ -80,7 +82,7 @@ def _make_private(home: Path) -> None:
             cause = str(error.strerror)
     raise WorkspaceError(
         f"The workspace {home} cannot be made private: {cause}. "
-        "Set FORVEN_HOME to a folder of your own, and move any forven.db, bars and series there."
+        "Set FORVEN_HOME to a folder of your own, and move any forven.db, bars, series and chains there."
     )
 
 

@@ -14,6 +14,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets import joins
 from forven_core.markets.bars import Bars, Floats, Market, Series
+from forven_core.markets.calendars import own_events
 from forven_core.markets.timeframe import months_in, timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
 from forven_core.strategies.functions import INPUTS
@@ -75,9 +76,9 @@ class Inputs:
             case "series":
                 return self._latest(wanted, self._series(wanted.name, "--series"))
             case "hours_until":
-                return joins.hours_until(self._series(wanted.name, "--events"), self._now)
+                return joins.hours_until(self._events(wanted.name), self._now)
             case "hours_since":
-                return joins.hours_since(self._series(wanted.name, "--events"), self._now)
+                return joins.hours_since(self._events(wanted.name), self._now)
             case "funding":
                 if self.market.funding is None:
                     raise MissingColumnError(
@@ -107,6 +108,9 @@ class Inputs:
 
     def _series(self, name: str, flag: str) -> Series:
         return _held(self.market.series, name, "series", f" {flag}")
+
+    def _events(self, name: str) -> Series:
+        return own_events(self._series(name, "--events"), self.market.name)
 
     def _latest(self, wanted: Input, series: Series) -> Floats:
         return joins.latest_value(series, self._now, self._left_out.get(wanted, 0))

@@ -65,6 +65,11 @@ def funding_totals(market: Market) -> Floats:
 def check_hedge(market: Market, hedge: Market) -> None:
     if hedge is market:
         raise DataError(f"{market.name} cannot be its own hedge. Run the strategy on another market.")
+    if hedge.instrument.is_straddle:
+        raise DataError(
+            f"{hedge.name} is a straddle, whose spreads a hedge would not pay. Put both markets in a universe with "
+            "`forven data group`, and give each a weight."
+        )
     offset = (hedge.bars.timestamp[:1] - market.bars.timestamp[0]) % market.bar_seconds
     never_meet = offset.any() and not len(joins.same_bars(market, hedge)[0])
     if hedge.bar_seconds != market.bar_seconds or never_meet:

@@ -22,6 +22,8 @@ UPLOADS = (
     "/api/assessments",
     "/previews/upload",
     "/assess",
+    "/api/chains",
+    "/api/news",
 )
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}

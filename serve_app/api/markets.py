@@ -1,6 +1,6 @@
 """Uploads of markets, series and fills, and checks. A name may hold slashes."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, File, UploadFile
 from pydantic import Field
@@ -8,7 +8,9 @@ from pydantic import Field
 from forven_actors.operations import importing, inspecting
 from forven_actors.operations.agents import LearnImprint
 from forven_actors.operations.data import CheckMarket
-from forven_actors.operations.operation import Lane
+from forven_actors.operations.news import ImportNews
+from forven_actors.operations.operation import Lane, Operation
+from forven_actors.operations.options import ImportChain, ImportedChain
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from serve_app.api.backend import AppBackend, Backend
@@ -19,6 +21,14 @@ from swarm.imprint import StoredImprint
 router = APIRouter()
 _Fills = fields_model(
     LearnImprint, ReadingBody, file=(UploadFile, Field(description="An exchange's export of your fills."))
+)
+
+
+_ChainFiles = fields_model(
+    ImportChain, ReadingBody, file=(list[UploadFile], Field(description="A row for each option and time."))
+)
+_NewsFiles = fields_model(
+    ImportNews, ReadingBody, file=(list[UploadFile], Field([], description="Dated headlines."))
 )
 
 
@@ -44,6 +54,7 @@ class Upload(ReadingBody):
     lag: str | None = Field(None, description="How long after its stamp a row was known.")
     notice: str | None = Field(None, description="How long before, an event was known.")
     sum_by: str | None = Field(None, description="Add up a series' rows by this period.")
+    by_member: bool = Field(False, description="Each event counts only for the market in its symbol column.")
     select: str | None = Field(None, description="One market, or a series' column.")
     dry_run: bool = Field(False, description="Store nothing, and give the first rows too.")
 
@@ -84,6 +95,27 @@ async def check_market(name: str, backend: AppBackend) -> inspecting.CheckedMark
     """Its holes, jumps, funding, seal and latest looks, after verifying its files."""
     checked = await backend.perform(CheckMarket(name=name))
     return checked.model_copy(update={"look_history": checked.look_history[-MAX_PAGE:]})
+
+
+@router.post("/chains", tags=["Markets"], description=ImportChain.__doc__)
+async def import_chain(form: Annotated[_ChainFiles, File()], backend: AppBackend) -> ImportedChain:  # type: ignore[valid-type]
+    return cast(ImportedChain, await _import(ImportChain, dict(form), backend))
+
+
+@router.post("/news", tags=["Markets"], description=ImportNews.__doc__)
+async def import_news(form: Annotated[_NewsFiles, File()], backend: AppBackend) -> importing.ImportedSeries:  # type: ignore[valid-type]
+    return cast(importing.ImportedSeries, await _import(ImportNews, dict(form), backend))
+
+
+async def _import(operation: type[Operation], given: dict[str, Any], backend: AppBackend) -> object:
+    uploads = [each for each in given.pop("file") if each.filename]
+    reading = {name: given.pop(name) for name in ReadingBody.model_fields}
+
+    def run() -> object:
+        with saved(uploads) as paths:
+            return backend.with_store(operation(source=paths or None, reading=reading, **given))
+
+    return await backend.run(Lane.HEAVY, run)
 
 
 @router.post("/imprints", tags=["Swarm"], description=LearnImprint.__doc__)

@@ -8,6 +8,7 @@ from pydantic import Field
 from forven_actors.operations import (
     agents,
     data,
+    options,
     pipeline,
     positions,
     replays,
@@ -49,6 +50,12 @@ bind(markets, "POST /markets/{name:path}/members", data.GroupMarkets)
 bind(markets, "DELETE /markets/{name:path}", data.RemoveMarket)
 bind(markets, "GET /series", data.ListSeries)
 bind(markets, "DELETE /series/{name:path}", data.RemoveSeries)
+bind(markets, "GET /chains", options.ListChains)
+bind(markets, "POST /chains/fetch", options.FetchChain)
+bind(markets, "GET /chains/{name:path}/surface", options.GetSurface)
+bind(markets, "GET /chains/{name:path}/straddle", options.QuoteStraddle)
+bind(markets, "DELETE /chains/{name:path}", options.RemoveChain)
+bind(markets, "POST /straddles", options.DeriveStraddles)
 
 bind(jobs, "POST /jobs/evolve", searches.Evolve)
 bind(jobs, "POST /jobs/dream", searches.Dream)
@@ -59,6 +66,7 @@ bind(jobs, "POST /jobs/calibrate", searches.Calibrate)
 bind(jobs, "POST /jobs/replay", replays.RunReplay)
 bind(jobs, "POST /jobs/cycles", research_loop.RunCycles)
 bind(jobs, "POST /jobs/fetch", data.Fetch)
+bind(jobs, "POST /jobs/surface", options.ChartSurface)
 
 bind(strategies, "POST /positions", positions.GetPositions)
 bind(strategies, "GET /trials", trials.ListTrials)

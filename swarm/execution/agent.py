@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import ForvenError
-from forven_core.markets.bars import Market, MemberTerms
+from forven_core.markets.bars import Market
 from forven_core.store import Stage
 from forven_core.store.books import Step, Trace
 from forven_core.strategies.language import parse
@@ -61,7 +61,7 @@ class Agent:
         markets = {name: self._market(feed, name) for name in assignment.entry_scales}
         own, *states = origin.state.split(b"\n") if origin.state else [b"{}"]
         saved, only = json.loads(own), markets.get(assignment.markets[0])
-        alone = only and len(markets) == 1 and only.terms == MemberTerms()
+        alone = only and len(markets) == 1 and not only.has_own_terms
         self._traders: dict[str, Trader] = {}
         self._portfolio: PortfolioTrader | None = None
         if saved.get("portfolio") if saved else self._strategy.needs_universe or not alone:

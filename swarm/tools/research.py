@@ -72,6 +72,14 @@ def get_orderbook(caller: Caller, market: str | None = None) -> dict[str, Any]:
     return {"market": name, "bid": close * (1 - slippage), "ask": close * (1 + slippage), "modelled": True}
 
 
+def get_volatility_surface(caller: Caller, chain: str) -> dict[str, Any]:
+    """Give an option chain's latest implied volatility by expiry, with its level, skew and term slope."""
+    from forven_core.options.surface import surface
+
+    found = surface(chain, caller.store.chains.load(chain), int(caller.store.clock.now()))
+    return found.model_dump(mode="json", exclude={"smiles": {"__all__": {"strikes", "volatilities"}}})
+
+
 def kelly_sizing(
     caller: Caller, probability: float | None = None, price: float | None = None, odds: float | None = None
 ) -> dict[str, Any]:

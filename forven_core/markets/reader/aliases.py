@@ -61,6 +61,15 @@ FUNDING = _spellings("fundingrate lastfundingrate funding")
 KNOWN_AT = _spellings("knownat announced announcedat published publishedat releasedate releasetime")
 SCHEDULED = _spellings("scheduled")
 
+PUBLISHED = (
+    *KNOWN_AT,
+    *_spellings("pubdate publisheddate publishdate publishtime timepublished publishedutc"),
+)
+HEADLINE = _spellings("headline title headlines news text")
+
+QUOTE_TIME = _spellings("quotedatetime quotetime quotedate datadate")
+UNDERLYING = _spellings("underlying underlyingsymbol actsymbol")
+
 SIDE = _spellings("side direction buysell dir action type")
 FILL_PRICE = _spellings(
     "price fillprice filledprice tradeprice tradingprice execprice avgprice averageprice lastpx px"
@@ -101,4 +110,11 @@ ROLES = {
     "quantity": QUANTITY,
     "fee": FEE,
     "fee_asset": FEE_ASSET,
+    "headline": HEADLINE,
+    "expiry": _spellings("expiry expiration expirationdate expirydate expiredate exdate"),
+    "right": _spellings("right optiontype callput putcall cpflag type"),
+    "strike": _spellings("strike strikeprice"),
+    "underlying_price": _spellings("underlyingprice underlyinglast activeunderlyingprice stockprice spot"),
+    "bid": _spellings("bid bidprice bestbid"),
+    "ask": _spellings("ask askprice bestask bestoffer offer"),
 }

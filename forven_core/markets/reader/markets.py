@@ -95,6 +95,8 @@ def read_source(
     """
     options, tally = Options(**given), Tally()
     instrument = Instrument(instrument) if instrument else None if funding is None else Instrument.PERPETUAL
+    if instrument and instrument.is_straddle:
+        raise DataError("Straddles are not read from bars. Import their chain with `forven options import`.")
     own_columns = parse_columns(options.columns)
     if funding is not None:
         own_columns["funding_rate"] = ""

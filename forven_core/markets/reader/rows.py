@@ -303,7 +303,7 @@ def in_order(
     kept, disputes = sort_out(time, values)
 
     def fault(pair: Ints) -> str:
-        (first_label, first), (label, second) = (_place(parts, int(each)) for each in pair)
+        (first_label, first), (label, second) = (place_of(parts, int(each)) for each in pair)
         where = "" if first_label == label else f"{first_label} "
         return f"{label} row {second}: {iso(time[pair[0]])} is also in {where}row {first}, with other values"
 
@@ -313,7 +313,7 @@ def in_order(
     return time[kept], [each[kept] for each in values]
 
 
-def _place(parts: Sequence[KeptRows], position: int) -> tuple[str, int]:
+def place_of(parts: Sequence[KeptRows], position: int) -> tuple[str, int]:
     for part in parts:
         if position < len(part.time):
             break

@@ -1,7 +1,7 @@
 """Outside series, calendars and funding, each row with the time at which it became known."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets.arrow import nulls
 from forven_core.markets.bars import Floats, Ints, Series, bar_closes, bar_opens
+from forven_core.markets.calendars import member_key
 from forven_core.markets.reader import aliases, limits
 from forven_core.markets.reader.options import Options
 from forven_core.markets.reader.rows import KeptRows, Rows, Tally, in_order, joined, numeric_columns
@@ -33,6 +34,7 @@ _SAME_TIME = (
 class SeriesReading:
     series: Series
     tally: Tally
+    symbols: Collection[str] = ()  # of a calendar by member
 
 
 def read_series(
@@ -58,7 +60,7 @@ def read_series(
         symbol = options.select if is_symbol else None
         column = _value_column(table, replace(options, select=None) if is_symbol else options, tally)
         headings.add(table.keys[column])
-        return _part(table, options, tally, column, symbol)
+        return _part(table, options, tally, column, symbol)[0]
 
     parts = _parts(source, options, read)
     if sum_seconds:
@@ -82,17 +84,46 @@ def read_series(
 
 
 def read_events(
-    source: Source, *, notice_seconds: int | None = None, lag_seconds: int | None = None, **given: Any
+    source: Source,
+    *,
+    notice_seconds: int | None = None,
+    lag_seconds: int | None = None,
+    by_member: bool = False,
+    **given: Any,
 ) -> SeriesReading:
-    """A calendar, whose values are 1.
+    """A calendar, whose values are 1 or, `by_member`, the `member_key` of each row's symbol.
 
     A list of past dates cannot show which were surprises, so by default none is known until it has happened.
     A column of announcement times overrules that, as does `notice_seconds` for rows not marked unscheduled.
     """
     options, tally = Options(**given), Tally()
-    parts = _parts(source, options, lambda table: _part(table, options, tally, None))
-    time, (scheduled, stated) = in_order(parts, options, tally)
-    known_at = (_over_by(time, options) if lag_seconds is None else bar_closes(time, lag_seconds)).astype(
+    by_symbol: dict[str, list[KeptRows]] = defaultdict(list)
+
+    def read(table: Table) -> KeptRows:
+        if (symbol := table.find(aliases.MARKET) if by_member else None) is None and by_member:
+            raise table.lacks("symbol", "Name it with --columns symbol=NAME.")
+        part, rows = _part(table, options, tally, None, beside=symbol)
+        for name, positions in rows.by_symbol(symbol).items():
+            own = np.isin(np.flatnonzero(part.kept), positions) if positions is not None else slice(None)
+            numbers, values = np.flatnonzero(part.kept)[own], [each[own] for each in part.values]
+            by_symbol[name.casefold()].append(
+                replace(
+                    part,
+                    kept=np.ones(len(numbers), bool),
+                    time=part.time[own],
+                    values=values,
+                    positions=numbers,
+                )
+            )
+        return part
+
+    _parts(source, options, read)
+    each = [in_order(parts, options, tally) for parts in by_symbol.values()]
+    time, (scheduled, stated) = np.concatenate([own[0] for own in each]), np.hstack([own[1] for own in each])
+    keys = np.repeat(
+        [member_key(name) if by_member else 1.0 for name in by_symbol], [len(own[0]) for own in each]
+    )
+    known_at = (over_by(time, options) if lag_seconds is None else bar_closes(time, lag_seconds)).astype(
         float
     )
     if notice_seconds is not None:
@@ -108,7 +139,7 @@ def read_events(
             "count down to one, import it with --notice, or with a known_at column."
         )
     return SeriesReading(
-        _series(time, np.where(stated == _UNSTATED, known_at, stated), np.ones(len(time))), tally
+        _series(time, np.where(stated == _UNSTATED, known_at, stated), keys), tally, set(by_symbol)
     )
 
 
@@ -193,13 +224,18 @@ def _value_column(table: Table, options: Options, tally: Tally) -> int:
 
 
 def _part(
-    table: Table, options: Options, tally: Tally, column: int | None, symbol: str | None = None
-) -> KeptRows:
+    table: Table,
+    options: Options,
+    tally: Tally,
+    column: int | None,
+    symbol: str | None = None,
+    beside: int | None = None,
+) -> tuple[KeptRows, Rows]:
     """Each row's value and stated known_at. A calendar has no `column`, and its value says "scheduled"."""
     known, scheduled = table.find(aliases.KNOWN_AT), table.find(aliases.SCHEDULED)
     numeric = [] if column is None else [column]
     of_symbols = None if symbol is None else table.find(aliases.MARKET)
-    rows = Rows(table, options, tally, numeric, [known, scheduled, of_symbols])
+    rows = Rows(table, options, tally, numeric, [known, scheduled, of_symbols, beside])
     if symbol is not None:
         if symbol not in (groups := rows.by_symbol(of_symbols)):
             raise table.lacks(
@@ -215,7 +251,7 @@ def _part(
     if known is not None:
         times = to_seconds(read_times(table.label, rows.columns[known], options))
         given = times != NO_TIME
-        stated[given] = _over_by(times[given], options)
+        stated[given] = over_by(times[given], options)
         sound &= given | nulls(rows.columns[known])
 
     def fault(row: int) -> str:
@@ -224,10 +260,10 @@ def _part(
     kept = rows.keep(sound, fault, None if column is None else rows.blank(column))
     if symbol is not None:
         tally.add(rows.tally, options)
-    return KeptRows.of(rows, kept, [value, stated])
+    return KeptRows.of(rows, kept, [value, stated]), rows
 
 
-def _over_by(time: Ints, options: Options) -> Ints:
+def over_by(time: Ints, options: Options) -> Ints:
     """A date alone does not say when in the day, so it stands for the day's end."""
     is_date = (time % DAY_SECONDS == 0) | (wall_clock(time, options.timezone) % DAY_SECONDS == 0)
     return np.where(is_date, time + DAY_SECONDS, time)

@@ -14,8 +14,10 @@ from forven_core.strategies.archetypes import texts
 from forven_core.strategies.archetypes.available import (
     CARRY,
     EQUITY_IMPLIED,
+    EVENTS,
     IMPLIED,
     LIQUIDATIONS,
+    NEWS,
     OPEN_INTEREST,
     YIELD,
     Available,
@@ -71,7 +73,7 @@ def archetype(
             raise ForvenError(f"{name} reads no series, and {series[:100]!r} was given. Leave it out.")
         flag = _IMPORT_FLAGS[name]
         held, kind = (available.calendars, "calendar") if flag == "--events" else (available.series, "series")
-        if series not in held:
+        if series not in held and not (name == "event_driven" and series in available.series):
             return _lacks(f"the {kind} {series[:100]!r}", series[:100], flag)
     second = next((each for each in terms if each.name != terms[0].name), None)
     return _BUILDERS[name](_Request(terms[0], second, available, series))
@@ -133,6 +135,10 @@ def _arbitrage(request: _Request) -> Template:
 
 def _volatility(request: _Request) -> Template:
     market = request.market
+    if market.instrument.is_straddle:
+        if request.series:
+            raise ForvenError(f"{market.name} has its own implied volatility. Leave out the series.")
+        return Template(texts.calendar_spread() if market.is_universe else texts.straddle(market))
     implied = request.own_series(EQUITY_IMPLIED if market.instrument is Instrument.EQUITY else IMPLIED)
     # An asset's implied volatility says nothing of a chance that is named after it.
     if implied and (request.series or not market.binary):
@@ -141,8 +147,12 @@ def _volatility(request: _Request) -> Template:
 
 
 def _event_driven(request: _Request) -> Template:
-    if calendar := request.series or min(request.available.calendars, default=None):
-        return Template(texts.event_driven(request.market, calendar))
+    market, calendars = request.market, request.available.calendars
+    chosen = request.series or series_of(market.name, EVENTS, calendars) or min(calendars, default=None)
+    if chosen and chosen in calendars:
+        return Template(texts.event_driven(market, chosen))
+    if counts := request.own_series(NEWS):
+        return Template(texts.news_surge(market, counts))
     return _lacks("a calendar of announcements", "EVENTS", "--events")
 
 

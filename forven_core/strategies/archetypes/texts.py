@@ -133,6 +133,54 @@ def volatility_squeeze(market: MarketTerms) -> str:
     )
 
 
+def straddle(market: MarketTerms) -> str:
+    return dedent(f'''\
+        """Buyers of options overpay when implied volatility is far above realised, and underpay when it is below."""
+        span = 21
+        full = 0.3  # the log of implied over realised at which it is fully short
+        annual_risk = 0.2
+        squares = column("move") ** 2
+        so_far = average(squares) + 0 * lag(squares, 4)  # known from the fifth move
+        realised = sqrt({market.days_per_year:g} * or_else(ema(squares, span), so_far))
+        premium = ema(log(column("implied") / realised), 3)
+        weight = -clip(premium / full, -1, 1) * min(1, annual_risk / column("implied"))
+        buffer = 0.5
+        ''')
+
+
+def calendar_spread() -> str:
+    return dedent('''\
+        """One tenor's implied volatility strays from the other's, and comes back."""
+        span = 60
+        full = 0.05  # how far from usual the gap is when it is fully held
+        annual_risk = 0.2
+        level = cross_mean(column("implied"), by_group=True)
+        gap = column("implied") / level - 1
+        excess = ema(gap - or_else(ema(gap, span), average(gap)), 3)
+        weight = -clip(excess / full, -1, 1) * min(1, annual_risk / level)
+        buffer = 0.5
+        ''')
+
+
+def news_surge(market: MarketTerms, counts: str) -> str:
+    return _sized(
+        market,
+        f'''
+        """A move that comes with a burst of headlines is news, which is priced in slowly."""
+        day = {_bars(market, _DAY, 1)}
+        hold = {_bars(market, _DAY, 3)}
+        basis = {_bars(market, _MONTH, 40)}
+        surge = 3
+        surprise = 0.5
+        headlines = series({_quoted(counts)})
+        due = crosses_above(headlines, surge * ema(headlines, basis))
+        long_entry = due and move(day, basis) > surprise
+        short_entry = due and move(day, basis) < -surprise
+        max_bars = hold
+        ''',
+    )
+
+
 def event_driven(market: MarketTerms, calendar: str) -> str:
     wait_hours = 2
     # An event may fall inside a bar, so one more is needed to reach back before it.

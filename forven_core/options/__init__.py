@@ -1,0 +1,1 @@
+"""Option chains, their implied volatility, and the straddle markets that are derived from them."""
