@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from forven_core.clock import DAY_SECONDS
 from forven_core.store import Store
 from forven_core.store.books import Books
 from forven_core.store.roster import Roster
@@ -17,16 +16,19 @@ def agent_tear_sheet(store: Store, agent_id: str) -> TearSheet | None:
     agent, books = Roster(store).get(agent_id), Books(store)
     if not (marks := books.marks(agent.id)):
         return None
-    stamps, growth, _, capital = np.array(marks, float).T
+    stamps, growth, *_ = np.array(marks, float).T
     days, trades = stamps.astype(np.int64), books.trades(agent.id)
     per_year = max(store.markets.info(name).days_per_year for name in agent.markets)
     years, turnover = len(days) / per_year, None
     drag = {_COSTS[name]: paid / years for name, paid in agent.summary.paid.items() if paid}
     if agent.summary.days_held is None:  # A weight rule's trades leave out its rebalancing.
-        exits = np.searchsorted(days, [each["exit_time"] - DAY_SECONDS for each in trades], "right")
-        values = [each["quantity"] * (each["entry_price"] + each["exit_price"]) for each in trades]
-        stakes = capital[np.minimum(exits, len(days) - 1)]
-        turnover = float(np.divide(values, stakes, out=np.zeros(len(trades)), where=stakes > 0).sum()) / years
+        # A trade's profit over its return is the equity that it began with.
+        turned = (
+            each["quantity"] * (each["entry_price"] + each["exit_price"]) * each["net_return"] / each["pnl"]
+            for each in trades
+            if each["pnl"]
+        )
+        turnover = sum(turned) / years
     returns = returns_of(growth)
     return TearSheet.of(
         days,

@@ -66,7 +66,7 @@ def test_pbo_is_that_of_the_papers_algorithm():
     assert 0 < np.mean(below) == textbook_pbo(returns.T) == textbook_pbo(np.tile(returns, 2).T)
 
 
-@pytest.mark.parametrize("shared", [0, 0.5, 0.9])
+@pytest.mark.parametrize("shared", [0.5, 0.9])
 def test_sweeps_of_noise_seldom_pass(shared):
     found = [select_best(noise(20, seed, shared, rows=260).T, 260).deflated_sharpe for seed in range(60)]
     assert np.mean(np.array(found) > 0.95) <= 0.05

@@ -42,6 +42,9 @@ def files(btc, tmp_path_factory):
         "EURUSD60.csv": bars[:100],
         "perp.csv": bars[:3000],
         "funding.csv": pd.DataFrame({"timestamp": times[:3000:8], "funding_rate": 0.0001}),
+        "returns.csv": pd.DataFrame(
+            {"date": days, **{name: bars[name][::24].pct_change() for name in ("high", "low")}}
+        )[:120].set_axis(["date", "fast", "slow"], axis=1),
         "VIX.csv": pd.DataFrame({"date": days, "VIX": 20.0}),
         "meetings.csv": pd.DataFrame({"date": days[::42]}),
         "fills.csv": pd.DataFrame(fills, columns=["time", "symbol", "side", "price", "quantity"]),

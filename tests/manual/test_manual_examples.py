@@ -68,6 +68,11 @@ def test_archetypes(reader, strategy_id):
     assert {each.origin for each in reader.store.strategies.list()} == {"user", "imprint"}
 
 
+def test_assess(reader):
+    assert "Deflated alpha" in follow(reader, "assess")
+    assert (reader.names["found"].variants, reader.names["found"].trials) == (2, 200)
+
+
 def test_chat(reader, strategy_id, monkeypatch):
     reader.names["strategy_id"] = strategy_id
     with ScriptedModel() as model:

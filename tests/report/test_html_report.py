@@ -35,7 +35,7 @@ def test_the_verdict_leads_and_every_figure_is_valid_plotly(render):
     assert "0.15 false certificates" in page.text
     assert "generated" not in page.text
     kinds = [go.Figure(figure).data[0].type for figure in page.figures]
-    assert kinds == ["scatter", "waterfall", "scatter", "waterfall", "scatter", "heatmap"]
+    assert kinds == ["scatter", "scatter", "waterfall", "scatter", "waterfall", "scatter", "heatmap"]
 
 
 def test_text_stays_text_and_nothing_is_loaded(render):
@@ -131,5 +131,5 @@ def test_a_browser_draws_the_charts(render, tmp_path):
     ]
     command = ["chromium", *flags, (tmp_path / "reports/research-0001.html").as_uri()]
     page = Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
-    assert sum("js-plotly-plot" in (tag.get("class") or "") for _, tag in page.tags) == 4
+    assert sum("js-plotly-plot" in (tag.get("class") or "") for _, tag in page.tags) == 5
     assert len(page.figures) == 2  # the closed candidate's are yet to be drawn

@@ -41,7 +41,7 @@ def results():
     replay = Replay(
         **figures, generated=True, start=START, end=START + 86_400, look=None, pheromones=False, weights="equal",
         seed=0, total_capital=10, buy_and_hold_return=0, births=0, deaths=0, equity=[11], times=[START],
-        capital={TEXT: [10]}, field={}, agents=[life], events=[],
+        capital={TEXT: [10]}, field={}, agents=[life], events=[], capital_at_work=0.5, skipped=[],
     )  # fmt: skip
     row = CalibrationRow(kind="all", sharpe=0, certified=rate, looked=rate, gates=dict.fromkeys(GATES, rate))
     return [

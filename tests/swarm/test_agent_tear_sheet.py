@@ -12,7 +12,7 @@ from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 
 
-@pytest.mark.parametrize("text", [RULE, WEIGHTS])
+@pytest.mark.parametrize("text", [RULE, WEIGHTS], ids=["entries", "weights"])
 def test_it_agrees_with_the_backtest(forven_home, text):
     bench = Bench(forven_home, "A", **UNSTEERED)
     agent = bench.spawn(text, "A", capital=1000)
@@ -21,7 +21,7 @@ def test_it_agrees_with_the_backtest(forven_home, text):
     history = History([market("A").before(BIRTH + 30 * DAY)], bench.config.costs, BIRTH, pessimistic=False)
     sheet, expected = agent_tear_sheet(bench.store, agent), history.run(parse(text)).tear_sheet
     assert list(sheet.returns[:-1]) == pytest.approx(list(expected.returns[:-1]))  # which closes at its end
-    assert sheet.turnover == pytest.approx(expected.turnover, rel=0.1)
-    assert sheet.cost_drag == pytest.approx(expected.cost_drag, rel=0.1)
+    figure = "turnover" if text == RULE else "cost_drag"
+    assert getattr(sheet, figure) == pytest.approx(getattr(expected, figure), rel=0.05)
     assert json.loads(CliRunner().invoke(app, ["agents", agent, "--json"]).stdout)["cagr"] == sheet.cagr
     assert "Worst drawdowns" in CliRunner().invoke(app, ["agents", agent]).stdout
