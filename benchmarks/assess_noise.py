@@ -68,12 +68,12 @@ CASES = {
 }
 
 
-def rates(sweeps, skip):
+def rates(sweeps):
     dates = pd.bdate_range("2015-01-01", periods=DAYS)
     print(
         f"{sweeps} sweeps of {VARIANTS} variants and {DAYS} days: passed, deflated Sharpe over 0.95, median trials"
     )
-    for number, (name, make) in list(enumerate(CASES.items()))[skip:]:
+    for number, (name, make) in enumerate(CASES.items()):
         frames = (pd.DataFrame(make(np.random.default_rng([number, seed])), dates) for seed in range(sweeps))
         found = [assess(frame, kind="returns") for frame in frames]
         passed = np.mean([each.verdict == "passed" for each in found])
@@ -112,10 +112,9 @@ def speed():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweeps", type=int, default=200)
-    parser.add_argument("--skip", type=int, default=0, help="Cases to pass over.")
     parser.add_argument("--only", choices=["rates", "speed"])
     arguments = parser.parse_args()
     if arguments.only != "speed":
-        rates(arguments.sweeps, arguments.skip)
+        rates(arguments.sweeps)
     if arguments.only != "rates":
         speed()

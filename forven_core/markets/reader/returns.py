@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import itemgetter
 from pathlib import PurePath
@@ -23,7 +23,7 @@ from forven_core.markets.schedule import all_dates, infer_bar_seconds, infer_day
 
 RecordKind = Literal["returns", "percent", "log", "equity"]
 KINDS = {
-    "returns": "returns as fractions",
+    "returns": "returns (0.01 is 1%)",
     "percent": "returns in percent",
     "log": "log returns",
     "equity": "equity",
@@ -92,7 +92,8 @@ def read_benchmark(source: Source, tally: Tally, **given: Any) -> TrackRecords:
     found, _ = read_returns(source, tally, prices=True, **given)
     if len(found.names) > 1:
         raise DataError(f"The benchmark has {len(found.names):,} columns of figures. Give one.")
-    return found
+    files = source if isinstance(source, list) else [source]
+    return replace(found, names=[PurePath(files[0]).name]) if isinstance(files[0], str | PurePath) else found
 
 
 def _with_plain_headings(source: Any) -> Any:
@@ -184,7 +185,7 @@ def _simple(
 ) -> _Columns:
     """As simple returns, compounded over each UTC day. A benchmark `beside` the variants may be of another kind."""
     names = [table.names[at] or f"column {at + 1}" for at in columns]
-    label = f"the benchmark {names[0][:40]!r}" if beside else table.label
+    label = f"the benchmark {names[0][:40]!r}" if beside else table.label.replace("The frame", "the frame")
     if beside and kind and (kind == "equity") != bool(np.nanmin(values, initial=1) >= 0):
         kind = None
     pick = itemgetter(*columns)

@@ -70,6 +70,8 @@ def time_columns(table: Table) -> list[int]:
     def runs_like_time(at: int) -> bool:
         """A large volume looks like a Unix time, but does not rise or fall steadily."""
         cells = table.cells(at)
+        if not any(map(looks_like_time, cells[:5] + cells[-5:])):  # so that a wide table is soon searched
+            return False
         rising = sum(earlier < later for earlier, later in pairwise(cells))
         falling = sum(earlier > later for earlier, later in pairwise(cells))
         is_steady = min(rising, falling) <= len(cells) // 20 and table.keys[at] not in aliases.VOLUME
