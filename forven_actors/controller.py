@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from daemon.floor.controls import StrategyChange
 from forven_actors.hosting.finding import open_hive
-from forven_actors.operations import agents, options, pipeline, searches, trading, trials
+from forven_actors.operations import agents, options, pipeline, searches, trading, trials, weights
 from forven_actors.operations.backtesting import BacktestRun, Date, RunBacktest
 from forven_actors.operations.exporting import Export, ExportStrategy
 from forven_actors.operations.local import LocalHive, OperationOf
@@ -249,6 +249,44 @@ class HiveController:
     def trials(self, strategy_id: str | None = None) -> "Listing[TrialReport]":
         """Record the forward trials' new days, and give their evidence so far."""
         return self.run(trials.UpdateTrials(strategy_id=strategy_id)).trials
+
+    def check_weights(
+        self,
+        table: Any,
+        markets: Markets,
+        *,
+        trained_until: Date = None,
+        unseal: bool = False,
+        max_leverage: float = 10,
+        costs: Costs | None = None,
+        **reading: Any,
+    ) -> weights.CheckedWeights:
+        """Backtest and check a file or frame of weights. A row is decided at its bar's close, and traded next open."""
+        terms = {"trained_until": trained_until, "max_leverage": max_leverage}
+        paid = costs.model_dump(include={"fee_bps", "slippage_bps"}) if costs else {}
+        return self.run(
+            weights.CheckWeights(
+                weights=table, markets=markets, unseal=unseal, reading=reading, **terms, **paid
+            )
+        )
+
+    def register_model(
+        self,
+        name: str,
+        markets: Markets,
+        hypothesis: str,
+        *,
+        max_leverage: float = 1,
+        stale_after: str | None = None,
+    ) -> "TrialReport":
+        """Start a forward trial of the weights that a model will push. A push lasts five bars, or `stale_after`."""
+        terms = {"max_leverage": max_leverage, "stale_after": stale_after}
+        return self.run(weights.RegisterModel(name=name, markets=markets, hypothesis=hypothesis, **terms))
+
+    def push_weights(self, name: str, portfolio: Any) -> weights.PushReceipt:
+        """Record a model's weights by market, as a dict or a Series. They are read at the next close."""
+        given = portfolio.to_dict() if hasattr(portfolio, "to_dict") else portfolio
+        return self.run(weights.PushWeights(name=name, weights=given))
 
     def audit(
         self, market: str, *, shuffles: int = 19, seed: int = 0, generations: int | None = None

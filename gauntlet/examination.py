@@ -9,6 +9,7 @@ from gauntlet.bootstrap import run_bootstrap_robustness
 from gauntlet.checks import undecided
 from gauntlet.cpcv import run_cpcv_pbo
 from gauntlet.deflated_sharpe import run_deflated_sharpe
+from gauntlet.late_inputs import late_inputs, sealed_late_inputs
 from gauntlet.misdated_members import misdated_members
 from gauntlet.screen import Observations, quick_screen
 from gauntlet.spread import smoothed_prices, spread_cost
@@ -53,9 +54,21 @@ def prepare(subject: Subject, tune: bool) -> tuple[Strategy, list[Check]]:
         readiness.regime_split(subject),
         *smoothed_prices(subject, costs.value or 0.0),
         *misdated_members(subject),
+        *late_inputs(subject),
         *subject.stress,
         hypothesis(subject),
         capacity(subject),
+    ]
+
+
+def tradable(subject: Subject) -> list[Check]:
+    """A profit from a bouncing, stale or misdated price lasts into the future as well, and still cannot be had."""
+    break_even = readiness.cost_stress(subject).value or 0.0
+    return [
+        spread_cost(subject, break_even),
+        *readiness.stale_opens(subject),
+        *smoothed_prices(subject, break_even),
+        *misdated_members(subject),
     ]
 
 
@@ -63,7 +76,7 @@ def run_gates(holdout: Holdout) -> list[Check]:
     """All five gates. They are one look between them, so none is skipped when another fails."""
     found, needed, in_words = Observations.of(holdout.backtest)
     if found >= needed:
-        return [run(holdout) for run in GATES]
+        return [*(run(holdout) for run in GATES), *sealed_late_inputs(holdout)]
     reason = f"It {in_words} on sealed bars, and a verdict needs {needed}."
     if found:
         reason += (

@@ -179,6 +179,8 @@ class Case:
         history = self._cache.history(record.markets, strategy, seal, record.costs)
         self.subject = Subject(strategy, History(load(seal), record.costs) if newcomers else history, config)
         self._engine = f"{current_engine()} {config.preset} {config.capital:g}"
+        if config.observed:
+            self._engine += f" observed {sorted(config.observed)}"
 
     def beside(self, strategy_id: str) -> "Case":
         """Another strategy's, which shares what this one has read."""
@@ -186,8 +188,11 @@ class Case:
 
     @cached_property
     def leak(self) -> Check | None:
-        """The hold on a strategy that reads the future through one of its inputs."""
+        """The hold on a strategy that reads the future through one of its inputs, or that reads pushed weights."""
         subject = self.subject
+        if subject.strategy.pushed:
+            reason = "It holds outside weights, which only a forward trial can certify. See `forven trials`."
+            return undecided("outside_weights", reason)
         gains = dict(
             zip(subject.backtest.holdings.names, subject.backtest.holdings.contributions, strict=True)
         )

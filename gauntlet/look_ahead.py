@@ -121,7 +121,7 @@ def _value_trials(market: Market, wanted: Input, fills: Floats) -> Iterator[_Tri
     column = inputs.column(wanted)
     if wanted.kind == "other":
         known_at = close_times(inputs.other(wanted.name))
-    elif wanted.kind == "column":
+    elif wanted.kind in ("column", "pushed"):
         known_at = close_times(market)
     else:
         series = market.funding if wanted.kind == "funding" else market.series[wanted.name]
@@ -254,7 +254,7 @@ def _near_limit(market: Market, rows: Ints) -> float:
 
 
 def _hold(market: Market, wanted: Input, lead: Lead, sealed_from: int) -> Check:
-    name = "funding" if wanted.kind == "funding" else f"{wanted.kind}({wanted.name!r})"
+    name = {"funding": "funding", "pushed": "the weight"}.get(wanted.kind, f"{wanted.kind}({wanted.name!r})")
     (near, far), (since, until) = lead.ahead, (int(market.bars.timestamp[row]) for row in lead.rows)
     bars = (
         "on the next bar"
@@ -264,11 +264,16 @@ def _hold(market: Market, wanted: Input, lead: Lead, sealed_from: int) -> Check:
         else f"{near:,} to {far:,} bars ahead"
     )
     again = "with --replace" if wanted.kind in ("other", "funding", "column") else "under a new name"
+    advice = (
+        "Check that no weight uses a price after its bar's close, and that the model was fitted on earlier bars."
+        if wanted.kind == "pushed"
+        else "Check both for a wrong time zone, bars stamped at their close, or values worked out from later data. "
+        f"Then import the corrected file {again}."
+    )
     reason = (
         f"On hold for look-ahead: {name} foretells {market.name}'s return {bars} with a correlation of "
         f"{lead.correlation:.2f} from {iso(since)[:10]} to {iso(until)[:10]}, and the limit for a real lead is "
-        f"{lead.limit:.2f}. Check both for a wrong time zone, bars stamped at their close, or values worked out "
-        f"from later data. Then import the corrected file {again}."
+        f"{lead.limit:.2f}. {advice}"
     )
     check = undecided("look_ahead", reason, lead.correlation, lead.limit)
     return check.model_copy(update={"sealed": until >= sealed_from, "metrics": {"input": name}})

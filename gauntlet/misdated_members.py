@@ -16,7 +16,7 @@ _FEWEST_BARS = 100
 def misdated_members(subject: Subject) -> list[Check]:
     """A hold, if one member's return and the others' mean foretell each other's next bar, from its open."""
     markets = subject.history.markets
-    if len(markets) < 2 or not compares_members(subject.strategy.program):
+    if len(markets) < 2 or not (compares_members(subject.strategy.program) or subject.strategy.pushed):
         return []
     panel, bars = subject.history.tables.panel, [market.bars for market in markets]
     seen = panel.on_bars(

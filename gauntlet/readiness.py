@@ -169,13 +169,14 @@ def cost_stress(subject: Subject) -> Check:
 
 
 def stale_opens(subject: Subject) -> list[Check]:
-    """For a rule that reads one member to trade another, where daily opens only repeat the close before.
+    """For outside weights or a rule that compares members, where daily opens only repeat the close before.
 
     Exchanges close hours apart, so such an open is older than another's close, and that looks like a day's lead.
     """
     history, own = subject.history, subject.backtest.skill_sharpe
     stale = set(filter(_has_stale_opens, history.markets))
-    if not stale or len(history.markets) == 1 or not compares_members(subject.strategy.program) or own <= 0:
+    compares = len(history.markets) > 1 and compares_members(subject.strategy.program)
+    if not stale or not (compares or subject.strategy.pushed) or own <= 0:
         return []
     late = history.altered(lambda market: replace(market, closes_only=True) if market in stale else market)
     kept = late.run(subject.strategy).skill_sharpe / own

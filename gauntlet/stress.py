@@ -34,11 +34,16 @@ def stress(strategy: Strategy, history: History, backtest: Backtest, limits: Thr
     crashed = np.median([each.run(strategy).max_drawdown for each in crashes(history, backtest)])
     basis = f": twice the {normal:.1%} that is normal for its risk, compounded"
     scale = "target_volatility" if strategy.holds_weights else "size"
+    advice = (
+        " Make the weights smaller."
+        if strategy.pushed
+        else f" Give it a smaller `{scale}`, or let `forven gauntlet --tune` choose one."
+    )
 
     def within(name: str, drawdown: float, limit: float, scenario: str, basis: str = "") -> Check:
         reason = f"{scenario} its drawdown is {drawdown:.1%}, and the limit is {limit:.1%}{basis}."
         if drawdown >= limit:
-            reason += f" Give it a smaller `{scale}`, or let `forven gauntlet --tune` choose one."
+            reason += advice
         return decided(name, drawdown, limit, drawdown < limit, reason)
 
     crash = (

@@ -25,15 +25,14 @@ from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import fingerprint, traded, whole_markets
 from forven_core.strategies.skill import sharpe
-from gauntlet import forward_test, readiness
+from gauntlet import forward_test
 from gauntlet.checks import decided, gate, robustness, verdict_of
-from gauntlet.examination import GATES
+from gauntlet.examination import GATES, tradable
 from gauntlet.judge import unfunded
+from gauntlet.late_inputs import late_inputs
 from gauntlet.look_ahead import look_ahead
-from gauntlet.misdated_members import misdated_members
 from gauntlet.presets import PRESETS
 from gauntlet.screen import Observations
-from gauntlet.spread import smoothed_prices, spread_cost
 from gauntlet.structural import capacity, hypothesis
 from gauntlet.subject import Holdout, Subject
 
@@ -94,6 +93,7 @@ def start_trial(store: Store, strategy_id: str, config: GauntletConfig) -> "Forw
     markets = whole_markets(store, parent.markets, strategy)
     subject = Subject(strategy, History(_before(markets, seal), parent.costs), config)
     parts = [hypothesis(subject), *([*subject.stress, capacity(subject)] if _trades_enough(subject) else [])]
+    parts += late_inputs(subject, ("column",))
     terms = TrialTerms(
         members={each.name: each.terms for each in markets},
         config=config,
@@ -253,12 +253,14 @@ class ForwardTrial:
         holdout = Holdout(opened if _trades_enough(opened) else whole, history, trials)
         gains = dict(zip(run.holdings.names, run.holdings.contributions, strict=True))
         leak = look_ahead(history.markets, self._strategy, terms.open_until, gains)
+        # It keeps its own copy of each series, but a column comes with the prices, after its bar.
+        late = late_inputs(Subject(self._strategy, history, terms.config), ("column",))
         checks = [
             self._test(record, trials),
             *(each(holdout) for each in GATES[1:]),
             *(
                 each.model_copy(update={"sealed": True})
-                for each in _tradable(whole) + ([leak] if leak else [])
+                for each in tradable(whole) + late + ([leak] if leak else [])
             ),
         ]
         verdict, reason = verdict_of(checks, True)
@@ -304,17 +306,6 @@ class ForwardTrial:
             odds=odds,
         )
         return gate("deflated_sharpe", [test])
-
-
-def _tradable(subject: Subject) -> list[Check]:
-    """A profit from a bouncing, stale or misdated price lasts into the future as well, and still cannot be had."""
-    break_even = readiness.cost_stress(subject).value or 0.0
-    return [
-        spread_cost(subject, break_even),
-        *readiness.stale_opens(subject),
-        *smoothed_prices(subject, break_even),
-        *misdated_members(subject),
-    ]
 
 
 def _trades_enough(subject: Subject) -> bool:

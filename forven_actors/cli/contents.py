@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Start here": "demo data backtest assess research serve sign-in",
-    "Search and judge": "evolve dream gauntlet trial trials show export chat imprint audit calibrate",
+    "Search and judge": "evolve dream gauntlet trial trials weights show export chat imprint audit calibrate",
     "From a certificate to real money": "strategies why promote approvals approve deny mode events",
     "Agents": "spawn agents tick retire reset replay",
     "Trading": "positions doctor floor status halt resume ceiling revoke archive parity",

@@ -28,6 +28,7 @@ from forven_actors.cli import (
     serve,
     swarm,
     trials,
+    weights,
 )
 from forven_actors.cli.contents import Contents
 from forven_actors.cli.options import Commands
@@ -62,6 +63,7 @@ for command in _COMMANDS:
     app.command()(command)
 data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")
+app.add_typer(weights.app, name="weights")
 for area in (swarm, imprint, pipeline, floor, daemon, chat, serve):
     area.register(app)
 

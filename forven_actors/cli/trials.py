@@ -82,7 +82,8 @@ def _show_trial(trial: "TrialReport") -> None:
         f"The odds of an edge are {trial.odds:.3g} to 1. It needs a year, and odds of {trial.odds_needed:,.0f}. "
         f"That bar rises with the trials on this ledger, which number {trial.trials:,}."
     )
-    say(f"Its skill Sharpe on open bars is {trial.open_skill_sharpe:.2f}; expect less. The likely wait:")
+    past = f"Its skill Sharpe on open bars is {trial.open_skill_sharpe:.2f}; expect less. "
+    say(f"{past if trial.open_skill_sharpe else ''}The likely wait:")
     for each in trial.waits:
         years = "over 50" if each.years is None else f"{each.years:.1f}"
         say(f"  {years} more years at a true Sharpe of {each.true_sharpe:g}")

@@ -109,6 +109,11 @@ class GauntletConfig(Settings):
     capital: float = Field(
         10_000, gt=0, le=1e12, description="What a strategy must have the capacity to trade."
     )
+    observed: tuple[str, ...] = Field(
+        (),
+        max_length=1000,
+        description="Series and columns that are observations, and no model's predictions.",
+    )
 
 
 class HiveConfig(Settings, SwarmConfig, PromotionConfig):

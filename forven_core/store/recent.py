@@ -8,6 +8,7 @@ import numpy as np
 
 from forven_core.markets.bars import COLUMNS, Bars, Floats, Ints, Market, Series
 from forven_core.markets.extension import without_forming_bar
+from forven_core.markets.pushes import PUSHED
 from forven_core.markets.timeframe import bar_close_sql
 from forven_core.store import Store
 
@@ -157,4 +158,6 @@ def market_revision(store: Store, name: str) -> tuple[object, ...]:
 
 
 def series_revision(store: Store, name: str) -> tuple[object, ...]:
+    if name.startswith(PUSHED):
+        return (store.pushes.last_stamp(name.removeprefix(PUSHED)),)
     return tuple(store.database.row("SELECT file FROM series WHERE name = ?", name) or ())

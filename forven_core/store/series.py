@@ -14,6 +14,7 @@ from forven_core.model import Model
 from forven_core.store.column_files import ColumnFiles, mended_note, read_current
 from forven_core.store.database import Database
 from forven_core.store.market_info import Time
+from forven_core.store.pushes import Pushes
 from forven_core.store.rows import check_name
 from forven_core.store.sqlite import sqlite3
 
@@ -39,8 +40,8 @@ def is_read(database: Database, name: str) -> bool:
 
 
 class StoredSeries:
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database = database
+    def __init__(self, database: Database, folder: Path, pushes: Pushes) -> None:
+        self._database, self._pushes = database, pushes
         self._files = ColumnFiles(database, folder, "SELECT file FROM series")
 
     def add(
@@ -82,7 +83,10 @@ class StoredSeries:
     def load(self, name: str) -> Series:
         """All of it. Cut it with `Series.before`."""
         from forven_core.markets.bars import Series
+        from forven_core.markets.pushes import PUSHED
 
+        if name.startswith(PUSHED):
+            return self._pushes.series(name.removeprefix(PUSHED))
         return read_current(
             lambda: self._row(name), lambda row: self._files.read(row["file"], Series, name, row["rows"])
         )

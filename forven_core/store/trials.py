@@ -9,6 +9,7 @@ from forven_core.clock import DAY_SECONDS, SystemClock
 from forven_core.config import GauntletConfig
 from forven_core.errors import ForvenError, NotFoundError
 from forven_core.markets.bars import Floats, Ints, MemberTerms, Series
+from forven_core.markets.pushes import PUSHED
 from forven_core.model import Model
 from forven_core.store.looks import IN_LEDGER
 from forven_core.store.market_info import market_rows
@@ -140,6 +141,8 @@ class TrialLog:
         """
         sql = "SELECT rows FROM trial_series WHERE strategy_id = ? AND name = ? ORDER BY rowid"
         stored = self._store.series.load(name)
+        if name.startswith(PUSHED):  # They were stamped as they came, and never change.
+            return stored
         with self._database.transaction():
             copies = [blob for (blob,) in self._database.rows(sql, id, name)]
             rows = np.frombuffer(b"".join(copies), _SERIES_ROW)

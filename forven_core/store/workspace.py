@@ -17,6 +17,7 @@ from forven_core.store.evidence import EvidenceLog, Rulings
 from forven_core.store.forward import ForwardRecords
 from forven_core.store.looks import Looks
 from forven_core.store.markets import FILES_IN_USE, Markets
+from forven_core.store.pushes import Pushes
 from forven_core.store.seals import Seals
 from forven_core.store.series import StoredSeries
 from forven_core.store.strategies import Strategies
@@ -44,7 +45,8 @@ class Store:
         bars = ColumnFiles(self.database, self.home / "bars", FILES_IN_USE)
         seals = Seals(self.database, bars)
         self.looks = Looks(self.database, seals, clock)
-        self.series = StoredSeries(self.database, self.home / "series")
+        self.pushes = Pushes(self.database, clock)
+        self.series = StoredSeries(self.database, self.home / "series", self.pushes)
         self.chains = Chains(self.database, self.series, self.home / "chains")
         self.markets = Markets(self.database, seals, self.looks, self.series, bars, clock)
         self.events = Events(self.database, clock)

@@ -14,7 +14,9 @@ _OPERATIONS = {row[0]: number for number, row in enumerate(_kernel.OPERATIONS)}
 _CROSS = {number for name, number in _OPERATIONS.items() if name.startswith("cross_")}
 
 
-InputKind = Literal["other", "hedge", "series", "hours_until", "hours_since", "funding", "higher", "column"]
+InputKind = Literal[
+    "other", "hedge", "series", "hours_until", "hours_since", "funding", "higher", "column", "pushed"
+]
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Input:
 
     kind: InputKind
     name: str = ""
-    column: str = ""  # of another market; for `higher`, a hash of `inner`
+    column: str = (
+        ""  # of another market; for `higher`, a hash of `inner`; for `pushed`, how long a push lasts
+    )
     inner: "Code | None" = field(default=None, compare=False, repr=False)
 
     @property

@@ -191,15 +191,16 @@ class Compiler:
                 raise self._refuse(column_node, f"is not a column. Give one of {', '.join(COLUMNS)}.")
             case (("series" | "hours_until" | "hours_since" | "column") as kind, [name]):
                 return read_outside(Input(kind, self.name(name)))
+            case "pushed", [name, ast.Constant(str(span))]:
+                return read_outside(Input("pushed", self.name(name), _timeframe(node, span)))
             case "higher", [ast.Constant(str(timeframe)), inner]:
                 return self._higher(node, timeframe, self.compile(inner))
         raise self._refuse(node, f"does not match {OUTSIDE_FUNCTIONS[function].signature}.")
 
     def _higher(self, node: ast.Call, timeframe: str, inner: Code) -> Code:
-        try:
-            label = timeframe_label(timeframe_seconds(timeframe))
-        except DataError as error:
-            raise refusal(node, str(error)) from None
+        label = _timeframe(node, timeframe)
+        if any(each.kind == "pushed" for each in inner.inputs):
+            raise self._refuse(node, "reads pushed weights on longer bars. Write pushed() outside it.")
         if any(each.inner for each in inner.inputs):
             raise self._refuse(node, "holds another higher(). Write them side by side.")
         if compares_members(inner.instructions):
@@ -223,6 +224,13 @@ class Compiler:
                 node, f"needs a whole number of bars from {shortest} to {longest:,}, not {bars:g}."
             )
         return int(bars)
+
+
+def _timeframe(node: ast.Call, text: str) -> str:
+    try:
+        return timeframe_label(timeframe_seconds(text))
+    except DataError as error:
+        raise refusal(node, str(error)) from None
 
 
 def _joined(joint: str, parts: list[Code]) -> Code:

@@ -145,6 +145,7 @@ _OUTSIDE_ROWS = (
     Function('series("VIX")', "The latest value of an outside series"),
     Function('hours_until("FOMC")', "Hours to a calendar's next announced event"),
     Function('hours_since("FOMC")', "Hours from a calendar's last event"),
+    Function('pushed("forest", "5d")', "The weight that an outside model last pushed, until it is that old"),
     Function('higher("1d", x)', "x on longer bars, as of the last that has closed"),
 )
 OUTSIDE_FUNCTIONS = {row.name: row for row in _OUTSIDE_ROWS}

@@ -1,7 +1,7 @@
 """Works out the columns that programs read. Backtests and running agents both take them from here."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Lock
@@ -13,8 +13,9 @@ from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
 from forven_core.errors import DataError
 from forven_core.markets import joins
-from forven_core.markets.bars import Bars, Floats, Market, Series
+from forven_core.markets.bars import Bars, Floats, Ints, Market, Series
 from forven_core.markets.calendars import own_events
+from forven_core.markets.pushes import PUSHED, standing_weights
 from forven_core.markets.timeframe import months_in, timeframe_label, timeframe_seconds
 from forven_core.strategies.code import Code, Input, input_key, store
 from forven_core.strategies.functions import INPUTS
@@ -53,6 +54,13 @@ def longer_market(market: Market, seconds: int) -> Market:
     return replace(market, bars=joins.higher_bars(market, seconds), bar_seconds=seconds)
 
 
+def pushed_weights(markets: Sequence[Market], wanted: Input, now: Ints) -> Floats:
+    """Shaped (now, markets)."""
+    if (pushes := markets[0].series.get(PUSHED + wanted.name)) is None:
+        raise DataError(f"The strategy reads the pushed weights {wanted.name!r}, which are not on hand.")
+    return standing_weights(pushes, [each.name for each in markets], now, timeframe_seconds(wanted.column))
+
+
 class Inputs:
     """A market's outside inputs. More bars or later news never change a column's earlier values.
 
@@ -75,6 +83,8 @@ class Inputs:
                 return self._own_column(wanted.name)
             case "series":
                 return self._latest(wanted, self._series(wanted.name, "--series"))
+            case "pushed":
+                return pushed_weights([self.market], wanted, self._now)[:, 0]
             case "hours_until":
                 return joins.hours_until(self._events(wanted.name), self._now)
             case "hours_since":

@@ -9,6 +9,7 @@ import xxhash
 
 from cpp_ext import _kernel
 from forven_core.errors import StrategyError, did_you_mean
+from forven_core.markets.pushes import PUSHED
 from forven_core.strategies.code import Code, Input, compares_members, names_read, read_outside, store
 from forven_core.strategies.compiler import EVERYONE, NAMED_INPUTS, TOO_LARGE, Compiler
 from forven_core.strategies.slots import CONDITION_SLOTS, check_slot, check_together, slots_in
@@ -55,8 +56,14 @@ class Strategy:
 
     @cached_property
     def series(self) -> tuple[str, ...]:
-        """The outside series and calendars that it reads."""
-        return names_read(self.inputs, "series", "hours_until", "hours_since")
+        """The outside series and calendars that it reads, and the series of what is `pushed`."""
+        imported = names_read(self.inputs, "series", "hours_until", "hours_since")
+        return (*imported, *(PUSHED + name for name in self.pushed))
+
+    @cached_property
+    def pushed(self) -> tuple[str, ...]:
+        """The outside models whose weights it reads."""
+        return names_read(self.inputs, "pushed")
 
     @cached_property
     def text(self) -> str:
@@ -177,6 +184,10 @@ def _compiled(source: str, tree: ast.Module, eligible: Code | None) -> Strategy:
         names["hedge"] = read_outside(Input("hedge", hedge))
     slots = {slot: names[slot] for slot in _kernel.SLOTS if slot in slot_lines}
     inputs = frozenset(each for code in slots.values() for each in code.inputs)
+    if "weight" not in slots and names_read(inputs, "pushed"):
+        raise StrategyError(
+            "Only a strategy that sets weight can read pushed(). Set it, in place of entries."
+        )
     inner = [each.inner for each in inputs if each.inner]
     if sum(code.length + 1 for code in (*slots.values(), *inner)) > _kernel.MAX_INSTRUCTIONS:
         raise StrategyError(f"The strategy {TOO_LARGE}")

@@ -9,12 +9,12 @@ import numpy as np
 from cpp_ext import _kernel
 from forven_core.config import Costs
 from forven_core.errors import DataError, StrategyError
-from forven_core.markets.bars import Floats, Market
+from forven_core.markets.bars import Floats, Market, bar_closes
 from forven_core.markets.panel import Panel
 from forven_core.markets.timeframe import timeframe_label
 from forven_core.strategies.code import Code, Input, read_input, reads, store, table_key
 from forven_core.strategies.functions import INPUTS
-from forven_core.strategies.inputs import Inputs, MissingColumnError, input_column
+from forven_core.strategies.inputs import Inputs, MissingColumnError, input_column, pushed_weights
 from forven_core.strategies.terms import funding_totals
 
 
@@ -78,6 +78,10 @@ class UniverseTables:
             if reads(read_input(name).instructions) <= read:
                 found[name] = self._input(name, lambda market: input_column(market.bars, name))  # noqa: B023
         for wanted in outside:
+            if wanted.kind == "pushed" and wanted.label not in self._inputs:
+                # By row and not by bar, so that a push reaches a member that is on holiday.
+                closes = bar_closes(self.panel.timestamp, self.panel.bar_seconds)
+                self._inputs[wanted.label] = pushed_weights(self.markets, wanted, closes)
             found[wanted.label] = self._input(wanted.label, lambda market: Inputs(market).column(wanted))  # noqa: B023
         return {table_key(read_input(name)): table for name, table in found.items()}
 

@@ -27,6 +27,7 @@ from serve_app.api import (
     routes,
     session,
     settings,
+    weights,
 )
 from serve_app.api.backend import Backend
 from serve_app.api.gate import Gate
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from forven_actors.hosting.remote import RemoteHost
 
 
-_TOPICS = (control, session, markets, backtests, assessments, jobs, deepdive, events, settings)
+_TOPICS = (control, session, markets, backtests, assessments, jobs, deepdive, events, settings, weights)
 _HEADERS = {Level.OPEN: [], Level.USER: [API_HEADER], Level.OPERATOR: [API_HEADER, OPERATOR_HEADER]}
 
 

@@ -20,7 +20,7 @@ from serve_app.api import build_app
 # The others are only parsed. They need an exchange or a person, never end, take long, or remove the market.
 RUNNABLE = (
     "approvals", "assess", "backtest", "crucibles", "daemon", "data check", "data import", "data list",
-    "data reseal", "evolve", "export", "gauntlet", "imprint", "mode", "positions", "research", "show", "why",
+    "data reseal", "evolve", "export", "gauntlet", "imprint", "mode", "positions", "research", "show", "weights", "why",
 )  # fmt: skip
 _AN_ID = re.compile(r"\b(ID|[0-9a-f]{12})$")
 

@@ -15,6 +15,7 @@ from daemon.models.strategy_guide import EXAMPLE
 from forven_core.config import Costs
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.pushes import as_series
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 
@@ -55,6 +56,13 @@ def test_readme(reader):
 def test_universes(reader):
     assert "FUTURES" in follow(reader, "universes")
     assert len(reader.store.markets.members(["FUTURES"])) == 12
+
+
+def test_weights(reader, store):
+    store.markets.add(market := noise_market("SPY", 1, years=2, bar_seconds=86_400))
+    rows = (f"{stamp},{row % 3 / 2}" for row, stamp in enumerate(market.bars.timestamp))
+    Path("weights.csv").write_text("\n".join(["timestamp,weight", *rows]))
+    assert "forest has the forward trial" in follow(reader, "weights")
 
 
 def test_api(reader):
@@ -149,6 +157,7 @@ def test_a_strategy_parses_and_trades(example):
     days = market.bars.timestamp[::24]
     series = {
         "VIX": Series(days, days, np.full(len(days), 20.0)),
+        "@forest": as_series(["noise"], days, np.full((len(days), 1), 0.5)),
         "FOMC": Series(days[::42], days[::42] - 10**7, np.ones(9)),
     }
     stamps, others = market.bars.timestamp, {"ETH": noise_market("ETH", 2, years=1)}

@@ -25,6 +25,7 @@ from forven_core.store import ForwardRecord, Store
 from forven_core.store.certificates import current_engine
 from forven_core.store.edits import Edits
 from forven_core.store.migrations import MIGRATIONS
+from forven_core.store.pushes import OutsideModel
 from forven_core.store.recent import News, Recent
 from forven_core.store.research import Action, JobLog, Lesson, State
 from forven_core.store.sources import remember_source
@@ -157,6 +158,8 @@ def add_trial(store):
     )
     trial = start_trial(store, parent.id, CONFIG.gauntlet).report()
     TrialLog(store).append(trial.id, [(trial.since, 0.01, 0.02)])
+    store.pushes.register(OutsideModel("model", parent.id, ["PERP"], 1.0))
+    store.pushes.add("model", {"PERP": 0.5})
 
 
 def add_orders(home, strategy_id):

@@ -38,7 +38,7 @@ def date_periods(
     sample = np.unique(np.concatenate([part.time for part in parts]))
     if len(sample) < 2 or np.median(np.diff(sample)) < DAY_SECONDS - _HOUR:
         return None
-    phase, local = _usual_time_of_day(sample), _at_local_midnight(parts[0], options)
+    phase, local = _usual_time_of_day(sample), at_local_midnight(parts[0], options)
     if phase is None:
         return None
     days = _nearest_days(sample, phase)
@@ -121,7 +121,7 @@ def _open_at_the_rollover(parts: Sequence[KeptRows], times: Ints) -> bool:
     )
 
 
-def _at_local_midnight(part: KeptRows, options: Options) -> bool:
+def at_local_midnight(part: KeptRows, options: Options) -> bool:
     cell = part.first_time.strip()
     is_date = not re.search(r"[1-9]\d?:\d\d|:(?!00)\d\d|^\d{9}", cell)
     return bool(_MIDNIGHT_IN_A_ZONE.search(cell) or (options.timezone and is_date))

@@ -12,6 +12,7 @@ def upgrade_to_format_2(database: "Database") -> None:
     database.execute("ALTER TABLE strategies ADD COLUMN binary_fee_bps REAL NOT NULL DEFAULT 0")
     _add_universes(database)
     _add_trials(database)
+    _add_pushes(database)
     _reopen_untested_theses(database)
 
 
@@ -63,3 +64,22 @@ def _add_trials(database: "Database") -> None:
         {"strategy_id": str, "name": str, "rows": bytes}, foreign_keys=[of_trial]
     ).create_index(["strategy_id", "name"])
     append_only(database, "trials", "trial_markets", "trial_days", "trial_series")
+
+
+def _add_pushes(database: "Database") -> None:
+    database.table("outside_models").create(
+        {"name": str, "strategy_id": str, "members": str, "max_leverage": float},
+        pk="name",
+        foreign_keys=[("strategy_id", "strategies", "id")],
+    )
+    database.table("pushes").create(
+        {"model": str, "stamp": int, "weights": bytes},
+        pk=("model", "stamp"),
+        foreign_keys=[("model", "outside_models", "name")],
+    )
+    append_only(database, "outside_models", "pushes")
+    database.execute(
+        "CREATE TRIGGER pushes_in_order BEFORE INSERT ON pushes "
+        "WHEN NEW.stamp <= (SELECT max(stamp) FROM pushes WHERE model = NEW.model) "
+        "BEGIN SELECT RAISE(ABORT, 'pushes is append-only'); END"
+    )
