@@ -3,7 +3,7 @@
 A program is postfix instructions of 16 bytes: uint32 operation, uint32 window, float64 value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, TypedDict, type_check_only
 
 import numpy as np
@@ -22,6 +22,12 @@ MEMBER_BAR: np.dtype[np.void]  # the fields of `MemberBar` in portfolio.hpp
 
 def allow_vectors(allowed: bool, /) -> bool:
     """Choose between vector and portable instructions; says whether vectors are now in use."""
+
+def set_interrupt_check(check: Callable[[], None], /) -> None:
+    """Long work calls it some ten times a second, in the caller's thread, and ends with whatever it raises."""
+
+def cost(program: bytes, /) -> int:
+    """The operations that it takes on each bar of each market."""
 
 def apply(operation: int, inputs: Sequence[float], /) -> float:
     """A stateless operation's value for three inputs, of which it reads as many as it takes."""

@@ -4,6 +4,7 @@
 #include <bit>
 #include <mutex>
 
+#include "interrupt.hpp"
 #include "quotes.hpp"
 #include "simulator.hpp"
 #include "stream.hpp"
@@ -73,6 +74,15 @@ py::array feed(Stream& self, const Array<double>& rows) {
   return to_array(self.feed({rows.data(), std::size_t(rows.size())})).reshape({rows.shape(0), py::ssize_t(kSlots)});
 }
 
+py::handle interrupt_check;  // never released, since a thread may call it while Python exits
+
+// Python runs a signal's handler, such as Ctrl-C's, only when asked.
+void ask_python() {
+  const py::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals()) throw py::error_already_set();
+  if (interrupt_check) interrupt_check();
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_kernel, module) {
@@ -93,6 +103,13 @@ PYBIND11_MODULE(_kernel, module) {
   module.attr("SCORE") = py::dtype::of<Score>();
 
   module.def("allow_vectors", [](bool allowed) { return (vectors_allowed = allowed) && has_vectors(); });
+  check_interrupt = ask_python;
+  module.def("set_interrupt_check", [](py::function check) { interrupt_check = check.release(); });
+  module.def("cost", [](const py::bytes& bytes) {
+    Program program;
+    program.read(bytes);
+    return program.cost();
+  });
   module.def("apply", [](std::size_t code, std::array<double, kMaxInputs> inputs) {
     if (code >= operations().size() || !operations()[code].stateless) throw std::invalid_argument("apply: needs a stateless operation");
     return operations()[code].start(0)->step(inputs);

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <unordered_set>
 
+#include "interrupt.hpp"
+
 namespace forven {
 namespace {
 
@@ -83,6 +85,7 @@ Evaluator::Series Evaluator::series(const Program& program, const Node& node, bo
     const bool middle = operation.stateless && operations()[input.code].stateless;
     operands[i] = arguments[i].emplace(*this, program, input, !middle).operand();
   }
+  count_work(bars_);
   Series out = series_.blank();
   if (node.code == kConstant) std::fill_n(out.get(), bars_, node.value);
   else operation.form<double>().batch(operands, int(node.window), out.get(), bars_);
@@ -122,6 +125,7 @@ Evaluator::Bits Evaluator::compare(const Program& program, Test test, const Node
   static constexpr std::array kLoops{compare_all<Test::kLess>, compare_all<Test::kLessEqual>,
                                      compare_all<Test::kEqual>, compare_all<Test::kUnequal>};
   const Argument left(*this, program, a, true), right(*this, program, b, true);
+  count_work(bars_);
   auto out = bits_.blank();
   kLoops[std::size_t(test)](left.operand(), right.operand(), out.get(), words_);
   bits_.keep(hash, out);

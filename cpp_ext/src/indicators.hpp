@@ -216,8 +216,14 @@ struct MeanDeviation : Recent {
   double step(double x) {
     push(x);
     const double centre = mean.step(x);
+    // Several running sums, since one would make each addition wait for the last.
+    std::array<double, 16> sums{};
+    std::size_t at = 0;
+    for (; at + sums.size() <= values.size(); at += sums.size())
+      for (std::size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += std::abs(values[at + lane] - centre);
     double total = 0;
-    for (const double each : values) total += std::abs(each - centre);
+    for (const double each : sums) total += each;
+    for (; at < values.size(); ++at) total += std::abs(values[at] - centre);
     return total / double(values.size());
   }
   Sma mean;

@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "indicators.hpp"
+#include "interrupt.hpp"
 #include "lanes.hpp"
 
 namespace forven {
@@ -35,6 +36,8 @@ void batch(const OperandsOf<T>& operands, int window, T* out, std::size_t bars) 
       T* __restrict into = out + from;
       const std::size_t count = std::min(kChunk, bars - from);
       for (std::size_t i = 0; i < count; ++i) into[i] = step(indicator, a, b, c, i);
+      // Only a scan can take so long that it must be stopped part way.
+      if constexpr (std::is_same_v<Indicator, Rank> || std::is_same_v<Indicator, MeanDeviation>) count_work(count * window);
     }
   });
 }
@@ -99,17 +102,17 @@ constexpr Form<T> form() {
   }
 }
 
-constexpr int kMaxWindow = 100'000;
-constexpr int kMaxScannedWindow = 2'000;  // for indicators that read their whole window on every bar
+constexpr int kWindowEffort = 3, kLibraryEffort = 10, kSortEffort = 30;
 
 template <class Indicator>
-constexpr Operation row(const char* name, int max_window = kMaxWindow) {
+constexpr Operation row(const char* name, int max_window = kMaxWindow, int effort = std::is_empty_v<Indicator> ? 1 : kWindowEffort) {
   return {name,
           kInputs<Indicator>,
           std::is_default_constructible_v<Indicator> ? 0 : max_window,
           std::is_empty_v<Indicator>,
           [](int window) -> std::unique_ptr<State> { return std::make_unique<Streamed<Indicator>>(window); },
-          {form<Indicator, double>(), form<Indicator, float>()}};
+          {form<Indicator, double>(), form<Indicator, float>()},
+          effort};
 }
 
 // clang-format off
@@ -149,23 +152,23 @@ constexpr Operation kTable[] = {
     row<Lag>("lag"),
     row<Within>("within"),
     row<Multiply>("multiply"),
-    {"cross_rank", 3},  // each of a value, whether to go by group, and who is eligible
-    {"cross_sum", 3},
-    {"cross_mean", 3},
+    {.name = "cross_rank", .inputs = 3, .effort = kSortEffort},  // each of a value, whether to go by group, and who is eligible
+    {.name = "cross_sum", .inputs = 3, .effort = kWindowEffort},
+    {.name = "cross_mean", .inputs = 3, .effort = kWindowEffort},
     row<Where>("where"),
     row<OrElse>("or_else"),
     row<Add>("add"),
     row<Subtract>("subtract"),
     row<Divide>("divide"),
     row<Remainder>("remainder"),
-    row<Power>("power"),
+    row<Power>("power", 0, kLibraryEffort),
     row<Min>("min"),
     row<Max>("max"),
     row<Abs>("abs"),
     row<Sign>("sign"),
     row<Sqrt>("sqrt"),
-    row<Log>("log"),
-    row<Exp>("exp"),
+    row<Log>("log", 0, kLibraryEffort),
+    row<Exp>("exp", 0, kLibraryEffort),
     row<Sma>("sma"),
     row<Sum>("sum"),
     row<Variance>("variance"),

@@ -11,6 +11,8 @@ namespace forven {
 
 inline constexpr int kMaxInputs = 3;
 inline constexpr std::size_t kChunk = 1024;
+inline constexpr int kMaxWindow = 100'000;
+inline constexpr int kMaxScannedWindow = 2'000;  // for indicators that read their whole window on every bar
 
 // A series, or a constant repeated kChunk times that does not advance.
 template <class T>
@@ -59,7 +61,9 @@ struct Operation {
   bool stateless = false;
   std::unique_ptr<State> (*start)(int window) = nullptr;  // null for what one market alone cannot work out
   std::tuple<Form<double>, Form<float>> forms{};
+  int effort = 1;  // about how many additions one value takes, a scan of its window apart
 
+  std::size_t cost(std::size_t window) const { return effort + (max_window == kMaxScannedWindow ? window / 8 : 0); }
   template <class T>
   const Form<T>& form() const { return std::get<Form<T>>(forms); }
 };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "indicators.hpp"
+#include "interrupt.hpp"
 #include "pages.hpp"
 #include "program.hpp"
 
@@ -94,6 +95,7 @@ class PanelEvaluator {
     if (tables.size() != given_) throw std::invalid_argument("tables: need one for each hash");
     for (std::size_t first = 0; first < rows; first += rows_) {
       const std::size_t count = std::min(rows_, rows - first), offset = first * members_;
+      count_work(count * members_ * (cost_ + ends_.size()));
       for (std::size_t i = 0; i < given_; ++i) values_[i] = tables[i] + offset;
       std::size_t next = 0;
       for (std::size_t program = 0; program < ends_.size(); ++program) {
@@ -143,6 +145,7 @@ class PanelEvaluator {
       step.state = operation.form<T>().across(int(node.window), members_);
     }
     for (int i = 0; i < operation.inputs; ++i) step.advances[i] = !constants_.contains(step.inputs[i]);
+    cost_ += operation.cost(node.window);
     steps_.push_back(std::move(step));
     return steps_.back().output;
   }
@@ -181,7 +184,7 @@ class PanelEvaluator {
       cross_.apply(step.code, step.by_group, status + at, operands[0].from(at), operands[2].from(at), step.into + at);
   }
 
-  std::size_t members_, slots_, given_, rows_ = 0;
+  std::size_t members_, slots_, given_, rows_ = 0, cost_ = 0;
   double window_cells_ = 0;
   CrossSection<T> cross_;
   std::unordered_map<std::uint64_t, std::size_t> known_;  // by hash, a node's place in `values_`

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <stdexcept>
+#include <unordered_set>
 
 namespace forven {
 namespace {
@@ -50,6 +51,14 @@ void Program::read(std::string_view bytes) {
     nodes_.push_back(node);
   }
   require(stack_.empty(), "program: a value is never stored");
+}
+
+std::size_t Program::cost() const {
+  std::unordered_set<std::uint64_t> counted;
+  std::size_t total = 0;
+  for (const Node& node : nodes_)
+    if (node.code > kStore && counted.insert(node.hash).second) total += operations()[node.code].cost(node.window);
+  return total;
 }
 
 }  // namespace forven

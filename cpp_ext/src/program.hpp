@@ -50,6 +50,8 @@ class Program {
   const Node& input(const Node& node, int i) const { return nodes_[node.inputs[i]]; }
   // Null when the strategy leaves the slot out.
   const Node* slot(int slot) const { return slots_[slot] < 0 ? nullptr : &nodes_[slots_[slot]]; }
+  // The operations that one bar takes, with parts that are written twice counted once.
+  std::size_t cost() const;
 
  private:
   std::vector<Node> nodes_;

@@ -6,6 +6,7 @@
 
 #include "evaluator.hpp"
 #include "indicators.hpp"
+#include "interrupt.hpp"
 #include "rules.hpp"
 
 namespace forven {
@@ -30,6 +31,7 @@ inline std::size_t first_set(const Word* words, std::size_t from, std::size_t to
 class Signals {
  public:
   Signals(Evaluator& evaluator, const Program& program, const Word* never) {
+    count_work(evaluator.words() * 64);
     std::array<Evaluator::Bits, 4> raw;
     for (int slot = kLongEntry; slot <= kShortExit; ++slot)
       if (const Node* node = program.slot(slot)) raw[slot] = evaluator.bits(program, *node);

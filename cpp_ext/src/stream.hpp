@@ -17,6 +17,7 @@ class Stream {
   Stream(std::string_view bytes, std::span<const double> keys) : inputs_(keys.size()), values_(keys.size()) {
     Program program;
     program.read(bytes);
+    cost_ = program.cost();
     std::unordered_map<std::uint64_t, std::size_t> places;
     std::size_t windows = 0;
     for (const Node& node : program.nodes()) {
@@ -42,6 +43,7 @@ class Stream {
   }
 
   std::size_t inputs() const { return inputs_; }
+  std::size_t cost() const { return cost_; }
 
   // Takes one value for each input.
   void step(const double* inputs) {
@@ -73,7 +75,7 @@ class Stream {
     std::size_t output;
   };
 
-  std::size_t inputs_;
+  std::size_t inputs_, cost_;
   std::vector<double> values_;
   std::vector<Step> steps_;
   std::array<long, kSlots> slots_{};

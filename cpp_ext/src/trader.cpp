@@ -1,5 +1,7 @@
 #include "trader.hpp"
 
+#include "interrupt.hpp"
+
 namespace forven {
 namespace {
 
@@ -68,7 +70,10 @@ void Trader::warm(const Stretch& bars) {
   validate(bars);
   const std::size_t count = bars.stamps.size();
   if (!count) return;
-  for (std::size_t i = 0; i < count; ++i) stream_.step(bars.inputs.data() + i * stream_.inputs());
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i % kChunk == kChunk - 1) count_work(kChunk * stream_.cost());
+    stream_.step(bars.inputs.data() + i * stream_.inputs());
+  }
   close_ = bars.main.close[count - 1];
   const LegBars last = leg_bars(bars, count - 1);
   if (bars_) {

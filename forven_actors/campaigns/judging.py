@@ -11,6 +11,7 @@ from forven_core.errors import ForvenError
 from forven_core.exchanges.fees import venue_costs
 from forven_core.store import Store
 from forven_core.store.strategies import TRIAL
+from forven_core.strategies.cost import GAUNTLET_RUNS
 from forven_core.strategies.loading import traded
 from forven_core.strategies.resolving import register, resolve
 from gauntlet.finalist import judge
@@ -41,7 +42,9 @@ def run_gauntlet(
             raise ForvenError("No market was given. Give --market NAME.")
         costs = venue_costs(workspace, traded(names, rule.hedge), costs or (known.costs if known else None))
         cache, seal = MarketCache(workspace), workspace.markets.open_until(traded(names, rule.hedge))
-        cache.history(sorted(set(names)), rule, seal, costs).run(rule)  # a rule that cannot run is not stored
+        history = cache.history(sorted(set(names)), rule, seal, costs)
+        history.check_cost([rule], GAUNTLET_RUNS)
+        history.run(rule)  # a rule that cannot run is not stored
         stored = register(workspace, rule, names, costs, known)
         return candidate(
             *judge(workspace, Case(workspace, stored.id, config or GauntletConfig(), cache), tune)

@@ -8,8 +8,8 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 from unittest.mock import patch
@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from forven_actors.cluster.embedded import EmbeddedRay, environment
 from forven_actors.cluster.forks import never_finalize, own_teardown, skip_native_destructors
 from forven_core.errors import ForvenError
+from forven_core.stopping import Stopped, stop_if_unwanted, stopping_when
 
 if TYPE_CHECKING:
     from ray import ObjectRef
@@ -104,6 +105,32 @@ def fetch(refs: Any) -> Any:
         if isinstance(error.cause, ForvenError):
             raise error.cause from None
         raise
+
+
+def await_or_cancel(refs: "Sequence[ObjectRef[Any]]", count: int | None = None) -> None:
+    """Waits for `count` of these calls, or all. If the caller is stopped or interrupted first, it cancels them."""
+    import ray
+
+    count = len(refs) if count is None else count
+    try:
+        while len(ray.wait(list(refs), num_returns=count, timeout=0.5, fetch_local=False)[0]) < count:
+            stop_if_unwanted()
+    except (Stopped, KeyboardInterrupt):
+        for ref in refs:
+            ray.cancel(ref, recursive=False)
+        raise
+
+
+@contextmanager
+def cancellable() -> Iterator[None]:
+    """In an actor's method: the kernel stops once the call is cancelled, and the actor lives on."""
+    import ray
+
+    try:
+        with stopping_when(ray.get_runtime_context().is_canceled):
+            yield
+    except Stopped:
+        raise ForvenError("The call was cancelled.") from None
 
 
 def node_cores() -> dict[str, int]:

@@ -59,7 +59,8 @@ class HiveHost:
         self._keeper.start()
 
     def slow(self, function: Callable[[Host], Any]) -> Any:
-        return function(self._running())
+        with connection.cancellable():
+            return function(self._running())
 
     @ray.method(concurrency_group="quick")
     def quick(self, function: Callable[[Host], Any]) -> Any:

@@ -96,7 +96,7 @@ class Host:
         return self._jobs.count()
 
     def cancel_job(self, id: str) -> Job:
-        """A search stops at the end of its epoch and saves its progress; the same request resumes it."""
+        """A search stops and saves its progress; the same request resumes it."""
         return self._jobs.cancel(id)
 
     def outcome(self, id: str) -> Any:

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from daemon.floor.loops import one_line
 from forven_actors.hosting.records import Job, JobState, Live
 from forven_core.errors import ForvenError, NotFoundError
+from forven_core.stopping import Stopped, stopping_when
 from forven_core.store import Store
 from forven_core.store.rows import check_page, document
 
@@ -23,10 +24,6 @@ _BEGAN, _ENDED = "job_started", "job_ended"
 _BULKY = {"result": None, "live": None}
 
 _log = logging.getLogger(__name__)
-
-
-class Stopped(BaseException):
-    """Unwinds work as Ctrl-C would, so that a search saves its progress and nothing counts it a failure."""
 
 
 @dataclass
@@ -93,7 +90,7 @@ class Jobs:
         raise ForvenError(job.error or f"The {job.kind} job {id} is {job.state}. Ask for the same again.")
 
     def cancel(self, id: str, state: JobState = JobState.CANCELLED) -> Job:
-        """Running work stops at its next report."""
+        """Running work stops at its next report, or in the kernel."""
         with self._lock:
             if (entry := self._entries.get(id)) and not entry.job.ended and not entry.stop:
                 entry.stop = state
@@ -128,7 +125,8 @@ class Jobs:
         self._thread.entry = entry
         entry.update(state=JobState.RUNNING)
         try:
-            entry.outcome = work()
+            with stopping_when(lambda: entry.stop is not None):
+                entry.outcome = work()
             result = json.loads(to_json(entry.outcome, inf_nan_mode="null"))
         except Stopped:
             self._end(entry, entry.stop or JobState.INTERRUPTED)

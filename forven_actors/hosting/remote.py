@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import ray
 
-from forven_actors.cluster.connection import fetch
+from forven_actors.cluster.connection import await_or_cancel, fetch
 from forven_actors.cluster.ownership import published
 from forven_actors.hosting.records import Health, Job, JobState, Live
 from forven_actors.operations.local import CLOSED, LocalHive, OperationOf
@@ -52,7 +52,9 @@ class RemoteHost:
         return cls(actor, release)
 
     def call(self, function: Callable[[LocalHive], T]) -> T:
-        return cast(T, _answer(self.actor.slow.remote(lambda host: host.call(function))))
+        pending = self.actor.slow.remote(lambda host: host.call(function))
+        await_or_cancel([pending])
+        return cast(T, _answer(pending))
 
     def start_job(self, request: Operation, settings: Given = None) -> Job:
         return self._quick(lambda host: host.start_job(request, settings))

@@ -54,7 +54,7 @@ class ListSeries(Paged):
 class CheckMarket(Read):
     """A market's holes, jumps, funding, seal and looks, after verifying its files."""
 
-    lane = Lane.HEAVY
+    lane = Lane.DATA
 
     name: str
 

@@ -45,6 +45,7 @@ class Lane(Enum):
 
     READ = auto()
     QUICK = auto()  # a short transaction
+    DATA = auto()  # reads a market's files, and runs no strategy
     HEAVY = auto()  # seconds of CPU, or a file's worth of memory
     WAITING = auto()  # on the hive or the network, for as long as they take
     HALT = auto()  # closes live positions

@@ -13,6 +13,7 @@ from forven_core.errors import DataError
 from forven_core.markets.bars import Floats, Ints, Market, MemberTerms
 from forven_core.markets.funding import lacks_funding
 from forven_core.strategies.backtester import Backtester
+from forven_core.strategies.cost import check_cost
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import Backtest, max_drawdown, returns_of
 from forven_core.strategies.shared_account import SharedAccount
@@ -52,6 +53,7 @@ class History:
         self.since = min(int(market.bars.timestamp[0]) for market in listed) if since is None else since
         self.until = max(market.close_time() for market in listed)
         self.days_per_year = max(market.days_per_year for market in listed)
+        self._bars = sum(len(market.bars) for market in listed)
         self._engines = _Engines(markets, costs, self.since)
 
     @staticmethod
@@ -104,8 +106,13 @@ class History:
             [change(market) for market in self.markets], self.costs, self.since, self.pessimistic, self.name
         )
 
+    def check_cost(self, strategies: Sequence[Strategy], repeats: int = 1) -> None:
+        """Refuses runs that would take too long. A caller that plans many can ask before the first."""
+        check_cost(strategies, self._bars, repeats)
+
     def run(self, strategy: Strategy, cost_factor: float = 1.0, skip: bool = True) -> Backtest:
         """All costs are times `cost_factor`. With `skip` off, it is stepped bar by bar, to the same result."""
+        self.check_cost([strategy])
         engines = self._engines
         if self._is_plain(strategy):
             start = self.markets[0].bars.count_before(self.since)
@@ -118,6 +125,7 @@ class History:
 
     def skill_returns(self, strategies: Sequence[Strategy]) -> Floats:
         """Shaped (strategies, days). Much faster than a run of each, where they are of one kind."""
+        self.check_cost(strategies)
         if all(map(self._is_plain, strategies)):
             backtester = self._engines.backtester.with_fills(self.pessimistic)
             backtester.require(each for strategy in strategies for each in strategy.inputs)
@@ -129,6 +137,7 @@ class History:
 
     def activity(self, strategies: Sequence[Strategy]) -> Floats:
         """How much each trades: its count of trades or, for a weight rule, of days with a position."""
+        self.check_cost(strategies)
         if all(map(self._is_plain, strategies)):
             backtester = self._engines.backtester
             backtester.require(each for strategy in strategies for each in strategy.inputs)
@@ -155,6 +164,7 @@ class History:
 
     def next_weights(self, strategy: Strategy) -> tuple[Floats, Floats]:
         """As `WeightSimulator.next_weights`."""
+        self.check_cost([strategy])
         return self._engines.weights.next_weights(strategy)
 
     def _is_plain(self, strategy: Strategy) -> bool:

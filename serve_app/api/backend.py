@@ -1,5 +1,6 @@
 """What routes work with, and the lanes that keep one kind of work from holding up another."""
 
+import asyncio
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -12,6 +13,7 @@ from daemon.research.jobs import release_freed_memory
 from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.operation import Lane, Operation
 from forven_core.config import HiveConfig
+from forven_core.stopping import stopping_when
 from forven_core.store import Store
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys
 from serve_app.api.redaction import Redactor
@@ -26,6 +28,7 @@ T = TypeVar("T")
 _THREADS = {
     Lane.READ: 40,
     Lane.QUICK: 8,
+    Lane.DATA: 2,
     Lane.HEAVY: 2,
     Lane.WAITING: 8,
     Lane.JOB: 8,
@@ -49,11 +52,15 @@ class Backend:
         self.lanes = {lane: CapacityLimiter(threads) for lane, threads in _THREADS.items()}
 
     async def run(self, lane: Lane, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Serve cancels a request whose client has left, and any backtest in its work then stops."""
+        task = asyncio.current_task() if lane is Lane.HEAVY else None
+
         def tidily() -> T:
             try:
-                return work(*args, **kwargs)
+                with stopping_when(lambda: bool(task and task.cancelling())):
+                    return work(*args, **kwargs)
             finally:
-                if lane is Lane.HEAVY:
+                if lane in (Lane.HEAVY, Lane.DATA):
                     release_freed_memory()
 
         return await to_thread.run_sync(tidily, limiter=self.lanes[lane])

@@ -46,7 +46,7 @@ async def prices(name: str, visit: Visiting) -> Response:
         bars, last_time = store.markets.open_bars(name).bars, store.markets.info(name).last_time
         return visit.part("prices.html", figure=price_figure(bars.timestamp, bars.close, last_time))
 
-    return await visit.backend.act(Lane.HEAVY, draw)
+    return await visit.backend.act(Lane.DATA, draw)
 
 
 @forms.post("/previews/upload")
