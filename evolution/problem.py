@@ -28,6 +28,7 @@ class Problem:
     quotes: bool = False
     thesis: Thesis = field(default_factory=Thesis)
     asked_for: Sequence[str] = ()
+    table_bytes: int = 512 << 20  # for entry rules' comparisons; the rest are worked out as they are needed
 
     @property
     def names(self) -> list[str]:

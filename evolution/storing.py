@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from evolution.memory import require_room
 from evolution.problem import Problem
 from evolution.progress import Found
 from forven_core.config import HiveConfig, Scope
@@ -10,6 +11,7 @@ from forven_core.errors import DataError, ForvenError, NotFoundError, did_you_me
 from forven_core.exchanges.fees import venue_costs
 from forven_core.markets.bars import Market
 from forven_core.markets.timeframe import timeframe_seconds
+from forven_core.memory import memory_limit
 from forven_core.store import NewStrategy, Store, StrategyRecord
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
@@ -71,6 +73,7 @@ def open_problem(store: Store, names: Sequence[str], config: HiveConfig, scope: 
     problem, seal = cut(store.markets.seal(targets))
     if shortfall(problem):
         return problem, seal
+    require_room(problem, memory_limit())
     if scope.hedge:
         for market in problem.markets:
             check_hedge(market, market.others[scope.hedge])

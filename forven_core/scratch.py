@@ -12,14 +12,14 @@ _MARK = "forven.scratch"
 
 
 @contextmanager
-def scratch_folder(kind: str) -> Iterator[Path]:
+def scratch_folder(kind: str, parent: str | None = None) -> Iterator[Path]:
     """Deleted after the block. If this process is killed first, the next to ask for one deletes it."""
-    for mark in Path(tempfile.gettempdir()).glob(f"forven-*/{_MARK}"):
+    for mark in Path(parent or tempfile.gettempdir()).glob(f"forven-*/{_MARK}"):
         with suppress(OSError):
             if mark.parent.lstat().st_uid == os.getuid():
                 with _held(mark, "r+"):
                     shutil.rmtree(mark.parent)
-    folder = Path(tempfile.mkdtemp(prefix=f"forven-{kind}-"))
+    folder = Path(tempfile.mkdtemp(prefix=f"forven-{kind}-", dir=parent))
     try:
         # A file is locked and not the folder, which a workspace in it must be able to lock.
         with _held(draft := folder / f"{_MARK}.new", "w"):

@@ -36,7 +36,6 @@ from forven_core.strategies.language import parse, version_of
 from forven_core.strategies.skill import sharpe
 from forven_core.strategies.universe_tables import costs_in
 
-MAX_BYTES = 512 << 20  # over all shares and markets; what does not fit is worked out when a genome needs it
 _CACHED_SERIES = 16  # enough, since clauses come in the order of what they measure
 _STORE = store("long_entry")
 _STYLE = ("time_in_market", "mean_bars_held", "long_share", "trend_share")
@@ -61,10 +60,10 @@ class Scorer:
         self, markets: Sequence[Market], costs: Costs, cache_megabytes: int, inputs: Set[Input]
     ) -> None:
         share = max(1, cache_megabytes // len(markets))
-        self._backtesters = [
+        self.backtesters = [
             Backtester(market, costs_in(market, costs), share, pessimistic=True) for market in markets
         ]
-        for backtester in self._backtesters:
+        for backtester in self.backtesters:
             backtester.require(inputs)
         own = [np.unique(market.bars.timestamp // DAY_SECONDS) for market in markets]
         days = np.unique(np.concatenate(own))
@@ -74,18 +73,18 @@ class Scorer:
 
     def adopt(self, tables: Sequence[Table]) -> None:
         """A table for each market."""
-        for backtester, table in zip(self._backtesters, tables, strict=True):
+        for backtester, table in zip(self.backtesters, tables, strict=True):
             backtester.adopt(table)
 
     def score(self, programs: Sequence[bytes], pessimistic: bool = True) -> Scores:
         """Ranking needs pessimistic fills. The figures shown to people are a backtest's."""
-        if len(self._backtesters) == 1 or not programs:
-            return self._backtesters[0].with_fills(pessimistic).score(programs)
+        if len(self.backtesters) == 1 or not programs:
+            return self.backtesters[0].with_fills(pessimistic).score(programs)
         return self._account(programs, pessimistic)[0]
 
     def truth(self, condition: bytes) -> NDArray[np.bool_]:
         """On each of the first market's bars, whether the condition with these instructions holds."""
-        return self._backtesters[0].values(Code(condition, is_condition=True)) > 0
+        return self.backtesters[0].values(Code(condition, is_condition=True)) > 0
 
     def skill_returns(self, programs: Sequence[bytes]) -> Floats:
         """Shaped (programs, days)."""
@@ -93,7 +92,7 @@ class Scorer:
 
     def _account(self, programs: Sequence[bytes], pessimistic: bool) -> tuple[Scores, Floats]:
         skill, scores = np.zeros((len(programs), len(self._listed))), np.zeros(len(programs), _kernel.SCORE)
-        for backtester, columns in zip(self._backtesters, self._columns, strict=True) if programs else ():
+        for backtester, columns in zip(self.backtesters, self._columns, strict=True) if programs else ():
             own, days = backtester.with_fills(pessimistic).score_with_days(programs)
             shares = 1 / self._listed[columns]
             skill[:, columns] += days * shares
@@ -137,11 +136,15 @@ class EntryEvaluator(Evaluator):
         clauses = slice(count * part // parts, count * (part + 1) // parts)
         pairs = [clause.pair for clause in self.grammar.clauses[clauses]]
         programs = [side + _STORE for pair in pairs for side in pair]
-        room = min(self.config.cache_megabytes << 20, MAX_BYTES // parts) // len(markets)
+        room = self.problem.table_bytes // parts // len(markets)
         tables = []
-        for market in markets:
-            backtester = Backtester(market, cache_megabytes=_CACHED_SERIES * market.bars.close.nbytes >> 20)
-            backtester.require(self.grammar.inputs)
+        for market, backtester in zip(markets, self._scorer.backtesters, strict=True):
+            # A cache of its own is freed afterwards, but on a large market the copy of the bars would cost more.
+            if (
+                megabytes := _CACHED_SERIES * market.bars.close.nbytes >> 20
+            ) < self.config.cache_megabytes // 2:
+                backtester = Backtester(market, cache_megabytes=megabytes)
+                backtester.require(self.grammar.inputs)
             tables.append(backtester.tabulate(programs, room))
         return TablePart(clauses, pairs, tables)
 

@@ -104,8 +104,12 @@ class _EventStudy:
         unit = float(scaled.std()) or 1.0
         self._round_trip = 2 * cost * float(np.mean(1 / volatility)) / unit
         running, bars = np.append(0, np.cumsum(scaled / unit)), np.arange(len(market.bars) + self._lags[-1])
-        after = running.take(bars + self._holds, mode="clip") - running.take(bars, mode="clip")
-        self._after = np.ascontiguousarray(after.T, np.float32)  # shaped (bars, holds)
+        self._after, start = (
+            np.empty((len(bars), len(self._holds)), np.float32),
+            running.take(bars, mode="clip"),
+        )
+        for column, hold in enumerate(self._holds):
+            self._after[:, column] = running.take(bars + hold, mode="clip") - start
 
     def best(self) -> Iterator[tuple[str, Gene, tuple[Gene, ...]]]:
         """Sides, exits and entries by falling merit: each trigger alone, and with the addition that suits it best."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from evolution import stress
 from evolution.evaluator import Evaluator
+from evolution.memory import SIGNAL_TABLE_BYTES
 from evolution.population import Genome, Population, encode
 from evolution.problem import Problem
 from evolution.progress import Found
@@ -18,10 +19,10 @@ from evolution.weights.signals import Timescale, simple_signals
 from evolution.weights.wording import source
 from forven_core.markets.bars import Floats
 from forven_core.markets.panel import Panel
+from forven_core.stopping import stop_if_unwanted
 from forven_core.strategies.blend import fit_blend
 from forven_core.strategies.language import version_of
 
-TABLE_BYTES = 640 << 20  # for all islands together. A larger universe gets fewer simple signals
 _FEWEST_SIGNALS = 8
 _BATCH = 50  # genomes that pass through the rows together, and so share the processor's cache
 
@@ -36,7 +37,9 @@ class WeightEvaluator(Evaluator):
         super().__init__(problem)
         panel, self._scale = Panel(problem.markets), Timescale.of(problem)
         table_bytes = 4 * len(panel) * -(-len(problem.markets) // LANES) * LANES
-        signals = simple_signals(problem, self._scale, max(_FEWEST_SIGNALS, TABLE_BYTES // table_bytes))
+        signals = simple_signals(
+            problem, self._scale, max(_FEWEST_SIGNALS, SIGNAL_TABLE_BYTES // table_bytes)
+        )
         self.grammar = WeightGrammar(signals, self._scale)
         self._days_per_year = panel.days_per_year
         self._account = Account(len(problem.markets), panel.days_per_year, self._scale.delays)
@@ -113,6 +116,7 @@ class WeightEvaluator(Evaluator):
 
     def _run(self, programs: Sequence[bytes], cost_factor: float = 1.0) -> ScoredDays:
         """In order, programs that read the same table are run together."""
+        stop_if_unwanted()
         ordered = sorted(programs)
         batches = [ordered[first : first + _BATCH] for first in range(0, len(ordered) or 1, _BATCH)]
         runs = self._threads.map(partial(self._account.run, cost_factor=cost_factor), batches)

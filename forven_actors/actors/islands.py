@@ -2,19 +2,29 @@
 
 import ctypes
 import gc
-import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 
 from evolution.archive import Archive
+from evolution.memory import fitted
 from evolution.pool import make_evaluator
 from evolution.problem import Problem
 from evolution.progress import Epoch
-from forven_actors.cluster.connection import fetch, new_namespace, node_cores, placement, start_named
+from forven_actors.cluster.connection import (
+    await_or_cancel,
+    cancellable,
+    fetch,
+    new_namespace,
+    node_cores,
+    placement,
+    start_named,
+)
+from forven_core.memory import memory_limit
 
 if TYPE_CHECKING:
     from evolution.evaluator import Evaluator
@@ -22,14 +32,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 NICENESS = 15  # added to an island's, so that it takes only the time that trading and serving leave
 
 
 # Islands ask for no CPU, so that five fit on two cores.
 @ray.remote(num_cpus=0)
 class IslandActor:
-    """Keeps its evaluator from one search to the next, so that searches of the same bars find warm caches."""
+    """Keeps its evaluator from one search to the next, so that searches of the same bars find warm caches.
+
+    On a large market, one actor may breed several islands with that one evaluator, while other actors rest.
+    """
 
     def __init__(self) -> None:
         os.nice(NICENESS)  # On Linux this holds for the calling thread, and those that it starts.
@@ -38,34 +50,41 @@ class IslandActor:
 
         self._make_island = Island
         self._key: object = None
+        self._islands: dict[int, Island] = {}
 
     def prepare(self, problem: Problem, threads: int) -> bool:
         """Says whether the evaluator still lacks its tables."""
+        self._islands = {}
         if (key := (problem.question, problem.data, problem.config, threads)) != self._key:
-            if self._key:  # The old caches are freed before the new ones fill.
-                self._key = None
-                vars(self).pop("_island", None)
-                vars(self).pop("_evaluator")
-                gc.collect()
+            self.rest()  # The old caches are freed before the new ones fill.
             self._evaluator, self._key, self._lacks_tables = make_evaluator(problem, threads), key, True
         return self._lacks_tables
 
-    def build(self, population: Sequence[str], seen: bytes, *parts: Any) -> None:
+    def rest(self) -> None:
+        if self._key:
+            self._key, self._islands = None, {}
+            del self._evaluator
+            gc.collect()
+
+    def build(self, number: int, population: Sequence[str], seen: bytes, *parts: Any) -> None:
         for part in parts if self._lacks_tables else ():
             self._evaluator.adopt(part)
         if self._lacks_tables and (trim := getattr(ctypes.pythonapi, "malloc_trim", None)):
             trim(0)  # Making a universe's tables leaves some 200 MB free but held.
         self._lacks_tables = False
-        self._island = self._make_island(self._evaluator, population, seen)
+        self._islands[number] = self._make_island(self._evaluator, population, seen)
 
-    def advance(self, task: Callable[["Island"], Epoch]) -> Epoch:
-        return task(self._island)
+    def advance(self, number: int, task: Callable[["Island"], Epoch]) -> Epoch:
+        with cancellable():
+            return task(self._islands[number])
 
     def evaluate(self, task: Callable[["Evaluator"], T]) -> T:
-        return task(self._evaluator)
+        with cancellable():
+            return task(self._evaluator)
 
     def tabulate(self, part: int, parts: int) -> Any:
-        return self._evaluator.tabulate(part, parts)
+        with cancellable():
+            return self._evaluator.tabulate(part, parts)
 
 
 @ray.remote(num_cpus=0)
@@ -102,27 +121,31 @@ class ActorPool:
 
     def prepare(self, problem: Problem) -> None:
         cores = list(node_cores().values())
-        threads = max(1, min(math.ceil(sum(cores) / self._count), max(cores), MAX_THREADS))
+        layout = fitted(problem, cores, memory_limit())
         self._turns = turns(self._count, max(1, cores[0]) if len(cores) == 1 else self._count)
-        shared = ray.put(problem)
-        pending = [island.prepare.remote(shared, threads) for island in self.islands]
+        self._working = self.islands[: layout.processes]
+        shared = ray.put(replace(problem, table_bytes=layout.table_bytes))
+        pending = [island.prepare.remote(shared, layout.threads) for island in self._working]
+        pending += [island.rest.remote() for island in self.islands[layout.processes :]]
         self._lacks_tables = any(fetch([*pending, self.archive.run.remote(lambda archive: False)]))
 
     def build(self, populations: Sequence[Sequence[str]], seen: bytes) -> None:
         # Each island works out a part of the tables, and all read them in the object store.
-        numbered = [(number, self._count) for number in range(self._count)]
-        parts = self._in_turns(lambda island: island.tabulate, numbered) if self._lacks_tables else []
-        pairs = zip(self.islands, populations, strict=True)
-        fetch([island.build.remote(genomes, seen, *parts) for island, genomes in pairs])
+        counts = [self._count] * self._count
+        parts = self._in_turns(lambda island: island.tabulate, counts) if self._lacks_tables else []
+        pairs = enumerate(zip(cycle(self._working), populations))
+        fetch([island.build.remote(number, genomes, seen, *parts) for number, (island, genomes) in pairs])
         self._lacks_tables = False
 
     def advance(
         self, tasks: Sequence[Callable[["Island"], Epoch]], meanwhile: Callable[[], None]
     ) -> list[Epoch]:
-        return fetch(self._in_turns(lambda island: island.advance, [(task,) for task in tasks], meanwhile))
+        return fetch(self._in_turns(lambda island: island.advance, tasks, meanwhile))
 
     def evaluate(self, tasks: Sequence[Callable[["Evaluator"], T]]) -> list[T]:
-        return fetch([island.evaluate.remote(task) for island, task in zip(cycle(self.islands), tasks)])
+        pending = [island.evaluate.remote(task) for island, task in zip(cycle(self._working), tasks)]
+        await_or_cancel(pending)
+        return fetch(pending)
 
     def on_archive(self, task: Callable[[Archive], T]) -> T:
         return fetch([self.archive.run.remote(task)])[0]  # type: ignore[no-any-return]
@@ -143,17 +166,18 @@ class ActorPool:
     def _in_turns(
         self,
         method: Callable[[Any], Any],
-        arguments: Sequence[Sequence[object]],
+        arguments: Sequence[object],
         meanwhile: Callable[[], None] = lambda: None,
     ) -> list[Any]:
-        """Starts a method of each island, and gives references to the results."""
+        """Calls a method for each island, with its number and its argument. Gives references to the results."""
         pending: list[Any] = []
-        for island, each, after in zip(self.islands, arguments, self._turns, strict=True):
+        for island, each, after in zip(cycle(self._working), arguments, self._turns):
             if after:
-                ray.wait(pending, num_returns=after, fetch_local=False)
-            pending.append(method(island).remote(*each))
+                await_or_cancel(pending, after)
+            pending.append(method(island).remote(len(pending), each))
             if len(pending) == self._turns.count(0):
                 meanwhile()
+        await_or_cancel(pending)
         return pending
 
     def _start(self) -> None:

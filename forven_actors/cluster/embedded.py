@@ -1,6 +1,7 @@
 """A private Ray cluster on loopback, which lasts no longer than the process that started it."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -13,8 +14,10 @@ from pathlib import Path
 
 from forven_core.errors import ForvenError
 from forven_core.exchanges.keys import without_keys
+from forven_core.memory import memory_limit
 from forven_core.scratch import scratch_folder
 
+OBJECT_STORE_BYTES = 2 << 30 if sys.platform == "darwin" else 8 << 30  # pages are taken only as they are used
 PRIVATE = {
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node's address 127.0.0.1, on Linux too
@@ -44,6 +47,12 @@ def environment(token: str) -> Iterator[None]:
         os.environ.update(before)
 
 
+def _temporary_folder() -> str:
+    """The user's, if Ray can work there: it takes only ASCII, and a socket's path holds about 100 characters."""
+    folder = tempfile.gettempdir()
+    return folder if re.fullmatch(r"[\w./-]{1,50}", folder, re.ASCII) else "/tmp"
+
+
 class EmbeddedRay:
     """Starts in the background; `address` waits until it is ready."""
 
@@ -51,11 +60,12 @@ class EmbeddedRay:
         self.token = secrets.token_hex(32)
         self._stopping = threading.Event()
         self._remains = ExitStack()
-        scratch = self._remains.enter_context(scratch_folder("ray"))
+        scratch = self._remains.enter_context(scratch_folder("ray", _temporary_folder()))
         self._log = self._remains.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         inherited = ONE_THREAD | USUAL_PRIORITY | PATIENT | without_keys(os.environ)
+        object_store = min(OBJECT_STORE_BYTES, memory_limit() // 4)
         self._head = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("head.py"), scratch],
+            [sys.executable, "-P", Path(__file__).with_name("head.py"), str(object_store), scratch],
             env=inherited | PRIVATE | {"RAY_AUTH_TOKEN": self.token},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

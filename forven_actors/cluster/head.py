@@ -1,4 +1,4 @@
-"""The process that owns an embedded Ray cluster, run as `python head.py SCRATCH`.
+"""The process that owns an embedded Ray cluster, run as `python head.py OBJECT_STORE_BYTES SCRATCH`.
 
 It prints the cluster's address and waits on its standard input. SIGTERM, or the end of file that
 follows its parent's death however sudden, makes it stop every Ray process and delete SCRATCH.
@@ -20,7 +20,6 @@ from unittest.mock import patch
 
 import psutil
 
-OBJECT_STORE_BYTES = 1 << 30  # an upper limit: pages are only taken as they are used
 POLL_SECONDS, WATCH_SECONDS = 0.01, 0.2
 # It lives as long as the raylet, and then ends this process's group: were this process killed, an agent would stay.
 _STAND_IN = """
@@ -33,7 +32,7 @@ os.killpg(0, signal.SIGKILL)
 """
 
 
-def start_node(scratch: Path) -> Any:
+def start_node(scratch: Path, object_store_bytes: int) -> Any:
     """A head node without the dashboard, autoscaler and log monitor, which `ray.init` always starts."""
     from ray._private import services
     from ray._private.node import Node
@@ -64,7 +63,7 @@ def start_node(scratch: Path) -> Any:
             scratch / "r"
         ),  # Ray opens this folder to all users, and the one above shuts them out
         "session_name": "session",  # short, since a socket's path holds about a hundred characters
-        "object_store_memory": min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
+        "object_store_memory": object_store_bytes,
         "num_gpus": 0,
         "include_dashboard": False,
         "include_log_monitor": False,
@@ -106,10 +105,10 @@ def stop_descendants() -> None:
                 time.sleep(POLL_SECONDS)
 
 
-def main(scratch: Path) -> None:
+def main(scratch: Path, object_store_bytes: int) -> None:
     try:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        node = start_node(scratch)
+        node = start_node(scratch, object_store_bytes)
         print(node.gcs_address, flush=True)
         while not select.select([sys.stdin], [], [], WATCH_SECONDS)[0]:
             for name, _ in node.dead_processes():
@@ -121,4 +120,4 @@ def main(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[2]), int(sys.argv[1]))

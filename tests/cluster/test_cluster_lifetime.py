@@ -42,17 +42,22 @@ else:
 
 
 @pytest.mark.parametrize(
-    ("ending", "last_words"),
-    [(None, "new worker\n"), (signal.SIGINT, "same worker\n"), (signal.SIGTERM, ""), (signal.SIGKILL, "")],
+    ("ending", "last_words", "folder"),
+    [
+        (None, "new worker\n", "Données 日本 'x' "),
+        (signal.SIGINT, "same worker\n", "long" * 40),
+        (signal.SIGTERM, "", "t"),
+        (signal.SIGKILL, "", "t"),
+    ],
     ids=["exit", "ctrl-c", "sigterm", "sigkill"],
 )
-def test_nothing_is_printed_or_left_behind(tmp_path, ending, last_words):
+def test_nothing_is_printed_or_left_behind(tmp_path, ending, last_words, folder):
     script, home, elsewhere = tmp_path / "script.py", tmp_path / "home", tmp_path / "elsewhere"
     script.write_text(SCRIPT)
     home.mkdir()
     elsewhere.mkdir()
     (elsewhere / "evolution.py").write_text("raise ImportError('the working directory hid a package')")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(prefix=folder) as scratch:
         driver = subprocess.Popen(
             [sys.executable, script],
             cwd=elsewhere,

@@ -10,10 +10,14 @@ import pytest
 from evolution.search import Search
 from forven_actors import CalibrationPlan, ForvenError, HiveConfig, HiveController, Scope, backtest
 from forven_actors.actors.islands import turns
+from forven_actors.cluster.connection import fetch
+from forven_actors.operations.searches import Evolve
 from forven_core.markets.bars import Bars
 from forven_core.markets.generated import noise_market, planted_market
 from forven_core.markets.generated.universes import planted_universe
+from forven_core.stopping import Stopped, stopping_when
 from forven_core.store import Store
+from forven_core.store.markets import market_row
 
 SMALL = {"islands": 3, "population": 30, "migrate_every": 2}
 
@@ -50,6 +54,37 @@ def outcome(result):
 def test_a_seed_gives_one_result(anew):
     first, again, other = (outcome(anew().evolve(6, seed=seed)) for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_the_machines_memory_changes_no_result(anew, small, monkeypatch):
+    def bred_in():
+        counts = (
+            each.__ray_call__.remote(lambda it: len(it._islands)) for each in small.local.islands().islands
+        )
+        return fetch(list(counts))
+
+    expected = outcome(anew().evolve(6))
+    assert bred_in() == [1, 1, 1]
+    anew(noise_market("M", 2, years=1)).evolve(1)  # so that the tables are worked out again
+    monkeypatch.setattr("forven_actors.actors.islands.memory_limit", lambda: 10 << 20)
+    assert outcome(anew().evolve(6)) == expected
+    assert bred_in() == [3, 0, 0]
+
+
+def test_a_search_that_cannot_fit_is_refused_before_its_seal_is_fixed(anew, monkeypatch):
+    hive = anew()
+    monkeypatch.setattr("evolution.storing.memory_limit", lambda: 5e8)
+    with pytest.raises(ForvenError, match=r"11,3\d\d open bars needs about 1.\d GB .* allows 0.5 GB"):
+        hive.research()
+    assert market_row(hive.store.database, "M")["fixed_seal"] is None
+
+
+def test_a_stopped_search_leaves_its_epoch_and_frees_the_islands(anew, small):
+    expected = outcome(anew().evolve(4))
+    endless = small.local.under({"evolution": {"migrate_every": 1000, "population": 10_000}})
+    with pytest.raises(Stopped), stopping_when(lambda: True):
+        endless.run(Evolve(generations=1000))
+    assert outcome(anew().evolve(4)) == expected
 
 
 def test_a_front_members_source_reproduces_its_figures(anew):
