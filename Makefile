@@ -6,8 +6,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --compile-bytecode --python $(BIN)/python
 CPP_SOURCES := cpp_ext/CMakeLists.txt $(shell find cpp_ext/src)
 SANITIZED := build/sanitized
+PORTABLE := $(CURDIR)/build/portable
+MACHINE := $(shell uname -m)
 
-.PHONY: setup demo test lint sanitize clean
+.PHONY: setup demo test lint sanitize wheel clean
 
 setup: .venv/.installed
 
@@ -31,7 +33,16 @@ lint: .venv/.test-tools
 sanitize: $(SANITIZED)/.built .venv/.test-tools
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 UBSAN_OPTIONS=print_stacktrace=1 \
-	$(BIN)/pytest -p sanitized_kernel -p no:cacheprovider --capture sys tests/kernel tests/trading
+	$(BIN)/pytest -p sanitized_kernel -p no:cacheprovider --capture sys tests/kernel tests/trading \
+		tests/universes tests/strategies/test_language_fuzz.py
+
+# A wheel for other Linux machines. It is compiled against glibc 2.17, and carries the parts of the C++ library that it uses.
+wheel: $(PORTABLE)/compiler | $(BIN)/uv
+	rm -rf $(PORTABLE)/wheel
+	CXX=$(PORTABLE)/compiler/bin/$(MACHINE)-conda-linux-gnu-g++ LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL" \
+	$(BIN)/uv build --wheel --python $(BIN)/python --out-dir $(PORTABLE)/wheel -C build-dir=$(PORTABLE)/cmake
+	$(BIN)/uv tool run --python $(BIN)/python --with patchelf "auditwheel>=6,<7" \
+		repair --plat manylinux_2_17_$(MACHINE) --wheel-dir dist $(PORTABLE)/wheel/*.whl
 
 clean:
 	rm -rf .venv build dist
@@ -57,3 +68,8 @@ $(SANITIZED)/.built: $(CPP_SOURCES) | .venv/.test-tools
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(SANITIZED)/site --no-deps --reinstall . \
 		-C build-dir=$(SANITIZED)/cmake -C cmake.build-type=Sanitize -C cmake.define.SANITIZE=ON -C install.strip=false
 	@touch $@
+
+$(PORTABLE)/compiler:
+	@command -v micromamba >/dev/null || { echo "make wheel needs micromamba on the path, to fetch its compiler."; exit 1; }
+	micromamba create --yes --quiet --prefix $@ --override-channels --channel conda-forge \
+		gxx_impl_linux-$(MACHINE:x86_64=64)=13 sysroot_linux-$(MACHINE:x86_64=64)=2.17
