@@ -7,6 +7,7 @@ kinds of work: ten markets at once, a hedge, quotes and an outside series. The p
 
     whole      default research on the first market, and the demo, with the peak memory of all their processes
     rules      backtest, gauntlet, show and export, for each kind of work
+    sweeps     1,000 settings on the first market, fewer on ten markets, and a comparison
     research   what a short campaign spends outside its search, and its report's size
     aged       listings, show and export, among 30,000 strategies and a million events
     checks     every check of the gauntlet in one process, whether or not the earlier ones pass
@@ -38,11 +39,13 @@ from forven_core.strategies.loading import open_markets, whole_markets
 from gauntlet.examination import prepare, run_gates
 from gauntlet.subject import Holdout, Subject
 
-PARTS = ("whole", "rules", "research", "aged", "checks")
+PARTS = ("whole", "rules", "sweeps", "research", "aged", "checks")
 DIPS = '"""Sharp dips tend to revert."""\nlong_entry = zscore(close, 24) < -1\nlong_exit = zscore(close, 24) > 0\n'
 QUOTES = (
     '"""Impatient traders pay for liquidity."""\nbid = close - atr(24)\nask = close + atr(24)\nlots = 4\n'
 )
+AVERAGES = "fast = 10\nslow = 100\ngap = sma(close, fast) - sma(close, slow)\n"
+CROSS = f"{AVERAGES}long_entry = gap > 0\nlong_exit = gap < 0\n"
 LISTINGS = ("--help", "data list", "strategies", "approvals", "agents", "status", "crucibles", "events")
 # So low that the search's rules pass on open bars, and the later checks are reached.
 LENIENT = ("--fee-bps", "0", "--slippage-bps", "0", "--preset", "relaxed")
@@ -135,6 +138,22 @@ def rules(home: Path, works: list[Work]) -> None:
         )
 
 
+def sweeps(home: Path, works: list[Work]) -> None:
+    row("sweep, seconds", "settings", "text", "--json", "--report")
+    first, ten = works[0], next(each for each in works if len(each.markets) > 1)
+    weights = f"{AVERAGES}weight = sign(gap) / members()\n"
+    for label, work, rule, fasts in (
+        ("entries", first, CROSS, 25),
+        ("entries with a stop", first, f"{CROSS}stop_loss = 3 * atr(14)\n", 25),
+        ("weights", first, weights, 25),
+        ("weights, ten markets", ten, weights, 2),
+        ("entries, ten markets", ten, CROSS, 1),
+    ):
+        sweep = ["sweep", rule, *work.options, "--set", f"fast=4:{4 * fasts}:4", "--set", "slow=120:900:20"]
+        row(label, 40 * fasts, *(median(home, *sweep, *more) for more in ([], ["--json"], ["--report"])))
+    row("compare", 3, median(home, "compare", CROSS, DIPS, weights, *first.options))
+
+
 def research(home: Path, works: list[Work]) -> None:
     row("10 generations", "search s", "the rest s", "candidates", "most checks", "report MB")
     for work in works:
@@ -183,6 +202,7 @@ def main() -> None:
         parts = {
             "whole": lambda: whole(home, works[0]),
             "rules": lambda: rules(home, works),
+            "sweeps": lambda: sweeps(home, works),
             "research": lambda: research(home, works),
             "aged": lambda: aged(home / "aged", asked.strategies),
             "checks": lambda: checks(home, works),

@@ -4,7 +4,7 @@ import dataclasses
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -19,6 +19,7 @@ from forven_actors.operations.operation import Hive, Operation
 from forven_actors.operations.positions import GetPositions, NextPositions
 from forven_actors.operations.replays import RunReplay
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
+from forven_actors.operations.sweeping import Compare, CompareResult, Sweep, SweepResult
 from forven_actors.report.progress import usual_progress
 from forven_core.arguments import Markets, checked, checked_as
 from forven_core.clock import SystemClock
@@ -175,6 +176,43 @@ class HiveController:
                 reading=reading,
             )
         )
+
+    def sweep(
+        self,
+        strategy: str | Path,
+        markets: Markets = None,
+        *,
+        grid: Mapping[str, Any],
+        costs: Costs | None = None,
+        unseal: bool = False,
+        start: Date = None,
+        end: Date = None,
+        report: bool = False,
+    ) -> SweepResult:
+        """Backtest every combination in `grid`, as in `{"fast": range(5, 50, 5), "slow": [100, 200]}`, on open bars.
+
+        `unseal` runs the best alone on the sealed bars, which counts as a look. `report` writes a page.
+        """
+        options = {"costs": costs, "unseal": unseal, "start": start, "end": end, "report": report}
+        return self.run(Sweep(strategy=strategy, markets=markets, grid=grid, **options))
+
+    def compare(
+        self,
+        strategies: Sequence[str | Path] | Mapping[str, str | Path],
+        markets: Markets = None,
+        *,
+        costs: Costs | None = None,
+        unseal: bool = False,
+        start: Date = None,
+        end: Date = None,
+        report: bool = False,
+    ) -> CompareResult:
+        """Backtest each, and correlate their daily returns. A mapping names them. With `unseal`, each is a look."""
+        names, rules = (
+            ([*strategies], [*strategies.values()]) if isinstance(strategies, Mapping) else ([], strategies)
+        )
+        options = {"costs": costs, "unseal": unseal, "start": start, "end": end, "report": report}
+        return self.run(Compare(strategies=rules, names=names, markets=markets, **options))
 
     def positions(
         self,

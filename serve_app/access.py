@@ -49,7 +49,13 @@ def needed(method: str, path: str) -> Level:
         return Level.OPEN
     if method in READING:
         return Level.OPEN if path in _OPEN_PAGES or path.startswith(_OPEN_FOLDERS) else Level.USER
-    stores_nothing = path in ("/api/backtests", "/api/assessments", "/assess")
+    stores_nothing = path in (
+        "/api/backtests",
+        "/api/backtests/sweep",
+        "/api/backtests/compare",
+        "/api/assessments",
+        "/assess",
+    )
     return Level.USER if path.startswith("/api/deepdive/") or stores_nothing else Level.OPERATOR
 
 

@@ -22,11 +22,13 @@ from forven_actors.cli import (
     floor,
     imprint,
     judge,
+    mcp,
     pipeline,
     positions,
     search,
     serve,
     swarm,
+    sweep,
     trials,
     weights,
 )
@@ -47,6 +49,8 @@ _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     search.research,
     backtest.backtest,
+    sweep.sweep,
+    sweep.compare,
     assess.assess,
     judge.gauntlet,
     trials.trial,
@@ -58,6 +62,7 @@ _COMMANDS: list[Callable[..., None]] = [
     search.dream,
     judge.audit,
     judge.calibrate,
+    mcp.mcp,
 ]
 for command in _COMMANDS:
     app.command()(command)
@@ -80,7 +85,7 @@ def _root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
-    if context.invoked_subcommand in ("assess", "backtest", "export", "gauntlet"):
+    if context.invoked_subcommand in ("assess", "backtest", "export", "sweep", "compare", "gauntlet"):
         gc.set_threshold(100_000)  # they are brief, and make many trades but hardly any garbage
 
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from forven_actors.operations.local import LocalHive, OperationOf
+from forven_core.arguments import Settings
 from forven_core.config import HiveConfig, Preset
-from forven_core.config_file import refusal
 from forven_core.errors import ForvenError
-from forven_core.model import Model
 from forven_core.store import Store
 
 T = TypeVar("T")
@@ -54,7 +53,7 @@ class Lane(Enum):
     SEARCH = auto()  # a job that queues for the islands
 
 
-class Operation(Model):
+class Operation(Settings):
     """A request. Its fields carry their limits, `run` gives its result, and its docstring is shown to callers.
 
     A field with `exclude=True` is for callers on this machine: it is neither offered over HTTP nor recorded.
@@ -66,11 +65,9 @@ class Operation(Model):
     acts_on: ClassVar[Literal["agents", "research loop"] | None] = None
     setting_fields: ClassVar[dict[str, str]] = {}  # those that are settings, each with its section
 
-    def __init__(self, /, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            raise refusal(type(self), error, "In the request") from None
+    @classmethod
+    def _origin(cls) -> str:
+        return "In the request"
 
     def run(self, hive: LocalHive) -> Any:
         """A result whose module is slow to import is annotated with its full name, as a string."""

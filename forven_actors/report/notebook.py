@@ -9,7 +9,16 @@ from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import Export
 from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
-from forven_actors.report import assessments, evidence_figures, figures, replay_page, tear_sheets, wording
+from forven_actors.operations.sweeping import CompareResult, SweepResult
+from forven_actors.report import (
+    assessments,
+    evidence_figures,
+    figures,
+    replay_page,
+    sweeps,
+    tear_sheets,
+    wording,
+)
 from forven_actors.report.drawing import Figure
 from forven_actors.report.listing import listing_table, table_lines
 from forven_actors.report.page import cell
@@ -81,6 +90,11 @@ def view_of(result: object) -> View:
         case TearSheet():
             lines = table_lines(tear_sheets.summary(result))
             return View("tear_sheet", (result,), lines, lambda: _sheet_charts(result))
+        case SweepResult() | CompareResult():
+            shown = [line for table in sweeps.text_tables(result) for line in table_lines(table)]
+            lines = [f"{sweeps.title(result)}.", *shown, *sweeps.findings(result)]
+            lines += [f"Report: {result.report}"] if result.report else []
+            return View("sweep", (result, sweeps), lines, lambda: sweeps.charts(result), result.generated)
         case Export():
             return _export(result)
         case ResearchResult():

@@ -10,15 +10,20 @@ from forven_actors.operations.agents import TradeRow
 from forven_actors.operations.backtesting import RunBacktest
 from forven_actors.operations.exporting import FILES, ExportStrategy
 from forven_actors.operations.operation import Lane
+from forven_actors.operations.sweeping import Compare, Sweep
 from forven_core.config import Costs
 from forven_core.model import Model
 from forven_core.strategies.tear_sheet import TearSheet
 from serve_app.access import require
 from serve_app.api.backend import AppBackend
-from serve_app.api.binding import fields_model, vetted
+from serve_app.api.binding import bind, fields_model, vetted
 from serve_app.api.inputs import MAX_PAGE
 
 router = APIRouter()
+_grids = APIRouter(tags=["Backtests"])
+bind(_grids, "POST /backtests/sweep", Sweep)
+bind(_grids, "POST /backtests/compare", Compare)
+router.include_router(_grids)
 
 
 _Body = fields_model(

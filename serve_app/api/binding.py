@@ -45,7 +45,7 @@ def bind(
         require(http.state.level, request.needs())
         if as_job:
             return await backend.run(Lane.JOB, lambda: backend.host.start_job(vetted(request, backend.store)))
-        if "strategy" in operation.model_fields:
+        if operation.model_fields.keys() & {"strategy", "strategies"}:
             request = await backend.run(Lane.QUICK, vetted, request, backend.store)
         result = await backend.perform(request)
         return backend.redact(result) if redact else result

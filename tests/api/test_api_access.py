@@ -21,6 +21,8 @@ OPEN = {
 }
 CHANGES_FOR_USERS = {
     "POST /api/backtests",
+    "POST /api/backtests/sweep",
+    "POST /api/backtests/compare",
     "POST /assess",
     "POST /api/deepdive/threads",
     "POST /api/deepdive/threads/x/send",

@@ -82,6 +82,7 @@ def test_each_argument_of_each_method_is_refused_by_name(hive, name):
         (lambda hive: hive.add_market("X", None), "NoneType"),
         (lambda hive: hive.add_market("X", FRAME, jumps="kept"), "jumps is 'kept'"),
         (lambda hive: hive.add_market("X", FRAME, timezone=2), "timezone is 2"),
+        (lambda hive: hive.add_market("X", FRAME, instrument="share"), "instrument is 'share'"),
         (lambda hive: hive.add_market("X", noise_market("X", 1, years=0.1), jumps="kept"), "jumps is 'kept'"),
         (lambda hive: hive.backtest(), "missing a required argument: 'strategy'"),
         (lambda hive: hive.backtest(RULE, markets="M"), "Did you mean 'market'?"),

@@ -81,6 +81,15 @@ def test_assess(reader):
     assert (reader.names["found"].variants, reader.names["found"].trials) == (2, 200)
 
 
+def test_sweeps(reader, strategy_id):
+    assert "24 settings on BTC" in follow(reader, "sweeps")
+    assert reader.store.looks.total() == 0
+
+
+def test_mcp(reader):
+    assert '"mcpServers"' in follow(reader, "mcp")
+
+
 def test_chat(reader, strategy_id, monkeypatch):
     reader.names["strategy_id"] = strategy_id
     with ScriptedModel() as model:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forven_core.arguments import checked
 from forven_core.clock import DAY_SECONDS, iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Market, Resolution, Series
@@ -72,6 +73,7 @@ def read_market(source: Source, name: str, **options: Any) -> Market:
     return spliced(read_source(source, name, **options).market)
 
 
+@checked
 def read_source(
     source: Source,
     name: str,
