@@ -30,7 +30,7 @@ from forven_core.errors import ForvenError, StrategyError
 from forven_core.markets.bars import Floats, Ints
 from forven_core.model import Model
 from forven_core.store.market_info import Time
-from forven_core.strategies.grid import GridHistory
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, number_text
 from forven_core.strategies.resolving import resolve
 from gauntlet.variants import select_best
@@ -200,10 +200,11 @@ class Sweep(_Backtests):
             store, rule, known, self.markets, self.costs or chosen_costs(hive.config)
         )
         # The grid is never shown sealed bars: a rule drawn from its heat map there would pass any count of looks.
-        bars, seal = open_history(store, rule, names, costs, known, span, "Give an earlier --from.")
-        history = GridHistory(bars.markets, costs, bars.since, name=bars.name)
+        history, seal = open_history(store, rule, names, costs, known, span, "Give an earlier --from.")
         self._check_size(rule, history)
         points = [dict(zip(self.grid, each, strict=True)) for each in product(*self.grid.values())]
+        # Each parameter is at its largest in the last, so a grid that is too slow is refused before it is compiled.
+        history.check_cost([_with(rule, points[-1])], len(points))
         rules = [_with(rule, each) for each in points]
         figures, skill = _figures(history, rules)
         picked = select_best(skill, history.days_per_year)
@@ -229,7 +230,7 @@ class Sweep(_Backtests):
         )
         return result.model_copy(update=self._page(hive, result))
 
-    def _check_size(self, rule: Strategy, history: GridHistory) -> None:
+    def _check_size(self, rule: Strategy, history: History) -> None:
         bars = sum(len(market.bars) for market in history.markets)
         most = min(
             MAX_SETTINGS,
@@ -254,12 +255,12 @@ def setting_text(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {number_text(value)}" for name, value in values.items())
 
 
-def _figures(history: GridHistory, rules: Sequence[Strategy]) -> tuple[list[dict[str, Any]], Floats]:
+def _figures(history: History, rules: Sequence[Strategy]) -> tuple[list[dict[str, Any]], Floats]:
     """Each rule's figures as a backtest gives them, and its daily skill returns under pessimistic fills."""
     figures, skill = [], []
     for first in range(0, len(rules), _BATCH):
         batch = rules[first : first + _BATCH]
-        rows, returns = history.figures(batch)
+        rows, returns = history.as_backtest().figures(batch)
         figures += rows
         skill.append(history.skill_returns(batch) if fills_at_levels(batch[0]) else returns)
     return figures, np.concatenate(skill)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from forven_core.markets.funding import lacks_funding
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.cost import check_cost
 from forven_core.strategies.language import Strategy
-from forven_core.strategies.result import Backtest, max_drawdown, returns_of
+from forven_core.strategies.result import FIGURES, Backtest, max_drawdown, returns_of
 from forven_core.strategies.shared_account import SharedAccount
 from forven_core.strategies.skill import basket_skill, market_skill, sharpe
 from forven_core.strategies.universe_tables import UniverseTables
@@ -134,6 +136,29 @@ class History:
         if all(each.holds_weights for each in strategies):
             return self._skill(*self._engines.weights.days(strategies))
         return np.array([self.run(each).skill_returns for each in strategies])
+
+    def figures(self, strategies: Sequence[Strategy]) -> tuple[list[dict[str, Any]], Floats]:
+        """The `FIGURES` of each, with no count of a weight rule's trades, and their `skill_returns`."""
+        self.check_cost(strategies)
+        if all(map(self._is_plain, strategies)):
+            backtester = self._engines.backtester.with_fills(self.pessimistic)
+            backtester.require(each for strategy in strategies for each in strategy.inputs)
+            start = self.markets[0].bars.count_before(self.since)
+            scores, skill = backtester.score_with_days([each.program for each in strategies], start)
+            rows: Any = scores[list(FIGURES)].tolist()
+        elif all(each.holds_weights for each in strategies):
+            before, days = self._engines.weights.days(strategies)
+            skill, equity = self._skill(before, days), np.cumprod(1 + days.returns, axis=1)
+            sharpes = (sharpe(each, self.days_per_year) for each in (days.returns, skill))
+            rows = zip(*sharpes, equity[:, -1] - 1, map(max_drawdown, equity), repeat(None))
+        else:
+            runs = [(run.figures, run.skill_returns) for run in map(self.run, strategies)]
+            return [figures for figures, _ in runs], np.array([skill for _, skill in runs])
+        return [dict(zip(FIGURES, row, strict=True)) for row in rows], skill
+
+    def runs_in_batches(self, strategy: Strategy) -> bool:
+        """Whether many rules of its kind are much faster together than one by one."""
+        return strategy.holds_weights or self._is_plain(strategy)
 
     def activity(self, strategies: Sequence[Strategy]) -> Floats:
         """How much each trades: its count of trades or, for a weight rule, of days with a position."""

@@ -15,7 +15,7 @@ from forven_core.strategies.language import parse
 from forven_core.strategies.loading import open_markets
 
 CROSS = "fast = 10\nslow = 50\nlong_entry = sma(close, fast) > sma(close, slow)\nlong_exit = not long_entry\n"
-STOPPED = f"{CROSS}stop_loss = 0.5 * atr(14)\ntake_profit = 0.5 * atr(14)\n"
+STOPPED = f"{CROSS}take_profit = 0.5 * atr(14)\n"
 WEIGHTS = "fast = 10\nslow = 50\nweight = sign(sma(close, fast) - sma(close, slow)) / members()\n"
 DIPS = "long_entry = zscore(close, 24) < -1\nlong_exit = zscore(close, 24) > 0\n"
 GRID = {"fast": [5, 10], "slow": [40, 80, 120]}
@@ -25,7 +25,9 @@ GRID = {"fast": [5, 10], "slow": [40, 80, 120]}
 def hive():
     with HiveController() as opened:
         for seed, name in enumerate("AB"):
-            opened.add_market(name, noise_market(name, seed, years=1))
+            market = noise_market(name, seed, years=1)
+            bars = dataclasses.replace(market.bars, high=market.bars.high * 1.005)  # which flatters a target
+            opened.add_market(name, dataclasses.replace(market, bars=bars))
         yield opened
 
 
