@@ -24,6 +24,7 @@ CHANGES_FOR_USERS = {
     "POST /api/backtests/sweep",
     "POST /api/backtests/compare",
     "POST /assess",
+    "POST /api/assessments",
     "POST /api/deepdive/threads",
     "POST /api/deepdive/threads/x/send",
     "POST /api/deepdive/threads/x/archive",
