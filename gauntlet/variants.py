@@ -17,7 +17,7 @@ _DRAWS = 1000
 _ROWS_FOR_CORRELATIONS = 500  # A longer history is summed in blocks, down to no fewer.
 
 
-class Selection(NamedTuple):
+class BestVariant(NamedTuple):
     best: int  # its row
     sharpes: Floats  # annual, each over the variant's own periods
     sample: Sample  # of the best
@@ -27,7 +27,7 @@ class Selection(NamedTuple):
     pbo: float | None  # None without two variants that differ
 
 
-def select_best(returns: Floats, periods_per_year: float, trials: int | None = None) -> Selection:
+def select_best(returns: Floats, periods_per_year: float, trials: int | None = None) -> BestVariant:
     """The best has the highest Sharpe times the root of its periods, so that a short record wins no more easily.
 
     It is deflated by the declared `trials`, but never by fewer than the effective ones. Their ratios are given the
@@ -44,7 +44,7 @@ def select_best(returns: Floats, periods_per_year: float, trials: int | None = N
     moving = filled if varies.all() else filled[varies]
     sample, effective = Sample.of(returns[best, known[best]]), effective_trials(moving)
     counted = max(trials or 1, effective)
-    return Selection(
+    return BestVariant(
         best,
         sharpes * math.sqrt(periods_per_year),
         sample,
@@ -83,7 +83,7 @@ def effective_trials(returns: Floats) -> int:
         rows = np.arange(len(chosen))
         given = draws[rows] + (lucky[rows] - draws[rows, chosen])[:, None] * (unit[chosen] @ unit.T)
         shares += float((1 / np.maximum((given > level - 1e-4).sum(axis=1), 1)).sum())
-    return min(count, math.ceil(count * shares / len(turns) - 1e-6))
+    return int(min(count, math.ceil(count * shares / len(turns) - 1e-6)))
 
 
 def textbook_pbo(returns: Floats) -> float | None:
