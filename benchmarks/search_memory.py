@@ -43,7 +43,7 @@ def main():
         fill(home, given.bars, given.members)
         command = [sys.executable, "-m", "forven_actors", "research", "--market", "M", "--json"]
         command += ["--generations", str(given.generations)] if given.generations else []
-        began, peak, cpu = time.monotonic(), 0, {}
+        began, peak, shown, cpu = time.monotonic(), 0, 0, {}
         driver = psutil.Popen(command, env=os.environ | {"FORVEN_HOME": home}, stdout=subprocess.DEVNULL)
         while driver.poll() is None:
             sizes = []
@@ -51,7 +51,8 @@ def main():
                 for process in (driver, *driver.children(recursive=True)):
                     sizes.append(process.memory_full_info().pss)
                     cpu[process.pid] = sum(process.cpu_times()[:2])
-            if sum(sizes) > peak + 1e8:
+            if sum(sizes) > shown + 2e8:
+                shown = sum(sizes)
                 largest = ", ".join(f"{each / 1e9:.2f}" for each in sorted(sizes[1:], reverse=True)[:5])
                 print(
                     f"{sum(sizes) / 1e9:.2f} GB: the command {sizes[0] / 1e9:.2f}, then {largest}", flush=True

@@ -14,6 +14,7 @@ from forven_core.markets.panel import Panel
 MAX_THREADS = 4  # an island's; past that its breeding, which holds the GIL, sets the pace
 SIGNAL_TABLE_BYTES = 640 << 20  # fixed, since it decides how many simple signals a universe gets
 _RAY_BYTES, _ISLAND_BYTES = 600 << 20, 120 << 20
+_JUDGING_CACHE_BYTES = 600 << 20
 _SMALL_BYTES = 64 << 20  # an evaluator that needs less is not worth sharing
 _COMFORTABLE, _FULL = 0.6, 0.9  # shares of memory
 _COMPARISONS = 8_000  # about the most that a grammar makes
@@ -33,7 +34,8 @@ def peak_bytes(problem: Problem, layout: Layout, nodes: int = 1) -> int:
     if problem.breeds_weights:
         shared = min(SIGNAL_TABLE_BYTES, 1000 * prices) + 400 * prices
     else:
-        shared = min(layout.table_bytes, _COMPARISONS * prices // 8) + 700 * prices
+        judging = min(_JUDGING_CACHE_BYTES, 900 * prices) + 1000 * prices
+        shared = min(layout.table_bytes, _COMPARISONS * prices // 8) + judging
         processes *= layout.threads
     idle = _RAY_BYTES + _ISLAND_BYTES * ceil(problem.config.islands / nodes)
     return idle + shared + processes * _evaluator_bytes(problem)

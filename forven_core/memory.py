@@ -1,5 +1,7 @@
-"""How much memory this process and its children may use."""
+"""How much memory this process and its children may use, and giving back what is free."""
 
+import ctypes
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,3 +20,16 @@ def memory_limit(root: Path = Path("/")) -> int:
                 with suppress(OSError, ValueError):  # no such file, or "max"
                     limits.append(int((root / "sys/fs/cgroup" / controllers / folder / name).read_text()))
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """A gauntlet or a search frees hundreds of megabytes of arrays, and the allocators would keep the most ever in use.
+
+    glibc shrinks its heap only from the top, where one small object pins all below it.
+    """
+    if "pyarrow" in sys.modules:
+        import pyarrow  # which waits, if another thread is still importing it
+
+        pyarrow.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(0)

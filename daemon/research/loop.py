@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from daemon.research import forward_trials, graduation, upkeep
 from daemon.research.brain import Brain
 from daemon.research.desk import FROZEN, Desk
-from daemon.research.jobs import JOBS, check_job, job_lock, release_freed_memory
+from daemon.research.jobs import JOBS, check_job, job_lock
 from daemon.research.lab import Lab
 from daemon.research.planner import Planner
 from daemon.research.preflight import Preflight
@@ -15,6 +15,7 @@ from daemon.research.results import DaemonRun, JobRun
 from daemon.research.swarm_link import SwarmLink
 from forven_core.config import AutonomyMode, HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.memory import release_freed_memory
 from forven_core.store import Store
 from forven_core.store.research import JobLog, Kind
 

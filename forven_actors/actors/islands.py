@@ -1,6 +1,5 @@
 """The search's actors: thin shells around plain classes."""
 
-import ctypes
 import gc
 import os
 from collections.abc import Callable, Sequence
@@ -24,7 +23,7 @@ from forven_actors.cluster.connection import (
     placement,
     start_named,
 )
-from forven_core.memory import memory_limit
+from forven_core.memory import memory_limit, release_freed_memory
 
 if TYPE_CHECKING:
     from evolution.evaluator import Evaluator
@@ -69,8 +68,8 @@ class IslandActor:
     def build(self, number: int, population: Sequence[str], seen: bytes, *parts: Any) -> None:
         for part in parts if self._lacks_tables else ():
             self._evaluator.adopt(part)
-        if self._lacks_tables and (trim := getattr(ctypes.pythonapi, "malloc_trim", None)):
-            trim(0)  # Making a universe's tables leaves some 200 MB free but held.
+        if self._lacks_tables:
+            release_freed_memory()
         self._lacks_tables = False
         self._islands[number] = self._make_island(self._evaluator, population, seen)
 
@@ -80,7 +79,9 @@ class IslandActor:
 
     def evaluate(self, task: Callable[["Evaluator"], T]) -> T:
         with cancellable():
-            return task(self._evaluator)
+            result = task(self._evaluator)
+        release_freed_memory()
+        return result
 
     def tabulate(self, part: int, parts: int) -> Any:
         with cancellable():

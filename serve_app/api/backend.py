@@ -9,10 +9,10 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
 
 from daemon.deepdive.chat import Deepdive
-from daemon.research.jobs import release_freed_memory
 from forven_actors.operations.local import LocalHive, OperationOf
 from forven_actors.operations.operation import Lane, Operation
 from forven_core.config import HiveConfig
+from forven_core.memory import release_freed_memory
 from forven_core.stopping import stopping_when
 from forven_core.store import Store
 from serve_app.access import API_KEY, OPERATOR_KEY, Keys

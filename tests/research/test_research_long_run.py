@@ -14,11 +14,11 @@ from research_bench import EDGE, PLANTED, hourly, in_turn, real, staged, thesis
 from scripted_model import Say, ScriptedModel
 
 from daemon.models.configured import configured_model
-from daemon.research.jobs import release_freed_memory
 from daemon.research.skills import SKILLS
 from forven_core.config import HiveConfig
 from forven_core.config.models import ModelsConfig
 from forven_core.markets.generated import noise_market, planted_market
+from forven_core.memory import release_freed_memory
 from forven_core.store import ForwardRecord, NewStrategy, Store
 from forven_core.store.crucibles import CrucibleStatus, Idea
 from forven_core.store.research import State
