@@ -70,6 +70,8 @@ class ReplaySetup:
             start, end = _span(store, names, seal, plan)
             founders = [_resolved(store, config, each, start) for each in asked]
             found = sorted({*sealing, *_traded(founders)})
+        if any(each.rule.pushed for each in founders):
+            raise ForvenError("Pushed weights cannot be replayed. See their record with `forven trials`.")
         step = round(plan.interval_hours * 3600)
         if (end - start) // step > MAX_TICKS:
             raise ForvenError(

@@ -10,6 +10,7 @@ from daemon.floor import controls
 from daemon.floor.parity import parity
 from forven_core.promotion import RefusedError
 from forven_core.promotion.decisions import UnconfirmedError
+from forven_core.store.pushes import OutsideModel
 from swarm.lifecycle.factory import AgentFactory
 
 COINS = ("BTC", "ETH", "SOL")
@@ -72,6 +73,23 @@ def test_a_rotation_at_the_ceiling_sells_first_and_keeps_far_stops(forven_home, 
         fees = sum(float(each.fee) for each in found.fills)
         assert found.forward_return == pytest.approx(-fees / 10_000, rel=0.01)
         check_books(rig.books, rig.gateway(account))
+
+
+def test_pushed_weights_reach_the_venue_at_the_next_open_and_are_closed_when_stale(forven_home):
+    with FloorRig("binance", forven_home, COINS) as rig:
+        text = 'weight = pushed("forest", "2h")'
+        rig.store.markets.group("U", COINS)
+        rule = certified(rig.store, rig.config, text, ["U"])
+        rig.store.pushes.register(OutsideModel("forest", rule, list(COINS), 1))
+        agent = rig.spawn(text, "live", markets=["U"])
+        rig.start()
+        rig.store.pushes.add("forest", {"BTC": 0.2, "ETH": -0.1})
+        rig.wait(5)
+        assert at_venue(rig) == [0, 0, 0]
+        for expected in ([20, -10, 0], [20, -10, 0], [0, 0, 0]):
+            bar(rig, 1, 1, 1)
+            assert at_venue(rig) == pytest.approx(expected, abs=0.1)
+        assert explained(rig, agent).signal == pytest.approx(0, abs=1e-9)
 
 
 def test_changes_below_the_minimum_add_up_until_they_can_be_sent(forven_home):
