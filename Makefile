@@ -69,7 +69,9 @@ $(SANITIZED)/.built: $(CPP_SOURCES) | .venv/.test-tools
 		-C build-dir=$(SANITIZED)/cmake -C cmake.build-type=Sanitize -C cmake.define.SANITIZE=ON -C install.strip=false
 	@touch $@
 
+# Its specs file would write this folder into the kernel, as a place to look for libraries.
 $(PORTABLE)/compiler:
 	@command -v micromamba >/dev/null || { echo "make wheel needs micromamba on the path, to fetch its compiler."; exit 1; }
 	micromamba create --yes --quiet --prefix $@ --override-channels --channel conda-forge \
 		gxx_impl_linux-$(MACHINE:x86_64=64)=13 sysroot_linux-$(MACHINE:x86_64=64)=2.17
+	rm $@/lib/gcc/*/*/specs
