@@ -28,7 +28,7 @@ _ANY_CLASS = ConfigDict(arbitrary_types_allowed=True)
 _OPEN_ENDED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-class Settings(Model):
+class CheckedModel(Model):
     """A model that users make themselves, so that a mistake in it is a ConfigError."""
 
     def __init__(self, /, *unnamed: Any, **fields: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from forven_core.arguments import Settings
+from forven_core.arguments import CheckedModel
 from forven_core.display import Displayed, Listing
 from forven_core.model import Model
 
@@ -21,7 +21,7 @@ class Audit(Displayed, Model):
     p_value: float
 
 
-class CalibrationPlan(Settings):
+class CalibrationPlan(CheckedModel):
     """Markets are numbered from `first_seed`, so a longer plan carries on from a shorter one."""
 
     nulls: int = Field(50, ge=0, le=100_000, description="Markets of each edgeless kind.")

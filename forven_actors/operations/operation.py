@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar
 from pydantic import BeforeValidator, Field
 
 from forven_actors.operations.local import LocalHive, OperationOf
-from forven_core.arguments import Settings
+from forven_core.arguments import CheckedModel
 from forven_core.config import HiveConfig, Preset
 from forven_core.errors import ForvenError
 from forven_core.store import Store
@@ -53,7 +53,7 @@ class Lane(Enum):
     SEARCH = auto()  # a job that queues for the islands
 
 
-class Operation(Settings):
+class Operation(CheckedModel):
     """A request. Its fields carry their limits, `run` gives its result, and its docstring is shown to callers.
 
     A field with `exclude=True` is for callers on this machine: it is neither offered over HTTP nor recorded.

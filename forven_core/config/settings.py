@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from forven_core.arguments import Settings
+from forven_core.arguments import CheckedModel
 from forven_core.config.floor import FloorConfig
 from forven_core.config.models import DeepdiveConfig, ModelsConfig
 from forven_core.config.promotion import PromotionConfig
@@ -28,7 +28,7 @@ class AutonomyMode(StrEnum):
         return cls.__members__.get(str(value).capitalize())
 
 
-class Costs(Settings):
+class Costs(CheckedModel):
     """Paid on every fill, in basis points of its value."""
 
     fee_bps: float = Field(4.5, ge=0, le=1000)
@@ -51,7 +51,7 @@ class Costs(Settings):
         return self.fee_bps / 1e4, self.slippage_bps / 1e4, self.binary_fee_bps / 1e4
 
 
-class EvolutionConfig(Settings):
+class EvolutionConfig(CheckedModel):
     islands: int = Field(5, ge=1, le=256)
     population: int = Field(100, ge=8, le=10_000, description="Genomes bred per island and generation.")
     migrate_every: int = Field(10, ge=1, le=1000, description="Generations between migrations.")
@@ -79,7 +79,7 @@ Indicator = Literal[
 ]  # fmt: skip
 
 
-class Thesis(Settings):
+class Thesis(CheckedModel):
     """Narrows a search. Left empty, it allows everything."""
 
     indicators: list[Indicator] = Field(default_factory=list, description="What conditions may measure.")
@@ -87,7 +87,7 @@ class Thesis(Settings):
     timeframe: str | None = Field(None, description="No window or holding time is shorter, such as 4h.")
 
 
-class Scope(Settings):
+class Scope(CheckedModel):
     """What a search may use besides its markets' own bars and funding, and what it is confined to."""
 
     inputs: list[str] = Field(
@@ -104,7 +104,7 @@ class Preset(StrEnum):
     STRICT = "strict"
 
 
-class GauntletConfig(Settings):
+class GauntletConfig(CheckedModel):
     preset: Preset = Preset.DEFAULT
     capital: float = Field(
         10_000, gt=0, le=1e12, description="What a strategy must have the capacity to trade."
@@ -116,7 +116,7 @@ class GauntletConfig(Settings):
     )
 
 
-class HiveConfig(Settings, SwarmConfig, PromotionConfig):
+class HiveConfig(CheckedModel, SwarmConfig, PromotionConfig):
     home: Path | None = Field(None, description="The workspace; by default FORVEN_HOME.")
     total_capital: float = Field(100_000, gt=0, le=1e12)
     max_agents: int = Field(20, ge=1, le=10_000)

@@ -2,6 +2,7 @@
 
 import inspect
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ from forven_core.markets.generated import noise_market
 RULE = "n = 24\nlong_entry = close > sma(close, n)\nlong_exit = not long_entry\n"
 DAYS = pd.date_range("2020-01-01", periods=50)
 FRAME = pd.DataFrame({"timestamp": DAYS, "close": np.linspace(100, 110, 50)})
-TAKE_FRAMES = {"source", "data", "fills"}
 # For each required parameter, a value of the right type.
 RIGHT = {
     "strategy": RULE,
@@ -23,8 +23,6 @@ RIGHT = {
     "grid": {"n": [5]},
     "capital": 1000,
     "ceiling": 1000,
-    "weights": {"M": 1},
-    **dict.fromkeys(TAKE_FRAMES, FRAME),
 }
 
 
@@ -55,12 +53,20 @@ METHODS = [
 def test_each_argument_of_each_method_is_refused_by_name(hive, name):
     method = getattr(hive, name)
     own = [each for each in inspect.signature(method).parameters.values() if each.kind != each.VAR_KEYWORD]
-    right = {each.name: RIGHT.get(each.name, "M") for each in own if each.default is each.empty}
+    right = {
+        each.name: FRAME if each.annotation is Any else RIGHT.get(each.name, "M")
+        for each in own
+        if each.default is each.empty
+    }
     right |= {"function": len} if name == "call" else {}
     for each in own:
+        if each.annotation is Any or isinstance(
+            each.annotation, str
+        ):  # a file or a frame, which a reader checks
+            refusal(method, **right | {each.name: object()})
+            continue
         for wrong in (object(), FRAME, *[None] * (each.default is each.empty)):
-            if each.name not in TAKE_FRAMES and not isinstance(each.annotation, str):
-                assert f"{each.name} is " in refusal(method, **right | {each.name: wrong})
+            assert f"{each.name} is " in refusal(method, **right | {each.name: wrong})
     if name != "use_tool":  # whose further arguments are the tool's
         assert "colour" in refusal(method, **right, **{"data": FRAME} if name == "backtest" else {}, colour=1)
 
@@ -79,6 +85,8 @@ def test_each_argument_of_each_method_is_refused_by_name(hive, name):
         (lambda hive: forven_actors.backtest(FRAME, market="M"), "strategy is of type DataFrame"),
         (lambda hive: forven_actors.backtest(RULE, data=FRAME, costs=5), "costs is 5"),
         (lambda hive: forven_actors.backtest(RULE, data=7), "int"),
+        (lambda hive: forven_actors.assess(None), "NoneType"),
+        (lambda hive: forven_actors.assess(FRAME, trials="many"), "trials is 'many'"),
         (lambda hive: hive.add_market("X", None), "NoneType"),
         (lambda hive: hive.add_market("X", FRAME, jumps="kept"), "jumps is 'kept'"),
         (lambda hive: hive.add_market("X", FRAME, timezone=2), "timezone is 2"),
