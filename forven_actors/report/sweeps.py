@@ -73,7 +73,7 @@ def _sweep_seal(result: SweepResult) -> str:
     if result.sealed:
         return f"The best setting alone read the sealed bars, and is recorded as look {result.sealed.look} at them."
     return (
-        f"Bars from {date(result.best.sealed_from)} are sealed, and were not read. --unseal (in Python, unseal=True) "
+        f"Bars from {date(result.best.sealed_from)} are sealed, and left out. --unseal (in Python, unseal=True) "
         "runs the best setting alone on them, and counts as a look."
     )
 
@@ -154,7 +154,7 @@ def _heat_map(result: SweepResult, across: str, up: str) -> Figure:
         if held.items() <= each.parameters.items()
     }
     xs, ys = result.grid[across], result.grid.get(up, [None])
-    reach = max(0.5, *(abs(each.pessimistic_skill_sharpe) for each in result.settings[:1]))
+    reach = max(0.5, abs(result.settings[0].pessimistic_skill_sharpe))
     figure = _map(
         (across + (f", with {setting_text(held)}" if held else ""), [number_text(x) for x in xs]),
         (up, [" " if y is None else number_text(y) for y in ys]),
