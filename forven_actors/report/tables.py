@@ -1,12 +1,16 @@
 """Results as rows of words and figures, which the terminal, reports and notebooks all lay out."""
 
+import csv
+import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from forven_actors.report.wording import count, date, label, number, percent, price, ratio
+from forven_core.text import as_cell
 
 if TYPE_CHECKING:
     from forven_actors.operations.measurements import Audit, Calibration, Rate
+    from forven_actors.operations.positions import NextPositions
     from forven_actors.operations.results import Member
     from forven_core.strategies.result import Backtest
 
@@ -45,6 +49,33 @@ def latest_trades(result: "Backtest") -> TextTable:
     return TextTable(
         title, ("Side", "Entered (UTC)", "Exit reason", "Entry", "Exit", "Hours", "Net"), rows, 3
     )
+
+
+def positions(found: "NextPositions") -> TextTable:
+    """With the columns in which any position has a figure."""
+    rows, styles = [each.model_dump() for each in found.positions], {"weight": "+.2%", "notional": "+,.0f"}
+    names = [name for row in rows[:1] for name in row if name != "market"]
+    shown = [name for name in names if any(row[name] is not None for row in rows)]
+    cells = [
+        (
+            row["market"],
+            *("" if row[name] is None else format(row[name], styles.get(name, ",.6g")) for name in shown),
+        )
+        for row in rows
+    ]
+    opened = date(found.as_of, "%Y-%m-%d %H:%M UTC")
+    title = f"From the open after the bar of {opened}, with {found.capital:,.0f} of equity"
+    return TextTable(title, ("Market", *map(label, shown)), cells)
+
+
+def positions_csv(found: "NextPositions") -> str:
+    from forven_actors.operations.positions import NextPosition
+
+    text, names = io.StringIO(), list(NextPosition.model_fields)
+    writer = csv.DictWriter(text, names, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(dict(each) | {"market": as_cell(each.market)} for each in found.positions)
+    return text.getvalue()
 
 
 def best_members(front: Sequence["Member"]) -> TextTable:

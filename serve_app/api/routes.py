@@ -8,6 +8,7 @@ from pydantic import Field
 from forven_actors.operations import (
     agents,
     data,
+    editing,
     options,
     pipeline,
     positions,
@@ -72,6 +73,7 @@ bind(strategies, "POST /positions", positions.GetPositions)
 bind(strategies, "GET /trials", trials.ListTrials)
 bind(strategies, "POST /trials", trials.StartTrial)
 bind(strategies, "POST /trials/update", trials.UpdateTrials)
+bind(strategies, "POST /strategies", editing.SaveStrategy)
 bind(strategies, "GET /strategies", pipeline.ListStrategies)
 bind(strategies, "GET /strategies/{strategy_id}", strategy_detail.GetStrategy)
 bind(strategies, "GET /strategies/{strategy_id}/evidence", strategy_detail.ListEvidence)

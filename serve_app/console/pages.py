@@ -46,6 +46,7 @@ NAVIGATION = (
     "crucibles",
     "approvals",
     "swarm",
+    "trials",
     "assess",
     "settings",
 )
@@ -103,7 +104,7 @@ class Labels:
         if name in Crucibles(self._store):
             return f"/crucibles/{name}"
         if name in Roster(self._store):
-            return f"/swarm?{urlencode({'agent': name})}"
+            return f"/agents/{name}"
         return f"/markets?{urlencode({'name': name})}" if name in self._market_names else ""
 
 
@@ -113,6 +114,7 @@ class Console:
         self.templates = _templates(backend.store.clock)
         # The overview's, kept because they remember the retired agents, who never change.
         self.roster, self.books = Roster(backend.store), Books(backend.store)
+        self.verdicts: dict[str, str | None] = {}  # of jobs that are done, whose results are bulky to fetch
         self._asker, self._lock = ThreadPoolExecutor(1, "console-health"), threading.Lock()
         self._asked: Future[Health] | None = None
 

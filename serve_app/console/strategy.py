@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from fastapi import Response
+from markdown_it import MarkdownIt
+from markupsafe import Markup
 
 from daemon.deepdive.chat import Deepdive
 from daemon.floor.controls import live_positions
@@ -17,11 +19,28 @@ from forven_core.store import ForwardRecord, Store, StrategyRecord
 from forven_core.store.edits import rule_diff
 from forven_core.store.roster import Roster
 from forven_core.store.stages import TRADING_STAGES
+from forven_core.store.strategies import TRIAL
+from forven_core.store.trials import TrialLog
 from forven_core.strategies.language import parse
 from forven_core.strategies.loading import whole_markets
+from gauntlet.trials import ForwardTrial
 from serve_app.console.pages import PAGE, Visit, Visiting, page_router
 
 router = page_router()
+
+
+class _ReplyMarkdown(MarkdownIt):
+    """A model's text may hold no HTML, load no image, and link only to the web."""
+
+    def __init__(self) -> None:
+        super().__init__("commonmark", {"html": False, "breaks": True})
+        self.enable(["table", "strikethrough"]).disable("image")
+
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("https://", "http://"))
+
+    def __call__(self, text: str) -> Markup:
+        return Markup(self.render(text))
 
 
 class ChartedBars(NamedTuple):
@@ -36,6 +55,7 @@ class ChartedBars(NamedTuple):
 def evidence(id: str, visit: Visiting) -> Response:
     store = visit.store
     record = store.strategies.get(id)
+    trial = id if record.origin == TRIAL else TrialLog(store).of(id)
     return visit.page(
         "evidence.html",
         record=record,
@@ -46,6 +66,7 @@ def evidence(id: str, visit: Visiting) -> Response:
         grant=store.approvals.live_grant(id),
         positions=live_positions(store, id),
         charted=_charted_bars(store, record),
+        trial=visit.redact(ForwardTrial(store, trial).report()) if trial else None,
         FILES=FILES,
     )
 
@@ -113,6 +134,7 @@ def deepdive(id: str, visit: Visiting, thread: str | None = None, offset: int = 
         messages=visit.redact.transcript(messages[-PAGE:]),
         pages=(offset, PAGE, chat.threads.length(shown.id) if shown else 0),
         tools=tools,
+        markdown=_ReplyMarkdown(),
         change=chat.edits.diff(shown.id) if shown else "",
         cap=chat.cost_cap(),
         archived=[each for each in chat.threads.list(id, PAGE) if each.archived_at is not None],

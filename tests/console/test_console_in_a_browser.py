@@ -157,7 +157,7 @@ def test_after_a_paper_approval_the_page_says_that_the_hive_starts_the_agent(pag
     page.goto("/approvals")
     press(page, "Approve")
     expect(page.locator("#standing")).to_contain_text("The hive starts one agent for it")
-    expect(page.get_by_role("link", name="Spawn an agent")).to_have_count(0)
+    expect(page.get_by_role("button", name="Trade it on paper")).to_have_count(0)
 
 
 def test_news_arrives_without_disturbing_the_reader_and_silence_is_shown(page, served, store, markets):
