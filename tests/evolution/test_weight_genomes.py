@@ -170,3 +170,22 @@ def test_quotes_over_several_markets_are_scored_as_their_account():
         shares = np.mean([History([each], Costs()).run(rule).skill_returns for each in markets], axis=0)
         assert score["trades"] == len(history.run(rule).trades)
         assert score["skill_sharpe"] == pytest.approx(shares.mean() / shares.std(ddof=1) * np.sqrt(365))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_ragged_universe_breeds_rules_that_run(seed):
+    """Members of a few bars, with long holes, or whose price never moves."""
+    draw, members = np.random.default_rng(seed), []
+    for number, market in enumerate(noise_universe("U", seed, members=2 + seed, years=2)):
+        bars = market.bars
+        still = replace(bars, **dict.fromkeys(["open", "high", "low", "close"], np.ones(len(bars))))
+        odd = [bars[:1], bars[-3:], bars[draw.random(len(bars)) < 0.2], still, bars]
+        members.append(replace(market, bars=odd[draw.integers(len(odd))] if number else bars))
+    problem, pool = Problem(members, Costs(), CONFIG, asked_for=["U"]), LocalPool()
+    pool.prepare(problem)
+    pool.build([[]], b"")
+    (epoch,) = pool.advance([lambda island: island.advance(2, str(seed), [], None)], lambda: None)
+    (found,) = pool.evaluate([lambda evaluator: evaluator.findings(epoch.population, [], 1)])
+    assert epoch.population and np.isfinite(epoch.gross_sharpe).all()
+    for each in found.front[:2] + found.shortlist:
+        assert np.isfinite(History(members, Costs()).run(parse(each.source)).equity).all()

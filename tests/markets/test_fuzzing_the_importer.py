@@ -13,8 +13,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forven_core.errors import DataError
+from forven_actors import assess
+from forven_actors.operations.importing import import_files
+from forven_core.errors import DataError, ForvenError
 from forven_core.markets.reader import read_events, read_fills, read_funding, read_series, read_source
+from forven_core.markets.reader.chains import read_chain
+from forven_core.markets.reader.weights import read_weights
 from forven_core.store import Store
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -80,6 +84,14 @@ OTHERS = [
     (read_funding, COUNTED[["time"]].assign(funding_rate="0.01%")),
     (read_fills, FRAME[["time"]].assign(symbol="X", side="buy", price=CLOSE, qty="0.5BTC", fee=0.1)),
     (lambda path: read_source(path, "M"), COUNTED[["time"]].assign(Up=60, Down=41)),
+    (lambda path: read_weights(path, "AB", 3600, list), FRAME[["time"]].assign(A=0.5, B=-CLOSE / 1e4)),
+    (lambda path: read_weights(path, "AB", 3600, list), COUNTED[["time"]].assign(symbol="A", weight="5%")),
+    (
+        read_chain,
+        FRAME[["time"]]
+        .rename(columns={"time": "timestamp"})
+        .assign(expiry="2024-03-15", right="C", strike=1500, underlying_price=CLOSE, bid=9, ask=10),
+    ),
 ]
 
 
@@ -152,6 +164,49 @@ def test_other_damaged_data_is_read_or_refused(tmp_path, read, frame):
         path.write_bytes(damaged(content, random.Random(seed)))
         with suppress(DataError):
             read(path)
+
+
+def test_a_damaged_track_record_is_assessed_or_refused(tmp_path):
+    returns = np.random.default_rng(0).normal(0, 0.01, (80, 2)).round(5)
+    frame = pd.DataFrame(returns, pd.bdate_range("2024-01-15", periods=80, name="date"), ["fast", "slow"])
+    path, assessed = tmp_path / "a.csv", 0
+    for seed in range(ROUNDS):
+        path.write_bytes(damaged(frame.to_csv().encode(), random.Random(seed)))
+        with suppress(ForvenError):
+            assert np.isfinite(assess(path, drop_bad_rows=bool(seed % 2)).sharpe), seed
+            assessed += 1
+    assert 0 < assessed < ROUNDS
+
+
+DAILY = FRAME.assign(time=pd.bdate_range("2024-01-15", periods=len(CLOSE)))
+UNIVERSES = {
+    "long.csv": pd.concat([DAILY.assign(symbol=name, carry=0.01) for name in "ABC"]).to_csv(index=False),
+    "wide.csv": DAILY[["time"]].assign(AAA=CLOSE, BBB=CLOSE[::-1], CCC=CLOSE + 7).to_csv(index=False),
+    "members.csv": "symbol,group,cost_bps,rolls_per_year,multiplier\nA,FX,2.5,4,1000\nB,Oil,1,12,50\n",
+}
+
+
+@pytest.mark.parametrize("name", UNIVERSES)
+def test_a_damaged_universe_is_stored_whole_or_not_at_all(tmp_path, name):
+    (tmp_path / "long.csv").write_text(UNIVERSES["long.csv"])
+    path, stored = tmp_path / name, 0
+    files, members = ([tmp_path / "long.csv"], path) if name == "members.csv" else ([path], None)
+    with Store(durable=False) as store:
+        for seed in range(ROUNDS):
+            path.write_bytes(damaged(UNIVERSES[name].encode(), random.Random(seed)))
+            try:
+                found = import_files(store, files, "U", members=members, drop_bad_rows=bool(seed % 2))
+            except ForvenError as error:
+                assert str(error).isprintable() and not store.markets.names(), seed
+                continue
+            markets = [store.markets.load(each) for each in store.markets.members(["U"])]
+            assert sum(len(each.bars) for each in markets) == found.rows, seed
+            assert all(np.isfinite(each.bars.close).all() and each.bars.low.min() > 0 for each in markets), (
+                seed
+            )
+            store.markets.remove("U")
+            stored += 1
+    assert 0 < stored < ROUNDS
 
 
 KEYS = st.sampled_from([*FRAME, "columns", "data", "index", "p", "symbol", "", "2024-01-13", "1705104000"])

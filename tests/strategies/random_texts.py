@@ -113,6 +113,17 @@ def well_formed(rng):
     return rng.choice(["\n", "\n", "\r\n", "\r", ";"]).join(lines)
 
 
+def weights(rng):
+    lines = [f"weight = {expression(rng, [], 3)}", f"eligible = {expression(rng, [], 2)} > 1"][
+        : rng.choice([1, 2])
+    ]
+    for slot in rng.sample(
+        ["rebalance_bars", "buffer", "target_volatility", "max_leverage"], rng.randrange(3)
+    ):
+        lines.append(f"{slot} = {rng.choice(NUMBERS[:5] * 9 + NUMBERS)}")
+    return "\n".join(rng.sample(lines, len(lines)))
+
+
 def mutated(rng):
     text = '"""Why it works."""\nspan = 12  # bars\n' + "".join(
         f"{a} = {b}\n" for a, b in random_slots(rng).items()

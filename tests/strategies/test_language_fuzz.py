@@ -6,12 +6,13 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from random_texts import mutated, soup, well_formed
+from random_texts import mutated, soup, weights, well_formed
 
 from forven_core.config import Costs
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Series
 from forven_core.markets.generated import noise_market
+from forven_core.markets.generated.universes import noise_universe
 from forven_core.strategies.code import names_read
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
@@ -47,3 +48,18 @@ def test_any_text_is_refused_or_runs(write, least_run):
     rng, backtester = random.Random(1), backtester_with_inputs()
     outcomes = Counter(outcome(write(rng), backtester) for _ in range(600))
     assert outcomes["ran"] >= least_run and outcomes["refused"] > 100
+
+
+@pytest.mark.parametrize("write", [weights, well_formed])
+def test_any_text_is_refused_or_runs_on_a_universe(write):
+    members = noise_universe("U", 1, members=5, years=2)
+    stamps = max((each.bars.timestamp for each in members), key=len)
+    series = {"B": Series(stamps, stamps, stamps % 7 - 3.0)}
+    inputs = {"others": {"B": members[0]}, "series": series, "columns": series, "funding": series["B"]}
+    rng, history = random.Random(2), History([replace(each, **inputs) for each in members[1:]], Costs())
+
+    def on_days(text):
+        return text.replace('"4h"', '"2w"')
+
+    outcomes = Counter(outcome(on_days(write(rng)), history) for _ in range(200))
+    assert outcomes["ran"] > 30 and outcomes["refused"] > 30
