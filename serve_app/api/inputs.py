@@ -43,7 +43,7 @@ def no_file(store: Store, strategy: str, names: Collection[str] = ()) -> str:
     """One of `names`, a stored id, or text, in a form that `resolve` never takes for a file."""
     if strategy in names:
         return strategy
-    if not re.search(r"[=<>(\n]", strategy):
+    if not re.search(r"[=<>(\n]", strategy.strip()):
         if hint := did_you_mean(strategy[:100], names):
             raise NotFoundError(f"{strategy[:100]!r} is no archetype, agent or stored strategy.{hint}")
         return store.strategies.get(strategy.strip()).id

@@ -24,7 +24,11 @@ def trials(visit: Visiting, offset: int = 0) -> Response:
     check_page("trials", PAGE, offset)
     ids = TrialLog(visit.store).ids()[::-1]
     reports = [ForwardTrial(visit.store, id).report() for id in ids[offset : offset + PAGE]]
-    return visit.page("trials.html", trials=visit.redact(reports), pages=(offset, PAGE, len(ids)))
+    pushes = visit.store.pushes
+    models = {pushes.model(name).strategy_id: (name, pushes.last_stamp(name)) for name in pushes.names()}
+    return visit.page(
+        "trials.html", models=models, trials=visit.redact(reports), pages=(offset, PAGE, len(ids))
+    )
 
 
 @router.get("/strategies/{id}/positions")

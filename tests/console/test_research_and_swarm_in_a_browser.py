@@ -10,7 +10,9 @@ from floor_rig import BUY, FloorRig
 from scripted_model import Say, ScriptedModel, tool_names
 
 from forven_actors.operations.backtesting import backtest
+from forven_actors.operations.local import LocalHive
 from forven_actors.operations.spawning import spawn
+from forven_actors.operations.weights import RegisterModel
 from forven_core.config import Costs, HiveConfig
 from forven_core.markets.generated import planted_market, planted_rule
 from forven_core.markets.generated.universes import noise_universe
@@ -115,10 +117,18 @@ def test_a_rule_is_edited_by_hand_warned_about_and_put_on_trial(page, store, mar
 
     press(page, "Start a forward trial")
     expect(page.locator("#trial")).to_contain_text("1 to 1. It needs 20")
+    with LocalHive(HiveConfig()) as hive:
+        hive.run(
+            RegisterModel(
+                name="ranker", markets=["MADE"], hypothesis="Slow money moves prices, so they trend."
+            )
+        )
     page.get_by_role("link", name="Trials", exact=True).click()
     press(page, "Record new days")
     expect(page.locator("#trials output")).to_contain_text("up to date")
-    expect(page.locator("#trials tbody tr")).to_contain_text(["running"])
+    expect(page.locator("#trials tbody tr")).to_contain_text(
+        ["The model ranker has pushed nothing", edited.id]
+    )
 
 
 def test_nothing_starts_and_no_text_is_lost_without_a_market_or_with_a_mistyped_name(page, store, markets):
