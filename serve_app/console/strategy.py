@@ -137,6 +137,7 @@ def deepdive(id: str, visit: Visiting, thread: str | None = None, offset: int = 
         markdown=_ReplyMarkdown(),
         change=chat.edits.diff(shown.id) if shown else "",
         cap=chat.cost_cap(),
+        is_readers=bool(shown and chat.threads.is_readers(shown.id)),
         archived=[each for each in chat.threads.list(id, PAGE) if each.archived_at is not None],
         no_model=visit.redact(_why_no_model(visit)),
     )
