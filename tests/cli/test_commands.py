@@ -56,7 +56,7 @@ def test_backtest_of_a_file_prints_the_figure_in_its_json_and_obeys_cost_flags(f
     assert (f">{paid['sharpe']:.2f}<" in page, "All bars" in page, page.count("data-figure='")) == (
         True,
         True,
-        2,
+        3,
     )
 
 
