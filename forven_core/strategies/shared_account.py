@@ -124,14 +124,21 @@ class SharedAccount:
             costs = costs_in(market, self._costs).times(cost_factor)
             backtester.require(inputs)
             with backtester.providing({key: table[rows, member] for key, table in signals.items()}):
-                for listed, stop, _ in self._panel.spells[member].tolist():
+                for listed, stop, end in self._panel.spells[member].tolist():
                     first = max(listed, int(np.searchsorted(rows, self._start)))
                     # A member that lists again has no signal from the bar before, which is from its last listing.
                     first += 0 < first == listed
                     if first < stop:
                         program = programs[market.instrument is Instrument.BINARY]
                         statement = backtester.statement(program, first, stop, costs, skip)
-                        yield self._spell(member, market, slice(first, stop), statement, upkeep[member])
+                        rows_run = rows[first:stop]
+                        if not strategy.rests_quotes:
+                            rows_run = _held_to(
+                                min(end, len(self._panel) - 1), rows_run, statement, market, costs
+                            )
+                        yield self._spell(
+                            member, market, slice(first, stop), rows_run, statement, upkeep[member]
+                        )
 
     def _worked_out_together(self, strategy: Strategy) -> tuple[dict[str, Code], dict[float, Floats]]:
         """Codes that only read each slot's value, and those values by key."""
@@ -143,11 +150,18 @@ class SharedAccount:
         return codes, dict(zip(map(input_key, names.values()), tables, strict=True))
 
     def _spell(
-        self, member: int, market: Market, own: slice, statement: "_kernel.Statement", yearly: Floats
+        self,
+        member: int,
+        market: Market,
+        own: slice,
+        rows: Ints,
+        statement: "_kernel.Statement",
+        yearly: Floats,
     ) -> _Spell:
         equity, held, trades = statement["equity"], statement["held"], statement["trades"]
-        rows: Ints = self._panel.rows[member][own]
-        opens, closes = market.bars.open[own], market.bars.close[own]
+        opens, closes, stamps = market.bars.open[own], market.bars.close[own], market.bars.timestamp[own]
+        if waits := len(rows) > len(closes):
+            opens, closes, stamps = (np.append(each, each[-1]) for each in (opens, closes, stamps))
         trades["entry_bar"] -= own.start
         trades["exit_bar"] -= own.start
         at_entry = np.cumprod(np.append(1.0, 1 + trades["net_return"]))[:-1]
@@ -159,7 +173,9 @@ class SharedAccount:
         last_held, last_close, last_unit = (np.append(0.0, each[:-1]) for each in (held, closes, unit))
         at_open = base + last_held * (opens - last_close)
         at_open[trades["entry_bar"]] = at_entry
-        years = np.diff(market.bars.timestamp[own], prepend=market.bars.timestamp[own.start]) / YEAR_SECONDS
+        if waits:
+            at_open[-1] = equity[-1]
+        years = np.diff(stamps, prepend=stamps[0]) / YEAR_SECONDS
         last_value = last_held * last_close * last_unit
         upkeep = (np.abs(last_value) * yearly[0] + np.maximum(-last_value, 0) * yearly[1]) * years
 
@@ -173,6 +189,23 @@ class SharedAccount:
         trades["net_return"] /= SMALL
         worth = np.where(held < 0, 1 - closes, closes) if market.instrument is Instrument.BINARY else closes
         return _Spell(bars, held * worth * unit, value_traded(trades, len(rows), market), upkeep, trades)
+
+
+def _held_to(end: int, rows: Ints, statement: "_kernel.Statement", market: Market, costs: Costs) -> Ints:
+    """Nobody knows a member's last bar for its last, so a trade that is open then is closed only at the row `end`.
+
+    Moves that exit and its cost to a further row of the statement, and gives the rows with it.
+    """
+    trades, equity = statement["trades"], statement["equity"]
+    is_open = len(trades) and _kernel.EXIT_REASONS[trades["reason"][-1]] == "end"
+    if not is_open or end == rows[-1] or market.instrument is Instrument.BINARY:
+        return rows
+    held, price = trades["side"][-1] * trades["quantity"][-1], trades["exit_price"][-1]
+    cost = held * (market.bars.close[trades["exit_bar"][-1]] - price) + abs(held) * price * costs.rates[0]
+    statement["equity"] = np.append(equity[:-1], [equity[-1] + cost, equity[-1]])
+    statement["held"] = np.append(statement["held"][:-1], [held, 0])
+    trades["exit_bar"][-1] += 1
+    return np.append(rows, end)
 
 
 def member_codes(strategy: Strategy) -> dict[str, Code]:

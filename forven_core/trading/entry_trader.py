@@ -21,12 +21,18 @@ from forven_core.strategies.shared_account import SMALL, as_traded, at_small_siz
 from forven_core.strategies.universe_tables import UniverseTables, costs_in, too_large
 from forven_core.trading.limits import Limits
 from forven_core.trading.member_history import MemberRows
-from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote, signed_value
+from forven_core.trading.portfolio import (
+    IN_FULL,
+    Allowance,
+    PortfolioTrader,
+    Quote,
+    shares_within,
+    signed_value,
+)
 from forven_core.trading.records import Activity, ClosedTrade, Fill, Position, Withheld
 from forven_core.trading.trader import Trader
 
 _NO_LIMITS = Limits(price_band=1e9, max_drawdown=1, orders_per_minute=1e12, duplicate_seconds=0)
-_SHORT_OF_A_LIMIT = 1 - 1e-12  # so that rounding cannot pass it
 _FARTHEST_STOP = 10  # times the entry price. Beyond it lies only the price that would ruin a model's short.
 _UNKNOWN = 1e-300  # stands for NaN in a weight, which the kernel would turn into 0
 
@@ -215,8 +221,10 @@ class EntryTrader(PortfolioTrader):
                 moves = self._advance(place, market, slice(first, stop))
                 yield from zip(own[first:stop].tolist(), moves, strict=True)
             if rows.first <= end < len(rows.closes):
-                move = self._now(place, "flatten")
-                yield end, move._replace(ended=[each._replace(exit_reason="end") for each in move.ended])
+                move, stamp = self._now(place, "flatten"), int(rows.panel.timestamp[end])
+                ended = [each._replace(exit_time=stamp, exit_reason="end") for each in move.ended]
+                self._stakes[place].flat_equity += sum(each.pnl for each in ended)  # in case it lists again
+                yield end, move._replace(ended=ended)
         self._stakes[place].flat_equity = flat  # `_book` follows it through these rows.
 
     def _advance(self, place: int, market: Market, span: slice) -> Iterator[_Move]:
@@ -288,25 +296,31 @@ class EntryTrader(PortfolioTrader):
     def _stake(
         self, entries: Mapping[int, _Entry], allowance: Allowance, share: float, quotes: Mapping[str, Quote]
     ) -> None:
-        stakes, refusal = self._stakes, self._refusal()
-        multiples = {}
+        stakes, refusal = self._stakes, self._refusal(quotes)
+        multiples, worths = np.array([each.multiple for each in stakes]), abs(self._values)
+        entering = np.isin(np.arange(len(stakes)), list(entries))
         for place, entry in entries.items():
             name, whole = self.names[place], share / (SMALL * stakes[place].flat_equity)
             scale = 0.0 if name in allowance.excluded else allowance.scales.get(name, 1.0)
             multiples[place] = 0.0 if refusal else whole * scale
+            no_shares = entry.side == "sell" and self.markets[place].instrument is Instrument.BINARY
+            worths[place] = entry.quantity * (1 - entry.price if no_shares else entry.price)
             if refusal or scale < 1:
                 noted = Withheld(entry.time, entry.side, entry.quantity * whole, entry.price, scale)
                 self._withheld.append(
                     noted._replace(check=refusal[0], reason=refusal[1]) if refusal else noted
                 )
-        fits = 1.0
         if quotes and allowance.max_value is not None:
-            held = sum(self._worth(place, quotes) * each.multiple for place, each in enumerate(stakes))
-            added = sum(self._worth(place, quotes) * multiple for place, multiple in multiples.items())
-            if added and held + added > allowance.max_value:
-                fits = max(allowance.max_value - held, 0) / added * _SHORT_OF_A_LIMIT
-        for place, multiple in multiples.items():
-            if multiple := multiple * fits:
+            at_asks = np.array([self._worth(place, quotes) for place in range(len(stakes))])
+            multiples *= shares_within(at_asks * multiples, entering, allowance.max_value)
+        shares, limit = self._within_limits(worths * multiples, entering)
+        for place, entry in entries.items():
+            whole, kept = float(multiples[place]), float(shares[place])
+            if limit and kept < 1:
+                self._withheld.append(
+                    Withheld(entry.time, entry.side, entry.quantity * whole, entry.price, kept, *limit)
+                )
+            if multiple := whole * kept:
                 flat = stakes[place].flat_equity
                 stakes[place] = _Stake(flat, multiple, multiple * SMALL * flat, self.balance.equity, multiple)
 

@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +15,21 @@ from pydantic_core import to_json
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Floats, Market
+from forven_core.markets.instrument import Instrument
+from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
 from forven_core.trading.limits import Limits, explain_check
 from forven_core.trading.member_history import MemberHistory, MemberRows
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 
 STATE_VERSION = 1
+_LIMITS = Limits()
+_ROOM_ABOVE_TESTED, _TESTED_QUANTILE = 2, 0.99  # not the highest, which one bad price could set
+_SHORT_OF_A_LIMIT = 1 - 1e-12  # so that rounding cannot pass it
 
 Quote = tuple[float, float]  # bid, ask
+Mask = NDArray[np.bool_]
+Refusal = tuple[str, str]  # the check, and why
 
 
 class Allowance(NamedTuple):
@@ -72,8 +80,8 @@ class Balance:
 class PortfolioTrader(ABC):
     """Indicators warm up on all of `markets`, and trading starts after `born`. `state` resumes an earlier one.
 
-    Of the Engine's checks it keeps the kill switch and the drawdown limit. Sizes are left to the rule, since a
-    portfolio of quiet markets may well hold ten times its equity. Not for use by two threads at once.
+    It keeps the Engine's kill switch, price band, drawdown limit and limits on what is held. Those last are wider
+    for a rule that held more in its backtest, as one on quiet markets may. Not for use by two threads at once.
     """
 
     def __init__(
@@ -89,7 +97,6 @@ class PortfolioTrader(ABC):
         self.names = [each.name for each in markets]
         self.balance, self.halted = Balance(capital, capital), False
         self._places = {name: place for place, name in enumerate(self.names)}
-        self._max_drawdown = Limits().max_drawdown
         self._trades: list[tuple[str, ClosedTrade]] = []
         self._withheld: list[Withheld] = []
         self._marks: list[tuple[float, ...]] = []
@@ -201,19 +208,47 @@ class PortfolioTrader(ABC):
     def _trade_rows(self, rows: MemberRows, allowance: Allowance) -> None:
         """Calls `_mark` at the close of each."""
 
-    def _scales(self, allowance: Allowance) -> tuple[Floats, NDArray[np.bool_]]:
+    def _scales(self, allowance: Allowance) -> tuple[Floats, Mask]:
         """Each member's, and which are excluded."""
         excluded = np.array([name in allowance.excluded for name in self.names])
         return np.array([allowance.scales.get(name, 1.0) for name in self.names]), excluded
 
-    def _refusal(self) -> tuple[str, str] | None:
-        """The check that lets no position grow now, and why."""
+    def _refusal(self, quotes: Mapping[str, Quote]) -> Refusal | None:
+        """Why no position may grow now. One wild quote stops all, since it misstates the equity that sizes them."""
         if self.halted:
             return explain_check("kill_switch")
-        drawdown = 1 - self.balance.growth / self.balance.peak
-        return (
-            explain_check("drawdown", drawdown, self._max_drawdown) if drawdown > self._max_drawdown else None
-        )
+        for market in self.markets if quotes else ():
+            if market.name in quotes and len(market.bars) and market.close_time() == self.time:
+                price, last = sum(quotes[market.name]) / 2, float(market.bars.close[-1])
+                whole = 1 if market.instrument is Instrument.BINARY else last
+                if abs(price - last) > _LIMITS.price_band * whole:
+                    return explain_check("price_sanity", price, last)
+        drawdown, most = 1 - self.balance.growth / self.balance.peak, _LIMITS.max_drawdown
+        return explain_check("drawdown", drawdown, most) if drawdown > most else None
+
+    def _within_limits(self, values: Floats, free: Mask) -> tuple[Floats, Refusal | None]:
+        """The share of each of these unsigned values that may be held, and any limit that they pass."""
+        position, total = np.array([_LIMITS.max_position, _LIMITS.max_notional]) * self.balance.equity
+        if total <= 0 or (values.max() <= position and values.sum() <= total):
+            return np.ones(len(values)), None
+        position, total = position * self._widening, total * self._widening
+        shares = np.where(free, position / np.maximum(values, position), 1)
+        if (shares < 1).any():
+            refusal = explain_check("position_limit", float(values[free].max()), position)
+        else:
+            refusal = explain_check("notional_cap", float(values.sum()), total)
+        shares *= shares_within(values * shares, free, total)
+        return shares, refusal if (shares * values < values).any() else None
+
+    @cached_property
+    def _widening(self) -> float:
+        """What the limits on holdings are multiplied by. Few portfolios come near enough to them to ask."""
+        past = [each.before(self._born) for each in self.markets]
+        if not any(len(each.bars) for each in past):
+            return 1.0
+        gross = History(past, self.costs, pessimistic=False).run(self.strategy).holdings.gross
+        tested = float(np.quantile(gross[gross > 0], _TESTED_QUANTILE)) if gross.any() else 0.0
+        return max(1.0, _ROOM_ABOVE_TESTED * tested / _LIMITS.max_notional)
 
     def _mark(self, time: int, net_value: float) -> None:
         balance = self.balance
@@ -239,6 +274,14 @@ class PortfolioTrader(ABC):
             exposure,
             [market for market, _ in trades],
         )
+
+
+def shares_within(values: Floats, free: Mask, most: float | None) -> Floats:
+    """What to multiply each unsigned value by, so that all come to `most` or less. The `free` ones shrink alike."""
+    movable = values[free].sum()
+    if most is None or values.sum() <= most or not movable:
+        return np.ones(len(values))
+    return np.where(free, max(most - values[~free].sum(), 0) / movable * _SHORT_OF_A_LIMIT, 1)
 
 
 def signed_value(position: Position) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
@@ -13,13 +12,10 @@ from forven_core.markets.panel import TRADING, UNLISTED
 from forven_core.strategies.universe_tables import UniverseTables, too_large
 from forven_core.trading.engine import side_name
 from forven_core.trading.member_history import MemberRows
-from forven_core.trading.portfolio import IN_FULL, Allowance, PortfolioTrader, Quote
+from forven_core.trading.portfolio import IN_FULL, Allowance, Mask, PortfolioTrader, Quote, shares_within
 from forven_core.trading.records import Activity, ClosedTrade, Position, Withheld
 
 _MAINTENANCE_RATE = 0.025  # as in cpp_ext/src/fills.hpp
-_SHORT_OF_A_LIMIT = 1 - 1e-12  # so that rounding cannot pass it
-
-Mask = NDArray[np.bool_]
 
 # What is stored of each member. `entry_` fields and `pnl` are of the position on its present side.
 _MEMBER = np.dtype(
@@ -45,7 +41,8 @@ class WeightTrader(PortfolioTrader):
             half_spread = np.where(quoted, asks - bids, 0) / np.where(quoted, asks + bids, 1)
             most = allowance.max_value and allowance.max_value / (1 + half_spread.max())
             free = quoted & ~own["acted"]
-            self._trade(self._wanted(free, *self._scales(allowance), self.time, most), half_spread, self.time)
+            wanted = self._wanted(free, *self._scales(allowance), self.time, most, quotes)
+            self._trade(wanted, half_spread, self.time)
             own["acted"] |= quoted
         return self._activity()
 
@@ -179,7 +176,13 @@ class WeightTrader(PortfolioTrader):
             balance.gain(-balance.equity)
 
     def _wanted(
-        self, free: Mask, scales: Floats, excluded: Mask, time: int, max_value: float | None = None
+        self,
+        free: Mask,
+        scales: Floats,
+        excluded: Mask,
+        time: int,
+        max_value: float | None = None,
+        quotes: Mapping[str, Quote] = {},
     ) -> Floats:
         """Rule 2 and the buffer: each quantity, once the `free` members have been traded at their marks."""
         own, balance = self._own, self.balance
@@ -189,15 +192,24 @@ class WeightTrader(PortfolioTrader):
         balance.pay_out(balance.equity)
         weights = np.where(due & ~excluded, self._due, 0) * np.where(scales > 0, scales, 1)
         target = np.where(due, weights * balance.equity / np.where(due, marks, 1), held)
-        target = _within(target, due, marks, max_value)
+        target *= shares_within(abs(target) * marks, due, max_value)
         wanted = np.where(abs(target - held) > self._buffer * abs(target), target, held)
-        refusal = self._refusal()
+        refusal = self._refusal(quotes)
         reduced = wanted.clip(held.clip(max=0), held.clip(min=0))
         if (cut := np.flatnonzero((wanted != reduced) & ((scales < 1) | bool(refusal)))).size:
             change, place = float((wanted - held)[cut[0]]), cut[0]
             noted = Withheld(time, side_name(change), abs(change), float(marks[place]), float(scales[place]))
             self._withheld.append(noted._replace(check=refusal[0], reason=refusal[1]) if refusal else noted)
-        return _within(np.where((scales == 0) | bool(refusal), reduced, wanted), due, marks, max_value)
+        wanted = np.where((scales == 0) | bool(refusal), reduced, wanted)
+        wanted *= shares_within(abs(wanted) * marks, due, max_value)
+        shares, limit = self._within_limits(abs(wanted) * marks, due)
+        if limit:
+            place = (abs(wanted) * marks * (1 - shares)).argmax()
+            side, quantity = side_name(wanted[place]), float(abs(wanted[place]))
+            self._withheld.append(
+                Withheld(time, side, quantity, float(marks[place]), float(shares[place]), *limit)
+            )
+        return wanted * shares
 
     def _move(self, marks: Floats, funding: Floats | float = 0.0, upkeep: Floats | float = 0.0) -> None:
         """Marks the holdings at these prices. `funding` is paid by each unit held long."""
@@ -245,15 +257,3 @@ class WeightTrader(PortfolioTrader):
         balance.gain(-paid_slippage - paid_fees)
         if balance.unpaid and not wanted.any():
             balance.pay_out(balance.equity)
-
-
-def _within(quantities: Floats, free: Mask, prices: Floats, max_value: float | None) -> Floats:
-    """The `free` ones are shrunk by one share, until all are worth at most `max_value`."""
-    if max_value is None:
-        return quantities
-    values = abs(quantities) * prices
-    movable = values[free].sum()
-    if values.sum() <= max_value or not movable:
-        return quantities
-    share = max(max_value - values[~free].sum(), 0) / movable * _SHORT_OF_A_LIMIT
-    return np.where(free, quantities * share, quantities)

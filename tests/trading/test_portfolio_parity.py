@@ -25,6 +25,7 @@ RULES = {
     "cross": "eligible = close > sma(close, 30)\nweight = cross_rank(column('carry')) - 0.4",
     "weekly": "weight = 0.1 * higher('1w', roc(close, 2)) / volatility(20)",
     "entries": ENTRIES + "size = 3",
+    "always in": "long_entry = close > 0",
     "ranked entries": "eligible = close > lag(close, 40) * 0.97\nlong_entry = cross_rank(roc(close, 5)) < 0.3\n"
     "long_exit = cross_rank(roc(close, 5)) > 0.6\nstop_loss = 2 * atr(9)",
     "column entries": "long_entry = column('carry') > sma(column('carry'), 5)\nmax_bars = 3",
@@ -72,19 +73,17 @@ def fed(text, markets, born, step):
     return np.array(equity) / CAPITAL, trades
 
 
-@pytest.mark.parametrize("step", [1, 40])
+@pytest.mark.parametrize("step", [1, 60])
 @pytest.mark.parametrize("name", RULES)
 def test_equity_is_the_backtests(name, step):
     markets = universe()
     born = closes(markets)[150]
     expected = History(markets, COSTS, born, pessimistic=False).run(parse(RULES[name]))
     equity, trades = fed(RULES[name], markets, born, step)
-    # A backtest of entries closes an ending member at its last bar. An agent learns of it five bars later.
-    tolerance = 1e-10 if "weight" in RULES[name] else 3e-4
     assert np.ptp(equity) > 0.005
-    assert equity[:-1] == pytest.approx(expected.equity[:-1], rel=tolerance)
-    assert equity[:25] == pytest.approx(expected.equity[:25], rel=1e-10)
+    assert equity[:-1] == pytest.approx(expected.equity[:-1], rel=1e-10)
     assert 0 <= len(expected.trades) - len(trades) <= len(markets)
+    assert {each.exit_time for each in trades} <= set(expected.trades.exit_time.tolist())
 
 
 def test_a_weight_rule_on_one_market():
@@ -142,6 +141,42 @@ def test_a_halt_lets_weights_only_shrink_and_a_cut_of_capital_waits_for_a_rebala
     assert held(121, Allowance({"A": 0.5}, {"B"})) == pytest.approx([2], rel=0.1)
     trader.halt()
     assert len(held(131)) == 1 and held(131)[0] < 2.5
+
+
+def surging(volume):
+    """Two markets whose volume is 1, and from row 110 that given. The rules below are sized by it."""
+    markets = [noise_market(name, seed, years=0.02) for seed, name in enumerate("AB")]
+    sizes = np.where(np.arange(len(markets[0].bars)) < 110, 1.0, volume)
+    return [replace(each, bars=replace(each.bars, volume=sizes)) for each in markets]
+
+
+@pytest.mark.parametrize(
+    "text", ["weight = {} * volume / 2", "long_entry = close > 0\nmax_bars = 1\nsize = {} * volume"]
+)
+@pytest.mark.parametrize(("tested", "surge", "most"), [(1, 30, 8), (10, 1.5, 15), (10, 5, 20)])
+def test_holdings_stop_at_the_engines_limit_or_at_twice_what_was_tested(text, tested, surge, most):
+    markets = surging(surge)
+    times, grosses, refusals = closes(markets), [], []
+    trader = WeightTrader if "weight" in text else EntryTrader
+    past = [each.before(times[100]) for each in markets]
+    trader = trader(parse(text.format(tested)), past, Costs(fee_bps=0, slippage_bps=0), CAPITAL, times[100])
+    for time in times[101:114]:
+        refusals += trader.advance([each.before(time) for each in markets]).refusals
+        grosses.append(sum(each.notional for each in trader.positions) / trader.balance.equity)
+    assert max(grosses) == pytest.approx(most, rel=0.2)
+    assert bool(refusals) == (tested * surge > most)
+
+
+@pytest.mark.parametrize("text", ["weight = 1 / members()", "long_entry = close > 0"])
+def test_one_wild_quote_lets_no_position_grow(text):
+    markets = surging(1)
+    born = closes(markets)[100]
+    for factor, count in ((1.2, 2), (100, 0)):
+        trader = start(text, markets, born)
+        a, b = (float(each.bars.close[100]) for each in markets)
+        done = trader.act({"A": (a * factor,) * 2, "B": (b, b)})
+        assert len(trader.positions) == count
+        assert {each.check for each in done.refusals} == (set() if count else {"price_sanity"})
 
 
 def kinds():
