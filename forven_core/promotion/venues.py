@@ -5,6 +5,7 @@ from forven_core.errors import NotFoundError
 from forven_core.exchanges.fees import taker_bps
 from forven_core.store import Store, StrategyRecord
 from forven_core.store.sources import sources
+from forven_core.store.universes import own_costs
 
 
 def misfit(source: Source, account: AccountConfig) -> str | None:
@@ -40,7 +41,8 @@ def unexecutable(store: Store, strategy: StrategyRecord, config: FloorConfig, ve
             )
         elif name in legs and (reason := misfit(followed[name], account)):
             faults.append(f"The market {name} {reason}. Choose another venue, or set floor.feeds.")
-    if fee_fault := _dearer(strategy, venue, account, [followed[name] for name in legs if name in followed]):
+    fed = {name: followed[name] for name in legs if name in followed}
+    if fee_fault := _dearer(store, strategy, venue, account, fed):
         faults.append(fee_fault)
     symbols = [followed[name].symbol for name in legs if name in followed]
     if len(set(symbols)) < len(symbols):
@@ -70,13 +72,25 @@ def universe_symbols(
     }
 
 
-def _dearer(strategy: StrategyRecord, venue: str, account: AccountConfig, traded: list[Source]) -> str | None:
-    listed = max((taker_bps(each) or 0 for each in traded if not misfit(each, account)), default=0)
-    charged, assumed = listed if account.fee_bps is None else account.fee_bps, strategy.costs.fee_bps
-    if charged <= assumed:
-        return None
-    return (
-        f"{venue} charges {charged:g} bps a side, and the certificate assumed {assumed:g}. Judge it again with "
-        f"`forven gauntlet {strategy.id} --fee-bps {charged:g} --slippage-bps {strategy.costs.slippage_bps:g}`, "
-        "or set the account's fee_bps if yours is lower."
-    )
+def _dearer(
+    store: Store, strategy: StrategyRecord, venue: str, account: AccountConfig, traded: dict[str, Source]
+) -> str | None:
+    own = own_costs(store.database, strategy.markets)
+    for name, source in traded.items():
+        listed = 0 if misfit(source, account) else taker_bps(source) or 0
+        charged, assumed = (
+            listed if account.fee_bps is None else account.fee_bps,
+            own.get(name, strategy.costs.fee_bps),
+        )
+        if charged > assumed:
+            advice = (
+                f"Raise the cost_bps of {name} in the members file, import it and judge the strategy again"
+                if name in own
+                else f"Judge it again with `forven gauntlet {strategy.id} --fee-bps {charged:g} "
+                f"--slippage-bps {strategy.costs.slippage_bps:g}`"
+            )
+            return (
+                f"{venue} charges {charged:g} bps a side, and the certificate assumed {assumed:g}. {advice}, "
+                "or set the account's fee_bps if yours is lower."
+            )
+    return None

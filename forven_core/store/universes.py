@@ -48,6 +48,12 @@ def member_rows(database: Database, names: Sequence[str]) -> list[sqlite3.Row]:
     return list(found.values())
 
 
+def own_costs(database: Database, names: Sequence[str]) -> dict[str, float]:
+    """The `cost_bps` of each of these markets or their members that has one, in place of fee and slippage."""
+    costs = {row["name"]: json.loads(row["terms"]).get("cost_bps") for row in member_rows(database, names)}
+    return {name: cost for name, cost in costs.items() if cost is not None}
+
+
 def universes_of(database: Database, markets: Collection[str]) -> list[str]:
     sql = "SELECT DISTINCT universe FROM members WHERE market IN (SELECT value FROM json_each(?)) ORDER BY 1"
     return [name for (name,) in database.rows(sql, json.dumps(list(markets)))]

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from decimal import Decimal as D
 
 import pytest
@@ -12,6 +13,7 @@ from hyperliquid_format import ACCOUNT, API_WALLET, MASTER
 
 from daemon.floor.gateway.gateway import doctor
 from daemon.floor.gateway.records import Target
+from forven_core.markets.bars import MemberTerms
 
 FAULTS = {
     "another account's key": (
@@ -75,6 +77,12 @@ def test_a_fee_above_the_certificates_refuses_entries(open_floor, account):
     symbol = {"hyperliquid": "BTC/USDC:USDC", "binance": "BTC/USDT:USDT", "binance-spot": "BTC/USDT"}[account]
     status = floor.gateway(account).trade([Target("a", strategy_id, symbol, 1, 90, 100)])
     assert (status.refused[0].reason, floor.sent()) == (detail, [])
+
+
+def test_a_fee_above_a_members_own_cost_fails(floor):
+    floor.spawn(stage="live")
+    floor.store.markets.add(replace(floor.store.markets.load("BTC"), terms=MemberTerms(cost_bps=1)))
+    assert "certified at 1 bp" in failures(floor, floor.config.floor)["fee"]
 
 
 def test_a_ceiling_below_the_smallest_order_fails(floor):

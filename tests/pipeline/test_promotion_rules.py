@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,8 @@ from forven_core import promotion
 from forven_core.config import GauntletConfig, HiveConfig
 from forven_core.config.promotion import PromotionConfig
 from forven_core.errors import ConfigError, ForvenError
+from forven_core.markets.bars import MemberTerms
+from forven_core.promotion.venues import unexecutable
 from forven_core.store import Store
 from gauntlet.judge import Case
 
@@ -195,6 +198,15 @@ def test_a_venue_that_charges_more_than_the_certificate_assumed_is_refused(store
     discounted = floor | {"accounts": {"binance": {"exchange": "binance", "fee_bps": 4}}}
     promotion.approve(store, request, HiveConfig(floor=discounted), **TERMS | {"venue": "binance"})
     assert desk.stage(id) == "live_graduated"
+
+
+@pytest.mark.parametrize(("cost_bps", "is_enough"), [(2, False), (8, True)])
+def test_a_members_own_cost_is_what_its_certificate_assumed(store, desk, cost_bps, is_enough):
+    store.markets.add(replace(store.markets.load("REAL"), terms=MemberTerms(cost_bps=cost_bps)))
+    strategy = store.strategies.get(desk.at("shadow"))
+    config = HiveConfig(floor={"feeds": {"REAL": {"exchange": "binance", "symbol": "BTC/USDT:USDT"}}}).floor
+    faults = " ".join(unexecutable(store, strategy, config, "binance"))
+    assert not faults if is_enough else "assumed 2. Raise the cost_bps of REAL" in faults
 
 
 def test_approval_checks_afresh_and_lists_everything(store, desk):

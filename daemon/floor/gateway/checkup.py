@@ -19,6 +19,7 @@ from forven_core.errors import ForvenError, NotFoundError
 from forven_core.store import Stage, Store
 from forven_core.store.sources import sources
 from forven_core.store.strategies import hedges
+from forven_core.store.universes import own_costs
 
 _LARGEST_CLOCK_ERROR_SECONDS = 5
 _REFRESH_SECONDS, _RETRY_SECONDS, _PRICE_SECONDS = 3600, 30, 10
@@ -46,6 +47,7 @@ class Checkup:
         }
         self._findings: dict[str, CheckupResult] = {}
         self._fees: dict[str, Decimal] = {}
+        self._own_costs: dict[str, dict[str, float]] = {}  # by strategy and symbol, until fees are next read
         self._margins: dict[str, Margin | None] = {}
         self._due: dict[str, float] = {}  # when each thing is next read
 
@@ -125,6 +127,7 @@ class Checkup:
         return passed
 
     def _read_terms(self, symbol: str) -> None:
+        self._own_costs.clear()
         self._venue.instrument(symbol)
         self._fees[symbol] = self._venue.taker_fee(symbol)
         self._margins[symbol] = self._venue.margin(symbol)
@@ -199,17 +202,27 @@ class Checkup:
 
     def _excess_fee(self, symbol: str, strategy_id: str) -> str | None:
         try:
-            assumed = exact(self._store.strategies.get(strategy_id).costs.fee_bps)
+            strategy = self._store.strategies.get(strategy_id)
+            if strategy_id not in self._own_costs:
+                self._own_costs[strategy_id] = self._costs_by_symbol(strategy.markets)
+            own = self._own_costs[strategy_id].get(symbol)
+            assumed = exact(strategy.costs.fee_bps if own is None else own)
         except NotFoundError:  # it has no certificate to compare with
             return None
         except ForvenError as error:
             return f"The fee that its certificate assumed could not be read. {error}"
         if (charged := self._fees[symbol] * _BPS) <= assumed:
             return None
+        mend = f"`--fee-bps {float(charged):g}`" if own is None else f"a higher cost_bps for {symbol}"
         return (
             f"The account pays {float(charged):g} bp as a taker, and strategy {strategy_id} was certified at "
-            f"{float(assumed):g} bp. Certify its rule again with `--fee-bps {float(charged):g}`."
+            f"{float(assumed):g} bp. Certify its rule again with {mend}."
         )
+
+    def _costs_by_symbol(self, markets: list[str]) -> dict[str, float]:
+        own = own_costs(self._store.database, markets)
+        followed = sources(self._store, self._config) if own else {}
+        return {followed[name].symbol: cost for name, cost in own.items() if name in followed}
 
     def _liquidation_price(self, book: Book, books: dict[str, Book]) -> Decimal | None:
         """Of the symbol's position once every goal is met, if other prices stay as they are."""
