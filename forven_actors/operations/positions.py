@@ -1,6 +1,5 @@
 """Tomorrow's positions, for a person who trades at a broker of their own."""
 
-import math
 from dataclasses import replace
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from forven_core.clock import DAY_SECONDS, iso
 from forven_core.display import Listing
 from forven_core.errors import ForvenError
 from forven_core.model import Model
+from forven_core.store import Stage
 from forven_core.store.market_info import Time
 
 _LONGEST_CLOSURE_SECONDS = 4 * DAY_SECONDS
@@ -25,7 +25,7 @@ class NextPosition(Model):
     quantity: float | None = Field(
         description="Units at the last close, or a future's contracts if they are known."
     )
-    price: float = Field(description="The last close.")
+    price: float = Field(description="The last close: a future's real one, if that is known.")
     stop: float | None
     target: float | None
     held: float | None = Field(None, description="With holdings, the quantity now held.")
@@ -79,27 +79,23 @@ class GetPositions(Priced):
                 others={name: others[name] for name in market.others},
             )
 
-        left, positions = dict(self.holdings or {}), Listing[NextPosition]()
-        wanted = next_positions(rule, markets, costs)
+        wanted, positions = next_positions(rule, markets, costs), Listing[NextPosition]()
+        holdings, left = _by_market(self.holdings or {}, [each.market.name for each in wanted])
         for market, weight, stop, target in wanted:
             value: float | None = unit_value(market, weight)
+            price = close = float(market.bars.close[-1])
             if market.instrument is Instrument.FUTURE:
-                real = market.columns.get("price")
-                value = (
-                    float(real.value[-1]) * market.terms.multiplier
-                    if real and market.terms.multiplier
-                    else None
-                )
-            notional = weight * self.capital
-            quantity = notional / value if value and math.isfinite(value) else None
-            held = sum(left.pop(name, 0.0) for name in {market.name, market.name.partition("/")[2]})
+                real, multiplier = market.columns.get("price"), market.terms.multiplier
+                known = float(real.value[-1]) if real and real.value[-1] > 0 else None
+                price, value = known or close, known and multiplier and known * multiplier
+            notional, held = weight * self.capital, holdings.get(market.name, 0.0)
+            quantity = notional / value if value else None if weight else 0.0
             order = (
                 {}
                 if self.holdings is None
                 else {"held": held, "order": None if quantity is None else quantity - held}
             )
             if weight or held:
-                price = float(market.bars.close[-1])
                 positions.append(
                     NextPosition(
                         market=market.name,
@@ -107,8 +103,8 @@ class GetPositions(Priced):
                         notional=notional,
                         quantity=quantity,
                         price=price,
-                        stop=stop,
-                        target=target,
+                        stop=stop and stop * (price / close),
+                        target=target and target * (price / close),
                         **order,
                     )
                 )
@@ -116,30 +112,55 @@ class GetPositions(Priced):
         newest = max(markets, key=lambda market: market.close_time())
         grace = max(newest.bar_seconds, _LONGEST_CLOSURE_SECONDS * (newest.days_per_year < 360))
         stale = store.clock.now() > newest.close_time() + grace
-        behind = [each.market.name for each in wanted if each.market.close_time() < newest.close_time()]
-        certified = bool(
-            record
-            and (record.markets, record.costs) == (names, costs)
-            and not store.evidence.certificate_fault(record.id)
+        closes = {each.market.name: each.market.close_time() for each in wanted}
+        behind = [each.market for each in positions if closes[each.market] < newest.close_time()]
+        judged = [
+            each
+            for each in ([record] if record else store.strategies.of_version(rule.version))
+            if (each.markets, each.costs) == (names, costs) and not store.evidence.certificate_fault(each.id)
+        ]
+        certified = next((each for each in judged if each.stage is not Stage.ARCHIVED), None)
+        evidence = certified and store.evidence.latest(certified.id)
+        later = (
+            {each.name for each in markets}.difference(evidence.members)
+            if evidence and evidence.members
+            else set()
         )
+        untested = [each.market for each in positions if each.weight and each.market in later]
         warnings = {
-            "This rule is not certified on these markets, so there is no evidence that it has an edge.": not certified,
+            "This rule is not certified on these markets, so there is no evidence that it has an edge.": not judged,
+            "This strategy has been archived since it was certified. See `forven why`.": judged
+            and not certified,
+            f"These joined after its certificate, which does not cover them: {_some(untested)}.": untested,
             "These prices are generated, not real.": any(market.generated for market in markets),
             f"Prices are stale: the last bar closed at {iso(newest.close_time())}. Import or fetch newer ones.": stale,
             f"These have no bar as late as the others', and stand at their last prices: {_some(behind)}.": behind,
             "A future's quantity needs its `multiplier` and its real `price`, so only its value is given.": any(
                 each.quantity is None for each in positions
             ),
-            f"These holdings are no listed members, and get no order: {_some(list(left))}.": left,
+            f"These holdings are in none of its markets, and get no order: {_some(left)}.": left,
         }
         return NextPositions(
             as_of=int(newest.bars.timestamp[-1]),
             capital=self.capital,
-            certified=certified,
+            certified=bool(certified),
             stale=stale,
             warnings=[text for text, applies in warnings.items() if applies],
             positions=positions,
         )
+
+
+def _by_market(holdings: dict[str, float], names: list[str]) -> tuple[dict[str, float], list[str]]:
+    """Those in these markets, which may be named by their symbols and in any case, and the names of the rest."""
+    spellings = [(each, name) for name in names for each in (name.partition("/")[2], name) if each]
+    known = {each.casefold(): name for each, name in spellings} | dict(spellings)
+    found, left = dict.fromkeys(names, 0.0), []
+    for written, quantity in holdings.items():
+        if name := known.get(written) or known.get(written.casefold()):
+            found[name] += quantity
+        else:
+            left.append(written)
+    return found, left
 
 
 def _some(names: list[str]) -> str:

@@ -101,6 +101,9 @@ class Strategies:
     def has_version(self, version: str) -> bool:
         return self._database.row("SELECT 1 FROM versions WHERE version = ?", version) is not None
 
+    def of_version(self, version: str) -> builtins.list[StrategyRecord]:
+        return [_record(row) for row in self._database.rows(f"{_RECORDS} WHERE version = ?", version)]
+
     def get(self, id: str) -> StrategyRecord:
         row = self._database.row(f"{_RECORDS} WHERE id = ?", id) if id.isprintable() else None
         if row is None:

@@ -26,7 +26,7 @@ class Wanted(NamedTuple):
 
 
 def next_positions(strategy: Strategy, markets: Sequence[Market], costs: Costs) -> list[Wanted]:
-    """One for each member still listed, and for a hedge. The strategy is taken to have traded from the first bar."""
+    """One for each member, and for a hedge. The strategy is taken to have traded from the first bar."""
     if strategy.rests_quotes:
         raise ForvenError(
             "The strategy rests quotes, so what it will hold depends on their fills. Spawn an agent to run it."
@@ -51,7 +51,9 @@ def _weights(strategy: Strategy, markets: Sequence[Market], costs: Costs, listed
         due
     )  # never where nothing is due
     weights = np.where(trades, due, held).tolist()
-    return [Wanted(each, weight) for each, weight, on in zip(markets, weights, listed, strict=True) if on]
+    return [
+        Wanted(each, weight if on else 0.0) for each, weight, on in zip(markets, weights, listed, strict=True)
+    ]
 
 
 def _open_trades(
@@ -71,7 +73,7 @@ def _open_trades(
     trades = result.trades[
         (result.trades.exit_reason == _kernel.EXIT_REASONS.index("end")) & (result.trades.exit_time >= opens)
     ]
-    wanted = {member: Wanted(each, 0.0) for member, each in enumerate(markets) if listed[member]}
+    wanted = [Wanted(each, 0.0) for each in markets]
     for row, member in enumerate(trades.member.tolist()):
         side, market = int(trades.side[row]), markets[member]
         levels = (
@@ -81,9 +83,9 @@ def _open_trades(
             market, side * float(trades.quantity[row]) * unit_value(market, side) / equity, *levels
         )
     if not strategy.hedge:
-        return list(wanted.values())
+        return wanted
     hedge, units = markets[0].others[strategy.hedge], float(trades.hedge_quantity.sum())
-    return [*wanted.values(), Wanted(hedge, units * unit_value(hedge, units) / equity)]
+    return [*wanted, Wanted(hedge, units * unit_value(hedge, units) / equity)]
 
 
 def _with_next_bar(market: Market, opens: int, hedge: str | None) -> Market:

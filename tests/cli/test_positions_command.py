@@ -9,9 +9,11 @@ import pytest
 
 from forven_actors import HiveController
 from forven_core.config import Costs
+from forven_core.evidence import Evidence
 from forven_core.markets.bars import MemberTerms, Series
 from forven_core.markets.generated import noise_market
 from forven_core.markets.instrument import Instrument
+from forven_core.store.certificates import current_engine
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
 from forven_core.strategies.positions import next_positions
@@ -94,4 +96,32 @@ def test_a_futures_quantity_is_in_contracts_if_they_are_known():
             "F", [replace(known, columns=real, terms=MemberTerms(multiplier=1000)), unknown]
         )
         found = hive.positions("weight = -0.4", "F", capital=1e6)
+        rule = "long_entry = cumulative(close > 0) == 365\nstop_loss = 0.1 * close"
+        stopped = hive.positions(rule, "F", capital=1e6).positions[0]
     assert [(each.notional, each.quantity) for each in found.positions] == [(-4e5, -5), (-4e5, None)]
+    assert (stopped.price, stopped.stop) == pytest.approx((80, 72), rel=1e-3)
+
+
+@pytest.mark.parametrize("text", ["weight = 1 / members()", "long_entry = close > 0"])
+def test_a_holding_in_a_member_that_has_ended_is_sold(text):
+    with HiveController() as hive:
+        hive.store.markets.add_universe("U", [MARKETS[0], replace(MARKETS[1], bars=MARKETS[1].bars[:-9])])
+        kept, ended = hive.positions(text, "U", capital=1000, holdings={"a": 1, "b": 7}).positions
+    assert (kept.held, ended.market, ended.weight, ended.order) == (1, "U/B", 0, -7)
+
+
+def test_a_certificate_goes_with_the_rules_text_and_covers_its_members_until_it_is_archived():
+    text = "weight = 1 / members()"
+    with HiveController() as hive:
+        store = hive.store
+        store.markets.add_universe("U", MARKETS)
+        id = store.strategies.add(
+            text, parse(text).version, ["U"], Costs(), origin="user", seen_until=None
+        ).id
+        terms = {"data": "d", "engine": f"{current_engine()} default 10000", "members": ["U/A", "U/B"]}
+        store.evidence.put(Evidence(strategy_id=id, verdict="certified", reason="", checks=[], **terms))
+        found = hive.positions(text, "U", capital=1000)
+        assert found.certified and "does not cover them: U/C." in " ".join(found.warnings)
+        store.strategies.move(id, "archived", "Its edge has gone.")
+        found = hive.positions(id, capital=1000)
+        assert not found.certified and "archived" in found.warnings[0]
