@@ -1,5 +1,6 @@
 """Selection pressure: fitness from fills, then promotion, culling and capital."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from forven_core import promotion
@@ -173,6 +174,9 @@ class AgentSelection:
     def _claim(self, agent: AgentInfo, frozen: bool) -> Claim:
         limits = [live_ceiling(self._store, agent, agent.stage), agent.capital if frozen else None]
         ceiling = min((each for each in limits if each is not None), default=None)
+        days = max(agent.summary.until - agent.born, 0) / DAY_SECONDS if agent.summary.until else 0
+        if agent.certified:  # Fitness forgets, so at any age it rests on only this many days' evidence.
+            days = min(days, 2 * self._config.fitness_half_life_days / math.log(2))
         return Claim(
             agent.fitness,
             agent.summary.reputation,
@@ -181,7 +185,7 @@ class AgentSelection:
             ceiling,
             agent.summary.committed,
             self._large_stake(agent),
-            max(agent.summary.until - agent.born, 0) / DAY_SECONDS if agent.summary.until else 0,
+            days,
         )
 
     def _large_stake(self, agent: AgentInfo) -> float:

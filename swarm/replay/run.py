@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -35,6 +36,10 @@ HISTORY_DAYS = 730
 REST_DAYS = 30
 _CACHE_MEGABYTES = 64
 _SCALED = "Entries were shrunk or skipped, by steering or by a trip of the kill chain."
+_RESIZED = (
+    "Its capital was changed. A portfolio's positions follow only at its next trades, which cost more, "
+    "so its return parts from its backtest's. To compare the two, set `weights: fixed`."
+)
 
 
 def replay(
@@ -84,6 +89,11 @@ def _skipped(scratch: Store, agents: Sequence[AgentInfo], ticks: Sequence[int]) 
         for (name, _), each in cases.items()
     ]
     for agent in agents:
+        marks = Books(scratch).marks(agent.id) if agent.summary.members else []
+        if days := [after.day for before, after in pairwise(marks) if after.capital != before.capital]:
+            found.append(
+                Skipped(agent=agent.id, since=days[0], until=days[-1], ticks=len(days), cause=_RESIZED)
+            )
         if agent.retired is not None and (left := sum(time > agent.retired for time in ticks)):
             cause = f"It was retired. {agent.reason}"
             found.append(

@@ -7,6 +7,7 @@ from swarm_cases import DAY, HOLD, Bench
 from forven_core.promotion.kill_switch_odds import drawdown_odds
 from forven_core.promotion.retirement import decay_reason
 from forven_core.store import Stage
+from swarm.lifecycle.selection import AgentSelection
 from swarm.signals.directives import Directive, Effect
 
 
@@ -65,3 +66,13 @@ def test_the_odds_of_a_drawdown_are_those_of_a_random_walk():
     odds = [drawdown_odds(days, 0, 365, 1 - np.exp(-depth)) for depth in (0.05, 0.1)]
     assert odds == pytest.approx([0.63, 0.09], abs=0.07)  # less, for being read once a day
     assert drawdown_odds(days, 2, 365, 0.05) < odds[0] / 2
+
+
+def test_two_bad_months_cut_an_old_certified_agents_capital_by_a_third_at_most(forven_home):
+    bench = Bench(forven_home, "A")
+    agent = bench.factory.from_stored(bench.judged(HOLD, "A"), capital=10_000)
+    summary = agent.summary.model_copy(update={"until": agent.born + 3650 * DAY})
+    for certified, (least, most) in {True: (6700, 7000), False: (0, 2000)}.items():
+        aged = agent.model_copy(update={"summary": summary, "fitness": 0.5, "certified": certified})
+        AgentSelection(bench.store, bench.config).rebalance([aged], frozen=False)
+        assert least < bench.roster.get(agent.id).capital < most

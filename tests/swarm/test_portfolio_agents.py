@@ -128,6 +128,15 @@ def test_a_replay_outlives_the_culling_of_its_portfolio(forven_home):
     assert replay(bench.store, bench.config, ReplayPlan(founders=[churn], interval_hours=960)).deaths == 1
 
 
+@pytest.mark.parametrize("weights", ["fitness", "fixed"])
+def test_a_replay_says_when_a_portfolios_capital_was_changed(forven_home, weights):
+    bench = with_universe(forven_home, weights=weights, age_cull_days=1000)
+    bench.store.clock.time = BIRTH + 400 * DAY
+    churn = Founder(strategy="weight = 0.1 * sign(roc(close, 1))", markets=["U"])
+    result = replay(bench.store, bench.config, ReplayPlan(founders=[churn], interval_hours=960))
+    assert any("capital was changed" in each.cause for each in result.skipped) == (weights == "fitness")
+
+
 def test_a_replay_of_a_universe(forven_home):
     bench = with_universe(forven_home)
     bench.store.clock.time = BIRTH + 400 * DAY
