@@ -1,8 +1,8 @@
-"""Times the swarm on Ray: starting 20 agents, a tick over 50, and a year of hourly bars through 20.
+"""Times the swarm on Ray: starting 20 agents, a tick over 50, the memory of 200, and a year through 20.
 
 Then, in this process, whether a tick costs more after a long life or over a long history.
 
-python benchmarks/swarm_speed.py [--small]
+python benchmarks/swarm_speed.py [--small] [--ticks-only]
 """
 
 import argparse
@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from itertools import cycle, islice, product
 from pathlib import Path
 
-import psutil
+from family_memory import family_megabytes
 
 from forven_actors import HiveConfig, HiveController
 from forven_core.clock import DAY_SECONDS, SimulatedClock
@@ -27,14 +27,13 @@ ARCHETYPES = ("momentum", "mean_reversion", "volatility", "market_maker")
 HOUR = 3600
 
 
-def config(home: Path, agents: int, agents_per_actor: int = 1) -> HiveConfig:
+def config(home: Path, agents: int) -> HiveConfig:
     """Nobody is culled and nothing trips on drawdown, so that every agent works throughout."""
     return HiveConfig(
         home=home,
         max_agents=agents,
         age_cull_days=36_500,
         max_portfolio_drawdown=1,
-        agents_per_actor=agents_per_actor,
     )
 
 
@@ -42,8 +41,7 @@ def cast(markets: list[Market], agents: int) -> list[tuple[str, str]]:
     return list(islice(cycle(product(ARCHETYPES, [each.name for each in markets])), agents))
 
 
-def ticks(home: Path, markets: list[Market], starting: int, agents: int, agents_per_actor: int) -> None:
-    print(f"agents_per_actor {agents_per_actor}:")
+def ticks(home: Path, markets: list[Market], starting: int, agents: int) -> None:
     now = int(markets[0].bars.timestamp[0]) + 365 * DAY_SECONDS
 
     def arrive(seconds: int) -> None:
@@ -51,20 +49,14 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int, agents_
         now += seconds
         hive.store.markets.add_many([each.before(now) for each in markets])
 
-    with HiveController(config(home, agents, agents_per_actor)) as hive:
+    with HiveController(config(home, agents)) as hive:
         arrive(0)
         hive.coordinator.tick()
         began, roles = time.perf_counter(), cast(markets, agents)
         for kind, name in roles[:starting]:
             hive.spawn_agent(kind, [name])
-        pids = hive.local.swarm.executor.agent_pids()
+        hive.local.swarm.executor.agent_pids()  # waits for their processes
         print(f"{starting} agents started in {time.perf_counter() - began:.1f} s")
-        arrive(DAY_SECONDS)
-        hive.coordinator.tick()
-        memory = [psutil.Process(pid).memory_full_info() for pid in pids.values()]
-        resident, own = (max(getattr(each, kind) for each in memory) / 1e6 for kind in ("rss", "uss"))
-        print(f"largest actor, after trading: {resident:.0f} MB resident, {own:.0f} MB of it its own")
-
         for kind, name in roles[starting:]:
             hive.spawn_agent(kind, [name])
         arrive(180 * DAY_SECONDS)
@@ -79,6 +71,7 @@ def ticks(home: Path, markets: list[Market], starting: int, agents: int, agents_
             print(
                 f"tick over {result['fitness_updated']} agents, {label}: median {1e3 * statistics.median(taken):.0f} ms"
             )
+        print(f"{agents} agents, with Ray and this script: {family_megabytes():,.0f} MB")
 
 
 def replayed(home: Path, markets: list[Market], agents: int, days: int, actors: bool) -> None:
@@ -126,11 +119,15 @@ def ageing(home: Path, agents: int, years: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="A few agents and days, to try the script.")
-    few, many, days = (2, 3, 20) if parser.parse_args().small else (20, 50, 365)
+    parser.add_argument("--ticks-only", action="store_true", help="Stop after the ticks and the memory.")
+    options = parser.parse_args()
+    few, many, days = (2, 3, 20) if options.small else (20, 50, 365)
     markets = [noise_market(f"M{seed}", seed, years=2) for seed in range(5)]
     with tempfile.TemporaryDirectory() as folder:
-        for sharing in (1, (many + 1) // 2):
-            ticks(Path(folder, f"ticks-{sharing}"), markets, few, many, sharing)
+        for count in (many, 4 * many):
+            ticks(Path(folder, f"ticks-{count}"), markets, few, count)
+        if options.ticks_only:
+            return
         for actors in (False, True):
             replayed(Path(folder, f"replay-{actors}"), markets, few, days, actors)
         ageing(Path(folder, "ageing"), few, 8)
