@@ -6,7 +6,7 @@ from forven_core.clock import DAY_SECONDS
 from forven_core.evidence import Check
 from forven_core.markets.bars import Floats, Market
 from forven_core.markets.instrument import Instrument
-from gauntlet.checks import decided, gate
+from gauntlet.checks import decided, gate, undecided
 from gauntlet.fills import MemberFills
 from gauntlet.subject import Holdout, Subject
 
@@ -66,8 +66,8 @@ def capacity(subject: Subject) -> Check:
         for member, market in enumerate(subject.history.markets)
         if _has_volume(market)
     ]
-    rooms, values = np.reshape([each for each in found if each], (-1, 2)).T
-    if not len(rooms):
+    *rooms, values = np.reshape([each for each in found if each], (-1, 3)).T
+    if not len(values):
         reason = (
             "There is no volume in known units, so capacity is unknown. Check the depth before you trade."
         )
@@ -79,7 +79,14 @@ def capacity(subject: Subject) -> Check:
             reason=reason,
             metrics={"measured": False},
         )
-    room = _weighted_quantile(rooms, values, _THINNEST_SHARE)
+    room, most = (_weighted_quantile(each, values, _THINNEST_SHARE) for each in rooms)
+    if room <= asked < most:
+        reason = (
+            f"The volume could count units or money, so there is room for either {room:,.0f} or {most:,.0f} of "
+            f"capital, and {asked:,.0f} is asked for. Import the file again with --replace, and --columns "
+            "volume=NAME for units or --columns quote_volume=NAME for money."
+        )
+        return undecided("capacity", reason, room, asked)
     reason = f"Volume leaves room for {room:,.0f} of capital, in the quote currency, and {asked:,.0f} is asked for."
     if unknown := sum(len(each.bars) > 0 for each in subject.history.markets) - len(found):
         reason += f" That leaves out the members with no volume in known units, which number {unknown:,}."
@@ -89,23 +96,29 @@ def capacity(subject: Subject) -> Check:
 def _has_volume(market: Market) -> bool:
     """A future's is in contracts, which only its multiplier turns into units."""
     in_contracts = market.instrument is Instrument.FUTURE and not market.terms.multiplier
-    return not (market.volume_unit_unknown or in_contracts) and bool(market.bars.volume.any())
+    in_ticks = market.volume_unit_unknown and not market.volume_may_be_money
+    return not (in_ticks or in_contracts) and bool(market.bars.volume.any())
 
 
-def _room(market: Market, fills: MemberFills, since: int) -> tuple[float, float] | None:
-    """The member's own capacity from `since`, and the value that was traded in it."""
+def _room(market: Market, fills: MemberFills, since: int) -> tuple[float, float, float] | None:
+    """The least and the most that the member's own capacity from `since` could be, and the value traded in it."""
     bars = market.bars
     later = bars.timestamp[fills.bar] >= since
     if not later.any():
         return None
     rows, units = fills.bar[later], np.abs(fills.units[later])
     volume = bars.volume * (market.terms.multiplier or 1)
+    if market.instrument is Instrument.FUTURE and (real := market.columns.get("price")):
+        worth = real.value[real.time.searchsorted(bars.timestamp).clip(max=len(real.time) - 1)]
+        volume *= np.where(worth > 0, worth / bars.close, 1)  # Its units are those of the adjusted price.
     _, day = np.unique(bars.timestamp // DAY_SECONDS, return_inverse=True)
     most = np.minimum(
         BAR_PARTICIPATION * volume[rows], DAY_PARTICIPATION * np.bincount(day, volume)[day[rows]]
     )
     values = units * bars.close[rows]
-    return _weighted_quantile(most / units, values, 0.5), float(values.sum())
+    sizes = (units, values if market.volume_may_be_money else units)
+    rooms = [_weighted_quantile(most / each, values, 0.5) for each in sizes]
+    return min(rooms), max(rooms), float(values.sum())
 
 
 def _weighted_quantile(values: Floats, weights: Floats, share: float) -> float:

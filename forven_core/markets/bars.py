@@ -118,7 +118,8 @@ class Market:
     resolution: Resolution | None = None
     others: Mapping[str, "Market"] = field(default_factory=dict)
     series: Mapping[str, Series] = field(default_factory=dict)
-    volume_unit_unknown: bool = False  # It may count ticks or money, and so says nothing of capacity.
+    volume_unit_unknown: bool = False  # It may count ticks or money.
+    volume_may_be_money: bool = False  # It is known to count either units or money.
     unit_changes: tuple[UnitChange, ...] = ()  # Those that `jumps.spliced` has yet to apply to the bars.
     closes_only: bool = False  # Its file had no opens, so weights are traded at the next close.
     terms: MemberTerms = field(default_factory=MemberTerms)

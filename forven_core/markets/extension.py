@@ -81,6 +81,7 @@ def extend(stored: Market, new: Market, note: Callable[[str], None], keep_units:
     return replace(
         market,
         volume_unit_unknown=stored.volume_unit_unknown or new.volume_unit_unknown,
+        volume_may_be_money=stored.volume_may_be_money or new.volume_may_be_money,
         closes_only=stored.closes_only or new.closes_only,
         unit_changes=_unit_changes(stored, new, bars.timestamp),
     )

@@ -14,7 +14,7 @@ from forven_core.clock import DAY_SECONDS, iso
 from forven_core.errors import DataError
 from forven_core.markets.bars import Bars, Floats, Ints, Market, UnitChange
 from forven_core.markets.instrument import Instrument
-from forven_core.markets.schedule import find_gaps
+from forven_core.markets.schedule import EXCHANGE_DAYS, find_gaps
 from forven_core.markets.validation import Mask
 
 JumpChoice = Literal["keep", "splice"]
@@ -26,12 +26,18 @@ DOUBTFUL_RATIO_ACROSS_A_HALT = 5.0
 IMPOSSIBLE_RISE_ACROSS_A_HALT = 100.0  # Prices collapse by this much, but none reopens so much higher.
 _LONGEST_HALT_SECONDS = 30 * DAY_SECONDS
 _MOST_STRAY_BARS = 5
-_NEAR_A_POWER_OF_TEN = 1.2
+_NEAR_A_POWER_OF_TEN, _NEAR_A_WHOLE_RATIO = 1.2, 1.05
+_USUAL_DAYS, _USUAL_MOVES_IN_A_SPLIT = 20, 8
+_SURGE = 4  # in the value traded. News that moves a share by a third overnight brings more.
 KEEP_ADVICE = "If it is a real move, pass --jumps keep."
 
 
 class JumpInDoubtError(DataError):
-    """It could be a real move or a change of units."""
+    """It could be a real move or a change of units. `time` is the stamp of the bar that it leads to."""
+
+    def __init__(self, message: str, time: int = 0) -> None:
+        super().__init__(message)
+        self.time = time
 
 
 class Jumps(NamedTuple):
@@ -99,10 +105,10 @@ def settled(
     """
     if choice not in (None, "keep", "splice"):
         raise DataError(f"{str(choice)[:40]!r} is no way to treat a jump. Give keep or splice.")
-    rows, ratio = _far_opens(market)
-    if not len(rows):
+    splits = _likely_splits(market)
+    if not len(rows := np.union1d(_far_opens(market)[0], splits)):
         return market
-    times = market.bars.timestamp
+    times, ratio = market.bars.timestamp, market.bars.open[rows] / market.bars.close[rows - 1]
     after_gap = np.isin(rows, find_gaps(times, market.bar_seconds, market.days_per_year))
     halted = after_gap & (times[rows] - times[rows - 1] <= market.bar_seconds + _LONGEST_HALT_SECONDS)
     stray = np.isin(rows, [edge for run in stray_runs(market) for edge in (run.start, run.stop)])
@@ -110,7 +116,9 @@ def settled(
     if known is not None:
         unsettled &= ~(np.isin(times[rows], known) & np.isin(times[rows - 1], known))
     certain = unsettled & halted & ~stray & (ratio >= IMPOSSIBLE_RISE_ACROSS_A_HALT)
-    doubtful = unsettled & ~certain & (halted | stray | (_size(ratio) >= DOUBTFUL_RATIO))
+    doubtful = (
+        unsettled & ~certain & (halted | stray | np.isin(rows, splits) | (_size(ratio) >= DOUBTFUL_RATIO))
+    )
     if choice is None and doubtful.any():
         row, more = int(rows[doubtful][0]), int(doubtful.sum()) - 1
         others = (
@@ -120,7 +128,8 @@ def settled(
         )
         raise JumpInDoubtError(
             f"{place(int(times[row])) if place else market.name}: {describe_jump(market, row)}. {KEEP_ADVICE} "
-            f"If the unit changed, as from pence to pounds or in a split, pass --jumps splice.{others}"
+            f"If the unit changed, as from pence to pounds or in a split, pass --jumps splice.{others}",
+            int(times[row]),
         )
     # From one bar to the next, what is left over from a power of ten is the market's own move.
     power = 10.0 ** np.rint(np.log10(ratio))
@@ -136,6 +145,37 @@ def _far_opens(market: Market) -> tuple[Ints, Floats]:
     at = np.flatnonzero(_size(ratio) >= DOUBTFUL_RATIO_ACROSS_A_HALT)
     at = at[:0] if market.instrument is Instrument.BINARY else at
     return at + 1, ratio[at]
+
+
+def _likely_splits(market: Market) -> Ints:
+    """The rows at which a share opens far beyond its usual moves and stays there, with no surge in trading.
+
+    With no volume to tell by, it must open near a whole multiple or fraction of the close before.
+    """
+    bars = market.bars
+    is_share = market.instrument is Instrument.EQUITY or (
+        market.instrument is Instrument.SPOT and market.days_per_year == EXCHANGE_DAYS
+    )
+    if not is_share:
+        return np.empty(0, np.int64)
+    to_open, to_close = _size(bars.open[1:] / bars.close[:-1]), _size(bars.close[1:] / bars.close[:-1])
+    rows = 1 + np.flatnonzero((to_open >= SUSPICIOUS_RATIO) & (to_close >= np.sqrt(to_open)))
+    rows = rows[bars.timestamp[rows] - bars.timestamp[rows - 1] <= _LONGEST_HALT_SECONDS]
+    if not len(rows):
+        return rows
+    _, firsts, days = np.unique(bars.timestamp // DAY_SECONDS, return_index=True, return_inverse=True)
+    values, moves = np.bincount(days, bars.volume * bars.close), np.abs(np.diff(np.log(bars.open[firsts])))
+
+    def is_split(row: int) -> bool:
+        day, size = days[row], to_open[row - 1]
+        first = max(day - _USUAL_DAYS, 0)
+        if day < 2 or np.log(size) < _USUAL_MOVES_IN_A_SPLIT * np.median(moves[first : day - 1]):
+            return False
+        if usual := np.median(values[first:day]):
+            return bool(values[day] < _SURGE * usual)
+        return bool(_size(size / np.rint(size)) < _NEAR_A_WHOLE_RATIO)
+
+    return rows[list(map(is_split, rows.tolist()))]
 
 
 def _changes_units(market: Market, rows: Ints) -> Mask:

@@ -33,6 +33,8 @@ from forven_core.store.seals import own_seal
 from forven_core.store.sqlite import sqlite3
 from forven_core.store.universes import universes_of
 
+_UNITS_OR_MONEY = 2  # in the column `volume_in_ticks`
+
 
 def stored_market(files: ColumnFiles, row: sqlite3.Row) -> Market:
     """With its prices as they were given."""
@@ -56,6 +58,7 @@ def _market(row: sqlite3.Row, bars: Bars, funding: Series | None, columns: dict[
         funding,
         None if row["resolved_at"] is None else Resolution(row["resolved_at"], row["outcome"]),
         volume_unit_unknown=bool(row["volume_in_ticks"]),
+        volume_may_be_money=row["volume_in_ticks"] == _UNITS_OR_MONEY,
         unit_changes=tuple(
             UnitChange(each.time, each.factor) for each in Quality.stored(row["quality"]).restatements
         ),
@@ -209,7 +212,7 @@ def _columns(files: ColumnFiles, market: Market) -> dict[str, object]:
         "days_per_year": float(market.days_per_year),
         "generated": market.generated,
         "instrument": str(market.instrument),
-        "volume_in_ticks": market.volume_unit_unknown,
+        "volume_in_ticks": _UNITS_OR_MONEY if market.volume_may_be_money else market.volume_unit_unknown,
         "funding_file": funding and files.write(funding, f"{market.name} funding"),
         "funding_events": len(funding.time) if funding else 0,
         "resolved_at": resolution and int(resolution.time),

@@ -299,6 +299,19 @@ def test_a_market_without_volume_says_that_capacity_is_unknown(edge, holdout_of)
         assert "no volume" in check.reason
 
 
+def test_a_volume_that_may_be_money_must_leave_room_either_way(edge, holdout_of):
+    market, text = edge
+    in_money = replace(market, bars=replace(market.bars, volume=market.bars.volume / market.bars.close))
+    least, most = (capacity(holdout_of(each, text).subject).value for each in (in_money, market))
+    assert most > 20 * least
+    doubtful = replace(market, volume_unit_unknown=True, volume_may_be_money=True)
+    checks = [
+        capacity(holdout_of(doubtful, text, capital=each).subject)
+        for each in (least / 2, least * 2, most * 2)
+    ]
+    assert [(each.passed, each.decided) for each in checks] == [(True, True), (False, False), (False, True)]
+
+
 def test_regime_labels_ignore_their_own_day_and_later_ones(edge, holdout_of):
     subject = holdout_of(*edge).subject
     days = subject.backtest.days

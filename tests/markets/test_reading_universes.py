@@ -78,12 +78,12 @@ def test_a_check_tells_the_smallest_sharpe_that_could_be_certified(data, long):
     assert checked["smallest_sharpe"] == pytest.approx(norm.ppf(0.95) / years**0.5, rel=1e-3)
 
 
-def test_a_jump_in_doubt_leaves_out_one_member_until_it_is_settled(data, long):
+def test_a_jump_in_doubt_ends_one_member_until_it_is_settled(data, long):
     frame = scaled(long, "B", 300, 100)
     frame[frame.date < DAYS[600]].to_csv("first.csv", index=False)
     found = json.loads(data("import first.csv --name U --json"))
-    assert [each["name"] for each in found["markets"]] == ["U/A", "U/C"]
-    assert "Left out U/B. first.csv row 902: the price rises" in " ".join(found["notes"])
+    assert [each["rows"] for each in found["markets"]] == [600, 300, 600]
+    assert "Left out the later bars of U/B. first.csv row 902: the price rises" in " ".join(found["notes"])
     assert json.loads(data("import first.csv --name U --jumps splice --json"))["spliced_jumps"] == 1
 
     scaled(frame, "C", 700, 100).to_csv("later.csv", index=False)

@@ -189,7 +189,10 @@ def test_the_advice_on_a_volume_of_unknown_unit_settles_it(data):
     for flags, is_unknown in [("", True), ("--replace --columns volume=Volume", False)]:
         data(f"import coin.csv --name M {flags}")
         with Store() as store:
-            assert store.markets.load("M").volume_unit_unknown == is_unknown
+            market = store.markets.load("M")
+        assert market.volume_unit_unknown == market.volume_may_be_money == is_unknown
+    bars.assign(volume=12.5).rename(columns=str.title).to_csv("exchange.csv", index=False)
+    assert "capacity" not in data("import exchange.csv --name N --json")
 
 
 def test_one_return_across_years_out_of_an_index_does_not_join_two_shares(data):

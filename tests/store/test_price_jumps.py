@@ -178,3 +178,39 @@ def test_a_market_that_was_misdated_is_replaced_and_keeps_its_seal_and_looks(sto
     add_agent(store, "X")
     with pytest.raises(DataError, match="Retire them first"):
         import_files(store, [file(fridays)], "X", replace=True)
+
+
+def share(factor, volume_after, usual_volume=1000.0):
+    """With holidays, and a jump by `factor` at row 200."""
+    frame = history(300).drop(history(300).index[10::25]).assign(volume=usual_volume)
+    frame.iloc[200:] *= [factor, factor, factor, factor, volume_after]
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("bars", "is_in_doubt"),
+    [
+        (share(1 / 2, 2), True),
+        (share(2 / 3, 2), True),
+        (share(1 / 20, 20), True),
+        (share(10, 0.1), True),
+        (share(1 / 2, 15), False),  # news, which brings trading
+        (share(1 / 3, 1, usual_volume=0), True),
+        (share(0.6, 1, usual_volume=0), False),
+    ],
+)
+def test_a_share_that_may_have_split_stops_the_import(file, bars, is_in_doubt):
+    path = file(bars)
+    assert read_market(path, "M", jumps="keep").bars.close == pytest.approx(bars.close)
+    if is_in_doubt:
+        with pytest.raises(DataError, match="--jumps splice"):
+            read_market(path, "M")
+    moves = np.diff(np.log(read_market(path, "M", jumps="splice").bars.close))
+    assert (abs(moves).max() < 0.1) == is_in_doubt
+
+
+def test_a_universe_of_unadjusted_shares_is_refused():
+    frame = pd.concat(share(1 / 2, 2).reset_index().assign(symbol=each) for each in "ABCD")
+    with pytest.raises(DataError, match="4 of the 4 members have a jump in doubt"):
+        read_source(frame, "U")
+    assert all(each.unit_changes for each in read_source(frame, "U", jumps="splice").markets)

@@ -29,6 +29,7 @@ from forven_core.markets.reader.universe import (
     on_one_calendar,
     refuse_longer_bars,
     refuse_many_bad_rows,
+    refuse_many_doubts,
     shared_bar_seconds,
 )
 from forven_core.markets.reader.volumes import Unit
@@ -134,6 +135,8 @@ def read_source(
         shared = shared_bar_seconds(chosen.values())
         asked = usual = usual if from_points and not is_period(shared) else shared
 
+    doubts: dict[str, DataError] = {}
+
     def read(symbol: str, own: list[Piece], full_name: str, own_tally: Tally) -> Market:
         parts = [piece.part for piece in own if len(piece.part.time)] or [own[0].part]
         _refuse_mixed_markets(parts, from_points)
@@ -154,7 +157,14 @@ def read_source(
         )
         if is_universe and market.instrument is not Instrument.BINARY:
             refuse_longer_bars(market)
-        market = with_jumps_settled(market, parts, options, own_tally, leave_doubts=full_name in enrolled)
+        market = with_jumps_settled(
+            market,
+            parts,
+            options,
+            own_tally,
+            doubts if is_universe else None,
+            leave_doubts=full_name in enrolled,
+        )
         return market if now is None else _closed(market, now, own_tally)
 
     found, tallies, refused = {}, {}, {}
@@ -184,7 +194,10 @@ def read_source(
     if is_universe:
         if not asks_to_drop:
             refuse_many_bad_rows(markets, tally)
-        note_left_out(refused, tallies, tally)
+        refuse_many_doubts(markets, doubts)
+        note_left_out(
+            refused | {f"the later bars of {each}": why for each, why in doubts.items()}, tallies, tally
+        )
     return FileMarkets(markets, tally, tallies, name if is_universe else None, list(refused))
 
 
@@ -261,11 +274,19 @@ def _refuse_mixed_markets(parts: list[KeptRows], from_points: bool) -> None:
 
 
 def _with_unit(market: Market, pieces: Sequence[Piece], tally: Tally) -> Market:
-    known = {Unit.BASE, Unit.SHARES} if market.instrument is Instrument.EQUITY else {Unit.BASE}
+    known = (
+        {Unit.BASE, Unit.SHARES}
+        if market.instrument in (Instrument.EQUITY, Instrument.FUTURE)
+        else {Unit.BASE}
+    )
     unknown = [piece.candles for piece in pieces if piece.candles.unit not in known]
     if unknown:
         tally.note(unknown[0].doubt)
-    return replace(market, volume_unit_unknown=bool(unknown))
+    # A currency's plain volume counts ticks. Only coins trade on every day.
+    may_be_money = market.days_per_year == ROUND_THE_CLOCK and any(
+        each.unit is Unit.SHARES for each in unknown
+    )
+    return replace(market, volume_unit_unknown=bool(unknown), volume_may_be_money=may_be_money)
 
 
 def _closed(market: Market, now: float, tally: Tally) -> Market:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from forven_core.errors import DataError
 from forven_core.markets.bars import Market
 from forven_core.markets.jumps import KEEP_ADVICE, JumpInDoubtError, describe_jump, settled, stray_runs
 from forven_core.markets.reader.options import Options
@@ -16,9 +17,18 @@ _FAULTS_LISTED = 10
 
 
 def with_jumps_settled(
-    market: Market, parts: Sequence[KeptRows], options: Options, tally: Tally, *, leave_doubts: bool
+    market: Market,
+    parts: Sequence[KeptRows],
+    options: Options,
+    tally: Tally,
+    doubts: dict[str, DataError] | None,
+    *,
+    leave_doubts: bool,
 ) -> Market:
-    """With `leave_doubts`, a jump in doubt is left to the store, which may have settled it before."""
+    """With `leave_doubts`, a jump in doubt is left to the store, which may have settled it before.
+
+    With `doubts`, it is put there, and the market ends before it.
+    """
     place, times = partial(_place, parts), market.bars.timestamp
     if options.jumps is None and (runs := stray_runs(market)):
         faults = [
@@ -31,10 +41,13 @@ def with_jumps_settled(
         market = replace(market, bars=market.bars[np.delete(np.arange(len(times)), strays)])
     try:
         return settled(market, options.jumps, place)
-    except JumpInDoubtError:
+    except JumpInDoubtError as error:
         if leave_doubts:
             return market
-        raise
+        if doubts is None or market.count_closed(error.time) < 2:
+            raise
+        doubts[market.name] = error
+        return settled(market.before(error.time), None, place)
 
 
 def _place(parts: Sequence[KeptRows], opened: int) -> str:

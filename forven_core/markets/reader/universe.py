@@ -17,6 +17,7 @@ from forven_core.text import listed
 
 _FEW_ROWS = 10
 _MOST_BAD_ROWS = 0.1  # of all. More is a misread file.
+_FEW_DOUBTS, _MOST_DOUBTS = 3, 0.05  # members, and their share. More is a file of unadjusted prices.
 _BARS_TO_TELL = 20
 _NAMED = 20
 
@@ -61,6 +62,15 @@ def refuse_many_bad_rows(markets: Sequence[Market], tally: Tally) -> None:
         raise DataError(
             f"{tally.faults[0]}. Of {rows:,} rows, {tally.dropped_rows:,} are bad. "
             "Check which column is which, or pass --drop-bad-rows."
+        )
+
+
+def refuse_many_doubts(markets: Sequence[Market], doubts: Mapping[str, DataError]) -> None:
+    """Shares split after they have risen, so a universe that went on without them would be a biased one."""
+    if len(doubts) > max(_FEW_DOUBTS, _MOST_DOUBTS * len(markets)):
+        raise DataError(
+            f"{len(doubts):,} of the {len(markets):,} members have a jump in doubt, so the prices may not be "
+            f"adjusted for splits. {next(iter(doubts.values()))}"
         )
 
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats
 from forven_core.markets.reader import aliases
 from forven_core.markets.reader.rows import Rows
@@ -75,7 +76,7 @@ def unknown_unit(table: Table, column: int) -> str:
     name = "volume" if table.symbols[column] else table.names[column][:40] or column + 1
     units, money = (shlex.quote(f"{role}={name}") for role in ("volume", "quote_volume"))
     return (
-        f"{name!r} could count units or money, so capacity is unknown. To settle it, import the file again "
+        f"{name!r} could count units or money, so capacity is in doubt. To settle it, import the file again "
         f"with --replace and --columns {units} for units, or --columns {money} for money."
     )
 
@@ -91,7 +92,9 @@ def _unit(rows: Rows, column: int, values: Sequence[int], worth: Floats) -> Unit
             if agrees or table.keys[column] not in aliases.BASE_VOLUME:
                 return Unit.BASE if agrees else Unit.SHARES
     says_units = table.keys[column] in (*aliases.BASE_VOLUME, *aliases.SIZE) or _names_asset(table, column)
-    is_exchanges = heading in _AS_EXCHANGES_WRITE_IT and not any(
+    # Aggregators give bars within a day in whole dollars, if at all.
+    in_fractions = len(np.unique(rows.time % DAY_SECONDS)) > 3 and np.mean(rows.numbers[column] % 1 > 0) > 0.5
+    is_exchanges = (heading in _AS_EXCHANGES_WRITE_IT or in_fractions) and not any(
         key in aliases.ADJUSTED for key in table.keys
     )
     return Unit.BASE if says_units or is_exchanges else Unit.SHARES
