@@ -5,7 +5,7 @@ python benchmarks/kill_matrix.py [OPERATION ...]
 A command must finish with the result of an undisturbed run, or fail with one line and give that result when it is
 run again. No stored row is lost, the looks are the same, the store is sound, and no process or temporary file is left.
 Exits with 1 if any of that fails. The researcher is a part of the host, or of `daemon run`'s driver.
-The gauntlet, a tick, an import and a fetch run in their driver alone.
+The gauntlet, a tick, trials, an import and a fetch run in their driver alone.
 """
 
 import argparse
@@ -15,8 +15,10 @@ import time
 import traceback
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 
 sys.path += [
     str(Path(__file__).resolve().parents[1] / "tests" / name) for name in ("faults", "floor", "exchanges")
@@ -29,15 +31,20 @@ from small_disk import fill
 from venues import HOUR, Binance, candles
 
 from forven_actors.operations.spawning import spawn
-from forven_core.config import HiveConfig
-from forven_core.markets.generated import noise_market, planted_rule
+from forven_core.clock import DAY_SECONDS, SystemClock
+from forven_core.config import Costs, GauntletConfig, HiveConfig
+from forven_core.markets.generated import noise_market, planted_market, planted_rule
+from forven_core.markets.generated.universes import noise_universe, planted_universe
 from forven_core.store import Store
+from forven_core.strategies.language import parse
+from gauntlet.trials import start_trial
 
 SEARCHING = during("IslandActor.advance")
 SEARCH = {"island": SEARCHING, "archive": SEARCHING, "driver": SEARCHING}
 SWARM = ("agent", "field", "store", "executor", "coordinator")
 CLUSTER = ("raylet", "gcs", "head")
 M = ("--market", "M", *SETTINGS)
+TREND = "weight = roc(close, 20) / volatility(20) / members()\ntarget_volatility = 0.1"
 
 
 def said(words, times=1):
@@ -98,10 +105,11 @@ def tick(folder):
             )
         store.markets.add(whole)
 
-    def books(_, site):
-        return site.rows("SELECT summary FROM agent_books"), site.rows("SELECT document FROM agent_trades")
+    return Operation(folder, ("tick",), {"driver": stored("agent_trades")}, _books)
 
-    return Operation(folder, ("tick",), {"driver": stored("agent_trades")}, books)
+
+def _books(_, site):
+    return site.rows("SELECT summary FROM agent_books"), site.rows("SELECT document FROM agent_trades")
 
 
 def daemon_run(folder):
@@ -133,6 +141,94 @@ def data_import(folder):
     return Operation(folder, ("data", "import", "big.csv", "--name", "BIG"), {"driver": writing}, _bars)
 
 
+def universe_import(folder):
+    tables = [
+        pd.DataFrame(vars(each.bars)).assign(symbol=each.name.partition("/")[2])
+        for each in noise_universe("U", 1, members=100, years=4)
+    ]
+    pd.concat(tables).to_csv(edge_workspace(folder) / "long.csv", index=False)
+
+    def writing(command):
+        return len(list(command.site.home.glob("bars/*"))) > 20
+
+    return Operation(folder, ("data", "import", "long.csv", "--name", "U"), {"driver": writing}, _bars)
+
+
+def chain_import(folder):
+    days, strikes = pd.bdate_range("2020-01-06", periods=300), range(80, 121)
+    index = pd.MultiIndex.from_product(
+        [days, (30, 60), strikes, ("C", "P")], names=["date", "left", "strike", "right"]
+    )
+    chain = index.to_frame(index=False)
+    worth = ((100 - chain.strike) * np.where(chain.right == "C", 1, -1)).clip(lower=0)
+    bid = worth + np.sqrt(chain.left) / 2 * np.exp(-abs(100 - chain.strike) / 6)
+    expiry = chain.date + pd.to_timedelta(chain.pop("left"), "D")
+    chain = chain.assign(expiry=expiry, underlying_price=100, bid=bid, ask=bid + 0.1)
+    chain.to_csv(edge_workspace(folder) / "chain.csv", index=False)
+
+    def writing(command):
+        return list(command.site.home.glob("chains/*"))
+
+    def kept(_, site):
+        with Store(site.home) as store:
+            return store.chains.info("C").model_dump()
+
+    return Operation(folder, ("options", "import", "chain.csv", "--name", "C"), {"driver": writing}, kept)
+
+
+def _with_universe(folder):
+    with Store(edge_workspace(folder)) as store:
+        store.markets.add_universe(
+            "U", planted_universe("U", 1, family="trend", sharpe=3, members=16, years=12)
+        )
+    return folder
+
+
+def weight_search(folder):
+    moments = SEARCH | {"island": during("IslandActor.tabulate"), "driver": stored("looks")}
+    return Operation(_with_universe(folder), ("research", "--market", "U", *SETTINGS), moments)
+
+
+def weight_file(folder):
+    with Store(_with_universe(folder)) as store:
+        members = map(store.markets.load, store.markets.members(["U"]))
+        closes = pd.DataFrame(
+            {each.name: pd.Series(each.bars.close, each.bars.timestamp) for each in members}
+        )
+    (np.sign(closes.diff(60)) / closes.shape[1]).rename_axis("time").to_csv(folder / "weights.csv")
+    arguments = ("weights", "check", "weights.csv", "--market", "U", "--unseal")
+    return Operation(folder, arguments, {"driver": stored("looks")})
+
+
+def portfolio_tick(folder):
+    members = noise_universe("U", 1, members=12, years=4)
+    born = max(each.close_time() for each in members) - 400 * DAY_SECONDS
+    members = [each for each in members if each.bars.count_before(born) > 100]
+    with Store(folder) as store:
+        store.markets.add_universe("U", [each.before(born) for each in members])
+        for rule in (TREND, "long_entry = cross_rank(roc(close, 5)) < 0.3\nmax_bars = 5"):
+            spawn(store, HiveConfig(), rule, ["U"], 1000)
+        store.markets.add_universe("U", members)
+    return Operation(folder, ("tick",), {"driver": stored("agent_trades")}, _books)
+
+
+def trials(folder):
+    """Three trials began 500 days before the last bar, and one command records their days and judges them."""
+    market = planted_market("M", 1, family="reversal", sharpe=4, years=4)
+    began = market.close_time() - 500 * DAY_SECONDS
+    with patch.object(SystemClock, "now", lambda _: began), Store(folder) as store:
+        store.markets.add(market.before(began))
+        for seed in range(1, 4):
+            rule = parse(planted_rule("reversal", seed))
+            parent = store.strategies.add(
+                rule.source, rule.version, ["M"], Costs(), origin="user", seen_until=None
+            )
+            start_trial(store, parent.id, GauntletConfig())
+    with Store(folder) as store:
+        store.markets.add(market)
+    return Operation(folder, ("trials",), {"driver": stored("trial_days")})
+
+
 def data_fetch(folder):
     start = 1_600_000_000 // HOUR * HOUR
     server = Loopback(Binance(start + 20_001 * HOUR, candles(start, 20_000)))
@@ -148,7 +244,9 @@ def data_fetch(folder):
 
 def _bars(_, site):
     with Store(site.home) as store:
-        prints = [store.markets.load(name).fingerprint() for name in store.markets.names()]
+        prints = [
+            store.markets.load(name).fingerprint() for name in store.markets.members(store.markets.names())
+        ]
     return prints, len(list(site.home.glob("bars/*")))
 
 
@@ -268,6 +366,12 @@ COMMANDS = (
     daemon_run,
     data_import,
     data_fetch,
+    universe_import,
+    weight_search,
+    weight_file,
+    chain_import,
+    portfolio_tick,
+    trials,
 )
 MATRIX = {each.__name__: partial(command_rows, each) for each in COMMANDS}
 MATRIX |= {each.__name__: each for each in (floor, serve, full_disk, two_researches)}

@@ -114,7 +114,7 @@ class Site:
         assert self.rows("PRAGMA integrity_check") == [("ok",)], "the store is damaged"
         assert not self.rows("PRAGMA foreign_key_check"), "a row names one that is missing"
         with Store(self.home) as store:
-            for name in store.markets.names():
+            for name in store.markets.members(store.markets.names()):
                 store.markets.load(name)
         for command in self._commands:
             command.check_gone()
