@@ -111,7 +111,7 @@ class RunSummary(Model):
     @classmethod
     def of(cls, name: str, run: BacktestRun) -> Self:
         result = run.result
-        own = {"name": name, "trades": len(result.trades)}
+        own: dict[str, Any] = {"name": name, "trades": len(result.trades)}
         own |= {"first_time": int(result.timestamp[0]), "last_time": int(result.timestamp[-1])}
         own |= {each: getattr(run, each) for each in ("source", "sealed_from", "look", "warnings")}
         return cls(**own, **{each: getattr(result, each) for each in cls.model_fields.keys() - own.keys()})

@@ -1,5 +1,6 @@
 """A sweep and a comparison as words, tables and charts, which the terminal, reports and notebooks all lay out."""
 
+from collections.abc import Sequence
 from html import escape
 from itertools import combinations
 from typing import Any
@@ -98,9 +99,9 @@ def text_tables(result: SweepResult | CompareResult) -> list[TextTable]:
         "Trades": [f"{each.trades:,}" for each in shown if each.trades is not None],
     }
     cells = [*columns.items(), *((name, column) for name, column in figures.items() if column)]
-    rows = list(zip(*(column for _, column in cells), strict=True))
+    lines = list(zip(*(column for _, column in cells), strict=True))
     heading = f"The best {len(shown)}, after {wording.costs(result.best.costs)}"
-    best = TextTable(heading, [name for name, _ in cells], rows, left=0, bold=0)
+    best = TextTable(heading, [name for name, _ in cells], lines, left=0, bold=0)
     return [best, _runs("The best setting", [result.best, result.sealed])] if result.sealed else [best]
 
 
@@ -153,7 +154,8 @@ def _heat_map(result: SweepResult, across: str, up: str) -> Figure:
         for each in result.settings
         if held.items() <= each.parameters.items()
     }
-    xs, ys = result.grid[across], result.grid.get(up, [None])
+    xs = result.grid[across]
+    ys: Sequence[float | None] = result.grid[up] if up else [None]
     reach = max(0.5, abs(result.settings[0].pessimistic_skill_sharpe))
     figure = _map(
         (across + (f", with {setting_text(held)}" if held else ""), [number_text(x) for x in xs]),
@@ -199,7 +201,13 @@ def _map(x: tuple[str, list[str]], y: tuple[str, list[str]], z: Any, meaning: st
 
 def _equities(result: CompareResult) -> Figure:
     traces = [
-        line(escape(name), days, np.cumprod(1 + returns), _COLOURS[number % len(_COLOURS)], "%{y:,.3~f}x")
+        line(
+            escape(name),
+            days,
+            np.cumprod(1 + returns, dtype=np.float64),
+            _COLOURS[number % len(_COLOURS)],
+            "%{y:,.3~f}x",
+        )
         for number, (name, (days, returns)) in enumerate(result.daily.items())
     ]
     yaxis = axis("Growth of 1 (log scale)", type="log", minorloglabels="complete")
