@@ -100,15 +100,17 @@ class Pushes:
 
 
 def members_named(symbols: Sequence[str], members: Sequence[str]) -> list[str]:
-    """The member that each symbol means: by its whole name, or by what follows its universe's."""
+    """The member that each symbol means: by its whole name, or by what follows its universe's, in any case."""
     meanings: dict[str, list[str]] = {}
     for member in members:
-        meanings.setdefault(member.partition("/")[2] or member, []).append(member)
+        short = member.partition("/")[2] or member
+        for spelling in {short, short.casefold(), member.casefold()}:
+            meanings.setdefault(spelling, []).append(member)
     meanings |= {member: [member] for member in members}
     found: dict[str, str] = {}
     for symbol in symbols:
-        if not (meant := meanings.get(symbol)):
-            hint = did_you_mean(symbol[:100], meanings) or f" Name them as in {members[0]!r}."
+        if not (meant := meanings.get(symbol) or meanings.get(symbol.casefold())):
+            hint = did_you_mean(symbol[:100], members) or f" Name them as in {members[0]!r}."
             raise DataError(f"There is a weight for {symbol[:100]!r}, which is none of the markets.{hint}")
         if len(meant) > 1:
             raise DataError(f"{symbol!r} could be {' or '.join(meant[:3])}. Give its whole name.")

@@ -90,7 +90,7 @@ def test_every_layout_gives_one_result(whole, tmp_path):
     wide.map("{:.0%}".format).add_prefix("U/").to_csv(tmp_path / "percent.csv")
     expected = whole.check_weights(wide, "U").periods
     files = [tmp_path / name for name in ("long.csv", "blank.csv", "percent.csv")]
-    for source in [*files, wide.stack(), wide[::-1]]:
+    for source in [*files, wide.stack(), wide[::-1].rename(columns=str.lower)]:
         assert whole.check_weights(source, "U").periods == expected
 
 
