@@ -18,6 +18,7 @@ from daemon.floor.records import Price, Snapshot
 from daemon.floor.watchlist import Watchlist, WatchlistReader
 from forven_core.config.floor import FloorConfig
 from forven_core.errors import DamagedFileError, WorkspaceError
+from forven_core.markets.order_book import OrderBook
 from forven_core.markets.panel import MISSES_TO_END
 from forven_core.store import Stage, Store
 from forven_core.store.agents import AgentPosition
@@ -104,7 +105,7 @@ class Scanner:
             and _reached(held, *quote)
         }
         if reached:
-            self._executor.touch(reached)
+            self._executor.touch(reached, books=_books(reached, prices))
             self._moved()
 
     def read_watchlist(self) -> None:
@@ -134,7 +135,14 @@ class Scanner:
         # A hedged strategy needs the quote of its second leg too.
         names = names.union(*map(self._waits_for, names)) & prices.keys()
         quotes = {name: quote for name in names if (quote := self._quote(name, prices[name], now))}
-        stepped = self._executor.act(quotes, [stage], self._barred(quotes, prices, now), self._fresh, waiting)
+        stepped = self._executor.act(
+            quotes,
+            [stage],
+            self._barred(quotes, prices, now),
+            self._fresh,
+            waiting,
+            _books(quotes, prices) if stage is Stage.SHADOW else {},
+        )
         self._portfolios_acted |= {(name, stage): acted for name, acted in ready.items()}
         self._acted[stage] |= {name: prices[name].closed_at for name in due}
         return bool(stepped)
@@ -217,6 +225,10 @@ class Scanner:
 def _current(price: Price, time: float) -> bool:
     """Whether no later bar can have closed by then."""
     return time < price.closed_at + price.bar_seconds
+
+
+def _books(markets: Collection[str], prices: Mapping[str, Price]) -> dict[str, OrderBook]:
+    return {name: book for name in markets if (book := prices[name].book)}
 
 
 def _reached(held: AgentPosition, bid: float, ask: float) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from forven_core.markets.order_book import OrderBook
 from forven_core.model import Model
 from forven_core.store import Store
 
@@ -24,6 +25,7 @@ class Price(Model):
     bid: float | None = None
     ask: float | None = None
     quoted_at: float | None = None
+    book: OrderBook | None = Field(None, exclude=True, description="Read only for shadow agents.")
     funding_rate: float | None = None
     streaming: bool = False
     problem: str = ""

@@ -28,6 +28,7 @@ from forven_core.exchanges.listing import (
     find_pair,
     kinds_to_load,
 )
+from forven_core.exchanges.order_book import read_book
 from forven_core.markets.bars import COLUMNS, Floats, Market
 from forven_core.markets.extension import without_forming_bar
 from forven_core.markets.instrument import Instrument
@@ -40,12 +41,14 @@ from forven_core.store.recent import News, Recent
 MOST_WEIGHT = 200  # for bars and quotes that the websocket did not bring
 STARTING_WEIGHT = 170  # a market starts only while less is spent, which leaves room for those that run
 FUNDING_WEIGHT = 130  # and funding is asked for only below this
+BOOK_WEIGHT = 100  # and the order book below this
 
 # From Hyperliquid's "Rate limits and user limits". ccxt's own limiter takes 4 for a candle request's 20.
 _WEIGHT, _LIGHT_WEIGHTS = 20, {"l2Book": 2, "exchangeStatus": 2}
 _ROWS_PER_WEIGHT = {"candleSnapshot": 60, "fundingHistory": 20}
 GLANCE_SECONDS = 0.1
 _FUNDING_SECONDS = 300  # a settlement may be published after its hour
+_BOOK_SECONDS = 60
 _NO_TIMES = np.empty(0, np.int64)
 
 
@@ -103,9 +106,9 @@ class SharedConnection(Connection):
     async def listing(self, symbol: str, timeframe: str) -> ExchangeListing:
         return await find_pair(self, symbol, timeframe, reload=symbol not in (self.exchange.markets or ()))
 
-    def has_room_for_funding(self) -> bool:
+    def has_room(self, weight: int) -> bool:
         busy = self._reading.locked() or self.budget.starting.locked()
-        return not busy and self.budget.spent() < FUNDING_WEIGHT
+        return not busy and self.budget.spent() < weight
 
 
 class Connections:
@@ -151,7 +154,7 @@ class Stream:
         self._name, self._step = stored.name, stored.bar_seconds
         self._last = int(stored.bars.timestamp[-1])
         self._funded_until = int(stored.funding.time[-1]) if stored.funding else self._last
-        self._quoted_at = self._bars_asked_at = self._funding_asked_at = -math.inf
+        self._quoted_at = self._bars_asked_at = self._funding_asked_at = self._book_asked_at = -math.inf
         self._quotes = 0
 
     async def run(self, connections: Connections) -> None:
@@ -243,8 +246,12 @@ class Stream:
             try:
                 if await self._ask_what_is_due(listing):
                     self._post(problem="")
-                if self._funding_is_due() and connection.has_room_for_funding():
+                if self._funding_is_due() and connection.has_room(FUNDING_WEIGHT):
                     await self._ask_for_funding(listing)
+                book_is_old = self._clock.now() - self._book_asked_at >= _BOOK_SECONDS
+                if self.watch.walks_book and book_is_old and connection.has_room(BOOK_WEIGHT):
+                    self._book_asked_at = self._clock.now()
+                    self._post(book=await read_book(listing))
             except Exception as error:
                 self._post(problem=_worded(error))
                 await asyncio.sleep(self._config.poll_seconds)

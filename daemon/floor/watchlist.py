@@ -16,6 +16,7 @@ class Watch(NamedTuple):
     source: Source
     waits_for: frozenset[str]  # the fed markets that its agents read, and those that they wait for in turn
     reads_funding: bool
+    walks_book: bool = False  # whether a shadow agent trades it
 
 
 class Watchlist(NamedTuple):
@@ -51,13 +52,15 @@ class WatchlistReader:
             }
             members = {agent.id: self._market_data.members(agent.markets) for agent in agents}
         reads: dict[str, set[str]] = {}
-        funded, hedged = set(), set()
+        funded, hedged, shadowed = set(), set(), set[str | None]()
         for agent in agents:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
             if rule.hedge:
                 hedged.add(agent.id)
+            if agent.stage is Stage.SHADOW:
+                shadowed.update([*members[agent.id], rule.hedge])
             others = followed.keys() & rule.others
             for name in others:
                 reads.setdefault(name, set())
@@ -65,7 +68,10 @@ class WatchlistReader:
                 reads.setdefault(name, set()).update(others)
                 if any(each.kind == "funding" for each in rule.inputs):
                     funded.add(name)
-        markets = {name: Watch(followed[name], _reached(name, reads), name in funded) for name in reads}
+        markets = {
+            name: Watch(followed[name], _reached(name, reads), name in funded, name in shadowed)
+            for name in reads
+        }
         venues = {name: grant.venue for name, grant in grants.items() if grant}
         return Watchlist(agents, markets, venues, hedged, members)
 

@@ -8,6 +8,7 @@ SECTIONS = {
     "Start here": "demo data backtest sweep compare assess research serve sign-in",
     "Search and judge": "evolve dream gauntlet trial trials weights show export chat imprint audit calibrate",
     "From a certificate to real money": "strategies why promote approvals approve deny mode events",
+    "Options": "options",
     "Agents": "spawn agents tick retire reset replay",
     "Trading": "positions doctor floor status halt resume ceiling revoke archive parity",
     "Hands-off research": "daemon scheduler crucibles mcp",

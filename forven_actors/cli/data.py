@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -210,6 +211,28 @@ def check(
             console.print(data_views.NO_MARKETS)
 
     emit({"markets": markets}, as_json, show)
+
+
+@app.command("book")
+def book(
+    call: Call,
+    name: Annotated[str, typer.Argument(help="A market that follows an exchange.")],
+    levels: Annotated[int, typer.Option(metavar="N", help="On each side.")] = 10,
+) -> None:
+    """Show the levels of a market's order book."""
+    from forven_actors.cli.output import columns
+    from forven_actors.operations.data import GetOrderBook
+
+    call.show(
+        GetOrderBook(name=name, levels=levels),
+        lambda found: columns(
+            ["Quantity", "Bid", "Ask", "Quantity"],
+            (
+                [f"{each:,.10g}" if each else "" for each in (*reversed(bid), *ask)]
+                for bid, ask in zip_longest(found.bids, found.asks, fillvalue=(0, 0))
+            ),
+        ),
+    )
 
 
 @app.command("group")

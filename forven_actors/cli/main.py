@@ -13,6 +13,7 @@ import typer
 from forven_actors.cli import (
     assess,
     backtest,
+    chains,
     chat,
     daemon,
     data,
@@ -68,6 +69,7 @@ for command in _COMMANDS:
     app.command()(command)
 data.app.command()(fetch.fetch)
 app.add_typer(data.app, name="data")
+app.add_typer(chains.app, name="options")
 app.add_typer(weights.app, name="weights")
 for area in (swarm, imprint, pipeline, floor, daemon, chat, serve):
     area.register(app)

@@ -8,13 +8,16 @@ from pydantic import Field
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.operation import Lane, Operation, Paged, Read
 from forven_core.errors import DataError
+from forven_core.markets.order_book import LEVELS
 from forven_core.model import Model
 from forven_core.store import MarketInfo, SeriesInfo
+from forven_core.store.sources import sources
 
 if TYPE_CHECKING:
     import forven_actors.operations.importing
     import forven_actors.operations.inspecting
     import forven_core.exchanges.fetch
+    import forven_core.exchanges.order_book
 
 
 class MarketPage(Model):
@@ -62,6 +65,25 @@ class CheckMarket(Read):
         from forven_actors.operations.inspecting import check_market
 
         return check_market(hive.store, self.name)
+
+
+class GetOrderBook(Read):
+    """The levels of a market's order book, from the exchange that it follows."""
+
+    lane = Lane.WAITING
+
+    name: str
+    levels: int = Field(10, ge=1, le=LEVELS, description="On each side.")
+
+    def run(self, hive: LocalHive) -> "forven_core.exchanges.order_book.VenueBook":
+        from forven_core.exchanges.order_book import fetch_book
+
+        source = sources(hive.store, hive.config.floor).get(hive.store.markets.info(self.name).name)
+        if source is None:
+            raise DataError(
+                f"{self.name} follows no exchange. Name a market that you fetched, or set floor.feeds."
+            )
+        return fetch_book(self.name, source, self.levels)
 
 
 class Reseal(Operation):

@@ -47,6 +47,11 @@ class FloorConfig(Model):
     entry_slippage_bps: float = Field(
         50, gt=0, le=1000, description="How far past its price an entry may fill."
     )
+    depth_check_value: float = Field(
+        10_000,
+        ge=0,
+        description="The order book is read before an entry worth this much, and after a smaller one falls short.",
+    )
     entry_seconds: float = Field(
         60, ge=1, le=3600, description="How long a target's price is good for entries."
     )

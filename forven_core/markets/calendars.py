@@ -1,6 +1,7 @@
 """Calendars in which each event belongs to one member of a universe."""
 
 from collections.abc import Callable, Collection, Iterable
+from unicodedata import normalize
 
 import numpy as np
 import xxhash
@@ -13,7 +14,9 @@ from forven_core.markets.validation import Mask
 
 def member_key(symbol: str) -> float:
     """The value that marks a calendar's event as this symbol's alone. Events for all markets have the value 1."""
-    return float(2 + (xxhash.xxh3_64_intdigest(symbol.casefold().encode(errors="replace")) >> 12))
+    return float(
+        2 + (xxhash.xxh3_64_intdigest(normalize("NFKC", symbol).casefold().encode(errors="replace")) >> 12)
+    )
 
 
 def member_keys(market: str) -> list[float]:

@@ -121,6 +121,7 @@ class StoredSeries:
     ) -> Series | None:
         """None if `new` adds nothing."""
         from forven_core.markets.bars import Series
+        from forven_core.markets.calendars import extend_calendar
         from forven_core.markets.extension import extend_series, without_forming_value
 
         name, held = row["name"], row["kind"]
@@ -132,7 +133,10 @@ class StoredSeries:
             ):  # else another import has replaced the file, and this one starts again
                 note(mended_note(row, int(new.time.min()), int(new.time.max())))
             return new
-        whole = extend_series(name, *without_forming_value(stored, new, note))
+        if kind == "events":
+            whole = extend_calendar(name, stored, new)
+        else:
+            whole = extend_series(name, *without_forming_value(stored, new, note))
         return None if whole is stored else whole
 
     def _columns(self, name: str, series: Series) -> dict[str, object]:

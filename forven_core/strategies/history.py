@@ -12,7 +12,7 @@ import numpy as np
 from forven_core.clock import DAY_SECONDS, YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.errors import DataError
-from forven_core.markets.bars import Floats, Ints, Market, MemberTerms
+from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.markets.funding import lacks_funding
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.cost import check_cost
@@ -20,6 +20,7 @@ from forven_core.strategies.language import Strategy
 from forven_core.strategies.result import FIGURES, Backtest, max_drawdown, returns_of
 from forven_core.strategies.shared_account import SharedAccount
 from forven_core.strategies.skill import basket_skill, market_skill, sharpe
+from forven_core.strategies.straddle_costs import charged
 from forven_core.strategies.universe_tables import UniverseTables
 from forven_core.strategies.weights import Days, Statement, WeightSimulator
 
@@ -122,8 +123,10 @@ class History:
                 strategy, start, costs=self.costs.times(cost_factor), skip=skip
             )
         if strategy.holds_weights:
-            return self._result(strategy, *engines.weights.run(strategy, cost_factor, skip))
-        return self._result(strategy, None, engines.shared.run(strategy, cost_factor, self.pessimistic, skip))
+            return self._result(strategy, *engines.weights.run(strategy, cost_factor, skip), cost_factor)
+        return self._result(
+            strategy, None, engines.shared.run(strategy, cost_factor, self.pessimistic, skip), cost_factor
+        )
 
     def skill_returns(self, strategies: Sequence[Strategy]) -> Floats:
         """Shaped (strategies, days). Much faster than a run of each, where they are of one kind."""
@@ -133,7 +136,7 @@ class History:
             backtester.require(each for strategy in strategies for each in strategy.inputs)
             start = self.markets[0].bars.count_before(self.since)
             return backtester.skill_returns([each.program for each in strategies], start)
-        if all(each.holds_weights for each in strategies):
+        if all(each.holds_weights for each in strategies) and not self._has_straddles:
             return self._skill(*self._engines.weights.days(strategies))
         return np.array([self.run(each).skill_returns for each in strategies])
 
@@ -192,11 +195,13 @@ class History:
         self.check_cost([strategy])
         return self._engines.weights.next_weights(strategy)
 
+    @property
+    def _has_straddles(self) -> bool:
+        return any(each.instrument.is_straddle for each in self.markets)
+
     def _is_plain(self, strategy: Strategy) -> bool:
         """Whether the one market's own simulator is the whole account."""
-        return (
-            len(self.markets) == 1 and self.markets[0].terms == MemberTerms() and not strategy.needs_universe
-        )
+        return len(self.markets) == 1 and not self.markets[0].has_own_terms and not strategy.needs_universe
 
     def _skill(self, before: Days | None, days: Days) -> Floats:
         """`before` are the days before `since`, where they are known."""
@@ -207,8 +212,12 @@ class History:
             return market_skill(returns, benchmark, exposure, self.days_per_year)[..., -count:]
         return basket_skill(returns, benchmark, self.days_per_year)[..., -count:]
 
-    def _result(self, strategy: Strategy, before: Days | None, statement: Statement) -> Backtest:
+    def _result(
+        self, strategy: Strategy, before: Days | None, statement: Statement, cost_factor: float
+    ) -> Backtest:
         panel, start = self.tables.panel, self._engines.start
+        if self._has_straddles:
+            statement = charged(statement, self.markets, panel, start, self.costs, cost_factor)
         ends, equity = panel.day_ends(start), statement.equity
         returns, market = returns_of(equity[ends]), self._engines.market_returns[1]
         (skill,) = self._skill(before, Days(returns[None], statement.exposure[ends][None]))

@@ -62,6 +62,11 @@ def charged(
     opened = parts[0] * scale[:, None]
     net, gross = ((gains - parts.sum(axis=0)) * scale[:, None]).cumsum(axis=0), gains.cumsum(axis=0)
     made = net[last, member] - net[first, member] - opened[first, member] + opened[last, member]
+    # A trade that opens on the last bar closes there too, at its own cost and not that of the trade before it.
+    brief = (
+        (first == last) * 2 * trades.quantity * closes[last, member] * rates[1, last, member] * scale[last]
+    )
+    made += (last == len(equity) - 1) * (first < last) * np.bincount(member, brief)[member] - brief
     lost = gross[last, member] - gross[first, member] - made / np.maximum(scale[first], 1e-300)
     return statement._replace(
         equity=equity * left,

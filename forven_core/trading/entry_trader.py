@@ -15,9 +15,11 @@ from cpp_ext import _kernel
 from forven_core.clock import YEAR_SECONDS
 from forven_core.markets.bars import Floats, Market, Series, bar_closes
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.order_book import OrderBook
 from forven_core.strategies.code import Code, Input, apply, constant, read_outside, store
 from forven_core.strategies.language import Strategy
 from forven_core.strategies.shared_account import SMALL, as_traded, at_small_size, member_codes
+from forven_core.strategies.straddle_costs import spreads_paid, straddle_rates
 from forven_core.strategies.universe_tables import UniverseTables, costs_in, too_large
 from forven_core.trading.limits import Limits
 from forven_core.trading.member_history import MemberRows
@@ -54,6 +56,8 @@ class _Move(NamedTuple):
     made: list[ClosedTrade]  # entered and closed here
     value: float  # signed, of its main leg afterwards
     upkeep: float = 0.0
+    # A straddle's: paid by the trade that was held before, and by the one entered.
+    spreads: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass
@@ -67,22 +71,46 @@ class _Stake:
     entered: float = 0.0  # the multiple at entry
     trimmed_pnl: float = 0.0
 
+    def pay(self, cost: float) -> float:
+        """Counts one of the model's costs against this trade, and gives it in real money."""
+        self.trimmed_pnl -= self.multiple * cost
+        return self.multiple * cost
+
 
 class EntryTrader(PortfolioTrader):
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
+    def act(
+        self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL, books: Mapping[str, OrderBook] = {}
+    ) -> Activity:
         if self.finished or self.latest > self.time:
             return self._activity()
         hedge, moves = quotes.get(self.strategy.hedge or ""), {}
         for place, name in enumerate(self.names):
             if name in quotes and self._history.listed[place] and (hedge or not self.strategy.hedge):
-                moves[place] = self._now(place, "act", *quotes[name], hedge=hedge)
+                own = self._model_books(place, books, allowance.scales.get(name, 1.0))
+                moves[place] = self._now(place, "act", *quotes[name], hedge=hedge, books=own)
         self._book(moves, allowance, self._history.listed.sum(), quotes)
         return self._activity()
 
-    def touch(self, quotes: Mapping[str, Quote]) -> Activity:
+    def touch(self, quotes: Mapping[str, Quote], books: Mapping[str, OrderBook] = {}) -> Activity:
         places = (self._places[name] for name in quotes if name in self._places)
-        self._book({place: self._now(place, "touch", *quotes[self.names[place]]) for place in places})
+        self._book(
+            {
+                place: self._now(
+                    place, "touch", *quotes[self.names[place]], books=self._model_books(place, books)
+                )
+                for place in places
+            }
+        )
         return self._activity()
+
+    def _model_books(
+        self, place: int, books: Mapping[str, OrderBook], scale: float = 1.0
+    ) -> dict[str, OrderBook]:
+        """In the units of the member's model, at the stake that it has, or else at the one that an entry would get."""
+        stake, share = self._stakes[place], self.balance.equity / max(self._history.listed.sum(), 1)
+        multiple = stake.multiple or float(scale * share / (SMALL * stake.flat_equity))
+        legs = books.keys() & {self.names[place], self.strategy.hedge} if multiple else ()
+        return {name: books[name].scaled(1 / multiple) for name in legs}
 
     def trim(self, market: str, quantity: float, price: float) -> Activity:
         place = self._places[market]
@@ -241,12 +269,14 @@ class EntryTrader(PortfolioTrader):
         for stamp, opened, closed in zip(*(each.tolist() for each in columns), strict=True):
             value, (after, exposure) = held * mark, next(marks, (equity, 0.0))
             upkeep = (abs(value) * rolls + max(-value, 0) * borrowing) * (stamp - last_stamp) / YEAR_SECONDS
-            at_open = equity + held * (opened - mark)
+            at_open, was_held = equity + held * (opened - mark), held
             held, flat, at_entry, entry, ended, made = _followed(
                 market.name, held, flat, fills[stamp], trades
             )
             at_open = at_open if at_entry is None else at_entry
-            yield _Move(at_open - equity, after - at_open, entry, ended, made, exposure * after, upkeep)
+            yield _Move(
+                at_open - equity, after - at_open, entry, ended, made, exposure * after, upkeep
+            )._replace(spreads=self._spreads(market, stamp, was_held, held, fills[stamp], closed))
             equity, mark, last_stamp = after, closed, stamp
         self._stakes[place].flat_equity = flat
 
@@ -260,7 +290,21 @@ class EntryTrader(PortfolioTrader):
             name, held, flat, activity.fills, iter(activity.trades)
         )
         middle = model.equity if at_entry is None else at_entry
-        return _Move(middle - equity, model.equity - middle, entry, ended, made, signed_value(model.position))
+        now = model.position
+        spreads = self._spreads(self.markets[place], self.time - 1, held, 0, activity.fills, now.mark)
+        return _Move(
+            middle - equity, model.equity - middle, entry, ended, made, signed_value(now), 0, spreads
+        )
+
+    def _spreads(
+        self, market: Market, stamp: int, before: float, after: float, fills: Sequence[Fill], price: float
+    ) -> tuple[float, float]:
+        if not market.instrument.is_straddle or not (before or fills):
+            return 0.0, 0.0
+        traded = sum(each.quantity for each in fills if each.market == market.name)
+        rates = price * straddle_rates(market, self.costs, np.array([stamp]))[:, 0]
+        opening, closing, rolling = spreads_paid(before, after, traded, rates)
+        return float(closing + rolling), float(opening)
 
     def _book(
         self,
@@ -275,6 +319,7 @@ class EntryTrader(PortfolioTrader):
         ending, entries = 0.0, {}
         for place, move in moves.items():
             stake, self._values[place] = stakes[place], move.value
+            ending -= stake.pay(move.spreads[0])
             if move.entry:
                 entries[place] = move.entry
             else:
@@ -287,7 +332,7 @@ class EntryTrader(PortfolioTrader):
         if entries and allowance:
             self._stake(entries, allowance, (balance.equity + balance.unpaid) / max(listed, 1), quotes)
         for place in entries:
-            ending += stakes[place].multiple * moves[place].after
+            ending += stakes[place].multiple * moves[place].after - stakes[place].pay(moves[place].spreads[1])
             for trade in moves[place].made:
                 self._record(place, trade)
                 stakes[place] = _Stake(stakes[place].flat_equity + trade.pnl)

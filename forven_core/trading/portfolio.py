@@ -16,6 +16,7 @@ from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Floats, Market
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.order_book import OrderBook
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy
 from forven_core.trading.limits import Limits, explain_check
@@ -173,11 +174,13 @@ class PortfolioTrader(ABC):
         return to_json({"version": STATE_VERSION, **own, "members": self._members()})
 
     @abstractmethod
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
+    def act(
+        self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL, books: Mapping[str, OrderBook] = {}
+    ) -> Activity:
         """Does now, in the members that have a quote, what their next opens would; once a bar for each."""
 
     @abstractmethod
-    def touch(self, quotes: Mapping[str, Quote]) -> Activity:
+    def touch(self, quotes: Mapping[str, Quote], books: Mapping[str, OrderBook] = {}) -> Activity:
         """Fires the stops and targets that the quotes reach."""
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -14,6 +15,7 @@ from forven_core.config import Costs
 from forven_core.errors import DataError, ForvenError
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.order_book import OrderBook
 from forven_core.markets.timeframe import bar_close
 from forven_core.strategies.language import Strategy
 from forven_core.trading.appending import settled_until
@@ -82,15 +84,18 @@ class Trader:
         hedge: Quote | None = None,
         time: float | None = None,
         max_value: float | None = None,
+        books: Mapping[str, OrderBook] = {},
     ) -> Activity:
         """Does now, at this quote, what the next open would; once a bar. A hedged strategy needs `hedge` too.
 
         An entry is shrunk so that all that is held is worth at most `max_value`, at the asks.
+        Fills walk the `books`, which are by market.
         """
         before, now = None if max_value is None else self._kernel.save(), self._now(time)
         with kernel_errors("act on the quote", bid, ask, entry_scale, hedge):
-            self._kernel.act(now, (bid, ask), hedge, entry_scale)
-        activity = self._activity()
+            activity = self._walking(
+                books, (bid, ask), hedge, lambda *both: self._kernel.act(now, *both, entry_scale)
+            )
         if before is None or max_value is None or not activity.fills:
             return activity
         held = entered = 0.0
@@ -103,7 +108,7 @@ class Trader:
             return activity
         self._kernel.load(before)  # the size is known only once the rule has been run
         share = max(max_value - (held - entered), 0) / entered * _SHORT_OF_A_LIMIT
-        return self.act(bid, ask, entry_scale * share, hedge=hedge, time=now)
+        return self.act(bid, ask, entry_scale * share, hedge=hedge, time=now, books=books)
 
     def trim(self, quantity: float, price: float) -> Activity:
         """Cuts the main leg down to `quantity` at `price`, as when a venue closed it or filled only so much.
@@ -129,11 +134,45 @@ class Trader:
         self._kernel.load(after)
         return activity
 
-    def touch(self, bid: float, ask: float, *, time: float | None = None) -> Activity:
+    def touch(
+        self, bid: float, ask: float, *, time: float | None = None, books: Mapping[str, OrderBook] = {}
+    ) -> Activity:
         """Fires the stops, targets, resting quotes and manual orders that this quote reaches."""
         with kernel_errors("use the quote", bid, ask):
-            self._kernel.touch(self._now(time), (bid, ask))
-        return self._activity()
+            return self._walking(
+                books, (bid, ask), None, lambda main, _: self._kernel.touch(self._now(time), main)
+            )
+
+    def _walking(
+        self,
+        books: Mapping[str, OrderBook],
+        main: Quote,
+        hedge: Quote | None,
+        trade: Callable[[Quote, Quote | None], None],
+    ) -> Activity:
+        """The size is known only once the rule has been run, so it is run again at the prices which that size gets."""
+        before = self._kernel.save() if books else None
+        trade(main, hedge)
+        activity = self._activity()
+
+        def walked(quote: Quote, leg: int) -> Quote:
+            name = self.engine.legs()[leg].market
+            taken = sum(
+                each.signed_quantity
+                for each in activity.fills
+                if each.market == name and each.order_id is None
+            )
+            return books[name].walked(quote, taken) if name in books else quote
+
+        if before is None or not activity.fills or self.strategy.rests_quotes:
+            return activity
+        # A target that the worse price no longer reaches is filled as it was.
+        for quotes in ((walked(main, 0), hedge and walked(hedge, 1)), (main, hedge)):
+            self._kernel.load(before)
+            trade(*quotes)
+            if (activity := self._activity()).fills or activity.refusals:
+                break
+        return activity
 
     def flatten(
         self, quote: Quote | None = None, *, hedge: Quote | None = None, time: float | None = None

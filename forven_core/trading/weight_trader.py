@@ -8,7 +8,9 @@ import numpy as np
 from cpp_ext import _kernel
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Market
+from forven_core.markets.order_book import OrderBook
 from forven_core.markets.panel import TRADING, UNLISTED
+from forven_core.strategies.straddle_costs import spreads_paid, straddle_rates
 from forven_core.strategies.universe_tables import UniverseTables, too_large
 from forven_core.trading.engine import side_name
 from forven_core.trading.member_history import MemberRows
@@ -33,7 +35,9 @@ class WeightTrader(PortfolioTrader):
     These books trade to them with the real equity, at the real prices.
     """
 
-    def act(self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL) -> Activity:
+    def act(
+        self, quotes: Mapping[str, Quote], allowance: Allowance = IN_FULL, books: Mapping[str, OrderBook] = {}
+    ) -> Activity:
         own = self._own
         bids, asks = np.array([quotes.get(name, (np.nan, np.nan)) for name in self.names], float).T
         if not self.finished and self.latest <= self.time and (quoted := bids > 0).any():
@@ -42,11 +46,14 @@ class WeightTrader(PortfolioTrader):
             most = allowance.max_value and allowance.max_value / (1 + half_spread.max())
             free = quoted & ~own["acted"]
             wanted = self._wanted(free, *self._scales(allowance), self.time, most, quotes)
-            self._trade(wanted, half_spread, self.time)
+            change = wanted - own["quantity"]
+            orders = zip(self.names, change.tolist(), strict=True)
+            impact = np.array([books[name].impact(each) if name in books else 0.0 for name, each in orders])
+            self._trade(wanted, half_spread + impact * (1 + np.sign(change) * half_spread), self.time)
             own["acted"] |= quoted
         return self._activity()
 
-    def touch(self, quotes: Mapping[str, Quote]) -> Activity:
+    def touch(self, quotes: Mapping[str, Quote], books: Mapping[str, OrderBook] = {}) -> Activity:
         return self._activity()
 
     def trim(self, market: str, quantity: float, price: float) -> Activity:
@@ -221,12 +228,24 @@ class WeightTrader(PortfolioTrader):
         balance.funding += balance.share(float(paid.sum()))
         balance.gain(float(gains.sum()))
 
+    def _pay_rolls(self, wanted: Floats, stamp: int) -> Floats:
+        """Charges what is kept of each straddle for its roll, and gives the spread on what is traded."""
+        own, stamps = self._own, np.array([stamp])
+        rates = np.hstack([straddle_rates(each, self.costs, stamps) for each in self.markets])
+        rates[2] *= [stamp in each.bars.timestamp for each in self.markets]
+        traded = abs(wanted - own["quantity"])
+        opening, closing, rolling = spreads_paid(own["quantity"], wanted, traded, rates)
+        self._move(own["mark"].copy(), upkeep=rolling * own["mark"])
+        return np.asarray((opening + closing) / np.where(traded > 0, traded, 1))
+
     def _trade(
         self, wanted: Floats, slippage: Floats, time: int, reason: str = "", ended: Mask | None = None
     ) -> None:
         """At the marks, worsened by `slippage`."""
         own, balance, held = self._own, self.balance, self._own["quantity"].copy()
         change = wanted - held
+        if any(each.instrument.is_straddle for each in self.markets):
+            slippage = slippage + self._pay_rolls(wanted, time if ended is not None else self.time - 1)
         prices = own["mark"] * (1 + np.sign(change) * slippage)
         slipped, fees = abs(prices - own["mark"]), prices * self._fee  # of each unit
         turns = np.sign(wanted) != np.sign(held)

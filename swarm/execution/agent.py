@@ -220,7 +220,11 @@ class Agent:
                     self._note_trim(step, name, trim)
         elif command.name in ("act", "touch"):
             quotes = {name: (each["bid"], each["ask"]) for name, each in command.arguments.items()}
-            done = portfolio.act(quotes, allowance) if command.name == "act" else portfolio.touch(quotes)
+            done = (
+                portfolio.act(quotes, allowance, command.books)
+                if command.name == "act"
+                else portfolio.touch(quotes, command.books)
+            )
             self._note(step, _ACCOUNT, done)
         else:
             raise ForvenError(NO_ORDERS_BY_HAND)
@@ -228,12 +232,16 @@ class Agent:
     def _obey(self, step: Step, name: str, command: Command, scale: float, max_value: float | None) -> Any:
         trader, arguments = self._traders[name], command.arguments[name]
         if command.name == "touch":
-            self._note(step, name, trader.touch(**arguments))
+            self._note(step, name, trader.touch(books=command.books, **arguments))
         elif command.name == "act":
             quotes = [command.arguments.get(leg.market) for leg in trader.legs[1:]]
             hedge = next(((each["bid"], each["ask"]) for each in quotes if each), None)
             share = max_value and max_value / len(self._traders)
-            self._note(step, name, trader.act(entry_scale=scale, hedge=hedge, max_value=share, **arguments))
+            self._note(
+                step,
+                name,
+                trader.act(entry_scale=scale, hedge=hedge, max_value=share, books=command.books, **arguments),
+            )
         elif command.name == "trim":
             if trader.position.quantity == arguments["wanted"]:
                 self._note(step, name, trader.trim(arguments["kept"], arguments["price"]))

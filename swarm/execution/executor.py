@@ -11,6 +11,7 @@ from typing import Any
 from forven_core.clock import SimulatedClock
 from forven_core.config import HiveConfig
 from forven_core.errors import ForvenError
+from forven_core.markets.order_book import OrderBook
 from forven_core.markets.timeframe import bar_close
 from forven_core.ranges import within
 from forven_core.store import Stage, Store
@@ -62,20 +63,23 @@ class Executor:
         barred: Collection[str] = (),
         fresh: Mapping[str, News] = {},
         skipped: Collection[str] = (),
+        books: Mapping[str, OrderBook] = {},
     ) -> list[str]:
         """Agents in these stages do now, at the quotes, what the next open would. Names those that stepped.
 
         The `barred` may exit but not enter, and the `skipped` do nothing.
-        `fresh` has closed bars that are not stored yet.
+        `fresh` has closed bars that are not stored yet. Shadow fills walk the `books` for their size.
         """
         with self._lock:
             self._fresh.update(fresh)
-            return self._at_quotes("act", quotes, stages, barred, skipped)
+            return self._at_quotes("act", quotes, books, stages, barred, skipped)
 
-    def touch(self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES) -> list[str]:
+    def touch(
+        self, quotes: Quotes, stages: Collection[Stage] = AT_QUOTES, books: Mapping[str, OrderBook] = {}
+    ) -> list[str]:
         """As `act`, but only stops and targets that the quotes have reached are filled."""
         with self._lock:
-            return self._at_quotes("touch", quotes, stages)
+            return self._at_quotes("touch", quotes, books, stages)
 
     def trim(self, trims: Sequence[Trim]) -> None:
         """Brings live agents down to what their venues hold."""
@@ -150,6 +154,7 @@ class Executor:
         self,
         method: str,
         quotes: Quotes,
+        books: Mapping[str, OrderBook],
         stages: Collection[Stage],
         barred: Collection[str] = (),
         skipped: Collection[str] = (),
@@ -167,7 +172,7 @@ class Executor:
             )
 
         prices = {market: {"bid": bid, "ask": ask} for market, (bid, ask) in quotes.items()}
-        return self._run(quoted, Command(method, prices), barred)
+        return self._run(quoted, Command(method, prices, books), barred)
 
     def _run(
         self, chosen: _Choice, command: Command | None = None, barred: Collection[str] = ()
@@ -237,7 +242,7 @@ class Executor:
                 config.fitness_half_life_days,
                 paused=not allowed,
                 flatten=flatten or stopped,
-                command=command,
+                command=command if agent.stage is Stage.SHADOW else command and command._replace(books={}),
                 # Its entries must be ones that a venue offered. Resting quotes make no entry.
                 at_quotes=agent.stage in AT_QUOTES
                 and on_venues(*agent.markets)

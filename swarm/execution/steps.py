@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from forven_core.config import Costs
 from forven_core.errors import ForvenError
 from forven_core.markets.bars import Bars, Market, Series
+from forven_core.markets.order_book import OrderBook
 from forven_core.store.books import Step
 from forven_core.strategies.language import Strategy
 from forven_core.trading.appending import rows_of
@@ -111,6 +112,7 @@ class Command(NamedTuple):
 
     name: str
     arguments: Mapping[str, Mapping[str, Any]]
+    books: Mapping[str, OrderBook] = {}  # that fills at quotes must walk
 
 
 class Trim(NamedTuple):

@@ -9,7 +9,10 @@ import numpy as np
 from forven_core.clock import iso
 from forven_core.config import AutonomyMode
 from forven_core.errors import ForvenError
+from forven_core.markets.order_book import LEVELS
 from forven_core.markets.timeframe import timeframe_label
+from forven_core.ranges import within
+from forven_core.store.sources import has_venues, sources
 from forven_core.strategies.history import History
 from forven_core.strategies.result import Backtest
 from forven_core.strategies.skill import sharpe
@@ -63,8 +66,19 @@ def get_feed_snapshot(caller: Caller, market: str | None = None) -> dict[str, An
     return {"market": current.name, "timestamp": iso(current.bars.timestamp[-1]), **prices}
 
 
-def get_orderbook(caller: Caller, market: str | None = None) -> dict[str, Any]:
-    """Give the best bid and ask: the venue's if a feed has sent them, else the last close less and plus slippage."""
+def get_orderbook(caller: Caller, market: str | None = None, levels: int = 10) -> dict[str, Any]:
+    """Give the venue's levels of bids and asks. With no venue, give only a best bid and ask, which may be modelled."""
+    name, store = caller.market(market), caller.store
+    within("levels", levels, 1, LEVELS)
+    if has_venues(store, [name]) and (source := sources(store, caller.context.config.floor).get(name)):
+        from forven_core.exchanges.order_book import fetch_book
+
+        return fetch_book(name, source, levels).model_dump() | {"modelled": False}
+    return _best_prices(caller, name)
+
+
+def _best_prices(caller: Caller, market: str) -> dict[str, Any]:
+    """The venue's if a feed has sent them, else the last close less and plus slippage."""
     name = caller.market(market)
     if quote := caller.executor.quote(name):
         return {"market": name, "bid": quote[0], "ask": quote[1], "modelled": False}
@@ -92,7 +106,7 @@ def kelly_sizing(
 def check_parity(caller: Caller, first: str, second: str, complementary: bool = False) -> dict[str, Any]:
     """Check two markets of one asset, or complementary yes and no shares, for a riskless profit after fees."""
     one, other = (
-        (book["bid"], book["ask"]) for book in (get_orderbook(caller, name) for name in (first, second))
+        (book["bid"], book["ask"]) for book in (_best_prices(caller, name) for name in (first, second))
     )
     return analytics.check_parity(one, other, caller.context.config.costs.fee_bps, complementary)._asdict()
 

@@ -107,12 +107,8 @@ class BinanceFormat:
                 }
                 for coin, each in self.books.listings.items()
             ]
-        price = self.books.listings[_coin(request)].price
-        return {
-            "lastUpdateId": 1,
-            "bids": [[str(price - D("0.01")), "9"]],
-            "asks": [[str(price + D("0.01")), "9"]],
-        }
+        listing = self.books.listings[_coin(request)]
+        return {"lastUpdateId": 1, "bids": listing.levels(-1), "asks": listing.levels(1)}
 
     def place(self, request):
         given = request.params

@@ -21,6 +21,10 @@ class Listing:
     leverage: int = 20
     at_open_interest_cap: bool = False
     max_stops: int | None = None
+    depth: tuple = (("0.01", "1000000"),)  # each level's distance from the price, and its size
+
+    def levels(self, side):
+        return [[str(self.price + side * D(gap)), str(size)] for gap, size in self.depth]
 
 
 @dataclass

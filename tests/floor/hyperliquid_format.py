@@ -137,8 +137,11 @@ class HyperliquidFormat:
     def quote(self, request):
         if request.topic == "allMids":
             return {coin: str(each.price) for coin, each in self._listed(request).items()}
-        price = self.books.listings[request.params["coin"]].price
-        return {"levels": [[{"px": str(price + D(gap)), "sz": "9"}] for gap in ("-0.01", "0.01")], "time": 1}
+        sides = map(self.books.listings[request.params["coin"]].levels, (-1, 1))
+        return {
+            "levels": [[{"px": price, "sz": size} for price, size in each[:20]] for each in sides],
+            "time": 1,
+        }
 
     def place(self, request):
         (given,) = request.params["action"]["orders"]

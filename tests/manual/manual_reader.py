@@ -19,7 +19,7 @@ from serve_app.api import build_app
 
 # The others are only parsed. They need an exchange or a person, never end, take long, or remove the market.
 RUNNABLE = (
-    "compare", "mcp", "sweep",
+    "compare", "mcp", "options", "sweep",
     "approvals", "assess", "backtest", "crucibles", "daemon", "data check", "data import", "data list",
     "data reseal", "evolve", "export", "gauntlet", "imprint", "mode", "positions", "research", "show", "weights", "why",
 )  # fmt: skip

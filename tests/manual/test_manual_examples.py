@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from manual_pages import PAGES, ROOT, examples
+from option_cases import quotes
 from scripted_model import ScriptedModel
 
 from daemon.models.strategy_guide import EXAMPLE
@@ -127,6 +128,15 @@ def test_files(reader):
     follow(reader, "files")
     assert len(reader.names["market"].bars) == 100
     assert reader.names["fills"][0].side == "buy"
+
+
+def test_options(reader, btc):
+    quotes(20).to_csv("chain.csv", index=False)
+    reader.store.markets.add(btc)
+    days = btc.bars.timestamp[::24]
+    reader.store.series.add("DVOL", Series(days, days, np.full(len(days), 60.0)))
+    assert "BTC-STRADDLE (modelled straddle)" in follow(reader, "options")
+    assert reader.store.markets.members(["SPX-CALENDAR"]) == ["SPX-CALENDAR/30d", "SPX-CALENDAR/90d"]
 
 
 def test_pipeline(reader, strategy_id):

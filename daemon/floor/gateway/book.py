@@ -74,6 +74,7 @@ class VenueOrder:
     shortfalls: list[float] = field(default_factory=list)  # when it listed too few of its trades
     ended: bool = False  # the venue says that it no longer rests, and it is not booked yet
     obsolete: bool = False  # a stop that may still rest, but is to be replaced
+    cut: str = ""  # why an entry is smaller than was wanted. The rest is dropped once it has filled.
 
     @property
     def side(self) -> str:
@@ -152,6 +153,11 @@ class Book:
     @property
     def net(self) -> Decimal:
         return total(ledger.position for ledger in self.ledgers.values())
+
+    def refuse_entries(self, reason: str) -> None:
+        for ledger in self.ledgers.values():
+            if ledger.adds_risk:
+                ledger.refuse(reason)
 
     @property
     def exiting(self) -> bool:

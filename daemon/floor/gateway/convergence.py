@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import partial
 
 from daemon.floor.gateway import netting
-from daemon.floor.gateway.book import Backoff, Book, VenueOrder, side, total
+from daemon.floor.gateway.book import Backoff, Book, VenueOrder, serve, side, total
 from daemon.floor.gateway.checkup import Checkup
 from daemon.floor.gateway.guard import Guard
 from daemon.floor.gateway.instrument import exact
@@ -38,6 +38,7 @@ class Convergence:
         self._checkup = checkup
         self.orders = Orders(venue, journal, clock, config.unknown_order_seconds)
         self._entry_slippage = exact(config.entry_slippage_bps) / 10_000
+        self._depth_check_value = exact(config.depth_check_value)
 
     def run(self, books: dict[str, Book]) -> bool:
         """Every symbol's order goes out before any is followed up, exits first. False if nothing was due."""
@@ -95,7 +96,34 @@ class Convergence:
             return None
         netting.cross(book, self._clock.now())
         order = netting.net_order(book, self._entry_slippage, self._clock.now())
-        return self.orders.send(book, order) if order else None
+        return self.orders.send(book, order) if order and self._fit_depth(book, order) else None
+
+    def _fit_depth(self, book: Book, order: VenueOrder) -> bool:
+        """Cuts an entry to what the order book holds within its limit. False if that is too little for an order.
+
+        A small entry does not wait for the book, unless an order for it has gone already and fallen short.
+        """
+        stated = max(book.ledgers[agent].stated_at for agent in order.shares)
+        is_large = abs(order.quantity) * book.price >= self._depth_check_value
+        is_retry = book.ordered_at >= stated and any(book.ledgers[agent].kept for agent in order.shares)
+        if not order.limit or not (is_large or is_retry):
+            return True
+        try:
+            depth = self._venue.order_book(book.instrument).depth(
+                way := side(order.quantity), float(order.limit)
+            )
+        except GatewayError:
+            return True  # its limit still holds
+        if depth >= float(abs(order.quantity)):
+            return True
+        order.cut = (
+            f"The order book had only {depth:g} within {float(self._entry_slippage):.2%} of {book.price:f}."
+        )
+        order.quantity = book.instrument.floor(way * exact(round(depth, 10)))
+        order.shares = serve(order.quantity, order.shares)
+        if not (fits := book.instrument.tradable(order.quantity, book.price)):
+            book.refuse_entries(order.cut)
+        return fits
 
     def _refresh_instrument(self, book: Book, backoff: Backoff) -> None:
         if backoff.failures:  # the venue may have changed a step or a minimum

@@ -127,6 +127,8 @@ class Orders:
                 self._fail(book, order, "The venue ended an order unfilled.")
             return
         book.post_trades(order, trades)
+        if order.cut:
+            book.refuse_entries(order.cut)
         filled = total(trade.quantity for trade in trades)
         if order.is_stop:
             book.new_events.append(

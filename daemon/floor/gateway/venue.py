@@ -18,6 +18,7 @@ from daemon.floor.gateway.records import ZERO, GatewayError, VenuePosition
 from forven_core.clock import Clock
 from forven_core.config.floor import AccountConfig
 from forven_core.errors import did_you_mean
+from forven_core.markets.order_book import LEVELS, OrderBook
 
 CLOCK_SKEW_SECONDS = 60
 _FINAL = ("closed", "canceled", "expired", "rejected")
@@ -169,6 +170,10 @@ class Venue(Unpicklable):
         if not self._quoted.get(symbol):
             raise GatewayError(f"{self.name} quotes no price for {symbol}. Try again.")
         return self._quoted[symbol]
+
+    def order_book(self, instrument: VenueInstrument) -> OrderBook:
+        read, size = self._exchange.fetch_order_book, float(instrument.contract_size)
+        return self.client.call(lambda: OrderBook.from_ccxt(read(instrument.symbol, LEVELS), size))
 
     def positions(self) -> dict[str, VenuePosition]:
         """Open contracts, by symbol."""

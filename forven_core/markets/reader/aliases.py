@@ -79,7 +79,21 @@ FEE = _spellings("fee fees commission tradingfee feepaid")
 FEE_ASSET = _spellings("feecoin feeasset feecurrency feeccy feetoken commissionasset pricefeetotalunit")
 
 HEADINGS = frozenset(
-    (*MOMENT, *DATE, *CLOCK, *OPEN, *HIGH, *LOW, *CLOSE, *VOLUME, *CHANCE, *FUNDING, *QUANTITY, *FEE)
+    (
+        *MOMENT,
+        *DATE,
+        *CLOCK,
+        *OPEN,
+        *HIGH,
+        *LOW,
+        *CLOSE,
+        *VOLUME,
+        *CHANCE,
+        *FUNDING,
+        *QUANTITY,
+        *FEE,
+        *QUOTE_TIME,
+    )
 )
 TIMES = (*MOMENT, *DATE, *END)
 LABELS = frozenset((*MARKET, *RESOLUTION))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -49,12 +50,12 @@ def matching(headlines: Iterable[Headline], keywords: Sequence[str]) -> list[Hea
     """Those with any keyword as a whole word or phrase, in any case, each once. `hack*` finds hackers too."""
     if not all(each.strip("* ") for each in keywords):
         raise DataError("A keyword is blank. Give a word or a phrase.")
-    phrases = (r"\s+".join(map(re.escape, each.rstrip("* ").split())) for each in keywords)
+    phrases = (r"\s+".join(map(re.escape, normalize("NFKC", each).rstrip("* ").split())) for each in keywords)
     ends = ("" if each.strip().endswith("*") else r"(?!\w)" for each in keywords)
     pattern = re.compile(
         "|".join(rf"(?<!\w){a}{b}" for a, b in zip(phrases, ends, strict=True)), re.IGNORECASE
     )
-    return sorted({each for each in headlines if pattern.search(each.text)})
+    return sorted({each for each in headlines if pattern.search(normalize("NFKC", each.text))})
 
 
 def calendar_of(headlines: Sequence[Headline], by_member: bool) -> Series:
