@@ -9,7 +9,7 @@ from research_bench import hourly, in_turn, staged, thesis
 from forven_core.errors import ForvenError
 from forven_core.markets.generated import noise_market
 from forven_core.store.crucibles import CrucibleStatus, Idea, Origin
-from forven_core.store.research import Kind, Lesson
+from forven_core.store.research import Kind, Lesson, State
 from forven_core.store.schema.format_2 import _reopen_untested_theses
 from forven_core.store.sqlite import sqlite3
 
@@ -183,9 +183,13 @@ def test_a_fruitless_attempt_at_a_proven_thesis_is_logged_as_fruitless(store):
 
 def test_an_upgrade_takes_back_the_proof_of_a_claim_that_was_never_tested(store):
     store.control.set_mode("semi")
-    loop, _ = staged(store)
-    crucibles = loop.desk.context.crucibles
+    loop, lab = staged(store, in_turn(hourly(3), hourly(9)))
+    crucibles, entrants = loop.desk.context.crucibles, loop.desk.context.entrants
     for idea in (thesis(claim="My cat knows."), thesis("rsi")):
-        crucibles.add(idea, Origin.OPERATOR, "operator", refined=True, status=CrucibleStatus.PROVEN)
+        crucible, _ = crucibles.add(
+            idea, Origin.OPERATOR, "operator", refined=True, status=CrucibleStatus.PROVEN
+        )
+        entrants.add(lab.search(["BTC"], None, idea.claim), crucible.id, State.CERTIFIED)
     _reopen_untested_theses(SimpleNamespace(execute=store.database.write))
     assert loop.run(1).crucibles == {"proven": 1, "untestable": 1}
+    assert [each.crucible_id for each in entrants.having(State.CERTIFIED)] == [crucible.id]

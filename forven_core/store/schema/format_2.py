@@ -24,6 +24,11 @@ def _reopen_untested_theses(database: "Database") -> None:
         "AND idea ->> '$.rule' IS NULL AND idea ->> '$.scope.hedge' IS NULL AND NOT idea ->> '$.scope.quotes' "
         "AND json_array_length(idea, '$.scope.thesis.indicators') = 0"
     )
+    # Such a strategy keeps its certificate, but must not prove the claim once that has been read again.
+    database.execute(
+        "DELETE FROM entrants WHERE state = 'certified' "
+        "AND crucible_id IN (SELECT id FROM crucibles WHERE search IS NULL)"
+    )
 
 
 def _add_universes(database: "Database") -> None:
