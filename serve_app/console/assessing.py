@@ -17,5 +17,5 @@ def assess(visit: Visiting) -> Response:
 
 
 @forms.post("/assess")
-async def assessed(form: Annotated[AssessForm, File()], visit: Visiting) -> Response:  # type: ignore[valid-type]
+async def assessed(form: Annotated[AssessForm, File()], visit: Visiting) -> Response:
     return await visit.backend.run(Lane.HEAVY, lambda: visit.part("assessed.html", found=assess_upload(form)))
