@@ -25,9 +25,10 @@ from gauntlet.subject import Holdout, Subject
 LATE_DAYS = 91
 ALWAYS_OBSERVED = ("VIX", "carry")
 _KEPT = 0.5
+_IMPORTED: tuple[InputKind, ...] = ("series", "column")
 
 
-def late_inputs(subject: Subject, kinds: tuple[InputKind, ...] = ("series", "column")) -> list[Check]:
+def late_inputs(subject: Subject, kinds: tuple[InputKind, ...] = _IMPORTED) -> list[Check]:
     """A hold, unless it keeps half of its skill Sharpe."""
     names, own = _in_doubt(subject.strategy, subject.config, kinds), subject.backtest.skill_sharpe
     if not names or own <= 0:
@@ -39,7 +40,7 @@ def late_inputs(subject: Subject, kinds: tuple[InputKind, ...] = ("series", "col
 
 def sealed_late_inputs(holdout: Holdout) -> list[Check]:
     """A hold, unless it still passes the deflated Sharpe gate. A small leak could lift a weak rule over that."""
-    subject, kinds = holdout.subject, ("series", "column")
+    subject, kinds = holdout.subject, _IMPORTED
     if not (names := _in_doubt(subject.strategy, subject.config, kinds)):
         return []
     gate = run_deflated_sharpe(replace(holdout, history=_late(holdout.history, names, kinds)))
@@ -82,7 +83,7 @@ def _changed(
 
 def _late_series(series: Series) -> Series:
     """One that is slower than the delay is a whole value late."""
-    spacing = int(np.median(np.diff(np.sort(series.time)))) if len(series.time) > 1 else 0
+    spacing = int(np.median(np.diff(np.sort(series.time).astype(np.float64)))) if len(series.time) > 1 else 0
     return replace(series, known_at=series.known_at + max(LATE_DAYS * DAY_SECONDS, spacing))
 
 
