@@ -6,6 +6,8 @@ from plotly.colors import sample_colorscale
 
 from forven_actors.report.drawing import AMBER, BLUE, RED, Figure, axis, frame, line
 from forven_actors.report.page import template, write_page
+from forven_core.clock import DAY_SECONDS
+from forven_core.options.chain import END_OF_DAY
 from forven_core.options.surface import Smile, Surface
 from forven_core.store import Store
 
@@ -15,7 +17,13 @@ _SHOWN_DEVIATIONS = 4  # further out, a tick of price is many points of volatili
 def write_surface(store: Store, surface: Surface) -> Path:
     stored = set(store.series.names())
     history = [
-        line(name, each.time, each.value, colour, "%{y:.1f}")
+        line(
+            name,
+            each.time - END_OF_DAY * (each.time % DAY_SECONDS == END_OF_DAY),
+            each.value,
+            colour,
+            "%{y:.1f}",
+        )
         | ({"mode": "markers"} if len(each.time) == 1 else {})
         for kind, colour in (("IV", BLUE), ("SKEW", RED), ("SLOPE", AMBER))
         if (name := f"{surface.name}-{kind}") in stored

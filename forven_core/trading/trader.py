@@ -94,7 +94,7 @@ class Trader:
         before, now = None if max_value is None else self._kernel.save(), self._now(time)
         with kernel_errors("act on the quote", bid, ask, entry_scale, hedge):
             activity = self._walking(
-                books, (bid, ask), hedge, lambda *both: self._kernel.act(now, *both, entry_scale)
+                books, (bid, ask), hedge, lambda main, leg: self._kernel.act(now, main, leg, entry_scale)
             )
         if before is None or max_value is None or not activity.fills:
             return activity

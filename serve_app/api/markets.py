@@ -113,7 +113,7 @@ async def _import(operation: type[Operation], given: dict[str, Any], backend: Ap
 
     def run() -> object:
         with saved(uploads) as paths:
-            return backend.with_store(operation(source=paths or None, reading=reading, **given))
+            return backend.with_store(operation(**given | {"source": paths or None, "reading": reading}))
 
     return await backend.run(Lane.HEAVY, run)
 

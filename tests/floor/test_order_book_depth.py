@@ -48,8 +48,9 @@ def test_shadow_fills_walk_the_levels_that_the_tool_shows(open_floor, account):
 
 def test_an_entry_is_cut_to_the_depth_within_its_limit_and_an_exit_is_not(perpetual):
     perpetual.books.listings["BTC"].depth = THIN
-    (holding,) = (each for each in perpetual.want("a", -150).holdings if each.agent == "a")
-    assert (holding.position, holding.refusal) == (-70, "The order book had only 70 within 0.50% of 100.")
+    (notice,) = perpetual.want("a", -150).refused
+    assert perpetual.held() == {"a": -70}
+    assert "The order book had only 70 within 0.50% of 100" in str(notice)
     perpetual.books.listings["BTC"].depth = (("2", 1),)
     perpetual.want("a", 0)
     perpetual.want("b", 150)
