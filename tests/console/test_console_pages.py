@@ -102,7 +102,7 @@ def test_a_long_chat_is_shown_a_page_at_a_time(client, store, markets):
         threads.add_message(thread, "assistant", "", tool_calls=[call])
         threads.add_message(thread, "tool", "{}", call_id="a")
         for number in range(49):
-            threads.add_message(thread, "user", str(number))
+            threads.add_message(thread, "assistant", str(number))
     newest, older = (client.get(f"/strategies/{id}/deepdive?offset={offset}").text for offset in (0, 50))
     assert re.findall(r'id="message-(\d+)', older + newest) == list(map(str, range(1, 52)))
     assert "Read strategy code" in newest and "Older" in newest
