@@ -16,6 +16,8 @@ from venues import HOUR
 
 from forven_core.markets.bars import COLUMNS
 from forven_core.markets.generated import noise_market
+from forven_core.markets.generated.universes import planted_universe, planted_universe_rule
+from forven_core.store.roster import Roster
 from forven_core.store.threads import Threads
 from serve_app.access import generated_keys
 
@@ -249,3 +251,21 @@ def test_addresses_lead_to_pages_of_this_site_and_a_reader_leaves_the_operators_
         assert Threads(store).active(id).id == thread
         refused = client.put("/api/settings", json={"floor.max_drawdown_pct": 0.9}, headers=keys)
         assert "only in the settings file" in refused.json()["detail"]
+
+
+def test_a_file_becomes_a_portfolio_on_paper(cluster, page, store, tmp_path):
+    members = planted_universe("U", 0, family="trend", sharpe=3, members=12, years=12)
+    symbols = [f"S{number}" for number in range(12)]
+    whole = pd.concat([table(each.bars) for each in members], keys=symbols, names=["symbol"])
+    whole.reset_index(0).to_parquet(file := tmp_path / "u.parquet", index=False)
+    press(upload(page, file, "U"), "Preview…")
+    press(page, "Store")
+    expect(page.locator(".tiles")).to_contain_text("Members12")
+    page.get_by_role("link", name="Pipeline").click()
+    page.get_by_label("Rule").fill(planted_universe_rule("trend", 0))
+    press(page, "Run the gauntlet")
+    page.locator("#job a[data-row]").click(timeout=120_000)
+    press(page, "Trade it on paper")
+    page.wait_for_url("**/agents/*", timeout=120_000)
+    (agent,) = Roster(store).agents()
+    assert (list(agent.markets), agent.stage) == (["U"], "paper")

@@ -42,7 +42,7 @@ def test_bars_that_do_not_belong_are_refused_and_nothing_changes(store, walk):
         (walk("A", 200, 300, hours=4), "holds 1h bars, and these are 4h"),
         (replace(longer, generated=True), "holds real bars"),
         (shifted, "already holds these bars"),
-        (replace(shifted, bars=shifted.bars[199:]), "overlaps"),
+        (replace(shifted, bars=shifted.bars[:2]), "overlaps"),
         (replace(longer, bars=longer.bars[::-1]), "oldest first"),
         (replace(longer, bars=replace(longer.bars, low=longer.bars.high * 2)), "bar 0: high .* is below low"),
     ]:
