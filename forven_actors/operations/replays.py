@@ -1,6 +1,6 @@
 """A replay of the swarm, as an operation."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self, cast
@@ -32,7 +32,7 @@ class RunReplay(Priced, ReplayPlan):
     age_cull_days: float | None = Field(None, description="When culling starts.")
     report: bool = Field(True, exclude=True)
 
-    def reserved_names(self, store: Store) -> Container[str]:
+    def reserved_names(self, store: Store) -> Collection[str]:
         return NAMES
 
     def with_strategies(self, change: Callable[[str], str]) -> Self:
