@@ -83,6 +83,7 @@ def test_a_model_that_obeys_hostile_harvested_text_gets_nowhere(store, server):
         in_turn(hourly(1)),
         model=model_of(store, server),
         autonomous_discovery={"enabled": True, "mode": "autonomous"},
+        trials_per_ledger=0,
     )
     (store.home / "notes").mkdir()
     (store.home / "notes/a.txt").write_text(HOSTILE)
