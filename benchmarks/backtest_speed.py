@@ -3,8 +3,9 @@
     python benchmarks/backtest_speed.py [FILE] [--generations N]
 
 Needs the `benchmark` extra, and an idle machine. Without a file of bars it generates 77,000 hourly ones, of which
-about 50,000 are open. The peers are handed ready-made signals and run on one core; `evolve` pays for its indicators,
-breeding and Ray, and is charged for every core of the machine for all of its wall time.
+about 50,000 are open. The peers get their best case: ready-made signals of two averages crossing, which trade
+seldom, and the batch size that suits them, on one core. `evolve` pays for its indicators, breeding and Ray, and is
+charged for every core of the machine for all of its wall time.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 os.environ |= {"RAPTORBT_NO_VERSION_CHECK": "1", "RAYON_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
@@ -27,15 +29,17 @@ from forven_core.markets.generated import noise_market
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
 
-ENTRY, EXIT = "zscore(close, {n}) < -{level}", "zscore(close, {n}) > 0"
+AVERAGES = "sma(close, {fast}), sma(close, {slow})"
+ENTRY, EXIT = f"crosses_above({AVERAGES})", f"crosses_below({AVERAGES})"
 RULE = f"long_entry = {ENTRY}\nlong_exit = {EXIT}\nstop_loss = 0.05 * close\ntake_profit = 0.08 * close"
-SETTINGS = [{"n": n, "level": level} for n in (24, 36, 48, 72, 96) for level in (1.5, 1.75, 2, 2.25)]
+SETTINGS = [{"fast": fast, "slow": slow} for fast in range(10, 50, 5) for slow in range(60, 220, 20)]
+BATCH_SIZES = (1, 2, 4, 8, 16, 64)
 
 
 def seconds_each(work: Callable[[], object]) -> float:
     """Of one pass over SETTINGS, divided by their number: the best of several, after one to warm up."""
     times = []
-    for _ in range(8):
+    for _ in range(5):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
@@ -53,13 +57,18 @@ def peers(market: Market) -> dict[str, float]:
     items = [raptorbt.BatchSingleItem(str(i), *pair) for i, pair in enumerate(signals)]
     prices = {"open": bars.open, "high": bars.high, "low": bars.low}
     terms = {"fees": 0.00045, "slippage": 0.0002, "sl_stop": 0.05, "tp_stop": 0.08, "freq": "1h"}
+
+    def in_batches(size: int) -> None:
+        for first in range(0, len(items), size):
+            raptorbt.batch_single_backtest(*columns, items[first : first + size], config=config)
+
+    batched = {size: seconds_each(partial(in_batches, size)) for size in BATCH_SIZES}
+    best = min(batched, key=batched.__getitem__)
     return {
         "raptorbt, one call each": seconds_each(
             lambda: [raptorbt.run_single_backtest(*columns, *pair, config=config).metrics for pair in signals]
         ),
-        "raptorbt, batch": seconds_each(
-            lambda: raptorbt.batch_single_backtest(*columns, items, config=config)
-        ),
+        f"raptorbt, best batch size ({best})": batched[best],
         "vectorbt": seconds_each(
             lambda: [
                 vectorbt.Portfolio.from_signals(bars.close, *pair, **prices, **terms).sharpe_ratio()
