@@ -76,18 +76,17 @@ def islands(cluster):
 @pytest.fixture
 def reader(files, islands, store, tmp_path, monkeypatch):
     """In a copy of the files, with searches and the research loop cut short."""
-    make, run, cycle = LocalHive.__init__, searches._run, ResearchLoop.run
+    make, run, cycle = LocalHive.__init__, searches.Run, ResearchLoop.run
 
     def make_small(self, config, *arguments, **options):
         make(self, config.model_copy(update={"evolution": SMALL}), *arguments, **options)
 
-    def run_briefly(*arguments):
-        asked = run(*arguments)
-        return asked.model_copy(update={"generations": min(asked.generations, GENERATIONS)})
+    def run_briefly(generations, **fields):
+        return run(generations=min(generations, GENERATIONS), **fields)
 
     monkeypatch.setattr(LocalHive, "__init__", make_small)
     monkeypatch.setattr(LocalHive, "_start_islands", lambda _: islands)
-    monkeypatch.setattr(searches, "_run", run_briefly)
+    monkeypatch.setattr(searches, "Run", run_briefly)
     monkeypatch.setattr(ResearchLoop, "run", lambda loop, asked, *a: cycle(loop, min(asked, CYCLES), *a))
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "folder"))
     with Reader(store) as following:
