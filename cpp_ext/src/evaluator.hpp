@@ -32,6 +32,14 @@ class Evaluator {
   // The bars where the node is known to be `wanted`. Bits past the last bar mean nothing.
   Bits bits(const Program& program, const Node& node, bool wanted = true);
   Cache<Word>::Array blank_bits() { return bits_.blank(); }
+  // Bits that the caller works out a word at a time, and that are then cached under `hash`.
+  Bits remembered(std::uint64_t hash, auto&& word_at) {
+    if (Bits cached = bits_.find(hash)) return cached;
+    auto out = bits_.blank();
+    for (std::size_t word = 0; word < words_; ++word) out[word] = word_at(word);
+    bits_.keep(hash, out);
+    return out;
+  }
   std::size_t words() const { return words_; }
 
   // All that these programs' inequalities need, true or false, or as much as fits in `max_bytes`.

@@ -72,18 +72,25 @@ class HedgedAccount {
   void watch(std::int64_t at, const LegBars& bars, Book& book) {
     if (flat()) return;
     if (bars[0].closing.resolves() || bars[1].closing.resolves()) return finish(at, bars, book, Exit::kResolution);
-    if (!solvent(bars)) return finish(at, bars, book, Exit::kRuin);
-    book.moved(at, 0, cash_with_hedge(bars), pair_.held[0]);
+    if (!solvent(bars[0].closing.worth(), bars[1].closing.worth())) return finish(at, bars, book, Exit::kRuin);
+    mark(at, bars[1].closing.worth(), book);
     test_levels(bars);
   }
 
-  bool solvent(const LegBars& bars) const {
-    return cash_with_hedge(bars) + pair_.held[0] * bars[0].closing.worth() > maintenance_margin(pair_.turnover, pair_.entry_equity);
+  // To the book, which knows one market, the hedge is part of the cash.
+  template <class Book>
+  void mark(std::int64_t at, double hedge_worth, Book& book) const {
+    book.moved(at, 0, cash_with_hedge(hedge_worth), pair_.held[0]);
+  }
+
+  bool solvent(double main_worth, double hedge_worth) const {
+    return cash_with_hedge(hedge_worth) + pair_.held[0] * main_worth > maintenance_margin(pair_.turnover, pair_.entry_equity);
   }
 
   void test_levels(const LegBars& bars) {
     if (std::isnan(bars[1].open)) return;
     Pair& p = pair_;
+    if (std::min({p.plan.stop_loss, p.plan.take_profit, p.plan.trailing_stop}) == kNever) return;
     const auto gain_of = [&](int leg) { return p.held[leg] * (bars[leg].closing.price - p.entry_price[leg]); };
     const double gain = (gain_of(0) + gain_of(1)) / std::abs(p.held[0]);
     const double fixed = -p.plan.stop_loss, trailed = p.best - p.plan.trailing_stop;
@@ -140,8 +147,7 @@ class HedgedAccount {
                  was.turnover, reason, kNever, kNever, was.held[1]});
   }
 
-  // To the book, which knows one market, the hedge is part of the cash.
-  double cash_with_hedge(const LegBars& bars) const { return cash_ + pair_.held[1] * bars[1].closing.worth(); }
+  double cash_with_hedge(double worth) const { return cash_ + pair_.held[1] * worth; }
 
   Costs costs_;
   std::array<bool, 2> binary_;

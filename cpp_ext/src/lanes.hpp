@@ -1,7 +1,9 @@
 // Loops over a universe's members that are written once, for a vector of them and for one.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "vectors.hpp"
@@ -49,7 +51,15 @@ void store(T* into, V value) {
 }
 template <class V>
 V magnitude(V value) {
-  return value > -value ? value : -value;
+  if constexpr (std::is_floating_point_v<V>) return std::abs(value);
+  else {
+    using Bits = decltype(value < value);
+    return V(Bits(value) & ~Bits(-V{}));
+  }
+}
+template <class V>
+V larger(V a, V b) {
+  return a > b ? a : b;
 }
 
 // Calls `visit(sums, member)`, which works on as many members as each of its `count` sums has lanes, and gives the totals.
@@ -60,10 +70,21 @@ std::array<double, count> sum_over(Width<bytes>, std::size_t members, auto&& vis
   std::size_t member = 0;
   if constexpr (bytes > 0) {
     constexpr std::size_t kParts = 64 / bytes, kLanes = bytes / sizeof(T);
-    typename Lanes<T, bytes>::Vector wide[kParts][count]{};
-    for (; member + kParts * kLanes <= members; member += kParts * kLanes)
+    using Vector = typename Lanes<T, bytes>::Vector;
+    Vector wide[kParts][count];
+    member = members / (kParts * kLanes) * (kParts * kLanes);
+    if constexpr (count * kParts <= 4) {
+      std::fill_n(&wide[0][0], kParts * count, Vector{});
+      for (std::size_t at = 0; at < member; at += kParts * kLanes)
 #pragma GCC unroll 4
-      for (std::size_t part = 0; part < kParts; ++part) visit(wide[part], member + part * kLanes);
+        for (std::size_t part = 0; part < kParts; ++part) visit(wide[part], at + part * kLanes);
+    } else {
+      for (std::size_t part = 0; part < kParts; ++part) {  // one at a time, or the sums would not fit in registers
+        Vector sums[count]{};
+        for (std::size_t at = part * kLanes; at < member; at += kParts * kLanes) visit(sums, at);
+        std::copy_n(sums, count, wide[part]);
+      }
+    }
     for (std::size_t sum = 0; member && sum < count; ++sum) {
       using Quarter = typename Lanes<T, 16>::Vector;
       Quarter quarters[4];

@@ -21,7 +21,7 @@ class Leg {
  public:
   Leg(std::span<const double> open, std::span<const double> close, const Terms& terms)
       : open(open.begin(), open.end()), close(close.begin(), close.end()), binary(terms.binary),
-        resolves_at_(terms.resolves_at), outcome_(terms.outcome) {
+        worth_(terms.funding.empty() ? std::vector<double>() : this->close), resolves_at_(terms.resolves_at), outcome_(terms.outcome) {
     if (open.size() != close.size() || (!terms.funding.empty() && terms.funding.size() != close.size()))
       throw std::invalid_argument("bars: columns differ in length");
     if (!(outcome_ >= 0 && outcome_ <= 1) || (binary ? !terms.funding.empty() : resolves_at_ < size()))
@@ -38,6 +38,7 @@ class Leg {
     for (const Funding& each : terms.funding) {
       gross += std::abs(each.open - last) + std::abs(each.close - each.open);
       if (!std::isfinite(gross + each.inside)) throw std::invalid_argument("terms: funding must be finite");
+      worth_[funding_.size()] -= each.close;
       funding_.push_back({each, gross});
       last = each.close;
     }
@@ -48,6 +49,7 @@ class Leg {
   Kind kind() const { return binary ? Kind::kBinary : funding_.empty() ? Kind::kPlain : Kind::kFunded; }
   Funding funding(std::size_t at) const { return funding_.empty() ? Funding{} : Funding(funding_[at]); }
   Closing closing(std::size_t at) const { return {close[at], funding(at).close, at >= resolves_at_ ? outcome_ : std::nan("")}; }
+  const double* worths() const { return (worth_.empty() ? close : worth_).data(); }  // `Closing::worth` on every bar
   LegBar bar(std::size_t at) const { return {open[at], funding(at).open, closing(at)}; }
 
   // Of a funded leg. No `Funding::worst` of the bars after `from`, up to `to`, is higher, rounding included.
@@ -74,6 +76,7 @@ class Leg {
     double gross;  // the running total of every change's magnitude
   };
   std::vector<Row> funding_;
+  std::vector<double> worth_;  // of a funded leg
   std::size_t resolves_at_;
   double outcome_;
 };

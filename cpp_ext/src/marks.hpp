@@ -97,11 +97,21 @@ class Marks {
     return Book(*this);
   }
 
-  // A hedge, and for each day covered the sum of the quantities held in it at the day's closes.
+  // A hedge, and for each day covered: the sum of the quantities held in it at the day's closes, what one unit of that
+  // sum is worth, and its `Leg::returns`.
   struct Hedge {
-    const Leg& leg;
-    std::vector<double> held;
+    Leg leg;
+    std::vector<double> held{}, value{};
+    std::vector<std::array<double, 3>> returns{};
   };
+
+  void cover(Hedge& hedge) const {
+    hedge.value.clear(), hedge.returns.clear();
+    for (std::size_t i = 0, day = first_day; i < count; ++i, ++day) {
+      hedge.value.push_back(hedge.leg.close[last_bar(i)] / double(tape_.day_starts[day + 1] - tape_.day_starts[day]));
+      hedge.returns.push_back(day_returns(hedge.leg, i));
+    }
+  }
 
   Score score(const Book& book, Costs costs, const Hedge* hedge = nullptr) {
     mark_equity();
@@ -186,13 +196,14 @@ class Marks {
   }
 
   // Adds to `drift_` what the usual exposure to a leg would have earned. `exposure_` holds its yes-priced exposures.
-  void add_drift(const Leg& leg, bool is_hedge) {
+  void add_drift(const Hedge* hedge) {
+    const Leg& leg = hedge ? hedge->leg : tape_.leg;
     double sum = 0;
     for (std::size_t i = 0; i < count; ++i) {
-      const auto [yes, no, funding] = is_hedge ? day_returns(leg, i) : std::array{market[i], no_returns_[i], funding_[i]};
+      const auto [yes, no, funding] = hedge ? hedge->returns[i] : std::array{market[i], no_returns_[i], funding_[i]};
       const double usual = sum * shares_[i];
       drift_[i] += usual * (leg.binary && usual < 0 ? -no : yes);
-      if (!is_hedge) usual_[i] = usual;
+      if (!hedge) usual_[i] = usual;
       else if (usual * usual_[i] < 0) drift_[i] += std::copysign(std::min(std::abs(usual), std::abs(usual_[i])), usual) * (funding - funding_[i]);
       if (leg.binary && exposure_[i] < 0) exposure_[i] *= 1 / leg.close[last_bar(i)] - 1;
       sum += exposure_[i] - (i < window_ ? 0 : exposure_[i - window_]);
@@ -201,14 +212,13 @@ class Marks {
 
   __attribute__((noinline)) std::array<Moments, 2> mark_legs_skill(const Hedge* hedge) {
     drift_.assign(skill.size(), 0);
-    add_drift(tape_.leg, false);
+    add_drift(nullptr);
     if (hedge) {
-      const std::size_t* starts = &tape_.day_starts[first_day];
       for (std::size_t i = 0; i < count; ++i) {
-        const double held = hedge->held[i] / double(starts[i + 1] - starts[i]), equity = equity_[i + 1];
-        exposure_[i] = held != 0 && equity > 0 ? held * hedge->leg.close[last_bar(i)] / equity : 0;
+        const double held = hedge->held[i], equity = equity_[i + 1], share = held * hedge->value[i] / equity;
+        exposure_[i] = (held != 0) & (equity > 0) ? share : 0;
       }
-      add_drift(hedge->leg, true);
+      add_drift(hedge);
     }
     return mark_skill<false>();
   }

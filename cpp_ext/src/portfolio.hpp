@@ -95,12 +95,10 @@ class Portfolio {
   static constexpr std::array<int, 2> kSlotsRead{kWeight, kEligible};
   static constexpr std::size_t kMarkFields = sizeof(AccountMark) / sizeof(double);
 
-  // `costs` has the fields of MemberCosts end to end. A ledger can be kept for one program alone.
+  // `costs` are as MemberCosts takes them. A ledger can be kept for one program alone.
   Portfolio(std::span<const std::string_view> programs, std::span<const std::uint64_t> given, std::span<const std::int32_t> groups,
             std::span<const T> costs, bool keep_ledger)
-      : evaluator_(programs, kSlotsRead, given, groups), costs_(costs.begin(), costs.end()) {
-    if (costs.size() != 4 * members()) throw std::invalid_argument("costs: need four for each member");
-    if (!std::ranges::all_of(costs, [](T each) { return each >= 0 && each < 100; })) throw std::invalid_argument("costs: out of range");
+      : evaluator_(programs, kSlotsRead, given, groups), costs_(costs, members()) {
     if (keep_ledger && programs.size() != 1) throw std::invalid_argument("ledger: is kept for one program alone");
     if (keep_ledger) ledger.emplace(members());
     Program program;
@@ -126,7 +124,6 @@ class Portfolio {
   // With `finish`, everything is closed at the last row's close.
   void advance(const Rows<T>& rows, bool finish, const Results& results) {
     const std::size_t n = members();
-    const MemberCosts<T> costs{&costs_[0], &costs_[n], &costs_[2 * n], &costs_[3 * n]};
     std::vector<std::size_t> marked(accounts.size());
     evaluator_.advance(rows.count, rows.first.status, rows.tables, [&](std::size_t program, std::size_t first, std::size_t count) {
       WeightAccount<T>& account = accounts[program];
@@ -135,10 +132,10 @@ class Portfolio {
         for (std::size_t row = first; row < first + count; ++row) {
           const Moves<T> moves = rows.at(row, n);
           if constexpr (detailed) book.begin_row(std::int64_t(row_ + row), account.equity, results.traded + row * n);
-          AccountMark mark = account.step(width, moves, costs, book);
+          AccountMark mark = account.step(width, moves, costs_, book);
           account.read(width, row_ + row, moves, evaluator_.row(program, 0, row - first), evaluator_.row(program, 1, row - first));
           if (finish && row + 1 == rows.count && mark.gross > 0) {
-            const auto [traded, paid] = account.close_all(costs, book);
+            const auto [traded, paid] = account.close_all(costs_, book);
             mark = {account.equity, mark.turnover + traded / mark.equity, mark.costs + paid / mark.equity, 0, 0};
           }
           if constexpr (detailed)
@@ -166,7 +163,7 @@ class Portfolio {
 
  private:
   PanelEvaluator<T> evaluator_;
-  Pages<T> costs_;
+  MemberCosts<T> costs_;
   std::size_t row_ = 0;
 };
 

@@ -57,12 +57,14 @@ void Simulator::cover(std::size_t start, std::size_t stop, Costs costs, bool pes
   if (!costs.valid()) throw std::invalid_argument("costs: each must be a fraction from 0 up to 1");
   costs_ = costs;
   pessimistic_ = pessimistic;
-  if (start != start_ || stop != stop_) marks_.cover(start_ = start, stop_ = stop);
+  if (start == start_ && stop == stop_) return;
+  marks_.cover(start_ = start, stop_ = stop);
+  for (auto& [key, hedge] : hedges_) marks_.cover(hedge);
 }
 
 void Simulator::provide_leg(double key, Leg leg) {
   if (leg.size() != tape_.size()) throw std::invalid_argument("leg: needs one value for each bar");
-  hedges_.insert_or_assign(key, std::move(leg));
+  marks_.cover(hedges_.insert_or_assign(key, Marks::Hedge{std::move(leg)}).first->second);
 }
 
 // A signal on bar i acts on bar i + 1. Skipping passes over only those bars where the step would do nothing.
@@ -109,33 +111,45 @@ Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
   const Node& named = *program_.slot(kHedge);
   const auto found = named.code == kInput ? hedges_.find(named.value) : hedges_.end();
   if (found == hedges_.end()) throw std::invalid_argument("program: hedges with a leg that was not provided");
-  Marks::Hedge hedge{found->second, std::vector<double>(marks_.count)};
+  Marks::Hedge& hedge = found->second;
+  hedge.held.assign(marks_.count, 0);
   const Numbers ratio(evaluator_, program_, kHedgeRatio, 1);
   const auto bars = [&](std::size_t at) { return LegBars{tape_.leg.bar(at), hedge.leg.bar(at)}; };
+  const double *main_worths = tape_.leg.worths(), *hedge_worths = hedge.leg.worths();
   HedgedAccount account(costs_, {tape_.leg.binary, hedge.leg.binary});
   const auto& pair = account.position();
   const std::size_t last = std::min({stop_ - 1, tape_.leg.resolves_at(), hedge.leg.resolves_at()});
-  // Of the step on a bar with no signal, all that a book of daily marks needs before the day's last bar.
+  // Passes the bars with no signal on which nothing happens. A book of daily marks needs only each day's last.
   const auto coast = [&](std::size_t at) {
-    const std::size_t day = tape_.rows[at].day;
-    const std::size_t latest = std::min({last, tape_.day_starts[day + 1] - 1, std::size_t(pair.last_open)});
+    const std::size_t latest = std::min(last, std::size_t(pair.last_open));
     if (latest <= at) return at;
     const std::size_t until = first_set(signals.departures[pair.side > 0], at - 1, latest - 1) + 1;
-    double held = hedge.held[day - marks_.first_day];
-    for (; at < until && !pair.due && account.solvent(bars(at)); ++at) {
-      if (signals.has_levels) account.test_levels(bars(at));
-      held += pair.held[1];
+    for (std::size_t day = tape_.rows[at].day; at < until; ++day) {
+      const std::size_t next_day = tape_.day_starts[day + 1], end = std::min(until, next_day);
+      if (signals.has_levels)
+        for (; at < end && !pair.due && account.solvent(main_worths[at], hedge_worths[at]); ++at) account.test_levels(bars(at));
+      else
+        while (at < end && account.solvent(main_worths[at], hedge_worths[at])) ++at;
+      if (at < next_day) break;
+      account.mark(std::int64_t(at - 1), hedge_worths[at - 1], book);
     }
-    hedge.held[day - marks_.first_day] = held;
     return at;
+  };
+  std::size_t since = 0;
+  double holding = 0;  // of the hedge, since that bar
+  const auto count_holding = [&](std::size_t until) {
+    for (std::size_t day = tape_.rows[since].day, from = since; holding != 0 && from < until; from = tape_.day_starts[++day])
+      hedge.held[day - marks_.first_day] += holding * double(std::min(until, tape_.day_starts[day + 1]) - from);
+    since = until, holding = pair.held[1];
   };
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_; ++at) {
     if (skip && account.flat() && (account.ruined() || (at = first_set(signals.entries, at - 1, stop_ - 1) + 1) == stop_)) break;
     if (std::is_same_v<Book, Marks::Book> && !account.flat()) at = coast(at);
-    const Signal signal = signals.at(at - 1, account.position().side > 0);
+    const Signal signal = signals.at(at - 1, pair.side > 0);
     account.step(std::int64_t(at), bars(at), signal, [&] { return HedgedPlan{signals.plan(at - 1), ratio[at - 1]}; }, book);
-    hedge.held[tape_.rows[at].day - marks_.first_day] += account.position().held[1];
+    if (pair.held[1] != holding) count_holding(at);
   }
+  count_holding(stop_);
   account.finish(std::int64_t(stop_ - 1), bars(stop_ - 1), book);
   return marks_.score(daily(book), costs_, &hedge);
 }
@@ -147,14 +161,16 @@ Score Simulator::trade_quotes(const Signals& signals, bool skip, Book& book) {
   const Numbers lots = numbers(kLots, 1), size = numbers(kSize, 1);
   const Leg& leg = tape_.leg;
   // The closes at which a flat account, whose quotes have no skew, may rest one that the next bar fills.
+  const auto fills = [&](int direction, Slot slot, const Numbers& price) {
+    const Node* node = program_.slot(slot);
+    return evaluator_.remembered(mix(mix(kSlots, slot), node ? node->hash : 0), [&](std::size_t word) {
+      return tape_.trades_through<Vectors>(direction, word * 64 + 1, price.word(word));
+    });
+  };
+  const auto buys = fills(1, kBid, bid), sells = fills(-1, kAsk, ask);
   const auto openings = evaluator_.blank_bits();
-  for (std::size_t word = start_ ? (start_ - 1) / 64 : 0; word * 64 < stop_; ++word) {
-    const auto filled = [&](int direction, const Numbers& price) {
-      const Word allowed = ~signals.exits(direction > 0)[word];
-      return allowed ? allowed & tape_.trades_through<Vectors>(direction, word * 64 + 1, price.word(word)) : 0;
-    };
-    openings[word] = filled(1, bid) | filled(-1, ask);
-  }
+  for (std::size_t word = 0; word < evaluator_.words(); ++word)
+    openings[word] = (buys[word] & ~signals.exits(true)[word]) | (sells[word] & ~signals.exits(false)[word]);
   QuotingAccount account(costs_, leg.binary);
   account.level_fills = level_fills_;
   for (std::size_t at = std::max<std::size_t>(start_, 1); at < stop_ && !account.ruined(); ++at) {

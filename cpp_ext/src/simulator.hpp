@@ -65,7 +65,7 @@ class Simulator {
   Tape tape_;
   Marks marks_;
   Evaluator evaluator_;
-  std::unordered_map<double, Leg> hedges_;
+  std::unordered_map<double, Marks::Hedge> hedges_;
   Program program_;
   std::vector<Word> never_;
   std::size_t start_ = 0, stop_ = 0;

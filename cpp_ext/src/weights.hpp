@@ -15,11 +15,31 @@
 
 namespace forven {
 
-// A value for each member, as fractions of the value traded or held. The last two are yearly.
+// What each member costs to trade, and to hold for a year. A rate for selling or for a short is negative, so that the
+// cost of a signed value is the larger of its products with the two rates.
 template <class T>
 struct MemberCosts {
-  const T *fee, *slippage, *rolls, *borrowing;
+  // `given` has every member's fee, then slippage, rolls and borrowing, as fractions. The last two are yearly.
+  MemberCosts(std::span<const T> given, std::size_t members) {
+    if (given.size() != 4 * members) throw std::invalid_argument("costs: need four for each member");
+    if (!std::ranges::all_of(given, [](T each) { return each >= 0 && each < 100; })) throw std::invalid_argument("costs: out of range");
+    for (std::size_t i = 0; i < members; ++i) {
+      const T fee = given[i], slippage = given[members + i], rolls = given[2 * members + i], borrowing = given[3 * members + i];
+      // The fee is on the price with slippage, as `Costs::fill` has it.
+      buying.push_back(slippage + fee * (1 + slippage)), selling.push_back(-slippage - fee * (1 - slippage));
+      holding_long.push_back(rolls), holding_short.push_back(-rolls - borrowing);
+      has_upkeep |= rolls + borrowing > 0;
+    }
+  }
+
+  Pages<T> buying, selling, holding_long, holding_short;
+  bool has_upkeep = false;
 };
+
+template <class V, class T>
+V cost_of(V value, const T* positive_rate, const T* negative_rate) {
+  return larger(value * load<V>(positive_rate), value * load<V>(negative_rate));
+}
 
 // One row. Returns and funding are fractions of the price before, and are 0 for a member with no bar.
 template <class T>
@@ -91,12 +111,17 @@ class WeightAccount {
     T *const values = held.data(), *const wanted = due.data();
     const T years = T(moves.years), buffer = T(sizing_.buffer);
 
+    const T *buying = costs.buying.data(), *selling = costs.selling.data();
+    const T *holding_long = costs.holding_long.data(), *holding_short = costs.holding_short.data();
+    const bool has_upkeep = costs.has_upkeep, keeps_due = sizing_.rebalance_bars > 1;  // or else `read` replaces them all
+
     const auto [overnight] = sum_over<T, 1>(width, held.size(), [=, &ledger]<class V>(V* sums, std::size_t i) {
       const V value = load<V>(values + i), gain = value * load<V>(moves.gap + i);
-      const V funding = moves.gap_funding ? value * load<V>(moves.gap_funding + i) : V{};
-      const V upkeep = (magnitude(value) * load<V>(costs.rolls + i) - (value < 0 ? value : V{}) * load<V>(costs.borrowing + i)) * years;
+      V kept = gain, funding{}, upkeep{};
+      if (moves.gap_funding) kept -= funding = value * load<V>(moves.gap_funding + i);
+      if (has_upkeep) kept -= upkeep = cost_of(value, holding_long + i, holding_short + i) * years;
       store(values + i, value + gain);
-      sums[0] += gain - funding - upkeep;
+      sums[0] += kept;
       if constexpr (detailed) ledger.accrued(i, gain, funding, upkeep);
     });
     const double at_open = equity + overnight;
@@ -106,13 +131,14 @@ class WeightAccount {
       const V before = load<V>(values + i), status = load<V>(moves.status + i), weight = load<V>(wanted + i), target = weight * stake;
       // False when nothing is due, since the target is then NaN.
       const auto outside = magnitude(target - before) > buffer * magnitude(target);
-      const V after = status == kTrading ? (outside ? target : before) : status == kUnlisted ? V{} : before;
-      const V change = after - before, cost = trading_cost(change, costs, i);
-      const V gain = after * load<V>(moves.body + i), funding = moves.body_funding ? after * load<V>(moves.body_funding + i) : V{};
-      const V value = after + gain;
+      const V after = status == kUnlisted ? V{} : (status == kTrading) & outside ? target : before;
+      const V change = after - before, cost = cost_of(change, buying + i, selling + i);
+      const V gain = after * load<V>(moves.body + i), value = after + gain;
+      V kept = gain, funding{};
+      if (moves.body_funding) kept -= funding = after * load<V>(moves.body_funding + i);
       store(values + i, value);
-      store(wanted + i, status == kHoliday ? weight : V{} + T(kUnknown));
-      sums[0] += gain - funding, sums[1] += magnitude(change), sums[2] += cost, sums[3] += value, sums[4] += magnitude(value);
+      if (keeps_due) store(wanted + i, status == kHoliday ? weight : V{} + T(kUnknown));
+      sums[0] += kept, sums[1] += magnitude(change), sums[2] += cost, sums[3] += value, sums[4] += magnitude(value);
       if constexpr (detailed) {
         if (change != 0) ledger.traded(i, before, after, cost, status == kUnlisted);
         ledger.accrued(i, gain, funding, 0);
@@ -128,7 +154,8 @@ class WeightAccount {
   // Rules 1 and 7, at the close of the calendar's `row`th bar. `eligible` may be null.
   void read(auto width, std::size_t row, const Moves<T>& moves, const T* weights, const T* eligible) {
     T* const last = written.data();
-    if (sizing_.target_volatility > 0) {
+    const bool targets = sizing_.target_volatility > 0;
+    if (targets) {
       const auto [gain] = sum_over<T, 1>(width, held.size(), [=]<class V>(V* sums, std::size_t i) {
         const V gap = load<V>(moves.gap + i), body = load<V>(moves.body + i);
         sums[0] += load<V>(last + i) * (gap + body + gap * body);
@@ -140,13 +167,13 @@ class WeightAccount {
     gross_ = sum_over<T, 1>(width, held.size(), [=]<class V>(V* sums, std::size_t i) {
       V weight = load<V>(weights + i);
       if (eligible) weight = magnitude(load<V>(eligible + i)) > 0 ? weight : V{};
-      weight = load<V>(moves.status + i) != kUnlisted ? weight : V{};
-      weight = magnitude(weight) < T(kMostWeight) ? weight : V{};
-      store(last + i, weight), store(wanted + i, weight);
+      weight = (load<V>(moves.status + i) != kUnlisted) & (magnitude(weight) < T(kMostWeight)) ? weight : V{};
+      if (targets) store(last + i, weight);
+      store(wanted + i, weight);
       sums[0] += magnitude(weight);
     })[0];
     const double volatility = volatility_.of(gross_);
-    double scale = sizing_.target_volatility > 0 ? (volatility > 0 ? sizing_.target_volatility / volatility : 0) : 1;
+    double scale = targets ? (volatility > 0 ? sizing_.target_volatility / volatility : 0) : 1;
     if (const double most = sizing_.max_leverage > 0 ? sizing_.max_leverage : kMaxSize; scale * gross_ > most) scale = most / gross_;
     if (rebalances) due_scale = scale;
   }
@@ -156,7 +183,7 @@ class WeightAccount {
   std::array<double, 2> close_all(const MemberCosts<T>& costs, Ledger& ledger) {
     double traded = 0, paid = 0;
     for (std::size_t i = 0; i < held.size(); ++i) {
-      const T value = std::exchange(held[i], 0), cost = trading_cost(-value, costs, i);
+      const T value = std::exchange(held[i], 0), cost = cost_of(-value, &costs.buying[i], &costs.selling[i]);
       if constexpr (!std::is_same_v<Ledger, NoLedger>)
         if (value != 0) ledger.traded(i, value, 0, cost, true);
       traded += std::abs(value), paid += cost;
@@ -168,13 +195,6 @@ class WeightAccount {
  private:
   // Only a rule that reads the future gets to `kMostEquity`, where it stops before its sums overflow.
   static constexpr double kMostWeight = 1e30, kMostEquity = std::is_same_v<T, float> ? 1e30 : 1e290;
-
-  // The fee is on the price with slippage, as `Costs::fill` has it.
-  template <class V>
-  static V trading_cost(V change, const MemberCosts<T>& costs, std::size_t i) {
-    const V fee = load<V>(costs.fee + i), slippage = load<V>(costs.slippage + i);
-    return magnitude(change) * (fee + slippage) + change * fee * slippage;
-  }
 
   Sizing sizing_;
   VolatilityEstimate volatility_;

@@ -61,7 +61,7 @@ class UniverseTables:
 
     @staticmethod
     def costs_of(markets: Sequence[Market], costs: Costs, factor: float = 1.0) -> Floats:
-        """Shaped (fields of `MemberCosts` in cpp_ext/src/weights.hpp, members), and all times `factor`."""
+        """Rows of each member's fee, slippage, yearly rolls and yearly borrowing, all times `factor`."""
         rows = []
         for market in markets:
             terms, own = market.terms, costs_in(market, costs)
