@@ -104,10 +104,13 @@ def test_changes_below_the_minimum_add_up_until_they_can_be_sent(forven_home):
 def test_a_late_member_is_waited_for_briefly_and_traded_when_it_comes(forven_home):
     with running(forven_home) as (rig, _):
         bar(rig, 2, 2, 2)
+        listed, late = rig.exchange.history["SOL"].bars, rig.forming
+        withheld = listed.pop(late)  # or polling would find it
         bar(rig, 3, 3)
         assert at_venue(rig) == pytest.approx([10, 10, 10], abs=0.1)
         rig.wait(20)
         assert at_venue(rig) == pytest.approx([20, 20, 10], abs=0.1)
+        listed[late] = (*withheld[:4], 4)
         rig.end_bar(100.0, 4, "SOL")
         rig.await_bar()
         assert at_venue(rig) == pytest.approx([20, 20, 30], abs=0.1)
