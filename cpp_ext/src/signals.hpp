@@ -27,6 +27,13 @@ inline std::size_t first_set(const Word* words, std::size_t from, std::size_t to
   }
 }
 
+// As `first_set`, but with no branch, and so looking only 56 bars ahead.
+inline std::size_t near_set(const Word* words, std::size_t from, std::size_t to) {
+  Word bits;
+  std::memcpy(&bits, reinterpret_cast<const char*>(words) + from / 8, sizeof bits);
+  return std::min(to, from + std::countr_zero(bits >> from % 8 | Word(1) << 56));
+}
+
 // The conditions, and the plan for an entry.
 class Signals {
  public:
@@ -42,7 +49,7 @@ class Signals {
               kept_[1].get(), kept_[2].get(), kept_[3].get());
     });
     entries = kept_[0].get();
-    go_long_ = kept_[1].get();
+    go_long = kept_[1].get();
     departures = {kept_[2].get(), kept_[3].get()};
     exits_ = {in(kShortExit), in(kLongExit)};
     raw_ = std::move(raw);
@@ -60,11 +67,12 @@ class Signals {
   }
 
   const Word* entries;                    // what a flat account acts on
+  const Word* go_long;                    // which of those are long
   std::array<const Word*, 2> departures;  // what a short and a long act on
   bool has_levels;                        // a stop, a target, or a `max_bars` that varies
 
   Signal at(std::size_t bar, bool is_long) const {
-    return {int(bit(entries, bar)) * (2 * int(bit(go_long_, bar)) - 1), bit(exits_[is_long], bar)};
+    return {int(bit(entries, bar)) * (2 * int(bit(go_long, bar)) - 1), bit(exits_[is_long], bar)};
   }
   const Word* exits(bool is_long) const { return exits_[is_long]; }
   bool exit(std::size_t bar, bool is_long) const { return bit(exits_[is_long], bar); }
@@ -107,7 +115,6 @@ class Signals {
     }
   }
 
-  const Word* go_long_;
   std::array<const Word*, 2> exits_;
   std::array<Evaluator::Bits, 4> raw_;
   std::array<Cache<Word>::Array, 4> kept_;

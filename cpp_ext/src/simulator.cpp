@@ -93,9 +93,12 @@ void Simulator::trade(const Signals& signals, bool skip, Book& book) {
       const int side = account.position().side;
       const std::size_t latest = std::min(funded ? std::min(stop, at + kFundingHorizon) : stop, std::size_t(account.position().last_open));
       const std::size_t due = first_set(signals.departures[side > 0], at - 1, latest - 1) + 1;
-      const std::size_t again = first_set(signals.entries, due - 1, std::min(stop, due + 48) - 1);
-      __builtin_prefetch(rows + due);
+      // A fill waits on memory more than on anything else, so the next trade's bars are guessed and fetched early.
+      const std::size_t again = near_set(signals.entries, due - 1, stop - 1);
+      const std::size_t longest = std::min(std::size_t(account.position().last_open - account.position().entry_bar), stop - 1 - again);
+      const std::size_t out = near_set(signals.departures[bit(signals.go_long, again)], std::min(again + 1, stop - 1), again + longest);
       __builtin_prefetch(rows + again + 1);
+      __builtin_prefetch(rows + out + 1);
       signals.prefetch_plan<levels>(again);
       if (funded) leg.prefetch_funding(again + 1);
       const Quiet quiet = account.quiet(funded ? leg.funding_bound(at - 1, std::min(due, stop - 1), side) : 0);
