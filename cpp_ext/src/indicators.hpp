@@ -8,6 +8,8 @@
 #include <limits>
 #include <vector>
 
+#include "lanes.hpp"
+
 namespace forven {
 
 inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
@@ -217,13 +219,9 @@ struct MeanDeviation : Recent {
     push(x);
     const double centre = mean.step(x);
     // Several running sums, since one would make each addition wait for the last.
-    std::array<double, 16> sums{};
-    std::size_t at = 0;
-    for (; at + sums.size() <= values.size(); at += sums.size())
-      for (std::size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += std::abs(values[at + lane] - centre);
-    double total = 0;
-    for (const double each : sums) total += each;
-    for (; at < values.size(); ++at) total += std::abs(values[at] - centre);
+    const auto [total] = sum_over<double, 1>(Width<16>{}, values.size(), [&]<class V>(V* sums, std::size_t at) {
+      sums[0] += magnitude(load<V>(values.data() + at) - centre);
+    });
     return total / double(values.size());
   }
   Sma mean;
