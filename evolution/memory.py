@@ -20,7 +20,7 @@ _COMFORTABLE, _FULL = 0.6, 0.9  # shares of memory
 _COMPARISONS = 8_000  # about the most that a grammar makes
 
 
-class Layout(NamedTuple):
+class Resources(NamedTuple):
     """Islands in one process share its copy of the bars. Each thread scoring entry rules has a copy of its own."""
 
     processes: int
@@ -28,31 +28,31 @@ class Layout(NamedTuple):
     table_bytes: int  # for the comparisons that all islands read
 
 
-def peak_bytes(problem: Problem, layout: Layout, nodes: int = 1) -> int:
+def peak_bytes(problem: Problem, resources: Resources, nodes: int = 1) -> int:
     """Of research, over all the processes on the machine that also judges what is found."""
-    processes, prices = ceil(layout.processes / nodes), _prices(problem)
+    processes, prices = ceil(resources.processes / nodes), _prices(problem)
     if problem.breeds_weights:
         shared = min(SIGNAL_TABLE_BYTES, 1000 * prices) + 400 * prices
     else:
         judging = min(_JUDGING_CACHE_BYTES, 900 * prices) + 1000 * prices
-        shared = min(layout.table_bytes, _COMPARISONS * prices // 8) + judging
-        processes *= layout.threads
+        shared = min(resources.table_bytes, _COMPARISONS * prices // 8) + judging
+        processes *= resources.threads
     idle = _RAY_BYTES + _ISLAND_BYTES * ceil(problem.config.islands / nodes)
     return idle + shared + processes * _evaluator_bytes(problem)
 
 
-def fitted(problem: Problem, cores: Sequence[int], memory: int) -> Layout:
-    """The quickest layout that leaves room to spare, or else the smallest. `cores` are those of each node."""
+def fitted(problem: Problem, cores: Sequence[int], memory: int) -> Resources:
+    """The quickest choice that leaves room to spare, or else the smallest. `cores` are those of each node."""
     islands = problem.config.islands
     threads = max(1, min(ceil(sum(cores) / islands), max(cores), MAX_THREADS))
     tables = memory // 16
     busy = islands if _evaluator_bytes(problem) < _SMALL_BYTES else max(1, min(islands, sum(cores)))
-    layouts = [
-        *(Layout(busy, each, tables) for each in range(threads, 0, -1)),
-        *(Layout(each, 1, tables) for each in range(busy, 0, -1)),
+    choices = [
+        *(Resources(busy, each, tables) for each in range(threads, 0, -1)),
+        *(Resources(each, 1, tables) for each in range(busy, 0, -1)),
     ]
-    roomy = (each for each in layouts if peak_bytes(problem, each, len(cores)) <= _COMFORTABLE * memory)
-    return next(roomy, layouts[-1])
+    roomy = (each for each in choices if peak_bytes(problem, each, len(cores)) <= _COMFORTABLE * memory)
+    return next(roomy, choices[-1])
 
 
 def require_room(problem: Problem, memory: int) -> None:

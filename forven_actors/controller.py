@@ -19,7 +19,8 @@ from forven_actors.operations.operation import Hive, Operation
 from forven_actors.operations.positions import GetPositions, NextPositions
 from forven_actors.operations.replays import RunReplay
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
-from forven_actors.operations.sweeping import Compare, CompareResult, Sweep, SweepResult
+from forven_actors.operations.sweep_results import CompareResult, SweepResult
+from forven_actors.operations.sweeping import Compare, Sweep
 from forven_actors.report.progress import usual_progress
 from forven_core.arguments import Markets, checked, checked_as
 from forven_core.clock import SystemClock
@@ -73,7 +74,7 @@ class HiveController:
 
     def run(self, request: "OperationOf[T]") -> T:
         """Any operation of `forven_actors.operations`."""
-        if not isinstance(request, Operation):
+        if not issubclass(type(request), Operation):
             raise ForvenError(f"In run(): request is of type {type(request).__name__}. Give an operation.")
         return self._hive.run(request)
 

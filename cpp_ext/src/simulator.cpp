@@ -125,7 +125,7 @@ Score Simulator::trade_hedged(const Signals& signals, bool skip, Book& book) {
   // Passes the bars with no signal on which nothing happens. A book of daily marks needs only each day's last.
   const auto coast = [&](std::size_t at) {
     const std::size_t latest = std::min(last, std::size_t(pair.last_open));
-    if (latest <= at) return at;
+    if (latest <= at || pair.due) return at;
     const std::size_t until = first_set(signals.departures[pair.side > 0], at - 1, latest - 1) + 1;
     for (std::size_t day = tape_.rows[at].day; at < until; ++day) {
       const std::size_t next_day = tape_.day_starts[day + 1], end = std::min(until, next_day);

@@ -9,7 +9,7 @@ from forven_actors.cli.options import CostOptions, StrategyText
 from forven_actors.cli.workspace import Call
 
 if TYPE_CHECKING:
-    from forven_actors.operations.sweeping import CompareResult, SweepResult
+    from forven_actors.operations.sweep_results import CompareResult, SweepResult
 
 
 def sweep(

@@ -9,7 +9,7 @@ from forven_actors.operations.backtesting import BacktestRun
 from forven_actors.operations.exporting import Export
 from forven_actors.operations.measurements import Audit, Calibration
 from forven_actors.operations.results import Candidate, ResearchResult, SearchResult
-from forven_actors.operations.sweeping import CompareResult, SweepResult
+from forven_actors.operations.sweep_results import CompareResult, SweepResult
 from forven_actors.report import (
     assessments,
     evidence_figures,

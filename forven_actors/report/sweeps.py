@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from forven_actors.operations.sweeping import CompareResult, RunSummary, SweepResult, setting_text
+from forven_actors.operations.sweep_results import CompareResult, RunSummary, SweepResult, setting_text
 from forven_actors.report import wording
 from forven_actors.report.drawing import BLUE, INK, RED, Figure, axis, frame, line
 from forven_actors.report.tables import TextTable

@@ -1,13 +1,12 @@
 """An exchange's option chain as it stands now."""
 
-import asyncio
 import re
 
 import numpy as np
 
 from forven_core.clock import Clock
 from forven_core.errors import DataError, NotFoundError
-from forven_core.exchanges.connection import Connection
+from forven_core.exchanges.connection import Connection, run_to_end
 from forven_core.options.chain import Chain
 
 # Where each gives the underlying's spot price. The one that ccxt passes on is that of the expiry's future.
@@ -22,7 +21,7 @@ def fetch_chain(exchange_id: str, coin: str, clock: Clock, base_url: str | None 
         )
     if not re.fullmatch(r"[A-Za-z0-9]{1,20}", coin):
         raise DataError(f"{coin[:40]!r} is not a coin. Give one such as BTC.")
-    return asyncio.run(_fetch(exchange_id, coin.upper(), clock, base_url))
+    return run_to_end(_fetch(exchange_id, coin.upper(), clock, base_url))
 
 
 async def _fetch(exchange_id: str, coin: str, clock: Clock, base_url: str | None) -> Chain:

@@ -1,9 +1,11 @@
 """One ccxt exchange object: where it points, which reads are repeated, and how a failure is worded."""
 
+import asyncio
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -23,6 +25,18 @@ PAUSES_SECONDS = (1, 2, 4, 8, 16)
 MAX_PAUSE_SECONDS = 120
 
 T = TypeVar("T")
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.run`, but also from a notebook, whose thread already runs an event loop."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 class ExchangeError(ForvenError):

@@ -1,6 +1,5 @@
 """Bringing a market's history from an exchange into the workspace."""
 
-import asyncio
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from forven_core.clock import Clock, SystemClock, iso
 from forven_core.config.floor import Source
 from forven_core.display import Reporter
 from forven_core.errors import DamagedFileError, DataError, ForvenError, NotFoundError
-from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError
+from forven_core.exchanges.connection import TIMEOUT_SECONDS, Connection, ExchangeError, run_to_end
 from forven_core.exchanges.download import (
     Download,
     Span,
@@ -117,7 +116,7 @@ def fetch_market(
                 store, listing, name or _default_name(listing, symbol), start, end, now, progress
             )
 
-    return save(store, [asyncio.run(run())], jumps)
+    return save(store, [run_to_end(run())], jumps)
 
 
 def read_range(since: int | str | None, until: int | str | None) -> tuple[int | None, int | None]:

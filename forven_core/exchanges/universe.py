@@ -1,6 +1,5 @@
 """Fetching several symbols, or a venue's most traded, as the members of a universe."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +7,7 @@ from itertools import groupby
 
 from forven_core.display import Reporter
 from forven_core.errors import DataError, NotFoundError
-from forven_core.exchanges.connection import PREDICTION_EXCHANGES, Connection
+from forven_core.exchanges.connection import PREDICTION_EXCHANGES, Connection, run_to_end
 from forven_core.exchanges.fetch import Downloaded, Fetched, download, find_listing, read_range, save
 from forven_core.exchanges.listing import ExchangeListing, kinds_to_load
 from forven_core.markets.jumps import JumpChoice
@@ -81,7 +80,7 @@ def fetch_universe(
                 raise DataError(f"Nothing was fetched. {notes[-1]}")
             return list(found.values()), notes
 
-    found, notes = asyncio.run(run())
+    found, notes = run_to_end(run())
     fetched = save(store, found, jumps, name)
     return fetched.model_copy(update={"notes": [*notes, *fetched.notes]})
 

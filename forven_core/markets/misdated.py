@@ -30,7 +30,7 @@ def moved_bar(stored: Bars, new: Bars) -> tuple[int, int] | None:
 
 def _figures(bars: Bars) -> Floats:
     """One number for each bar's prices and volume."""
-    return np.sum([getattr(bars, name) * np.pi**at for at, name in enumerate(COLUMNS[1:])], axis=0)
+    return np.asarray(np.sum([getattr(bars, name) * np.pi**at for at, name in enumerate(COLUMNS[1:])], 0))
 
 
 def swaps_day_and_month(stored: Series, new: Series) -> bool:

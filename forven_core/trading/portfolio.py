@@ -101,19 +101,25 @@ class PortfolioTrader(ABC):
         self._trades: list[tuple[str, ClosedTrade]] = []
         self._withheld: list[Withheld] = []
         self._marks: list[tuple[float, ...]] = []
-        time, members = born, {}
-        if state is not None:
+        self.market = max(markets, key=lambda each: each.days_per_year)
+        if state is None:
+            self._history = MemberHistory(strategy, markets, born)
+            self._warm({})
+            return
+        try:
             saved = json.loads(state)
             if saved["version"] != STATE_VERSION:
                 raise ForvenError(
                     f"The portfolio's state has version {saved['version']!r:.20}, and this release reads "
                     f"{STATE_VERSION}. Upgrade forven-actors."
                 )
-            self.balance, self.halted = Balance(*saved["balance"]), saved["halted"]
-            time, members = saved["time"], saved["members"]
-        self._history = MemberHistory(strategy, markets, time)
-        self._warm(members)
-        self.market = max(markets, key=lambda each: each.days_per_year)
+            self.balance, self.halted = Balance(*map(float, saved["balance"])), saved["halted"]
+            self._history = MemberHistory(strategy, markets, saved["time"])
+            self._warm(saved["members"])
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise ForvenError(
+                f"The portfolio's state is damaged ({error!r:.80}). Start a new agent."
+            ) from None
 
     def advance(
         self, markets: Sequence[Market], allowance: Allowance = IN_FULL, overdue: int = 2**62

@@ -88,7 +88,7 @@ def serve(config: HiveConfig) -> None:
 
     async def run() -> None:
         server = build_server(config)
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
 
     anyio.run(run)

@@ -24,7 +24,8 @@ from forven_actors.operations.results import Member, ResearchResult, SearchResul
 from forven_actors.operations.searches import Evolve, Research
 from forven_actors.operations.settings import overlaid, recalled, with_saved
 from forven_actors.operations.strategy_detail import GetStrategy, StrategyDetail
-from forven_actors.operations.sweeping import Compare, CompareResult, RunSummary, Sweep, SweepResult
+from forven_actors.operations.sweep_results import CompareResult, RunSummary, SweepResult
+from forven_actors.operations.sweeping import Compare, Sweep
 from forven_core.clock import iso
 from forven_core.config import HiveConfig
 from forven_core.config_file import validated

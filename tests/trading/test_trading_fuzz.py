@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 from random_instruments import KINDS, case_of
+from test_portfolio_parity import RULES, closes, start, universe
 
 from forven_core.errors import ForvenError
 from forven_core.trading import Engine, Trader
@@ -108,3 +109,18 @@ def test_a_damaged_state_is_refused_or_runs(kind):
         except ForvenError:
             refused += 1
     assert 0 < refused < 150
+
+
+@pytest.mark.parametrize("name", ["sized", "ranked entries"])
+def test_a_portfolios_state_that_is_cut_or_lacks_a_part_is_refused(name):
+    markets, rng = universe(), random.Random(name)
+    born, saved = (closes(markets)[row] for row in (100, 130))
+    trader = start(RULES[name], markets, born)
+    trader.advance([each.before(saved) for each in markets])
+    state = trader.state()
+    whole = json.loads(state)
+    damaged = [state[: rng.randrange(len(state))] for _ in range(20)]
+    damaged += [json.dumps({key: whole[key] for key in whole.keys() - {lost}}).encode() for lost in whole]
+    for each in damaged:
+        with pytest.raises(ForvenError, match="damaged"):
+            start(RULES[name], markets, born, each, saved)

@@ -23,7 +23,7 @@ _NOT_KEPT = {
     *aliases.LABELS,
     *aliases.FUNDING,
     *aliases.ANY_VOLUME,
-    *("", "index", "unnamed0", "ignore"),
+    *("", "index", "indexlevel0", "unnamed0", "ignore"),
 }
 
 
