@@ -11,12 +11,13 @@ from forven_core.markets.bars import Series
 from forven_core.markets.extension import extend_series
 from forven_core.markets.validation import Mask
 
+_FIRST_KEY = 2**52  # above any ordinary value, since a rule may take any series' dates for events
+
 
 def member_key(symbol: str) -> float:
     """The value that marks a calendar's event as this symbol's alone. Events for all markets have the value 1."""
-    return float(
-        2 + (xxhash.xxh3_64_intdigest(normalize("NFKC", symbol).casefold().encode(errors="replace")) >> 12)
-    )
+    spelling = normalize("NFKC", symbol).casefold().encode(errors="replace")
+    return float(_FIRST_KEY + (xxhash.xxh3_64_intdigest(spelling) >> 12))
 
 
 def member_keys(market: str) -> list[float]:
@@ -26,7 +27,7 @@ def member_keys(market: str) -> list[float]:
 
 
 def own_events(events: Series, market: str) -> Series:
-    own = np.isin(events.value, [1, *member_keys(market)])
+    own = ~(events.value >= _FIRST_KEY) | np.isin(events.value, member_keys(market))
     return events if own.all() else _rows(events, own)
 
 

@@ -1,5 +1,6 @@
 """Busy, slow, blocked and absent exchanges, the base URL, and the command's output."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -60,6 +61,13 @@ def test_hyperliquid_is_waited_for_while_its_markets_load(serve, fetch, pauses):
     server.fail(Reply("null", 429), "candleSnapshot", times=1)
     assert len(fetch("hyperliquid", "BTC/USDC:USDC")[1].bars) == 10
     assert pauses == [1, 1]
+
+
+def test_a_fetch_works_inside_a_running_event_loop_as_in_a_notebook(server, fetch):
+    async def cell():
+        return fetch(*SPOT, since=START)
+
+    assert len(asyncio.run(cell())[1].bars) == 1500
 
 
 def test_a_timeout_is_tried_again(server, fetch, pauses):
