@@ -15,7 +15,7 @@ def mcp(
         str | None,
         typer.Option(
             metavar="DATE",
-            help="The last day that the assistant's model may know of. Default: research.model_trained_until.",
+            help="The last day that the assistant may know of. Default: research.model_trained_until, or today.",
         ),
     ] = None,
     config: ConfigFile = None,

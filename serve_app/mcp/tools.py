@@ -38,6 +38,11 @@ from forven_core.strategies.loading import traded
 from serve_app.api.binding import fields_model, vetted
 
 ROWS_SHOWN = 10
+_ORIGIN = "assistant"
+_KNOWS_ALL = (
+    "The server has no --trained-until, so this rule counts as having seen every bar until today. "
+    "Only later bars can certify it: see `forven trial`."
+)
 _FIGURES = {
     "total_return",
     "cagr",
@@ -48,7 +53,7 @@ _FIGURES = {
     "turnover",
     "trades",
 }
-_RUN = {"market", "costs", "first_time", "last_time", "warnings", *_FIGURES}
+_RUN = {"market", "costs", "first_time", "last_time", *_FIGURES}
 _MEMBER = {"id", "source", "sharpe", "skill_sharpe", "total_return", "daily_drawdown", "trades"}
 
 LANGUAGE = "\n".join(
@@ -67,7 +72,7 @@ LANGUAGE = "\n".join(
 
 
 class ToolCall:
-    """One call's view of the workspace. `hindsight` is the last second that the model may know of."""
+    """One call's view of the workspace. `hindsight` is the last second that the model may know of, or 0."""
 
     def __init__(self, store: Store, hindsight: int) -> None:
         self.store, self.hindsight = store, hindsight
@@ -82,7 +87,7 @@ class ToolCall:
     def may_read(self, record: StrategyRecord) -> bool:
         """A rule that was fitted on sealed bars tells of them. Those up to `hindsight` count as seen anyway."""
         seal = self.store.markets.seal(traded(record.markets, parse(record.source).hedge))
-        return (record.seen_until or 0) <= max(seal - 1, self.hindsight)
+        return record.origin == _ORIGIN or (record.seen_until or 0) <= max(seal - 1, self.hindsight)
 
     def readable(self, strategy: str) -> str:
         if strategy in self.store.strategies and not self.may_read(self.store.strategies.get(strategy)):
@@ -104,24 +109,31 @@ class ToolCall:
     def written(self, run: RunSummary, strategy: str, markets: Sequence[str]) -> dict[str, Any]:
         """Stores the rule that was run, and fixes its seal. A new one has seen all that the model may have.
 
+        Until a person says otherwise, that is all of a real market's past.
         One that is stored already is left as it is, so that a model cannot cost it its sealed bars.
         """
         strategies, rule = self.store.strategies, parse(run.source)
         parent = strategies.get(strategy) if strategy in strategies else None
         names = markets or (parent.markets if parent else [])
+        markets_traded = traded(names, rule.hedge)
+        knows_all = not self.hindsight and not all(
+            each.generated for each in self.store.markets.list(markets_traded)
+        )
+        known_until = int(self.store.clock.now()) if knows_all else self.hindsight
         with self.store.database.transaction():
-            seal = self.store.markets.fix_seal(traded(names, rule.hedge))
+            seal = self.store.markets.fix_seal(markets_traded)
             new = not strategies.has_version(rule.version)
             record = strategies.add(
                 rule.source,
                 rule.version,
                 names,
                 run.costs,
-                origin="model",
-                seen_until=max(seal - 1, self.hindsight) if new else None,
+                origin=_ORIGIN,
+                seen_until=max(seal - 1, known_until) if new else None,
                 parent_id=parent.id if parent and new else None,
             )
-        return {"id": record.id, **run.model_dump(mode="json", include=_RUN)}
+        warnings = [*run.warnings, *[_KNOWS_ALL] * (new and knows_all)]
+        return {"id": record.id, **run.model_dump(mode="json", include=_RUN), "warnings": warnings}
 
 
 def _has_open_bars(market: MarketInfo) -> bool:

@@ -108,6 +108,23 @@ def test_its_rules_have_seen_what_it_may_know_and_others_are_left_alone(store):
     assert store.strategies.get(run["id"]).seen_until == config.research.hindsight_until
 
 
+def test_with_no_training_date_its_rules_have_seen_all_of_a_real_past(store):
+    store.markets.add(dataclasses.replace(noise_market("M", 1, years=0.5), generated=False))
+    store.markets.add(noise_market("G", 2, years=0.5))
+    server, began = build_server(HiveConfig()), int(store.clock.now())
+    fitted = stored(store, f"{RULE}size = 0.5\n", store.markets.info("M").last_time)
+    real, generated, refused = ask(
+        server,
+        ("backtest", {"strategy": RULE, "market": "M"}),
+        ("backtest", {"strategy": OTHER, "market": "G"}),
+        ("backtest", {"strategy": fitted}),
+    )
+    assert store.strategies.get(real["id"]).seen_until >= began and "--trained-until" in real["warnings"][-1]
+    assert store.strategies.get(generated["id"]).seen_until == store.markets.seal(["G"]) - 1
+    assert "has seen sealed bars" in refused
+    assert ask(server, ("backtest", {"strategy": real["id"]}))[0]["id"] == real["id"]
+
+
 def test_workspaces_that_differ_only_in_sealed_bars_give_the_same_answers(tmp_path):
     market, answers = noise_market("M", 1, years=1), []
     sealed = np.arange(len(market.bars)) > 0.66 * len(market.bars)
