@@ -175,7 +175,10 @@ def _warnings(found: Assessment, sample: Sample, declared: int | None, too_short
 
 def _alpha(returns: Floats, best: int, trials: int, records: TrackRecords, benchmark: TrackRecords) -> Alpha:
     """Variants that all hold the market look alike, so their trials are counted again once it is taken out."""
-    market = _on_dates(benchmark, records.times, records.bar_seconds)
+    market = max(
+        _on_dates(benchmark, records.times, records.bar_seconds),
+        key=lambda each: abs(np.nansum(each * returns[best])),
+    )
     shared = ~np.isnan(market) & ~np.isnan(returns[best])
     periods, own = int(shared.sum()), int((~np.isnan(returns[best])).sum())
     if periods < max(3, own / 2) or not np.ptp(market[shared]):
@@ -200,16 +203,25 @@ def _alpha(returns: Floats, best: int, trials: int, records: TrackRecords, bench
     )
 
 
-def _on_dates(benchmark: TrackRecords, times: Ints, bar_seconds: int) -> Floats:
-    """Its returns compounded over each of these periods. A month is a calendar's, and others end on their date."""
+def _on_dates(benchmark: TrackRecords, times: Ints, bar_seconds: int) -> list[Floats]:
+    """Its returns compounded over each of these periods, for each way to read their dates.
+
+    A month is a calendar's. A week may be dated by its last day, as pandas does, or by its first, as exchanges do.
+    """
     if benchmark.bar_seconds > bar_seconds:
         raise DataError("The benchmark's bars are longer than the record's. Give one with bars as short.")
     if months_in(bar_seconds):
         starts = bar_opens(times, bar_seconds)
-        ends = bar_opens(starts + bar_seconds + bar_seconds // 2, bar_seconds)
+        spans = [(starts, bar_opens(starts + bar_seconds + bar_seconds // 2, bar_seconds))]
     else:
         ends = times + DAY_SECONDS
-        starts = np.append(ends[0] - bar_seconds, ends[:-1])
+        spans = [(np.append(ends[0] - bar_seconds, ends[:-1]), ends)]
+        if bar_seconds > DAY_SECONDS:
+            spans.append((times, np.append(times[1:], times[-1] + bar_seconds)))
+    return [_compounded(benchmark, *each) for each in spans]
+
+
+def _compounded(benchmark: TrackRecords, starts: Ints, ends: Ints) -> Floats:
     first, last = np.searchsorted(benchmark.times, [starts, ends])
     growth = np.append(0, np.cumsum(np.log1p(np.maximum(benchmark.returns[0], -1 + 1e-12))))
     covered = (ends > benchmark.times[0]) & (starts <= benchmark.times[-1])

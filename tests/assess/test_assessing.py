@@ -97,7 +97,8 @@ def test_holding_a_market_that_rose_fails_against_it():
     assert assess(held).verdict == "passed"
     monthly = (1 + held).resample("ME").prod() - 1
     tokyo = held.tz_localize("Asia/Tokyo")
-    for record in (held, tokyo, monthly, monthly.to_period(), (1 + held).resample("W").prod() - 1):
+    weekly = [(1 + held).resample("W-MON", label=side, closed=side).prod() - 1 for side in ("left", "right")]
+    for record in (held, tokyo, monthly, monthly.to_period(), *weekly):
         found = assess(record, benchmark=prices)
         assert (found.verdict, found.against_benchmark.beta) == ("failed", pytest.approx(0.5, abs=0.04))
 
