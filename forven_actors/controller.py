@@ -302,10 +302,9 @@ class HiveController:
     ) -> weights.CheckedWeights:
         """Backtest and check a file or frame of weights. A row is decided at its bar's close, and traded next open."""
         terms = {"trained_until": trained_until, "max_leverage": max_leverage}
-        paid = costs.model_dump(include={"fee_bps", "slippage_bps"}) if costs else {}
         return self.run(
             weights.CheckWeights(
-                weights=table, markets=markets, unseal=unseal, reading=reading, **terms, **paid
+                weights=table, markets=markets, unseal=unseal, reading=reading, costs=costs, **terms
             )
         )
 

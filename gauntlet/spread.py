@@ -67,7 +67,8 @@ def spread_cost(subject: Subject, break_even_bps: float) -> Check:
     )
     if not passed:
         reason = (
-            f"Spread failed: t{reason[1:]} If you know this market's slippage, give it with --slippage-bps."
+            f"Spread failed: t{reason[1:]} If you know this market's slippage, give it with --slippage-bps. "
+            f"The default, {costs.slippage_bps:g}, stands for not knowing, so give any other value."
         )
     return decided("spread", break_even_bps, least, passed, reason, half_spread_bps=half_bps)
 

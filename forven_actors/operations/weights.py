@@ -79,6 +79,7 @@ class CheckWeights(Judged):
     trained_until: DateText = Field(None, description="The last date that the model saw.")
     unseal: bool = Field(False, description="Go past the seal. It costs a look.")
     max_leverage: float = Field(10, gt=0, le=100, description="A row that holds more is taken for a mistake.")
+    costs: Costs | None = Field(None, exclude=True)
     weights: Any = Field(None, exclude=True)
     reading: dict[str, Any] = Field(default_factory=dict, exclude=True)
 
@@ -95,7 +96,8 @@ class CheckWeights(Judged):
 
         store, names, config = hive.store, sorted(set(self.markets)), hive.config.gauntlet
         seen_until = DateRange.of(None, self.trained_until).until
-        costs, seal = venue_costs(store, names, chosen_costs(hive.config)), store.markets.open_until(names)
+        costs = venue_costs(store, names, self.costs or chosen_costs(hive.config))
+        seal = store.markets.open_until(names)
         table = self._table(store, names)
         markets = [
             store.markets.load(name, None if self.unseal else seal) for name in store.markets.members(names)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from forven_core.clock import Clock
+from forven_core.clock import DAY_SECONDS, Clock
 from forven_core.errors import DataError, NotFoundError, did_you_mean
 from forven_core.store.database import Database
 from forven_core.store.rows import storable
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from forven_core.markets.bars import Series
 
 _ROUNDING = 1 + 1e-9
+_EVERY_WEEKDAY, _EVERY_DAY = 256, 330  # days a year, at the least
 
 
 class OutsideModel(NamedTuple):
@@ -81,8 +82,22 @@ class Pushes:
                 *(name, json.dumps(model.members)),
             )[0]
             stamp = math.floor(max([self._clock.now(), *filter(None, seen)])) + 1
+            if (to_midnight := -stamp % DAY_SECONDS) < self._early_open_seconds(model):
+                stamp += to_midnight + 1
             self._database.insert("pushes", model=name, stamp=stamp, weights=row.tobytes())
         return Push(stamp, {member: weight for member, weight in given.items() if weight})
+
+    def _early_open_seconds(self, model: OutsideModel) -> int:
+        """How long before 00:00 UTC on its date a daily bar may open. A push from then on could know its start.
+
+        Currencies open from 21:00, and futures and Sydney from 22:00. A market that never shuts has UTC days.
+        """
+        hours = self._database.value(
+            """SELECT max(2 + (days_per_year >= ?)) FROM markets WHERE name IN (SELECT value FROM json_each(?))
+                AND bar_seconds >= ? AND days_per_year < ? AND NOT closes_only""",
+            *(_EVERY_WEEKDAY, json.dumps(model.members), DAY_SECONDS, _EVERY_DAY),
+        )
+        return 3600 * int(hours or 0)
 
     def series(self, name: str) -> Series:
         import numpy as np

@@ -232,6 +232,27 @@ def test_pushes_keep_to_their_terms_and_cannot_be_changed_or_backdated(hive, wal
             hive.store.database.write(sql)
 
 
+@pytest.mark.parametrize(("holidays", "opens"), [(False, 21), (True, 22)], ids=["currency", "exchange"])
+def test_a_push_misses_a_daily_bar_that_may_have_opened_before_midnight(hive, wall, holidays, opens):
+    open_days = (STAMPS < START) & (DATES.day_of_week < 5) & ((DATES.day_of_year - 1) % 28 >= holidays)
+    hive.add_market(
+        "A",
+        pd.DataFrame({name: getattr(A.bars, name) for name in ("open", "high", "low", "close")}, DATES)[
+            open_days
+        ],
+    )
+    hive.register_model("forest", "A", IDEA)
+    for day, seconds, late in ((1, opens * 3600 - 60, False), (2, opens * 3600, True), (4, DAY - 0.5, True)):
+        wall.time = float(START + day * DAY + seconds)
+        stamp = hive.push_weights("forest", {"A": 0.5}).stamp
+        assert (stamp > START + (day + 1) * DAY) == late
+
+
+def test_costs_given_in_python_are_all_paid(whole):
+    costs = Costs(fee_bps=1, slippage_bps=3, binary_fee_bps=700)
+    assert whole.check_weights(WIDE[:100], "U", costs=costs).costs == costs
+
+
 def known_at_the_close(values):
     return Series(STAMPS, STAMPS + DAY, values)
 
