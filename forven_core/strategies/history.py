@@ -136,7 +136,7 @@ class History:
             backtester.require(each for strategy in strategies for each in strategy.inputs)
             start = self.markets[0].bars.count_before(self.since)
             return backtester.skill_returns([each.program for each in strategies], start)
-        if all(each.holds_weights for each in strategies) and not self._has_straddles:
+        if all(map(self._is_plain_weights, strategies)):
             return self._skill(*self._engines.weights.days(strategies))
         return np.array([self.run(each).skill_returns for each in strategies])
 
@@ -149,7 +149,7 @@ class History:
             start = self.markets[0].bars.count_before(self.since)
             scores, skill = backtester.score_with_days([each.program for each in strategies], start)
             rows: Any = scores[list(FIGURES)].tolist()
-        elif all(each.holds_weights for each in strategies):
+        elif all(map(self._is_plain_weights, strategies)):
             before, days = self._engines.weights.days(strategies)
             skill, equity = self._skill(before, days), np.cumprod(1 + days.returns, axis=1)
             sharpes = (sharpe(each, self.days_per_year) for each in (days.returns, skill))
@@ -161,7 +161,7 @@ class History:
 
     def runs_in_batches(self, strategy: Strategy) -> bool:
         """Whether many rules of its kind are much faster together than one by one."""
-        return strategy.holds_weights or self._is_plain(strategy)
+        return self._is_plain_weights(strategy) or self._is_plain(strategy)
 
     def activity(self, strategies: Sequence[Strategy]) -> Floats:
         """How much each trades: its count of trades or, for a weight rule, of days with a position."""
@@ -195,13 +195,17 @@ class History:
         self.check_cost([strategy])
         return self._engines.weights.next_weights(strategy)
 
-    @property
+    @cached_property
     def _has_straddles(self) -> bool:
         return any(each.instrument.is_straddle for each in self.markets)
 
     def _is_plain(self, strategy: Strategy) -> bool:
         """Whether the one market's own simulator is the whole account."""
         return len(self.markets) == 1 and not self.markets[0].has_own_terms and not strategy.needs_universe
+
+    def _is_plain_weights(self, strategy: Strategy) -> bool:
+        """Whether the weight simulator is the whole account. It charges no straddle's spreads."""
+        return strategy.holds_weights and not self._has_straddles
 
     def _skill(self, before: Days | None, days: Days) -> Floats:
         """`before` are the days before `since`, where they are known."""
