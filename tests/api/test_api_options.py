@@ -2,6 +2,9 @@
 
 from option_cases import quotes
 
+from forven_core.config import HiveConfig
+from serve_app.api import build_app
+
 
 def test_a_chain_becomes_a_surface_and_a_market(client):
     upload = {"file": ("chain.csv", quotes(10).to_csv(index=False))}
@@ -23,3 +26,11 @@ def test_headlines_are_uploaded_and_a_caller_names_no_feed(client):
     )
     assert "research.news_feeds" in client.post("/api/news", data={"name": "N"}).text
     assert client.post("/api/news", data={"name": "N", "feeds": "x"}, files=upload).status_code == 422
+
+
+def test_the_settings_page_shows_no_feeds_address(host, connect):
+    feeds = ["https://news.example/rss?token=made-up"]
+    research = {"news_feeds": feeds, "autonomous_discovery": {"sources": feeds}}
+    app = build_app(host, HiveConfig(home=host.config.home, research=research), {})
+    text = connect(app).get("/settings").text
+    assert ("news_feeds" in text, "made-up" in text) == (True, False)
