@@ -9,6 +9,7 @@ from forven_core.config import Costs, EvolutionConfig, Thesis
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
 from forven_core.strategies.backtester import ENGINE_VERSION
+from forven_core.strategies.straddle_costs import at_mean_costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class Problem:
             and len({market.bar_seconds for market in self.markets}) == 1
             and all(market.instrument is not Instrument.BINARY for market in self.markets)
         )
+
+    @property
+    def ranked_markets(self) -> list[Market]:
+        """With the costs at which genomes are ranked."""
+        return [at_mean_costs(market, self.costs) for market in self.markets]
 
     @property
     def research_generations(self) -> int:

@@ -126,7 +126,7 @@ class EntryEvaluator(Evaluator):
         super().__init__(problem)
         self.grammar = Grammar(problem)
         self._scorers = [
-            Scorer(problem.markets, problem.costs, self.config.cache_megabytes, self.grammar.inputs)
+            Scorer(problem.ranked_markets, problem.costs, self.config.cache_megabytes, self.grammar.inputs)
             for _ in range(threads)
         ]
         self._scorer, self._threads = self._scorers[0], ThreadPoolExecutor(threads)
@@ -179,7 +179,7 @@ class EntryEvaluator(Evaluator):
         return Population(genomes, scores, bits, self.fitness.merit(scores, bits), niches)
 
     def stressed(self, texts: Sequence[str], scenario: int, seed: Sequence[int]) -> Floats:
-        markets, costs = stress.scenario(scenario, self.problem.markets, self.problem.costs, seed)
+        markets, costs = stress.scenario(scenario, self.problem.ranked_markets, self.problem.costs, seed)
         scorer = Scorer(markets, costs, self.config.cache_megabytes // 8, self.grammar.inputs)
         return scorer.score(self.programs(self.decoded(texts)))["skill_sharpe"]
 
@@ -193,10 +193,11 @@ class EntryEvaluator(Evaluator):
 
     def shortlist(self, ranked: Population, count: int, banned: Sequence[int] = ()) -> list[Found]:
         """What was bred competes with a survey of the simple rules. A blend leads where it promises more than any."""
-        (market, *others), problem = self.problem.markets, self.problem
+        (market, *others), problem = self.problem.ranked_markets, self.problem
         plain = not (others or problem.hedge or problem.quotes or market.instrument is Instrument.BINARY)
         if plain:
-            cost = (problem.costs.fee_bps + problem.costs.slippage_bps) / 1e4
+            costs = costs_in(market, problem.costs)
+            cost = (costs.fee_bps + costs.slippage_bps) / 1e4
             ranked = Population.join(
                 ranked, self._tested(proposals(self.grammar, market, cost, self._scorer.truth))
             )

@@ -79,7 +79,7 @@ def tabulate(
     )
     prices = Prices(
         list(map(_padded, universe.moves)),
-        _padded(universe.member_costs(problem.costs)).ravel().astype(np.float64),
+        _padded(universe.costs_of(problem.ranked_markets, problem.costs)).ravel().astype(np.float64),
         panel.years,
         panel.day_ends(),
         simulator.basket[1],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forven_core.clock import YEAR_SECONDS
 from forven_core.config import Costs
 from forven_core.markets.bars import Floats, Ints, Market
 from forven_core.markets.joins import as_of
@@ -26,6 +27,16 @@ def straddle_rates(market: Market, costs: Costs, stamps: Ints) -> Floats:
     own, columns = costs_in(market, costs), (market.columns[name] for name in _COLUMNS)
     entry, leave, roll, sides = np.nan_to_num([as_of(each.time, each.value, stamps) for each in columns])
     return np.array([entry, leave, roll + sides * (own.fee_bps + own.slippage_bps) / 1e4])
+
+
+def at_mean_costs(market: Market, costs: Costs) -> Market:
+    """A straddle with its mean spread and rolls as a member's terms, for simulators that read no quotes."""
+    if not (market.instrument.is_straddle and len(stamps := market.bars.timestamp)):
+        return market
+    own, (entry, leave, roll) = costs_in(market, costs), straddle_rates(market, costs, stamps)
+    bps = own.fee_bps + own.slippage_bps + 1e4 * float(np.mean(entry + leave)) / 2
+    yearly = 1e4 * float(roll.sum()) * YEAR_SECONDS / (market.close_time() - int(stamps[0]))
+    return replace(market, terms=market.terms._replace(cost_bps=bps, rolls_per_year=bps and yearly / bps / 2))
 
 
 def spreads_paid(before: Any, after: Any, traded: Any, rates: Floats) -> tuple[Any, Any, Any]:
