@@ -259,7 +259,9 @@ class Case:
         return self._evidence(found, None)
 
     def _lacking(self) -> Check | None:
-        if any(each.instrument is Instrument.MODELLED_STRADDLE for each in self._markets):
+        # Reading one is no better: it is priced on the index's own day, however much later that was known.
+        used = (each for market in self._markets for each in (market, *market.others.values()))
+        if any(each.instrument is Instrument.MODELLED_STRADDLE for each in used):
             return undecided("modelled_prices", MODELLED)
         hedge, since = self.subject.strategy.hedge, self._sealed_from()
         fixed = {each.sealed_from for each in self._store.markets.list(self._traded) if each.seal_fixed}

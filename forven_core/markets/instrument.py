@@ -4,7 +4,7 @@ from enum import StrEnum
 
 MODELLED = (
     "These straddles are modelled from an implied-volatility index, which overstates what a seller gets. "
-    "No rule that trades them is ever certified."
+    "No rule that uses them is ever certified."
 )
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from forven_core.clock import DAY_SECONDS
 from forven_core.markets.bars import Floats, Ints, Market
-from forven_core.markets.joins import as_of, close_times
+from forven_core.markets.instrument import Instrument
+from forven_core.markets.joins import as_of, close_times, on_stamps
 from forven_core.markets.schedule import SATURDAY, all_dates, weekdays
 
 CORRELATION = 0.95
@@ -35,10 +36,17 @@ class Likeness(NamedTuple):
 
 
 def daily_closes(market: Market) -> Floats:
-    """Shape (2, days): each UTC day's number and its last close. A longer bar belongs to its last day."""
+    """Shape (2, days): each UTC day's number and its last close. A longer bar belongs to its last day.
+
+    A modelled straddle shows its underlying's closes, so it gives those, and shares that market's seal.
+    """
+    is_modelled = market.instrument is Instrument.MODELLED_STRADDLE
+    closes = (
+        on_stamps(market.columns["underlying"], market.bars.timestamp) if is_modelled else market.bars.close
+    )
     days = np.maximum(market.bars.timestamp, close_times(market) - DAY_SECONDS) // DAY_SECONDS
     last = np.append(np.diff(days) > 0, True)
-    return np.stack([days[last], market.bars.close[last]])
+    return np.stack([days[last], closes[last]])
 
 
 def likenesses(ours: Mapping[str, Floats], theirs: Mapping[str, Floats]) -> list[Likeness]:

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from option_cases import quotes
 
+from evolution.problem import Problem
 from forven_actors.operations.searches import RunGauntlet
-from forven_core.config import Costs, GauntletConfig
+from forven_core.config import Costs, GauntletConfig, HiveConfig
 from forven_core.config.floor import FloorConfig, Source
 from forven_core.errors import DataError
 from forven_core.evidence import Evidence
@@ -74,6 +75,22 @@ def test_each_side_buys_at_the_ask_and_sells_at_the_bid(text):
     assert result.total_return == pytest.approx(expected, abs=2e-4)
     assert result.trades[0].net_return == pytest.approx(result.total_return, abs=1e-6)
     assert History([market], FREE).skill_returns([parse(text)])[0] == pytest.approx(result.skill_returns)
+
+
+def test_a_sweeps_figures_pay_the_spreads():
+    history, rules = History([derived(quotes())], FREE), [parse(text) for text in RULES[:2]]
+    figures, skill = history.figures(rules)
+    assert [each["total_return"] for each in figures] == [history.run(each).total_return for each in rules]
+    assert skill == pytest.approx(history.skill_returns(rules))
+
+
+def test_a_search_ranks_at_about_the_costs_that_a_backtest_pays():
+    market = derived(quotes())
+    (ranked,) = Problem([market], FREE, HiveConfig().evolution).ranked_markets
+    ranked, free = (replace(each, instrument=Instrument.SPOT) for each in (ranked, market))
+    for text in (RULES[1], "weight = sign(close - lag(close, 1))"):
+        before, paid, assumed = (run(each, text).total_return for each in (free, market, ranked))
+        assert before - assumed == pytest.approx(before - paid, rel=0.2)
 
 
 def test_rolls_pay_the_fee_too():
@@ -180,6 +197,20 @@ def test_a_modelled_market_is_labelled_and_never_certified(hive, modelled):
         hive.backtest('hedge = "M"\nlong_entry = close > 0', "N")
     with pytest.raises(DataError, match="holds modelled_straddle bars"):
         hive.add_market("M", replace(store.markets.load("M"), instrument=Instrument.STRADDLE), replace=True)
+
+
+def test_a_modelled_market_shows_none_of_its_underlyings_sealed_bars(hive):
+    hive.add_market("N", market := noise_market("N", 1, years=4))
+    seal, days = hive.store.markets.seal(["N"]), market.bars.timestamp[::24][700:] // DAY * DAY
+    hive.store.series.add("IV", Series(days, days + DAY, np.full(len(days), 60.0)))
+    hive.add_straddles("M", "N", implied=["IV"])
+    assert hive.store.markets.seal(["M"]) == hive.store.markets.seal(["N"]) == seal
+
+
+def test_a_rule_that_reads_a_modelled_market_is_not_certified(hive, modelled):
+    rule = parse('"""Options lead."""\nlong_entry = other("M") > lag(other("M"), 1)')
+    id = register(hive.store, rule, ["N"], Costs(), None).id
+    assert Case(hive.store, id, GauntletConfig()).judge([]).reason == MODELLED
 
 
 def test_a_chains_straddle_follows_no_venue_and_cannot_go_live(hive):
