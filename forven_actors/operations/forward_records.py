@@ -19,7 +19,7 @@ def agent_tear_sheet(store: Store, agent_id: str) -> TearSheet | None:
     stamps, growth, *_ = np.array(marks, float).T
     days, trades = stamps.astype(np.int64), books.trades(agent.id)
     per_year = max(store.markets.info(name).days_per_year for name in agent.markets)
-    years, turnover = len(days) / per_year, None
+    years, traded = len(days) / per_year, agent.summary.traded
     drag = {_COSTS[name]: paid / years for name, paid in agent.summary.paid.items() if paid}
     if agent.summary.days_held is None:  # A weight rule's trades leave out its rebalancing.
         # A trade's profit over its return is the equity that it began with.
@@ -28,7 +28,7 @@ def agent_tear_sheet(store: Store, agent_id: str) -> TearSheet | None:
             for each in trades
             if each["pnl"]
         )
-        turnover = sum(turned) / years
+        traded = sum(turned)
     returns = returns_of(growth)
     return TearSheet.of(
         days,
@@ -36,6 +36,7 @@ def agent_tear_sheet(store: Store, agent_id: str) -> TearSheet | None:
         per_year,
         trade_returns=np.array([each["net_return"] for each in trades]),
         time_in_market=np.mean(returns != 0),
-        turnover=turnover,
+        exposure=agent.summary.exposure,
+        turnover=traded / years,
         cost_drag=drag,
     )

@@ -104,6 +104,10 @@ class Summary(Model):
         default_factory=dict,
         description="A weight rule's fees, slippage and funding over its life, as sums of shares of equity.",
     )
+    traded: float = Field(0.0, description="The same, of the value that it bought and sold.")
+    exposure: float | None = Field(
+        None, description="The mean held over its life, over equity. None with a hedge."
+    )
     return_since_close: float = Field(0.0, description="A portfolio's, from trading at quotes since `until`.")
     before_stage: dict[str, float] = Field(
         default_factory=dict, description="What `paid` and `profit` were when its present stage began."

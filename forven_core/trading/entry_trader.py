@@ -233,7 +233,8 @@ class EntryTrader(PortfolioTrader):
                 moves[row][place] = move
         for row in rows.new:
             self._book(moves[row], allowance, rows.panel.listed[row])
-            self._mark(int(rows.closes[row]), float(self._values @ [each.multiple for each in self._stakes]))
+            values, multiples = self._values, np.array([each.multiple for each in self._stakes])
+            self._mark(int(rows.closes[row]), float(values @ multiples), float(abs(values) @ multiples))
         if self.balance.equity <= 0:
             self._book({place: self._now(place, "flatten") for place in range(len(self.names))})
 

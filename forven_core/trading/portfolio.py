@@ -60,6 +60,7 @@ class Balance:
     fees: float = 0.0
     slippage: float = 0.0
     funding: float = 0.0
+    traded: float = 0.0  # the same, of the value that a weight rule bought and sold
 
     def gain(self, amount: float) -> None:
         amount = max(amount, -self.equity)
@@ -259,16 +260,17 @@ class PortfolioTrader(ABC):
         tested = float(np.quantile(gross[gross > 0], _TESTED_QUANTILE)) if gross.any() else 0.0
         return max(1.0, _ROOM_ABOVE_TESTED * tested / _LIMITS.max_notional)
 
-    def _mark(self, time: int, net_value: float) -> None:
+    def _mark(self, time: int, net_value: float, gross_value: float) -> None:
         balance = self.balance
         net_return = balance.growth / balance.marked_growth - 1 if balance.marked_growth > 0 else 0.0
         gain = balance.pnl - balance.marked_pnl
-        self._marks.append((time, balance.equity, net_return, gain, balance.share(net_value)))
+        held = balance.share(net_value), balance.share(gross_value)
+        self._marks.append((time, balance.equity, net_return, gain, *held))
         balance.marked_growth, balance.marked_pnl = balance.growth, balance.pnl
         balance.peak = max(balance.peak, balance.growth)
 
     def _activity(self) -> Activity:
-        times, equity, returns, pnl, exposure = np.array(self._marks).reshape(-1, 5).T
+        times, equity, returns, pnl, exposure, gross = np.array(self._marks).reshape(-1, 6).T
         trades, withheld = self._trades, self._withheld
         self._trades, self._withheld, self._marks = [], [], []
         return Activity(
@@ -282,6 +284,7 @@ class PortfolioTrader(ABC):
             pnl,
             exposure,
             [market for market, _ in trades],
+            gross=gross,
         )
 
 

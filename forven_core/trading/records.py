@@ -102,3 +102,4 @@ class Activity:
     pnl: Floats
     exposure: Floats  # the main leg's signed value over equity
     trade_markets: Sequence[str] = ()  # of each trade, for a portfolio, which lists no fills
+    gross: Floats | None = None  # a portfolio's longs plus shorts, over equity

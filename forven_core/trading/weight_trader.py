@@ -170,7 +170,8 @@ class WeightTrader(PortfolioTrader):
                 self._check_margin(at_open, stamp)
             own["acted"] = False
             self._step_model(rows, given, slice(row, row + 1))
-            self._mark(int(rows.closes[row]), float(own["quantity"] @ own["mark"]))
+            held, marks = own["quantity"], own["mark"]
+            self._mark(int(rows.closes[row]), float(held @ marks), float(abs(held) @ marks))
         for place, market in enumerate(markets):
             if market.funding and len(market.bars):
                 charged = market.funding.before(market.close_time()).time[-1:]
@@ -273,6 +274,7 @@ class WeightTrader(PortfolioTrader):
         paid_slippage, paid_fees = float(abs(change) @ slipped), float(abs(change) @ fees)
         balance.slippage += balance.share(paid_slippage)
         balance.fees += balance.share(paid_fees)
+        balance.traded += balance.share(float(abs(change) @ own["mark"]))
         balance.gain(-paid_slippage - paid_fees)
         if balance.unpaid and not wanted.any():
             balance.pay_out(balance.equity)

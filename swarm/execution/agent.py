@@ -78,6 +78,8 @@ class Agent:
             )
         self._daily = DailyResults(self._traders or [_ACCOUNT], origin.born)
         self._warmed_from: dict[str, int] = saved.get("warmed_from", {})
+        # Millionths of equity held, summed over bars, and the count of bars. Integers add up alike in any steps.
+        self._held: tuple[int, int] = saved.get("held", (0, 0))
         self._waiting_since: float | None = saved.get("waiting_since")
         self._today: tuple[int, float] = saved.get(
             "today", (0, 1.0)
@@ -102,6 +104,7 @@ class Agent:
             "warmed_from": self._warmed_from,
             "chapter": self._chapter,
             "before": self._before,
+            "held": self._held,
             "trades": [self._trades, self._recent],
             "diary": self._daily.state(),
             "reputation": self._reputation.state(),
@@ -160,6 +163,7 @@ class Agent:
             self._note(step, name, activity)
             if bars := len(activity.times):
                 self._daily.add(activity, trader.market)
+                self._count_held(activity)
                 outcomes = [trade.net_return for trade in activity.trades]
                 step.gains.extend(_gains(activity, trader.engine.pnl - profit))
                 step.traces.append(
@@ -187,6 +191,7 @@ class Agent:
         self._note(step, _ACCOUNT, activity)
         if len(activity.times):
             self._daily.add(activity, portfolio.market)
+            self._count_held(activity)
             step.gains.extend(_gains(activity, portfolio.balance.pnl - profit))
             step.traces.extend(_traces(portfolio, activity, assignment.markets))
             if self._strategy.holds_weights:
@@ -295,6 +300,13 @@ class Agent:
             growth *= 1 + net_return
         self._today = today, growth
 
+    def _count_held(self, activity: Activity) -> None:
+        shares = (activity.exposure if activity.gross is None else activity.gross).tolist()
+        self._held = (
+            self._held[0] + sum(int(1e6 * abs(each)) for each in shares),
+            self._held[1] + len(shares),
+        )
+
     def _until(self) -> int:
         return max(each.time or 0 for each in self._all().values())
 
@@ -307,11 +319,13 @@ class Agent:
             running = [name for name, each in self._traders.items() if each.market.resolution is None]
         entries, record = self._daily.settle(profit, running)
         reputation = self._reputation.score(step.agent_id, until)
+        held, bars = self._held
         summary = books | {  # A Summary's fields. The roster checks them as it reads them.
             "chapter": self._chapter,
             "until": until,
             "profit": profit,
             "paid": self._paid(),
+            "exposure": held / 1e6 / bars if bars and not self._strategy.hedge else None,
             "before_stage": self._before,
             "warmed_from": self._warmed_from,
             "days": max(until - self._daily.since, 0) / DAY_SECONDS,
@@ -340,6 +354,7 @@ def _portfolio_books(portfolio: PortfolioTrader, names: Sequence[str]) -> dict[s
         "seen": dict.fromkeys(names, portfolio.time),
         "members": len(portfolio.names),
         "equity": balance.equity,
+        "traded": balance.traded,
         "return_since_close": balance.growth / balance.marked_growth - 1 if balance.marked_growth else 0.0,
         "committed": balance.capital - balance.unpaid if balance.unpaid else 0.0,
         "positions": list(map(_position, portfolio.positions)),

@@ -21,7 +21,7 @@ def test_it_agrees_with_the_backtest(forven_home, text):
     history = History([market("A").before(BIRTH + 30 * DAY)], bench.config.costs, BIRTH, pessimistic=False)
     sheet, expected = agent_tear_sheet(bench.store, agent), history.run(parse(text)).tear_sheet
     assert list(sheet.returns[:-1]) == pytest.approx(list(expected.returns[:-1]))  # which closes at its end
-    figure = "turnover" if text == RULE else "cost_drag"
-    assert getattr(sheet, figure) == pytest.approx(getattr(expected, figure), rel=0.05)
+    for figure in ("exposure", "turnover", *["cost_drag"] * (text == WEIGHTS)):
+        assert getattr(sheet, figure) == pytest.approx(getattr(expected, figure), rel=0.05)
     assert json.loads(CliRunner().invoke(app, ["agents", agent, "--json"]).stdout)["cagr"] == sheet.cagr
     assert "Worst drawdowns" in CliRunner().invoke(app, ["agents", agent]).stdout
