@@ -95,6 +95,10 @@ def test_a_chart_stops_at_the_hedges_seal_if_that_is_earlier(client, store, mark
     assert figures(response)[0]["data"][1]["x"][-1] == iso(seal - BAR)[:16]
 
 
+def test_the_chat_says_first_that_it_fixes_a_seal(client, store, markets):
+    assert "fixes the seal" in client.get(f"/strategies/{stored(store)}/deepdive").text
+
+
 def test_a_long_chat_is_shown_a_page_at_a_time(client, store, markets):
     threads, id = Threads(store), stored(store)
     thread, call = threads.open(id).id, StoredCall(id="a", name="deepdive_read_strategy_code", arguments={})
