@@ -113,6 +113,11 @@ class ToolCall:
         One that is stored already is left as it is, so that a model cannot cost it its sealed bars.
         """
         strategies, rule = self.store.strategies, parse(run.source)
+        for other in sorted(rule.others):  # A backtest cuts these at the seal of the markets that it trades.
+            if run.last_time >= (sealed := self.store.markets.seal([other])):
+                raise ForvenError(
+                    f"The rule reads {other}, which is sealed from {iso(sealed)[:10]}. Give an `end` before that."
+                )
         parent = strategies.get(strategy) if strategy in strategies else None
         names = markets or (parent.markets if parent else [])
         markets_traded = traded(names, rule.hedge)

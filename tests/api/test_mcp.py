@@ -12,6 +12,7 @@ from mcp import Client, StdioServerParameters
 
 from forven_actors import Costs, HiveConfig, HiveController
 from forven_actors.operations.operation import Read
+from forven_core.clock import iso
 from forven_core.evidence import Check, Evidence
 from forven_core.markets.generated import noise_market
 from forven_core.strategies.language import parse
@@ -123,6 +124,19 @@ def test_with_no_training_date_its_rules_have_seen_all_of_a_real_past(store):
     assert store.strategies.get(generated["id"]).seen_until == store.markets.seal(["G"]) - 1
     assert "has seen sealed bars" in refused
     assert ask(server, ("backtest", {"strategy": real["id"]}))[0]["id"] == real["id"]
+
+
+def test_a_rule_cannot_read_the_sealed_bars_of_another_market(store):
+    long, short = noise_market("M", 1, years=1), noise_market("N", 2, years=1)
+    store.markets.add(long)
+    store.markets.add(short.before(int(short.bars.timestamp[len(short.bars) // 2])))
+    seal = store.markets.seal(["N"])
+    assert seal < store.markets.seal(["M"])
+    call = {"strategy": 'long_entry = other("N") > sma(other("N"), 9)\nmax_bars = 3\n', "market": "M"}
+    refused, run = ask(
+        build_server(HiveConfig()), ("backtest", call), ("backtest", call | {"end": iso(seal - 86_400)[:10]})
+    )
+    assert "reads N, which is sealed" in refused and run["trades"] > 0
 
 
 def test_workspaces_that_differ_only_in_sealed_bars_give_the_same_answers(tmp_path):
