@@ -63,7 +63,7 @@ def show_backtest(run: BacktestRun, report: Path | None = None) -> None:
     from forven_actors.report.tear_sheets import performance
 
     heading(wording.span(run.result), run.generated)
-    paragraph(f"After {wording.costs(run.result.costs)}.", "dim", gap=False)
+    paragraph(wording.costs_paid(run.result), "dim", gap=False)
     show_rule(run.source)
     show_tear_sheet(run.tear_sheet, performance(run))
     if run.result.trades:

@@ -83,6 +83,11 @@ def costs(paid: Costs) -> str:
     return f"{paid.fee_bps:g} bps fee and {paid.slippage_bps:g} bps slippage a side{by_price}"
 
 
+def costs_paid(result: Backtest) -> str:
+    own = ", or a member's own cost_bps" if len(result.holdings.names) > 1 else ""
+    return f"After {costs(result.costs)}{own}."
+
+
 def benchmark(result: Backtest) -> str:
     return "Equal-weight basket" if len(result.holdings.names) > 1 else "Buy and hold"
 

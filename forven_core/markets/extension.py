@@ -144,7 +144,8 @@ def _on_bars(column: Series | None, times: Ints) -> Floats:
 def _refuse_mixing(stored: Market, new: Market) -> None:
     if new.instrument != stored.instrument and (new.instrument.is_straddle or stored.instrument.is_straddle):
         raise DataError(
-            f"{stored.name} holds {stored.instrument} bars, and these are {new.instrument}. {_ANOTHER_NAME}"
+            f"{stored.name} holds {stored.instrument} bars, and these are {new.instrument}. {_ANOTHER_NAME} "
+            f"If they are of the same market, pass --instrument {stored.instrument}."
         )
     if new.generated != stored.generated:
         kinds = ("generated", "real") if stored.generated else ("real", "generated")

@@ -12,7 +12,7 @@ from forven_core.promotion.requirements import APPROVAL_TO_LEAVE, next_stage, un
 from forven_core.store import Approval, ApprovalKind, ApprovalStatus, Stage, Store, StrategyRecord
 from forven_core.store.approvals import REFUSED
 
-OBSERVING = "The mode is observe, so nothing is promoted or queued unasked."
+OBSERVING = "The mode is observe, so nothing is promoted until you ask."
 _REASONS = {
     Stage.GAUNTLET: "It has a certified verdict.",
     Stage.PAPER: "The gauntlet certified it.",

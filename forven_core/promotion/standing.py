@@ -56,7 +56,7 @@ def _summary(store: Store, strategy: StrategyRecord) -> str:
         )
     evidence = store.evidence.latest(strategy.id)
     verdict = f" Its verdict is {evidence.verdict}. {evidence.reason}" if evidence else ""
-    return f"It is in {strategy.stage}.{verdict}".rstrip()
+    return f"It is in the {strategy.stage} stage.{verdict}".rstrip()
 
 
 def _wait(

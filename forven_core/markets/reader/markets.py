@@ -221,7 +221,9 @@ def _bars(
     period = None if is_chance else date_periods(parts, asked, options, tally)
     bar_seconds = period or usual
     if len(parts[0].values) == 2 and bar_seconds:
-        tally.note(f"Single prices were gathered into {timeframe_label(bar_seconds)} bars.")
+        tally.note(
+            f"Each row has only one price, so {timeframe_label(bar_seconds)} bars were made from those."
+        )
         bars = _from_points(parts, 1 if period else bar_seconds, instrument, tally)
     else:
         bars = _apart(label, _from_candles(parts, options, tally), bar_seconds, options, tally)
