@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
+import manual_reader
 import numpy as np
 import pytest
 from manual_pages import PAGES, ROOT, examples
@@ -51,6 +52,22 @@ def test_readme(reader):
     assert "From the open after" in follow(reader, "README")
     assert len(list(Path().glob("forven-*/trades.csv"))) == 1
     assert reader.names["result"].verdict == "certified"
+    assert reader.store.looks.count(["FUT"]) == 1
+
+
+def test_tutorial(reader, monkeypatch):
+    to_paper = ("promote", "approve", "spawn", "tick", "agents")
+    monkeypatch.setattr(manual_reader, "RUNNABLE", manual_reader.RUNNABLE + to_paper)
+    (rule,) = (each.text for each in PAGES["tutorial"].examples if each.kind == "strategy")
+    Path("trend.py").write_text(rule, encoding="utf-8")
+    printed = " ".join(follow(reader, "tutorial").split())
+    for words in (
+        "own cost_bps",
+        "1 rule certified on FUT",
+        "100,000.00 on FUT (paper)",
+        "From the open after",
+    ):
+        assert words in printed
     assert reader.store.looks.count(["FUT"]) == 1
 
 
