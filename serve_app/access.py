@@ -56,7 +56,7 @@ def needed(method: str, path: str) -> Level:
         "/api/assessments",
         "/assess",
     )
-    return Level.USER if path.startswith("/api/deepdive/") or stores_nothing else Level.OPERATOR
+    return Level.USER if path.startswith("/api/deepdive/threads") or stores_nothing else Level.OPERATOR
 
 
 def check_binding(address: str, environment: Mapping[str, str] = os.environ) -> None:

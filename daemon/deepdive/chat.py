@@ -29,7 +29,7 @@ class Deepdive:
     def __init__(self, store: Store, config: HiveConfig, environment: Mapping[str, str] = os.environ) -> None:
         self._store, self._config, self.environment = store, config, environment
         self.threads = Threads(store)
-        self.edits = Edits(store, self.threads, config.research.hindsight_until)
+        self.edits = Edits(store, self.threads)
 
     def under(self, config: HiveConfig) -> "Deepdive":
         """With these settings, and the model that is configured now."""
@@ -57,8 +57,8 @@ class Deepdive:
         self._store.control.set(_CAP, cap_usd)
         return self.cost_cap()
 
-    def send(self, thread_id: str, text: str) -> "Turn":
-        """Stores the message and starts a turn.
+    def send(self, thread_id: str, text: str, by_reader: bool = False) -> "Turn":
+        """Stores the message and starts a turn. Unless a reader sent it, the thread becomes the operator's.
 
         Or else it stores nothing, and raises the first that applies of NotFoundError, ArchivedError,
         OverBudgetError, NoModelError, a plain ForvenError for unfit text, and BusyError.
@@ -70,11 +70,13 @@ class Deepdive:
         from daemon.deepdive.turn import Turn, prompt
         from daemon.models.tool_loop import tool_loop
 
-        tools = deepdive_tools(self._store, self.edits, thread_id)
+        tools = deepdive_tools(self._store, self.edits, thread_id, self._config.research.hindsight_until)
         lock = self.threads.hold(thread_id)
         try:
             with self._store.database.transaction():
                 thread = self._ready(thread_id)
+                if not by_reader:
+                    self.threads.take_over(thread_id)
                 message_id = self.threads.add_message(thread_id, "user", text)
                 backwards = self.threads.backwards(thread_id)
                 messages = prompt(self._store, thread, backwards, self._config.deepdive.history_characters)

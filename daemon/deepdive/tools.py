@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from langchain_core.tools import BaseTool, tool
 from pydantic import StrictFloat
 
+from daemon.models.hindsight import hindsight
 from forven_core.clock import iso
 from forven_core.errors import DataError
 from forven_core.store import Store, StrategyRecord
@@ -96,15 +97,18 @@ def _figures(history: History, strategy: Strategy) -> dict[str, Any]:
     }
 
 
-def deepdive_tools(store: Store, edits: Edits, thread_id: str) -> list[BaseTool]:
+def deepdive_tools(store: Store, edits: Edits, thread_id: str, trained_until: int) -> list[BaseTool]:
     def save(kind: Kind, strategy: Strategy) -> str:
-        history = open_history(store, edits.current(thread_id), strategy)
+        current = edits.current(thread_id)
+        history = open_history(store, current, strategy)
         history.activity([strategy])  # A text that parses may still ask for data that the markets lack.
         seen_until = max(int(market.bars.timestamp[-1]) for market in history.markets)
-        edit = edits.apply(thread_id, kind, strategy, seen_until)
+        known = hindsight(store, traded(current.markets, strategy.hedge), trained_until)
+        warnings = () if store.strategies.has_version(strategy.version) else known.warnings
+        edit = edits.apply(thread_id, kind, strategy, max(seen_until, known.until))
         if edit is None:
             return "Nothing changed. Layout and comments alone make no new version."
-        return f"Saved as {edit.to_id}.\n{edit.diff}"
+        return "\n".join([f"Saved as {edit.to_id}.", *warnings, edit.diff])
 
     @tool
     def deepdive_read_strategy_code() -> str:

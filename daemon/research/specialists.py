@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from daemon.models.hindsight import hindsight
 from daemon.research.context import ResearchContext
 from daemon.research.ideas import Proposal, detailed, next_proposal
 from daemon.research.jobs import load_the_gauntlets_libraries
@@ -16,7 +17,7 @@ from forven_core.store.crucibles import Crucible, Idea, Origin
 from forven_core.store.research import State, Task
 from forven_core.strategies.history import History
 from forven_core.strategies.language import parse
-from forven_core.strategies.loading import open_markets
+from forven_core.strategies.loading import open_markets, traded
 from forven_core.text import digest
 from gauntlet.screen import MIN_TRADES
 
@@ -77,15 +78,21 @@ class StrategyDeveloper:
             store, entrants = self._context.store, self._context.entrants.of(crucible.id)
             # It is shown the crucible's earlier rules, and told how they fared on the open bars.
             known = max(
-                self._context.settings.hindsight_until,
                 seen or 0,
                 store.markets.open_until(crucible.markets) - 1,
                 *(store.strategies.get(each.strategy_id).seen_until or 0 for each in entrants),
             )
             self._author.write(
-                task, crucible, lambda source: self._enter(task, crucible, source, "model", known)
+                task, crucible, lambda source: self._enter_written(task, crucible, source, known)
             )
         self._context.tasks.mark(task, _WRITTEN)
+
+    def _enter_written(self, task: Task, crucible: Crucible, source: str, shown_until: int) -> None:
+        store, markets = self._context.store, traded(crucible.markets, parse(source).hedge)
+        known = hindsight(store, markets, self._context.settings.hindsight_until)
+        self._enter(task, crucible, source, "model", max(shown_until, known.until))
+        for warning in known.warnings:
+            store.events.add("crucible", warning, subject=crucible.id)
 
     def _enter(
         self, task: Task, crucible: Crucible, source: str, origin: str, seen_until: int | None

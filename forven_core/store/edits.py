@@ -27,9 +27,8 @@ class Edit(Model):
 
 
 class Edits:
-    def __init__(self, store: Store, threads: Threads, hindsight_until: int) -> None:
+    def __init__(self, store: Store, threads: Threads) -> None:
         self._store, self._database, self._threads = store, store.database, threads
-        self._hindsight_until = hindsight_until
 
     def current(self, thread_id: str) -> StrategyRecord:
         return self._store.strategies.get(self._threads.get(thread_id).current_id)
@@ -60,15 +59,17 @@ class Edits:
             earlier = self._earlier(thread_id, current)
             target = next((each for each in earlier if each.version == strategy.version), None)
             # The model has read the original, even if the thread has since gone back to an ancestor of it.
-            seen_until = max(seen_until, self._hindsight_until, self._original(thread_id).seen_until or 0)
+            seen_until = max(seen_until, self._original(thread_id).seen_until or 0)
+            # Quoting a text that the workspace already held must not cost it its sealed bars.
+            new = not self._store.strategies.has_version(strategy.version)
             target = target or self._store.strategies.add(
                 strategy.source,
                 strategy.version,
                 current.markets,
                 current.costs,
                 origin="deepdive",
-                seen_until=seen_until,
-                parent_id=current.id,
+                seen_until=seen_until if new else None,
+                parent_id=current.id if new else None,
             )
             return self._move(thread_id, kind, current, target)
 

@@ -95,6 +95,13 @@ class Strategies:
             ids = [self._add(new) for new in strategies]
             return [self.get(strategy_id) for strategy_id in ids]
 
+    def written_by_models(self, seen_from: int) -> builtins.list[StrategyRecord]:
+        """Those of a language model's rules that have seen bars from this time, the latest seen first."""
+        where = (
+            "WHERE origin IN ('model', 'deepdive', 'assistant') AND seen_until >= ? ORDER BY seen_until DESC"
+        )
+        return [_record(row) for row in self._database.rows(f"{_RECORDS} {where}", seen_from)]
+
     def __contains__(self, id: str) -> bool:
         return self._database.row("SELECT 1 FROM strategies WHERE id = ?", storable(id)) is not None
 

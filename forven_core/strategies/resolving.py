@@ -1,5 +1,6 @@
 """The strategy that a person names: by its file, its stored id or its text."""
 
+import ast
 import re
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,7 +9,8 @@ from forven_core.config import Costs
 from forven_core.errors import NotFoundError, StrategyError, did_you_mean
 from forven_core.store import Store, StrategyRecord
 from forven_core.strategies.archetypes import NAMES
-from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse
+from forven_core.strategies.language import MAX_CHARACTERS, Strategy, parse, statements
+from forven_core.strategies.syntax import read_tree
 
 _TABLES = (".csv", ".tsv", ".gz", ".parquet", ".feather", ".xlsx", ".xls")
 
@@ -66,6 +68,7 @@ def register(
     """Stores a person's rule on these markets and costs. What its version has already seen stays with it."""
     edited = known if known and known.version != rule.version else None
     origin = known.origin if known and not edited else "user"
+    edited = edited or copied_from(store, rule, markets)
     return store.strategies.add(
         rule.source,
         rule.version,
@@ -75,6 +78,20 @@ def register(
         seen_until=None,
         parent_id=edited.id if edited else None,
     )
+
+
+def copied_from(store: Store, rule: Strategy, markets: list[str]) -> StrategyRecord | None:
+    """A model's rule that has seen these markets' sealed bars, and from which a new text differs only in numbers."""
+    if store.strategies.has_version(rule.version):
+        return None
+    written = store.strategies.written_by_models(store.markets.seal(markets))
+    return next((each for each in written if _form(each.source) == _form(rule.source)), None)
+
+
+def _form(source: str) -> list[str]:
+    """Its assignments, without their numbers, comments, layout or order."""
+    lines = (ast.unparse(line) for line in statements(read_tree(source)))
+    return sorted(re.sub(r"-?\b\d[\d.]*(e[-+]?\d+)?", "0", line) for line in lines)
 
 
 def _is_stored(name: str, store: Store | None) -> bool:

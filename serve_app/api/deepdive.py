@@ -80,10 +80,13 @@ def list_threads(strategy_id: str, backend: AppBackend, limit: Limit = 100, offs
 async def send_message(
     thread_id: str, body: NewMessage, request: Request, backend: AppBackend
 ) -> EventSourceResponse:
-    """Streams the turn, which runs to its end and is stored even if the caller leaves."""
-    if request.state.level is Level.OPERATOR:
-        await backend.run(Lane.QUICK, backend.deepdive.threads.take_over, thread_id)
-    turn = await backend.run(Lane.QUICK, backend.deepdive.send, thread_id, body.user_text)
+    """Streams the turn, which runs to its end and is stored even if the caller leaves.
+
+    In the operator's thread, this takes the operator key.
+    """
+    await backend.run(Lane.READ, _require_owner, request, backend, thread_id)
+    by_reader = request.state.level < Level.OPERATOR
+    turn = await backend.run(Lane.QUICK, backend.deepdive.send, thread_id, body.user_text, by_reader)
     return stream(_frames(backend, turn))
 
 
@@ -126,10 +129,8 @@ def get_cost_cap(backend: AppBackend) -> CostCap:
 
 
 @router.put("/cost-cap")
-async def set_cost_cap(body: CostCap, request: Request, backend: AppBackend) -> CostCap:
-    """A cap above the settings' `deepdive.cost_cap_usd` takes the operator key."""
-    if body.cap_usd > backend.config.deepdive.cost_cap_usd:
-        require(request.state.level, Level.OPERATOR)
+async def set_cost_cap(body: CostCap, backend: AppBackend) -> CostCap:
+    """It holds for every thread, so it takes the operator key."""
     return CostCap(cap_usd=await backend.run(Lane.QUICK, backend.deepdive.set_cost_cap, body.cap_usd))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from daemon.deepdive.tools import open_evidence
+from daemon.models.hindsight import hindsight
 from daemon.models.strategy_guide import STRATEGY_GUIDE
 from forven_actors.hosting.finding import open_hive
 from forven_actors.operations.backtesting import BacktestRun, RunBacktest
@@ -39,10 +40,6 @@ from serve_app.api.binding import fields_model, vetted
 
 ROWS_SHOWN = 10
 _ORIGIN = "assistant"
-_KNOWS_ALL = (
-    "The server has no --trained-until, so this rule counts as having seen every bar until today. "
-    "Only later bars can certify it: see `forven trial`."
-)
 _FIGURES = {
     "total_return",
     "cagr",
@@ -109,7 +106,6 @@ class ToolCall:
     def written(self, run: RunSummary, strategy: str, markets: Sequence[str]) -> dict[str, Any]:
         """Stores the rule that was run, and fixes its seal. A new one has seen all that the model may have.
 
-        Until a person says otherwise, that is all of a real market's past.
         One that is stored already is left as it is, so that a model cannot cost it its sealed bars.
         """
         strategies, rule = self.store.strategies, parse(run.source)
@@ -121,10 +117,7 @@ class ToolCall:
         parent = strategies.get(strategy) if strategy in strategies else None
         names = markets or (parent.markets if parent else [])
         markets_traded = traded(names, rule.hedge)
-        knows_all = not self.hindsight and not all(
-            each.generated for each in self.store.markets.list(markets_traded)
-        )
-        known_until = int(self.store.clock.now()) if knows_all else self.hindsight
+        known = hindsight(self.store, markets_traded, self.hindsight)
         with self.store.database.transaction():
             seal = self.store.markets.fix_seal(markets_traded)
             new = not strategies.has_version(rule.version)
@@ -134,10 +127,10 @@ class ToolCall:
                 names,
                 run.costs,
                 origin=_ORIGIN,
-                seen_until=max(seal - 1, known_until) if new else None,
+                seen_until=max(seal - 1, known.until) if new else None,
                 parent_id=parent.id if parent and new else None,
             )
-        warnings = [*run.warnings, *[_KNOWS_ALL] * (new and knows_all)]
+        warnings = [*run.warnings, *(known.warnings if new else ())]
         return {"id": record.id, **run.model_dump(mode="json", include=_RUN), "warnings": warnings}
 
 

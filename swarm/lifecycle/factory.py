@@ -21,6 +21,7 @@ from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse
 from forven_core.strategies.loading import traded
+from forven_core.strategies.resolving import copied_from
 from swarm.execution.market_data import MarketData
 
 _SOURCES = {
@@ -166,8 +167,15 @@ class AgentFactory:
             History(bars, costs).run(rule)
         else:
             Backtester(bars[0], costs, 1).require(rule.inputs)
+        parent = copied_from(self._store, rule, names) if origin == "user" else None
         return self._store.strategies.add(
-            rule.source, rule.version, names, costs, origin=origin, seen_until=None
+            rule.source,
+            rule.version,
+            names,
+            costs,
+            origin=origin,
+            seen_until=None,
+            parent_id=parent.id if parent else None,
         )
 
     def _start(

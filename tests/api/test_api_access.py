@@ -29,7 +29,6 @@ CHANGES_FOR_USERS = {
     "POST /api/deepdive/threads/x/send",
     "POST /api/deepdive/threads/x/archive",
     "POST /api/deepdive/threads/x/undo",
-    "PUT /api/deepdive/cost-cap",
 }
 
 
@@ -144,14 +143,14 @@ def test_a_link_signs_in_for_an_hour_and_never_stands_for_a_chosen_operator_key(
     assert "made-up" not in (store.home / "api.keys").read_text()
 
 
-def test_only_an_operator_raises_the_chats_cap_above_the_configured_one(make_app, connect):
+def test_only_an_operator_sets_the_chats_cap(make_app, connect):
     client, path = connect(make_app(**KEYS)), "/api/deepdive/cost-cap"
     client.post("/api/session", json={"api_key": KEYS["FORVEN_API_KEY"]})
     for headers in (USER, OWN):
         codes = [
             client.put(path, json={"cap_usd": cap}, headers=headers).status_code for cap in (0, 5, 5.01, 1e5)
         ]
-        assert (codes, client.get(path).json()) == ([200, 200, 401, 401], {"cap_usd": 5})
+        assert (codes, client.get(path).json()) == ([401] * 4, {"cap_usd": 5})
     assert client.put(path, json={"cap_usd": 1e5}, headers=OPERATOR).json() == {"cap_usd": 1e5}
 
 

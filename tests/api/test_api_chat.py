@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from scripted_model import Say, ScriptedModel
 
-from forven_core.config import Costs
+from daemon.deepdive.chat import Deepdive
+from forven_core.config import Costs, HiveConfig
 
 THREADS = "/api/deepdive/threads"
 HELLO = {"user_text": "Why does it trade so often?"}
@@ -51,6 +52,29 @@ def test_a_turn_streams_edits_and_is_stored(make_app, connect, model, strategy):
     assert (last["total"], last["messages"][0]["content"]) == (4, "It is slower now.")
     assert "+lookback = 48" in client.get(f"{thread}/edits").json()["diff"]
     assert client.post(f"{thread}/undo").json()["to_id"] == strategy.id
+
+
+def test_a_reader_writes_only_in_a_thread_that_the_operator_has_not_used(
+    make_app, connect, model, store, strategy
+):
+    app = make_app(**model.environment)
+    operator, reader = connect(app), connect(app)
+    del reader.headers["x-operator-key"]
+    model.script(Say("Because."))
+    for write in (
+        lambda thread: operator.post(f"{thread}/send", json=HELLO),
+        lambda thread: list(
+            Deepdive(store, HiveConfig(), model.environment).send(thread.split("/")[-1], "Why?")
+        ),
+    ):
+        thread = opened(reader, strategy.id)
+        assert [reader.post(f"{thread}/send", json=HELLO).status_code for _ in range(2)] == [200, 200]
+        write(thread)
+        assert reader.post(f"{thread}/send", json=HELLO).status_code == 401
+        assert reader.get(f"{thread}/messages").json()["total"] == 6
+        assert 'id="chat"' not in reader.get(f"/strategies/{strategy.id}/deepdive").text
+        operator.post(f"{thread}/archive")
+    assert reader.post(f"{opened(operator, strategy.id)}/send", json=HELLO).status_code == 401
 
 
 def test_each_refusal_has_its_status_and_archived_comes_before_the_cap(make_app, connect, model, strategy):

@@ -20,6 +20,7 @@ from forven_core.store.sqlite import sqlite3
 from forven_core.store.threads import ArchivedError, StoredCall, ThreadBusyError
 from forven_core.strategies.backtester import Backtester
 from forven_core.strategies.language import parse
+from forven_core.strategies.resolving import register
 
 READ, WRITE = "deepdive_read_strategy_code", "deepdive_write_strategy_code"
 SET, BACKTEST = "deepdive_update_default_params", "deepdive_run_backtest"
@@ -351,6 +352,26 @@ def test_an_edit_has_seen_all_that_the_model_was_trained_on(server, store, strat
     server.script(Say(calls=[(WRITE, {"code": WIDER})]), Say("Done."))
     done = list(chat.send(chat.threads.open(strategy.id).id, "Widen it."))[-1]
     assert store.strategies.get(done["current_id"]).seen_until == 1_893_542_399
+
+
+@once
+def test_with_no_training_date_an_edit_and_its_heirs_have_seen_all_of_a_real_past(
+    server, store, chat, thread, strategy
+):
+    def by_hand(text, known=None):
+        return register(store, parse(text), ["BTC"], strategy.costs, known)
+
+    store.database.write("UPDATE markets SET generated = 0")
+    theirs, began = by_hand("long_entry = hour == 4\nmax_bars = 2"), int(store.clock.now())
+    server.script(Say(calls=[(WRITE, {"code": WIDER}), (WRITE, {"code": theirs.source})]), Say("Done."))
+    new, quoted = (each["output"] for each in results(chat.send(thread, "Widen it.")))
+    edited = store.strategies.get(chat.edits.list(thread)[0].to_id)
+    assert edited.seen_until >= began and "research.model_trained_until" in new
+    assert chat.edits.current(thread) == theirs and "training date" not in quoted
+
+    assert by_hand(f"{WIDER}size = 0.5\n", edited).seen_until == edited.seen_until
+    assert by_hand(WIDER.replace("4 * atr", "4.5 * atr") + "# mine\n").seen_until == edited.seen_until
+    assert by_hand(EXAMPLE).seen_until is by_hand("long_entry = hour == 8\nmax_bars = 2").seen_until is None
 
 
 @once

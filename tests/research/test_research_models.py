@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from research_bench import PLANTED, SECRET, hourly, in_turn, real, staged, thesis
+from research_bench import NOON, PLANTED, SECRET, hourly, in_turn, real, staged, thesis
 from scripted_model import PROVIDERS, Refuse, Say, ScriptedModel, tool_names, tool_results
 
 from daemon.models.configured import configured_model
@@ -45,6 +45,18 @@ def test_bars_from_before_a_models_training_ended_are_not_sealed_for_its_rules(s
     loop = real(store, model_of(store, server), model_trained_until="2021-06-30")
     id = loop.desk.add(thesis("zscore")).crucible.id
     assert (loop.run(1).looks_taken, loop.desk.crucible(id).candidates[-1].state) == (0, "held")
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_with_no_training_date_no_past_bar_of_a_real_market_is_sealed_for_its_rules(store, server):
+    store.database.write("UPDATE markets SET generated = 0")
+    store.control.set_mode("semi")
+    server.script(hand_in(PLANTED))
+    loop = real(store, model_of(store, server))
+    id = loop.desk.add(thesis("zscore")).crucible.id
+    assert (loop.run(1).looks_taken, loop.desk.crucible(id).candidates[-1].state) == (0, "held")
+    assert [each.seen_until for each in store.strategies.list() if each.origin == "model"] == [NOON]
+    assert "research.model_trained_until" in str(store.events.list(kind="crucible"))
 
 
 def test_a_models_thesis_narrows_a_search_and_its_repeats_are_refused(store, server):

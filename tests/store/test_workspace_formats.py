@@ -140,7 +140,7 @@ def test_the_search_the_chat_and_the_research_loop(store, live):
         ["Try a longer mean."],
         0.25,
     )
-    (edit,) = Edits(store, threads, 0).list(thread.id)
+    (edit,) = Edits(store, threads).list(thread.id)
     assert [each.id for each in store.strategies.heirs(live, 9)] == [edit.to_id]
 
     context = ResearchContext(store, CONFIG)

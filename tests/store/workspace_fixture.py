@@ -134,7 +134,7 @@ def add_chat(store, strategy_id):
     threads = Threads(store)
     thread = threads.open(strategy_id)
     threads.add_message(thread.id, "user", "Try a longer mean.")
-    Edits(store, threads, 0).apply(thread.id, "code", parse("long_entry = close > sma(close, 9)"), BORN)
+    Edits(store, threads).apply(thread.id, "code", parse("long_entry = close > sma(close, 9)"), BORN)
     charge = Charge(input_tokens=9, output_tokens=9, cost_usd=0.25, estimated=False)
     Spend(store).add("made:up", thread.account, charge)
 
