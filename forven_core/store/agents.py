@@ -169,6 +169,10 @@ class AgentInfo(Model):
     summary: Summary = Field(default_factory=Summary)
 
     @property
+    def is_live(self) -> bool:
+        return self.stage is Stage.LIVE_GRADUATED
+
+    @property
     def chapter(self) -> str:
         """Its forward record starts afresh whenever this changes."""
         return self.stage if self.certified else "uncertified"

@@ -229,7 +229,8 @@ def activity(agent: AgentInfo, tripped: Sequence[Mapping[str, Any]], halted: boo
         return "retired"
     if halted and agent.stage is Stage.LIVE_GRADUATED:
         return "halted"
-    if any(each["agent"] == agent.id or each["step"] in ("pause_all", "flatten_all") for each in tripped):
+    own = (each for each in tripped if each.get("live") in (None, agent.is_live))
+    if any(each["agent"] == agent.id or each["step"] in ("pause_all", "flatten_all") for each in own):
         return "paused"
     return "waiting" if agent.needs else agent.phase
 

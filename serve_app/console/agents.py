@@ -53,7 +53,11 @@ def agent(id: str, visit: Visiting, offset: int = 0) -> Response:
         "agent.html",
         agent=found,
         doing=activity(found, trips(store), bool(store.control.halted())),
-        trips=[each for each in memory.kill_chain(store, visit.config).trips if each.agent in (id, None)],
+        trips=[
+            each
+            for each in memory.kill_chain(store, visit.config).trips
+            if each.agent in (id, None) and each.binds(found.is_live)
+        ],
         equity=_equity(found, marks) if marks else None,
         days=len(marks),
         positions=sorted(found.summary.positions, key=lambda each: -abs(each.value)),

@@ -224,10 +224,8 @@ class Executor:
         on_venues = cache(lambda *markets: has_venues(store, markets))
         assignments = {}
         for agent in agents:
-            stopped = chain.step is Severity.FlattenAll or bool(
-                halted and agent.stage is Stage.LIVE_GRADUATED
-            )
-            allowed = 0.0 if stopped else chain.entry_scale(agent.id)
+            stopped = chain.step_for(agent.is_live) is Severity.FlattenAll or bool(halted and agent.is_live)
+            allowed = 0.0 if stopped else chain.entry_scale(agent.id, agent.is_live)
             scale = 0.0 if agent.id in barred else allowed
             ceiling, strategy = live_ceiling(store, agent, agent.stage), self._context.rule(agent).strategy
             members = self._context.market_data.members(agent.markets)

@@ -25,6 +25,7 @@ class Exposure(NamedTuple):
     elsewhere: Sequence[tuple[str, float]] = ()  # its other positions: a market and a value each
     bar_gains: Sequence[tuple[int, float]] = ()  # since it was last observed: a closing time and a gain each
     diversified: bool = False  # It is never singled out for a drawdown: only the steps for everyone stop it.
+    earlier_pnl: float = 0.0  # the part of `pnl` made before its stage, which a monitor new to it leaves out
 
 
 class RiskReading(NamedTuple):
@@ -62,6 +63,10 @@ class CriticalityMonitor:
         for name, holding in holdings.items():
             within(f"The P&L of {name}", holding.pnl)
             within(f"The position of {name}", holding.position_value)
+        for name in holdings.keys() - self._pnl.keys():
+            if earlier := holdings[name].earlier_pnl:  # its bars may be of that stage too
+                self._pnl[name] = self._pnl_at_peak[name] = earlier
+                holdings = {**holdings, name: holdings[name]._replace(bar_gains=())}
         active = {name: holding for name, holding in holdings.items() if name not in paused}
         singles, drawdowns = [name for name, each in active.items() if not each.diversified], []
         for pnl in self._turning_points(holdings, total):

@@ -38,19 +38,27 @@ class Portfolio:
         with memory.changing_kill_chain(self._store, self._config) as chain:
             agents = [each for each in (*self._roster.agents(), leaving) if each and each.admitted]
             tracks, gains = self.tracks(agents), self._books.take_bar_gains()
-            holdings = {
-                each.id: _holding(each, tracks.get(each.id), gains.get(each.id, ())) for each in agents
-            }
-            for trip in chain.check(holdings, self._config.total_capital, self.now()):
-                self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
+            now = self.now()
+            for live in (False, True):
+                holdings = {
+                    each.id: _holding(each, tracks.get(each.id), gains.get(each.id, ()))
+                    for each in agents
+                    # Until its first step in a new stage, its figures are those of the stage before.
+                    if (each.summary.chapter == Stage.LIVE_GRADUATED) == live
+                }
+                for trip in chain.check(holdings, self._config.total_capital, now, live):
+                    self._store.events.add("trip", trip.reason, subject=trip.agent or "", data=trip._asdict())
 
     def forbidden(self) -> list[AgentInfo]:
         """Those with a position or an order that a trip or the halt does not allow."""
-        everyone = memory.kill_chain(self._store, self._config).step is Severity.FlattenAll
-        if not (everyone or self._store.control.halted()):
+        chain = memory.kill_chain(self._store, self._config)
+        stopped = {live for live in (False, True) if chain.step_for(live) is Severity.FlattenAll}
+        if self._store.control.halted():
+            stopped.add(True)
+        if not stopped:
             return []
         exposed = (each for each in self._roster.agents() if each.summary.positions or each.summary.orders)
-        return [each for each in exposed if everyone or each.stage is Stage.LIVE_GRADUATED]
+        return [each for each in exposed if each.is_live in stopped]
 
     def frozen(self) -> bool:
         """During a halt or a portfolio-wide trip, the hive spawns nobody and raises nobody's capital."""
@@ -71,4 +79,5 @@ def _holding(agent: AgentInfo, track: Track | None, gains: Sequence[tuple[int, f
         others,
         gains,
         agent.summary.members > 1,
+        agent.summary.before_stage.get("profit", agent.summary.profit),
     )

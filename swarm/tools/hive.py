@@ -97,8 +97,8 @@ def get_hive_directives(caller: Caller) -> dict[str, Any]:
     return {
         "mode": caller.store.control.mode(context.config.initial_mode),
         "halted": caller.store.control.halted() is not None,
-        "kill_chain": chain.step,
-        "paused": not chain.entry_scale(agent.id),
+        "kill_chain": chain.step_for(agent.is_live),
+        "paused": not chain.entry_scale(agent.id, agent.is_live),
         "directives": [each._asdict() for each in active if each.market in agent.markets],
     }
 

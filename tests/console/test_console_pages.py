@@ -19,6 +19,7 @@ from forven_core.config import Costs, HiveConfig
 from forven_core.markets.generated import noise_market
 from forven_core.store import NewStrategy
 from forven_core.store.crucibles import Crucibles, CrucibleStatus, Idea, Origin
+from forven_core.store.roster import Roster
 from forven_core.store.threads import StoredCall, Threads
 from serve_app.access import generated_keys
 from swarm import memory
@@ -154,13 +155,21 @@ def test_real_accounts_trips_and_a_proposed_crucible_are_shown(client, store, ma
     with memory.changing_kill_chain(store, config) as chain:
         for pnl in (0, -16_000):
             chain.check({"momentum-1": Exposure("REAL", 50_000, pnl)}, 100_000, DAY + 0.5)
+        chain.check({"momentum-2": Exposure("REAL", 50_000, -4300)}, 100_000, DAY + 0.5, live=True)
+    Roster(store).update(spawn(store, config, "momentum", ["MADE"], 1000).id, stage="live_graduated")
     crucible, _ = Crucibles(store).add(
         Idea(claim="Dips revert."), Origin.HARVEST, "notes.md", refined=False, status=CrucibleStatus.PROPOSED
     )
     store.approvals.request("crucible", crucible.id, "From a note.")
     for path, sayings in {
         "/": ["12,345.60", "7.1%", ">critical<", "The kill chain has tripped"],
-        "/swarm": ["Portfolio drawdown reached 16.0%", "Shrink all", "Reset the kill chain"],
+        "/swarm": [
+            "Portfolio drawdown reached 16.0%",
+            "Shrink all",
+            "Reset the kill chain",
+            "Live drawdown",
+            "4.3%",
+        ],
         "/approvals": ["Dips revert."],
         "/approvals?status=all": ["From a note."],
         f"/crucibles/{crucible.id}": ["Review its approval", "notes.md"],

@@ -6,6 +6,7 @@ from swarm_cases import BIRTH, DAY, FIRST, HOLD, HOUR, RULE, UNSTEERED, Bench
 
 from forven_core.config import Costs
 from forven_core.markets.bars import Bars, Market
+from forven_core.store.roster import activity, trips
 from swarm import memory
 
 SETTINGS = UNSTEERED | {"total_capital": 1000, "max_capital_per_agent_pct": 1}
@@ -56,3 +57,36 @@ def test_one_late_tick_reads_what_a_tick_at_every_bar_does(tmp_path):
         readings.append(memory.kill_chain(bench.store, bench.config).criticality.drawdown)
     assert readings[0].value > 0.001
     assert readings[1] == (pytest.approx(readings[0].value), readings[0].agent)
+
+
+@pytest.mark.parametrize("live_loses", [True, False])
+def test_live_and_paper_agents_are_judged_and_stopped_apart(forven_home, live_loses):
+    markets = path("A", 40), path("B", 160)
+    bench = Bench(forven_home, *markets, costs=Costs(fee_bps=0, slippage_bps=0), **SETTINGS)
+    loser, winner = (bench.spawn(HOLD, each.name, capital=500) for each in markets)
+    bench.run(1, HOUR)
+    bench.roster.update(loser if live_loses else winner, stage="live_graduated", certified=True)
+    for hours in (12, 24 * 9):
+        bench.store.clock.time += hours * HOUR
+        bench.coordinator.executor.advance()
+    chain, agents = memory.kill_chain(bench.store, bench.config), bench.roster.agents()
+    assert (chain.step_for(live_loses), chain.step_for(not live_loses)) == ("flatten_all", "clear")
+    assert [bool(each.summary.positions) for each in agents] == [False, True]
+    assert [activity(each, trips(bench.store)) == "paused" for each in agents] == [True, False]
+
+
+def test_what_an_agent_lost_on_paper_does_not_follow_it_live(forven_home):
+    bench = Bench(forven_home, path("A", 80, 80, 76), costs=Costs(fee_bps=0, slippage_bps=0), **SETTINGS)
+    agent = bench.spawn(HOLD, "A", capital=1000)
+    bench.run(1, 9 * DAY)
+    bench.roster.update(agent, stage="live_graduated", certified=True)
+    bench.store.clock.time += 20 * DAY
+    bench.coordinator.executor.advance()
+    chain = memory.kill_chain(bench.store, bench.config)
+    assert chain.trips and chain.entry_scale(agent, live=True) == 1
+    memory.reset_trips(bench.store, bench.config)
+    lost = -200 - bench.roster.get(agent).summary.profit
+    assert lost > 30
+    assert memory.kill_chain(bench.store, bench.config).live_criticality.drawdown.value == pytest.approx(
+        lost / 1000
+    )

@@ -79,3 +79,14 @@ def test_a_large_swarm_is_paused_only_until_it_is_within_limits(holdings, causes
         chain.check(holdings, 1000, NOW)
     assert [trip.cause for trip in chain.trips] == causes
     assert len(chain.paused) == len(causes)
+
+
+def test_a_stored_trip_that_names_no_side_binds_live_agents_too():
+    chain = KillChain()
+    chain.check({"a": Exposure("BTC", 500, -300)}, 1000, 0)
+    state = chain.state()
+    for each in (state, *state["trips"]):
+        del each["live"]
+    chain = KillChain()
+    chain.restore(state)
+    assert [chain.step_for(live) for live in (False, True)] == [Severity.FlattenAll] * 2
