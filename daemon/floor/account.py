@@ -88,9 +88,11 @@ class Plan:
         mark, weighted = abs(position.value / position.quantity), agent.summary.days_held is not None
         if weighted:  # Its latest change was made at its mark.
             position = position.model_copy(update={"entry_price": mark})
-        if stop is None and (agent.summary.members or agent.id in self._watchlist.hedged):
-            stop = self._protective_stop(ledger.stops.get(side(wanted)), mark, side(wanted))
         held = ledger.position if side(ledger.position) == side(wanted) else ZERO
+        if stop is None or agent.id in self._watchlist.stopless:
+            far = self._protective_stop(ledger, self._mids.get(symbol), mark, side(wanted))
+            if stop is None or (far - stop) * wanted > 0:  # unless the price of ruin is nearer
+                stop = far
         if abs(wanted - held) <= _ROUNDING * abs(wanted):
             wanted = held
         if book and ledger.closed_by and ledger.closed_side == side(wanted):
@@ -122,12 +124,17 @@ class Plan:
             price = self._mids.get(symbol) or float(book.price if book else position.entry_price)
             self.targets.append(Target(agent.id, agent.strategy_id or "", symbol, wanted, stop, price))
 
-    def _protective_stop(self, resting: Decimal | None, mark: float, way: int) -> Decimal:
-        """For a rule that has none. It is moved once the price has gone half as far again, or half of the way."""
-        distance = self._config.protective_stop_pct
-        if resting and 0.5 < way * (1 - float(resting) / mark) / distance < 1.5:
-            return resting
-        return Decimal(f"{mark * (1 - way * distance):.4g}")
+    def _protective_stop(self, ledger: Ledger, mid: float | None, mark: float, way: int) -> Decimal:
+        """For a rule that has none. It is moved once the quote has gone half as far again, or half of the way.
+
+        One that guards a position stays where it is while there is no quote, or the quote has passed it.
+        """
+        distance, price = self._config.protective_stop_pct, mid or mark
+        if resting := ledger.stops.get(way):
+            room = way * (1 - float(resting) / price) / distance
+            if 0.5 < room < 1.5 or (side(ledger.position) == way and (not mid or room <= 0)):
+                return resting
+        return Decimal(f"{price * (1 - way * distance):.4g}")
 
     def _too_late(self, position: AgentPosition) -> str:
         """As after a restart between an agent's decision and its order."""

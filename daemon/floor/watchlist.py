@@ -23,7 +23,7 @@ class Watchlist(NamedTuple):
     agents: list[AgentInfo]
     markets: dict[str, Watch]
     venues: dict[str, str]  # of each live agent
-    hedged: Collection[str] = ()  # the agents whose trades have two legs
+    stopless: Collection[str] = ()  # the agents whose rule sets no stop
     members: Mapping[
         str, Sequence[str]
     ] = {}  # of each agent: its markets, with a universe's members in its place
@@ -52,13 +52,13 @@ class WatchlistReader:
             }
             members = {agent.id: self._market_data.members(agent.markets) for agent in agents}
         reads: dict[str, set[str]] = {}
-        funded, hedged, shadowed = set(), set(), set[str | None]()
+        funded, stopless, shadowed = set(), set(), set[str | None]()
         for agent in agents:
             if agent.strategy_id is None:
                 continue
             rule = self._rule(agent.strategy_id)
-            if rule.hedge:
-                hedged.add(agent.id)
+            if rule.slots.keys().isdisjoint(("stop_loss", "trailing_stop")):
+                stopless.add(agent.id)
             if agent.stage is Stage.SHADOW:
                 shadowed.update([*members[agent.id], rule.hedge])
             others = followed.keys() & rule.others
@@ -73,7 +73,7 @@ class WatchlistReader:
             for name in reads
         }
         venues = {name: grant.venue for name, grant in grants.items() if grant}
-        return Watchlist(agents, markets, venues, hedged, members)
+        return Watchlist(agents, markets, venues, stopless, members)
 
     def _rule(self, strategy_id: str) -> Strategy:
         if strategy_id not in self._rules:

@@ -59,7 +59,7 @@ class FloorConfig(Model):
         0.3,
         ge=0.02,
         le=0.33,
-        description="How far off a stop rests for a portfolio or a hedge that has none.",
+        description="How far off a stop rests for a live position whose rule has none.",
     )
     unknown_order_seconds: float = Field(
         20,

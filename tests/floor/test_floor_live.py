@@ -112,11 +112,25 @@ def test_an_agent_with_no_stop_does_not_move_the_others_stop_away(floor):
     floor.spawn(stage="live")
     floor.start().bar(100, SHORT)
     stops = sorted((float(stop.trigger), float(stop.size)) for stop in floor.books.stops("BTC"))
-    assert stops == [(119.99, -floor.at_venue() / 2), (pytest.approx(200, abs=2), -floor.at_venue() / 2)]
-    floor.quote(69)  # the other takes its profit, and the stop at the price of ruin stays
+    assert stops == [(119.99, -floor.at_venue() / 2), (130, -floor.at_venue() / 2)]
+    floor.quote(69)  # the other takes its profit, and the protective stop follows the price
     floor.settle()
     (stop,) = floor.books.stops("BTC")
-    assert (float(stop.size), float(stop.trigger)) == (-floor.at_venue(), pytest.approx(200, abs=2))
+    assert (float(stop.size), float(stop.trigger)) == (-floor.at_venue(), 89.7)
+
+
+def test_a_rule_with_no_stop_has_a_far_one_that_gives_way_to_a_slow_fall_and_not_to_a_gap(floor):
+    agent = floor.spawn("long_entry = volume > 1\nlong_exit = volume == 1", "live")
+    floor.start().bar(100, BUY)
+    for price, stop in ((100, 70), (80, 56), (60, 42)):  # all within one bar
+        floor.quote(price)
+        floor.wait(2)
+        assert [(float(each.size), each.trigger) for each in floor.books.stops("BTC")] == [(-99.94, stop)]
+    floor.stop()
+    floor.books.move("BTC", 41)
+    assert floor.at_venue() == 0
+    floor.start().bar(41, BUY)
+    assert (floor.held(agent), floor.sent()) == (0, [99.94])
 
 
 def test_a_refused_or_part_filled_entry_is_reflected_in_the_agent(floor):
