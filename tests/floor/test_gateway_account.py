@@ -191,3 +191,13 @@ def test_a_loss_before_the_first_balance_counts(rig):
     assert rig.gateway.account().equity is None
     account = rig.gateway.account()
     assert (account.equity, account.drawdown, account.transfers) == (88_000, D("0.12"), 0)
+
+
+@pytest.mark.parametrize(("short", "sent"), [(-10, []), (-7, [3, -3]), (-12, [-2, 2])])
+def test_during_a_halt_an_exit_opens_nothing_for_the_agent_that_it_offset(rig, short, sent):
+    rig.trade(rig.target("a", 10, 80), rig.target("b", short, 120))
+    rig.store.control.halt("A test.", "test")
+    rig.want("a", 0)
+    assert (rig.sent(), rig.held(), rig.books.coins("BTC"), rig.resting()) == (sent, {}, 0, [])
+    assert rig.gateway.flatten_all().flat
+    rig.check_books()

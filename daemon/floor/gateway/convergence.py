@@ -87,6 +87,7 @@ class Convergence:
     def _trade(self, book: Book, books: dict[str, Book]) -> OrderProgress | None:
         if not self._may_trade(book):
             return None
+        self._guard.close_offsets(book)
         self._refresh_instrument(book, book.order_backoff)
         self._prepare_entries(book, books)
         self._check_price(book)

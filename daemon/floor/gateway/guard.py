@@ -50,6 +50,14 @@ class Guard:
                     ledger.refuse(reason)
                     book.new_events.append(("refused", f"{agent}'s entry was refused. {reason}"))
 
+    def close_offsets(self, book: Book) -> None:
+        """During a halt, an exit that would leave the account more exposed takes the opposite positions with it."""
+        agents = [each for agent, each in book.ledgers.items() if agent != HOUSE]
+        held, kept = total(each.position for each in agents), total(each.kept for each in agents)
+        if (abs(kept) > abs(held) or kept * held < 0) and self._store.control.halted():
+            for ledger in agents:
+                ledger.close("flatten")
+
     def awaits_room(self, book: Book, books: dict[str, Book]) -> bool:
         """Whether an entry fits under its ceiling only once reductions in other symbols have filled."""
         for ledger in book.ledgers.values():
