@@ -233,8 +233,8 @@ class EntryTrader(PortfolioTrader):
                 moves[row][place] = move
         for row in rows.new:
             self._book(moves[row], allowance, rows.panel.listed[row])
-            values, multiples = self._values, np.array([each.multiple for each in self._stakes])
-            self._mark(int(rows.closes[row]), float(values @ multiples), float(abs(values) @ multiples))
+            held, multiples = self._values, np.array([each.multiple for each in self._stakes])
+            self._mark(int(rows.closes[row]), float(held @ multiples), float(abs(held) @ multiples))
         if self.balance.equity <= 0:
             self._book({place: self._now(place, "flatten") for place in range(len(self.names))})
 

@@ -51,5 +51,5 @@ def test_the_command_shows_funding_and_warns_where_it_is_missing(tmp_path):
     figures = json.loads(document)
     assert figures["bars_missing_funding"] == figures["bars"] - 808
     assert figures["funding_paid"] == pytest.approx(100 * 1e-4, rel=0.4)
-    assert "Funding paid" in text
+    assert "Funding, a year" in text
     assert all(f"missing on {figures['bars'] - 808:,} of" in each for each in (text, figures["warnings"][0]))
