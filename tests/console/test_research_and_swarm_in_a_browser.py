@@ -2,6 +2,7 @@
 
 import csv
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,7 @@ from console_rig import RULE, stored
 from floor_rig import BUY, FloorRig
 from scripted_model import Say, ScriptedModel, tool_names
 
+from evolution.search import Search
 from forven_actors.operations.backtesting import backtest
 from forven_actors.operations.local import LocalHive
 from forven_actors.operations.spawning import spawn
@@ -249,8 +251,10 @@ def test_a_dream_is_cancelled_resumed_and_summed_up(cluster, page, store, market
 
 
 def test_a_model_reads_a_thesis_and_writes_its_rule_and_the_page_follows_the_cycle(
-    cluster, model, page, store
+    cluster, model, page, store, monkeypatch
 ):
+    seen, note = threading.Event(), Search._note  # or the search could end between two refreshes
+    monkeypatch.setattr(Search, "_note", lambda search: seen.wait(120) and note(search))
     store.markets.add(planted_market("BTC", 1, family="reversal", sharpe=4.0, years=4))
     store.control.set_mode("semi")
 
@@ -269,9 +273,11 @@ def test_a_model_reads_a_thesis_and_writes_its_rule_and_the_page_follows_the_cyc
         expect(page.locator("#understood")).to_contain_text("It cannot be tested")
         pages.append(page.url)
     page.goto("/crucibles")
-    press(page.locator("#job-testing"), "Run now")
+    with page.expect_request("**/api/scheduler/testing/run"):
+        press(page.locator("#job-testing"), "Run now")
     page.goto(pages[1])
     expect(page.locator("#search #pace")).to_be_visible(timeout=120_000)
+    seen.set()
     expect(page.locator(".heading .badge")).to_have_text("proven", timeout=180_000)
     expect(page.locator("#understood")).to_contain_text("Search BTC for rules that read zscore.")
     expect(page.locator("#tasks")).to_contain_text(
