@@ -8,6 +8,7 @@ from functools import cached_property
 from forven_core.config import Costs, EvolutionConfig, Thesis
 from forven_core.markets.bars import Market
 from forven_core.markets.instrument import Instrument
+from forven_core.markets.panel import Panel
 from forven_core.strategies.backtester import ENGINE_VERSION
 from forven_core.strategies.straddle_costs import at_mean_costs
 
@@ -35,7 +36,7 @@ class Problem:
     def names(self) -> list[str]:
         return list(self.asked_for or (market.name for market in self.markets))
 
-    @property
+    @cached_property
     def breeds_weights(self) -> bool:
         """Several markets get weight rules, unless a weight rule could not trade them as asked."""
         return (
@@ -43,6 +44,7 @@ class Problem:
             and not (self.hedge or self.quotes)
             and len({market.bar_seconds for market in self.markets}) == 1
             and all(market.instrument is not Instrument.BINARY for market in self.markets)
+            and not (any(len(market.bars) for market in self.markets) and Panel(self.markets).overlaps().size)
         )
 
     @property

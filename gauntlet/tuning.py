@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from forven_core.errors import StrategyError
 from forven_core.markets.bars import Floats
-from forven_core.strategies.blend import fit_blend
+from forven_core.strategies.blend import current_volatility, fit_blend
 from forven_core.strategies.history import History
 from forven_core.strategies.language import Strategy, parse, statements
 from forven_core.strategies.skill import sharpe
@@ -142,8 +142,11 @@ def _reweighted(blend: Strategy, history: History, training_days: Sequence[int])
     returns, written = np.split(history.skill_returns(terms), 2)
     found = []
     for days in training_days:
-        shares = fit_blend(returns[:, :days], history.days_per_year).weights
-        weights = shares / np.maximum(written[:, days // 2 : days].std(axis=1), 1e-300)
+        volatility = current_volatility(written[:, :days])
+        live = volatility > 0
+        weights = np.zeros(len(names)) if live.any() else np.ones(len(names))
+        if live.any():
+            weights[live] = fit_blend(returns[live, :days], history.days_per_year).weights / volatility[live]
         weights *= total / weights.sum()
         found.append(
             blend.with_parameters(

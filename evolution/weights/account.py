@@ -18,6 +18,7 @@ from evolution.weights.signals import Timescale, regime_condition
 from evolution.weights.wording import TARGET_VOLATILITY
 from forven_core.markets.bars import Floats
 from forven_core.strategies.backtester import Scores
+from forven_core.strategies.blend import current_volatility
 from forven_core.strategies.code import input_key, read_input, reads, table_key
 from forven_core.strategies.language import compile_expression, parse
 from forven_core.strategies.result import returns_of
@@ -51,7 +52,7 @@ class SignalTables(NamedTuple):
 
 class ScoredDays(NamedTuple):
     skill: Floats  # shaped (programs, days), at the target volatility
-    volatility: Floats  # of each program's weights as written
+    volatility: Floats  # the current one, of each program's weights as written
     scores: Scores
 
 
@@ -114,8 +115,8 @@ class Account:
         scale = self._scale(written)
         returns = written * scale
         skill = self._skill(returns)
-        recent = written[:, written.shape[1] // 2 :]
-        return ScoredDays(skill, recent.std(axis=1), self._scores(marks, returns, skill, marks.costs * scale))
+        costs = np.where(skill != 0, marks.costs * scale, 0)  # of the days whose skill is known
+        return ScoredDays(skill, current_volatility(written), self._scores(marks, returns, skill, costs))
 
     def _scale(self, returns: Floats) -> Floats:
         """What `target_volatility` does, nearly, at far less cost: from the days in the market before each."""

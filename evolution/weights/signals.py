@@ -43,6 +43,7 @@ class Timescale:
 
     bar_seconds: int
     days_per_year: float
+    day: float  # of trading, which may be less than 24 hours
     windows: Sequence[int]
     risk: int  # over which a member's volatility is measured
     year: int  # or the longest window, if that is less
@@ -59,7 +60,10 @@ class Timescale:
             else (_WEEKLY_WINDOWS, 26, 52)
         )
         windows = [each for each in ladder if each <= max(10, count // 6)]
-        return cls(seconds, longest.days_per_year, windows, min(risk, windows[-1]), min(year, windows[-1]))
+        each_day = np.unique(longest.bars.timestamp // DAY_SECONDS, return_counts=True)[1]
+        day = float(np.median(each_day)) if seconds < DAY_SECONDS else DAY_SECONDS / seconds
+        risk, year = min(risk, windows[-1]), min(year, windows[-1])
+        return cls(seconds, longest.days_per_year, day, windows, risk, year)
 
     @property
     def unit(self) -> str:
@@ -182,7 +186,7 @@ def _signal(
         ),
     }[view]
     if overlapping and (view is not Benchmark.OWN or measure.reads_others):
-        expression = f"lag({expression}, 1)"
+        expression, words = f"lag({expression}, 1)", f"{words} (as it was 1 {scale.unit} before)"
     high, low = (name if view is Benchmark.OWN else f"{view}_{name}" for name in measure.names)
     return Signal(f"{measure.key}/{view}", window, (high, low), f"or_else({expression}, 0)", words, 0)
 
@@ -312,7 +316,7 @@ def _price_measures(problem: Problem, scale: Timescale) -> Iterator[MemberMeasur
 
 def _seasons(scale: Timescale, bars: int) -> Iterator[MemberMeasure]:
     """What followed this point of the day, the week or the year, on the last few times round."""
-    day = DAY_SECONDS / scale.bar_seconds
+    day = scale.day
     year = day * (scale.days_per_year if day >= 1 else 365.25)
     week = day * (5 if scale.days_per_year < 300 else 7)
     for name, length, span, times in (

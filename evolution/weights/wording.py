@@ -4,6 +4,8 @@ import ast
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
+from math import prod
 
 from evolution.population import Genome
 from evolution.problem import Problem
@@ -14,6 +16,7 @@ from forven_core.strategies.language import number_text
 
 TARGET_VOLATILITY = 0.1
 _MAX_LEVERAGE, _MAX_FUTURES_LEVERAGE = 4, 10  # futures on short bonds hardly move
+_SIGN_CUT_OFF = {"min": 1, "max": -1}  # by an operator's outermost function
 
 
 def source(genomes: Sequence[Genome], weights: Sequence[float], problem: Problem, scale: Timescale) -> str:
@@ -25,14 +28,19 @@ def source(genomes: Sequence[Genome], weights: Sequence[float], problem: Problem
         assert signal is not None
         used[stem := signal.names[against]] += 1
         name = stem if used[stem] == 1 else f"{stem}_{used[stem]}"
-        expression, words = _signal(genome, SIGNAL_AT)
+        expression, words, signs = _signal(genome, SIGNAL_AT)
         terms.append(f"{name} = {'-' * against}({smoothing.template.format(expression)})")
         parameters.append(f"{name}_weight = {number_text(float(f'{weight:.2g}'))}")
         parts.append(f"{name}_weight * {name}")
-        high, low = ("sells", "buys") if against else ("buys", "sells")
+        verbs, levels = (
+            {1: "sells", -1: "buys"} if against else {1: "buys", -1: "sells"},
+            {1: "high", -1: "low"},
+        )
+        first = max(signs, default=1)
+        other = f"{verbs[-1]} it when that is low" if len(signs) > 1 else f"never {verbs[-first]}"
         smoothed = f", smoothed over {smoothing.bars} {scale.unit}s" if smoothing.bars > 1 else ""
         sentences.append(
-            f"`{name}` {high} a member when {words} is high, and {low} it when that is low{smoothed}."
+            f"`{name}` {verbs[first]} a member when {words} is {levels[first]}, and {other}{smoothed}."
         )
 
     total = " + ".join(parts)
@@ -63,11 +71,13 @@ def source(genomes: Sequence[Genome], weights: Sequence[float], problem: Problem
     return ast.unparse(ast.parse("\n".join(lines))) + "\n"
 
 
-def _signal(genome: Genome, at: int) -> tuple[str, str]:
-    """The subtree at `at`, as an expression and in words."""
+def _signal(genome: Genome, at: int) -> tuple[str, str, set[int]]:
+    """The subtree at `at`, as an expression and in words, and the signs that it can have."""
     gene = genome[at]
     if gene.signal:
-        return gene.signal.expression, gene.signal.words
+        return gene.signal.expression, gene.signal.words, {-1, 1}
     children = [at + 1] if gene.arity == 1 else [at + 1, genome.searchSubtree(at + 1).stop]
-    texts, words = zip(*(_signal(genome, child) for child in children), strict=True)
-    return gene.template.format(*(f"({each})" for each in texts)), gene.words.format(*words)
+    texts, words, signs = zip(*(_signal(genome, child) for child in children), strict=True)
+    own = set(map(prod, product(*signs))) if gene.family == "times" else signs[0]
+    own -= {_SIGN_CUT_OFF.get(gene.template.partition("(")[0], 0)}
+    return gene.template.format(*(f"({each})" for each in texts)), gene.words.format(*words), own

@@ -36,7 +36,7 @@ def research(
     So the same request reaches the same finalist, and gets its stored verdict without another look.
     """
     problem, start = search.problem, search.stored()
-    if start.run != run:
+    if start.run != run or start.done == run.generations:
         start = search.blank().model_copy(
             update={"elites": inherited.elites, "banned": inherited.banned, "trials": inherited.trials}
         )

@@ -60,7 +60,10 @@ Generations = Annotated[
 ResearchGenerations = Annotated[
     int | None,
     typer.Option(
-        min=1, max=MAX_GENERATIONS, metavar="N", help="Default: the setting evolution.research_generations."
+        min=1,
+        max=MAX_GENERATIONS,
+        metavar="N",
+        help="Default: the setting evolution.research_generations, or universe_generations.",
     ),
 ]
 FeeBps = Annotated[float | None, typer.Option(metavar="BPS", help="Fee a side, in basis points.")]

@@ -46,6 +46,10 @@ class Panel:
     def count_before(self, time: int) -> int:
         return int(np.searchsorted(self.timestamp, time))
 
+    def overlaps(self) -> Ints:
+        """The rows whose bar is still open when the next row's opens."""
+        return np.flatnonzero(np.diff(self.timestamp) < 0.9 * self.bar_seconds)
+
     @cached_property
     def spells(self) -> list[Ints]:
         """For each member, each time that it was listed: its first bar, the bar after its last, and the row at

@@ -100,10 +100,14 @@ def block_resampled(
 
 
 def shuffled(markets: Sequence[Market], rng: np.random.Generator) -> list[Market]:
-    """The same bars in a random order, so that none says anything of the next. A lone market keeps its return."""
+    """The same bars in a random order, so that none says anything of the next. A lone market keeps its return.
+
+    Members' own columns stay in place. Shuffled, a slow one such as carry would be too costly to trade on.
+    """
     panel = Panel(markets)
     rows = rng.permutation(len(panel))
-    return _Draw(panel, rows[np.argsort(_eras(panel)[rows], kind="stable")], rng).remade()
+    drawn = _Draw(panel, rows[np.argsort(_eras(panel)[rows], kind="stable")], rng).remade()
+    return [replace(new, columns=old.columns) for new, old in zip(drawn, markets, strict=True)]
 
 
 def random_signs(market: Market, rng: np.random.Generator) -> Market:

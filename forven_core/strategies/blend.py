@@ -30,6 +30,7 @@ _LUCK_PER_BIT = 0.14  # taken off that record's t-statistic
 _SHRINKAGE = 0.55  # of correlations towards 0, times the breadth
 _MAX_LIKENESS = 0.9
 _LEAST_GAIN = 0.01  # of the expected Sharpe, for one more term
+_QUIET = 0.1  # of a term's volatility over all its days
 
 
 class Blend(NamedTuple):
@@ -45,7 +46,7 @@ def fit_blend(
     max_terms: int = MAX_TERMS,
 ) -> Blend:
     """`returns` are daily and after costs, shaped (terms, days). To trade the blend, divide each weight by its
-    term's volatility.
+    term's `current_volatility`.
 
     A term's chance of being a real effect, before its returns are seen, is 2 ** -`bits`; by default all are equal.
     `cost_sharpe` is the Sharpe ratio that its costs took.
@@ -73,6 +74,13 @@ def fit_blend(
         expected = breadth * own + (1 - breadth) * shared - cost[rows]
         weights[rows] = few_terms(expected, correlation, _SHRINKAGE * breadth, max_terms)
     return Blend(weights, merit)
+
+
+def current_volatility(returns: Floats) -> Floats:
+    """Each term's, over the later half of its days. It is 0 for one that has gone quiet, as when its data ended."""
+    days = returns.shape[1]
+    whole, half, fifth = (returns[:, first:].std(axis=1) for first in (0, days // 2, days * 4 // 5))
+    return np.where(fifth > _QUIET * whole, half, 0)
 
 
 def _single_effect(t: Floats, root_years: float) -> tuple[Floats, Floats]:

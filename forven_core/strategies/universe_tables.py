@@ -118,10 +118,7 @@ class UniverseTables:
                 f"The members have bars of {' and '.join(map(timeframe_label, lengths))}, and a rule that weighs or "
                 "compares them needs one length. Import them with the same --timeframe."
             )
-        if (
-            len(self.markets) > 1
-            and (close := np.flatnonzero(np.diff(panel.timestamp) < 0.9 * panel.bar_seconds)).size
-        ):
+        if len(self.markets) > 1 and (close := panel.overlaps()).size:
             one, other = (self.markets[int(np.argmax(panel.status[close[0] + step]))].name for step in (0, 1))
             raise DataError(
                 f"The bars of {one} and {other} overlap without opening together, so a rule could read one before "

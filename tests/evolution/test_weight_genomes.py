@@ -1,6 +1,7 @@
 """Weight genomes and their blend, without a cluster."""
 
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,8 @@ from forven_core.markets.generated.universes import noise_universe, planted_univ
 from forven_core.markets.instrument import Instrument
 from forven_core.store import Store
 from forven_core.strategies.history import History
-from forven_core.strategies.language import parse
+from forven_core.strategies.language import compile_expression, parse
+from forven_core.strategies.universe_tables import UniverseTables
 
 CONFIG = EvolutionConfig(islands=2, population=20)
 ODD_NAME = 'it\'s {odd} "x"'
@@ -90,6 +92,65 @@ def test_a_genomes_text_earns_what_the_search_measured(kind, members):
     assert len(likeness) > 15
     assert np.median(likeness) > 0.9
     assert min(likeness) > 0.4
+
+
+def test_a_hypothesis_says_when_its_rule_takes_one_side_only(members):
+    evaluator, tables = ready(Problem(members, Costs(), CONFIG)), UniverseTables(members)
+    one_sided = 0
+    for genome in random_genomes(evaluator, 80):
+        rule = parse(evaluator.found(genome, 0).source)
+        risk, term = (line.partition(" = ")[2] for line in rule.text.splitlines()[-6:-4])
+        (values,) = tables.values([compile_expression(term, {"risk": compile_expression(risk)})])
+        said = " ".join(rule.hypothesis.split())
+        assert not ("never buys" in said and (values > 0).any())
+        assert not ("never sells" in said and (values < 0).any())
+        one_sided += "never" in said
+    assert one_sided > 5
+    dips = evaluator.found(evaluator.decode("term against smooth:1 part:0 move/own:20"), 0).source
+    assert re.search(
+        "buys a member when .* is low, and never sells", " ".join(parse(dips).hypothesis.split())
+    )
+
+
+def test_a_rule_that_trades_too_seldom_to_have_skill_has_no_cost_in_sharpe():
+    short = [replace(each, bars=each.bars[:150]) for each in noise_universe("U", 2, members=2, years=2)]
+    evaluator = ready(Problem(short, Costs(), CONFIG))
+    genome = "term against smooth:1 when:2 when:3 thursday/own:0 move/own:20 move/relative:5"
+    (score,) = evaluator.scored([genome]).scores
+    assert score["trades"] > 0
+    assert score["skill_sharpe"] == score["cost_sharpe"] == 0
+
+
+def test_a_term_whose_data_has_ended_is_left_out_of_the_blend():
+    members = planted_universe("U", 3, family="carry", sharpe=3, members=16, years=10)
+    end = np.quantile(max((each.bars.timestamp for each in members), key=len), 0.45)
+
+    def ended(column):
+        return replace(column, value=np.where(column.time < end, column.value, np.nan))
+
+    members = [replace(each, columns={"carry": ended(each.columns["carry"])}) for each in members]
+    evaluator = ready(Problem(members, Costs(), CONFIG))
+    (blend,) = evaluator.shortlist(evaluator.scored([]), 1)
+    assert "carry" not in blend.source
+
+
+def test_a_day_of_sessions_is_as_long_as_its_bars():
+    markets = [noise_market(name, ord(name), years=1) for name in "AB"]
+    hours = markets[0].bars.timestamp // 3600 % 24
+    problem = Problem(
+        [replace(m, bars=m.bars[(hours >= 14) & (hours < 21)]) for m in markets], Costs(), CONFIG
+    )
+    signals = {each.family: each for each in simple_signals(problem, Timescale.of(problem), 1000)}
+    lags = re.findall(r"lag\(roc\(close, 1\), (\d+)\)", signals["season_day/own"].expression)
+    assert list(map(int, lags)) == list(range(6, 70, 7))
+
+
+def test_markets_that_do_not_open_together_get_entry_rules():
+    first, second = (noise_market(name, ord(name), years=1) for name in "AB")
+    late = replace(second, bars=replace(second.bars, timestamp=second.bars.timestamp + 1800))
+    evaluator = ready(Problem([first, late], Costs(), CONFIG))
+    assert isinstance(evaluator, EntryEvaluator)
+    assert evaluator.scored([encode(each) for each in random_genomes(evaluator, 20)]).scores["trades"].any()
 
 
 def test_the_signals_follow_the_timeframe_and_the_data(members):

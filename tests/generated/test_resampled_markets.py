@@ -207,7 +207,7 @@ def test_a_binary_gap_takes_its_share_from_the_losing_side(move, price):
 
 
 @pytest.mark.parametrize("resample", [shuffled, lambda markets, rng: block_resampled(markets, rng, 60)])
-def test_members_move_together_keep_their_listings_and_take_their_columns_along(resample):
+def test_members_move_together_keep_their_listings_and_keep_slow_columns_slow(resample):
     def numbered(market):
         stamps, days = market.bars.timestamp, market.bars.timestamp / 86_400
         return replace(
@@ -225,6 +225,7 @@ def test_members_move_together_keep_their_listings_and_take_their_columns_along(
     drawn = resample(real, np.random.default_rng(0))
     for before, after in zip(real, drawn, strict=True):
         assert np.array_equal(after.bars.timestamp, before.bars.timestamp)
-        assert np.array_equal(after.columns["day"].value, after.bars.volume)
+        days = before if resample is shuffled else after  # blocks take their columns along
+        assert np.array_equal(after.columns["day"].value, days.bars.volume)
         assert np.median(np.abs(after.bars.volume - before.bars.volume)) > 30
     assert mean_correlation(drawn) > 0.8 * mean_correlation(real) > 0.05

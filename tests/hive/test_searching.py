@@ -135,6 +135,18 @@ def test_ctrl_c_then_asking_again_ends_as_if_never_stopped(anew, monkeypatch):
     assert heard == [4, 6, 8]
 
 
+def test_research_stopped_after_its_last_generation_breeds_no_more(anew, monkeypatch):
+    def interrupt(task, done, total, note):
+        if done == total:
+            raise KeyboardInterrupt
+
+    hive = anew(progress=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        hive.research(["M"], generations=2, look=False)
+    monkeypatch.setattr(hive.local, "progress", lambda *_: None)
+    assert hive.research(["M"], generations=2, look=False).total_generations == 2
+
+
 def test_a_killed_island_changes_nothing(anew, small):
     import ray
 
