@@ -62,8 +62,9 @@ def with_search_deflation(
     p_value = 1 - deflated_sharpe(sample, trials, annual_variance / days)
     cut = haircut(sample, trials).sharpe * math.sqrt(days)
     note = (
-        f"For comparison, on open bars that probability is {p_value:.2g} once all {trials:,} trials are counted, "
-        f"and the Harvey-Liu haircut takes its skill Sharpe there from {open_backtest.skill_sharpe:.2f} to {cut:.2f}."
+        f"For comparison, on open bars the Harvey-Liu haircut for {trials:,} trials takes its skill Sharpe from "
+        f"{open_backtest.skill_sharpe:.2f} to {cut:.2f}. The textbook deflation, which is far harsher since it puts "
+        f"every difference between those trials down to luck, gives p = {p_value:.2g}."
     )
     figures = {"trials": trials, "all_trials_p_value": p_value, "haircut_sharpe": cut}
     return check.model_copy(update={"reason": f"{check.reason} {note}", "metrics": check.metrics | figures})
