@@ -131,7 +131,7 @@ class WeightAccount {
       const V before = load<V>(values + i), status = load<V>(moves.status + i), weight = load<V>(wanted + i), target = weight * stake;
       // False when nothing is due, since the target is then NaN.
       const auto outside = magnitude(target - before) > buffer * magnitude(target);
-      const V after = status == kUnlisted ? V{} : (status == kTrading) & outside ? target : before;
+      const V after = status == kTrading ? (outside ? target : before) : status == kUnlisted ? V{} : before;
       const V change = after - before, cost = cost_of(change, buying + i, selling + i);
       const V gain = after * load<V>(moves.body + i), value = after + gain;
       V kept = gain, funding{};
@@ -167,7 +167,8 @@ class WeightAccount {
     gross_ = sum_over<T, 1>(width, held.size(), [=]<class V>(V* sums, std::size_t i) {
       V weight = load<V>(weights + i);
       if (eligible) weight = magnitude(load<V>(eligible + i)) > 0 ? weight : V{};
-      weight = (load<V>(moves.status + i) != kUnlisted) & (magnitude(weight) < T(kMostWeight)) ? weight : V{};
+      weight = load<V>(moves.status + i) != kUnlisted ? weight : V{};
+      weight = magnitude(weight) < T(kMostWeight) ? weight : V{};
       if (targets) store(last + i, weight);
       store(wanted + i, weight);
       sums[0] += magnitude(weight);
