@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from forven_core.clock import Clock, iso
 from forven_core.config import AutonomyMode
@@ -13,7 +14,7 @@ from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.market_info import Time
-from forven_core.store.rows import document, storable
+from forven_core.store.rows import storable
 
 # Callers' keys are kept apart, so that `set` can neither lift the halt nor change the mode.
 _SETTING = "setting:"
@@ -115,4 +116,6 @@ class Control:
         return default if stored is None else json.loads(stored)
 
     def _write(self, key: str, value: object) -> None:
-        self._database.write("INSERT OR REPLACE INTO control VALUES (?, ?)", key, document(repr(key), value))
+        """Of any size: it is the hive's own state, and refusing it would stop a tick."""
+        encoded = to_json(value, inf_nan_mode="null").decode()
+        self._database.write("INSERT OR REPLACE INTO control VALUES (?, ?)", key, encoded)

@@ -272,6 +272,14 @@ def test_a_step_from_books_that_have_since_changed_is_not_stored(forven_home):
     assert {"pnl": 1} not in books.trades(agent)
 
 
+def test_a_step_that_catches_up_on_two_months_of_minutes_keeps_every_bars_gain(forven_home):
+    bench = Bench(forven_home, "A", **UNSTEERED)
+    agent, books = bench.spawn(RULE, "A"), Books(bench.store)
+    gains = [[BIRTH + 60 * minute, minute / 7] for minute in range(60 * 24 * 60)]
+    assert books.record(Step(agent, books.state(agent)[0], b"{}", "{}", "[]", 0.5, [], [], [], [], gains), 1)
+    assert books.take_bar_gains() == {agent: gains}
+
+
 def test_the_floors_limits_are_remembered(forven_home):
     bench = Bench(forven_home, floor={"max_daily_loss_pct": 0.01, "feeds": {"A": None}})
     remember(bench.store, bench.config)
