@@ -31,7 +31,14 @@ gateway.work()
 """
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize(
+    "seed",
+    [
+        *range(15),
+        pytest.param(687, id="adding to a position that is off the venue's new step"),
+        pytest.param(778, id="two liquidations months apart"),
+    ],
+)
 def test_the_books_equal_the_exchanges_after_faults(new_home, seed):
     assert run_schedule(seed, new_home())["orders"]
 

@@ -50,14 +50,15 @@ class Binance(Venue):
         )
         return self.client.call(lambda: {str(row[key]) for row in read()})
 
-    def liquidation_fee(self, symbol: str, since: float) -> Decimal:
+    def liquidation_fee(self, symbol: str, since: float, until: float) -> Decimal:
         if self.spot:
             return ZERO
         query = {"incomeType": "INSURANCE_CLEAR"}
         rows = self.client.call(
             lambda: self._exchange.fetch_funding_history(symbol, round(since * 1000), None, query)
         )
-        return -total({row["id"]: exact(row["amount"]) for row in rows}.values())
+        fees = {row["id"]: exact(row["amount"]) for row in rows if row["timestamp"] <= until * 1000}
+        return -total(fees.values())
 
     def hedged(self) -> bool:
         read = self._exchange.fapiPrivateGetPositionSideDual

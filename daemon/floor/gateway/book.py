@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from daemon.floor.gateway.instrument import VenueInstrument
 from daemon.floor.gateway.records import HOUSE, ZERO, Entry, EntryKind
+from forven_core.clock import DAY_SECONDS
 
 Shares = dict[str, Decimal]
 _FINEST = Decimal("1e-12")
@@ -201,7 +202,9 @@ class Book:
             a for a, each in self.ledgers.items() if each.stop and (last.price - each.stop) * quantity >= 0
         ]
         self._post_shares(shares := self.close_out(quantity, stopped, OUTSIDE), ours, "outside", "")
-        earlier = self.outside_close or OutsideClose(trades[0].at, 0, {})
+        earlier = self.outside_close
+        if not earlier or trades[0].at - earlier.until > DAY_SECONDS:  # venues drop old fees from their lists
+            earlier = OutsideClose(trades[0].at, 0, {})
         self.outside_close = replace(earlier, until=last.at, shares=shares)
         message = f"{abs(quantity).normalize():f} was {OUTSIDE}, at {self.venue_price:.8g}."
         self.new_events.append(("outside", message))

@@ -16,6 +16,7 @@ from daemon.floor.gateway.hyperliquid import Hyperliquid
 from daemon.floor.gateway.journal import Journal
 from daemon.floor.gateway.reconciliation import Reconciler
 from daemon.floor.gateway.records import (
+    ZERO,
     Diagnosis,
     Entry,
     Flattening,
@@ -201,9 +202,10 @@ class Gateway(Unpicklable):
         if target.quantity:
             ledger.stops[side(target.quantity)] = target.stop
         if target.quantity != ledger.stated:
-            held = target.quantity == ledger.position  # which need not be a whole number of steps
-            ledger.stated = target.quantity
-            ledger.goal = target.quantity if held else book.instrument.floor(target.quantity)
+            # Only what is added is rounded, since what is held need not be a whole number of steps.
+            keeps_all = (target.quantity - ledger.position) * ledger.position >= 0
+            held = ledger.position if keeps_all else ZERO
+            ledger.stated, ledger.goal = target.quantity, held + book.instrument.floor(target.quantity - held)
             if ledger.closing:
                 book.order_backoff.until = 0
             if target.quantity and not ledger.goal:

@@ -190,16 +190,20 @@ class Reconciler:
         self._book_liquidation_fee(book)
 
     def _book_liquidation_fee(self, book: Book) -> None:
-        """It is listed apart from the trades, so each reconciliation asks again for an hour."""
+        """It is listed apart from the trades, so each reconciliation asks again for an hour or so.
+
+        A later liquidation's fee is left for when its trades have been booked.
+        """
         if not (close := book.outside_close):
             return
         now = self._clock.now()
         with suppress(GatewayError):
-            if (more := self._venue.liquidation_fee(book.symbol, close.since) - close.fee) > 0:
+            listed = self._venue.liquidation_fee(book.symbol, close.since, close.until + CLOCK_SKEW_SECONDS)
+            if (more := listed - close.fee) > 0:
                 close.fee += more
                 for agent, fee in split(more, close.shares).items():
                     book.post(replace(book.entry(agent, "outside", ZERO, now), cash=-fee, fee=fee))
-            if now - close.until > _HOUR_SECONDS:
+            if book.agreed_at - close.until > _HOUR_SECONDS:
                 book.outside_close = None
 
     def _agree(self, book: Book) -> None:

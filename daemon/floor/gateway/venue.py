@@ -157,7 +157,7 @@ class Venue(Unpicklable):
 
         return self.client.call(read)
 
-    def liquidation_fee(self, symbol: str, since: float) -> Decimal:
+    def liquidation_fee(self, symbol: str, since: float, until: float) -> Decimal:
         """What the venue has charged for liquidations, beyond the fees on their trades."""
         return ZERO
 
