@@ -37,6 +37,7 @@ gateway.work()
         *range(15),
         pytest.param(687, id="adding to a position that is off the venue's new step"),
         pytest.param(778, id="two liquidations months apart"),
+        pytest.param(1154, id="a stop that fires and fills nothing"),
     ],
 )
 def test_the_books_equal_the_exchanges_after_faults(new_home, seed):

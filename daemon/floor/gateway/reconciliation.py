@@ -60,6 +60,11 @@ class Reconciler:
             with suppress(GatewayError):
                 self._convergence.catch_up(book)
             self._book_liquidation_fee(book)
+        if self._venue.may_read(
+            _LISTING_HEADROOM
+        ):  # a stop that fired and filled nothing changes no position
+            with suppress(GatewayError):
+                self._check_stops(books)
         first = self.observe(books)
         if "account" in first.unchecked:
             return first
