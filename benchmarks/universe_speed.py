@@ -194,7 +194,7 @@ def main() -> None:
     )
     parser.add_argument("--members", type=int, default=500)
     parser.add_argument("--days", type=int, default=5000)
-    parser.add_argument("--generations", type=int, default=6)
+    parser.add_argument("--generations", type=int, default=HiveConfig().evolution.universe_generations)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     years = arguments.days / 261 * 100 / OPEN_PERCENT

@@ -1,5 +1,5 @@
 // Loops over a universe's members that are written once, for a vector of them and for one.
-// Nest choices, and never join two comparisons with & or |: GCC then works lane by lane, some ten times slower.
+// Nest choices, and never join two comparisons with & or |: GCC then works lane by lane, several times slower.
 #pragma once
 
 #include <algorithm>

@@ -1,11 +1,11 @@
 """What a person sets and every process obeys: the autonomy mode, the halt, and small settings."""
 
 import json
+import math
 import sys
 from typing import Any
 
 from pydantic import Field
-from pydantic_core import to_json
 
 from forven_core.clock import Clock, iso
 from forven_core.config import AutonomyMode
@@ -14,7 +14,7 @@ from forven_core.model import Model
 from forven_core.store.database import Database
 from forven_core.store.events import Events
 from forven_core.store.market_info import Time
-from forven_core.store.rows import storable
+from forven_core.store.rows import document, storable
 
 # Callers' keys are kept apart, so that `set` can neither lift the halt nor change the mode.
 _SETTING = "setting:"
@@ -117,5 +117,5 @@ class Control:
 
     def _write(self, key: str, value: object) -> None:
         """Of any size: it is the hive's own state, and refusing it would stop a tick."""
-        encoded = to_json(value, inf_nan_mode="null").decode()
+        encoded = document(repr(key), value, most_bytes=math.inf)
         self._database.write("INSERT OR REPLACE INTO control VALUES (?, ?)", key, encoded)

@@ -29,14 +29,14 @@ def storable(text: str) -> str:
     return text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
 
 
-def document(what: str, value: object) -> str:
+def document(what: str, value: object, most_bytes: float = MAX_DOCUMENT_BYTES) -> str:
     """JSON, with null for a number that is not finite."""
     try:
         encoded = to_json(value, inf_nan_mode="null")
     except PydanticSerializationError as error:
         raise ForvenError(f"{what} cannot be stored: {error}. Give plain JSON values.") from None
-    if len(encoded) > MAX_DOCUMENT_BYTES:
-        raise ForvenError(f"{what} takes {len(encoded):,} bytes. Keep it within {MAX_DOCUMENT_BYTES:,}.")
+    if len(encoded) > most_bytes:
+        raise ForvenError(f"{what} takes {len(encoded):,} bytes. Keep it within {most_bytes:,}.")
     return encoded.decode()
 
 

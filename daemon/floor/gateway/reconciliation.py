@@ -50,8 +50,7 @@ class Reconciler:
             self.observe(books, patient=True)
         waited = abs(now - self._listed_at)
         if waited >= (_LISTING_SECONDS if venue.may_read(_LISTING_HEADROOM) else _LISTING_LATEST):
-            with suppress(GatewayError):
-                self._check_stops(books)
+            self._check_stops(books)
         self._journal.save(*books.values())
 
     def compare(self, books: dict[str, Book]) -> Reconciliation:
@@ -60,11 +59,8 @@ class Reconciler:
             with suppress(GatewayError):
                 self._convergence.catch_up(book)
             self._book_liquidation_fee(book)
-        if self._venue.may_read(
-            _LISTING_HEADROOM
-        ):  # a stop that fired and filled nothing changes no position
-            with suppress(GatewayError):
-                self._check_stops(books)
+        if self._venue.may_read(_LISTING_HEADROOM):
+            self._check_stops(books)
         first = self.observe(books)
         if "account" in first.unchecked:
             return first
@@ -159,11 +155,14 @@ class Reconciler:
         book.funded_until = payment.at
 
     def _check_stops(self, books: dict[str, Book]) -> None:
-        """Finds those that were cancelled on the venue, and has old ones renewed."""
+        """Finds those that were cancelled on the venue or fired unfilled, and has old ones renewed."""
         if not any(book.stops for book in books.values()):
             return
         self._listed_at = now = self._clock.now()
-        resting = self._venue.resting_stops()
+        try:
+            resting = self._venue.resting_stops()
+        except GatewayError:
+            return  # the next listing will do
         for book in books.values():
             for stop in [*book.stops]:
                 stop.obsolete |= now - stop.sent_at > _STOP_LIFE_SECONDS
